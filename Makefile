@@ -1,0 +1,40 @@
+BIN := .venv/bin
+# A uv that works, or else one installed into .tools by the first target that needs it.
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
+
+.PHONY: install serve test lint format bench constraints
+
+install: .venv/installed
+
+serve: install
+	exec $(BIN)/bayesd serve
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: | $(filter .tools/%,$(UV))
+	$(UV) pip compile --quiet --universal --all-extras --no-header --no-annotate \
+		--python-version 3.12 pyproject.toml --output-file constraints.txt
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/installed: pyproject.toml constraints.txt | $(filter .tools/%,$(UV))
+	$(UV) venv --quiet --allow-existing .venv
+	$(UV) pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e '.[dev]'
+	$(BIN)/python -c 'from inference import engine; engine.warm_up(with_pymc=False)'
+	touch $@

@@ -1,0 +1,74 @@
+"""Keeps the service's processes running, and leaves none of them behind."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+# Forked, so that the libraries are imported once and their memory is shared.
+_FORK = multiprocessing.get_context("fork")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_DRAIN_SECONDS = 4
+_RESTART_SECONDS = 0.5
+_log = logging.getLogger("bayesd")
+
+
+def _run_part(part: Callable[[], None], lifeline: tuple[int, int]) -> None:
+    # In a group of its own, a part gets no Ctrl-C, and can be ended with all that it has started.
+    os.setsid()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+    reading, writing = lifeline
+    os.close(writing)
+
+    def die_with_supervisor() -> None:
+        os.read(reading, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=die_with_supervisor, daemon=True).start()
+    part()
+
+
+def _kill_group(process: BaseProcess) -> None:
+    assert process.pid is not None
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.join()
+
+
+def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
+    """Runs each part in a process, and starts it again if it dies, until a signal says to stop."""
+    stopping = threading.Event()
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # Under nohup.
+            signal.signal(number, lambda *_: stopping.set())
+    lifeline = os.pipe()
+
+    def start(name: str) -> BaseProcess:
+        process = _FORK.Process(target=_run_part, args=(parts[name], lifeline), name=name)
+        process.start()
+        return process
+
+    running = {name: start(name) for name in parts}
+    while not stopping.is_set():
+        time.sleep(0.1)
+        for name, process in running.items():
+            if not process.is_alive() and not stopping.is_set():
+                _log.warning("The %s process ended with %s; restarting it.", name, process.exitcode)
+                _kill_group(process)
+                time.sleep(_RESTART_SECONDS)
+                running[name] = start(name)
+
+    for process in running.values():
+        process.terminate()
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    for process in running.values():
+        wait([process.sentinel], max(0, deadline - time.monotonic()))
+        _kill_group(process)

@@ -1,0 +1,79 @@
+"""The fit as InferenceData for download, with the groups by row that are not stored."""
+
+import numpy as np
+
+from inference.analysis.ppc import simulate
+from inference.arrays import Array
+from inference.fit import SAMPLE_DIMS, Fit, netcdf_names
+from inference.model.evaluator import from_data
+from inference.model.model import Observation
+from schemas.archive import Archive, Group, Labelled
+from schemas.errors import InputError, did_you_mean
+from schemas.results import NetcdfQuery
+
+BY_DRAW_AND_ROW = ("log_likelihood", "posterior_predictive")
+GROUPS = ("posterior", "sample_stats", "observed_data", "constant_data", *BY_DRAW_AND_ROW)
+DEFAULT_BYTES = 200 * 10**6
+MOST_BYTES = 2 * 10**9
+
+
+def _chosen_groups(fit: Fit, query: NetcdfQuery) -> list[str]:
+    observations = fit.model.observations.values()
+    entries = (fit.model.rows, sum(o.rows * o.value.size for o in observations))
+    sizes = {g: 8 * fit.posterior.draws * n for g, n in zip(BY_DRAW_AND_ROW, entries, strict=True)}
+    asked = [name.strip() for text in query.groups for name in text.split(",") if name.strip()]
+    if not asked:
+        spent = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
+        return [group for group in GROUPS if spent.get(group, 0) <= DEFAULT_BYTES]
+    for name in asked:
+        if name not in GROUPS:
+            hint = did_you_mean(name, GROUPS) or f" There are: {', '.join(GROUPS)}."
+            raise InputError(f"There is no group '{name}'.{hint}", ("query", "groups"))
+    if (size := sum(sizes.get(group, 0) for group in set(asked))) > MOST_BYTES:
+        raise InputError(
+            f"These groups take {size:,} bytes, past the limit of {MOST_BYTES:,} for a download. "
+            "Use /loo and /ppc, or fit with fewer draws.",
+            ("query", "groups"),
+        )
+    return asked
+
+
+def _labelled(name: str, values: Array, by_draw: tuple[str, ...] = ()) -> Labelled:
+    own = (f"{name}_dim_{axis}" for axis in range(values.ndim - len(by_draw)))
+    return Labelled((*by_draw, *own), values)
+
+
+def _by_response(fit: Fit, group: str, name: str, observation: Observation) -> Labelled:
+    table, posterior = fit.model.table, fit.posterior
+    if group == "observed_data":
+        values = from_data(observation.value, table)
+    else:
+        node = observation.log_likelihood() if group == "log_likelihood" else observation.draw()
+        simulated = simulate(node, table, posterior.values, fit.rng(f"netcdf {name}"))
+        values = simulated.swapaxes(0, 1).reshape(posterior.chains, -1, observation.rows, *node.shape)
+    counts = observation.law.support.discrete and not observation.scale and group != "log_likelihood"
+    if counts and np.abs(values).max() < 2**62:  # ArviZ tells counts from measurements by type.
+        values = values.astype(np.int64)
+    return _labelled(name, values, () if group == "observed_data" else SAMPLE_DIMS)
+
+
+def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
+    chosen = _chosen_groups(fit, query)
+    model, archive = fit.model, fit.inference_data()
+    names = dict(zip(model.columns, netcdf_names(model.columns), strict=True))
+    groups = {name: group for name, group in archive.groups.items() if name in chosen}
+    for group in ("observed_data", *BY_DRAW_AND_ROW):
+        if group in chosen and model.observations:
+            groups[group] = Group(
+                {names[n]: _by_response(fit, group, names[n], o) for n, o in model.observations.items()}
+            )
+    predictors = {names[n]: model.table[n] for n in model.columns if n not in model.observations}
+    if "constant_data" in chosen and predictors:
+        cells = {
+            name: np.array(column.labels, dtype=object)[column.codes, ...]
+            if column.numbers is None
+            else column.numbers
+            for name, column in predictors.items()
+        }
+        groups["constant_data"] = Group({n: _labelled(n, np.asarray(c)) for n, c in cells.items()})
+    return Archive(groups, archive.attributes)

@@ -1,0 +1,56 @@
+"""The observed variables of a fit, and their log likelihood row by row."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.fit import Fit
+from inference.model import algebra
+from inference.model.compaction import fused, merge_rows
+from inference.model.evaluator import Program, Rows
+from inference.model.model import Model, Observation
+from schemas.errors import InputError, did_you_mean, listing
+
+# Larger than the evaluator's own blocks: the statistics of a row have steps of their own to pay for.
+_BLOCK_ENTRIES = 2**17
+
+
+def responses(model: Model, name: str | None) -> list[Observation]:
+    if not model.observations:
+        raise InputError("This model observes no data, so there is nothing to predict or check.")
+    if name is None:
+        return list(model.observations.values())
+    if name not in model.observations:
+        hint = did_you_mean(name, model.observations) or f" It observes {listing(model.observations)}."
+        raise InputError(f"The model does not observe '{name}'.{hint}", ("query", "response"))
+    return [model.observations[name]]
+
+
+def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Array]) -> Array:
+    """Statistics of each row's log likelihood, with the axes (rows, statistics).
+
+    `reduce` is given one block of rows at a time, with the axes (rows, draws). The terms of
+    responses of one length are summed row by row; those of other lengths follow as further rows.
+    """
+    table, draws = fit.model.table, fit.posterior.draws
+    parts = []
+    for length in dict.fromkeys(observation.rows for observation in chosen):
+        term = algebra.add([o.log_likelihood() for o in chosen if o.rows == length])
+        merged = merge_rows([term], table)
+        program = Program(fused([term]), table, Rows(table, merged.at if merged else None))
+        with np.errstate(all="ignore"):
+            found = np.concatenate(
+                [
+                    reduce(np.broadcast_to(block, (len(block), draws)))
+                    for _, [block] in program.blocks(fit.posterior.values, entries=_BLOCK_ENTRIES)
+                ]
+            )
+        parts.append(found[merged.kinds] if merged else found)
+    return np.concatenate(parts)
+
+
+def request_rows(fit: Fit, rows: Array) -> list[int]:
+    """The numbers that fitted rows had in the request, before any were dropped."""
+    dropped = np.array(fit.task.recipe.dropped_rows, dtype=int)
+    return (rows + np.searchsorted(dropped - np.arange(len(dropped)), rows, "right")).tolist()  # type: ignore[no-any-return]

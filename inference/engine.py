@@ -1,0 +1,103 @@
+"""Fits a task by the method that it names, and gives the verdict."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from inference.fit import Fit
+from inference.methods import convergence, identification, metropolis, nuts
+from inference.methods.run import Monitor, Run, Trace, evenly, thinned_stats
+from inference.methods.target import initial_values
+from inference.model.model import Model
+from inference.posterior import Posterior
+from inference.preparation import Task
+from schemas.errors import InputError
+from schemas.fit import Sampling
+from schemas.results import Caution, Verdict
+
+
+@dataclass(frozen=True)
+class Method:
+    sample: Callable[[Run], Trace]
+    seconds: Callable[[Model, Sampling], float]
+    """A rough cost, which picks the queue. A job that proves longer is moved."""
+    options: tuple[str, ...] = ()
+    """Those of `_SPECIAL_OPTIONS` that it takes."""
+    check: Callable[[Model, Sampling], object] = lambda *_: None
+    """Raises `InputError` for a model that it cannot fit. It runs before the job is accepted."""
+
+
+def _walk_seconds(model: Model, sampling: Sampling) -> float:
+    steps = sampling.draws + (1000 if sampling.tune is None else sampling.tune)
+    return steps * (5e-5 + 1e-8 * sampling.chains * (model.rows + model.size))
+
+
+_SPECIAL_OPTIONS = ("proposal", "proposal_scale")
+
+METHODS: dict[str, Method] = {
+    "auto": Method(nuts.sample, lambda *_: np.inf),
+    "nuts": Method(nuts.sample, lambda *_: np.inf),
+    "metropolis": Method(metropolis.sample, _walk_seconds, _SPECIAL_OPTIONS, metropolis.check),
+}
+
+
+def check(model: Model, sampling: Sampling) -> None:
+    method = METHODS[sampling.method]
+    for option in _SPECIAL_OPTIONS:
+        if getattr(sampling, option) is not None and option not in method.options:
+            takers = " or ".join(f'"{name}"' for name, m in METHODS.items() if option in m.options)
+            raise InputError(f"'{option}' needs \"method\": {takers}.", ("sampling", option))
+    for name, value in initial_values(model, sampling.init).items():
+        support = model.variables[name].prior.support
+        given = value if support.rank else value[~np.isnan(value)]
+        if not np.isnan(given).any() and not support.contains(given).all():
+            raise InputError(f"The starting value of '{name}' must be {support.words}.", ("sampling", "init", name))
+    method.check(model, sampling)
+
+
+def expected_seconds(model: Model, sampling: Sampling) -> float:
+    return METHODS[sampling.method].seconds(model, sampling)
+
+
+def fit(task: Task, monitor: Monitor) -> Fit:
+    model, sampling = task.model(), task.recipe.sampling
+    run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
+    with np.errstate(all="ignore"):
+        trace = METHODS[sampling.method].sample(run)
+        monitor.report("checking", 0)
+        failures = trace.failures
+        warnings = failures + trace.notes + identification.check(model, trace.posterior)
+    posterior, stats = trace.posterior, trace.stats
+    chains, draws = posterior.matrix.shape[1:]
+    if (chains, draws) != (sampling.chains, sampling.draws):
+        kept = evenly(draws, sampling.draws)
+        posterior = Posterior(posterior.quantities, np.ascontiguousarray(posterior.matrix[:, : sampling.chains, kept]))
+        stats = thinned_stats(stats, sampling.chains, kept)
+        run.plan.append(f"The checks were made on {chains} chains of {draws:,} draws, before fewer were stored.")
+        if not failures and posterior.draws < convergence.LEAST_ESS:
+            warnings.append(_few_draws(posterior.draws))
+    verdict = Verdict(
+        converged=not failures,
+        method=trace.method,
+        plan=" ".join(run.plan),
+        warnings=warnings,
+        acceptance_rates={name: rates[: sampling.chains].tolist() for name, rates in trace.acceptance_rates.items()},
+        pareto_k=trace.pareto_k,
+    )
+    return Fit(task, verdict, posterior, stats)
+
+
+def _few_draws(draws: int) -> Caution:
+    return Caution(
+        code="few_draws",
+        message=f"The sampler converged, but only {draws} draws were stored, so intervals are rough.",
+        remedy=f"Store at least {convergence.LEAST_ESS} draws in all.",
+    )
+
+
+def warm_up(*, with_pymc: bool) -> None:
+    """Loads what a job would otherwise wait for."""
+    if with_pymc:
+        import_module("inference.methods.pymc.compound")

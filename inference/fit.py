@@ -1,0 +1,133 @@
+"""A finished fit, and its form as InferenceData."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from inference.arrays import Array
+from inference.model.model import Model
+from inference.posterior import Posterior, Quantity
+from inference.preparation import Task
+from inference.statistics.mixing import Mixing
+from schemas.archive import Archive, Group, Labelled
+from schemas.errors import ConflictError
+from schemas.fit import Recipe
+from schemas.results import Verdict
+
+FORMAT = 1
+SAMPLE_DIMS = ("chain", "draw")
+_QUANTITIES = TypeAdapter(dict[str, Quantity])
+
+
+@dataclass(frozen=True)
+class Fit:
+    task: Task
+    verdict: Verdict
+    posterior: Posterior
+    sample_stats: Mapping[str, Array]
+    """Each of shape (chains, draws)."""
+
+    @cached_property
+    def model(self) -> Model:
+        return self.task.model()
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict.converged
+
+    @property
+    def nbytes(self) -> int:
+        """About what it holds in memory once its model is built."""
+        return int(self.posterior.matrix.nbytes + 3 * len(self.task.data) + 50_000)
+
+    def rng(self, purpose: str, seed: int | None = None) -> np.random.Generator:
+        """Random numbers that repeat for the same fit, apart from those that made it."""
+        seed = self.task.recipe.sampling.seed if seed is None else seed
+        return np.random.default_rng([seed or 0, *purpose.encode()])
+
+    def inference_data(self) -> Archive:
+        """The groups that have no rows."""
+        quantities = self.posterior.quantities
+        stored = dict(zip(netcdf_names(q.name for q in quantities), quantities, strict=True))
+        posterior = Group()
+        for name, quantity in stored.items():
+            values = self.posterior.values[quantity.name]
+            by_chain = values.reshape(self.posterior.chains, -1, *quantity.shape)
+            dims = _add_dims(posterior, name, quantity, stored.keys())
+            posterior.variables[name] = Labelled((*SAMPLE_DIMS, *dims), by_chain)
+        groups = {"posterior": posterior}
+        if self.sample_stats:
+            stats = {name: Labelled(SAMPLE_DIMS, v) for name, v in self.sample_stats.items()}
+            groups["sample_stats"] = Group(stats)
+        attributes = {
+            "bayesd_format": str(FORMAT),
+            "recipe": self.task.recipe.model_dump_json(),
+            "verdict": self.verdict.model_dump_json(),
+            "quantities": _QUANTITIES.dump_json(stored).decode(),
+            "libraries": _libraries(),
+        }
+        return Archive(groups, attributes)
+
+    def to_archive(self) -> Archive:
+        archive = self.inference_data()
+        data = Labelled(("byte",), np.frombuffer(self.task.data, dtype=np.uint8))
+        mixing = Labelled(("statistic", "element"), np.stack(self.posterior.mixing))
+        archive.groups["bayesd"] = Group({"data": data, "mixing": mixing})
+        return archive
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> "Fit":
+        attributes, own = archive.attributes, archive.groups["bayesd"].variables
+        if int(attributes["bayesd_format"]) > FORMAT:
+            raise ConflictError("This fit was stored by a newer release; upgrade bayesd to open it.")
+        stored = _QUANTITIES.validate_json(attributes["quantities"])
+        arrays = {q.name: archive.groups["posterior"].variables[n].values for n, q in stored.items()}
+        chains = len(next(iter(arrays.values())))
+        values = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
+        matrix = Posterior.from_arrays(list(stored.values()), values, chains).matrix
+        stats = archive.groups.get("sample_stats", Group()).variables
+        return cls(
+            Task(Recipe.model_validate_json(attributes["recipe"]), own["data"].values.tobytes()),
+            Verdict.model_validate_json(attributes["verdict"]),
+            Posterior(list(stored.values()), matrix, Mixing(*own["mixing"].values)),
+            {name: stat.values for name, stat in stats.items()},
+        )
+
+
+def netcdf_names(names: Iterable[str], taken: Iterable[str] = SAMPLE_DIMS) -> list[str]:
+    """Distinct names that NetCDF accepts: `km/h` becomes `km_h`, and `chain` becomes `chain_`."""
+    names = list(names)
+    reserved = set(taken)
+    used = reserved | set(names)
+    result = []
+    for name in names:
+        safe = re.sub(r"^\W|[/\x00-\x1f\x7f]|\s$", "_", name)[:60] or "_"
+        if safe != name or name in reserved:
+            while safe in used:
+                safe += "_"
+            used.add(safe)
+        result.append(safe)
+    return result
+
+
+def _add_dims(group: Group, name: str, quantity: Quantity, variables: Iterable[str]) -> list[str]:
+    """Names a quantity's axes as PyMC would, and adds their labels to the group."""
+    dims: list[str] = []
+    for place, axis in enumerate(quantity.axes):
+        wanted = axis.name if axis else f"{name}_dim_{place}"
+        others = [dim for dim, labels in group.coords.items() if not axis or labels != axis.labels]
+        dims += netcdf_names([wanted], [*SAMPLE_DIMS, *variables, *others, *dims])
+        if axis:
+            group.coords[dims[-1]] = axis.labels
+    return dims
+
+
+@cache
+def _libraries() -> str:
+    return json.dumps({n: version(n) for n in ("bayesd", "numpy", "scipy", "pymc", "nutpie")})

@@ -1,0 +1,132 @@
+"""The syntax tree of the statement language."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from schemas.errors import InputError, Location
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expression:
+    start: int
+    end: int
+    depth: int = 0
+
+    def children(self) -> tuple["Expression", ...]:
+        return ()
+
+    def walk(self) -> Iterator["Expression"]:
+        pending = [self]
+        while pending:
+            expression = pending.pop()
+            yield expression
+            pending.extend(reversed(expression.children()))
+
+
+@dataclass(frozen=True)
+class Number(Expression):
+    value: float
+
+
+@dataclass(frozen=True)
+class Text(Expression):
+    value: str
+
+
+@dataclass(frozen=True)
+class Name(Expression):
+    name: str
+    in_data: bool
+    """Written as `data.name`."""
+
+
+@dataclass(frozen=True)
+class Vector(Expression):
+    items: tuple[Expression, ...]
+
+    def children(self) -> tuple[Expression, ...]:
+        return self.items
+
+
+@dataclass(frozen=True)
+class Slice(Expression):
+    first: Expression | None
+    stop: Expression | None
+
+    def children(self) -> tuple[Expression, ...]:
+        return tuple(bound for bound in (self.first, self.stop) if bound)
+
+
+@dataclass(frozen=True)
+class Index(Expression):
+    base: Expression
+    items: tuple[Expression, ...]
+
+    def children(self) -> tuple[Expression, ...]:
+        return (self.base, *self.items)
+
+
+@dataclass(frozen=True)
+class Call(Expression):
+    function: str
+    arguments: tuple[Expression, ...]
+    keywords: tuple[tuple[str, Expression], ...]
+
+    def children(self) -> tuple[Expression, ...]:
+        return (*self.arguments, *(value for _, value in self.keywords))
+
+
+@dataclass(frozen=True)
+class Prefix(Expression):
+    operator: str
+    operand: Expression
+
+    def children(self) -> tuple[Expression, ...]:
+        return (self.operand,)
+
+
+@dataclass(frozen=True)
+class Chain(Expression):
+    """Operands joined from left to right. It is flat, so a long sum is not a deep tree."""
+
+    operators: tuple[str, ...]
+    operands: tuple[Expression, ...]
+
+    def children(self) -> tuple[Expression, ...]:
+        return self.operands
+
+
+@dataclass(frozen=True)
+class Source:
+    """A piece of a user's text, and where in the request it stands."""
+
+    text: str
+    loc: Location
+
+    def quote(self, expression: Expression) -> str:
+        return self.text[expression.start : expression.end]
+
+    def error(self, message: str, position: int = 0) -> InputError:
+        start = max(0, position - 60) if len(self.text) > 120 else 0
+        excerpt = self.text[start : start + 120]
+        cut = f"{'...' * (start > 0)}{excerpt}{'...' * (start + 120 < len(self.text))}"
+        place = f"statement {self.loc[-1]} " if isinstance(self.loc[-1], int) else ""
+        return InputError(f"In {place}'{cut}', at position {position}: {message}", self.loc)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`left ~ right`, `param left ~ right`, `left = right` or `target += right`."""
+
+    kind: Literal["~", "param", "=", "+="]
+    left: Expression
+    right: Expression
+    source: Source
+
+
+def spell(name: str) -> str:
+    """A name as a statement must write it."""
+    plain = re.fullmatch(r"[^\W\d]\w*", name) and name not in ("and", "or", "not")
+    return name if plain else f"`{name.replace('`', '``')}`"

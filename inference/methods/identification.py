@@ -1,0 +1,126 @@
+"""Finds parameters that the data cannot tell apart. This informs; it does not fail a fit."""
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.methods.convergence import MOST_NAMED
+from inference.model.compaction import fused
+from inference.model.evaluator import Program, Rows
+from inference.model.graph import Apply, Node, parameters_of, walk
+from inference.model.model import Model, Variable
+from inference.model.space import Space
+from inference.posterior import Posterior, element_names
+from inference.statistics.correlation import strongest_pairs
+from schemas.errors import listing
+from schemas.results import Caution
+
+HIGH_CORRELATION = 0.95
+_MOST_COORDINATES = 1000
+_FIRST_ROWS = 256
+_STEP = 1e-3
+"""In posterior standard deviations."""
+_FLAT = 1e-9
+
+
+def check(model: Model, posterior: Posterior) -> list[Caution]:
+    variables = _with_fixed_priors(model)
+    if not variables or not model.observations or posterior.draws < 100:
+        return []
+    space = Space(variables, model.table)
+    if not 0 < space.dimension <= _MOST_COORDINATES:
+        return []
+    draws = posterior.spread(1000)
+    cautions = []
+    with np.errstate(all="ignore"):
+        flat = [] if model.potentials else _flat_along(model, space, draws)
+    if flat:
+        cautions.append(
+            Caution(
+                code="not_identified",
+                message=f"The likelihood is flat along a combination of {listing(flat)}: the data "
+                "say nothing about it, and it is as wide as its prior.",
+                parameters=flat[:MOST_NAMED],
+                remedy="Remove one of these parameters or fix its value, or report only a "
+                "combination that the data do inform, such as their sum.",
+            )
+        )
+    # The entries of a simplex or of a correlation matrix are correlated by construction.
+    places = [p for v in variables if not v.prior.event for p in range(len(posterior.names))[posterior.slices[v.name]]]
+    pairs = [pair for pair in strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED) if abs(pair[2]) > HIGH_CORRELATION]
+    if pairs:
+        names = list(dict.fromkeys(posterior.names[places[k]] for pair in pairs for k in pair[:2]))
+        cautions.append(
+            Caution(
+                code="high_correlation",
+                message=f"{names[0]} and {names[1]} have a posterior correlation of "
+                f"{pairs[0][2]:.3f}, so neither can be read without the other.",
+                parameters=names[:MOST_NAMED],
+                remedy="Centre the predictors, as in x - mean(x), or drop one of two that say the same.",
+            )
+        )
+    return cautions
+
+
+def _with_fixed_priors(model: Model) -> list[Variable]:
+    """Not group effects, and so not `z` in `tau * z[group]` either, which is their other spelling."""
+    scaled: set[str] = set()
+    for node in walk(_features(model)):
+        if isinstance(node, Apply) and node.operation in ("*", "dot") and all(o.varies for o in node.operands):
+            scaled.update(name for name in parameters_of(node) if model.variables[name].node.size > 1)
+    return [
+        variable
+        for name, variable in model.variables.items()
+        if not variable.parents and not variable.discrete and not (name in scaled and variable.prior.name in ("Normal", "StudentT"))
+    ]
+
+
+def _features(model: Model) -> list[Node]:
+    """All that the parameters with fixed priors act through."""
+    laws = [o.law for o in model.observations.values()] + [v.prior for v in model.variables.values()]
+    return [node for law in laws for node in law.nodes if node.varies]
+
+
+def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str]:
+    """Moves each way in which the posterior varies, and sees whether any argument of any law moves.
+
+    Steps are measured by the posterior's own spread, so the units of the data do not matter.
+    """
+    points = space.unconstrain(draws)
+    spread = points.std(axis=0)
+    if not (np.isfinite(spread) & (spread > 0)).all() or len(points) <= space.dimension:
+        return []
+    middle = int(np.argmin(np.square((points - points.mean(axis=0)) / spread).sum(axis=1)))
+    steps = _STEP * np.linalg.qr(points - points.mean(axis=0), mode="r") / np.sqrt(len(points))
+    moved = space.constrain(points[middle] + np.concatenate([steps, -steps]))
+    values = {name: value[[middle] * 2 * space.dimension] for name, value in draws.items()} | moved
+    features = fused(_features(model))
+    # A few rows mostly show that nothing is flat; only all of them can show that something is.
+    for most_rows in (_FIRST_ROWS + 2 * space.dimension, None):
+        information = np.zeros((space.dimension, space.dimension))
+        for node in features:
+            information += _information(model, node, values, most_rows)
+        if not np.isfinite(information).all():
+            return []
+        strengths, directions = np.linalg.eigh(information)
+        if strengths[0] > _FLAT:
+            return []
+    share = np.linalg.norm(directions[:, strengths <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
+    names = []
+    for name, variable in space.variables.items():
+        involved = share[space.slices[name]] > 0.05
+        elements = element_names(name, variable.node)
+        names += np.array(elements)[involved].tolist() if len(elements) == len(involved) else [name] * bool(involved.any())
+    return names
+
+
+def _information(model: Model, node: Node, values: dict[str, Array], most_rows: int | None) -> Array:
+    """The sums of products of a node's changes under each step, scaled to a trace of 1."""
+    at = None
+    if node.rows and most_rows and node.rows > most_rows:
+        at = np.random.default_rng(0).choice(node.rows, most_rows, replace=False)
+    products = 0.0
+    for _, [block] in Program([node], model.table, Rows(model.table, at)).blocks(values, entries=2**18):
+        forward, backward = np.split(np.moveaxis(block, 1, 0).reshape(block.shape[1], -1), 2)
+        products += (forward - backward) @ (forward - backward).T
+    total = np.trace(products)
+    return np.asarray(products / total if total else products)

@@ -1,0 +1,179 @@
+"""Random-walk Metropolis (Metropolis et al. 1953), with all chains stepping at once.
+
+Without a given scale, the walk is in unconstrained space, and `tune` adapts its covariance
+(Haario, Saksman and Tamminen 2001) and its size. The kept draws come from a fixed proposal.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.methods.run import Run, Trace
+from inference.methods.survey import Survey, affordable_survey
+from inference.methods.target import Target, initial_values
+from inference.model.model import Model
+from inference.model.space import Space
+from inference.posterior import Posterior, element_names
+from schemas.errors import InputError, did_you_mean, listing
+from schemas.fit import ProposalCovariance, Sampling
+
+_LOC = ("sampling", "proposal_scale")
+_SEGMENT = 50
+# Beyond this many coordinates, a covariance cannot be learnt in the time, and costs too much.
+_MOST_CORRELATED = 200
+
+
+@dataclass
+class Walk:
+    """Chains of one target, where they now stand."""
+
+    target: Target
+    points: Array
+    factor: Array
+    """Turns standard steps into proposed ones: a matrix, or a vector for a diagonal one."""
+    uniform: bool = False
+
+    def advance(self, steps: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+        """The points, their log densities and whether each was a move, by step and chain."""
+        size = (steps, *self.points.shape)
+        standard = rng.uniform(-np.sqrt(3), np.sqrt(3), size) if self.uniform else rng.standard_normal(size)
+        moves = standard @ self.factor.T if self.factor.ndim == 2 else standard * self.factor
+        if (whole := self.target.space.discrete).any():
+            # Rounding up or down at random keeps even a small step able to move, and is symmetric.
+            moves[..., whole] = np.floor(moves[..., whole] + rng.random(moves[..., whole].shape))
+        thresholds = -rng.standard_exponential(size[:2])
+        path, heights, accepted = np.empty(size), np.empty(size[:2]), np.empty(size[:2], dtype=bool)
+        points, density = self.points, self.target(self.points)
+        for step in range(steps):
+            proposed = points + moves[step]
+            proposed_density = self.target(proposed)
+            accepted[step] = accept = thresholds[step] + density < proposed_density
+            path[step] = points = np.where(accept[:, None], proposed, points)
+            heights[step] = density = np.where(accept, proposed_density, density)
+        self.points = points
+        return path, heights, accepted
+
+
+def check(model: Model, sampling: Sampling) -> None:
+    if sampling.proposal_scale is not None:
+        _given_factor(model, sampling)
+
+
+def _given_factor(model: Model, sampling: Sampling) -> Array:
+    for name, variable in model.variables.items():
+        if variable.prior.name in ("Dirichlet", "LKJCorr"):
+            message = f"'{name}' cannot step in its own units, as its entries constrain one another."
+            raise InputError(f"{message} Leave out proposal_scale, and the step is adapted.", _LOC)
+    owners = {e: n for n, v in model.variables.items() for e in element_names(n, v.node)}
+    scale = sampling.proposal_scale
+    # A uniform step of half-width h has the standard deviation h / sqrt(3).
+    unit = 1 / np.sqrt(3) if sampling.proposal == "uniform" else 1
+    if isinstance(scale, float):
+        return np.full(len(owners), scale * unit)
+    assert scale is not None
+    keys = scale.vars if isinstance(scale, ProposalCovariance) else list(scale)
+    for key in keys:
+        if key not in owners and key not in model.variables:
+            raise InputError(f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", _LOC)
+    named = set(keys)
+    if left_out := [e for e, owner in owners.items() if not {e, owner} & named]:
+        raise InputError(f"proposal_scale leaves out {listing(left_out)}.", _LOC)
+    if not isinstance(scale, ProposalCovariance):
+        return unit * np.array([scale.get(e) or scale[owner] for e, owner in owners.items()])
+    order = [e for k in keys for e in ([k] if k in owners else element_names(k, model.variables[k].node))]
+    if {len(order), len(scale.cov), *map(len, scale.cov)} != {len(owners)}:
+        raise InputError(f"'vars' must name each entry once, and 'cov' be {len(owners)} by {len(owners)}.", _LOC)
+    places = [order.index(element) for element in owners]
+    covariance = np.array(scale.cov)[np.ix_(places, places)]
+    if not np.allclose(covariance, covariance.T, atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
+        raise InputError("'cov' must be symmetric and positive definite.", _LOC)
+    return np.linalg.cholesky(covariance)
+
+
+def _adapt(walk: Walk, steps: int, rng: np.random.Generator, goal: float, report: Callable[[int], None]) -> None:
+    """Sizes the step after each segment, and reshapes it from ever longer windows of the path."""
+    dimension = walk.target.dimension
+    segments = -(-steps // _SEGMENT)
+    reshaped_at = {int(0.8 * segments / 2**k) for k in range(4)}
+    window: list[Array] = []
+    for segment in range(segments):
+        report(segment * _SEGMENT)
+        path, _, accepted = walk.advance(min(_SEGMENT, steps - segment * _SEGMENT), rng)
+        window.append(path)
+        rate = (accepted.sum() + 0.5) / (accepted.size + 1)
+        odds = rate / (1 - rate) * (1 - goal) / goal
+        walk.factor = walk.factor * odds ** (0.7 / np.sqrt(len(window)))
+        if segment in reshaped_at and len(window) > 1:
+            visited = np.concatenate(window)
+            centred = (visited - visited.mean(axis=0)).reshape(-1, dimension) * 2.38 / np.sqrt(dimension)
+            # The old shape counts as a few points, so that the new one is never singular.
+            old = 10 * dimension
+            if walk.factor.ndim == 1:
+                walk.factor = np.sqrt((np.square(centred).sum(axis=0) + old * walk.factor**2) / (len(centred) + old))
+            else:
+                stacked = np.concatenate([centred, np.sqrt(old) * walk.factor.T])
+                walk.factor = np.linalg.qr(stacked, mode="r").T / np.sqrt(len(centred) + old)
+            window = []
+
+
+def _start(run: Run, found: Survey | None, chains: int) -> Walk:
+    model, sampling = run.model, run.sampling
+    free = found.target if found else Target(model)
+    init = initial_values(model, sampling.init)
+    points = free.starts(chains, run.rng, init)
+    dimension = free.dimension
+    factor = 0.1 * (np.eye(dimension) if dimension <= _MOST_CORRELATED else np.ones(dimension))
+    if found and found.peaks:
+        factor = found.peaks[0].factor * 2.38 / np.sqrt(dimension)
+        if not init:  # A walk would take very long to reach a mode from afar.
+            homes = [found.peaks[chain % len(found.peaks)] for chain in range(chains)]
+            near = np.array([m.point + 2 * m.factor @ run.rng.standard_normal(dimension) for m in homes])
+            points = np.where(np.isfinite(free(near))[:, None], near, points)
+    uniform = sampling.proposal == "uniform"
+    if sampling.proposal_scale is None:
+        return Walk(free, points, factor, uniform)
+    own = Space(model.variables.values(), model.table, own_units=True)
+    return Walk(Target(model, own), own.unconstrain(free.space.constrain(points)), _given_factor(model, sampling), uniform)
+
+
+def sample(run: Run) -> Trace:
+    model, sampling = run.model, run.sampling
+    found = affordable_survey(Target(model), run.rng)
+    walk = _start(run, found, sampling.chains)
+    dimension, adapts = walk.target.dimension, sampling.proposal_scale is None
+    tune = sampling.tune if sampling.tune is not None else max(1000, min(200 * dimension, 20_000) * adapts)
+
+    def report(step: int) -> None:
+        run.monitor.report("sampling", step / (tune + sampling.draws))
+
+    if adapts:
+        # The best rates for a normal target (Gelman, Roberts and Gilks 1996).
+        _adapt(walk, tune, run.rng, sampling.target_accept or 0.234 + 0.206 / dimension, report)
+    segment = int(np.clip(2e7 / (sampling.chains * walk.target.cost + 1), 1, 1000))
+    for step in range(0, 0 if adapts else tune, segment):
+        report(step)
+        walk.advance(min(segment, tune - step), run.rng)
+    parts = []
+    for step in range(0, sampling.draws, segment):
+        report(tune + step)
+        parts.append(walk.advance(min(segment, sampling.draws - step), run.rng))
+    path, heights, accepted = (np.concatenate(each).swapaxes(0, 1) for each in zip(*parts, strict=True))
+
+    run.plan.append(
+        f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps "
+        + (f"whose size and shape it adapted over {tune:,} steps" if adapts else f"of the given scale, after a burn-in of {tune:,}")
+        + f", and accepted {accepted.mean():.0%} of them."
+    )
+    values = walk.target.space.constrain(path.reshape(-1, dimension))
+    trace = Trace(
+        "metropolis",
+        model,
+        Posterior.from_values(model, values, sampling.chains),
+        stats={"lp": heights, "accepted": accepted},
+        acceptance_rates={"all": accepted.mean(axis=1)},
+    )
+    if found:
+        trace.faults += found.impropriety() + found.missed_by(trace.posterior, mixed=not trace.failed_checks)
+    return trace

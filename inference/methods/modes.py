@@ -1,0 +1,140 @@
+"""Finds the modes of a density, by Newton's method from many starts at once.
+
+Derivatives are finite differences, taken in coordinates that each step whitens further. So one
+batch of points serves a step of all the starts, and the units of the parameters do not matter.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from inference.arrays import Array
+
+type Density = Callable[[Array], Array]
+
+_STEP = 0.15
+"""Of the differences, in standard deviations."""
+_LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
+_MOST_STEPS = 80
+# A mode this far below the best, in log mass, holds too little to matter.
+_NEGLIGIBLE = 14
+
+
+@dataclass
+class Mode:
+    point: Array
+    factor: Array
+    """F, with F F' the covariance of the normal approximation."""
+    log_density: float
+    settled: bool
+    """False where the search was still climbing when it ended."""
+    hits: int = 1
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + float(np.linalg.slogdet(self.factor)[1])
+
+    def squared_distances(self, points: Array) -> Array:
+        whitened = np.linalg.solve(self.factor, (points - self.point).T)
+        return np.asarray(np.square(whitened).sum(axis=0))
+
+
+def evaluations_per_step(dimension: int) -> int:
+    return dimension * (dimension + 1) + len(_LINE)
+
+
+@cache
+def _stencil(dimension: int) -> tuple[Array, Array, Array]:
+    first, second = np.triu_indices(dimension, 1)
+    axes = np.eye(dimension)
+    half = np.concatenate([axes, axes[first] + axes[second]])
+    return _STEP * np.concatenate([half, -half]), first, second
+
+
+def _derivatives(density: Density, points: Array, factors: Array, values: Array) -> tuple[Array, Array]:
+    """The gradient and minus the Hessian, in each point's whitened coordinates."""
+    count, dimension = points.shape
+    stencil, first, second = _stencil(dimension)
+    around = points[:, None] + stencil @ factors.swapaxes(1, 2)
+    changes = density(around.reshape(-1, dimension)).reshape(count, 2, -1) - values[:, None, None]
+    bends = -changes.sum(axis=1) / _STEP**2
+    own = bends[:, :dimension]
+    curvature = own[:, :, None] * np.eye(dimension)
+    mixed = (bends[:, dimension:] - own[:, first] - own[:, second]) / 2
+    curvature[:, first, second] = curvature[:, second, first] = mixed
+    return (changes[:, 0, :dimension] - changes[:, 1, :dimension]) / (2 * _STEP), curvature
+
+
+def climb(density: Density, starts: Array, factor: Array | None = None, tolerance: float = 0.01) -> list[Mode]:
+    """The distinct modes that the starts lead to, the one with most mass first."""
+    count, dimension = starts.shape
+    points, values = starts.copy(), density(starts)
+    factors = np.tile(0.1 * np.eye(dimension) if factor is None else factor, (count, 1, 1))
+    active = np.flatnonzero(np.isfinite(values))
+    modes: list[Mode] = []
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_STEPS):
+            if not len(active):
+                break
+            moved = _newton_step(density, points[active], factors[active], values[active], tolerance)
+            points[active], factors[active], values[active], done = moved
+            for start in active[done]:
+                _record(modes, Mode(points[start], factors[start], values[start], settled=True))
+            active = _drop_arrivals(modes, points, values, active[~done])
+        for start in active:
+            _record(modes, Mode(points[start], factors[start], values[start], settled=False))
+    return _ranked(modes)
+
+
+def _newton_step(
+    density: Density, points: Array, factors: Array, values: Array, tolerance: float
+) -> tuple[Array, Array, Array, Array]:
+    gradient, curvature = _derivatives(density, points, factors, values)
+    usable = np.isfinite(curvature).all(axis=(1, 2))
+    curvature[~usable], gradient[~usable] = 100 * np.eye(points.shape[1]), 0
+    bends, axes = np.linalg.eigh(curvature)
+    # Below this, a difference is rounding noise. A saddle is left along its own steepest way.
+    noise = np.maximum(1e-4, 1e-14 * np.abs(values) / _STEP**2)[:, None]
+    stretch = axes / np.sqrt(np.clip(np.abs(bends), noise, 1e8 * noise))[:, None]
+    whitened = np.einsum("sij,si->sj", stretch, gradient)
+    saddle = bends[:, 0] < -0.3
+    whitened[:, 0] += saddle * np.copysign(0.5, whitened[:, 0])
+    factors = factors @ stretch
+    trials = points[:, None] + _LINE[:, None] * np.einsum("sij,sj->si", factors, whitened)[:, None]
+    heights = density(trials.reshape(-1, points.shape[1])).reshape(len(points), -1)
+    best = np.arange(len(points)), heights.argmax(axis=1)
+    gain = np.maximum(heights[best] - values, 0)
+    white = (np.abs(np.log(np.abs(bends))) < 1.5).all(axis=1)
+    done = usable & white & (gain < tolerance)
+    return np.where(gain[:, None] > 0, trials[best], points), factors, values + gain, done
+
+
+def _record(modes: list[Mode], found: Mode) -> None:
+    if not np.isfinite(found.log_mass):
+        return
+    for mode in modes:
+        if mode.squared_distances(found.point[None])[0] < 1:
+            mode.hits += 1
+            return
+    modes.append(found)
+
+
+def _drop_arrivals(modes: list[Mode], points: Array, values: Array, active: Array) -> Array:
+    """Starts that have come onto the slope of a known mode need go no further."""
+    for mode in modes:
+        squared = mode.squared_distances(points[active])
+        arrived = (squared < 4) & (np.abs(mode.log_density - squared / 2 - values[active]) < 0.3)
+        mode.hits += int(arrived.sum())
+        active = active[~arrived]
+    return active
+
+
+def _ranked(modes: list[Mode]) -> list[Mode]:
+    """A search that never settled has no reliable mass, so it counts only by its height."""
+    settled = sorted((mode for mode in modes if mode.settled), key=lambda mode: -mode.log_mass)
+    kept = [mode for mode in settled if mode.log_mass > settled[0].log_mass - _NEGLIGIBLE]
+    peak = max((mode.log_density for mode in kept), default=-np.inf)
+    climbing = [mode for mode in modes if not mode.settled and mode.log_density > peak + 1]
+    return kept + sorted(climbing, key=lambda mode: -mode.log_density)[:1]

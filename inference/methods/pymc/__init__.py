@@ -1,0 +1,1 @@
+"""All that imports PyMC or nutpie. Only the worker for long jobs loads it."""

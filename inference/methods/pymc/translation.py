@@ -1,0 +1,183 @@
+"""From a graph to PyTensor, with PyMC's own distributions.
+
+Every value that comes from the data or from a constant is an input, so two models that differ
+only in those have the same `structure`, and can share compiled code.
+"""
+
+from collections.abc import Hashable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from inference.arrays import Array
+from inference.model.evaluator import from_data
+from inference.model.graph import Across, Apply, Constant, Node, Parameter, Statistic, walk
+from inference.model.operations import OPERATIONS
+from inference.model.table import Table
+
+type Tensor = Any
+type _Place = tuple[Node, Across | None]
+"""A node, and for one with rows, the `Across` that says which rows."""
+
+
+def _gather(source: Tensor, places: Tensor, rank: int) -> Tensor:
+    places = places.astype("int64")
+    if source.ndim == rank:
+        return source[places]
+    rows = pt.arange(source.shape[0]).reshape((-1,) + (1,) * max(places.ndim - 1, 0))
+    return source[rows, places]
+
+
+def _join(vectors: Sequence[Tensor]) -> Tensor:
+    return pt.concatenate(vectors, axis=-1)
+
+
+TENSOR = SimpleNamespace(
+    **{
+        **vars(pt),
+        "invlogit": pt.sigmoid,
+        "logit": lambda p: pt.log(p) - pt.log1p(-p),
+        "ndtr": lambda z: 0.5 * pt.erfc(-z / np.sqrt(2)),
+        "negative": pt.neg,
+        "less": pt.lt,
+        "less_equal": pt.le,
+        "greater": pt.gt,
+        "greater_equal": pt.ge,
+        "equal": pt.eq,
+        "not_equal": pt.neq,
+        "softmax": pt.special.softmax,
+        "cholesky": pt.linalg.cholesky,
+        "solve": pt.linalg.solve,
+        "gather": _gather,
+        "join": _join,
+        "dot_last": lambda left, right, _: pt.tensordot(left, right, 1) if left.ndim > 2 else pt.dot(left, right),
+    }
+)
+
+
+def _lkj_log_density(value: Tensor, eta: Tensor) -> Tensor:
+    """PyMC's LKJCorr is a density over the Cholesky factor, so its Jacobian is taken out."""
+    side = value.type.shape[-1]
+    factor = pt.linalg.cholesky(value)
+    log_diagonal = pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
+    return pm.logp(pm.LKJCorr.dist(side, eta), factor) - (np.arange(side)[::-1] * log_diagonal).sum(-1)
+
+
+def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tensor:
+    """PyMC has no Markov chain; it is one Categorical for each step."""
+    states = value.astype("int64")
+    chosen = pt.eq(states[..., :-1, None], pt.arange(init.type.shape[-1]))
+    steps = pm.logp(pm.Categorical.dist(chosen @ transitions), states[..., 1:])
+    return pm.logp(pm.Categorical.dist(init), states[..., 0]) + steps.sum(-1)
+
+
+def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
+    family = node.family
+    arguments = dict(zip(family.arguments, operands, strict=True))
+    if node.kind == "log_density":
+        inverses = {"log": pt.exp, "logit": pt.sigmoid}
+        arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
+    if family.name == "LKJCorr":
+        return _lkj_log_density(value, arguments["eta"])
+    if family.name == "MarkovChain":
+        return _chain_log_density(value, arguments["P"], arguments["init"])
+    for name, operand in zip(family.arguments, node.operands[1:], strict=True):
+        if _is_infinite(operand):
+            del arguments[name]
+    distribution = getattr(pm, family.name).dist(**arguments)
+    function = {"log_density": pm.logp, "log_cdf": pm.logcdf, "log_survival": pm.logccdf}[node.kind]
+    return function(distribution, value.astype("int64") if family.support.discrete else value)
+
+
+def _is_infinite(node: Node) -> bool:
+    return isinstance(node, Constant) and bool(np.isinf(node.value).all())
+
+
+class Translation:
+    """One value of a graph, as a function of its parameters and of `inputs`."""
+
+    def __init__(self, output: Node, table: Table) -> None:
+        self._places = self._unfold(output)
+        numbers = {place: number for number, place in enumerate(self._places)}
+        self.inputs: dict[_Place, Array] = {}
+        structure: list[Hashable] = []
+        for place in self._places:
+            node, across = place
+            if isinstance(node, Across) and node.varies and node.counts is not None:
+                self.inputs[place] = node.counts
+            elif not node.varies:
+                cells = from_data(node, table, across.at if across else None)
+                self.inputs[place] = np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
+            operands = tuple(numbers[operand] for operand in self._operands(place))
+            kind = self.inputs[place].dtype.kind if place in self.inputs else ""
+            structure.append((_signature(node), node.shape, bool(node.rows), kind, operands))
+        self.structure: Hashable = tuple(structure)
+
+    @staticmethod
+    def _operands(place: _Place) -> list[_Place]:
+        node, across = place
+        rows = node if isinstance(node, Across) else across
+        return [(operand, rows if operand.rows else None) for operand in node.operands if node.varies]
+
+    def _unfold(self, output: Node) -> list[_Place]:
+        return walk([(output, None)], self._operands)
+
+    def tensor(self, parameters: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """The value, and a placeholder for each of `inputs`."""
+        placeholders = {
+            place: pt.tensor(
+                dtype="int64" if value.dtype.kind in "iu" else "float64",
+                shape=(None,) * (value.ndim - place[0].rank) + place[0].shape,
+            )
+            for place, value in self.inputs.items()
+        }
+        tensors: dict[_Place, Tensor] = {}
+        for place in self._places:
+            node = place[0]
+            operands = [tensors[operand] for operand in self._operands(place)]
+            if not node.varies:
+                tensor = placeholders[place]
+            elif isinstance(node, Parameter):
+                tensor = parameters[node.name]
+            elif isinstance(node, Apply):
+                if (exponent := _fixed_exponent(node)) is not None:
+                    operands[1] = exponent
+                if node.operation == "stack":
+                    operands = [operand.astype("float64") for operand in operands]
+                tensor = OPERATIONS[node.operation](TENSOR, *operands, **node.options)
+            elif isinstance(node, Statistic):
+                tensor = _statistic(node, *operands)
+            else:
+                assert isinstance(node, Across)
+                tensor = operands[0]
+                if node.summed:
+                    tensor = (tensor * placeholders[place] if place in placeholders else tensor).sum()
+            if node.rank and tensor.type.shape[-node.rank :] != node.shape:
+                tensor = pt.specify_shape(tensor, (None,) * (tensor.ndim - node.rank) + node.shape)
+            tensors[place] = tensor
+        return tensors[self._places[-1]], list(placeholders.values())
+
+
+def _fixed_exponent(node: Apply) -> float | None:
+    """A power is much quicker when its exponent is known to the compiler."""
+    exponent = node.operands[-1]
+    is_fixed = node.operation == "^" and isinstance(exponent, Constant) and exponent.size == 1
+    return float(exponent.value.item()) if is_fixed and isinstance(exponent, Constant) else None
+
+
+def _signature(node: Node) -> Hashable:
+    if not node.varies:
+        return _is_infinite(node)
+    match node:
+        case Apply():
+            return node.operation, repr(node.options), _fixed_exponent(node)
+        case Statistic():
+            return node.family.name, node.kind
+        case Across():
+            return "across", node.summed
+        case Parameter():
+            return node.name
+    raise TypeError(type(node))

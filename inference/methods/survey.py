@@ -1,0 +1,161 @@
+"""What a search for modes says about a posterior, before and after it is sampled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from inference.arrays import Array
+from inference.methods import convergence
+from inference.methods.modes import Mode, climb, evaluations_per_step
+from inference.methods.target import Target
+from inference.model.space import location_and_scale
+from inference.posterior import Posterior
+from schemas.errors import listing
+from schemas.results import Caution
+
+MOST_DIMENSIONS = 40
+_USUAL_STEPS = 12
+# Nanoseconds that the search may take where its size is a matter of choice.
+_BUDGET = 2e7
+_STARTS = (4, 16)
+_MOST_ROUNDS = 4
+# A mode with less of the mass than this may go unvisited.
+_SHARE_THAT_MATTERS = 0.01
+
+
+def survey_cost(target: Target) -> float:
+    """The least nanoseconds that it takes."""
+    return _STARTS[0] * _USUAL_STEPS * evaluations_per_step(target.dimension) * target.cost
+
+
+@dataclass(frozen=True)
+class Survey:
+    target: Target
+    modes: list[Mode]
+    complete: bool
+    """False if further starts kept on finding modes that matter."""
+
+    @property
+    def peaks(self) -> list[Mode]:
+        return [mode for mode in self.modes if mode.settled]
+
+    @property
+    def shares(self) -> Array:
+        """Of the peaks, by their normal approximations."""
+        return np.asarray(special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else [])
+
+    def differing(self) -> list[str]:
+        """The variables in which the peaks differ."""
+        first = self.peaks[0]
+        gaps = np.abs([mode.point - first.point for mode in self.peaks]).max(axis=0)
+        ratio = gaps / np.linalg.norm(first.factor, axis=1)
+        return self._owners(ratio >= min(2, ratio.max()))
+
+    def _owners(self, coordinates: Array) -> list[str]:
+        return list(dict.fromkeys(map(self.target.space.owner, np.flatnonzero(coordinates).tolist())))
+
+    def missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """A fault if there are several modes, and the chains have not all been to those that matter."""
+        peaks = [m for m, share in zip(self.peaks, self.shares, strict=True) if share > _SHARE_THAT_MATTERS]
+        if not peaks:
+            return []
+        points = self.target.space.unconstrain(posterior.spread(4000))
+        reach = special.chdtri(self.target.dimension, 1e-4)
+        with np.errstate(all="ignore"):
+            unvisited = [mode for mode in peaks if not (mode.squared_distances(points) < reach).any()]
+        if len(self.peaks) > 1 and (unvisited or not self.complete or (not mixed and peaks[1:])):
+            return [convergence.multimodal(self.differing())]
+        if unvisited and mixed:  # The chains agree on a mode that the search ranked as negligible.
+            gaps = np.abs(np.median(points, axis=0) - peaks[0].point) / points.std(axis=0)
+            return [convergence.multimodal(self._owners(gaps >= min(3, gaps.max())))]
+        return []
+
+    def impropriety(self) -> list[Caution]:
+        """A fault if, under flat priors, the density stays level far out in some direction."""
+        space = self.target.space
+        flat = [name for name, v in self.target.model.variables.items() if not v.prior.proper]
+        if not flat or not self.modes:
+            return []
+        top = max(self.modes, key=lambda mode: mode.log_density)
+        axes, lengths, _ = np.linalg.svd(top.factor)
+        spread = np.linalg.norm(top.factor, axis=1)
+        rays = np.concatenate([(axes * lengths).T, top.factor.T, np.diag(spread), top.point[None]])
+        rays = np.concatenate([rays, -rays])
+        # Logs of scales would overflow, and a flat direction may have been stretched without end.
+        rays /= np.maximum(1, np.abs(rays).max(axis=1, keepdims=True) / 2)
+        level = np.linalg.norm(np.linalg.solve(top.factor, rays.T), axis=0) > 0
+        for distance in (30, 100):
+            level &= self.target(top.point + distance * rays) > top.log_density - 2
+        for ray in rays[level]:
+            if self._stays_level(top, ray):
+                moving = self._owners(np.abs(ray) > 0.01 * np.abs(ray).max())
+                return [improper([name for name in moving if name in flat and name in space.variables] or flat)]
+        return []
+
+    def _stays_level(self, top: Mode, ray: Array) -> bool:
+        """A proper posterior may be very wide, but it falls off within a few dozen of its own sds."""
+        sds = float(np.linalg.norm(np.linalg.solve(top.factor, ray)))
+        far = np.geomspace(30, max(100, min(100 / sds, 1e12)), 8)
+        heights = self.target(top.point + far[:, None] * ray)
+        return bool((heights[np.isfinite(heights)] > top.log_density - 2).all())
+
+
+def improper(names: list[str]) -> Caution:
+    return Caution(
+        code="improper",
+        message=f"There is no posterior: the data do not bound {listing(names)}, and neither do "
+        "the flat priors. Collinear predictors or a perfectly separated outcome can cause this.",
+        parameters=names[: convergence.MOST_NAMED],
+        remedy="Give these parameters proper priors, such as Normal(0, 2.5), or drop a predictor.",
+    )
+
+
+def survey(target: Target, rng: np.random.Generator, init: Mapping[str, Array] | None = None) -> Survey:
+    """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
+    count = int(np.clip(_BUDGET * _STARTS[0] / survey_cost(target), *_STARTS))
+    flat = not all(variable.prior.proper for variable in target.model.variables.values())
+    modes: list[Mode] = []
+    for turn in range(_MOST_ROUNDS):
+        starts = _scatter(target, count * 2**turn, rng, init)
+        known = np.array([mode.point for mode in modes]).reshape(-1, target.dimension)
+        before = Survey(target, modes, complete=False)
+        modes = climb(target, np.concatenate([known, starts]), tolerance=1e-4 if flat else 0.01)
+        found = Survey(target, modes, complete=True)
+        novel = [
+            share
+            for mode, share in zip(found.peaks, found.shares, strict=True)
+            if not any(old.squared_distances(mode.point[None])[0] < 1 for old in before.peaks)
+        ]
+        lone = len(found.peaks) <= 1 and all(2 * mode.hits >= len(starts) for mode in found.peaks)
+        if (lone and not turn) or (turn and sum(novel) < _SHARE_THAT_MATTERS):
+            return found
+    return Survey(target, modes, complete=False)
+
+
+def _scatter(target: Target, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None) -> Array:
+    """Some starts near the prior's middle, some from all over it, and the best of many more."""
+    near = target.starts(max(1, count // 4), rng, init)
+    many = int(np.clip(count * evaluations_per_step(target.dimension) * 4, 64, 4096))
+    pool = target.prior_points(many, rng)
+    # Under flat priors there is no telling how far away a mode may be.
+    for name, variable in target.space.variables.items():
+        if variable.prior.name == "Flat":
+            pool[:, target.space.slices[name]] *= 10 ** rng.uniform(-0.5, 3, (many, 1))
+    heights = target(pool)
+    pool, heights = pool[np.isfinite(heights)], heights[np.isfinite(heights)]
+    best = np.argsort(-heights)
+    anywhere = rng.permutation(best[: max(1, len(best) * 3 // 4)])[: (count - len(near)) // 2]
+    return np.concatenate([near, pool[anywhere], pool[best[: count - len(near) - len(anywhere)]]])
+
+
+def affordable_survey(target: Target, rng: np.random.Generator) -> Survey | None:
+    """For a Markov chain, which cannot itself know of a mode that it never reaches."""
+    if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
+        return None
+    # With centred groups the density has no mode: it rises without end as their scale shrinks.
+    centred = (location_and_scale(v) for n, v in target.space.variables.items() if n not in target.space.non_centred)
+    if any(centred) or survey_cost(target) > 25 * _BUDGET:
+        return None
+    return survey(target, rng)

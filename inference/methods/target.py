@@ -1,0 +1,129 @@
+"""A log density over a vector of coordinates: all that a general sampler sees of a model."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.model import algebra
+from inference.model.evaluator import Program
+from inference.model.graph import Across, Apply, Node, walk
+from inference.model.model import Model
+from inference.model.prior import draw_prior
+from inference.model.space import POINT, Space
+from inference.posterior import element_names
+from schemas.errors import FitError, InputError, did_you_mean
+
+# Points in one call of the evaluator, so that their own arrays stay small.
+_BATCH_ENTRIES = 2**20
+_BATCH_POINTS = 1024
+
+
+def cost_of(*nodes: Node) -> float:
+    """Roughly the nanoseconds that one draw of these nodes takes."""
+
+    def own(node: Node) -> float:
+        product = isinstance(node, Apply) and node.operation == "dot"
+        return node.size * (1 + 0.1 * node.operands[0].shape[-1] if product else 1 if isinstance(node, Apply) else 4)
+
+    cost = 0.0
+    for node in walk(nodes):
+        if isinstance(node, Across) and node.varies:
+            inside = walk(node.operands, lambda n: n.operands if n.rows and n.varies else ())
+            rows = (node.operands[0].rows or 1) if node.at is None else len(node.at)
+            cost += rows * sum(own(n) for n in inside if n.rows and n.varies)
+        elif node.varies and not node.rows:
+            cost += own(node)
+    return cost
+
+
+class Target:
+    """By default the whole posterior; `log_density` may be that of the space's variables alone."""
+
+    def __init__(self, model: Model, space: Space | None = None, log_density: Node | None = None) -> None:
+        self.model = model
+        self.space = space or Space(model.variables.values(), model.table)
+        joint = log_density or model.log_joint
+        self.node = algebra.apply("+", self.space.of_point([joint])[0], self.space.log_jacobian)
+
+    @property
+    def dimension(self) -> int:
+        return self.space.dimension
+
+    @cached_property
+    def cost(self) -> float:
+        return cost_of(self.node)
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program([self.node], self.model.table)
+
+    def __call__(self, points: Array) -> Array:
+        """For points of shape (count, dimension); -inf wherever it is undefined."""
+        density = np.empty(len(points))
+        step = max(1, min(_BATCH_POINTS, _BATCH_ENTRIES // max(1, self.dimension)))
+        for start in range(0, len(points), step):
+            density[start : start + step] = self._program({POINT: points[start : start + step]})[0][0]
+        return np.where(density < np.inf, density, -np.inf)
+
+    def prior_points(self, count: int, rng: np.random.Generator) -> Array:
+        return self.space.unconstrain(draw_prior(self.space.variables.values(), self.model.table, count, rng))
+
+    def starts(self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None) -> Array:
+        """Scattered points of finite density, near the middle of the prior or else ever further."""
+        prior = self.prior_points(max(count, 33), rng)
+        with np.errstate(all="ignore"):
+            low, middle, high = np.quantile(np.nan_to_num(prior), [0.25, 0.5, 0.75], axis=0)
+            # The middle of a very vague prior says nothing, and may be absurd.
+            vague = ~(high - low < 20 * np.maximum(1, np.abs(middle) / 10))
+            middle = np.where(vague & ~self.space.discrete, 0, middle)
+            spread = np.where(vague, 1, np.clip(high - low, 1e-300, 1))
+        found = np.empty((0, self.dimension))
+        for attempt in range(60):
+            if attempt % 3 == 2:
+                points = self.prior_points(4 * count, rng)
+            else:
+                reach = spread * 2.0 ** (attempt // 3 * rng.random((4 * count if attempt else count, 1)))
+                points = middle + reach * rng.uniform(-1, 1, reach.shape)
+                own = prior[rng.integers(len(prior), size=len(points))]
+                points = np.where(self.space.discrete, own, points)
+            points = self._with_init(points, init) if init else points
+            found = np.concatenate([found, points[np.isfinite(self(points))]])
+            if len(found) >= count:
+                return found[:count]
+        if len(found):
+            return np.resize(found, (count, self.dimension))
+        place = "at the values in 'init'" if init else "at every starting point that was tried"
+        raise FitError(
+            f"The model's density is zero or undefined {place}. Check that the priors keep each "
+            "scale positive and each probability between 0 and 1, or give 'init' values that fit."
+        )
+
+    def _with_init(self, points: Array, init: Mapping[str, Array]) -> Array:
+        values = self.space.constrain(points)
+        for name in init.keys() & values.keys():
+            values[name] = np.where(np.isnan(init[name]), values[name], init[name])
+        return self.space.unconstrain(values)
+
+
+def initial_values(model: Model, init: Mapping[str, object] | None) -> dict[str, Array]:
+    """The request's `init` as an array for each variable that it names; NaN where it is silent."""
+    values: dict[str, Array] = {}
+    if not init:
+        return values
+    places: dict[str, tuple[str, int | None]] = {name: (name, None) for name in model.variables}
+    for name, variable in model.variables.items():
+        places |= {e: (name, place) for place, e in enumerate(element_names(name, variable.node))}
+    for key, given in init.items():
+        loc = ("sampling", "init", key)
+        if key not in places:
+            raise InputError(f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", loc)
+        name, place = places[key]
+        value = values.setdefault(name, np.full(model.variables[name].node.shape, np.nan))
+        try:
+            (value if place is None else value.reshape(-1)[place : place + 1])[...] = given
+        except ValueError:
+            shape = list(value.shape) if place is None else []
+            raise InputError(f"The starting value of '{key}' must be a number or of shape {shape}.", loc) from None
+    return values

@@ -1,0 +1,1 @@
+"""From a syntax tree and data to a checked graph, and the evaluation of that graph."""

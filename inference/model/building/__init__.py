@@ -1,0 +1,1 @@
+"""Checks statements against the data, and turns them into a `Model`."""

@@ -1,0 +1,137 @@
+"""What each statement defines and needs, read from the syntax and the names of the columns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal
+
+from inference.language import syntax
+from inference.language.syntax import Expression, Name, Statement, spell
+from inference.model.model import SCALES
+from inference.model.table import Table
+from schemas.errors import InputError, did_you_mean, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    role: Literal["parameter", "observation", "derived", "potential"]
+    name: str
+    statement: Statement
+    groups: tuple[str, ...] = ()
+    """`school` in `effect[school] ~ ...`."""
+    scale: str | None = None
+    """`log` in `log(earn) ~ ...`."""
+
+    def mentions(self) -> Iterator[Name]:
+        return (part for part in self.statement.right.walk() if isinstance(part, Name))
+
+
+class Outline:
+    def __init__(self, statements: Sequence[Statement], table: Table) -> None:
+        self._table = table
+        self.definitions = [_define(statement, table) for statement in statements]
+        self._require_distinct()
+        self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
+        mentioned = [name for definition in self.definitions for name in definition.mentions()]
+        used = [d.name for d in self.definitions if d.role == "observation"]
+        used += [group for d in self.definitions for group in d.groups if group in table]
+        used += [name.name for name in mentioned if self.is_column(name)]
+        self.columns = list(dict.fromkeys(used))
+        self._require_data_used({name.name for name in mentioned})
+
+    def is_column(self, name: Name) -> bool:
+        return name.name in self._table and (name.in_data or name.name not in self.named)
+
+    def needs(self, definition: Definition) -> list[Definition]:
+        names = (name.name for name in definition.mentions() if not name.in_data)
+        return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
+
+    def in_order(self) -> list[Definition]:
+        """Each after those it needs; otherwise by name, so that their order changes no draw."""
+        definitions = sorted(self.definitions, key=lambda d: (d.name, d.statement.source.text))
+        try:
+            return list(TopologicalSorter({d: self.needs(d) for d in definitions}).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            path = " -> ".join(definition.name for definition in cycle[:12])
+            raise cycle[0].statement.source.error(f"this depends on itself: {path}.") from None
+
+    def _require_distinct(self) -> None:
+        seen: dict[tuple[str, bool], Definition] = {}
+        for definition in self.definitions:
+            first = seen.setdefault((definition.name, definition.role == "observation"), definition)
+            if first is not definition and definition.role != "potential":
+                earlier = first.statement.source.loc[-1]
+                message = f"'{definition.name}' is already defined, by statement {earlier}."
+                raise definition.statement.source.error(message)
+
+    def _require_data_used(self, mentioned: set[str]) -> None:
+        """A misspelt response must not become a silent draw from the prior."""
+        unused = {name.lower(): name for name in self._table.names if name not in self.columns}
+        for definition in self.named.values():
+            loose = definition.role == "parameter" and definition.name not in mentioned
+            if loose and definition.statement.kind == "~":
+                near = get_close_matches(definition.name.lower()[:100], unused, 1, 0.75)
+                if near:
+                    raise definition.statement.source.error(
+                        f"'{definition.name}' is not in the data. Did you mean '{unused[near[0]]}'? "
+                        f"If it is a parameter, write 'param {spell(definition.name)} ~ ...'."
+                    )
+        roles = Counter(definition.role for definition in self.definitions)
+        if self._table.names and not roles["observation"] and not self._target_uses_data():
+            raise InputError(
+                "No statement observes the data: the name on the left of a '~' must be one of "
+                f"{listing(self._table.names)}. To draw from the prior, send no data.",
+                ("model", "statements"),
+            )
+        if not roles["parameter"]:
+            raise InputError(
+                "The model has no parameter: every name on the left of a '~' is in the data. "
+                "For a parameter that shares a column's name, write 'param name ~ ...'.",
+                ("model", "statements"),
+            )
+
+    def _target_uses_data(self) -> bool:
+        reached = [definition for definition in self.definitions if definition.role == "potential"]
+        seen = set(reached)
+        for definition in reached:
+            if any(map(self.is_column, definition.mentions())):
+                return True
+            fresh = [needed for needed in self.needs(definition) if needed not in seen]
+            seen.update(fresh)
+            reached += fresh
+        return False
+
+
+def _define(statement: Statement, table: Table) -> Definition:
+    left, source = statement.left, statement.source
+    if statement.kind == "+=":
+        return Definition("potential", "", statement)
+    scale = None
+    if statement.kind == "~" and isinstance(left, syntax.Call) and len(left.children()) == 1:
+        if left.function not in SCALES:
+            raise source.error(f"a response can be transformed by {', '.join(SCALES)} only.")
+        scale, left = left.function, left.children()[0]
+    items: Sequence[Expression] = ()
+    if isinstance(left, syntax.Index):
+        items, left = left.items, left.base
+    groups = tuple(item.name for item in items if isinstance(item, Name))
+    if not isinstance(left, Name) or len(groups) < len(items):
+        forms = "a name, name[column], or a transformed column such as log(y)"
+        raise source.error(f"the left side must be {forms}. For a vector, give shape=.")
+    name = left.name
+    if (scale or left.in_data) and name not in table:
+        hint = did_you_mean(name, table.names)
+        raise source.error(f"the data have no column '{name}'.{hint}", left.start)
+    if statement.kind == "param" or name not in table:
+        return Definition("derived" if statement.kind == "=" else "parameter", name, statement, groups)
+    if statement.kind == "=":
+        raise source.error(f"'{name}' is a column of the data; give this value another name.")
+    if groups:
+        raise source.error(
+            f"'{name}' is a column of the data, so it takes no index. For a parameter of the same "
+            f"name, write 'param {source.quote(statement.left)} ~ ...'."
+        )
+    return Definition("observation", name, statement, scale=scale)

@@ -1,0 +1,117 @@
+"""Rewrites that leave a graph's value as it is, and make it quicker to evaluate."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.model import algebra
+from inference.model.algebra import apply
+from inference.model.evaluator import from_data
+from inference.model.graph import Apply, Node, constant, fixed_inputs, walk
+from inference.model.table import Table
+
+# Merging costs a sort, and is dropped unless it saves this share of the rows.
+_WORTHWHILE = 0.1
+
+
+def fused(outputs: Sequence[Node]) -> list[Node]:
+    """The graph with each sum of columns times coefficients as one matrix product."""
+    order = walk(outputs)
+    uses = Counter(operand for node in order for operand in node.operands)
+    uses.update(outputs)
+    inner = {o for node in order if _is_sum(node) for o in node.operands if uses[o] == 1}
+    new: dict[Node, Node] = {}
+    for node in order:
+        operands = tuple(new[operand] for operand in node.operands)
+        new[node] = node if operands == node.operands else replace(node, operands=operands)
+        if _is_sum(node) and node not in inner:
+            new[node] = _as_product([(sign, new[term]) for sign, term in _terms(node, inner)]) or new[node]
+    return [new[node] for node in outputs]
+
+
+def _is_sum(node: Node) -> bool:
+    is_row_number = bool(node.rows) and node.varies and not node.rank
+    return is_row_number and isinstance(node, Apply) and node.operation in ("+", "-")
+
+
+def _terms(total: Node, inner: set[Node]) -> list[tuple[int, Node]]:
+    terms, pending = [], [(1, total)]
+    while pending:
+        sign, node = pending.pop()
+        if isinstance(node, Apply) and _is_sum(node) and (node is total or node in inner):
+            left, right = node.operands
+            pending += [(sign if node.operation == "+" else -sign, right), (sign, left)]
+        else:
+            terms.append((sign, node))
+    return terms
+
+
+def _separate(term: Node) -> tuple[Node, Node] | None:
+    """A term as a value from the data times a coefficient that all rows share."""
+    fixed: Node = constant(1)
+    while term.rows and term.varies:
+        if not isinstance(term, Apply) or term.operation not in ("*", "/"):
+            return None
+        left, right = term.operands
+        if right.varies and (left.varies or term.operation == "/"):
+            return None
+        fixed = apply(term.operation, fixed, right if left.varies else left)
+        term = left if left.varies else right
+    return (fixed, term) if term.varies else None
+
+
+def _as_product(terms: Sequence[tuple[int, Node]]) -> Node | None:
+    columns, coefficients, rest = [], [], []
+    for sign, term in terms:
+        if parts := _separate(term):
+            columns.append(apply("*", sign, parts[0]))
+            coefficients.append(parts[1])
+        else:
+            rest.append(term if sign > 0 else apply("negative", term))
+    if len(columns) < 2 or not any(column.rows for column in columns):
+        return None
+    return algebra.add([algebra.dot(algebra.stack(columns), algebra.stack(coefficients)), *rest])
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Rows that give a node the same value in every draw, each kind kept once."""
+
+    at: Array
+    """The first row of each kind."""
+    kinds: Array
+    """For each row, its kind's place in `at`."""
+
+    @property
+    def counts(self) -> Array:
+        return np.bincount(self.kinds).astype(float)
+
+
+def merge_rows(nodes: Sequence[Node], table: Table) -> Merged | None:
+    """None where too few rows are alike."""
+    inputs = fixed_inputs(*nodes)
+    if not inputs or (rows := inputs[0].rows or 1) < 2:
+        return None
+    cells = [np.asarray(from_data(node, table), dtype=float).reshape(rows, -1) for node in inputs]
+    # Rows are sorted by a hash of their bits, which is many times quicker than by their columns.
+    rng = np.random.default_rng(0)
+    keys = np.zeros(rows, dtype=np.uint64)
+    for block in cells:
+        bits = np.ascontiguousarray(block).view(np.uint64)
+        keys += (bits ^ (bits >> 31)) @ (rng.integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1)
+    ordered = np.sort(keys)
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) < _WORTHWHILE * rows:
+        return None
+    _, at, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    alike = all(np.array_equal(block, block[at][kinds], equal_nan=True) for block in cells)
+    return Merged(at, kinds) if alike else None
+
+
+def compact_total(term: Node, table: Table) -> Node:
+    """The sum of a term over all rows, with rows that are alike evaluated once."""
+    merged = merge_rows([term], table) if term.rows else None
+    [term] = fused([term])
+    return algebra.total(term, merged.at, merged.counts) if merged else algebra.total(term)

@@ -1,0 +1,202 @@
+"""Distributions of one whole number."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from inference.arrays import Array, Shape
+from inference.model.algebra import along_last, apply
+from inference.model.distributions.continuous import with_zeros
+from inference.model.distributions.domains import (
+    BINARY,
+    COUNT,
+    INCREASING,
+    INTEGER,
+    NON_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    SIMPLEX,
+)
+from inference.model.distributions.family import Arguments, Family
+from inference.model.graph import Node, constant
+from inference.model.kernels import exp, log, softplus
+
+# exp() of this is zero in floating point. It stands in for log(0), which times 0 would be NaN.
+_LOG_ZERO = -1e4
+
+
+def _from_logit(logit_p: Node) -> Arguments:
+    return {"p": apply("invlogit", logit_p)}
+
+
+def _log_choose(n: Array, x: Array) -> Any:
+    return np.where(x <= n, -special.betaln(n - x + 1, x + 1) - np.log1p(n), -np.inf)
+
+
+def _binomial_log_density(x: Array, n: Array, logit_p: Array) -> Any:
+    logit_p = np.clip(logit_p, _LOG_ZERO, -_LOG_ZERO)
+    return x * logit_p - n * softplus(logit_p) + _log_choose(n, x)
+
+
+def _below(x: Array, log_cdf: Array) -> Any:
+    return np.where(x < 0, -np.inf, log_cdf)
+
+
+def _above(x: Array, log_survival: Array) -> Any:
+    return np.where(x < 0, 0, log_survival)
+
+
+BERNOULLI = Family(
+    "Bernoulli",
+    {"p": PROBABILITY},
+    BINARY,
+    log_density=lambda x, logit_p: -softplus((1 - 2 * x) * logit_p),
+    draw=lambda rng, size, p: rng.random(size) < p,
+    mean=lambda p: p,
+    positional=["p", "logit_p"],
+    alternatives=[_from_logit],
+    links={"p": "logit"},
+)
+BINOMIAL = Family(
+    "Binomial",
+    {"n": COUNT, "p": PROBABILITY},
+    COUNT,
+    log_density=_binomial_log_density,
+    draw=lambda rng, size, n, p: rng.binomial(np.minimum(n, 2**62).astype(np.int64), p, size),
+    mean=lambda n, p: n * p,
+    log_cdf=lambda x, n, p: _below(x, log(np.where(x < n, special.betainc(n - x, x + 1, 1 - p), 1))),
+    log_survival=lambda x, n, p: _above(x, log(np.where(x < n, special.betainc(x + 1, n - x, p), 0))),
+    alternatives=[_from_logit],
+    links={"p": "logit"},
+    bounds=lambda given: (constant(0), given["n"]),
+)
+BETA_BINOMIAL = Family(
+    "BetaBinomial",
+    {"alpha": POSITIVE, "beta": POSITIVE, "n": COUNT},
+    COUNT,
+    log_density=lambda x, a, b, n: (
+        _log_choose(n, x) + special.betaln(x + a, np.abs(n - x) + b) - special.betaln(a, b)
+    ),
+    draw=lambda rng, size, a, b, n: BINOMIAL.simulate(rng, size, n, rng.beta(a, b, size)),
+    mean=lambda a, b, n: n * a / (a + b),
+    bounds=BINOMIAL.bounds,
+)
+
+
+def _poisson_draw(rng: np.random.Generator, size: Shape, mu: Array) -> Any:
+    # NumPy refuses a mean near 2^63. Long before that, the noise is below one part in 10^8.
+    return np.where(mu > 1e18, mu, rng.poisson(np.minimum(mu, 1e18), size))
+
+
+POISSON = Family(
+    "Poisson",
+    {"mu": NON_NEGATIVE},
+    COUNT,
+    log_density=lambda x, log_mu: (
+        x * np.maximum(log_mu, _LOG_ZERO) - exp(log_mu) - special.gammaln(x + 1)
+    ),
+    draw=_poisson_draw,
+    mean=lambda mu: mu,
+    log_cdf=lambda x, mu: _below(x, log(special.gammaincc(x + 1, mu))),
+    log_survival=lambda x, mu: _above(x, log(special.gammainc(x + 1, mu))),
+    links={"mu": "log"},
+)
+
+
+def _log_rising(x: Array, alpha: Array) -> Any:
+    """The log of Γ(x + alpha) / (Γ(alpha) x!), once for each distinct count where that is fewer."""
+    if len(alpha) == 1 and x.shape[1:] == (1,) and len(x) > 1:
+        counts, places = np.unique(x[:, 0], return_inverse=True)
+        if len(counts) < len(x):
+            return _log_rising(counts[:, None], alpha)[places]
+    return -special.betaln(alpha, x + 1) - log(x + alpha)
+
+
+def _negative_binomial_log_density(x: Array, log_mu: Array, alpha: Array) -> Any:
+    odds = np.maximum(log_mu, _LOG_ZERO) - log(alpha)
+    return x * odds - (x + alpha) * softplus(odds) + _log_rising(x, alpha)
+
+
+NEGATIVE_BINOMIAL = Family(
+    "NegativeBinomial",
+    {"mu": NON_NEGATIVE, "alpha": POSITIVE},
+    COUNT,
+    log_density=_negative_binomial_log_density,
+    draw=lambda rng, size, mu, a: _poisson_draw(rng, size, rng.standard_gamma(a, size) * mu / a),
+    mean=lambda mu, _: mu,
+    log_cdf=lambda x, mu, a: _below(x, log(special.betainc(a, x + 1, a / (a + mu)))),
+    log_survival=lambda x, mu, a: _above(x, log(special.betainc(x + 1, a, mu / (a + mu)))),
+    alternatives=[
+        lambda p, n: {"mu": apply("*", n, apply("-", apply("/", 1, p), 1)), "alpha": n},
+        lambda mu, n: {"mu": mu, "alpha": n},
+    ],
+    links={"mu": "log"},
+)
+
+
+def _zero_inflated(base: Family) -> Family:
+    def log_density(x: Array, psi: Array, *a: Array) -> Any:
+        counted = log(psi) + base.log_density(x, *a)
+        return np.where(x == 0, np.logaddexp(np.log1p(-psi), counted), counted)
+
+    return with_zeros(f"ZeroInflated{base.name}", base, COUNT, log_density)
+
+
+ZERO_INFLATED_POISSON = _zero_inflated(POISSON)
+ZERO_INFLATED_NEGATIVE_BINOMIAL = _zero_inflated(NEGATIVE_BINOMIAL)
+
+DISCRETE_UNIFORM = Family(
+    "DiscreteUniform",
+    {"lower": INTEGER, "upper": INTEGER},
+    INTEGER,
+    log_density=lambda x, a, b: np.where((a <= x) & (x <= b), -log(b - a + 1), -np.inf),
+    draw=lambda rng, size, a, b: np.where(a <= b, a + rng.random(size) * (b - a + 1) // 1, np.nan),
+    mean=lambda a, b: (a + b) / 2,
+    log_cdf=lambda x, a, b: log(np.clip((x - a + 1) / (b - a + 1), 0, 1)),
+    log_survival=lambda x, a, b: log(np.clip((b - x) / (b - a + 1), 0, 1)),
+    bounds=lambda given: (given["lower"], given["upper"]),
+)
+
+
+def pick(options: Array, x: Array, outside: float) -> Any:
+    """The entry of the last axis that `x` names."""
+    inside = (x >= 0) & (x < options.shape[-1])
+    places = np.where(inside, x, 0).astype(np.intp)[..., None]
+    return np.where(inside, np.take_along_axis(options, places, -1)[..., 0], outside)
+
+
+def categorical_draw(rng: np.random.Generator, size: Shape, p: Array) -> Any:
+    return (rng.random((*size, 1)) >= np.cumsum(p, axis=-1)[..., :-1]).sum(axis=-1)
+
+
+CATEGORICAL = Family(
+    "Categorical",
+    {"p": SIMPLEX},
+    COUNT,
+    log_density=lambda x, p: log(pick(p, x, 0)),
+    draw=categorical_draw,
+    mean=lambda p: p @ np.arange(p.shape[-1]),
+    positional=["p", "logit_p"],
+    alternatives=[lambda logit_p: {"p": along_last("softmax", logit_p)}],
+    bounds=lambda given: (constant(0), constant(given["p"].shape[-1] - 1)),
+)
+
+
+def _ordered_log_density(x: Array, eta: Array, cutpoints: Array) -> Any:
+    """The log of invlogit(b - eta) - invlogit(a - eta), in a form that holds in both tails."""
+    below, above = pick(cutpoints, x - 1, -np.inf), pick(cutpoints, x, np.inf)
+    density = np.log(-np.expm1(below - above)) - softplus(eta - above) - softplus(below - eta)
+    return np.where(x <= cutpoints.shape[-1], density, -np.inf)
+
+
+ORDERED_LOGISTIC = Family(
+    "OrderedLogistic",
+    {"eta": REAL, "cutpoints": INCREASING},
+    COUNT,
+    log_density=_ordered_log_density,
+    draw=lambda rng, size, eta, cuts: ((eta + rng.logistic(size=size))[..., None] > cuts).sum(-1),
+    mean=lambda eta, cuts: special.expit(eta[..., None] - cuts).sum(axis=-1),
+    bounds=lambda given: (constant(0), constant(given["cutpoints"].shape[-1])),
+)

@@ -1,0 +1,88 @@
+"""What is known of one distribution."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Array, Shape
+from inference.model.distributions.domains import REAL, Domain
+from inference.model.graph import Node
+
+type Formula = Callable[..., Any]
+type Arguments = Mapping[str, Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The name and the keys of `arguments` are PyMC's, which is all that the translation needs.
+
+    The formulas take arrays, in the order of `arguments`, and need not guard against values
+    outside the support or against arguments outside their domains.
+    """
+
+    name: str
+    arguments: Mapping[str, Domain]
+    support: Domain
+    log_density: Formula
+    """(x, *arguments)"""
+    draw: Formula | None
+    """(rng, size, *arguments); None for an improper density."""
+    mean: Formula | None
+    """(*arguments); NaN where there is no mean."""
+    log_cdf: Formula | None = None
+    log_survival: Formula | None = None
+    """The log of P(X > x)."""
+    positional: Sequence[str] = ()
+    """The order of unnamed arguments, where it is not that of `arguments`."""
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    alternatives: Sequence[Callable[..., Arguments]] = ()
+    """Other parameterisations: each takes nodes by keyword and gives some of `arguments`."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Arguments that `log_density` wants on the log or logit scale, where they keep their digits."""
+    bounds: Callable[[Arguments], tuple[Node | None, Node | None]] | None = None
+    """The ends of a support that depends on the arguments."""
+    event: Callable[[Arguments], Shape] | None = None
+    """The shape of one multivariate value."""
+
+    def function(self, kind: str) -> Formula:
+        if kind == "log_density":
+            watched = [(0, self.support)] + [
+                (place, domain)
+                for place, (name, domain) in enumerate(self.arguments.items(), 1)
+                if name not in self.links
+            ]
+            return partial(_guarded, self.log_density, [w for w in watched if w[1] is not REAL])
+        return getattr(self, kind)  # type: ignore[no-any-return]
+
+    def simulate(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
+        """Draws, which are NaN where an argument is outside its domain."""
+        assert self.draw is not None
+        valid: Any = np.True_
+        usable = []
+        for argument, domain in zip(arguments, self.arguments.values(), strict=True):
+            inside = domain.contains(argument)
+            if not inside.all():
+                valid = valid & inside
+                if not inside.any():
+                    return np.full(size, np.nan)
+                # NumPy would refuse the whole batch, so a valid value stands in.
+                argument = np.where(_spread(inside, domain.rank), argument, argument[inside][0])
+            usable.append(argument)
+        draws = np.asarray(self.draw(rng, size, *usable), dtype=float)
+        return draws if valid.all() else np.where(_spread(valid, self.support.rank), draws, np.nan)
+
+
+def _spread(mask: Array, rank: int) -> Array:
+    return mask.reshape(mask.shape + (1,) * rank)
+
+
+def _guarded(formula: Formula, watched: Sequence[tuple[int, Domain]], *operands: Array) -> Any:
+    density = formula(*operands)
+    for place, domain in watched:
+        inside = domain.contains(operands[place])
+        if not inside.all():
+            density = np.where(inside, density, -np.inf)
+    return density

@@ -1,0 +1,187 @@
+"""The nodes of a model's graph.
+
+A node is one value, or one value for each row of a table. `shape` describes that one value, and
+never includes the rows, so that a graph can be evaluated on any rows in any number.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from inference.arrays import Array, Shape
+from inference.model.factors import Factor
+from inference.model.table import Table
+
+if TYPE_CHECKING:
+    from inference.model.distributions.family import Family
+
+
+class GraphError(Exception):
+    """Values that do not fit together. The builder adds the statement and position."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Node:
+    shape: Shape = ()
+    rows: int | None = None
+    """The length of the fitted table, if there is a value for each of its rows."""
+    factors: Mapping[int, Factor] = field(default_factory=dict)
+    """The labels of the axes that have them, by axis counted from the last, -1."""
+    operands: tuple["Node", ...] = ()
+    varies: bool = False
+    """Whether the value differs from draw to draw."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def describe(self) -> str:
+        kinds = ["one number", f"a vector of {self.size}", f"an array of shape {list(self.shape)}"]
+        return kinds[min(self.rank, 2)] + (f" in each of {self.rows} rows" if self.rows else "")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Constant(Node):
+    value: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Parameter(Node):
+    name: str
+    varies: bool = field(default=True, kw_only=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reading(Node):
+    """A value read from each row."""
+
+    columns: tuple[str, ...]
+
+    def read(self, table: Table) -> Array:
+        raise NotImplementedError
+
+
+class Numbers(Reading):
+    def read(self, table: Table) -> Array:
+        return table.numbers(self.columns[0]).reshape(-1, *self.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Codes(Reading):
+    """Each row's place among the levels of a factor."""
+
+    factor: Factor
+
+    def read(self, table: Table) -> Array:
+        return self.factor.codes(table, self.columns).reshape(-1, *self.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matches(Reading):
+    """Whether a column holds a label or, if there is none, the same label as a second column."""
+
+    label: str | None
+
+    def read(self, table: Table) -> Array:
+        sides = [table[name].categories for name in self.columns]
+        cells = [np.array(labels, dtype=object)[codes] for codes, labels in sides]
+        return np.atleast_1d(cells[0] == (cells[1] if self.label is None else self.label)) * 1.0
+
+
+class Position(Reading):
+    """Each row's number, which pairs it with an entry of a vector as long as the table."""
+
+    def read(self, table: Table) -> Array:
+        return np.arange(self.rows or 0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Apply(Node):
+    operation: str
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistic(Node):
+    """A function of a distribution. Its operands are the point, if any, then the arguments."""
+
+    family: "Family"
+    kind: Literal["log_density", "log_cdf", "log_survival", "mean", "draw"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Across(Node):
+    """Its operand over the fitted rows, or those at `at`, whatever rows are being evaluated.
+
+    The rows become the first axis or, if `summed`, are added up, each `counts` times.
+    """
+
+    summed: bool
+    at: Array | None = None
+    counts: Array | None = None
+
+
+def constant(value: Any) -> Constant:
+    array = np.asarray(value, dtype=float)
+    return Constant(array, shape=array.shape)
+
+
+def _operands(node: Any) -> Sequence[Any]:
+    return node.operands  # type: ignore[no-any-return]
+
+
+def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operands) -> list[N]:
+    """Each node once, after its operands. A long sum is a deep graph, so this does not recurse."""
+    order: dict[N, None] = {}
+    pending = [(node, False) for node in reversed(list(outputs))]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            order[node] = None
+        elif node not in order:
+            pending.append((node, True))
+            pending.extend((operand, False) for operand in reversed(operands(node)))
+    return list(order)
+
+
+def parameters_of(*nodes: Node) -> list[str]:
+    varying = walk(nodes, lambda node: node.operands if node.varies else ())
+    return list(dict.fromkeys(node.name for node in varying if isinstance(node, Parameter)))
+
+
+def columns_of(*nodes: Node) -> list[str]:
+    """The columns that these nodes read from the rows at hand."""
+    per_row = walk(nodes, lambda node: node.operands if node.rows else ())
+    return list(dict.fromkeys(c for n in per_row if isinstance(n, Reading) for c in n.columns))
+
+
+def fixed_inputs(*nodes: Node) -> list[Node]:
+    """The values by row, from the data alone, that these nodes are computed from."""
+    reached = walk(nodes, lambda node: node.operands if node.rows and node.varies else ())
+    return [node for node in reached if node.rows and not node.varies]
+
+
+def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
+    """The graph with `rule` applied to each node, after it has been applied to the operands."""
+    new: dict[Node, Node] = {}
+    for node in walk(outputs):
+        operands = tuple(new[operand] for operand in node.operands)
+        if operands == node.operands:
+            new[node] = rule(node)
+        else:
+            drawn = isinstance(node, Statistic) and node.kind == "draw"
+            varies = drawn or any(operand.varies for operand in operands)
+            new[node] = rule(replace(node, operands=operands, varies=varies))
+    return [new[node] for node in outputs]
+
+
+def substitute(outputs: Sequence[Node], values: Mapping[str, Node]) -> list[Node]:
+    """The graph with other nodes in place of the named parameters."""
+    return rewrite(outputs, lambda n: values.get(n.name, n) if isinstance(n, Parameter) else n)

@@ -1,0 +1,136 @@
+"""Draws of named quantities."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+
+import numpy as np
+from pydantic import BaseModel
+
+from inference.arrays import Array, Values
+from inference.model.evaluator import Program
+from inference.model.graph import Node
+from inference.model.model import Model
+from inference.statistics.mixing import Mixing, mixing
+from schemas.errors import InputError, did_you_mean
+
+
+class Axis(BaseModel, frozen=True):
+    name: str
+    labels: tuple[str, ...]
+
+
+class Quantity(BaseModel, frozen=True):
+    """A parameter or a derived value: its shape, and the labels of the axes that have them."""
+
+    name: str
+    shape: tuple[int, ...]
+    axes: tuple[Axis | None, ...]
+
+    @classmethod
+    def of(cls, name: str, node: Node) -> "Quantity":
+        factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
+        axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
+        return cls(name=name, shape=node.shape, axes=axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def elements(self) -> list[str]:
+        """`slope`, `effect[A]`, `b[0]`, `P[0,1]`: its entries, in the order of its array."""
+        if not self.shape:
+            return [self.name]
+        axes = zip(self.axes, self.shape, strict=True)
+        labels = [axis.labels if axis else map(str, range(length)) for axis, length in axes]
+        return [f"{self.name}[{','.join(each)}]" for each in product(*labels)]
+
+
+def element_names(name: str, node: Node) -> list[str]:
+    return Quantity.of(name, node).elements()
+
+
+@dataclass(frozen=True)
+class Posterior:
+    quantities: Sequence[Quantity]
+    matrix: Array
+    """(elements, chains, draws): each element's draws lie together, as every statistic wants."""
+    known_mixing: Mixing | None = None
+
+    @classmethod
+    def from_values(cls, model: Model, values: Values, chains: int) -> "Posterior":
+        """Adds the derived values to draws of the variables, which lie chain after chain."""
+        derived = {name: node for name, node in model.reported.items() if name not in values}
+        computed = Program(list(derived.values()), model.table)(values) if derived else []
+        everything = {**values, **{n: v[0] for n, v in zip(derived, computed, strict=True)}}
+        quantities = [Quantity.of(name, node) for name, node in model.reported.items()]
+        return cls.from_arrays(quantities, everything, chains)
+
+    @classmethod
+    def from_arrays(cls, quantities: Sequence[Quantity], values: Values, chains: int) -> "Posterior":
+        draws = max(map(len, values.values())) // chains
+        posterior = cls(quantities, np.empty((sum(q.size for q in quantities), chains, draws)))
+        for name, view in posterior.values.items():
+            view[:] = values[name]
+        return posterior
+
+    @property
+    def chains(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def draws(self) -> int:
+        """Over all chains."""
+        return math.prod(self.matrix.shape[1:])
+
+    @property
+    def pooled(self) -> Array:
+        """(elements, draws over all chains)"""
+        return self.matrix.reshape(len(self.matrix), -1)
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        stops = accumulate(quantity.size for quantity in self.quantities)
+        return {q.name: slice(stop - q.size, stop) for q, stop in zip(self.quantities, stops, strict=True)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for quantity in self.quantities for name in quantity.elements()]
+
+    @cached_property
+    def values(self) -> Mapping[str, Array]:
+        """Views of the matrix, as the evaluator takes them."""
+        return {
+            q.name: np.moveaxis(self.pooled[self.slices[q.name]].reshape(*q.shape, -1), -1, 0)
+            for q in self.quantities
+        }
+
+    def spread(self, count: int) -> dict[str, Array]:
+        """At most that many draws, spread evenly over all chains."""
+        count = min(count, self.draws)
+        chosen = (2 * np.arange(count) + 1) * self.draws // (2 * count)
+        return {name: value[chosen] for name, value in self.values.items()}
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        return self.known_mixing or mixing(self.matrix)
+
+    def select(self, wanted: Sequence[str]) -> list[int]:
+        """The elements that a `vars` option names; all, if it names none."""
+        if not wanted:
+            return list(range(len(self.names)))
+        places = {name: [place] for place, name in enumerate(self.names)}
+        places |= {name: list(range(s.start, s.stop)) for name, s in self.slices.items()}
+        chosen = []
+        for text in wanted:
+            # A comma inside brackets belongs to the name, as in P[0,1].
+            for name in [text] if text in places else re.findall(r"(?:\[[^]]*]|[^,])+", text):
+                if name.strip() not in places:
+                    hint = did_you_mean(name, list(places)[-2000:])
+                    message = f"The fit has no parameter '{name.strip()}'.{hint}"
+                    raise InputError(message, ("query", "vars"))
+                chosen += places[name.strip()]
+        return list(dict.fromkeys(chosen)) or self.select([])

@@ -1,0 +1,1 @@
+"""Statistics of plain arrays. ArviZ defines each one; these are its vectorised equals."""

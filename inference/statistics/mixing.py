@@ -1,0 +1,144 @@
+"""R-hat and effective sample size (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+
+Arrays have the axes (quantities, chains, draws).
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+from inference.arrays import Array
+
+_BLOCK_ENTRIES = 2**16
+# Chains that mix well forget their past within a few lags, which are cheaper taken one by one.
+_DIRECT_LAGS = (4, 12, 32)
+
+
+class Mixing(NamedTuple):
+    """NaN where a statistic is undefined."""
+
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+    mcse_mean: Array
+
+
+def mixing(draws: Array) -> Mixing:
+    table = np.full((4, len(draws)), np.nan)
+    if draws.shape[2] >= 4:
+        step = max(1, _BLOCK_ENTRIES // draws[0].size)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(draws), step):
+                table[:, start : start + step] = _mixing(draws[start : start + step])
+    return Mixing(*table)
+
+
+def _mixing(draws: Array) -> Array:
+    count, chains, _ = draws.shape
+    halves = _split(draws)
+    flat = halves.reshape(count, -1)
+    order = np.argsort(flat, axis=1)
+    ordered = np.take_along_axis(flat, order, 1)
+    scores = _normal_scores(ordered, order).reshape(halves.shape)
+
+    distances = np.abs(ordered - quantiles(ordered, [0.5]))
+    # Distances from the median fall and then rise, which a merge sort orders in one pass.
+    by_distance = np.argsort(distances, axis=1, kind="stable")
+    folded = _normal_scores(
+        np.take_along_axis(distances, by_distance, 1), np.take_along_axis(order, by_distance, 1)
+    )
+    r_hat = np.fmax(plain_r_hat(scores), plain_r_hat(folded.reshape(halves.shape)))
+
+    everything = ordered if draws.shape[2] % 2 == 0 else np.sort(draws.reshape(count, -1), axis=1)
+    tails = [halves <= end[:, None, None] for end in quantiles(everything, [0.05, 0.95]).T]
+    bulk, lower, upper, of_mean = _ess(np.concatenate([scores, *tails, halves])).reshape(4, count)
+    mcse = everything.std(axis=1, ddof=1) / np.sqrt(of_mean)
+    table = np.stack([r_hat if chains > 1 else r_hat * np.nan, bulk, np.minimum(lower, upper), mcse])
+    return np.where(np.isnan(everything[:, -1]), np.nan, table)
+
+
+def ess_of_mean(draws: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return _ess(_split(draws))
+
+
+def _split(draws: Array) -> Array:
+    half = draws.shape[2] // 2
+    return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+
+
+def quantiles(ordered: Array, probabilities: list[float]) -> Array:
+    """Of each sorted row, interpolated as `np.quantile` does."""
+    places = np.array(probabilities) * (ordered.shape[1] - 1)
+    below, above = (ordered[:, edge(places).astype(int)] for edge in (np.floor, np.ceil))
+    return np.where(below == above, below, below + (above - below) * (places % 1))
+
+
+@lru_cache(maxsize=4)
+def _score_table(size: int) -> Array:
+    """The normal score of each rank 1, 1.5, 2, ..., size."""
+    return np.asarray(special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)))
+
+
+def _normal_scores(ordered: Array, order: Array) -> Array:
+    """Tied draws share their average rank."""
+    count, size = ordered.shape
+    begins = np.ones(ordered.shape, dtype=bool)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=begins[:, 1:])
+    starts = np.flatnonzero(begins)
+    lengths = np.diff(starts, append=ordered.size)
+    scores = np.empty(ordered.size)
+    places = order + size * np.arange(count)[:, None]
+    scores[places.ravel()] = np.repeat(_score_table(size)[2 * (starts % size) + lengths - 1], lengths)
+    return scores
+
+
+def plain_r_hat(chains: Array) -> Array:
+    length = chains.shape[2]
+    between = chains.mean(axis=2).var(axis=1, ddof=1)
+    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    return np.asarray(np.sqrt(between / within + (length - 1) / length))
+
+
+def autocovariance(centred: Array, lags: int) -> Array:
+    """Of each chain, at lags 0 to lags - 1."""
+    length = centred.shape[-1]
+    if lags <= _DIRECT_LAGS[-1]:
+        sums = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in range(lags)]
+        return np.stack(sums, axis=-1) / length
+    padded = fft.next_fast_len(2 * length, real=True)
+    power = np.abs(fft.rfft(centred, padded)) ** 2
+    return np.asarray(fft.irfft(power, padded)[..., :lags] / length)
+
+
+def _ess(chains: Array) -> Array:
+    """By Geyer's initial monotone sequence of the sums of pairs of autocorrelations."""
+    count, many, length = chains.shape
+    size = many * length
+    means = chains.mean(axis=2)
+    centred = chains - means[..., None]
+    between = means.var(axis=1, ddof=1)
+    ess = np.full(count, float(size))
+    pending = np.flatnonzero(~(np.ptp(chains, axis=(1, 2)) < np.finfo(float).resolution))
+    most = 2 * max(1, (length - 1) // 2)
+    for lags in (*(lags for lags in _DIRECT_LAGS if lags < most), most):
+        if not len(pending):
+            break
+        covariance = autocovariance(centred[pending], lags).mean(axis=1)
+        within = covariance[:, :1] * length / (length - 1)
+        rho = 1 - (within - covariance) / (covariance[:, :1] + between[pending, None])
+        rho[:, 0] = 1
+        pairs = rho[:, ::2] + rho[:, 1::2]
+        ends = ~(pairs > 0)
+        ends[:, -1] |= lags == most
+        last = ends.argmax(axis=1)
+        rows = np.arange(len(pending))
+        kept = np.where(np.arange(lags // 2) < last[:, None], np.minimum.accumulate(pairs, 1), 0)
+        final = rho[rows, 2 * last]
+        final = np.where((final > 0) | (pairs[rows, last] >= 0), final, 0)
+        time = np.maximum(2 * kept.sum(axis=1) - 1 + final, 1 / np.log10(size))
+        ess[pending] = np.where(np.isnan(pairs[:, 0]), np.nan, size / time)
+        pending = pending[~ends.any(axis=1)]
+    return ess

@@ -1,0 +1,36 @@
+"""What all requests and all replies have in common."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Request(BaseModel):
+    """Unknown fields are refused, so that a misspelt option is never ignored."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+
+class Reply(BaseModel):
+    """A number that is undefined or infinite is sent as null."""
+
+    model_config = ConfigDict(ser_json_inf_nan="null")
+
+
+def _printable(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError("must not hold line breaks or other control characters")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+Number = float | None
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]

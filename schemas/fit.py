@@ -1,0 +1,81 @@
+"""The request to fit a model."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, PositiveFloat, SkipValidation
+
+from schemas.base import Label, Probability, Request, Seed, Whole
+
+Method = Literal["auto", "exact", "independence", "nuts", "metropolis"]
+
+# Cells are checked column by column when they become arrays, which is far quicker than here.
+Data = Annotated[
+    SkipValidation[dict[str, Any] | list[dict[str, Any]]],
+    Field(description='Columns, `{"x": [1, 2], "n": 100}`, or records, `[{"x": 1}, {"x": 2}]`.'),
+]
+Levels = dict[str, list[str | bool | int | float]]
+
+
+class ModelSource(Request):
+    statements: list[str] = Field(min_length=1, description="In any order; never run as code.")
+
+
+class ProposalCovariance(Request):
+    vars: list[str] = Field(min_length=1, description="Names, as in the summary.")
+    cov: list[list[float]] = Field(description="The covariance of a step, in that order.")
+
+
+class Sampling(Request):
+    method: Method = "auto"
+    draws: Whole = Field(1000, ge=1, description="Draws stored for each chain.")
+    tune: Whole | None = Field(None, ge=0, le=10**7, description="Warm-up steps for each chain.")
+    chains: Whole = Field(4, ge=1, le=256)
+    seed: Seed | None = Field(None, description="The same seed repeats the same draws.")
+    target_accept: Probability | None = None
+    init: dict[str, float | list[float] | list[list[float]]] | None = Field(
+        None, description="Starting values, by parameter or by element as in the summary."
+    )
+    proposal: Literal["normal", "uniform"] | None = Field(None, description="For `metropolis`.")
+    proposal_scale: PositiveFloat | ProposalCovariance | dict[str, PositiveFloat] | None = Field(
+        None,
+        description="For `metropolis`: the step's sd, or its half-width if uniform, in the "
+        "parameter's own units. It turns adaptation off.",
+    )
+
+
+EXAMPLE: dict[str, Any] = {
+    "model": {
+        "statements": [
+            "height ~ Normal(mu, sigma)",
+            "mu = intercept + slope * (weight - mean(weight))",
+            "intercept ~ Normal(150, 100)",
+            "slope ~ Normal(0, 10)",
+            "sigma ~ HalfNormal(10)",
+        ]
+    },
+    "data": {
+        "height": [152.1, 140.3, 137.9, 157.2, 146.0, 163.5, 149.8, 168.4],
+        "weight": [47.5, 36.9, 32.4, 52.6, 41.0, 61.7, 38.8, 56.1],
+    },
+}
+
+
+class FitRequest(Request):
+    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
+
+    model: ModelSource
+    data: Data = {}
+    sampling: Sampling = Sampling()
+    missing: Literal["error", "drop"] = Field("error", description="What a null in the data does.")
+    levels: Levels = Field({}, description="The order of a column's categories.")
+    name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
+
+
+class Recipe(Request):
+    """All that repeats a fit, apart from its data. It is stored with the fit."""
+
+    statements: list[str]
+    sampling: Sampling
+    levels: Levels = {}
+    frozen: dict[str, Any] = Field({}, description="Values computed from whole columns, by text.")
+    dropped_rows: list[int] = []

@@ -1,0 +1,60 @@
+"""A job, as a client sees it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from schemas.base import Reply
+from schemas.errors import Problem
+
+Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
+UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+class Progress(Reply):
+    stage: str
+    fraction: float = Field(description="Of this stage, from 0 to 1.")
+
+
+class Size(Reply):
+    rows: int = Field(description="Observed rows, over all responses.")
+    parameters: int = Field(description="Entries of the summary.")
+    draws: int = Field(description="Over all chains.")
+
+
+class Submission(Reply):
+    """What is known of a job when it is accepted."""
+
+    seed: int
+    statements: list[str]
+    dropped_rows: list[int] = Field(description="Counted from 0.")
+    size: Size
+
+
+class Outcome(Reply):
+    """What is known of a job only when it has succeeded."""
+
+    method: str | None = Field(None, description="The one that was used.")
+    plan: str | None = Field(None, description="What was done and why.")
+    converged: bool | None = None
+    timings: dict[str, float] = Field({}, description="Seconds, by stage.")
+
+
+class Job(Outcome, Submission):
+    id: str
+    name: str | None
+    status: Status
+    progress: Progress
+    error: Problem | None
+    created_at: datetime
+    links: dict[str, str]
+
+
+class JobPage(Reply):
+    jobs: list[Job] = Field(description="Newest first.")
+    next: str | None = Field(description="The address of the next page, if there is one.")
+
+
+class Health(Reply):
+    status: Literal["ok"] = "ok"

@@ -1,0 +1,180 @@
+"""The questions that can be asked of a fit, and their replies."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from schemas.base import Number, Probability, Reply, Request, Seed
+
+
+@dataclass(frozen=True)
+class Document:
+    """A reply, encoded."""
+
+    content: bytes
+    media_type: str
+
+
+class Caution(Reply):
+    """A warning, with what to do about it."""
+
+    code: str = Field(examples=["r_hat", "low_ess", "divergences", "multimodal", "not_identified"])
+    message: str
+    parameters: list[str] = []
+    remedy: str
+
+
+class Result(Reply):
+    converged: bool = Field(description="Whether the draws passed every check.")
+
+
+class Verdict(Result):
+    """What the sampler found out about its own draws. It is stored with them."""
+
+    method: str
+    plan: str
+    warnings: list[Caution]
+    acceptance_rates: dict[str, list[float]] = Field({}, description="By block, for each chain.")
+    pareto_k: Number = Field(None, description="Of the importance weights, if there were any.")
+
+
+class ParametersQuery(Request):
+    vars: list[str] = Field([], description="Names, repeated or separated by commas; default all.")
+
+
+class IntervalQuery(Request):
+    prob: Probability = 0.95
+    interval: Literal["hdi", "eti"] = Field("hdi", description="Narrowest, or with equal tails.")
+
+
+class TableQuery(ParametersQuery):
+    format: Literal["json", "csv"] = "json"
+
+
+class SummaryQuery(TableQuery, IntervalQuery):
+    pass
+
+
+class Interval(Reply):
+    kind: Literal["hdi", "eti"]
+    prob: float
+
+
+class Estimate(Reply):
+    mean: Number
+    sd: Number
+    median: Number
+    lower: Number
+    upper: Number
+    quantiles: dict[str, Number] = Field(description="By probability.")
+    mcse_mean: Number
+    ess_bulk: Number
+    ess_tail: Number
+    r_hat: Number
+
+
+class Summary(Result):
+    warnings: list[Caution]
+    interval: Interval
+    parameters: dict[str, Estimate]
+
+
+class Mixing(Reply):
+    r_hat: Number
+    ess_bulk: Number
+    ess_tail: Number
+    mcse_mean: Number
+    autocorrelation: list[Number] = Field(description="From lag 0, averaged over chains.")
+
+
+class Correlation(Reply):
+    parameters: tuple[str, str]
+    r: float
+
+
+class CorrelationMatrix(Reply):
+    parameters: list[str]
+    matrix: list[list[Number]]
+
+
+class TreeDepth(Reply):
+    mean: float
+    max: int
+    saturated: int = Field(description="Draws whose tree was cut off at the greatest depth.")
+
+
+class Diagnostics(Verdict):
+    parameters: dict[str, Mixing]
+    correlations: list[Correlation] = Field(description="The strongest, first.")
+    correlation_matrix: CorrelationMatrix | None = Field(description="Only with `vars`.")
+    divergences: int | None = Field(description="This and the rest are null without NUTS.")
+    e_bfmi: list[Number] | None
+    tree_depth: TreeDepth | None
+
+
+class ResponseQuery(Request):
+    response: str | None = Field(None, description="One observed variable; by default all.")
+
+
+class CriterionQuery(ResponseQuery):
+    pointwise: bool = False
+
+
+class Waic(Result):
+    elpd: Number
+    se: Number
+    p: Number = Field(description="The effective number of parameters.")
+    deviance: Number = Field(description="-2 elpd.")
+    rows: int
+    warnings: list[Caution]
+    pointwise: dict[str, list[Number]] | None = Field(description="`elpd` and more, by row.")
+
+
+class ParetoK(Reply):
+    threshold: float
+    good: int = Field(description="Rows with k up to the threshold.")
+    bad: int = Field(description="Rows with k over the threshold, up to 1.")
+    very_bad: int
+    max: Number
+    rows: list[int] = Field(description="Those over the threshold, counted from 0.")
+
+
+class Loo(Waic):
+    pareto_k: ParetoK
+
+
+class PpcQuery(ResponseQuery):
+    draws: int = Field(100, ge=1, description="Replicated data sets, at most one for each draw.")
+    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+
+
+class TestStatistic(Reply):
+    observed: Number
+    mean: Number = Field(description="Over the replicated data sets, as are the next two.")
+    lower: Number = Field(description="The 2.5% point.")
+    upper: Number = Field(description="The 97.5% point.")
+    p_value: Number = Field(description="The share that is larger; a tie counts as half.")
+
+
+type Cells = list[Number] | list[list[Number]]
+
+
+class Ppc(Result):
+    observed: dict[str, Cells]
+    draws: dict[str, list[Cells]] = Field(description="By response: a list of replicates.")
+    labels: dict[str, list[str]] = Field(description="For a response of labels: that of 0, 1, ...")
+    statistics: dict[str, dict[str, TestStatistic]]
+    coverage: dict[str, dict[str, Number]] = Field(
+        description="The share of rows inside their central predictive interval, by probability."
+    )
+    residuals: dict[str, Cells] = Field(description="Observed minus expected.")
+    warnings: list[Caution]
+
+
+class Draws(Result):
+    draws: dict[str, list[list[Number]]] = Field(description="By name, then by chain.")
+
+
+class NetcdfQuery(Request):
+    groups: list[str] = Field([], description="Repeated or separated by commas.")

@@ -1,0 +1,83 @@
+"""What the routes share, and how they find a job."""
+
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Annotated
+
+from cachetools import LRUCache
+from fastapi import Depends, Path, Query, Request
+from starlette.concurrency import run_in_threadpool
+
+from inference.fit import Fit
+from schemas.errors import NotFoundError
+from schemas.results import Document
+from service.watcher import Watcher
+from store.backend import Backend
+from store.jobs import JobRow
+from store.settings import Settings
+
+LONGEST_WAIT = 3600
+
+
+class Cache[T]:
+    """The most recently used values, up to a number of bytes."""
+
+    def __init__(self, budget: int, size: Callable[[T], int]) -> None:
+        self._values: LRUCache[Hashable, T] = LRUCache(budget, size)
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        with self._lock:
+            value = self._values.get(key)
+        if value is None:
+            value = compute()
+            with self._lock, suppress(ValueError):  # One that is over the budget is not kept.
+                self._values[key] = value
+        return value
+
+
+class Context(Backend):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.watcher = Watcher(self.jobs)
+        self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
+        self.documents: Cache[Document] = Cache(settings.cache_bytes, lambda d: len(d.content) + 1000)
+
+    def find(self, reference: str) -> JobRow:
+        """The fit that an id or an `@name` stands for."""
+        if reference.startswith("@"):
+            if row := self.jobs.newest_converged(reference[1:]):
+                return row
+            raise NotFoundError(f"No job named '{reference[1:200]}' has converged.", ("path", "id"))
+        if (row := self.jobs.get(reference)) and row.parent is None:
+            return row
+        raise NotFoundError(f"There is no job '{reference[:200]}'.", ("path", "id"))
+
+    async def settle(self, row: JobRow, seconds: float) -> JobRow:
+        """The row once it has ended, or as it is when the time is up."""
+        if row.finished or seconds <= 0:
+            return row
+        await self.watcher.wait(row.id, seconds)
+        if later := await run_in_threadpool(self.jobs.get, row.id):
+            return later
+        raise NotFoundError("The job has been deleted.", ("path", "id"))
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Shared = Annotated[Context, Depends(_context)]
+
+
+def _job(
+    context: Shared,
+    id: Annotated[str, Path(description="An id, or `@name` for the newest converged job of a name.")],  # noqa: A002
+) -> JobRow:
+    return context.find(id)
+
+
+FoundJob = Annotated[JobRow, Depends(_job)]
+Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the end.")]

@@ -1,0 +1,94 @@
+"""Starting, finding, stopping and removing jobs."""
+
+import hashlib
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from inference.model.table import read_json
+from inference.preparation import prepare
+from schemas.errors import ConflictError, NotFoundError
+from schemas.fit import FitRequest
+from schemas.jobs import Job, JobPage, Status
+from service.bodies import JsonRoute
+from service.context import FoundJob, Shared, Wait
+from service.submission import earlier_job, require_room, submit
+from service.views import job_response, job_view
+from store.backend import TASK_FILE
+from store.jobs import JobRow
+
+router = APIRouter(tags=["jobs"], route_class=JsonRoute)
+
+
+@router.post(
+    "/fit",
+    status_code=202,
+    response_model=Job,
+    responses={200: {"model": Job, "description": "The job ended within `wait`."}},
+)
+async def fit(
+    context: Shared,
+    body: FitRequest,
+    request: Request,
+    wait: Wait = 0,
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="A retry with the same key starts nothing.")
+    ] = None,
+) -> Response:
+    """Check a model against its data, and start a job that fits it."""
+    content = await request.body()
+
+    def accept() -> JobRow:
+        fingerprint = hashlib.sha256(content).hexdigest() if idempotency_key else None
+        if earlier := earlier_job(context, idempotency_key, fingerprint):
+            return earlier
+        require_room(context)
+        task, model = prepare(body, read_json(body.data, context.settings), context.settings)
+        return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
+
+    row = await context.settle(await run_in_threadpool(accept), wait)
+    return job_response(row, 200 if wait and row.finished else 202)
+
+
+@router.get("/jobs")
+def list_jobs(
+    context: Shared,
+    name: str | None = None,
+    status: Status | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    before: Annotated[int | None, Query(ge=0, lt=2**63, description="As `next` gives it.")] = None,
+) -> JobPage:
+    """List jobs, newest first."""
+    rows = context.jobs.page(name, status, before, limit + 1)
+    following = None
+    if len(rows) > limit:
+        options = {"name": name, "status": status, "limit": limit, "before": rows[limit - 1].number}
+        following = f"/jobs?{urlencode({k: v for k, v in options.items() if v is not None})}"
+    return JobPage(jobs=[job_view(row) for row in rows[:limit]], next=following)
+
+
+@router.get("/jobs/{id}")
+async def get_job(context: Shared, row: FoundJob, wait: Wait = 0) -> Job:
+    """The job's status, progress and plan."""
+    return job_view(await context.settle(row, wait))
+
+
+@router.post("/jobs/{id}/cancel")
+def cancel(context: Shared, row: FoundJob) -> Job:
+    """Stop a job that is queued or running."""
+    after = context.jobs.cancel(row.id)
+    if after is None:
+        raise NotFoundError("The job has been deleted.", ("path", "id"))
+    if after.status != "canceled":
+        raise ConflictError(f"The job has already {after.status}, so it cannot be canceled.")
+    context.files.remove(row.id, TASK_FILE)
+    return job_view(after)
+
+
+@router.delete("/jobs/{id}", status_code=204)
+def delete(context: Shared, row: FoundJob) -> None:
+    """Remove a job with all its files, and stop it if it is running."""
+    context.jobs.delete(row.id)
+    context.files.remove_all(row.id)

@@ -1,0 +1,68 @@
+"""Accepts a job: its inputs on disk, then its row, and only then a message."""
+
+import uuid
+
+from inference import engine
+from inference.model.model import Model
+from inference.preparation import Task
+from schemas.errors import InputError, QueueFullError
+from schemas.jobs import Size, Submission
+from service.context import Context
+from store.backend import TASK_FILE
+from store.jobs import FIT, JobRow
+from store.queue import publish
+
+QUICK_SECONDS = 1
+
+
+def earlier_job(context: Context, key: str | None, fingerprint: str | None) -> JobRow | None:
+    row = context.jobs.by_key(key) if key else None
+    if row and row.fingerprint != fingerprint:
+        message = "This Idempotency-Key was used with another request. A new request needs a new key."
+        raise InputError(message, ("header", "Idempotency-Key"))
+    return row
+
+
+def require_room(context: Context) -> None:
+    if context.jobs.count_queued() >= context.settings.max_queued_jobs:
+        raise QueueFullError(f"The queue is at {context.settings.describe('max_queued_jobs')}.")
+
+
+def submit(
+    context: Context,
+    task: Task,
+    model: Model,
+    name: str | None,
+    key: str | None = None,
+    fingerprint: str | None = None,
+) -> JobRow:
+    recipe, sampling = task.recipe, task.recipe.sampling
+    engine.check(model, sampling)
+    assert sampling.seed is not None
+    submission = Submission(
+        seed=sampling.seed,
+        statements=recipe.statements,
+        dropped_rows=recipe.dropped_rows,
+        size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
+    )
+    job = uuid.uuid4().hex
+    context.files.create(job)
+    row = None
+    try:
+        context.files.write(job, TASK_FILE, task.to_bytes())
+        row = context.jobs.add(
+            id=job,
+            route=FIT,
+            queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
+            name=name,
+            idempotency_key=key,
+            fingerprint=fingerprint,
+            submission=submission.model_dump(),
+        )
+    finally:
+        if row is None:
+            context.files.remove_all(job)
+    if row is None:  # A retry with the same key came in between.
+        return earlier_job(context, key, fingerprint) or submit(context, task, model, name, key, fingerprint)
+    publish(context.broker, [row])
+    return row

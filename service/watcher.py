@@ -1,0 +1,53 @@
+"""Lets any number of requests wait for their jobs, at the cost of one query."""
+
+import asyncio
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from store.jobs import Jobs
+
+# The pause between looks is this share of the time that the newest request has waited, so that
+# waiting adds little to a job of any length.
+_PAUSE_SHARE = 0.02
+_PAUSE_SECONDS = (0.001, 0.05)
+_log = logging.getLogger("bayesd")
+
+
+class Watcher:
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+        self._waiting: dict[asyncio.Event, tuple[str, float]] = {}
+        self._wanted = threading.Event()
+
+    async def wait(self, job: str, seconds: float) -> None:
+        """Returns when the job has ended or is gone, or when the time is up."""
+        ended = asyncio.Event()
+        self._waiting[ended] = (job, time.monotonic())
+        self._wanted.set()
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), seconds)
+        finally:
+            del self._waiting[ended]
+
+    def watch_until(self, stop: threading.Event, loop: asyncio.AbstractEventLoop) -> None:
+        while not stop.is_set():
+            self._wanted.clear()
+            waiting = self._waiting.copy()
+            if not waiting:
+                self._wanted.wait(0.2)
+                continue
+            try:
+                unfinished = self._jobs.unfinished({job for job, _ in waiting.values()})
+            except Exception:
+                _log.exception("The job table cannot be reached.")
+                stop.wait(1)
+                continue
+            for ended, (job, _) in waiting.items():
+                if job not in unfinished:
+                    loop.call_soon_threadsafe(ended.set)
+            waited = time.monotonic() - max(since for _, since in waiting.values())
+            shortest, longest = _PAUSE_SECONDS
+            self._wanted.wait(min(max(waited * _PAUSE_SHARE, shortest), longest))

@@ -1,0 +1,237 @@
+"""The job table. It is the truth about every job; the broker only wakes a worker.
+
+Each change of state is one conditional statement, so that two processes cannot both make it.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from schemas.errors import FitError, Problem
+from schemas.jobs import UNFINISHED, Progress, Status
+from store.database import jobs, workers
+
+type Queue = Literal["quick", "results", "long"]
+QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
+
+FIT = "fit"
+MOST_CRASHES = 2
+MOST_INTERRUPTIONS = 20
+# A queued job's message is repeated after a quarter of its age, within these seconds.
+REMINDER_SECONDS = (3.0, 20.0)
+# Only the head of a queue is reminded, so that a backlog does not flood the broker.
+REMINDED_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class JobRow:
+    number: int
+    id: str
+    parent: str | None
+    route: str
+    request: str | None
+    name: str | None
+    idempotency_key: str | None
+    fingerprint: str | None
+    submission: dict[str, Any] | None
+    status: Status
+    queue: Queue
+    worker: str | None
+    attempt: int
+    crashes: int
+    interruptions: int
+    due_at: float | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+    progress: dict[str, Any] | None
+    error: dict[str, Any] | None
+    outcome: dict[str, Any] | None
+    converged: bool | None
+    file: str | None
+    file_bytes: int | None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def folder(self) -> str:
+        """A result's file lies with those of its fit."""
+        return self.parent or self.id
+
+
+def _ending(status: Status, **values: Any) -> dict[str, Any]:
+    return {"status": status, "finished_at": time.time(), "due_at": None, **values}
+
+
+def _failure(problem: Problem) -> dict[str, Any]:
+    return _ending("failed", error=problem.model_dump())
+
+
+def _requeued(**values: Any) -> dict[str, Any]:
+    return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
+
+
+def _held(row: JobRow) -> sa.ColumnElement[bool]:
+    """Whether this attempt is still the current one."""
+    return (jobs.c.id == row.id) & (jobs.c.attempt == row.attempt) & (jobs.c.status == "running")
+
+
+class Jobs:
+    def __init__(self, engine: sa.Engine, lease_seconds: float) -> None:
+        self._engine = engine
+        self._lease_seconds = lease_seconds
+
+    def _rows(self, statement: sa.Executable) -> list[JobRow]:
+        with self._engine.connect() as connection:
+            return [JobRow(*row) for row in connection.execute(statement)]
+
+    def _one(self, statement: sa.Executable) -> JobRow | None:
+        return next(iter(self._rows(statement)), None)
+
+    def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
+        return self._rows(jobs.update().where(where).values(values).returning(jobs))
+
+    # What the API does.
+
+    def add(self, **values: Any) -> JobRow | None:
+        """None if the id or the idempotency key is taken, or the parent is gone."""
+        now = time.time()
+        values |= {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
+        try:
+            return self._one(jobs.insert().values(values).returning(jobs))
+        except sa.exc.IntegrityError:
+            return None
+
+    def get(self, job: str) -> JobRow | None:
+        return self._one(jobs.select().where(jobs.c.id == job))
+
+    def by_key(self, idempotency_key: str) -> JobRow | None:
+        return self._one(jobs.select().where(jobs.c.idempotency_key == idempotency_key))
+
+    def newest_converged(self, name: str) -> JobRow | None:
+        named = jobs.select().where(jobs.c.name == name, jobs.c.converged)
+        return self._one(named.order_by(jobs.c.number.desc()).limit(1))
+
+    def page(self, name: str | None, status: Status | None, before: int | None, limit: int) -> list[JobRow]:
+        query = jobs.select().where(jobs.c.parent.is_(None))
+        if name is not None:
+            query = query.where(jobs.c.name == name)
+        if status is not None:
+            query = query.where(jobs.c.status == status)
+        if before is not None:
+            query = query.where(jobs.c.number < before)
+        return self._rows(query.order_by(jobs.c.number.desc()).limit(limit))
+
+    def unfinished(self, among: Collection[str]) -> set[str]:
+        query = sa.select(jobs.c.id).where(jobs.c.id.in_(among), jobs.c.finished_at.is_(None))
+        with self._engine.connect() as connection:
+            return set(connection.scalars(query))
+
+    def count_queued(self) -> int:
+        with self._engine.connect() as connection:
+            return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0
+
+    def cancel(self, job: str) -> JobRow | None:
+        self._update((jobs.c.id == job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
+        return self.get(job)
+
+    def delete(self, job: str) -> None:
+        self._rows(jobs.delete().where(jobs.c.id == job).returning(jobs))
+
+    # What a worker does.
+
+    def claim(self, job: str, queue: Queue, worker: str) -> JobRow | None:
+        """None for a repeated message: the job is taken, ended, or in another queue by now."""
+        now = time.time()
+        waiting = (jobs.c.id == job) & (jobs.c.status == "queued") & (jobs.c.queue == queue)
+        values = {"status": "running", "worker": worker, "attempt": jobs.c.attempt + 1}
+        values |= {"started_at": now, "due_at": now + self._lease_seconds}
+        return next(iter(self._update(waiting, values)), None)
+
+    def renew(self, row: JobRow, progress: Progress) -> bool:
+        values = {"due_at": time.time() + self._lease_seconds, "progress": progress.model_dump()}
+        return bool(self._update(_held(row), values))
+
+    def succeed(self, row: JobRow, file: str, file_bytes: int, outcome: dict[str, Any]) -> bool:
+        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
+        return bool(self._update(_held(row), values | {"converged": outcome.get("converged")}))
+
+    def fail(self, row: JobRow, problem: Problem) -> None:
+        self._update(_held(row), _failure(problem))
+
+    def move(self, row: JobRow, queue: Queue) -> list[JobRow]:
+        return self._update(_held(row), _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0]))
+
+    def record_crash(self, job: str, worker: str) -> None:
+        """The process that ran this job has died, and its parent has lived to see it."""
+        running = (jobs.c.id == job) & (jobs.c.worker == worker) & (jobs.c.status == "running")
+        message = (
+            f"The job ended its worker process {MOST_CRASHES} times, most likely by running out of "
+            "memory. Try fewer draws or a smaller model."
+        )
+        self._retry(running, "crashes", MOST_CRASHES, message)
+
+    def hand_back(self, worker: str) -> None:
+        self._interrupt(jobs.c.worker == worker)
+
+    def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
+        message = f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept stopping."
+        self._retry(which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message)
+
+    def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> None:
+        count = jobs.c[counter] + 1
+        self._update(which & (count >= most), _failure(FitError(message).problem()) | {counter: count})
+        self._update(which, _requeued(**{counter: count}))
+
+    def report_alive(self, worker: str, queue: Queue) -> None:
+        now = time.time()
+        with self._engine.connect() as connection:
+            known = workers.update().where(workers.c.name == worker).values(seen_at=now)
+            if not connection.execute(known).rowcount:
+                connection.execute(workers.delete().where(workers.c.seen_at < now - 3600))
+                connection.execute(workers.insert().values(name=worker, queue=queue, seen_at=now))
+
+    def report_gone(self, worker: str) -> None:
+        with self._engine.connect() as connection:
+            connection.execute(workers.delete().where(workers.c.name == worker))
+
+    def served_queues(self) -> set[str]:
+        alive = workers.c.seen_at > time.time() - self._lease_seconds
+        with self._engine.connect() as connection:
+            return set(connection.scalars(sa.select(workers.c.queue).where(alive)))
+
+    # What the reaper does.
+
+    def overdue(self) -> Sequence[JobRow]:
+        """Requeues jobs whose lease has run out, and gives those that need a message again."""
+        now = time.time()
+        expired = (jobs.c.status == "running") & (jobs.c.due_at < now)
+        if self._one(jobs.select().where(expired).limit(1)):
+            self._interrupt(expired)
+        due = []
+        for queue in QUEUES:
+            waiting = jobs.select().where(jobs.c.status == "queued", jobs.c.queue == queue)
+            head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
+            due += [row for row in head if (row.due_at or 0) <= now]
+        return due
+
+    def reminded(self, rows: Sequence[JobRow]) -> None:
+        now, (soonest, latest) = time.time(), REMINDER_SECONDS
+        pause = min(max((now - max(row.created_at for row in rows)) / 4, soonest), latest)
+        waiting = jobs.c.id.in_([row.id for row in rows]) & (jobs.c.status == "queued")
+        self._update(waiting, {"due_at": now + pause})
+
+    def evict_results(self, budget_bytes: int, spare_seconds: float) -> list[JobRow]:
+        """Removes the oldest results past the budget, but none that a client may be about to fetch."""
+        # A row counts for something even without a file, so that failures are bounded too.
+        size = sa.func.coalesce(jobs.c.file_bytes, 0) + 2**16
+        spent = sa.func.sum(size).over(order_by=jobs.c.number.desc()).label("spent")
+        results = sa.select(jobs.c.id, spent).where(jobs.c.parent.is_not(None)).subquery()
+        past = jobs.c.id.in_(sa.select(results.c.id).where(results.c.spent > budget_bytes))
+        stale = jobs.c.finished_at < time.time() - spare_seconds
+        return self._rows(jobs.delete().where(past, stale).returning(jobs))

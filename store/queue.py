@@ -1,0 +1,66 @@
+"""The Celery app. A message is a task name and a job's id, and nothing more."""
+
+import logging
+from collections.abc import Iterable
+
+from celery import Celery
+from kombu.exceptions import KombuError
+
+from store.jobs import JobRow
+from store.settings import Settings
+
+TASK = "bayesd.run"
+_TIMEOUT_SECONDS = 2
+_log = logging.getLogger("bayesd")
+
+
+def celery_app(settings: Settings, polling_seconds: float = 0.05) -> Celery:
+    app = Celery("bayesd", fixups=[])
+    app.conf.update(
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        broker_connection_max_retries=None,
+        broker_connection_timeout=_TIMEOUT_SECONDS,
+    )
+    if settings.broker_url:
+        app.conf.update(
+            broker_url=settings.broker_url,
+            worker_disable_prefetch=True,
+            broker_transport_options={
+                "socket_timeout": _TIMEOUT_SECONDS,
+                "socket_connect_timeout": _TIMEOUT_SECONDS,
+                "max_retries": 0,
+            },
+        )
+    else:
+        app.conf.update(
+            broker_url="memory://",
+            broker_transport="store.sqlite_broker:Transport",
+            broker_transport_options={
+                "path": str(settings.data_dir / "broker.sqlite"),
+                "polling_interval": polling_seconds,
+            },
+        )
+    return app
+
+
+def publish(app: Celery, rows: Iterable[JobRow]) -> bool:
+    """Whether the broker took the messages. If not, the reaper will send them later."""
+    try:
+        for row in rows:
+            app.send_task(TASK, (row.id,), queue=row.queue)
+    except (KombuError, OSError) as error:
+        _log.warning("The broker cannot be reached: %s", type(error).__name__)
+        return False
+    return True
+
+
+def reachable(app: Celery) -> bool:
+    with app.connection_for_write() as connection:
+        try:
+            connection.ensure_connection(max_retries=0).default_channel._size("quick")
+        except (KombuError, *connection.connection_errors):
+            return False
+    return True

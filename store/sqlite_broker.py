@@ -1,0 +1,71 @@
+"""A kombu transport on one SQLite file, so that one machine needs no broker server."""
+
+import os
+import sqlite3
+import threading
+from contextlib import suppress
+from queue import Empty
+from typing import Any, ClassVar
+
+from kombu.transport import virtual
+from kombu.utils import json
+
+# SQLite must not be in use, nor even open, when a process forks; Celery's pool forks at any time.
+# Whatever else uses SQLite in such a process holds this lock, and closes the file before letting go.
+fork_lock = threading.RLock()
+_connections: dict[str, sqlite3.Connection] = {}
+
+
+def _before_fork() -> None:
+    fork_lock.acquire()
+    while _connections:
+        _connections.popitem()[1].close()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
+
+
+def _open(path: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+    # Two processes that switch a new file to WAL at once are not made to wait; one of them wins.
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode=WAL")
+    connection.executescript(
+        # A lost message is sent again from the job table, so none need wait for the disk.
+        "PRAGMA synchronous=NORMAL;"
+        "CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, queue TEXT, payload TEXT);"
+        "CREATE INDEX IF NOT EXISTS messages_queue ON messages (queue, id);"
+    )
+    return connection
+
+
+class Channel(virtual.Channel):  # type: ignore[misc]
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        path = self.connection.client.transport_options["path"]
+        with fork_lock:
+            if path not in _connections:
+                _connections[path] = _open(path)
+            return _connections[path].execute(statement, values).fetchall()
+
+    def _put(self, queue: str, message: object, **_: object) -> None:
+        self._execute("INSERT INTO messages VALUES (NULL, ?, ?)", queue, json.dumps(message))
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
+        # Looking first keeps an idle worker from taking the write lock at each poll.
+        for (oldest,) in self._execute("SELECT id FROM messages WHERE queue = ? ORDER BY id LIMIT 1", queue):
+            taken = "DELETE FROM messages WHERE id = ? AND queue = ? RETURNING payload"
+            for (payload,) in self._execute(taken, oldest, queue):
+                return json.loads(payload)
+        raise Empty
+
+    def _size(self, queue: str) -> int:
+        return int(self._execute("SELECT count(*) FROM messages WHERE queue = ?", queue)[0][0])
+
+    def _purge(self, queue: str) -> int:
+        return len(self._execute("DELETE FROM messages WHERE queue = ? RETURNING id", queue))
+
+
+class Transport(virtual.Transport):  # type: ignore[misc]
+    Channel = Channel
+    driver_type = driver_name = "sqlite"
+    connection_errors: ClassVar = (*virtual.Transport.connection_errors, sqlite3.OperationalError)
