@@ -53,7 +53,10 @@ def check(model: Model, sampling: Sampling) -> None:
         support = model.variables[name].prior.support
         given = value if support.rank else value[~np.isnan(value)]
         if not np.isnan(given).any() and not support.contains(given).all():
-            raise InputError(f"The starting value of '{name}' must be {support.words}.", ("sampling", "init", name))
+            raise InputError(
+                f"The starting value of '{name}' must be {support.words}.",
+                ("sampling", "init", name),
+            )
     method.check(model, sampling)
 
 
@@ -73,9 +76,13 @@ def fit(task: Task, monitor: Monitor) -> Fit:
     chains, draws = posterior.matrix.shape[1:]
     if (chains, draws) != (sampling.chains, sampling.draws):
         kept = evenly(draws, sampling.draws)
-        posterior = Posterior(posterior.quantities, np.ascontiguousarray(posterior.matrix[:, : sampling.chains, kept]))
+        posterior = Posterior(
+            posterior.quantities, np.ascontiguousarray(posterior.matrix[:, : sampling.chains, kept])
+        )
         stats = thinned_stats(stats, sampling.chains, kept)
-        run.plan.append(f"The checks were made on {chains} chains of {draws:,} draws, before fewer were stored.")
+        run.plan.append(
+            f"The checks were made on {chains} chains of {draws:,} draws, before fewer were stored."
+        )
         if not failures and posterior.draws < convergence.LEAST_ESS:
             warnings.append(_few_draws(posterior.draws))
     verdict = Verdict(
@@ -83,7 +90,10 @@ def fit(task: Task, monitor: Monitor) -> Fit:
         method=trace.method,
         plan=" ".join(run.plan),
         warnings=warnings,
-        acceptance_rates={name: rates[: sampling.chains].tolist() for name, rates in trace.acceptance_rates.items()},
+        acceptance_rates={
+            name: rates[: sampling.chains].tolist()
+            for name, rates in trace.acceptance_rates.items()
+        },
         pareto_k=trace.pareto_k,
     )
     return Fit(task, verdict, posterior, stats)

@@ -85,9 +85,13 @@ class Fit:
     def from_archive(cls, archive: Archive) -> "Fit":
         attributes, own = archive.attributes, archive.groups["bayesd"].variables
         if int(attributes["bayesd_format"]) > FORMAT:
-            raise ConflictError("This fit was stored by a newer release; upgrade bayesd to open it.")
+            raise ConflictError(
+                "This fit was stored by a newer release; upgrade bayesd to open it."
+            )
         stored = _QUANTITIES.validate_json(attributes["quantities"])
-        arrays = {q.name: archive.groups["posterior"].variables[n].values for n, q in stored.items()}
+        arrays = {
+            q.name: archive.groups["posterior"].variables[n].values for n, q in stored.items()
+        }
         chains = len(next(iter(arrays.values())))
         values = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
         matrix = Posterior.from_arrays(list(stored.values()), values, chains).matrix

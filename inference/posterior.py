@@ -70,7 +70,9 @@ class Posterior:
         return cls.from_arrays(quantities, everything, chains)
 
     @classmethod
-    def from_arrays(cls, quantities: Sequence[Quantity], values: Values, chains: int) -> "Posterior":
+    def from_arrays(
+        cls, quantities: Sequence[Quantity], values: Values, chains: int
+    ) -> "Posterior":
         draws = max(map(len, values.values())) // chains
         posterior = cls(quantities, np.empty((sum(q.size for q in quantities), chains, draws)))
         for name, view in posterior.values.items():
@@ -94,7 +96,10 @@ class Posterior:
     @cached_property
     def slices(self) -> dict[str, slice]:
         stops = accumulate(quantity.size for quantity in self.quantities)
-        return {q.name: slice(stop - q.size, stop) for q, stop in zip(self.quantities, stops, strict=True)}
+        return {
+            q.name: slice(stop - q.size, stop)
+            for q, stop in zip(self.quantities, stops, strict=True)
+        }
 
     @cached_property
     def names(self) -> list[str]:

@@ -45,7 +45,9 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     require_complete(table, outline.columns, ' Fill them in, or send "missing": "drop".')
     model = build_model(outline, table, request.levels, {})
     sampling = request.sampling
-    limits.enforce("max_stored_values", sampling.chains * sampling.draws * model.size, ("sampling",))
+    limits.enforce(
+        "max_stored_values", sampling.chains * sampling.draws * model.size, ("sampling",)
+    )
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
     recipe = Recipe(

@@ -42,7 +42,9 @@ def open_fit(context: Context, row: JobRow) -> Fit:
     return context.fits.get(row.id, read)
 
 
-async def answer(context: Context, row: JobRow, route: str, request: Request, wait: float) -> Response:
+async def answer(
+    context: Context, row: JobRow, route: str, request: Request, wait: float
+) -> Response:
     deadline = time.monotonic() + wait
     row = await context.settle(row, wait)
     if not row.finished:
@@ -53,7 +55,9 @@ async def answer(context: Context, row: JobRow, route: str, request: Request, wa
     assert row.submission is not None
     if question.seconds(Size(**row.submission["size"]), request) <= CHEAP_SECONDS:
         document = await run_in_threadpool(
-            context.documents.get, key, lambda: encode(question.answer(open_fit(context, row), request))
+            context.documents.get,
+            key,
+            lambda: encode(question.answer(open_fit(context, row), request)),
         )
         return Response(document.content, media_type=document.media_type)
 
@@ -65,14 +69,18 @@ async def answer(context: Context, row: JobRow, route: str, request: Request, wa
         # The failure is reported once; the same request afterwards is tried afresh.
         await run_in_threadpool(context.jobs.delete, key)
         return problems.respond(Problem.model_validate(result.error))
-    return FileResponse(context.files.path(row.id, result.file), media_type=result.outcome["media_type"])
+    return FileResponse(
+        context.files.path(row.id, result.file), media_type=result.outcome["media_type"]
+    )
 
 
 def _join_or_start(context: Context, fit: JobRow, key: str, route: str, request: str) -> JobRow:
     if running := context.jobs.get(key):
         return running
     require_room(context)
-    if added := context.jobs.add(id=key, parent=fit.id, route=route, request=request, queue="results"):
+    if added := context.jobs.add(
+        id=key, parent=fit.id, route=route, request=request, queue="results"
+    ):
         publish(context.broker, [added])
         return added
     if running := context.jobs.get(key):

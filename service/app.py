@@ -13,7 +13,7 @@ from fastapi_offline import FastAPIOffline
 
 from service import problems
 from service.context import Context
-from service.routes import health, jobs, results
+from service.routes import ROUTERS
 from store.reaper import reap_until
 from store.settings import Settings
 
@@ -39,8 +39,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.context = Context(settings)
     problems.install(app)
-    for routes in (jobs, results, health):
-        app.include_router(routes.router)
+    for router in ROUTERS:
+        app.include_router(router)
     return app
 
 

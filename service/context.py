@@ -42,7 +42,9 @@ class Context(Backend):
         super().__init__(settings)
         self.watcher = Watcher(self.jobs)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
-        self.documents: Cache[Document] = Cache(settings.cache_bytes, lambda d: len(d.content) + 1000)
+        self.documents: Cache[Document] = Cache(
+            settings.cache_bytes, lambda d: len(d.content) + 1000
+        )
 
     def find(self, reference: str) -> JobRow:
         """The fit that an id or an `@name` stands for."""
@@ -74,7 +76,9 @@ Shared = Annotated[Context, Depends(_context)]
 
 def _job(
     context: Shared,
-    id: Annotated[str, Path(description="An id, or `@name` for the newest converged job of a name.")],  # noqa: A002
+    id: Annotated[
+        str, Path(description="An id, or `@name` for the newest converged job of a name.")
+    ],
 ) -> JobRow:
     return context.find(id)
 

@@ -48,4 +48,6 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, __: Exception) -> Response:
-        return respond(BayesdError("The service met an internal fault; its log has more.").problem())
+        return respond(
+            BayesdError("The service met an internal fault; its log has more.").problem()
+        )

@@ -18,7 +18,9 @@ QUICK_SECONDS = 1
 def earlier_job(context: Context, key: str | None, fingerprint: str | None) -> JobRow | None:
     row = context.jobs.by_key(key) if key else None
     if row and row.fingerprint != fingerprint:
-        message = "This Idempotency-Key was used with another request. A new request needs a new key."
+        message = (
+            "This Idempotency-Key was used with another request. A new request needs a new key."
+        )
         raise InputError(message, ("header", "Idempotency-Key"))
     return row
 
@@ -63,6 +65,8 @@ def submit(
         if row is None:
             context.files.remove_all(job)
     if row is None:  # A retry with the same key came in between.
-        return earlier_job(context, key, fingerprint) or submit(context, task, model, name, key, fingerprint)
+        return earlier_job(context, key, fingerprint) or submit(
+            context, task, model, name, key, fingerprint
+        )
     publish(context.broker, [row])
     return row

@@ -27,7 +27,10 @@ def job_view(row: JobRow) -> Job:
         progress=row.progress if row.progress and row.status == "running" else progress,
         error=row.error,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
-        links={"self": address, **{route: f"{address}/{route}" for route in ("cancel", *QUESTIONS)}},
+        links={
+            "self": address,
+            **{route: f"{address}/{route}" for route in ("cancel", *QUESTIONS)},
+        },
     )
 
 

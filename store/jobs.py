@@ -117,7 +117,9 @@ class Jobs:
         named = jobs.select().where(jobs.c.name == name, jobs.c.converged)
         return self._one(named.order_by(jobs.c.number.desc()).limit(1))
 
-    def page(self, name: str | None, status: Status | None, before: int | None, limit: int) -> list[JobRow]:
+    def page(
+        self, name: str | None, status: Status | None, before: int | None, limit: int
+    ) -> list[JobRow]:
         query = jobs.select().where(jobs.c.parent.is_(None))
         if name is not None:
             query = query.where(jobs.c.name == name)
@@ -134,7 +136,9 @@ class Jobs:
 
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
-            return connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0
+            return (
+                connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0
+            )
 
     def cancel(self, job: str) -> JobRow | None:
         self._update((jobs.c.id == job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
@@ -165,7 +169,9 @@ class Jobs:
         self._update(_held(row), _failure(problem))
 
     def move(self, row: JobRow, queue: Queue) -> list[JobRow]:
-        return self._update(_held(row), _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0]))
+        return self._update(
+            _held(row), _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
+        )
 
     def record_crash(self, job: str, worker: str) -> None:
         """The process that ran this job has died, and its parent has lived to see it."""
@@ -180,12 +186,18 @@ class Jobs:
         self._interrupt(jobs.c.worker == worker)
 
     def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
-        message = f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept stopping."
-        self._retry(which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message)
+        message = (
+            f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept stopping."
+        )
+        self._retry(
+            which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message
+        )
 
     def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> None:
         count = jobs.c[counter] + 1
-        self._update(which & (count >= most), _failure(FitError(message).problem()) | {counter: count})
+        self._update(
+            which & (count >= most), _failure(FitError(message).problem()) | {counter: count}
+        )
         self._update(which, _requeued(**{counter: count}))
 
     def report_alive(self, worker: str, queue: Queue) -> None:

@@ -49,7 +49,9 @@ def _write_dimension(
 def _write_array(target: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
     if values.dtype == object:  # HDF5 ends a string at a NUL.
         texts = np.array([text.replace("\0", "\ufffd") for text in values.flat], dtype=object)
-        return target.create_dataset(name, data=texts.reshape(values.shape), dtype=h5py.string_dtype())
+        return target.create_dataset(
+            name, data=texts.reshape(values.shape), dtype=h5py.string_dtype()
+        )
     if values.dtype == bool:  # NetCDF has no such type; this is xarray's convention.
         dataset = target.create_dataset(name, data=values.astype(np.int8))
         dataset.attrs["dtype"] = "bool"
@@ -61,7 +63,13 @@ def read(source: Path) -> Archive:
     """The values and attributes. The names of dimensions are not read; bayesd has no need of them."""
     with h5py.File(source, "r", locking=False) as file:
         groups = {
-            name: Group({key: Labelled((), _read_array(item)) for key, item in group.items() if not item.is_scale})
+            name: Group(
+                {
+                    key: Labelled((), _read_array(item))
+                    for key, item in group.items()
+                    if not item.is_scale
+                }
+            )
             for name, group in file.items()
         }
         return Archive(groups, dict(file.attrs))

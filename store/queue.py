@@ -36,7 +36,7 @@ def celery_app(settings: Settings, polling_seconds: float = 0.05) -> Celery:
         )
     else:
         app.conf.update(
-            broker_url="memory://",
+            broker_url="memory://localhost",
             broker_transport="store.sqlite_broker:Transport",
             broker_transport_options={
                 "path": str(settings.data_dir / "broker.sqlite"),

@@ -22,7 +22,9 @@ def _before_fork() -> None:
         _connections.popitem()[1].close()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=fork_lock.release, after_in_child=fork_lock.release)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=fork_lock.release, after_in_child=fork_lock.release
+)
 
 
 def _open(path: str) -> sqlite3.Connection:
@@ -52,7 +54,9 @@ class Channel(virtual.Channel):  # type: ignore[misc]
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
         # Looking first keeps an idle worker from taking the write lock at each poll.
-        for (oldest,) in self._execute("SELECT id FROM messages WHERE queue = ? ORDER BY id LIMIT 1", queue):
+        for (oldest,) in self._execute(
+            "SELECT id FROM messages WHERE queue = ? ORDER BY id LIMIT 1", queue
+        ):
             taken = "DELETE FROM messages WHERE id = ? AND queue = ? RETURNING payload"
             for (payload,) in self._execute(taken, oldest, queue):
                 return json.loads(payload)

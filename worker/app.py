@@ -4,11 +4,13 @@ import logging
 import os
 import socket
 import threading
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 
 from inference import engine
 from store.backend import Backend
@@ -75,6 +77,8 @@ def work(settings: Settings, queue: Queue) -> None:
     def run(job: str) -> None:
         tasks.run(backend(), job, queue, name)
 
+    # Celery's warning about root is about pickled messages, and ours are ids in JSON.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":
         os.nice(_LONG_NICENESS)
     engine.warm_up(with_pymc=queue == "long")
@@ -82,7 +86,9 @@ def work(settings: Settings, queue: Queue) -> None:
     signals.worker_ready.connect(parent.on_ready)
     signals.task_failure.connect(parent.on_failure)
     signals.worker_shutting_down.connect(parent.on_shutdown)
-    app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1, worker_hijack_root_logger=False)
+    app.conf.update(
+        worker_proc_alive_timeout=60, worker_lost_wait=1, worker_hijack_root_logger=False
+    )
     app.Worker(
         hostname=name,
         queues=[queue],

@@ -54,7 +54,9 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> dict[str, An
         netcdf.write(fit.to_archive(), path)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
     verdict = fit.verdict
-    outcome = Outcome(method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings)
+    outcome = Outcome(
+        method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
+    )
     return outcome.model_dump()
 
 
@@ -64,7 +66,9 @@ def _answer(backend: Backend, row: JobRow, file: str, _: Lease) -> dict[str, Any
         raise NotFoundError("The job has been deleted.")
     question = QUESTIONS[row.route]
     fit = Fit.from_archive(netcdf.read(backend.files.path(parent.id, parent.file)))
-    document = encode(question.answer(fit, question.request.model_validate_json(row.request or "{}")))
+    document = encode(
+        question.answer(fit, question.request.model_validate_json(row.request or "{}"))
+    )
     backend.files.write(parent.id, file, document.content)
     return {"media_type": document.media_type}
 

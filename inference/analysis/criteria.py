@@ -41,7 +41,11 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
     largest = np.sort(weights[:, -tail - 1 :], axis=1)
     smoothed, k = pareto.smooth_tails(largest)
     # A raw weight is the inverse of its likelihood, so outside the tail each product is the same.
-    products = draws - tail + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
+    products = (
+        draws
+        - tail
+        + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
+    )
     left_out = least + np.log(products / (weights[:, :-tail].sum(axis=1) + smoothed.sum(axis=1)))
     # Weights that span hundreds of orders of magnitude leave no tail to fit, and are the worst kind.
     k = np.where(np.isnan(k) & (largest[:, 0] < 1e-100) & (peak > least), np.inf, k)
@@ -74,7 +78,9 @@ def totals(fit: Fit, within: Array, elpd: Array) -> dict[str, Any]:
 
 def _require_draws(fit: Fit) -> None:
     if fit.posterior.draws < _FEWEST_DRAWS:
-        raise InputError(f"This needs at least {_FEWEST_DRAWS} draws; the fit has {fit.posterior.draws}.")
+        raise InputError(
+            f"This needs at least {_FEWEST_DRAWS} draws; the fit has {fit.posterior.draws}."
+        )
 
 
 def waic(fit: Fit, query: CriterionQuery) -> Waic:

@@ -58,13 +58,19 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
             for name, place in zip(names, chosen, strict=True)
         },
         correlations=[
-            Correlation(parameters=(posterior.names[searched[i]], posterior.names[searched[j]]), r=r)
+            Correlation(
+                parameters=(posterior.names[searched[i]], posterior.names[searched[j]]), r=r
+            )
             for i, j, r in strongest_pairs(posterior.pooled[searched], PAIRS)
         ],
         correlation_matrix=matrix,
         divergences=int(stats["diverging"].sum()) if "diverging" in stats else None,
-        e_bfmi=energy_bfmi(stats["energy"]).tolist() if "energy" in stats and stats["energy"].shape[1] > 1 else None,
+        e_bfmi=energy_bfmi(stats["energy"]).tolist()
+        if "energy" in stats and stats["energy"].shape[1] > 1
+        else None,
         tree_depth=None
         if depth is None
-        else TreeDepth(mean=depth.mean(), max=depth.max(), saturated=stats["reached_max_treedepth"].sum()),
+        else TreeDepth(
+            mean=depth.mean(), max=depth.max(), saturated=stats["reached_max_treedepth"].sum()
+        ),
     )

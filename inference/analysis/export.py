@@ -50,8 +50,12 @@ def _by_response(fit: Fit, group: str, name: str, observation: Observation) -> L
     else:
         node = observation.log_likelihood() if group == "log_likelihood" else observation.draw()
         simulated = simulate(node, table, posterior.values, fit.rng(f"netcdf {name}"))
-        values = simulated.swapaxes(0, 1).reshape(posterior.chains, -1, observation.rows, *node.shape)
-    counts = observation.law.support.discrete and not observation.scale and group != "log_likelihood"
+        values = simulated.swapaxes(0, 1).reshape(
+            posterior.chains, -1, observation.rows, *node.shape
+        )
+    counts = (
+        observation.law.support.discrete and not observation.scale and group != "log_likelihood"
+    )
     if counts and np.abs(values).max() < 2**62:  # ArviZ tells counts from measurements by type.
         values = values.astype(np.int64)
     return _labelled(name, values, () if group == "observed_data" else SAMPLE_DIMS)
@@ -65,7 +69,10 @@ def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
     for group in ("observed_data", *BY_DRAW_AND_ROW):
         if group in chosen and model.observations:
             groups[group] = Group(
-                {names[n]: _by_response(fit, group, names[n], o) for n, o in model.observations.items()}
+                {
+                    names[n]: _by_response(fit, group, names[n], o)
+                    for n, o in model.observations.items()
+                }
             )
     predictors = {names[n]: model.table[n] for n in model.columns if n not in model.observations}
     if "constant_data" in chosen and predictors:

@@ -64,7 +64,9 @@ def _coverage(observed: Array, replicated: Array) -> dict[str, float | None]:
     start = (replicated < observed).sum(axis=1) / slots
     end = ((replicated <= observed).sum(axis=1) + 1) / slots
     inside = {p: np.minimum(end, (1 + p) / 2) - np.maximum(start, (1 - p) / 2) for p in COVERAGES}
-    return {str(p): float((np.maximum(part, 0) / (end - start)).mean()) for p, part in inside.items()}
+    return {
+        str(p): float((np.maximum(part, 0) / (end - start)).mean()) for p, part in inside.items()
+    }
 
 
 def ppc(fit: Fit, query: PpcQuery) -> Ppc:
@@ -73,12 +75,21 @@ def ppc(fit: Fit, query: PpcQuery) -> Ppc:
     count = min(query.draws, fit.posterior.draws)
     require_sendable(count * sum(o.rows * o.value.size for o in chosen), "Ask for fewer draws.")
     reply = Ppc(
-        converged=fit.converged, observed={}, draws={}, labels={}, statistics={}, coverage={}, residuals={}, warnings=[]
+        converged=fit.converged,
+        observed={},
+        draws={},
+        labels={},
+        statistics={},
+        coverage={},
+        residuals={},
+        warnings=[],
     )
     for observation in chosen:
         name = observation.name
         observed = from_data(observation.value, model.table).astype(float)
-        replicated = simulate(observation.draw(), model.table, values, fit.rng(f"ppc {name}", query.seed))
+        replicated = simulate(
+            observation.draw(), model.table, values, fit.rng(f"ppc {name}", query.seed)
+        )
         shape = model.table[name].cells.shape or (1,)
         reply.observed[name] = observed.reshape(shape).tolist()
         reply.draws[name] = replicated.swapaxes(0, 1).reshape(count, *shape).tolist()

@@ -44,7 +44,9 @@ QUESTIONS: dict[str, Question[Any]] = {
     "waic": Question(results.CriterionQuery, criteria.waic, _per_row_and_draw(15)),
     "loo": Question(results.CriterionQuery, criteria.loo, _per_row_and_draw(25)),
     "ppc": Question(
-        results.PpcQuery, ppc.ppc, lambda size, query: 200 * size.rows * min(query.draws, size.draws)
+        results.PpcQuery,
+        ppc.ppc,
+        lambda size, query: 200 * size.rows * min(query.draws, size.draws),
     ),
     "netcdf": Question(results.NetcdfQuery, export.inference_data, _per_row_and_draw(100)),
 }

@@ -22,7 +22,9 @@ def responses(model: Model, name: str | None) -> list[Observation]:
     if name is None:
         return list(model.observations.values())
     if name not in model.observations:
-        hint = did_you_mean(name, model.observations) or f" It observes {listing(model.observations)}."
+        hint = (
+            did_you_mean(name, model.observations) or f" It observes {listing(model.observations)}."
+        )
         raise InputError(f"The model does not observe '{name}'.{hint}", ("query", "response"))
     return [model.observations[name]]
 

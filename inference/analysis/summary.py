@@ -27,7 +27,9 @@ MOST_NUMBERS_AS_TEXT = 25_000_000
 _BLOCK_ENTRIES = 2**18
 
 
-def estimates(posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery) -> dict[str, Estimate]:
+def estimates(
+    posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
+) -> dict[str, Estimate]:
     found = {}
     step = max(1, _BLOCK_ENTRIES // posterior.draws)
     for start in range(0, len(chosen), step):

@@ -111,7 +111,9 @@ def _separate_modes(posterior: Posterior, apart: Array) -> list[Caution]:
         return []
     alone = mixing(posterior.matrix[places, :, : 2 * half].reshape(-1, 2, half)).r_hat
     settled = (alone.reshape(len(places), -1) < 1.05).all(axis=1)
-    return [multimodal([posterior.names[place] for place in places[settled]])] if settled.any() else []
+    return (
+        [multimodal([posterior.names[place] for place in places[settled]])] if settled.any() else []
+    )
 
 
 def multimodal(names: list[str]) -> Caution:

@@ -45,8 +45,17 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
             )
         )
     # The entries of a simplex or of a correlation matrix are correlated by construction.
-    places = [p for v in variables if not v.prior.event for p in range(len(posterior.names))[posterior.slices[v.name]]]
-    pairs = [pair for pair in strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED) if abs(pair[2]) > HIGH_CORRELATION]
+    places = [
+        p
+        for v in variables
+        if not v.prior.event
+        for p in range(len(posterior.names))[posterior.slices[v.name]]
+    ]
+    pairs = [
+        pair
+        for pair in strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED)
+        if abs(pair[2]) > HIGH_CORRELATION
+    ]
     if pairs:
         names = list(dict.fromkeys(posterior.names[places[k]] for pair in pairs for k in pair[:2]))
         cautions.append(
@@ -65,18 +74,28 @@ def _with_fixed_priors(model: Model) -> list[Variable]:
     """Not group effects, and so not `z` in `tau * z[group]` either, which is their other spelling."""
     scaled: set[str] = set()
     for node in walk(_features(model)):
-        if isinstance(node, Apply) and node.operation in ("*", "dot") and all(o.varies for o in node.operands):
-            scaled.update(name for name in parameters_of(node) if model.variables[name].node.size > 1)
+        if (
+            isinstance(node, Apply)
+            and node.operation in ("*", "dot")
+            and all(o.varies for o in node.operands)
+        ):
+            scaled.update(
+                name for name in parameters_of(node) if model.variables[name].node.size > 1
+            )
     return [
         variable
         for name, variable in model.variables.items()
-        if not variable.parents and not variable.discrete and not (name in scaled and variable.prior.name in ("Normal", "StudentT"))
+        if not variable.parents
+        and not variable.discrete
+        and not (name in scaled and variable.prior.name in ("Normal", "StudentT"))
     ]
 
 
 def _features(model: Model) -> list[Node]:
     """All that the parameters with fixed priors act through."""
-    laws = [o.law for o in model.observations.values()] + [v.prior for v in model.variables.values()]
+    laws = [o.law for o in model.observations.values()] + [
+        v.prior for v in model.variables.values()
+    ]
     return [node for law in laws for node in law.nodes if node.varies]
 
 
@@ -109,17 +128,25 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
     for name, variable in space.variables.items():
         involved = share[space.slices[name]] > 0.05
         elements = element_names(name, variable.node)
-        names += np.array(elements)[involved].tolist() if len(elements) == len(involved) else [name] * bool(involved.any())
+        names += (
+            np.array(elements)[involved].tolist()
+            if len(elements) == len(involved)
+            else [name] * bool(involved.any())
+        )
     return names
 
 
-def _information(model: Model, node: Node, values: dict[str, Array], most_rows: int | None) -> Array:
+def _information(
+    model: Model, node: Node, values: dict[str, Array], most_rows: int | None
+) -> Array:
     """The sums of products of a node's changes under each step, scaled to a trace of 1."""
     at = None
     if node.rows and most_rows and node.rows > most_rows:
         at = np.random.default_rng(0).choice(node.rows, most_rows, replace=False)
     products = 0.0
-    for _, [block] in Program([node], model.table, Rows(model.table, at)).blocks(values, entries=2**18):
+    for _, [block] in Program([node], model.table, Rows(model.table, at)).blocks(
+        values, entries=2**18
+    ):
         forward, backward = np.split(np.moveaxis(block, 1, 0).reshape(block.shape[1], -1), 2)
         products += (forward - backward) @ (forward - backward).T
     total = np.trace(products)

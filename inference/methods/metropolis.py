@@ -38,7 +38,11 @@ class Walk:
     def advance(self, steps: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The points, their log densities and whether each was a move, by step and chain."""
         size = (steps, *self.points.shape)
-        standard = rng.uniform(-np.sqrt(3), np.sqrt(3), size) if self.uniform else rng.standard_normal(size)
+        standard = (
+            rng.uniform(-np.sqrt(3), np.sqrt(3), size)
+            if self.uniform
+            else rng.standard_normal(size)
+        )
         moves = standard @ self.factor.T if self.factor.ndim == 2 else standard * self.factor
         if (whole := self.target.space.discrete).any():
             # Rounding up or down at random keeps even a small step able to move, and is symmetric.
@@ -64,7 +68,9 @@ def check(model: Model, sampling: Sampling) -> None:
 def _given_factor(model: Model, sampling: Sampling) -> Array:
     for name, variable in model.variables.items():
         if variable.prior.name in ("Dirichlet", "LKJCorr"):
-            message = f"'{name}' cannot step in its own units, as its entries constrain one another."
+            message = (
+                f"'{name}' cannot step in its own units, as its entries constrain one another."
+            )
             raise InputError(f"{message} Leave out proposal_scale, and the step is adapted.", _LOC)
     owners = {e: n for n, v in model.variables.items() for e in element_names(n, v.node)}
     scale = sampling.proposal_scale
@@ -76,15 +82,21 @@ def _given_factor(model: Model, sampling: Sampling) -> Array:
     keys = scale.vars if isinstance(scale, ProposalCovariance) else list(scale)
     for key in keys:
         if key not in owners and key not in model.variables:
-            raise InputError(f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", _LOC)
+            raise InputError(
+                f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", _LOC
+            )
     named = set(keys)
     if left_out := [e for e, owner in owners.items() if not {e, owner} & named]:
         raise InputError(f"proposal_scale leaves out {listing(left_out)}.", _LOC)
     if not isinstance(scale, ProposalCovariance):
         return unit * np.array([scale.get(e) or scale[owner] for e, owner in owners.items()])
-    order = [e for k in keys for e in ([k] if k in owners else element_names(k, model.variables[k].node))]
+    order = [
+        e for k in keys for e in ([k] if k in owners else element_names(k, model.variables[k].node))
+    ]
     if {len(order), len(scale.cov), *map(len, scale.cov)} != {len(owners)}:
-        raise InputError(f"'vars' must name each entry once, and 'cov' be {len(owners)} by {len(owners)}.", _LOC)
+        raise InputError(
+            f"'vars' must name each entry once, and 'cov' be {len(owners)} by {len(owners)}.", _LOC
+        )
     places = [order.index(element) for element in owners]
     covariance = np.array(scale.cov)[np.ix_(places, places)]
     if not np.allclose(covariance, covariance.T, atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
@@ -92,7 +104,9 @@ def _given_factor(model: Model, sampling: Sampling) -> Array:
     return np.linalg.cholesky(covariance)
 
 
-def _adapt(walk: Walk, steps: int, rng: np.random.Generator, goal: float, report: Callable[[int], None]) -> None:
+def _adapt(
+    walk: Walk, steps: int, rng: np.random.Generator, goal: float, report: Callable[[int], None]
+) -> None:
     """Sizes the step after each segment, and reshapes it from ever longer windows of the path."""
     dimension = walk.target.dimension
     segments = -(-steps // _SEGMENT)
@@ -107,11 +121,15 @@ def _adapt(walk: Walk, steps: int, rng: np.random.Generator, goal: float, report
         walk.factor = walk.factor * odds ** (0.7 / np.sqrt(len(window)))
         if segment in reshaped_at and len(window) > 1:
             visited = np.concatenate(window)
-            centred = (visited - visited.mean(axis=0)).reshape(-1, dimension) * 2.38 / np.sqrt(dimension)
+            centred = (
+                (visited - visited.mean(axis=0)).reshape(-1, dimension) * 2.38 / np.sqrt(dimension)
+            )
             # The old shape counts as a few points, so that the new one is never singular.
             old = 10 * dimension
             if walk.factor.ndim == 1:
-                walk.factor = np.sqrt((np.square(centred).sum(axis=0) + old * walk.factor**2) / (len(centred) + old))
+                walk.factor = np.sqrt(
+                    (np.square(centred).sum(axis=0) + old * walk.factor**2) / (len(centred) + old)
+                )
             else:
                 stacked = np.concatenate([centred, np.sqrt(old) * walk.factor.T])
                 walk.factor = np.linalg.qr(stacked, mode="r").T / np.sqrt(len(centred) + old)
@@ -129,13 +147,20 @@ def _start(run: Run, found: Survey | None, chains: int) -> Walk:
         factor = found.peaks[0].factor * 2.38 / np.sqrt(dimension)
         if not init:  # A walk would take very long to reach a mode from afar.
             homes = [found.peaks[chain % len(found.peaks)] for chain in range(chains)]
-            near = np.array([m.point + 2 * m.factor @ run.rng.standard_normal(dimension) for m in homes])
+            near = np.array(
+                [m.point + 2 * m.factor @ run.rng.standard_normal(dimension) for m in homes]
+            )
             points = np.where(np.isfinite(free(near))[:, None], near, points)
     uniform = sampling.proposal == "uniform"
     if sampling.proposal_scale is None:
         return Walk(free, points, factor, uniform)
     own = Space(model.variables.values(), model.table, own_units=True)
-    return Walk(Target(model, own), own.unconstrain(free.space.constrain(points)), _given_factor(model, sampling), uniform)
+    return Walk(
+        Target(model, own),
+        own.unconstrain(free.space.constrain(points)),
+        _given_factor(model, sampling),
+        uniform,
+    )
 
 
 def sample(run: Run) -> Trace:
@@ -143,7 +168,11 @@ def sample(run: Run) -> Trace:
     found = affordable_survey(Target(model), run.rng)
     walk = _start(run, found, sampling.chains)
     dimension, adapts = walk.target.dimension, sampling.proposal_scale is None
-    tune = sampling.tune if sampling.tune is not None else max(1000, min(200 * dimension, 20_000) * adapts)
+    tune = (
+        sampling.tune
+        if sampling.tune is not None
+        else max(1000, min(200 * dimension, 20_000) * adapts)
+    )
 
     def report(step: int) -> None:
         run.monitor.report("sampling", step / (tune + sampling.draws))
@@ -159,11 +188,17 @@ def sample(run: Run) -> Trace:
     for step in range(0, sampling.draws, segment):
         report(tune + step)
         parts.append(walk.advance(min(segment, sampling.draws - step), run.rng))
-    path, heights, accepted = (np.concatenate(each).swapaxes(0, 1) for each in zip(*parts, strict=True))
+    path, heights, accepted = (
+        np.concatenate(each).swapaxes(0, 1) for each in zip(*parts, strict=True)
+    )
 
     run.plan.append(
         f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps "
-        + (f"whose size and shape it adapted over {tune:,} steps" if adapts else f"of the given scale, after a burn-in of {tune:,}")
+        + (
+            f"whose size and shape it adapted over {tune:,} steps"
+            if adapts
+            else f"of the given scale, after a burn-in of {tune:,}"
+        )
         + f", and accepted {accepted.mean():.0%} of them."
     )
     values = walk.target.space.constrain(path.reshape(-1, dimension))
@@ -175,5 +210,7 @@ def sample(run: Run) -> Trace:
         acceptance_rates={"all": accepted.mean(axis=1)},
     )
     if found:
-        trace.faults += found.impropriety() + found.missed_by(trace.posterior, mixed=not trace.failed_checks)
+        trace.faults += found.impropriety() + found.missed_by(
+            trace.posterior, mixed=not trace.failed_checks
+        )
     return trace

@@ -53,7 +53,9 @@ def _stencil(dimension: int) -> tuple[Array, Array, Array]:
     return _STEP * np.concatenate([half, -half]), first, second
 
 
-def _derivatives(density: Density, points: Array, factors: Array, values: Array) -> tuple[Array, Array]:
+def _derivatives(
+    density: Density, points: Array, factors: Array, values: Array
+) -> tuple[Array, Array]:
     """The gradient and minus the Hessian, in each point's whitened coordinates."""
     count, dimension = points.shape
     stencil, first, second = _stencil(dimension)
@@ -67,7 +69,9 @@ def _derivatives(density: Density, points: Array, factors: Array, values: Array)
     return (changes[:, 0, :dimension] - changes[:, 1, :dimension]) / (2 * _STEP), curvature
 
 
-def climb(density: Density, starts: Array, factor: Array | None = None, tolerance: float = 0.01) -> list[Mode]:
+def climb(
+    density: Density, starts: Array, factor: Array | None = None, tolerance: float = 0.01
+) -> list[Mode]:
     """The distinct modes that the starts lead to, the one with most mass first."""
     count, dimension = starts.shape
     points, values = starts.copy(), density(starts)
@@ -78,7 +82,9 @@ def climb(density: Density, starts: Array, factor: Array | None = None, toleranc
         for _ in range(_MOST_STEPS):
             if not len(active):
                 break
-            moved = _newton_step(density, points[active], factors[active], values[active], tolerance)
+            moved = _newton_step(
+                density, points[active], factors[active], values[active], tolerance
+            )
             points[active], factors[active], values[active], done = moved
             for start in active[done]:
                 _record(modes, Mode(points[start], factors[start], values[start], settled=True))

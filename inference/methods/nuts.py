@@ -13,7 +13,7 @@ from inference.methods import convergence
 from inference.methods.run import Run, Trace, evenly, thinned_stats
 from inference.methods.survey import Survey, affordable_survey
 from inference.methods.target import Target, initial_values
-from inference.model.algebra import apply, diagonal
+from inference.model.algebra import apply, diagonal, reduce
 from inference.model.evaluator import Program
 from inference.model.graph import constant
 from inference.model.model import Model
@@ -46,9 +46,15 @@ def _degrees(model: Model, values: Values) -> dict[str, Array]:
             location, scale = found
             if variable.prior.event:
                 scale = diagonal(scale)
-            value = apply("log", variable.node) if variable.prior.name == "LogNormal" else variable.node
-            [standard] = Program([apply("/", apply("-", value, location), scale)], model.table)(values)
-            degrees[name] = np.clip(np.nan_to_num(standard[0].var(axis=0), nan=1), 0, 1)
+            value = (
+                apply("log", variable.node) if variable.prior.name == "LogNormal" else variable.node
+            )
+            outputs = [apply("/", apply("-", value, location), scale), reduce("sum", scale)]
+            standard, sizes = (each[0] for each in Program(outputs, model.table)(values))
+            # The neck of the funnel is where the scale is small, so those draws decide.
+            narrow = standard[np.broadcast_to(sizes <= np.quantile(sizes, 0.3), len(standard))]
+            share = np.nan_to_num(narrow.var(axis=0), nan=1)
+            degrees[name] = np.where(share > 0.6, 1, share)
     return degrees
 
 
@@ -61,11 +67,24 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
     target = _target(model, {name: np.full(node.shape, 0.5) for name, node in grouped.items()})
     discrete = target.space.discrete.any()
     draw = compound.draw if discrete else hamiltonian.draw
-    found = found or affordable_survey(_target(model, {n: np.ones(v.shape) for n, v in grouped.items()}) if grouped else target, run.rng)
+    found = found or affordable_survey(
+        _target(model, {n: np.ones(v.shape) for n, v in grouped.items()}) if grouped else target,
+        run.rng,
+    )
     init = initial_values(model, sampling.init)
     starts = target.starts(8 * run.chains, run.rng, init)
-    tuning = hamiltonian.Tuning(0, run.draws, sampling.target_accept or 0.8, "low_rank" if target.dimension <= _LOW_RANK_DIMENSIONS else "diag")
-    tuning = replace(tuning, tune=(1000 if discrete else _TUNE[tuning.adaptation]) if sampling.tune is None else sampling.tune)
+    tuning = hamiltonian.Tuning(
+        0,
+        run.draws,
+        sampling.target_accept or 0.8,
+        "low_rank" if target.dimension <= _LOW_RANK_DIMENSIONS else "diag",
+    )
+    tuning = replace(
+        tuning,
+        tune=(1000 if discrete else _TUNE[tuning.adaptation])
+        if sampling.tune is None
+        else sampling.tune,
+    )
     run.plan.append(
         "PyMC sampled the discrete parameters by Gibbs or Metropolis steps, and the rest by NUTS."
         if discrete
@@ -75,7 +94,11 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
 
     def recentred(points: Array) -> tuple[Target, Array]:
         """The target in the coordinates that these draws suggest, and some of them as starts."""
-        values = target.space.constrain(points[:, evenly(points.shape[1], min(points.shape[1], 100))].reshape(-1, target.dimension))
+        values = target.space.constrain(
+            points[:, evenly(points.shape[1], min(points.shape[1], 100))].reshape(
+                -1, target.dimension
+            )
+        )
         better = _target(model, _degrees(model, values))
         return better, run.rng.permutation(better.space.unconstrain(values))[: len(starts)]
 
@@ -88,25 +111,47 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
         points, stats = draw(run, target, starts, tuning, "sampling")
         kept = evenly(tuning.draws, run.draws)
         values = target.space.constrain(points[:, kept].reshape(-1, target.dimension))
-        trace = Trace("nuts", model, Posterior.from_values(model, values, run.chains), thinned_stats(stats, run.chains, kept))
+        trace = Trace(
+            "nuts",
+            model,
+            Posterior.from_values(model, values, run.chains),
+            thinned_stats(stats, run.chains, kept),
+        )
         if "acceptance_rate" in stats:
             trace.acceptance_rates = {"all": stats["acceptance_rate"].mean(axis=1)}
         if found:
-            trace.faults += found.impropriety() + found.missed_by(trace.posterior, mixed=not trace.failed_checks)
+            trace.faults += found.impropriety() + found.missed_by(
+                trace.posterior, mixed=not trace.failed_checks
+            )
         codes = {failure.code for failure in trace.failures}
-        if not codes or codes & {"multimodal", "improper", "not_finite"} or attempt == _MOST_ATTEMPTS:
+        if (
+            not codes
+            or codes & {"multimodal", "improper", "not_finite"}
+            or attempt == _MOST_ATTEMPTS
+        ):
             break
         stricter = next((rate for rate in _STRICTER if rate > tuning.target_accept), None)
         if "divergences" in codes and sampling.target_accept is None and stricter:
-            retry = replace(tuning, target_accept=stricter, tune=tuning.tune if sampling.tune is not None else 1000)
+            retry = replace(
+                tuning,
+                target_accept=stricter,
+                tune=tuning.tune if sampling.tune is not None else 1000,
+            )
             story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
         elif "divergences" not in codes and tuning.draws < _MOST_THINNING * run.draws:
-            retry = replace(tuning, draws=run.draws * _thinning(trace, tuning.draws // run.draws), tune=tuning.tune if sampling.tune is not None else 1000)
+            retry = replace(
+                tuning,
+                draws=run.draws * _thinning(trace, tuning.draws // run.draws),
+                tune=tuning.tune if sampling.tune is not None else 1000,
+            )
             story = f"The chains mixed slowly, so it ran again and kept 1 draw in {retry.draws // run.draws}."
         else:
             break
         steps = np.mean(stats.get("n_steps", 1)) * run.chains * (retry.tune + retry.draws)
-        if steps * (3 * target.cost + 1000) > _EFFORT or run.chains * retry.draws * target.dimension > _MOST_VALUES:
+        if (
+            steps * (3 * target.cost + 1000) > _EFFORT
+            or run.chains * retry.draws * target.dimension > _MOST_VALUES
+        ):
             run.plan.append("The checks failed, and a longer run would have cost too much.")
             break
         run.plan.append(story)

@@ -44,7 +44,9 @@ class Survey:
     @property
     def shares(self) -> Array:
         """Of the peaks, by their normal approximations."""
-        return np.asarray(special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else [])
+        return np.asarray(
+            special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else []
+        )
 
     def differing(self) -> list[str]:
         """The variables in which the peaks differ."""
@@ -54,17 +56,25 @@ class Survey:
         return self._owners(ratio >= min(2, ratio.max()))
 
     def _owners(self, coordinates: Array) -> list[str]:
-        return list(dict.fromkeys(map(self.target.space.owner, np.flatnonzero(coordinates).tolist())))
+        return list(
+            dict.fromkeys(map(self.target.space.owner, np.flatnonzero(coordinates).tolist()))
+        )
 
     def missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
         """A fault if there are several modes, and the chains have not all been to those that matter."""
-        peaks = [m for m, share in zip(self.peaks, self.shares, strict=True) if share > _SHARE_THAT_MATTERS]
+        peaks = [
+            m
+            for m, share in zip(self.peaks, self.shares, strict=True)
+            if share > _SHARE_THAT_MATTERS
+        ]
         if not peaks:
             return []
         points = self.target.space.unconstrain(posterior.spread(4000))
         reach = special.chdtri(self.target.dimension, 1e-4)
         with np.errstate(all="ignore"):
-            unvisited = [mode for mode in peaks if not (mode.squared_distances(points) < reach).any()]
+            unvisited = [
+                mode for mode in peaks if not (mode.squared_distances(points) < reach).any()
+            ]
         if len(self.peaks) > 1 and (unvisited or not self.complete or (not mixed and peaks[1:])):
             return [convergence.multimodal(self.differing())]
         if unvisited and mixed:  # The chains agree on a mode that the search ranked as negligible.
@@ -91,7 +101,12 @@ class Survey:
         for ray in rays[level]:
             if self._stays_level(top, ray):
                 moving = self._owners(np.abs(ray) > 0.01 * np.abs(ray).max())
-                return [improper([name for name in moving if name in flat and name in space.variables] or flat)]
+                return [
+                    improper(
+                        [name for name in moving if name in flat and name in space.variables]
+                        or flat
+                    )
+                ]
         return []
 
     def _stays_level(self, top: Mode, ray: Array) -> bool:
@@ -112,7 +127,9 @@ def improper(names: list[str]) -> Caution:
     )
 
 
-def survey(target: Target, rng: np.random.Generator, init: Mapping[str, Array] | None = None) -> Survey:
+def survey(
+    target: Target, rng: np.random.Generator, init: Mapping[str, Array] | None = None
+) -> Survey:
     """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
     count = int(np.clip(_BUDGET * _STARTS[0] / survey_cost(target), *_STARTS))
     flat = not all(variable.prior.proper for variable in target.model.variables.values())
@@ -134,7 +151,9 @@ def survey(target: Target, rng: np.random.Generator, init: Mapping[str, Array] |
     return Survey(target, modes, complete=False)
 
 
-def _scatter(target: Target, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None) -> Array:
+def _scatter(
+    target: Target, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None
+) -> Array:
     """Some starts near the prior's middle, some from all over it, and the best of many more."""
     near = target.starts(max(1, count // 4), rng, init)
     many = int(np.clip(count * evaluations_per_step(target.dimension) * 4, 64, 4096))
@@ -155,7 +174,11 @@ def affordable_survey(target: Target, rng: np.random.Generator) -> Survey | None
     if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
         return None
     # With centred groups the density has no mode: it rises without end as their scale shrinks.
-    centred = (location_and_scale(v) for n, v in target.space.variables.items() if n not in target.space.non_centred)
+    centred = (
+        location_and_scale(v)
+        for n, v in target.space.variables.items()
+        if n not in target.space.non_centred
+    )
     if any(centred) or survey_cost(target) > 25 * _BUDGET:
         return None
     return survey(target, rng)

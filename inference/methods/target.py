@@ -25,7 +25,9 @@ def cost_of(*nodes: Node) -> float:
 
     def own(node: Node) -> float:
         product = isinstance(node, Apply) and node.operation == "dot"
-        return node.size * (1 + 0.1 * node.operands[0].shape[-1] if product else 1 if isinstance(node, Apply) else 4)
+        return node.size * (
+            1 + 0.1 * node.operands[0].shape[-1] if product else 1 if isinstance(node, Apply) else 4
+        )
 
     cost = 0.0
     for node in walk(nodes):
@@ -41,7 +43,9 @@ def cost_of(*nodes: Node) -> float:
 class Target:
     """By default the whole posterior; `log_density` may be that of the space's variables alone."""
 
-    def __init__(self, model: Model, space: Space | None = None, log_density: Node | None = None) -> None:
+    def __init__(
+        self, model: Model, space: Space | None = None, log_density: Node | None = None
+    ) -> None:
         self.model = model
         self.space = space or Space(model.variables.values(), model.table)
         joint = log_density or model.log_joint
@@ -64,13 +68,19 @@ class Target:
         density = np.empty(len(points))
         step = max(1, min(_BATCH_POINTS, _BATCH_ENTRIES // max(1, self.dimension)))
         for start in range(0, len(points), step):
-            density[start : start + step] = self._program({POINT: points[start : start + step]})[0][0]
+            density[start : start + step] = self._program({POINT: points[start : start + step]})[0][
+                0
+            ]
         return np.where(density < np.inf, density, -np.inf)
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
-        return self.space.unconstrain(draw_prior(self.space.variables.values(), self.model.table, count, rng))
+        return self.space.unconstrain(
+            draw_prior(self.space.variables.values(), self.model.table, count, rng)
+        )
 
-    def starts(self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None) -> Array:
+    def starts(
+        self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None
+    ) -> Array:
         """Scattered points of finite density, near the middle of the prior or else ever further."""
         prior = self.prior_points(max(count, 33), rng)
         with np.errstate(all="ignore"):
@@ -84,7 +94,9 @@ class Target:
             if attempt % 3 == 2:
                 points = self.prior_points(4 * count, rng)
             else:
-                reach = spread * 2.0 ** (attempt // 3 * rng.random((4 * count if attempt else count, 1)))
+                reach = spread * 2.0 ** (
+                    attempt // 3 * rng.random((4 * count if attempt else count, 1))
+                )
                 points = middle + reach * rng.uniform(-1, 1, reach.shape)
                 own = prior[rng.integers(len(prior), size=len(points))]
                 points = np.where(self.space.discrete, own, points)
@@ -118,12 +130,16 @@ def initial_values(model: Model, init: Mapping[str, object] | None) -> dict[str,
     for key, given in init.items():
         loc = ("sampling", "init", key)
         if key not in places:
-            raise InputError(f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", loc)
+            raise InputError(
+                f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", loc
+            )
         name, place = places[key]
         value = values.setdefault(name, np.full(model.variables[name].node.shape, np.nan))
         try:
             (value if place is None else value.reshape(-1)[place : place + 1])[...] = given
         except ValueError:
             shape = list(value.shape) if place is None else []
-            raise InputError(f"The starting value of '{key}' must be a number or of shape {shape}.", loc) from None
+            raise InputError(
+                f"The starting value of '{key}' must be a number or of shape {shape}.", loc
+            ) from None
     return values

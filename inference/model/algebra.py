@@ -137,7 +137,9 @@ def append_axis(node: Node) -> Node:
 
 
 def reshape(node: Node, shape: Shape) -> Node:
-    return node if node.shape == shape else operate("reshape", [node], shape, rank=node.rank, to=shape)
+    return (
+        node if node.shape == shape else operate("reshape", [node], shape, rank=node.rank, to=shape)
+    )
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
@@ -184,7 +186,9 @@ def select(node: Node, places: Any, axis: int = -1) -> Node:
     shift = 1 - chosen.ndim
     factors = {a + shift * (a < axis): f for a, f in node.factors.items() if a != axis}
     shape = before + chosen.shape + after
-    return operate("select", [node], shape, factors, places=chosen.tolist(), axis=axis)
+    return operate(
+        "select", [node], shape, factors, places=chosen if chosen.ndim else int(chosen), axis=axis
+    )
 
 
 def part(node: Node, start: int, stop: int) -> Node:
@@ -216,7 +220,9 @@ def dot(left: Node, right: Node) -> Node:
     kept = right.rank - 1
     factors = {axis + 1 - kept: f for axis, f in left.factors.items() if axis < -1}
     factors |= {axis: factor for axis, factor in right.factors.items() if axis >= -kept}
-    return operate("dot", [left, right], left.shape[:-1] + right.shape[1:], factors, rank=right.rank)
+    return operate(
+        "dot", [left, right], left.shape[:-1] + right.shape[1:], factors, rank=right.rank
+    )
 
 
 def side_of(matrix: Node) -> int:

@@ -28,7 +28,9 @@ def fused(outputs: Sequence[Node]) -> list[Node]:
         operands = tuple(new[operand] for operand in node.operands)
         new[node] = node if operands == node.operands else replace(node, operands=operands)
         if _is_sum(node) and node not in inner:
-            new[node] = _as_product([(sign, new[term]) for sign, term in _terms(node, inner)]) or new[node]
+            new[node] = (
+                _as_product([(sign, new[term]) for sign, term in _terms(node, inner)]) or new[node]
+            )
     return [new[node] for node in outputs]
 
 
@@ -101,7 +103,9 @@ def merge_rows(nodes: Sequence[Node], table: Table) -> Merged | None:
     keys = np.zeros(rows, dtype=np.uint64)
     for block in cells:
         bits = np.ascontiguousarray(block).view(np.uint64)
-        keys += (bits ^ (bits >> 31)) @ (rng.integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1)
+        keys += (bits ^ (bits >> 31)) @ (
+            rng.integers(2**64, size=bits.shape[1], dtype=np.uint64) | 1
+        )
     ordered = np.sort(keys)
     if np.count_nonzero(ordered[1:] == ordered[:-1]) < _WORTHWHILE * rows:
         return None

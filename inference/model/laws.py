@@ -109,7 +109,9 @@ class Distribution(Law):
         return [Argument(n, self.arguments[n], d) for n, d in self.family.arguments.items()]
 
     def changed(self, change: Change) -> Self:
-        return replace(self, arguments={a.name: change(a.node, a.domain.rank) for a in self.inputs()})
+        return replace(
+            self, arguments={a.name: change(a.node, a.domain.rank) for a in self.inputs()}
+        )
 
     def bounds(self) -> Bounds:
         ends = (self.support.lower, self.support.upper)

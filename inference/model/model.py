@@ -146,7 +146,9 @@ class Model:
     @cached_property
     def reported(self) -> dict[str, Node]:
         """What the summary lists: the parameters, and derived values that have no rows."""
-        nodes = {name: variable.node for name, variable in self.variables.items()} | {**self.derived}
+        nodes = {name: variable.node for name, variable in self.variables.items()} | {
+            **self.derived
+        }
         return {name: nodes[name] for name in self.order if not nodes[name].rows}
 
     @property

@@ -66,7 +66,7 @@ STRUCTURAL: dict[str, Operation] = {
     "expand": lambda xp, x, *, axes: xp.expand_dims(x, axes),
     "reshape": lambda xp, x, *, rank, to: x.reshape((*tuple(x.shape)[: x.ndim - rank], *to)),
     "swap": lambda xp, x, *, axes: xp.swapaxes(x, *axes),
-    "select": lambda xp, x, *, places, axis: xp.take(x, np.array(places), axis=axis),
+    "select": lambda _, x, *, places, axis: x[(..., places, *(slice(None),) * (-axis - 1))],
     "part": lambda _, x, *, start, stop: x[..., start:stop],
     "stack": lambda xp, *items, axis: xp.stack(xp.broadcast_arrays(*items), axis=axis),
     "join": lambda xp, *vectors: xp.join(vectors),

@@ -43,7 +43,9 @@ def _bounded(shape: tuple[int, ...], lower: Node | None, upper: Node | None) -> 
             value = apply("+", lower, apply("*", width, apply("invlogit", u)))
             return value, apply("+", log_slope, apply("log", width))
 
-        return _Map(shape, between, lambda x: apply("logit", apply("/", apply("-", x, lower), width)))
+        return _Map(
+            shape, between, lambda x: apply("logit", apply("/", apply("-", x, lower), width))
+        )
     if lower:
         return _Map(
             shape,
@@ -82,7 +84,9 @@ def _simplex(shape: tuple[int, ...]) -> _Map:
     free = shape[-1] - 1
 
     def forward(u: Node) -> tuple[Node, Node]:
-        value = algebra.along_last("softmax", algebra.join([u, constant(np.zeros((*shape[:-1], 1)))]))
+        value = algebra.along_last(
+            "softmax", algebra.join([u, constant(np.zeros((*shape[:-1], 1)))])
+        )
         return value, apply("log", value)
 
     def inverse(x: Node) -> Node:
@@ -104,12 +108,18 @@ def _correlation(shape: tuple[int, ...]) -> _Map:
         squares = algebra.reduce("sum", apply("square", triangle), 1)
         factor = apply("/", triangle, algebra.append_axis(apply("sqrt", squares)))
         left, right = (algebra.reshape(factor, (*batch, *s, side)) for s in [(side, 1), (1, side)])
-        value = apply("where", constant(np.eye(side)), 1, algebra.reduce("sum", apply("*", left, right), 1))
+        value = apply(
+            "where", constant(np.eye(side)), 1, algebra.reduce("sum", apply("*", left, right), 1)
+        )
         return value, apply("*", -(side + 1) / 2, apply("log", squares))
 
     def inverse(x: Node) -> Node:
         flat = algebra.reshape(algebra.cholesky(x), (*batch, side**2))
-        return apply("/", algebra.select(flat, rows * side + columns), algebra.select(flat, rows * (side + 1)))
+        return apply(
+            "/",
+            algebra.select(flat, rows * side + columns),
+            algebra.select(flat, rows * (side + 1)),
+        )
 
     return _Map((*batch, len(rows)), forward, inverse)
 
@@ -135,7 +145,11 @@ def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:
     shift = apply("*", degree, location)
     if variable.prior.event:  # Rows of correlated effects: each is the factor times a free row.
         identity = constant(np.eye(scale.shape[-1]))
-        mix = apply("+", identity, apply("*", algebra.total(apply("/", degree, degree.size)), apply("-", scale, identity)))
+        mix = apply(
+            "+",
+            identity,
+            apply("*", algebra.total(apply("/", degree, degree.size)), apply("-", scale, identity)),
+        )
         log_slope = algebra.broadcast(apply("log", algebra.diagonal(mix)), inner.shape)
         return _Map(
             inner.shape,
@@ -149,7 +163,9 @@ def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:
         value, log_slope = inner.forward(apply("+", shift, apply("*", stretch, u)))
         return value, apply("+", log_slope, log_stretch)
 
-    return _Map(inner.shape, forward, lambda x: apply("/", apply("-", inner.inverse(x), shift), stretch))
+    return _Map(
+        inner.shape, forward, lambda x: apply("/", apply("-", inner.inverse(x), shift), stretch)
+    )
 
 
 def _own_units(variable: Variable) -> _Map:
@@ -157,7 +173,11 @@ def _own_units(variable: Variable) -> _Map:
     same = _bounded(variable.node.shape, None, None)
     if not variable.ordered:
         return same
-    return _Map(same.shape, lambda u: (u, apply("log", apply("==", u, algebra.along_last("sort", u)))), same.inverse)
+    return _Map(
+        same.shape,
+        lambda u: (u, apply("log", apply("==", u, algebra.along_last("sort", u)))),
+        same.inverse,
+    )
 
 
 def _map_of(variable: Variable, degree: Node | None) -> _Map:
@@ -206,7 +226,11 @@ class Space:
         log_slopes = []
         for name, free in self._maps.items():
             place = self.slices[name]
-            own = algebra.reshape(algebra.part(self.point, place.start, place.stop), free.shape)
+            own = (
+                algebra.reshape(algebra.part(self.point, place.start, place.stop), free.shape)
+                if free.shape
+                else algebra.select(self.point, place.start)
+            )
             value, log_slope = free.forward(own)
             if self.variables[name].parents:
                 value, log_slope = self.of_point([value, log_slope])

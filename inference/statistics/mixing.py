@@ -55,7 +55,9 @@ def _mixing(draws: Array) -> Array:
     tails = [halves <= end[:, None, None] for end in quantiles(everything, [0.05, 0.95]).T]
     bulk, lower, upper, of_mean = _ess(np.concatenate([scores, *tails, halves])).reshape(4, count)
     mcse = everything.std(axis=1, ddof=1) / np.sqrt(of_mean)
-    table = np.stack([r_hat if chains > 1 else r_hat * np.nan, bulk, np.minimum(lower, upper), mcse])
+    table = np.stack(
+        [r_hat if chains > 1 else r_hat * np.nan, bulk, np.minimum(lower, upper), mcse]
+    )
     return np.where(np.isnan(everything[:, -1]), np.nan, table)
 
 
@@ -91,7 +93,9 @@ def _normal_scores(ordered: Array, order: Array) -> Array:
     lengths = np.diff(starts, append=ordered.size)
     scores = np.empty(ordered.size)
     places = order + size * np.arange(count)[:, None]
-    scores[places.ravel()] = np.repeat(_score_table(size)[2 * (starts % size) + lengths - 1], lengths)
+    scores[places.ravel()] = np.repeat(
+        _score_table(size)[2 * (starts % size) + lengths - 1], lengths
+    )
     return scores
 
 

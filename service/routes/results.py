@@ -27,7 +27,9 @@ def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None =
     wait = Field(DEFAULT_WAIT, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result.")
     options = create_model(request.__name__, __base__=request, wait=(float, wait))
 
-    async def endpoint(context: Shared, row: FoundJob, query: Annotated[options, Query()]) -> Response:  # type: ignore[valid-type]
+    async def endpoint(
+        context: Shared, row: FoundJob, query: Annotated[options, Query()]
+    ) -> Response:  # type: ignore[valid-type]
         given = dict(query)
         seconds = given.pop("wait")
         return await answer(context, row, route, request.model_construct(**given), seconds)

@@ -4,5 +4,7 @@ from alembic import context
 
 from store.database import metadata
 
-context.configure(context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+context.configure(
+    context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True
+)
 context.run_migrations()

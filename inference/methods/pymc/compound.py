@@ -16,7 +16,15 @@ from inference.methods.target import Target
 from inference.model.graph import Constant
 from inference.model.model import Variable
 
-_STATS = ("diverging", "energy", "tree_depth", "reached_max_treedepth", "n_steps", "step_size", "lp")
+_STATS = (
+    "diverging",
+    "energy",
+    "tree_depth",
+    "reached_max_treedepth",
+    "n_steps",
+    "step_size",
+    "lp",
+)
 _MOST_CATEGORIES = 1000
 
 
@@ -38,7 +46,9 @@ def _stand_in(name: str, size: int, ends: tuple[int, int] | None) -> Tensor:
     return ends[0] + pm.Categorical(name, np.full(count, 1 / count), shape=size)
 
 
-def draw(run: Run, target: Target, starts: Array, tuning: Tuning, stage: str) -> tuple[Array, dict[str, Array]]:
+def draw(
+    run: Run, target: Target, starts: Array, tuning: Tuning, stage: str
+) -> tuple[Array, dict[str, Array]]:
     """Points with the axes (chains, draws, dimension), and the sampler's statistics."""
     run.monitor.report("compiling", 0)
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
@@ -66,7 +76,10 @@ def draw(run: Run, target: Target, starts: Array, tuning: Tuning, stage: str) ->
             tune=tuning.tune,
             chains=run.chains,
             cores=1,  # A worker's child may not have children of its own.
-            initvals=[{n: start[own] - shift for n, (own, shift) in blocks.items()} for start in starts[: run.chains]],
+            initvals=[
+                {n: start[own] - shift for n, (own, shift) in blocks.items()}
+                for start in starts[: run.chains]
+            ],
             random_seed=int(run.rng.integers(2**62)),
             nuts_sampler="pymc",
             callback=report,

@@ -35,7 +35,9 @@ class Tuning:
     adaptation: Literal["diag", "low_rank"]
 
 
-def draw(run: Run, target: Target, starts: Array, tuning: Tuning, stage: str) -> tuple[Array, dict[str, Array]]:
+def draw(
+    run: Run, target: Target, starts: Array, tuning: Tuning, stage: str
+) -> tuple[Array, dict[str, Array]]:
     """Points with the axes (chains, draws, dimension), and the sampler's statistics."""
     compiled = compiled_model(target, lambda: run.monitor.report("compiling", 0))
     # nutpie asks for a start by a seed of its own, which follows from ours and from the chain.

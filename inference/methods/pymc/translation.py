@@ -31,6 +31,10 @@ def _gather(source: Tensor, places: Tensor, rank: int) -> Tensor:
     return source[rows, places]
 
 
+def _dot_last(left: Tensor, right: Tensor, _: int) -> Tensor:
+    return pt.tensordot(left, right, 1) if left.ndim > 2 else pt.dot(left, right)
+
+
 def _join(vectors: Sequence[Tensor]) -> Tensor:
     return pt.concatenate(vectors, axis=-1)
 
@@ -53,7 +57,7 @@ TENSOR = SimpleNamespace(
         "solve": pt.linalg.solve,
         "gather": _gather,
         "join": _join,
-        "dot_last": lambda left, right, _: pt.tensordot(left, right, 1) if left.ndim > 2 else pt.dot(left, right),
+        "dot_last": _dot_last,
     }
 )
 
@@ -63,7 +67,9 @@ def _lkj_log_density(value: Tensor, eta: Tensor) -> Tensor:
     side = value.type.shape[-1]
     factor = pt.linalg.cholesky(value)
     log_diagonal = pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
-    return pm.logp(pm.LKJCorr.dist(side, eta), factor) - (np.arange(side)[::-1] * log_diagonal).sum(-1)
+    return pm.logp(pm.LKJCorr.dist(side, eta), factor) - (np.arange(side)[::-1] * log_diagonal).sum(
+        -1
+    )
 
 
 def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tensor:
@@ -77,6 +83,8 @@ def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tens
 def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
     family = node.family
     arguments = dict(zip(family.arguments, operands, strict=True))
+    if family.name == "Bernoulli":  # PyMC's own form takes twice as long, by way of p and 1 - p.
+        return -pt.softplus((1 - 2 * value) * arguments["p"])
     if node.kind == "log_density":
         inverses = {"log": pt.exp, "logit": pt.sigmoid}
         arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
@@ -110,7 +118,9 @@ class Translation:
                 self.inputs[place] = node.counts
             elif not node.varies:
                 cells = from_data(node, table, across.at if across else None)
-                self.inputs[place] = np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
+                self.inputs[place] = (
+                    np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
+                )
             operands = tuple(numbers[operand] for operand in self._operands(place))
             kind = self.inputs[place].dtype.kind if place in self.inputs else ""
             structure.append((_signature(node), node.shape, bool(node.rows), kind, operands))
@@ -120,7 +130,9 @@ class Translation:
     def _operands(place: _Place) -> list[_Place]:
         node, across = place
         rows = node if isinstance(node, Across) else across
-        return [(operand, rows if operand.rows else None) for operand in node.operands if node.varies]
+        return [
+            (operand, rows if operand.rows else None) for operand in node.operands if node.varies
+        ]
 
     def _unfold(self, output: Node) -> list[_Place]:
         return walk([(output, None)], self._operands)
@@ -154,7 +166,9 @@ class Translation:
                 assert isinstance(node, Across)
                 tensor = operands[0]
                 if node.summed:
-                    tensor = (tensor * placeholders[place] if place in placeholders else tensor).sum()
+                    tensor = (
+                        tensor * placeholders[place] if place in placeholders else tensor
+                    ).sum()
             if node.rank and tensor.type.shape[-node.rank :] != node.shape:
                 tensor = pt.specify_shape(tensor, (None,) * (tensor.ndim - node.rank) + node.shape)
             tensors[place] = tensor
@@ -173,7 +187,8 @@ def _signature(node: Node) -> Hashable:
         return _is_infinite(node)
     match node:
         case Apply():
-            return node.operation, repr(node.options), _fixed_exponent(node)
+            options = {name: np.asarray(value).tolist() for name, value in node.options.items()}
+            return node.operation, repr(options), _fixed_exponent(node)
         case Statistic():
             return node.family.name, node.kind
         case Across():

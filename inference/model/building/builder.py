@@ -100,7 +100,9 @@ class _Builder:
         law = law_of(translator, call)
         if isinstance(law, Censored) or law.support is ZERO_OR_POSITIVE:
             hint = did_you_mean(definition.name, self.table.names)
-            raise GraphError(f"{law.name} describes data, and '{definition.name}' is not in them.{hint}")
+            raise GraphError(
+                f"{law.name} describes data, and '{definition.name}' is not in them.{hint}"
+            )
         checks.check_arguments(law, self.table)
         ordered = "ordered" in options and bool(translator.integer(options["ordered"]))
         asked = _shape(translator, options["shape"]) if "shape" in options else None
@@ -121,11 +123,22 @@ class _Builder:
                 f"which does not fit shape {list(shape)}."
             )
         inherited = [
-            Node(factors={axis + a.domain.rank - len(law.event): f for axis, f in a.node.factors.items() if axis < -a.domain.rank})
+            Node(
+                factors={
+                    axis + a.domain.rank - len(law.event): f
+                    for axis, f in a.node.factors.items()
+                    if axis < -a.domain.rank
+                }
+            )
             for a in law.inputs()
         ]
         factors = algebra.common_factors([Node(factors=factors), *inherited])
-        if ordered and (not shape or law.event or law.support.discrete or any(b and b.rank for b in law.bounds())):
+        if ordered and (
+            not shape
+            or law.event
+            or law.support.discrete
+            or any(b and b.rank for b in law.bounds())
+        ):
             raise GraphError("ordered=true needs a vector of continuous values with common bounds.")
         node = Parameter(definition.name, shape=shape, factors=factors)
         if node.size > algebra.LARGEST_VALUE:
@@ -140,7 +153,9 @@ class _Builder:
         count = len(factor.levels)
         # An argument that is a bare vector over the same levels already has their axis.
         batches = [
-            a.batch[1:] if a.node.factors.get(-a.node.rank) == factor and not a.node.rows else a.batch
+            a.batch[1:]
+            if a.node.factors.get(-a.node.rank) == factor and not a.node.rows
+            else a.batch
             for a in law.inputs()
         ]
         each = algebra.common_shape(batches) + law.event if asked is None else asked
@@ -173,7 +188,9 @@ class _Builder:
         present, first = np.unique(codes, return_index=True)
         if len(present) < len(factor.levels):
             absent = listing(np.delete(factor.labels, present))
-            raise GraphError(f"no row of '{factor.name}' holds {absent}, whose value is needed here.")
+            raise GraphError(
+                f"no row of '{factor.name}' holds {absent}, whose value is needed here."
+            )
         for reading in fixed_inputs(node):
             self._require_constant(factor, reading, codes, first)
         return whole(node, self.table, first)
@@ -205,7 +222,9 @@ class _Builder:
         if "shape" in options and _shape(translator, options["shape"]) != column.cells.shape:
             raise GraphError(f"shape= does not match column '{name}'; observed data need none.")
         batch = value.shape[: value.rank - len(law.event)]
-        law = law.changed(lambda n, rank: algebra.by_row(n, rows) if n.rank > len(batch) + rank else n)
+        law = law.changed(
+            lambda n, rank: algebra.by_row(n, rows) if n.rank > len(batch) + rank else n
+        )
         if len(law.batch) > len(batch) or algebra.common_shape([law.batch, batch]) != batch:
             factor = next((f for n in law.nodes for f in n.factors.values()), None)
             hint = f"by a column: name[{factor.name}]" if factor else "by a number or a column"
@@ -229,8 +248,12 @@ class _Builder:
         # A single value, or a column that is one multivariate value, is one row.
         rows, each = (shape[0], shape[1:]) if len(shape) > len(event) else (1, shape)
         if each[len(each) - len(event) :] != event:
-            raise GraphError(f"{law.name} has values of shape {list(event)} here; '{name}' does not.")
-        if law.name not in _OF_CATEGORIES or (column.numbers is not None and name not in self.levels):
+            raise GraphError(
+                f"{law.name} has values of shape {list(event)} here; '{name}' does not."
+            )
+        if law.name not in _OF_CATEGORIES or (
+            column.numbers is not None and name not in self.levels
+        ):
             self.table.numbers(name)
             return Numbers((name,), shape=each, rows=rows), None
         factor = factor_of(name, self.table, [(name,)], self.levels)

@@ -32,7 +32,9 @@ def check_arguments(law: Law, table: Table) -> None:
         _require(table, "'right', which says whether a row is censored,", law.right, BINARY)
         _require(table, "'left', which says whether a row is censored,", law.left, BINARY)
         if (both := from_data(algebra.apply("and", law.right, law.left), table)).any():
-            raise GraphError(f"both 'right' and 'left' hold in {name_rows(table.rows_where(both))}.")
+            raise GraphError(
+                f"both 'right' and 'left' hold in {name_rows(table.rows_where(both))}."
+            )
         return check_arguments(law.base, table)
     if isinstance(law, Mixture):
         _require(table, "the weights", law.weights, law.inputs()[0].domain)
@@ -77,10 +79,18 @@ def check_observed(observation: Observation, table: Table) -> None:
             if beyond.any():
                 limit = np.broadcast_to(from_data(bound, table).T, beyond.T.shape).T[beyond][0]
                 refuse_where(beyond, f"cannot be {side} {_show(limit)}")
-    if isinstance(law, Distribution) and law.name == "Multinomial" and not law.arguments["n"].varies:
+    if (
+        isinstance(law, Distribution)
+        and law.name == "Multinomial"
+        and not law.arguments["n"].varies
+    ):
         sums = algebra.reduce("sum", observation.value, 1)
-        refuse_where(from_data(algebra.apply("!=", sums, law.arguments["n"]), table) > 0, "must add up to n")
+        refuse_where(
+            from_data(algebra.apply("!=", sums, law.arguments["n"]), table) > 0, "must add up to n"
+        )
     if observation.weights:
         weights = from_data(observation.weights, table)
         if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-            raise GraphError(f"weights must be zero or more; not so in {name_rows(table.rows_where(bad))}.")
+            raise GraphError(
+                f"weights must be zero or more; not so in {name_rows(table.rows_where(bad))}."
+            )

@@ -17,7 +17,12 @@ from schemas.errors import did_you_mean
 
 # How many axes one value has, for the keywords of other parameterisations that are not numbers.
 _RANKS = {("Categorical", "logit_p"): 1, ("MvNormal", "cov"): 2, ("MvNormal", "tau"): 2}
-_SYNONYMS = {"w": "weights", "comp_dists": "components", "dist": "distribution", "init_dist": "init"}
+_SYNONYMS = {
+    "w": "weights",
+    "comp_dists": "components",
+    "dist": "distribution",
+    "init_dist": "init",
+}
 
 
 def law_of(
@@ -78,7 +83,9 @@ def _argument(translator: Translator, family: Family, key: str, value: Expressio
     if key == "init" and isinstance(value, syntax.Call) and value.function == "Categorical":
         return law_of(translator, value).nodes[0]
     node = translator.node(value)
-    rank = family.arguments[key].rank if key in family.arguments else _RANKS.get((family.name, key), 0)
+    rank = (
+        family.arguments[key].rank if key in family.arguments else _RANKS.get((family.name, key), 0)
+    )
     with translator.at(value):
         return node if key == "init" and not node.rows else _of_rank(translator, key, node, rank)
 
@@ -136,7 +143,9 @@ def _censored(translator: Translator, call: syntax.Call) -> Law:
     base = law_of(translator, bound["distribution"])
     if isinstance(base, Censored):
         raise GraphError("give both right= and left= to one Censored.")
-    right, left = (translator.node(bound[k]) if k in bound else constant(0) for k in ("right", "left"))
+    right, left = (
+        translator.node(bound[k]) if k in bound else constant(0) for k in ("right", "left")
+    )
     if right.varies or left.varies:
         raise GraphError("which rows are censored must follow from the data alone.")
     return Censored(base, right, left)

@@ -15,7 +15,9 @@ type Groups = tuple[str, ...]
 
 def find_factors(outline: Outline, table: Table, order: Levels) -> dict[Groups, Factor]:
     """The factor for each index that is declared, such as `school` in `effect[school] ~ ...`."""
-    linked: dict[Groups, list[Groups]] = {d.groups: [d.groups] for d in outline.named.values() if d.groups}
+    linked: dict[Groups, list[Groups]] = {
+        d.groups: [d.groups] for d in outline.named.values() if d.groups
+    }
     runs_over: dict[str, Groups] = {}
 
     def groups_of(expression: Expression) -> Groups:
@@ -25,10 +27,14 @@ def find_factors(outline: Outline, table: Table, order: Levels) -> dict[Groups, 
         right = definition.statement.right
         for index in right.walk():
             if isinstance(index, syntax.Index) and (declared := groups_of(index.base)):
-                names = [item for item in index.items[: len(declared)] if isinstance(item, syntax.Name)]
+                names = [
+                    item for item in index.items[: len(declared)] if isinstance(item, syntax.Name)
+                ]
                 if len(names) == len(declared) and all(map(outline.is_column, names)):
                     _link(linked, declared, tuple(name.name for name in names))
-        if definition.role in ("parameter", "derived") and (own := definition.groups or groups_of(right)):
+        if definition.role in ("parameter", "derived") and (
+            own := definition.groups or groups_of(right)
+        ):
             runs_over[definition.name] = own
 
     factors: dict[Groups, Factor] = {}

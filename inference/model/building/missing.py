@@ -11,8 +11,12 @@ from schemas.errors import InputError
 def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> None:
     if gaps := table.gaps(columns):
         name, rows = next(iter(gaps.items()))
-        places = "; ".join(f"'{name}' in {name_rows(rows)}" for name, rows in list(gaps.items())[:8])
-        raise InputError(f"Values are missing: column {places}.{remedy}", ("data", name, int(rows[0])))
+        places = "; ".join(
+            f"'{name}' in {name_rows(rows)}" for name, rows in list(gaps.items())[:8]
+        )
+        raise InputError(
+            f"Values are missing: column {places}.{remedy}", ("data", name, int(rows[0]))
+        )
 
 
 def drop_incomplete(table: Table, columns: Sequence[str]) -> tuple[Table, list[int]]:

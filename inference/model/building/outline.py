@@ -126,7 +126,9 @@ def _define(statement: Statement, table: Table) -> Definition:
         hint = did_you_mean(name, table.names)
         raise source.error(f"the data have no column '{name}'.{hint}", left.start)
     if statement.kind == "param" or name not in table:
-        return Definition("derived" if statement.kind == "=" else "parameter", name, statement, groups)
+        return Definition(
+            "derived" if statement.kind == "=" else "parameter", name, statement, groups
+        )
     if statement.kind == "=":
         raise source.error(f"'{name}' is a column of the data; give this value another name.")
     if groups:

@@ -45,7 +45,9 @@ def _symmetric(
         name,
         arguments,
         REAL,
-        log_density=lambda x, *a: log_kernel(*standard(x, *a)) + (log_constant(*a[:-2]) - log(a[-1])),
+        log_density=lambda x, *a: (
+            log_kernel(*standard(x, *a)) + (log_constant(*a[:-2]) - log(a[-1]))
+        ),
         draw=lambda rng, size, *a: a[-2] + a[-1] * draw(rng, size, *a[:-2]),
         mean=lambda *a: np.where(has_mean(*a[:-2]), a[-2], np.nan),
         log_cdf=lambda x, *a: log_cdf(*standard(x, *a)),
@@ -106,7 +108,7 @@ STUDENT_T = _symmetric(
     draw=lambda rng, size, nu: rng.standard_t(nu, size),
     has_mean=lambda nu: nu > 1,
     defaults={"mu": 0, "sigma": 1},
-    alternatives=[lambda lam: _from_precision(lam)],  # noqa: PLW0108 (the keyword is the point)
+    alternatives=[lambda lam: _from_precision(lam)],
 )
 CAUCHY = _symmetric(
     "Cauchy",

@@ -66,8 +66,12 @@ BINOMIAL = Family(
     log_density=_binomial_log_density,
     draw=lambda rng, size, n, p: rng.binomial(np.minimum(n, 2**62).astype(np.int64), p, size),
     mean=lambda n, p: n * p,
-    log_cdf=lambda x, n, p: _below(x, log(np.where(x < n, special.betainc(n - x, x + 1, 1 - p), 1))),
-    log_survival=lambda x, n, p: _above(x, log(np.where(x < n, special.betainc(x + 1, n - x, p), 0))),
+    log_cdf=lambda x, n, p: _below(
+        x, log(np.where(x < n, special.betainc(n - x, x + 1, 1 - p), 1))
+    ),
+    log_survival=lambda x, n, p: _above(
+        x, log(np.where(x < n, special.betainc(x + 1, n - x, p), 0))
+    ),
     alternatives=[_from_logit],
     links={"p": "logit"},
     bounds=lambda given: (constant(0), given["n"]),

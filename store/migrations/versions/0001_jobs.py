@@ -12,7 +12,9 @@ def upgrade() -> None:
         "jobs",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
         sa.Column("id", sa.String(64), nullable=False, unique=True),
-        sa.Column("parent", sa.String(64), sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+        sa.Column(
+            "parent", sa.String(64), sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True
+        ),
         sa.Column("route", sa.String(64), nullable=False),
         sa.Column("request", sa.Text),
         sa.Column("name", sa.Text, index=True),

@@ -1,0 +1,19 @@
+import os
+
+# As in the service: one thread for each process, set before NumPy loads.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import pytest
+from hypothesis import settings
+
+from tests.support.servers import serving
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    """A client of one service that the tests share. A test that harms a service starts its own."""
+    with serving(tmp_path_factory.mktemp("service")) as client:
+        yield client

@@ -1,0 +1,37 @@
+"""What a test needs from outside the repository."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+
+
+def require(present, what):
+    """Skips the test where something is absent, except in CI, where that is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not available")
+
+
+def program(name):
+    path = shutil.which(name)
+    require(path, name)
+    return path
+
+
+def shared(*parts):
+    path = SHARED.joinpath(*parts)
+    require(path.exists(), f"../shared/{'/'.join(parts)}")
+    return path
+
+
+def reference_case(name):
+    """A case's request, with its data, and what it expects."""
+    case = json.loads(shared("cases", f"{name}.json").read_text())
+    if "data_file" in case:
+        case["request"]["data"] = json.loads(shared("data", case["data_file"]).read_text())
+    return case
