@@ -8,6 +8,7 @@ from fastapi import Response
 from fastapi.responses import FileResponse
 from starlette.concurrency import run_in_threadpool
 
+from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from schemas.base import Request
@@ -53,7 +54,7 @@ async def answer(
     question, text = QUESTIONS[route], request.model_dump_json()
     key = hashlib.sha256(f"{row.id} {route} {text}".encode()).hexdigest()
     assert row.submission is not None
-    if question.seconds(Size(**row.submission["size"]), request) <= CHEAP_SECONDS:
+    if question.seconds(Size(**row.submission["size"]), request, Inquiry()) <= CHEAP_SECONDS:
         document = await run_in_threadpool(
             context.documents.get,
             key,

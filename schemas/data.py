@@ -1,0 +1,22 @@
+"""What every request that carries a table has in common."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, SkipValidation
+
+from schemas.base import Request
+
+# Cells are checked column by column when they become arrays, which is far quicker than here.
+Data = Annotated[
+    SkipValidation[dict[str, Any] | list[dict[str, Any]]],
+    Field(description='Columns, `{"x": [1, 2], "n": 100}`, or records, `[{"x": 1}, {"x": 2}]`.'),
+]
+
+
+class WithData(Request):
+    data: Data = {}
+
+    @property
+    def has_data(self) -> bool:
+        """An empty table is not the same as none: it is one new row with no predictors."""
+        return "data" in self.model_fields_set
