@@ -29,12 +29,14 @@ class Quantity(BaseModel, frozen=True):
     name: str
     shape: tuple[int, ...]
     axes: tuple[Axis | None, ...]
+    hidden: bool = False
+    """Stored, but listed only when it is asked for by name."""
 
     @classmethod
     def of(cls, name: str, node: Node) -> "Quantity":
         factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
         axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
-        return cls(name=name, shape=node.shape, axes=axes)
+        return cls(name=name, shape=node.shape, axes=axes, hidden=getattr(node, "hidden", False))
 
     @property
     def size(self) -> int:
@@ -124,9 +126,10 @@ class Posterior:
         return self.known_mixing or mixing(self.matrix)
 
     def select(self, wanted: Sequence[str]) -> list[int]:
-        """The elements that a `vars` option names; all, if it names none."""
+        """The elements that a `vars` option names; all that are not hidden, if it names none."""
         if not wanted:
-            return list(range(len(self.names)))
+            shown = (self.slices[q.name] for q in self.quantities if not q.hidden)
+            return [place for part in shown for place in range(part.start, part.stop)]
         places = {name: [place] for place, name in enumerate(self.names)}
         places |= {name: list(range(s.start, s.stop)) for name, s in self.slices.items()}
         chosen = []

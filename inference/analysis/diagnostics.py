@@ -23,7 +23,7 @@ MOST_SEARCHED = 3000
 
 
 def energy_bfmi(energy: Array) -> Array:
-    """For each chain: how much of the energy's spread one momentum draw covers (Betancourt 2016)."""
+    """By chain: how much of the energy's spread one momentum draw covers (Betancourt 2016)."""
     return np.asarray(np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1, ddof=1))
 
 
@@ -32,7 +32,7 @@ def _autocorrelation(chains: Array) -> list[float | None]:
     with np.errstate(all="ignore"):
         covariance = autocovariance(chains - chains.mean(axis=1, keepdims=True), lags)
         correlation = (covariance / covariance[:, :1]).mean(axis=0)
-    return correlation.tolist() if np.ptp(chains) > 0 else [None] * lags  # type: ignore[no-any-return]
+    return correlation.tolist() if np.ptp(chains) > 0 else [None] * lags
 
 
 def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
@@ -45,7 +45,7 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
         unit = standardised(posterior.pooled[chosen])
         matrix = CorrelationMatrix(parameters=names, matrix=np.clip(unit @ unit.T, -1, 1).tolist())
     # Large vectors of group effects come last, so that they are what a long search leaves out.
-    sizes = np.repeat(*[[quantity.size for quantity in posterior.quantities]] * 2)
+    sizes = [q.size for q in posterior.quantities for _ in range(q.size)]
     searched = sorted(chosen, key=sizes.__getitem__)[:MOST_SEARCHED]
     depth = stats.get("tree_depth")
     return Diagnostics(

@@ -1,5 +1,7 @@
 """The fit as InferenceData for download, with the groups by row that are not stored."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from inference.analysis.ppc import simulate
@@ -38,13 +40,17 @@ def _chosen_groups(fit: Fit, query: NetcdfQuery) -> list[str]:
     return asked
 
 
-def _labelled(name: str, values: Array, by_draw: tuple[str, ...] = ()) -> Labelled:
-    own = (f"{name}_dim_{axis}" for axis in range(values.ndim - len(by_draw)))
-    return Labelled((*by_draw, *own), values)
+def _group(arrays: Mapping[str, Array], names: Mapping[str, str], lead: tuple[str, ...]) -> Group:
+    """Each array's own axes follow those of `lead`, and are named as PyMC would name them."""
+    group = Group()
+    for name, values in arrays.items():
+        own = (f"{names[name]}_dim_{axis}" for axis in range(values.ndim - len(lead)))
+        group.variables[names[name]] = Labelled((*lead, *netcdf_names(own, names.values())), values)
+    return group
 
 
-def _by_response(fit: Fit, group: str, name: str, observation: Observation) -> Labelled:
-    table, posterior = fit.model.table, fit.posterior
+def _by_response(fit: Fit, group: str, observation: Observation) -> Array:
+    table, posterior, name = fit.model.table, fit.posterior, observation.name
     if group == "observed_data":
         values = from_data(observation.value, table)
     else:
@@ -58,7 +64,7 @@ def _by_response(fit: Fit, group: str, name: str, observation: Observation) -> L
     )
     if counts and np.abs(values).max() < 2**62:  # ArviZ tells counts from measurements by type.
         values = values.astype(np.int64)
-    return _labelled(name, values, () if group == "observed_data" else SAMPLE_DIMS)
+    return values
 
 
 def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
@@ -68,19 +74,15 @@ def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
     groups = {name: group for name, group in archive.groups.items() if name in chosen}
     for group in ("observed_data", *BY_DRAW_AND_ROW):
         if group in chosen and model.observations:
-            groups[group] = Group(
-                {
-                    names[n]: _by_response(fit, group, names[n], o)
-                    for n, o in model.observations.items()
-                }
-            )
-    predictors = {names[n]: model.table[n] for n in model.columns if n not in model.observations}
+            arrays = {n: _by_response(fit, group, o) for n, o in model.observations.items()}
+            groups[group] = _group(arrays, names, SAMPLE_DIMS if group in BY_DRAW_AND_ROW else ())
+    predictors = {n: model.table[n] for n in model.columns if n not in model.observations}
     if "constant_data" in chosen and predictors:
         cells = {
-            name: np.array(column.labels, dtype=object)[column.codes, ...]
+            name: np.asarray(np.array(column.labels, dtype=object)[column.cells], dtype=object)
             if column.numbers is None
             else column.numbers
             for name, column in predictors.items()
         }
-        groups["constant_data"] = Group({n: _labelled(n, np.asarray(c)) for n, c in cells.items()})
+        groups["constant_data"] = _group(cells, names, ())
     return Archive(groups, archive.attributes)

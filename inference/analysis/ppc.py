@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from inference.analysis.expectation import expected, fitted_values
 from inference.analysis.responses import responses
 from inference.analysis.summary import require_sendable
 from inference.arrays import Array, Values
@@ -93,7 +94,9 @@ def ppc(fit: Fit, query: PpcQuery) -> Ppc:
         shape = model.table[name].cells.shape or (1,)
         reply.observed[name] = observed.reshape(shape).tolist()
         reply.draws[name] = replicated.swapaxes(0, 1).reshape(count, *shape).tolist()
-        reply.residuals[name] = (observed - replicated.mean(axis=1)).reshape(shape).tolist()
+        reply.residuals[name] = (
+            (observed - fitted_values(fit, expected(observation))).reshape(shape).tolist()
+        )
         if observation.categories:
             reply.labels[name] = list(observation.categories.labels)
         if isinstance(observation.law, Censored):

@@ -12,7 +12,7 @@ from inference.model.evaluator import Program, Rows
 from inference.model.model import Model, Observation
 from schemas.errors import InputError, did_you_mean, listing
 
-# Larger than the evaluator's own blocks: the statistics of a row have steps of their own to pay for.
+# Larger than the evaluator's own blocks: a row's statistics have steps of their own to pay for.
 _BLOCK_ENTRIES = 2**17
 
 

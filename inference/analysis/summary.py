@@ -37,7 +37,8 @@ def estimates(
         ordered = posterior.pooled[block]
         ordered.sort(axis=1)
         with np.errstate(all="ignore"):
-            mean = ordered.mean(axis=1)
+            constant = ordered[:, 0] == ordered[:, -1]  # Its sum would round, and leave it an sd.
+            mean = np.where(constant, ordered[:, 0], ordered.mean(axis=1))
             deviations = ordered - mean[:, None]
             sd = np.sqrt(np.vecdot(deviations, deviations) / (posterior.draws - 1))
             ends, points = interval(ordered, asked), quantiles(ordered, QUANTILES)

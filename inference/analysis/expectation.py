@@ -1,0 +1,143 @@
+"""The mean of a response in each row and draw, on the scale of its own column."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.fit import Fit
+from inference.model import algebra
+from inference.model.algebra import apply
+from inference.model.compaction import fused, merge_rows
+from inference.model.distributions.domains import REAL, VECTOR
+from inference.model.evaluator import Program, Rows
+from inference.model.graph import Apply, Node, constant
+from inference.model.laws import Censored, Distribution, Law, Mixture
+from inference.model.model import Observation, Scale
+
+# Each of these ends its arguments with a centre and a scale.
+_SYMMETRIC = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
+# The factor c of each scale whose inverse is exp(c z), give or take a constant.
+_RATES = {"log": 1.0, "log1p": 1.0, "log10": float(np.log(10))}
+# The log of E exp(s Z), for each standard law that has one. It is undefined past s = 1 for two.
+_LOG_GROWTH: dict[str, Callable[[Node], Node]] = {
+    "Normal": lambda s: apply("/", apply("square", s), 2),
+    "Laplace": lambda s: apply("negative", apply("log1p", apply("negative", apply("square", s)))),
+    "Logistic": lambda s: apply(
+        "where",
+        apply("<", s, 1),
+        apply("log", apply("/", apply("*", np.pi, s), apply("sin", apply("*", np.pi, s)))),
+        np.nan,
+    ),
+}
+_VARIANCES: dict[str, Callable[..., Node | float]] = {
+    "Normal": lambda: 1,
+    "Laplace": lambda: 2,
+    "Logistic": lambda: np.pi**2 / 3,
+    "StudentT": lambda nu: apply(
+        "where", apply(">", nu, 2), apply("/", nu, apply("-", nu, 2)), np.nan
+    ),
+}
+# Rows times draws that are spent on a posterior mean by row, and the draws that it gets at least.
+_MEAN_ENTRIES = 2**20
+_FEWEST_DRAWS = 64
+
+
+def expected(observation: Observation) -> Node:
+    """NaN where there is no mean. A symmetric law's centre counts as one, whatever its tails."""
+    return in_every_row(_mean(observation.law, observation.scale), observation.value)
+
+
+def in_every_row(node: Node, like: Node) -> Node:
+    """The value in the rows and the shape of a response, without reading that response."""
+    node = algebra.broadcast(node, like.shape)
+    if node.rows:
+        return node
+    return Apply(
+        "reshape",
+        {"rank": node.rank, "to": node.shape},
+        shape=node.shape,
+        rows=like.rows,
+        operands=(node,),
+        varies=True,
+    )
+
+
+def _mean(law: Law, scale: Scale | None) -> Node:
+    if isinstance(law, Censored):
+        return _mean(law.base, scale)
+    if isinstance(law, Mixture) and not law.event:
+        shares = (algebra.select(law.weights, k) for k in range(len(law.components)))
+        parts = zip(shares, law.components, strict=True)
+        return algebra.add([apply("*", share, _mean(part, scale)) for share, part in parts])
+    if isinstance(law, Distribution) and law.name in _SYMMETRIC:
+        return _transformed_mean(law, scale) if scale else law.nodes[-2]
+    return constant(np.nan) if scale else law.mean()
+
+
+def _transformed_mean(law: Distribution, scale: Scale) -> Node:
+    *shapes, centre, spread = law.nodes
+    if scale.operation in _RATES and law.name in _LOG_GROWTH:
+        rate = _RATES[scale.operation]
+        growth = _LOG_GROWTH[law.name](apply("*", spread, rate))
+        return scale.inverse(apply("+", centre, apply("/", growth, rate)))
+    if scale.operation == "sqrt" and law.name in _VARIANCES:
+        variance = apply("*", apply("square", spread), _VARIANCES[law.name](*shapes))
+        return apply("+", apply("square", centre), variance)
+    return _by_quadrature(law, scale) if scale.operation == "logit" else constant(np.nan)
+
+
+def _by_quadrature(law: Distribution, scale: Scale) -> Node:
+    """The trapezoid rule in t, where z = sinh(t): close steps near the centre, and far reach."""
+    *_, centre, spread = law.nodes
+    names = list(law.family.arguments)[-2:]
+    standard = Distribution(
+        law.family, {**law.arguments, names[0]: constant(0), names[1]: constant(1)}
+    )
+    steps = np.arange(-15, 16) / 6 if law.name == "Normal" else np.arange(-32, 33) / 5
+    weights = [
+        apply("*", np.cosh(t), apply("exp", standard.log_density(constant(np.sinh(t)))))
+        for t in steps
+    ]
+    points = [scale.inverse(apply("+", centre, apply("*", spread, np.sinh(t)))) for t in steps]
+    terms = [apply("*", weight, point) for weight, point in zip(weights, points, strict=True)]
+    return apply("/", algebra.add(terms), algebra.add(weights))
+
+
+def chances(observation: Observation) -> dict[str, Node]:
+    """The probability of each category, by label. Empty for a response that has none."""
+    law, categories = observation.law, observation.categories
+    if observation.value.rank:
+        return {}
+    if categories:
+        labels = list(categories.labels)
+    elif law.name in ("Categorical", "OrderedLogistic"):
+        count = law.nodes[-1].shape[-1] + (law.name == "OrderedLogistic")
+        labels = [str(k) for k in range(count)]
+    else:
+        return {}
+    return {
+        label: in_every_row(apply("exp", law.log_density(constant(k))), observation.value)
+        for k, label in enumerate(labels)
+    }
+
+
+def fitted_values(fit: Fit, node: Node) -> Array:
+    """The posterior mean of a node in each fitted row: (rows, *shape).
+
+    Many rows get fewer draws. Those are moved to have the mean of all draws, which leaves no
+    error where the node is linear in the parameters, and little elsewhere.
+    """
+    table, posterior = fit.model.table, fit.posterior
+    merged = merge_rows([node], table)
+    program = Program(fused([node]), table, Rows(table, merged.at if merged else None))
+    values = posterior.spread(max(_MEAN_ENTRIES // program.length, _FEWEST_DRAWS))
+    for name, variable in fit.model.variables.items():
+        free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
+        if free and len(values[name]) < posterior.draws:
+            values[name] += posterior.values[name].mean(axis=0) - values[name].mean(axis=0)
+    means = np.empty((program.length, *node.shape))
+    with np.errstate(all="ignore"):
+        for rows, [block] in program.blocks(values):
+            means[rows] = block.mean(axis=1)
+    return means[merged.kinds] if merged else means
