@@ -8,15 +8,23 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import wait
+from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
 # Forked, so that the libraries are imported once and their memory is shared.
 _FORK = multiprocessing.get_context("fork")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_DRAIN_SECONDS = 4
 _RESTART_SECONDS = 0.5
 _log = logging.getLogger("bayesd")
+
+
+@dataclass(frozen=True)
+class Part:
+    run: Callable[[], None]
+    drain_seconds: float = 0
+    """The time between SIGTERM and SIGKILL."""
+    after: Callable[[int], None] = lambda _: None
+    """Given the part's process id, once it and all that it started are dead."""
 
 
 def _run_part(part: Callable[[], None], lifeline: tuple[int, int]) -> None:
@@ -35,15 +43,22 @@ def _run_part(part: Callable[[], None], lifeline: tuple[int, int]) -> None:
     part()
 
 
-def _kill_group(process: BaseProcess) -> None:
+def _end(process: BaseProcess, part: Part) -> None:
     assert process.pid is not None
+    if part.drain_seconds:
+        process.terminate()
+        process.join(part.drain_seconds)
+    process.kill()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
     process.join()
+    try:
+        part.after(process.pid)
+    except Exception:
+        _log.exception("Could not clear up after the %s process.", process.name)
 
 
-def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
+def supervise(parts: Mapping[str, Part]) -> None:
     """Runs each part in a process, and starts it again if it dies, until a signal says to stop."""
     stopping = threading.Event()
     for number in _STOP_SIGNALS:
@@ -52,7 +67,7 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
     lifeline = os.pipe()
 
     def start(name: str) -> BaseProcess:
-        process = _FORK.Process(target=_run_part, args=(parts[name], lifeline), name=name)
+        process = _FORK.Process(target=_run_part, args=(parts[name].run, lifeline), name=name)
         process.start()
         return process
 
@@ -62,13 +77,8 @@ def supervise(parts: Mapping[str, Callable[[], None]]) -> None:
         for name, process in running.items():
             if not process.is_alive() and not stopping.is_set():
                 _log.warning("The %s process ended with %s; restarting it.", name, process.exitcode)
-                _kill_group(process)
+                _end(process, parts[name])
                 time.sleep(_RESTART_SECONDS)
                 running[name] = start(name)
-
-    for process in running.values():
-        process.terminate()
-    deadline = time.monotonic() + _DRAIN_SECONDS
-    for process in running.values():
-        wait([process.sentinel], max(0, deadline - time.monotonic()))
-        _kill_group(process)
+    for name, process in running.items():
+        _end(process, parts[name])

@@ -39,6 +39,8 @@ jobs = sa.Table(
     sa.Column("file", sa.Text),
     sa.Column("file_bytes", sa.BigInteger),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
+    # A number is never used again, so that it tells apart two rows that had one id.
+    sqlite_autoincrement=True,
 )
 
 workers = sa.Table(

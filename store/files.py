@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -25,7 +26,7 @@ class Files:
     @contextmanager
     def writing(self, job: str, name: str) -> Iterator[Path]:
         """A temporary path. What was written there is on disk under `name` when the block ends."""
-        draft = self.path(job, f"{uuid.uuid4().hex}.part")
+        draft = self.path(job, f"{name}.part")
         try:
             yield draft
             _sync(draft)
@@ -40,6 +41,22 @@ class Files:
 
     def remove(self, job: str, name: str) -> None:
         self.path(job, name).unlink(missing_ok=True)
+
+    def remove_starting(self, job: str, prefix: str) -> None:
+        for path in (self._root / job).glob(f"{prefix}*"):
+            path.unlink(missing_ok=True)
+
+    def remove_strays(self, jobs: Container[str], older_than_seconds: float) -> None:
+        """Removes what a process left that was killed while it added or deleted a job.
+
+        A folder that holds a fit is kept even with no row, in case it is the table that was lost.
+        """
+        for folder in self._root.glob("*/"):
+            if folder.name in jobs or (folder.suffix != ".removed" and any(folder.glob("*.nc"))):
+                continue
+            with suppress(FileNotFoundError):
+                if folder.stat().st_mtime < time.time() - older_than_seconds:
+                    shutil.rmtree(folder)
 
     def remove_all(self, job: str) -> None:
         # Renamed first, so that a worker which is still writing cannot leave a file behind.

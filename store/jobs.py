@@ -78,7 +78,8 @@ def _requeued(**values: Any) -> dict[str, Any]:
 
 def _held(row: JobRow) -> sa.ColumnElement[bool]:
     """Whether this attempt is still the current one."""
-    return (jobs.c.id == row.id) & (jobs.c.attempt == row.attempt) & (jobs.c.status == "running")
+    same = (jobs.c.number == row.number) & (jobs.c.attempt == row.attempt)
+    return same & (jobs.c.status == "running")
 
 
 class Jobs:
@@ -134,6 +135,10 @@ class Jobs:
         with self._engine.connect() as connection:
             return set(connection.scalars(query))
 
+    def fit_ids(self) -> set[str]:
+        with self._engine.connect() as connection:
+            return set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.parent.is_(None))))
+
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
             return (
@@ -165,8 +170,8 @@ class Jobs:
         values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
         return bool(self._update(_held(row), values | {"converged": outcome.get("converged")}))
 
-    def fail(self, row: JobRow, problem: Problem) -> None:
-        self._update(_held(row), _failure(problem))
+    def fail(self, row: JobRow, problem: Problem) -> bool:
+        return bool(self._update(_held(row), _failure(problem)))
 
     def move(self, row: JobRow, queue: Queue) -> list[JobRow]:
         return self._update(
@@ -182,8 +187,11 @@ class Jobs:
         )
         self._retry(running, "crashes", MOST_CRASHES, message)
 
-    def hand_back(self, worker: str) -> None:
+    def retire(self, worker: str) -> None:
+        """The worker is gone, through no fault of the jobs that it was running."""
         self._interrupt(jobs.c.worker == worker)
+        with self._engine.connect() as connection:
+            connection.execute(workers.delete().where(workers.c.name == worker))
 
     def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
         message = (
@@ -208,25 +216,25 @@ class Jobs:
                 connection.execute(workers.delete().where(workers.c.seen_at < now - 3600))
                 connection.execute(workers.insert().values(name=worker, queue=queue, seen_at=now))
 
-    def report_gone(self, worker: str) -> None:
-        with self._engine.connect() as connection:
-            connection.execute(workers.delete().where(workers.c.name == worker))
-
-    def served_queues(self) -> set[str]:
+    def unserved_queues(self, host: str | None = None) -> list[Queue]:
+        """Those with no living worker, or with none on that host."""
         alive = workers.c.seen_at > time.time() - self._lease_seconds
+        if host:
+            alive &= workers.c.name.endswith(f"@{host}", autoescape=True)
         with self._engine.connect() as connection:
-            return set(connection.scalars(sa.select(workers.c.queue).where(alive)))
+            served = set(connection.scalars(sa.select(workers.c.queue).where(alive)))
+        return [queue for queue in QUEUES if queue not in served]
 
     # What the reaper does.
 
     def overdue(self) -> Sequence[JobRow]:
         """Requeues jobs whose lease has run out, and gives those that need a message again."""
-        now = time.time()
-        expired = (jobs.c.status == "running") & (jobs.c.due_at < now)
+        expired = (jobs.c.status == "running") & (jobs.c.due_at < time.time())
         if self._one(jobs.select().where(expired).limit(1)):
             self._interrupt(expired)
-        due = []
-        for queue in QUEUES:
+        now, due = time.time(), []
+        # With no worker to take them, messages would only pile up.
+        for queue in set(QUEUES).difference(self.unserved_queues()):
             waiting = jobs.select().where(jobs.c.status == "queued", jobs.c.queue == queue)
             head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
             due += [row for row in head if (row.due_at or 0) <= now]
@@ -239,7 +247,7 @@ class Jobs:
         self._update(waiting, {"due_at": now + pause})
 
     def evict_results(self, budget_bytes: int, spare_seconds: float) -> list[JobRow]:
-        """Removes the oldest results past the budget, but none that a client may be about to fetch."""
+        """Removes the oldest results past the budget, but none that may be about to be fetched."""
         # A row counts for something even without a file, so that failures are bounded too.
         size = sa.func.coalesce(jobs.c.file_bytes, 0) + 2**16
         spent = sa.func.sum(size).over(order_by=jobs.c.number.desc()).label("spent")

@@ -60,7 +60,7 @@ def _write_array(target: h5py.Group, name: str, values: np.ndarray) -> h5py.Data
 
 
 def read(source: Path) -> Archive:
-    """The values and attributes. The names of dimensions are not read; bayesd has no need of them."""
+    """The values and attributes, without the names of dimensions, which bayesd does not need."""
     with h5py.File(source, "r", locking=False) as file:
         groups = {
             name: Group(

@@ -1,7 +1,7 @@
 """The Celery app. A message is a task name and a job's id, and nothing more."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from celery import Celery
 from kombu.exceptions import KombuError
@@ -14,12 +14,14 @@ _TIMEOUT_SECONDS = 2
 _log = logging.getLogger("bayesd")
 
 
-def celery_app(settings: Settings, polling_seconds: float = 0.05) -> Celery:
+def celery_app(
+    settings: Settings, polling_seconds: float = 0.05, has_room: Callable[[], bool] = lambda: True
+) -> Celery:
+    """A worker takes a message only if it can start on it, so that no job waits behind another."""
     app = Celery("bayesd", fixups=[])
     app.conf.update(
         task_ignore_result=True,
         task_publish_retry=False,
-        worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         broker_connection_max_retries=None,
         broker_connection_timeout=_TIMEOUT_SECONDS,
@@ -27,6 +29,7 @@ def celery_app(settings: Settings, polling_seconds: float = 0.05) -> Celery:
     if settings.broker_url:
         app.conf.update(
             broker_url=settings.broker_url,
+            worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
             broker_transport_options={
                 "socket_timeout": _TIMEOUT_SECONDS,
@@ -37,10 +40,14 @@ def celery_app(settings: Settings, polling_seconds: float = 0.05) -> Celery:
     else:
         app.conf.update(
             broker_url="memory://localhost",
+            # `has_room` is the only gate. Celery's counts acknowledgements, which on a polled
+            # transport it sends up to two seconds late.
+            worker_prefetch_multiplier=0,
             broker_transport="store.sqlite_broker:Transport",
             broker_transport_options={
                 "path": str(settings.data_dir / "broker.sqlite"),
                 "polling_interval": polling_seconds,
+                "has_room": has_room,
             },
         )
     return app

@@ -8,8 +8,9 @@ from store.backend import Backend
 from store.queue import publish
 
 _PERIOD_SECONDS = 0.5
-_SWEEP_EVERY = 60
+_SWEEP_EVERY = 120
 _RESULT_SPARED_SECONDS = 120
+_STRAY_SPARED_SECONDS = 600
 _log = logging.getLogger("bayesd")
 
 
@@ -27,6 +28,7 @@ def reap_until(stop: threading.Event, backend: Backend) -> None:
 
 
 def _sweep(backend: Backend) -> None:
+    backend.files.remove_strays(backend.jobs.fit_ids(), _STRAY_SPARED_SECONDS)
     for row in backend.jobs.evict_results(backend.settings.result_bytes, _RESULT_SPARED_SECONDS):
         if row.file:
             backend.files.remove(row.folder, row.file)

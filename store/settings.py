@@ -15,7 +15,9 @@ class Settings(BaseSettings, Limits):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     data_dir: Path = Path("bayesd-data")
-    broker_url: str | None = Field(None, description="Redis; by default a file in the data folder.")
+    broker_url: str | None = Field(
+        None, pattern="^rediss?://", description="Redis; by default a file in the data folder."
+    )
     workers: int = Field(
         default_factory=lambda: max(1, (os.cpu_count() or 1) // 4),
         ge=1,

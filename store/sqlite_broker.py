@@ -11,7 +11,7 @@ from kombu.transport import virtual
 from kombu.utils import json
 
 # SQLite must not be in use, nor even open, when a process forks; Celery's pool forks at any time.
-# Whatever else uses SQLite in such a process holds this lock, and closes the file before letting go.
+# Whatever else uses SQLite in such a process holds this lock, and closes the file under it.
 fork_lock = threading.RLock()
 _connections: dict[str, sqlite3.Connection] = {}
 
@@ -53,6 +53,8 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         self._execute("INSERT INTO messages VALUES (NULL, ?, ?)", queue, json.dumps(message))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
+        if not self.connection.client.transport_options["has_room"]():
+            raise Empty
         # Looking first keeps an idle worker from taking the write lock at each poll.
         for (oldest,) in self._execute(
             "SELECT id FROM messages WHERE queue = ? ORDER BY id LIMIT 1", queue

@@ -1,9 +1,15 @@
-"""A Celery worker for one queue."""
+"""A Celery worker for one queue.
+
+It has no orderly shutdown. A job survives a kill at any moment, so a worker is stopped by killing
+it and handing its jobs back; Celery's own way waits for those jobs, or takes four seconds if idle.
+"""
 
 import logging
 import os
+import signal
 import socket
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -11,9 +17,11 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from celery.worker import state
 
 from inference import engine
 from store.backend import Backend
+from store.database import connect
 from store.jobs import Jobs, Queue
 from store.queue import TASK, celery_app
 from store.settings import Settings
@@ -26,51 +34,57 @@ _LONG_NICENESS = 10
 _log = logging.getLogger("bayesd")
 
 
-class _Parent:
-    """What the process that holds the pool tells the job table."""
+def _name(queue: Queue, pid: int) -> str:
+    return f"{queue}-{pid}@{socket.gethostname()}"
 
-    def __init__(self, settings: Settings, queue: Queue, name: str) -> None:
-        self._backend = Backend(settings)
-        self._queue = queue
-        self._name = name
-        self._stopping = threading.Event()
 
-    def _tell(self, change: Callable[[Jobs], None]) -> None:
-        with fork_lock:
-            try:
-                change(self._backend.jobs)
-            except Exception:
-                _log.exception("The job table cannot be reached.")
-            finally:
-                self._backend.engine.dispose()
+def _tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
+    """Changes the job table from a process that forks, and so must not keep it open."""
+    with fork_lock:
+        database = connect(settings.data_dir)
+        try:
+            change(Jobs(database, settings.lease_seconds))
+        except Exception:
+            _log.exception("The job table cannot be reached.")
+        finally:
+            database.dispose()
 
-    def _beat(self) -> None:
+
+def hand_back(settings: Settings, queue: Queue, pid: int) -> None:
+    """Requeues the jobs of a worker that is dead, with no wait for their leases to run out."""
+    _tell(settings, lambda jobs: jobs.retire(_name(queue, pid)))
+
+
+def _connect_signals(settings: Settings, queue: Queue, name: str) -> None:
+    def beat() -> None:
         while True:
-            self._tell(lambda jobs: jobs.report_alive(self._name, self._queue))
-            if self._stopping.wait(self._backend.settings.lease_seconds / 4):
-                return
+            _tell(settings, lambda jobs: jobs.report_alive(name, queue))
+            time.sleep(settings.lease_seconds / 4)
 
-    def on_ready(self, **_: Any) -> None:
-        threading.Thread(target=self._beat, daemon=True).start()
+    def on_ready(**_: Any) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        threading.Thread(target=beat, daemon=True).start()
 
-    def on_failure(self, args: tuple[str], **_: Any) -> None:
-        """A task catches its own errors, so this is the death of the child that ran it."""
-        self._tell(lambda jobs: jobs.record_crash(args[0], self._name))
+    def on_child_start(**_: Any) -> None:
+        # An init system sends this to every process at once, and that is no crash of the job's.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
-    def on_shutdown(self, **_: Any) -> None:
-        """Each child then finds its lease gone, and stops. This runs in a signal handler."""
-        self._stopping.set()
-        threading.Thread(target=self.leave).start()
+    def on_failure(args: tuple[str], **_: Any) -> None:
+        # A task catches its own errors, so this is the death of the child that ran it.
+        _tell(settings, lambda jobs: jobs.record_crash(args[0], name))
 
-    def leave(self) -> None:
-        self._tell(lambda jobs: jobs.hand_back(self._name))
-        self._tell(lambda jobs: jobs.report_gone(self._name))
+    signals.worker_ready.connect(on_ready, weak=False)
+    signals.worker_process_init.connect(on_child_start, weak=False)
+    signals.task_failure.connect(on_failure, weak=False)
 
 
 def work(settings: Settings, queue: Queue) -> None:
-    """Serves the queue until SIGTERM."""
-    name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
-    app = celery_app(settings, _POLLING_SECONDS[queue])
+    """Serves the queue until it is killed."""
+    name = _name(queue, os.getpid())
+    children = settings.workers if queue == "long" else max(2, settings.workers)
+    app = celery_app(
+        settings, _POLLING_SECONDS[queue], has_room=lambda: len(state.reserved_requests) < children
+    )
     backend = cache(lambda: Backend(settings))  # Opened in each child, after the fork.
 
     @app.task(name=TASK)  # type: ignore[untyped-decorator]
@@ -82,10 +96,7 @@ def work(settings: Settings, queue: Queue) -> None:
     if queue == "long":
         os.nice(_LONG_NICENESS)
     engine.warm_up(with_pymc=queue == "long")
-    parent = _Parent(settings, queue, name)
-    signals.worker_ready.connect(parent.on_ready)
-    signals.task_failure.connect(parent.on_failure)
-    signals.worker_shutting_down.connect(parent.on_shutdown)
+    _connect_signals(settings, queue, name)
     app.conf.update(
         worker_proc_alive_timeout=60, worker_lost_wait=1, worker_hijack_root_logger=False
     )
@@ -93,7 +104,7 @@ def work(settings: Settings, queue: Queue) -> None:
         hostname=name,
         queues=[queue],
         pool="prefork",
-        concurrency=settings.workers if queue == "long" else max(2, settings.workers),
+        concurrency=children,
         # A last resort, for native code that keeps the lease's thread from running at all.
         time_limit=settings.max_job_seconds + 30,
         without_gossip=True,
@@ -103,4 +114,3 @@ def work(settings: Settings, queue: Queue) -> None:
         redirect_stdouts=False,
         loglevel="WARNING",
     ).start()
-    parent.leave()

@@ -14,7 +14,7 @@ from store.jobs import JobRow
 from store.queue import publish
 
 RENEWAL_SECONDS = 0.5
-# Work that has not ended this long after it was told to is in native code, and ends with its process.
+# Work that goes on this long after it was told to stop is in native code: its process is ended.
 GRACE_SECONDS = 0.7
 # A job that was taken for a quick one, and is still running after this, makes way for others.
 QUICK_SECONDS = 5

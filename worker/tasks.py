@@ -26,7 +26,10 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
     if row is None:
         return
     # No other attempt writes to this name, so no reader can ever meet a file that changes.
-    file = f"{row.id}-{row.number}-{row.attempt}{'.nc' if row.route == FIT else ''}"
+    stem = f"{row.id}-{row.number}-"
+    file = f"{stem}{row.attempt}{'.nc' if row.route == FIT else ''}"
+    if row.attempt > 1:
+        backend.files.remove_starting(row.folder, stem)
     with Lease(backend, row) as lease:
         try:
             outcome = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
@@ -37,7 +40,10 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
             lease.move_to_long_queue()
             return
         except Exception as error:  # A MemoryError that left the task would end the whole worker.
-            backend.jobs.fail(row, _explain(error, row).problem())
+            problem = _explain(error).problem()
+            # A job that was canceled or deleted has lost its files, and that is no fault.
+            if backend.jobs.fail(row, problem) and problem.status == 500:
+                _log.exception("Job %s failed.", row.id)
             return
         if not backend.jobs.succeed(row, file, size, outcome):
             backend.files.remove(row.folder, file)
@@ -73,12 +79,11 @@ def _answer(backend: Backend, row: JobRow, file: str, _: Lease) -> dict[str, Any
     return {"media_type": document.media_type}
 
 
-def _explain(error: Exception, row: JobRow) -> BayesdError:
+def _explain(error: Exception) -> BayesdError:
     if isinstance(error, BayesdError):
         return error
     if isinstance(error, MemoryError):
         return FitError("The job ran out of memory. Try fewer draws or a smaller model.")
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return FitError("The service's data folder is full, so the result could not be stored.")
-    _log.error("Job %s failed.", row.id, exc_info=error)
     return BayesdError(f"The job met an internal fault ({type(error).__name__}); the log has more.")

@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("file", sa.Text),
         sa.Column("file_bytes", sa.BigInteger),
         sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "workers",
