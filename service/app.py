@@ -6,12 +6,13 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import cast
 
 import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
-from service import problems
+from service import middleware, problems
 from service.context import Context
 from service.routes import ROUTERS
 from store.reaper import reap_until
@@ -35,13 +36,22 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Send a Bayesian model and data as JSON; get checked answers.",
         redoc_url=None,
         lifespan=_background,
-        responses=problems.DESCRIBED,
+        swagger_ui_parameters={"validatorUrl": None},
+        responses={"4XX": problems.described("A problem (RFC 9457) that names the cause.")},
     )
     app.state.context = Context(settings)
     problems.install(app)
+    app.add_middleware(middleware.keep_escaped_slashes)
+    app.add_middleware(middleware.refuse_other_sites)
     for router in ROUTERS:
         app.include_router(router)
     return app
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cast(FastAPI, self.config.app).state.context.watcher.release()
+        await super().shutdown(sockets)
 
 
 def serve(settings: Settings, listener: socket.socket) -> None:
@@ -53,4 +63,4 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         timeout_keep_alive=30,
         timeout_graceful_shutdown=1,
     )
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import unquote
 
 from cachetools import LRUCache
 from fastapi import Depends, Path, Query, Request
@@ -76,11 +77,11 @@ Shared = Annotated[Context, Depends(_context)]
 
 def _job(
     context: Shared,
-    id: Annotated[
-        str, Path(description="An id, or `@name` for the newest converged job of a name.")
+    reference: Annotated[
+        str, Path(alias="id", description="An id, or `@name` for the newest converged of a name.")
     ],
 ) -> JobRow:
-    return context.find(id)
+    return context.find(unquote(reference))
 
 
 FoundJob = Annotated[JobRow, Depends(_job)]

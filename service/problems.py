@@ -6,17 +6,18 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from schemas.errors import BayesdError, Fault, Problem
 
 MEDIA_TYPE = "application/problem+json"
-DESCRIBED: dict[int | str, dict[str, Any]] = {
-    "4XX": {
-        "description": "A problem (RFC 9457) that names the cause.",
-        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
-    }
-}
 _MOST_FAULTS = 20
+
+
+def described(description: str) -> dict[str, Any]:
+    """An OpenAPI response that is a problem."""
+    schema = {"$ref": "#/components/schemas/Problem"}  # A job holds one, so it is always there.
+    return {"description": description, "content": {MEDIA_TYPE: {"schema": schema}}}
 
 
 def respond(problem: Problem, headers: dict[str, str] | None = None) -> Response:
@@ -29,7 +30,7 @@ def _fault(error: ErrorDetails) -> Fault:
     loc = list(error["loc"][1:] if error["loc"][:1] == ("body",) else error["loc"])
     place = ".".join(map(str, loc))[:200] or "The body"
     reason = "there is no such field" if error["type"] == "extra_forbidden" else error["msg"]
-    return Fault(loc=loc, message=f"{place}: {reason}.")
+    return Fault(loc=loc, message=f"{place}: {reason.removeprefix('Value error, ').rstrip('.')}.")
 
 
 def install(app: FastAPI) -> None:
@@ -45,6 +46,10 @@ def install(app: FastAPI) -> None:
     async def http(_: Request, error: HTTPException) -> Response:
         fault = Fault(loc=[], message=f"{error.detail}. /docs lists the routes.")
         return respond(Problem.of(error.status_code, [fault]), dict(error.headers or {}))
+
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(_: Request, __: ClientDisconnect) -> Response:
+        return respond(Problem.of(400, [Fault(loc=[], message="The body was cut short.")]))
 
     @app.exception_handler(Exception)
     async def unexpected(_: Request, __: Exception) -> Response:

@@ -21,6 +21,11 @@ class Watcher:
         self._waiting: dict[asyncio.Event, tuple[str, float]] = {}
         self._wanted = threading.Event()
 
+    def release(self) -> None:
+        """Ends every wait now, so that a stopping service answers rather than hangs up."""
+        for ended in self._waiting:
+            ended.set()
+
     async def wait(self, job: str, seconds: float) -> None:
         """Returns when the job has ended or is gone, or when the time is up."""
         ended = asyncio.Event()

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
-from schemas.errors import Problem, UnavailableError
+from schemas.errors import UnavailableError
 from schemas.jobs import Health
+from service import problems
 from service.context import Shared
-from store.jobs import QUEUES
 from store.queue import reachable
 
 router = APIRouter(tags=["service"])
@@ -17,10 +17,10 @@ async def health() -> Health:
     return Health()
 
 
-@router.get("/ready", responses={503: {"model": Problem, "description": "What is missing."}})
+@router.get("/ready", responses={503: problems.described("What is missing.")})
 def ready(context: Shared) -> Health:
     """A job sent now would be run: the broker answers, and each queue has a worker."""
-    if unserved := [queue for queue in QUEUES if queue not in context.jobs.served_queues()]:
+    if unserved := context.jobs.unserved_queues():
         raise UnavailableError(f"No worker serves these queues yet: {', '.join(unserved)}.")
     if not reachable(context.broker):
         raise UnavailableError("The broker cannot be reached.")

@@ -16,7 +16,6 @@ from service.bodies import JsonRoute
 from service.context import FoundJob, Shared, Wait
 from service.submission import earlier_job, require_room, submit
 from service.views import job_response, job_view
-from store.backend import TASK_FILE
 from store.jobs import JobRow
 
 router = APIRouter(tags=["jobs"], route_class=JsonRoute)
@@ -83,12 +82,14 @@ def cancel(context: Shared, row: FoundJob) -> Job:
         raise NotFoundError("The job has been deleted.", ("path", "id"))
     if after.status != "canceled":
         raise ConflictError(f"The job has already {after.status}, so it cannot be canceled.")
-    context.files.remove(row.id, TASK_FILE)
+    context.files.remove_all(row.id)
     return job_view(after)
 
 
 @router.delete("/jobs/{id}", status_code=204)
 def delete(context: Shared, row: FoundJob) -> None:
     """Remove a job with all its files, and stop it if it is running."""
-    context.jobs.delete(row.id)
+    # The row goes last, so that a request which is cut short can be repeated.
+    context.jobs.cancel(row.id)
     context.files.remove_all(row.id)
+    context.jobs.delete(row.id)
