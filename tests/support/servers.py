@@ -7,10 +7,14 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import httpx
+import psutil
 
+from store.backend import Backend
+from store.settings import Settings
 from tests.support.fitting import plain
 
 BAYESD = str(Path(sys.executable).with_name("bayesd"))
@@ -31,14 +35,33 @@ def eventually(condition, seconds=60):
 
 
 class Client(httpx.Client):
-    def __init__(self, port):
+    def __init__(self, port, data_dir):
+        self.data_dir = data_dir
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=330, trust_env=False)
+
+    @cached_property
+    def backend(self):
+        """The service's stored state."""
+        return Backend(Settings(data_dir=self.data_dir))
 
     def answers(self, path):
         try:
             return self.get(path).status_code == 200
         except httpx.TransportError:
             return False
+
+    def http_process(self):
+        """The process that answers requests."""
+        self.get("/health")
+        (process,) = (
+            process
+            for process in family_of(self.process)
+            if any(
+                link.laddr.port == self.base_url.port and link.raddr
+                for link in process.net_connections()
+            )
+        )
+        return process
 
     def submit(self, model, data=None, *, wait=0, fields=None, **sampling):
         source = model if isinstance(model, dict) else {"statements": model}
@@ -51,10 +74,59 @@ class Client(httpx.Client):
         assert reply.json()["status"] == "succeeded", reply.text
         return reply.json()["links"]["self"]
 
+    def start_walk(self, steps=10**7, **options):
+        """The id of a job that needs no compile and little memory; by default it takes minutes."""
+        reply = self.submit(["x ~ Normal(0, 1)"], method="metropolis", tune=steps, **options)
+        assert reply.is_success, reply.text
+        return reply.json()["id"]
+
+    def job(self, job, wait=0):
+        return self.get(f"/jobs/{job}", params={"wait": wait}).raise_for_status().json()
+
+    def until_running(self, job, attempt=1):
+        """The job's row, once that attempt or a later one has begun."""
+
+        def begun():
+            row = self.backend.jobs.get(job)
+            return row.status == "running" and row.attempt >= attempt and row
+
+        return eventually(begun)
+
+
+def worker_of(row):
+    """The process that holds the pool in which a job runs."""
+    return psutil.Process(int(row.worker.split("@")[0].split("-")[1]))
+
+
+def family_of(process):
+    root = psutil.Process(process.pid)
+    return [root, *root.children(recursive=True)]
+
+
+def living(processes):
+    def lives(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if lives(process)]
+
+
+def assert_problem(reply, status, *words):
+    assert reply.status_code == status, reply.text
+    assert reply.headers["content-type"] == "application/problem+json"
+    problem = reply.json()
+    assert problem["status"] == status
+    assert problem["errors"][0].keys() == {"loc", "message"}
+    for word in words:
+        assert word in problem["detail"]
+
 
 @contextmanager
-def running(command, environment=None):
-    process = subprocess.Popen(command, env=os.environ | (environment or {}))
+def running(command, environment=None, **options):
+    inherited = {name: v for name, v in os.environ.items() if not name.startswith("BAYESD_")}
+    process = subprocess.Popen(command, env=inherited | (environment or {}), **options)
     try:
         yield process
     finally:
@@ -63,12 +135,12 @@ def running(command, environment=None):
 
 
 @contextmanager
-def serving(data_dir, **settings):
+def serving(data_dir, *, port=None, cwd=None, **settings):
     """A client of `bayesd serve`, once it is ready. Its `process` is the supervisor."""
-    port = free_port()
+    port = port or free_port()
     environment = {f"BAYESD_{name.upper()}": str(value) for name, value in settings.items()}
     command = [BAYESD, "serve", "--port", str(port), "--data-dir", str(data_dir)]
-    with running(command, environment) as process, Client(port) as client:
+    with running(command, environment, cwd=cwd) as process, Client(port, data_dir) as client:
         client.process = process
         eventually(lambda: client.answers("/ready"), 180)
         yield client

@@ -1,0 +1,41 @@
+"""Runs the examples of the docs: a page's `sh` blocks as one script, then its `python` blocks."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environment import ROOT, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STRICT_SHELL = """
+set -euo pipefail
+curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }
+"""
+
+
+def examples(page, language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
+def name(page):
+    return page.name
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "(?:sh|python)")], ids=name)
+def test_the_examples_run(api, page, tmp_path):
+    program("curl")
+    for command, script in (
+        ("bash", STRICT_SHELL + examples(page, "sh")),
+        (sys.executable, examples(page, "python")),
+    ):
+        script = script.replace("localhost:8000", f"127.0.0.1:{api.base_url.port}")
+        run = subprocess.run([command, "-c", script], cwd=tmp_path, capture_output=True)
+        assert run.returncode == 0, (run.stdout[-1500:] + run.stderr).decode(errors="replace")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([\w./-]+\.md)[#)]", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,121 @@
+"""The life of a job, as a client sees it."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+
+from tests.support.servers import assert_problem, eventually, family_of, living
+
+QUICK = {"model": {"statements": ["x ~ Normal(0, 1)"]}, "sampling": {"method": "metropolis"}}
+
+
+def converged_job(api, name):
+    job = api.job(api.start_walk(500, draws=4000, fields={"name": name}), wait=60)
+    assert job["converged"], job
+    return job["id"]
+
+
+def cpu_seconds(api):
+    return sum(sum(process.cpu_times()[:2]) for process in living(family_of(api.process)))
+
+
+def test_a_job_is_accepted_and_then_succeeds(api):
+    reply = api.post("/fit", json=QUICK)
+    assert reply.status_code == 202
+    job = api.get(reply.headers["location"], params={"wait": 60}).json()
+    assert (job["status"], job["method"], job["error"]) == ("succeeded", "metropolis", None)
+    assert job["statements"] == ["x ~ Normal(0, 1)"]
+    assert job["seed"] == reply.json()["seed"]
+    assert job["progress"] == {"stage": "succeeded", "fraction": 1}
+    assert job["timings"]["total"] >= job["timings"]["fitting"] > 0
+    assert [path.suffix for path in (api.data_dir / "jobs" / job["id"]).iterdir()] == [".nc"]
+
+
+def test_waiting_for_the_end_gives_200(api):
+    reply = api.post("/fit?wait=60", json=QUICK)
+    assert (reply.status_code, reply.json()["status"]) == (200, "succeeded")
+
+
+def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled(api):
+    job, behind = api.start_walk(), api.start_walk()
+    first = eventually(lambda: api.job(job)["progress"]["fraction"])
+    eventually(lambda: api.job(job)["progress"]["fraction"] > first)
+    pending = api.get(f"/jobs/{job}/summary?wait=0.05")
+    assert (pending.status_code, pending.headers["retry-after"]) == (202, "1")
+
+    assert api.post("/fit?wait=60", json=QUICK).json()["status"] == "succeeded"
+    assert api.job(job)["status"] == "running"
+
+    for each in (behind, job, job):
+        assert api.post(f"/jobs/{each}/cancel").json()["status"] == "canceled"
+    time.sleep(2)
+    before = cpu_seconds(api)
+    time.sleep(1)
+    assert cpu_seconds(api) - before < 0.25
+    assert_problem(api.get(f"/jobs/{job}/summary"), 409, "canceled")
+    assert not (api.data_dir / "jobs" / job).exists()
+
+
+def test_a_finished_job_cannot_be_canceled(api):
+    job = api.post("/fit?wait=60", json=QUICK).json()["id"]
+    assert_problem(api.post(f"/jobs/{job}/cancel"), 409, "succeeded")
+    assert api.get(f"/jobs/{job}/summary").status_code == 200
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_delete_removes_the_job_and_its_files(api, finished):
+    if finished:
+        job = api.job(api.start_walk(100), wait=60)["id"]
+        assert api.get(f"/jobs/{job}/summary").status_code == 200
+    else:
+        job = api.until_running(api.start_walk()).id
+    assert api.delete(f"/jobs/{job}").status_code == 204
+    for reply in (api.get(f"/jobs/{job}/summary"), api.delete(f"/jobs/{job}")):
+        assert_problem(reply, 404, job)
+    assert not list(api.data_dir.glob(f"jobs/{job}*"))
+
+
+def test_the_list_is_filtered_and_paged_newest_first(api):
+    name = "paged & listed"
+    jobs = [api.start_walk(100, fields={"name": name}) for _ in range(4)]
+    jobs.append(canceled := api.start_walk(fields={"name": name}))
+    api.post(f"/jobs/{canceled}/cancel")
+    pages = [api.get("/jobs", params={"name": name, "limit": 2}).json()]
+    while pages[-1]["next"]:
+        pages.append(api.get(pages[-1]["next"]).json())
+    assert [len(page["jobs"]) for page in pages] == [2, 2, 1]
+    assert [job["id"] for page in pages for job in page["jobs"]] == jobs[::-1]
+    listed = api.get("/jobs", params={"name": name, "status": "canceled"}).json()
+    assert [job["id"] for job in listed["jobs"]] == [canceled]
+
+
+def test_a_name_stands_for_its_newest_converged_job(api):
+    assert_problem(api.get("/jobs/@nightly"), 404, "nightly")
+    older, newer = converged_job(api, "nightly"), converged_job(api, "nightly")
+    stuck = api.start_walk(10, proposal_scale=1e-4, fields={"name": "nightly"})
+    assert api.job(stuck, wait=60)["converged"] is False
+    assert api.job("@nightly")["id"] == newer
+    api.delete("/jobs/@nightly")
+    assert api.job("@nightly")["id"] == older
+
+
+@pytest.mark.parametrize("name", ["sales/summary", "100%2F β?#"])
+def test_any_name_can_be_addressed(api, name):
+    job = converged_job(api, name)
+    address = f"@{quote(name, safe='')}"
+    assert api.job(address)["id"] == job
+    assert "x" in api.get(f"/jobs/{address}/summary").json()["parameters"]
+
+
+def test_retries_with_one_key_start_one_job_even_when_they_come_at_once(api):
+    def send(body):
+        return api.post("/fit", json=body, headers={"Idempotency-Key": "once"})
+
+    body = QUICK | {"name": "retried"}
+    with ThreadPoolExecutor(8) as pool:
+        ids = {reply.json()["id"] for reply in pool.map(send, [body] * 16)}
+    assert [job["id"] for job in api.get("/jobs?name=retried").json()["jobs"]] == [*ids]
+    assert {path.name for path in (api.data_dir / "jobs").iterdir()} <= api.backend.jobs.fit_ids()
+    assert_problem(send(QUICK), 422, "another request")

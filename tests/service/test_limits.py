@@ -1,0 +1,65 @@
+"""A request past a limit is refused, and the reply names the setting."""
+
+import socket
+
+import pytest
+
+from tests.support.servers import assert_problem, serving
+
+PRIOR = "x ~ Normal(0, 1)"
+
+
+def flat_sum(name, terms):
+    return f"{name} = {' + '.join(['x'] * terms)}"
+
+
+@pytest.mark.parametrize(
+    ("setting", "statements", "options"),
+    [
+        ("STATEMENTS", [f"x{i} ~ Normal(0, 1)" for i in range(2001)], {}),
+        ("STATEMENT_LENGTH", [PRIOR, flat_sum("y", 12_600)], {}),
+        ("MODEL_LENGTH", [PRIOR, *(flat_sum(f"y{i}", 12_000) for i in range(5))], {}),
+        ("NESTING", [PRIOR, f"y = {'exp(' * 51}x{')' * 51}"], {}),
+        ("STORED_VALUES", [PRIOR], {"draws": 62_500_001}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_default_limits(api, setting, statements, options):
+    assert_problem(api.submit(statements, **options), 422, f"BAYESD_MAX_{setting})")
+
+
+def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api):
+    with socket.create_connection(("127.0.0.1", api.base_url.port), timeout=30) as connection:
+        connection.sendall(b"POST /fit HTTP/1.1\r\nHost: x\r\nContent-Length: 268435457\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    limits = {"max_body_bytes": 1000, "max_rows": 3, "max_job_seconds": 2, "max_queued_jobs": 2}
+    with serving(tmp_path_factory.mktemp("strict"), workers=1, **limits) as client:
+        yield client
+
+
+def test_the_body_limit_holds_with_or_without_a_declared_length(strict):
+    for content in (b" " * 1001, iter([b" " * 600] * 2)):
+        assert_problem(strict.post("/fit", content=content), 413, "BAYESD_MAX_BODY_BYTES")
+
+
+@pytest.mark.parametrize("data", [{"y": [1, 2, 3, 4]}, [{"y": 1}] * 4])
+def test_the_row_limit(strict, data):
+    assert_problem(strict.submit([PRIOR, "y ~ Normal(x, 1)"], data), 422, "BAYESD_MAX_ROWS")
+
+
+def test_the_limits_on_the_queue_and_on_a_jobs_time(strict):
+    job = strict.until_running(strict.start_walk()).id
+    queued = [strict.start_walk(), strict.start_walk()]
+    refused = strict.submit([PRIOR])
+    assert_problem(refused, 429, "BAYESD_MAX_QUEUED_JOBS")
+    assert "retry-after" in refused.headers
+    for each in queued:
+        strict.delete(f"/jobs/{each}")
+
+    assert strict.job(job, wait=30)["status"] == "failed"
+    assert_problem(strict.get(f"/jobs/{job}/summary"), 409, "BAYESD_MAX_JOB_SECONDS")
+    assert strict.job(strict.start_walk(10), wait=30)["status"] == "succeeded"
