@@ -7,9 +7,10 @@ from importlib import import_module
 import numpy as np
 
 from inference.fit import Fit
-from inference.methods import convergence, identification, metropolis, nuts
+from inference.methods import auto, convergence, identification, metropolis, nuts
 from inference.methods.run import Monitor, Run, Trace, evenly, thinned_stats
 from inference.methods.target import initial_values
+from inference.model import kernels
 from inference.model.model import Model
 from inference.posterior import Posterior
 from inference.preparation import Task
@@ -37,7 +38,11 @@ def _walk_seconds(model: Model, sampling: Sampling) -> float:
 _SPECIAL_OPTIONS = ("proposal", "proposal_scale")
 
 METHODS: dict[str, Method] = {
-    "auto": Method(nuts.sample, lambda *_: np.inf),
+    "auto": Method(auto.sample, auto.expected_seconds),
+    "exact": Method(auto.sample_exact, auto.expected_seconds, check=auto.check_exact),
+    "independence": Method(
+        auto.sample_independence, auto.expected_seconds, check=auto.check_independence
+    ),
     "nuts": Method(nuts.sample, lambda *_: np.inf),
     "metropolis": Method(metropolis.sample, _walk_seconds, _SPECIAL_OPTIONS, metropolis.check),
 }
@@ -65,6 +70,7 @@ def expected_seconds(model: Model, sampling: Sampling) -> float:
 
 
 def fit(task: Task, monitor: Monitor) -> Fit:
+    kernels.accelerate()
     model, sampling = task.model(), task.recipe.sampling
     run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
     with np.errstate(all="ignore"):
@@ -109,5 +115,8 @@ def _few_draws(draws: int) -> Caution:
 
 def warm_up(*, with_pymc: bool) -> None:
     """Loads what a job would otherwise wait for."""
+    kernels.accelerate()
+    import_module("inference.methods.routes")
+    import_module("inference.methods.acceptance")
     if with_pymc:
         import_module("inference.methods.pymc.compound")

@@ -125,3 +125,12 @@ def multimodal(names: list[str]) -> Caution:
         remedy="Rule out all but one mode by a constraint (ordered=true, a prior of one sign) or "
         "by a more informative prior.",
     )
+
+
+def several_modes(names: list[str]) -> Caution:
+    return multimodal(names).model_copy(
+        update={
+            "message": f"The posterior has several modes, which differ in {listing(names)}. The "
+            "draws weight them rightly, but a mean or an interval may fall between them."
+        }
+    )

@@ -17,7 +17,11 @@ from schemas.errors import FitError, InputError, did_you_mean
 
 # Points in one call of the evaluator, so that their own arrays stay small.
 _BATCH_ENTRIES = 2**20
-_BATCH_POINTS = 1024
+_BATCH_POINTS = 2048
+
+
+class Declined(Exception):
+    """A route cannot be trusted with this model. The reason completes "..., but"."""
 
 
 def cost_of(*nodes: Node) -> float:
@@ -55,40 +59,72 @@ class Target:
     def dimension(self) -> int:
         return self.space.dimension
 
-    @cached_property
+    @property
+    def hidden(self) -> int:
+        """How many more entries `weigh` draws, given a point."""
+        return 0
+
+    @property
+    def exact(self) -> bool:
+        """Whether a point's weight is its density, whatever is drawn with it."""
+        return True
+
+    @property
     def cost(self) -> float:
+        return self._cost
+
+    @cached_property
+    def _cost(self) -> float:
         return cost_of(self.node)
+
+    @property
+    def batch(self) -> int:
+        """How many points to evaluate at once."""
+        return max(8, min(_BATCH_POINTS, _BATCH_ENTRIES // (1 + self.dimension + self.hidden)))
 
     @cached_property
     def _program(self) -> Program:
         return Program([self.node], self.model.table)
 
+    def _log_density(self, points: Array) -> Array:
+        return self._program({POINT: points})[0][0]  # type: ignore[no-any-return]
+
     def __call__(self, points: Array) -> Array:
         """For points of shape (count, dimension); -inf wherever it is undefined."""
-        density = np.empty(len(points))
-        step = max(1, min(_BATCH_POINTS, _BATCH_ENTRIES // max(1, self.dimension)))
+        density, step = np.empty(len(points)), self.batch
         for start in range(0, len(points), step):
-            density[start : start + step] = self._program({POINT: points[start : start + step]})[0][
-                0
-            ]
+            density[start : start + step] = self._log_density(points[start : start + step])
         return np.where(density < np.inf, density, -np.inf)
+
+    def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:  # noqa: ARG002
+        """Each point's log density and, drawn with it, the variables that were integrated out."""
+        return self(points), {}
+
+    def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
+        """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
         return self.space.unconstrain(
             draw_prior(self.space.variables.values(), self.model.table, count, rng)
         )
 
+    def middle(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A point in the middle of the prior, and how far from it a start may well lie."""
+        if not self.dimension:
+            return np.zeros(0), np.zeros(0)
+        with np.errstate(all="ignore"):
+            low, middle, high = np.sort(np.nan_to_num(self.prior_points(33, rng)), axis=0)[8::8][:3]
+            # The middle of a very vague prior says nothing, and may be absurd.
+            vague = ~(high - low < 20 * np.maximum(1, np.abs(middle) / 10)) | ~(
+                np.abs(middle) < 1e100
+            )
+        return np.where(vague, 0, middle), np.where(vague, 1, np.clip(high - low, 1e-300, 1))
+
     def starts(
         self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None
     ) -> Array:
         """Scattered points of finite density, near the middle of the prior or else ever further."""
-        prior = self.prior_points(max(count, 33), rng)
-        with np.errstate(all="ignore"):
-            low, middle, high = np.quantile(np.nan_to_num(prior), [0.25, 0.5, 0.75], axis=0)
-            # The middle of a very vague prior says nothing, and may be absurd.
-            vague = ~(high - low < 20 * np.maximum(1, np.abs(middle) / 10))
-            middle = np.where(vague & ~self.space.discrete, 0, middle)
-            spread = np.where(vague, 1, np.clip(high - low, 1e-300, 1))
+        middle, spread = self.middle(rng)
         found = np.empty((0, self.dimension))
         for attempt in range(60):
             if attempt % 3 == 2:
@@ -98,8 +134,10 @@ class Target:
                     attempt // 3 * rng.random((4 * count if attempt else count, 1))
                 )
                 points = middle + reach * rng.uniform(-1, 1, reach.shape)
-                own = prior[rng.integers(len(prior), size=len(points))]
-                points = np.where(self.space.discrete, own, points)
+                if self.space.discrete.any():
+                    points = np.where(
+                        self.space.discrete, self.prior_points(len(points), rng), points
+                    )
             points = self._with_init(points, init) if init else points
             found = np.concatenate([found, points[np.isfinite(self(points))]])
             if len(found) >= count:

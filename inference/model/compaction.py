@@ -51,31 +51,33 @@ def _terms(total: Node, inner: set[Node]) -> list[tuple[int, Node]]:
     return terms
 
 
-def _separate(term: Node) -> tuple[Node, Node] | None:
-    """A term as a value from the data times a coefficient that all rows share."""
+def separate(term: Node) -> tuple[Node, Node | None]:
+    """A term as a value from the data times the rest, if there is any, which varies by draw."""
+    if not term.varies:
+        return term, None
     fixed: Node = constant(1)
-    while term.rows and term.varies:
-        if not isinstance(term, Apply) or term.operation not in ("*", "/"):
-            return None
+    while term.rows and isinstance(term, Apply) and term.operation in ("*", "/"):
         left, right = term.operands
         if right.varies and (left.varies or term.operation == "/"):
-            return None
+            break
         fixed = apply(term.operation, fixed, right if left.varies else left)
         term = left if left.varies else right
-    return (fixed, term) if term.varies else None
+    return fixed, term
 
 
 def _as_product(terms: Sequence[tuple[int, Node]]) -> Node | None:
     columns, coefficients, rest = [], [], []
     for sign, term in terms:
-        if parts := _separate(term):
-            columns.append(apply("*", sign, parts[0]))
-            coefficients.append(parts[1])
+        column, coefficient = separate(term)
+        if coefficient and not coefficient.rows:
+            columns.append(apply("*", sign, column))
+            coefficients.append(coefficient)
         else:
             rest.append(term if sign > 0 else apply("negative", term))
     if len(columns) < 2 or not any(column.rows for column in columns):
         return None
-    return algebra.add([algebra.dot(algebra.stack(columns), algebra.stack(coefficients)), *rest])
+    product = algebra.dot(algebra.stack(columns), algebra.stack(coefficients))
+    return algebra.add([product, *rest])
 
 
 @dataclass(frozen=True)

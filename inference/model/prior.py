@@ -35,5 +35,5 @@ def draw_prior(
     for variable in variables:
         proper = replace(variable, prior=_STAND_INS.get(variable.prior.name, variable.prior))
         draws[variable.name] = substitute([proper.draw()], draws)[0]
-    values = Program(list(draws.values()), table)(given or {"": np.empty(count)}, rng)
+    values = Program(list(draws.values()), table)({"": np.empty(count), **(given or {})}, rng)
     return {name: value[0] for name, value in zip(draws, values, strict=True)}

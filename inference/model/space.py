@@ -260,7 +260,11 @@ class Space:
 
     def unconstrain(self, values: Values) -> Array:
         free = [value[0].reshape(value.shape[1], -1) for value in self._inverse(values)]
-        return np.concatenate(free, axis=1)
+        return (
+            np.concatenate(free, axis=1)
+            if free
+            else np.zeros((max(map(len, values.values()), default=1), 0))
+        )
 
     @cached_property
     def _forward(self) -> Program:

@@ -1,0 +1,202 @@
+"""Sparse Cholesky factors of many matrices that share one pattern.
+
+Eight matrices are factored side by side, one in each lane of the processor's vectors, so the cost
+of following the pattern is paid once for all of them. A factor is stored by columns, each with its
+diagonal first, as an array of shape (entries, LANES).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.jit import BOOLEAN, FLOATS, INTEGER, INTEGERS, MATRIX, MATRIX_OUT, compiled, inlined
+
+LANES = 8
+# A pivot that has cancelled to this share of its diagonal is rounding noise.
+_NOISE = 1e-15
+
+
+@inlined
+def _add_product(into: Any, at: int, scale: float, a: Any, i: int, b: Any, j: int) -> None:
+    """Row `at` gains scale * a[i] * b[j]. All is read before any is written, so it vectorises."""
+    t, p, q = np.uint64(at * LANES), np.uint64(i * LANES), np.uint64(j * LANES)
+    for half in (np.uint64(0), np.uint64(4)):
+        u, v, w, x = half, half + np.uint64(1), half + np.uint64(2), half + np.uint64(3)
+        into[t + u], into[t + v], into[t + w], into[t + x] = (
+            into[t + u] + scale * b[q + u] * a[p + u],
+            into[t + v] + scale * b[q + v] * a[p + v],
+            into[t + w] + scale * b[q + w] * a[p + w],
+            into[t + x] + scale * b[q + x] * a[p + x],
+        )
+
+
+@inlined
+def _enlist(k: int, starts: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
+    next_entry[k] += 1
+    if next_entry[k] < starts[k + 1]:
+        row = rows[next_entry[k]]
+        behind[k], waiting[row] = waiting[row], k
+
+
+@inlined
+def _summarise(starts: Any, factor: Any, shares: Any, summary: Any) -> None:
+    last = len(starts) - 2
+    for lane in range(LANES):
+        log_determinant, product, least = 0.0, 1.0, 1.0
+        for j in range(last):
+            product *= factor[starts[j], lane]
+            least = min(least, shares[j, lane])
+            if not 1e-100 < product < 1e100:
+                log_determinant, product = log_determinant + np.log(product), 1.0
+        pivot = factor[starts[last], lane] ** 2
+        summary[0, lane], summary[1, lane] = log_determinant + np.log(product), pivot
+        summary[2, lane], summary[3, lane] = shares[last, lane], least
+
+
+@compiled(INTEGERS, INTEGERS, INTEGER)
+def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, Array]:
+    """From a lower triangle by rows: where each column of its factor starts, and each entry's row.
+
+    Row i of the factor is found by climbing the elimination tree from the entries of row i (Liu
+    1990). Both arrays are empty if there would be more than `most` entries.
+    """
+    size = len(row_starts) - 1
+    parent = np.full(size, -1)
+    starts = np.zeros(size + 1, dtype=np.int64)
+    rows = np.empty(0, dtype=np.int64)
+    for filling in (False, True):
+        visited = np.full(size, -1)
+        counts = np.zeros(size, dtype=np.int64)
+        for i in range(size):
+            for entry in range(row_starts[i] - 1, row_starts[i + 1]):
+                j = i if entry < row_starts[i] else columns[entry]
+                while visited[j] != i:
+                    visited[j] = i
+                    if filling:
+                        rows[starts[j] + counts[j]] = i
+                    counts[j] += 1
+                    if j < i:
+                        parent[j] = i if parent[j] < 0 else parent[j]
+                        j = parent[j]
+        if not filling:
+            if counts.sum() > most:
+                return rows, rows
+            starts[1:] = np.cumsum(counts)
+            rows = np.empty(starts[-1], dtype=np.int64)
+    return starts, rows
+
+
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
+def factorise(
+    starts: Array,
+    rows: Array,
+    places: Array,
+    left: Array,
+    right: Array,
+    values: Array,
+    multipliers: Array,
+    factor: Array,
+) -> Array:
+    """Of the matrix that is the sum of value * left multiplier * right multiplier, each at its place.
+
+    Gives each pivot as a share of its diagonal, which tells how many digits have cancelled;
+    for the last one, the diagonal itself.
+    """
+    size = len(starts) - 1
+    cells, lanes = factor.reshape(-1), multipliers.reshape(-1)
+    cells[:] = 0
+    for e in range(len(values)):
+        _add_product(cells, places[e], values[e], lanes, left[e], lanes, right[e])
+    shares = np.empty((size, LANES))
+    place_of = np.empty(size, dtype=np.int64)
+    # Each finished column waits in the list of the next row in which it has an entry.
+    waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
+    for j in range(size):
+        diagonal, stop = starts[j], starts[j + 1]
+        for entry in range(diagonal, stop):
+            place_of[rows[entry]] = entry
+        for lane in range(LANES):
+            shares[j, lane] = factor[diagonal, lane]
+        k = waiting[j]
+        while k >= 0:
+            following, top = behind[k], next_entry[k]
+            for entry in range(top, starts[k + 1]):
+                _add_product(cells, place_of[rows[entry]], -1.0, cells, entry, cells, top)
+            _enlist(k, starts, rows, waiting, behind, next_entry)
+            k = following
+        for lane in range(LANES):
+            pivot, whole = factor[diagonal, lane], shares[j, lane]
+            if j < size - 1:
+                shares[j, lane] = pivot / whole if whole > 0 else 0
+            # A lost pivot is made huge, so that it spoils none of the later ones. The last one is
+            # a sum of squared residuals, which may well be zero.
+            lost = 1e30 * max(whole, 1e-200) if j < size - 1 else max(pivot, 0.0)
+            factor[diagonal, lane] = np.sqrt(pivot if pivot > _NOISE * whole else lost)
+        for entry in range(diagonal + 1, stop):
+            for lane in range(LANES):
+                factor[entry, lane] /= factor[diagonal, lane]
+        _enlist(j, starts, rows, waiting, behind, next_entry)
+    return shares
+
+
+@compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
+def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool) -> None:
+    """Overwrites x, of shape (size, LANES), by inverse(L) x or by inverse(L') x. x[-1] stays."""
+    size = len(starts) - 1
+    cells, lanes = factor.reshape(-1), x.reshape(-1)
+    for step in range(size - 1):
+        j = size - 2 - step if transposed else step
+        if transposed:
+            for entry in range(starts[j] + 1, starts[j + 1]):
+                _add_product(lanes, j, -1.0, cells, entry, lanes, rows[entry])
+        for lane in range(LANES):
+            x[j, lane] /= factor[starts[j], lane]
+        if not transposed:
+            for entry in range(starts[j] + 1, starts[j + 1]):
+                if rows[entry] < size - 1:
+                    _add_product(lanes, rows[entry], -1.0, cells, entry, lanes, j)
+
+
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
+def condition(
+    starts: Array,
+    rows: Array,
+    places: Array,
+    left: Array,
+    right: Array,
+    values: Array,
+    multipliers: Array,
+    noise: Array,
+    solving: bool,
+) -> Array:
+    """Factors the matrix of each column of multipliers, or of the only one, and solves for its noise.
+
+    Gives, for each: the log determinant of the factor without its last row, the last pivot, the
+    last diagonal, and the least share that any other pivot has kept.
+    """
+    size, count = len(starts) - 1, noise.shape[1]
+    found = np.empty((4, count))
+    factor = np.empty((starts[-1], LANES))
+    lanes, x = np.empty((len(multipliers), LANES)), np.empty((size, LANES))
+    summary = np.empty((4, LANES))
+    for first in range(0, count, LANES):
+        width = min(LANES, count - first)
+        if first == 0 or multipliers.shape[1] > 1:
+            for m in range(len(multipliers)):
+                for lane in range(LANES):
+                    lanes[m, lane] = multipliers[m, min(first + lane, multipliers.shape[1] - 1)]
+            shares = factorise(starts, rows, places, left, right, values, lanes, factor)
+            _summarise(starts, factor, shares, summary)
+        for i in range(4):
+            for lane in range(width):
+                found[i, first + lane] = summary[i, lane]
+        if solving:
+            for j in range(size):
+                for lane in range(LANES):
+                    x[j, lane] = noise[j, first + min(lane, width - 1)]
+            solve(starts, rows, factor, x, True)
+            for j in range(size):
+                for lane in range(width):
+                    noise[j, first + lane] = x[j, lane]
+    return found

@@ -1,0 +1,199 @@
+"""A posterior with its latent Gaussian part integrated out.
+
+What is left is a density over a few other parameters, such as scales, with no funnel in it. Given
+them, the latent part is drawn from its conditional distribution. Where that conditional is only
+nearly Gaussian, the difference enters each draw's weight, so the target is still the exact posterior.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array, Values
+from inference.methods.gaussian.linearity import HEAVY_TAILED, Linearity, is_gaussian, normal_parts
+from inference.methods.gaussian.quadratic import Conditional, Quadratic, Residuals
+from inference.methods.gaussian.terms import Expansion
+from inference.methods.target import Declined, Target, cost_of
+from inference.model import algebra
+from inference.model.algebra import apply
+from inference.model.compaction import compact_total
+from inference.model.distributions.continuous import NORMAL
+from inference.model.evaluator import Program
+from inference.model.graph import Node, constant
+from inference.model.laws import Distribution, Law
+from inference.model.model import Model, Observation, Variable
+from inference.model.space import POINT, Space
+
+# A result in which fewer digits than this survive counts as zero density, and draws that come near
+# to that edge fail the route.
+_UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
+_PRECISION = "\0precision"
+_LOG_WEIGHT = "\0log weight"
+
+
+def _standardised(value: Node, mean: Node, scale: Node, *, multivariate: bool) -> Node:
+    gap = apply("-", mean, value)
+    if multivariate:
+        return algebra.dot(gap, algebra.swap(algebra.inverse(scale)))
+    return apply("/", gap, scale)
+
+
+def _at_its_mean(law: Law, residual: Node) -> Node:
+    """The log density that a normal law adds to minus half its squared residuals."""
+    assert isinstance(law, Distribution)
+    zero = constant(np.zeros(law.event))
+    centred = Distribution(law.family if law.event else NORMAL, {**law.arguments, "mu": zero})
+    batch = residual.shape[: residual.rank - len(law.event)]
+    return algebra.reduce("sum", algebra.broadcast(centred.log_density(zero), batch))
+
+
+def _stand_in(variable: Variable) -> Law | None:
+    """The normal prior that a latent variable is drawn under; None for a flat one."""
+    if normal_parts(variable.prior):
+        return variable.prior
+    if variable.prior.name != "Uniform":
+        return None
+    lower, upper = variable.prior.nodes
+    half = apply("/", apply("-", upper, lower), 2)
+    return Distribution(NORMAL, {"mu": apply("+", lower, half), "sigma": half})
+
+
+class Collapsed(Target):
+    def __init__(self, model: Model, linearity: Linearity) -> None:
+        self.linearity = linearity
+        self.expansion = Expansion(model.table, [variable.node for variable in linearity.latent])
+        self.residuals: list[Residuals] = []
+        rest = [v for name, v in model.variables.items() if name not in self.expansion.slices]
+        density = [variable.log_prior() for variable in rest]
+        density += [compact_total(potential, model.table) for potential in model.potentials]
+        corrections, reweighted = [], {variable.name for variable in linearity.reweighted}
+        for variable in linearity.latent:
+            law = _stand_in(variable)
+            if law:
+                density.append(self._add_normal(law, variable.node))
+            if variable.name in reweighted:
+                stand_in = algebra.total(law.log_density(variable.node)) if law else 0
+                corrections.append(apply("-", variable.log_prior(), stand_in))
+        for observation in model.observations.values():
+            if is_gaussian(observation):
+                density.append(self._add_observation(model, observation))
+            elif observation.name not in linearity.predictors:
+                density.append(compact_total(observation.log_likelihood(), model.table))
+        super().__init__(model, Space(rest, model.table), algebra.add(density))
+        self._correction = Program([algebra.add(corrections)], model.table) if corrections else None
+        self.form: Quadratic
+
+    def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
+        residual = _standardised(value, *law.nodes, multivariate=bool(law.event))
+        weighted = apply("*", residual, apply("sqrt", weights)) if weights else residual
+        shape = (residual.rows or 1, *residual.shape)
+        self.residuals.append(Residuals.of(self.expansion.terms(weighted), shape))
+        return _at_its_mean(law, residual)
+
+    def _add_observation(self, model: Model, observation: Observation) -> Node:
+        law, value, weights = observation.law, observation.modelled, observation.weights
+        height = self._add_normal(
+            law, apply("log", value) if law.name == "LogNormal" else value, weights
+        )
+        if height.rows:
+            return compact_total(apply("*", height, weights or 1), model.table)
+        count = (
+            algebra.total(weights)
+            if weights and weights.rows
+            else apply("*", weights or 1, observation.rows)
+        )
+        return apply("*", height, count)
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program([self.node, *self.space.of_point(self.expansion.factors)], self.model.table)
+
+    @cached_property
+    def _joint(self) -> tuple[Program, float]:
+        """The whole model's log density, in the remaining parameters' coordinates, and its cost."""
+        node = apply("+", self.space.of_point([self.model.log_joint])[0], self.space.log_jacobian)
+        return Program([node], self.model.table), cost_of(node)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the latent part's conditional distribution is the one that it is drawn from."""
+        return not self.linearity.predictors and self._correction is None
+
+    @property
+    def cost(self) -> float:
+        own = self.form.cost + cost_of(self.node, *self.expansion.factors)
+        return own + self._joint[1] if self.linearity.predictors else own
+
+    @property
+    def hidden(self) -> int:
+        return self.expansion.size
+
+    def factors(self, points: Array) -> tuple[Array, Array]:
+        """The part of the density that is not in the quadratic form, and the form's factors."""
+        density, *values = self._program({POINT: points})
+        rows = [value[0].reshape(value.shape[1], -1).T for value in values]
+        count = max((row.shape[1] for row in rows), default=1)
+        return density[0], np.concatenate([np.ones((1, count)), *rows])
+
+    def anchor(self, point: Array, sites: Sequence[Residuals] = ()) -> None:
+        """Makes the form accurate near a point. `sites` stand in for likelihoods that are not normal."""
+        self.form = Quadratic([*self.residuals, *sites], self.hidden).refined(
+            self.factors(point[None])[1]
+        )
+
+    def conditional(self, points: Array, noise: Array | None) -> tuple[Array, Conditional]:
+        """The log density with the form integrated out, and the form's conditional distribution."""
+        density, factors = self.factors(points)
+        found = self.form.condition(factors, len(points), noise)
+        marginal = density - found.least_squares / 2 - found.log_determinant
+        return np.where(found.precision > _UNUSABLE, marginal, -np.inf), found
+
+    def named(self, latent: Array) -> dict[str, Array]:
+        return {
+            v.name: np.moveaxis(
+                latent[self.expansion.slices[v.name]].reshape(*v.node.shape, -1), -1, 0
+            )
+            for v in self.linearity.latent
+        }
+
+    def joint(self, points: Array, latent: Values) -> Array:
+        density = self._joint[0]({POINT: points, **latent})[0][0]
+        return np.where(density < np.inf, density, -np.inf)
+
+    def _log_density(self, points: Array) -> Array:
+        if not self.linearity.predictors:
+            return self.conditional(points, None)[0]
+        # Laplace's approximation, which serves to find the modes.
+        marginal, found = self.conditional(points, np.zeros((self.hidden, len(points))))
+        height = self.joint(points, self.named(found.latent)) - found.log_determinant
+        return np.where(marginal > -np.inf, height, -np.inf)
+
+    def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
+        noise = rng.standard_normal((self.hidden, len(points)))
+        log_noise = -0.5 * np.einsum("ij,ij->j", noise, noise)
+        density, found = self.conditional(points, noise)
+        latent = self.named(found.latent)
+        if self.linearity.predictors:
+            exact = self.joint(points, latent) - found.log_determinant - log_noise
+            density = np.where(density > -np.inf, exact, -np.inf)
+        elif self._correction:
+            density = density + self._correction(latent)[0][0]
+        density = np.where(density < np.inf, density, -np.inf)
+        expected = density + found.log_determinant + log_noise
+        return density, {**latent, _PRECISION: found.precision, _LOG_WEIGHT: expected}
+
+    def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
+        """Holds the algebra to the plain model, at a few of the very draws that it has given."""
+        if np.mean(drawn[_PRECISION] < _DOUBTFUL) > 1e-3:
+            raise Declined("its arithmetic lost too many digits")
+        few = np.linspace(0, len(points) - 1, 12).astype(int)
+        latent = {v.name: drawn[v.name][few] for v in self.linearity.latent}
+        if not np.ptp(self.joint(points[few], latent) - drawn[_LOG_WEIGHT][few]) < 0.01:
+            raise Declined("its arithmetic did not agree with the model's own density")
+        for variable in self.linearity.reweighted:
+            # A narrow prior with heavy tails can hold a second mode where no proposal would go.
+            if variable.prior.name in HEAVY_TAILED:
+                [scale] = Program([variable.prior.nodes[-1]], self.model.table)({})
+                if (scale[0, 0] < drawn[variable.name].std(axis=0)).any():
+                    raise Declined(f"the prior of {variable.name} is narrower than its likelihood")

@@ -1,0 +1,170 @@
+"""Finds the parameters in which a model is Gaussian, or in which its predictors are affine.
+
+It reads the graph alone, so the spelling of a model makes no difference.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from inference.methods.gaussian.terms import REARRANGING
+from inference.model.graph import Apply, Node, Parameter, parameters_of, walk
+from inference.model.laws import Distribution, Law
+from inference.model.model import Model, Observation, Variable
+
+# Priors that are wide and smooth, or log-concave, so that they can enter by the acceptance ratio.
+HEAVY_TAILED = ("StudentT", "Cauchy", "HalfStudentT", "HalfCauchy")
+_REWEIGHTED = (
+    *HEAVY_TAILED,
+    "Laplace",
+    "Logistic",
+    "Uniform",
+    "HalfNormal",
+    "HalfFlat",
+    "Exponential",
+    "TruncatedNormal",
+)
+
+
+def normal_parts(law: Law) -> tuple[Node, Node] | None:
+    """The mean and the scale, or the Cholesky factor, of a normal law."""
+    if not isinstance(law, Distribution) or law.name not in ("Normal", "MvNormal"):
+        return None
+    mean, scale = law.nodes
+    return None if law.event and (scale.rows or scale.rank > 2) else (mean, scale)
+
+
+def is_gaussian(observation: Observation) -> bool:
+    law = observation.law
+    return bool(normal_parts(law)) or (isinstance(law, Distribution) and law.name == "LogNormal")
+
+
+@dataclass(frozen=True)
+class Linearity:
+    latent: list[Variable]
+    predictors: dict[str, Node]
+    """For each response that is not Gaussian: the one affine node through which it sees them."""
+
+    @property
+    def reweighted(self) -> list[Variable]:
+        return [variable for variable in self.latent if variable.prior.name in _REWEIGHTED]
+
+
+class _Search:
+    """Strikes candidates out until all that remain are affine wherever they appear."""
+
+    def __init__(self, model: Model, names: Sequence[str]) -> None:
+        self.model = model
+        self.names = set(names)
+
+    def strike(self, *nodes: Node) -> None:
+        self.names.difference_update(parameters_of(*nodes))
+
+    def weight(self, node: Node) -> tuple[int, int]:
+        """What is gained by keeping a node's parameters."""
+        kept = [self.model.variables[name] for name in parameters_of(node) if name in self.names]
+        return sum(v.node.size for v in kept), sum(v.prior.name not in _REWEIGHTED for v in kept)
+
+    def require_affine(self, roots: Sequence[Node]) -> None:
+        for products in (False, True):  # A scale that is out already settles a product for free.
+            found = _affine_parts(roots, self.names)
+            for node, affine in found.items():
+                inner = [operand for operand in node.operands if operand in found]
+                if affine or not all(found[operand] for operand in inner):
+                    continue
+                operation = node.operation if isinstance(node, Apply) else ""
+                if operation == "/":
+                    self.strike(node.operands[1])
+                elif operation not in ("*", "dot"):
+                    self.strike(*inner)
+                elif products:
+                    self.strike(min(inner, key=self.weight))
+
+    def predictor(self, observation: Observation) -> Node | None:
+        """The largest affine node with rows that a response's law is a function of."""
+        roots = observation.law.nodes
+        found = _affine_parts(roots, self.names)
+        outside = walk(roots, lambda node: node.operands if found.get(node) is False else ())
+        tops = [node for node in outside if found.get(node)]
+        usable = [
+            node for node in tops if node.rows and not node.rank and not observation.value.rank
+        ]
+        best = max(usable, key=self.weight, default=None)
+        if best and len(tops) > 1:  # As in exp(a + b * x) * c, or in a law with two predictors.
+            self.strike(*(node for node in tops if node is not best))
+        elif not best:
+            self.strike(*tops)
+        return best
+
+
+def is_affine(node: Node, name: str) -> bool:
+    return _affine_parts([node], {name}).get(node, False)
+
+
+def _affine_parts(roots: Sequence[Node], names: set[str]) -> dict[Node, bool]:
+    """For each node that depends on the named parameters: whether it does so affinely."""
+    found: dict[Node, bool] = {}
+    for node in walk(roots, lambda n: n.operands if n.varies else ()):
+        inner = [operand for operand in node.operands if operand in found]
+        if isinstance(node, Parameter) and node.name in names:
+            found[node] = True
+        elif inner:
+            found[node] = all(found[operand] for operand in inner) and _keeps_affine(node, inner)
+    return found
+
+
+def _keeps_affine(node: Node, inner: Sequence[Node]) -> bool:
+    if not isinstance(node, Apply):
+        return False
+    first, last = node.operands[0], node.operands[-1]
+    match node.operation:
+        case "*" | "dot":
+            return len(inner) == 1
+        case "/":
+            return last not in inner
+        case "where":
+            return not first.varies
+        case "gather":
+            return not last.varies and not first.rows
+    return node.operation in ("+", "-", "negative", "sum", *REARRANGING)
+
+
+def find_linearity(model: Model, *, reweight: bool, approximate: bool) -> Linearity:
+    """`reweight` admits priors that are not normal; `approximate` admits such likelihoods."""
+
+    def candidate(variable: Variable) -> bool:
+        prior = variable.prior
+        other = reweight and prior.name in _REWEIGHTED and not variable.parents
+        return not variable.ordered and (other or prior.name == "Flat" or bool(normal_parts(prior)))
+
+    search = _Search(model, [name for name, v in model.variables.items() if candidate(v)])
+    gaussian = [o for o in model.observations.values() if is_gaussian(o)]
+    others = [o for o in model.observations.values() if not is_gaussian(o)]
+    search.strike(*model.potentials, *(o.law.nodes[1] for o in gaussian))
+    search.strike(*(node for o in others if not approximate for node in o.law.nodes))
+    while True:
+        before = set(search.names)
+        means = [o.law.nodes[0] for o in gaussian]
+        for name, variable in model.variables.items():
+            if name in search.names and (parts := normal_parts(variable.prior)):
+                means.append(parts[0])
+                search.strike(parts[1])
+            elif variable.parents:
+                search.strike(*variable.prior.nodes)
+        search.require_affine(means)
+        if search.names != before:
+            continue
+        _settle_products(search, others)
+        predictors = {o.name: node for o in others if (node := search.predictor(o))}
+        if search.names == before:
+            return Linearity([v for n, v in model.variables.items() if n in before], predictors)
+
+
+def _settle_products(search: _Search, observations: Sequence[Observation]) -> None:
+    """Inside a predictor, `tau * z` must give up `tau` before the predictor itself can be seen."""
+    found = _affine_parts([node for o in observations for node in o.law.nodes], search.names)
+    for node, affine in found.items():
+        product = isinstance(node, Apply) and node.operation in ("*", "dot")
+        if product and not affine and all(operand in found for operand in node.operands):
+            bent = [operand for operand in node.operands if not found[operand] and not operand.rows]
+            if bent or all(found[operand] for operand in node.operands):
+                search.strike(min(bent or node.operands, key=search.weight))

@@ -1,0 +1,181 @@
+"""Takes out of a model the variables that can be drawn exactly once the others are known.
+
+Those are the ones that no data depend on, and those with a conjugate likelihood.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Array, Values
+from inference.methods.gaussian.linearity import is_affine
+from inference.methods.gaussian.terms import Expansion, TooLarge
+from inference.model.algebra import add, apply, total
+from inference.model.distributions import FAMILIES
+from inference.model.evaluator import from_data
+from inference.model.graph import Constant, Node, constant, parameters_of, substitute
+from inference.model.laws import Distribution
+from inference.model.model import Model, Observation, Variable
+from inference.model.prior import draw_prior
+from inference.model.table import Table
+
+
+@dataclass(frozen=True)
+class Reduction:
+    rest: Model
+    """Its posterior is the marginal posterior of the variables that remain."""
+    conjugate: list[Variable]
+    """Each with its conditional posterior in the place of its prior."""
+    unobserved: list[Variable]
+
+    def complete(self, values: Values, count: int, rng: np.random.Generator) -> dict[str, Array]:
+        """Adds the variables that were taken out to draws of the rest."""
+        taken = [*self.conjugate, *self.unobserved]
+        return {
+            **values,
+            **(draw_prior(taken, self.rest.table, count, rng, values) if taken else {}),
+        }
+
+
+def reduce_model(model: Model) -> Reduction:
+    laws = {name: parameters_of(*o.law.nodes) for name, o in model.observations.items()}
+    held = set(parameters_of(*model.potentials))
+    needed = held.union(*laws.values())
+    for name, variable in reversed(list(model.variables.items())):
+        # Sorting gives an ordered vector's distribution only if its entries have one prior.
+        unlike = variable.ordered and any(node.size > 1 for node in variable.prior.nodes)
+        if name in needed or unlike or not variable.prior.proper:
+            needed.add(name)
+            held.update(variable.parents)
+            needed.update(variable.parents)
+    variables = {name: v for name, v in model.variables.items() if name in needed}
+    observations, potentials, conjugate = dict(model.observations), list(model.potentials), []
+    for name, variable in list(variables.items()):
+        users = [model.observations[each] for each, used in laws.items() if name in used]
+        if name not in held and not variable.ordered and all(laws[o.name] == [name] for o in users):
+            if updated := _update(variable, users, model.table):
+                conjugate.append(updated)
+                potentials.append(_log_marginal(variable, updated, users))
+                del variables[name]
+                observations = {n: o for n, o in observations.items() if name not in laws[n]}
+    unobserved = [v for name, v in model.variables.items() if name not in needed]
+    if not conjugate and not unobserved:
+        return Reduction(model, [], [])
+    rest = replace(
+        model, variables=variables, observations=observations, potentials=tuple(potentials)
+    )
+    return Reduction(rest, conjugate, unobserved)
+
+
+def _log_marginal(before: Variable, after: Variable, users: Sequence[Observation]) -> Node:
+    """By Bayes' rule, it is prior times likelihood over posterior, at any value of the variable."""
+    shape = before.node.shape
+    anywhere = constant(np.full(shape, 1 / shape[-1] if before.prior.event else 0.5))
+    ratio = apply("-", before.log_prior(), after.log_prior())
+    joint = add([ratio, *(total(user.log_likelihood()) for user in users)])
+    return substitute([joint], {before.name: anywhere})[0]
+
+
+type _Gains = Callable[[Array, Array, Callable[[str], Array]], Sequence[Array]]
+"""From the data, what multiplies the variable, and the other arguments: what each argument gains."""
+
+# For a prior and a likelihood: the argument that the variable must be, and the gains.
+_PAIRS: dict[tuple[str, str], tuple[str, _Gains]] = {
+    ("Beta", "Bernoulli"): ("p", lambda y, _, __: (y, 1 - y)),
+    ("Beta", "Binomial"): ("p", lambda y, _, given: (y, given("n") - y)),
+    ("Gamma", "Poisson"): ("mu", lambda y, exposure, _: (y, exposure)),
+    ("Gamma", "Exponential"): ("lam", lambda y, scale, _: (np.ones(1), scale * y)),
+    ("Gamma", "Gamma"): ("beta", lambda y, scale, given: (given("alpha"), scale * y)),
+    ("Dirichlet", "Multinomial"): ("p", lambda y, _, __: (y,)),
+    ("Dirichlet", "Categorical"): (
+        "p",
+        lambda y, ones, _: (y[..., None] == np.arange(ones.shape[-1]),),
+    ),
+    ("Dirichlet", "MarkovChain"): ("P", lambda y, ones, _: (_transitions(y, ones.shape[-1]),)),
+}
+
+
+def _transitions(paths: Array, states: int) -> Array:
+    moves = (paths[..., :-1] * states + paths[..., 1:]).astype(int)
+    counts = np.apply_along_axis(np.bincount, -1, moves, minlength=states**2)
+    return counts.reshape(*paths.shape[:-1], states, states)
+
+
+def _as_conjugate(variable: Variable) -> Distribution | None:
+    """The prior, under the name of the conjugate family that it is a case of."""
+    prior = variable.prior
+    if not isinstance(prior, Distribution):
+        return None
+    one = constant(1)
+    if prior.name == "Exponential":
+        return Distribution(FAMILIES["Gamma"], {"alpha": one, "beta": prior.arguments["lam"]})
+    ends = [node.value.tolist() if isinstance(node, Constant) else None for node in prior.nodes]
+    if prior.name == "Uniform" and ends == [0, 1]:
+        return Distribution(FAMILIES["Beta"], {"alpha": one, "beta": one})
+    return prior
+
+
+def _update(variable: Variable, users: Sequence[Observation], table: Table) -> Variable | None:
+    prior = _as_conjugate(variable)
+    if prior is None or not users:
+        return None
+    arguments = dict(prior.arguments)
+    for observation in users:
+        gains = _gains(variable, prior.name, observation, table)
+        if gains is None:
+            return None
+        for name, gain in zip(prior.family.arguments, gains, strict=True):
+            arguments[name] = apply("+", arguments[name], constant(gain))
+    return replace(variable, prior=Distribution(prior.family, arguments))
+
+
+def _gains(
+    variable: Variable, family: str, observation: Observation, table: Table
+) -> list[Array] | None:
+    law = observation.law
+    if not isinstance(law, Distribution) or (family, law.name) not in _PAIRS:
+        return None
+    key, formula = _PAIRS[family, law.name]
+    node = law.arguments[key]
+    if any(other.varies for name, other in law.arguments.items() if name != key) or not is_affine(
+        node, variable.name
+    ):
+        return None
+    expansion = Expansion(table, [variable.node])
+    try:
+        terms = expansion.terms(node)
+    except TooLarge:
+        return None
+    term, batch = terms[0], observation.value.rank - len(law.event)
+    plain = (term.value > 0).all() if family == "Gamma" else (term.value == 1).all()
+    if terms[1:] or not plain or (term.column == expansion.size).any():
+        return None
+
+    def aligned(array: Array, rank: int) -> Array:
+        return array.reshape(len(array), *(1,) * (batch + rank + 1 - array.ndim), *array.shape[1:])
+
+    rank = law.family.arguments[key].rank
+    columns = aligned(np.broadcast_to(term.column, (len(term.column), *node.shape)), rank)
+    multiples = np.broadcast_to(
+        aligned(term.value, rank), np.broadcast(columns, aligned(term.value, rank)).shape
+    )
+    weights = from_data(observation.weights, table) if observation.weights else np.ones(1)
+    weights = np.broadcast_to(
+        weights.reshape(-1, *(1,) * (batch + rank)),
+        (observation.rows, *observation.value.shape[:batch], *(1,) * rank),
+    )
+    gains = formula(
+        from_data(observation.modelled, table),
+        multiples,
+        lambda name: aligned(from_data(law.arguments[name], table), 0),
+    )
+    sums = []
+    for gain in gains:
+        places, amounts = np.broadcast_arrays(columns, gain * weights)
+        sums.append(
+            np.bincount(places.ravel(), amounts.ravel(), variable.node.size).reshape(
+                variable.node.shape
+            )
+        )
+    return sums
