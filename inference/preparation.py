@@ -1,15 +1,23 @@
 """From a request to a checked model, and to the task that a worker is given."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from inference.language.parser import parse_statements
+from inference.language.syntax import Statement
+from inference.model.algebra import apply
+from inference.model.budget import allowance
 from inference.model.building.builder import build_model
-from inference.model.building.missing import drop_incomplete, require_complete
+from inference.model.building.missing import Missing, complete_rows
 from inference.model.building.outline import Outline
-from inference.model.model import Model
-from inference.model.table import Table
-from schemas.fit import FitRequest, Recipe
+from inference.model.evaluator import from_data
+from inference.model.laws import Censored
+from inference.model.model import Model, Observation
+from inference.model.table import Table, label_of
+from schemas.fit import FitRequest, Recipe, Response
 from schemas.limits import UNLIMITED, Limits
 
 
@@ -37,24 +45,56 @@ class Task:
 
 def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:
     """Raises `InputError` for a model or data that cannot be fitted."""
-    statements = request.model.statements
-    outline = Outline(parse_statements(statements, limits), table)
-    dropped: list[int] = []
-    if request.missing == "drop":
-        table, dropped = drop_incomplete(table, outline.columns)
-    require_complete(table, outline.columns, ' Fill them in, or send "missing": "drop".')
-    model = build_model(outline, table, request.levels, {})
     sampling = request.sampling
-    limits.enforce(
-        "max_stored_values", sampling.chains * sampling.draws * model.size, ("sampling",)
-    )
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
-    recipe = Recipe(
-        statements=statements,
-        sampling=sampling,
-        levels=request.levels,
-        frozen=dict(model.frozen),
-        dropped_rows=dropped,
-    )
-    return Task(recipe, table.to_bytes()), model
+    recipe = Recipe(statements=request.model.statements, sampling=sampling, levels=request.levels)
+    statements = parse_statements(recipe.statements, limits)
+    return _bind(recipe, statements, table, limits, request.missing)
+
+
+def prepare_again(
+    recipe: Recipe, table: Table, limits: Limits, missing: Missing = "error"
+) -> tuple[Task, Model]:
+    """A stored model on other rows, with its priors and frozen values. New groups are added."""
+    levels = {}
+    for name in filter(table.__contains__, recipe.levels):
+        present = np.unique(table[name].categories[0].ravel()[~table[name].flattened().missing()])
+        labels = {table[name].categories[1][code] for code in present}
+        listed = recipe.levels[name]
+        levels[name] = [*listed, *sorted(labels - set(map(label_of, listed)))]
+    recipe = recipe.model_copy(update={"levels": levels, "dropped_rows": []})
+    return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, missing)
+
+
+def _bind(
+    recipe: Recipe, statements: Sequence[Statement], table: Table, limits: Limits, missing: Missing
+) -> tuple[Task, Model]:
+    outline = Outline(statements, table)
+    table, dropped = complete_rows(table, outline.columns, missing)
+    with allowance(table):
+        model = build_model(outline, table, recipe.levels, recipe.frozen)
+    draws = recipe.sampling.chains * recipe.sampling.draws
+    limits.enforce("max_stored_values", draws * model.size, ("sampling",))
+    found = {"frozen": dict(model.frozen), "dropped_rows": recipe.dropped_rows + dropped}
+    return Task(recipe.model_copy(update=found), table.to_bytes()), model
+
+
+def describe_responses(model: Model) -> dict[str, Response]:
+    return {name: _describe(each, model.table) for name, each in model.observations.items()}
+
+
+def _describe(observation: Observation, table: Table) -> Response:
+    law, response = observation.law, Response(rows=observation.rows)
+    if isinstance(law, Censored):
+        censored = from_data(apply("or", law.right, law.left), table)
+        response.censored = int(censored.sum()) * observation.rows // len(censored)
+    if observation.categories:
+        response.levels = list(observation.categories.labels)
+    elif law.name == "Bernoulli":
+        is_boolean = "true" in (labels := table[observation.name].labels) or "false" in labels
+        response.levels = ["false", "true"] if is_boolean else ["0", "1"]
+    if response.levels and law.name in ("Bernoulli", "Categorical"):
+        response.reference = response.levels[0]
+        response.success = response.levels[1] if law.name == "Bernoulli" else None
+    return response

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveFloat, SkipValidation
 
-from schemas.base import Label, Probability, Request, Seed, Whole
+from schemas.base import Label, Probability, Reply, Request, Seed, Whole
 
 Method = Literal["auto", "exact", "independence", "nuts", "metropolis"]
 
@@ -79,3 +79,13 @@ class Recipe(Request):
     levels: Levels = {}
     frozen: dict[str, Any] = Field({}, description="Values computed from whole columns, by text.")
     dropped_rows: list[int] = []
+
+
+class Response(Reply):
+    """How an observed column was read."""
+
+    rows: int
+    levels: list[str] | None = Field(None, description="Its categories, in the model's order.")
+    success: str | None = Field(None, description="The level whose probability is modelled.")
+    reference: str | None = Field(None, description="The level that the others are set against.")
+    censored: int = Field(0, description="How many rows are censored.")

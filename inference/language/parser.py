@@ -143,7 +143,7 @@ class _TreeBuilder(Transformer[Token, Any]):
     def tuple(
         self, opening: Token, first: Expression, rest: Sequence[Expression], closing: Token
     ) -> Expression:
-        return self.vector(opening, [first, *rest], closing)  # type: ignore[no-any-return]
+        return self.vector(opening, [first, *rest], closing)
 
 
 _PARSER = Lark.open(

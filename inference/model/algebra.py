@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Shape
+from inference.model.budget import charge
 from inference.model.factors import Factor
 from inference.model.graph import Across, Apply, Constant, GraphError, Node, Position, constant
 from inference.model.operations import NUMPY, OPERATIONS
@@ -15,6 +16,7 @@ from inference.model.operations import NUMPY, OPERATIONS
 _UNDOES = {("log", "exp"), ("logit", "invlogit"), ("negative", "negative")}
 # No value needs more entries in one row and draw; a short model could otherwise ask for terabytes.
 LARGEST_VALUE = 50_000_000
+_MOST_AXES = 8
 
 
 def operate(
@@ -33,14 +35,34 @@ def operate(
         operands=tuple(operands),
         varies=any(operand.varies for operand in operands),
     )
-    if node.size > LARGEST_VALUE:
-        raise GraphError(f"this is {node.describe()}, past the limit of {LARGEST_VALUE:,} entries.")
+    _pay_for(node)
     values = [operand.value[None, None] for operand in operands if isinstance(operand, Constant)]
     if len(values) < len(operands):
         return node
     with np.errstate(all="ignore"):
         value = OPERATIONS[operation](NUMPY, *values, **options)[0, 0]
     return replace(constant(value), factors=node.factors)
+
+
+def _pay_for(node: Apply) -> None:
+    size, rows = node.size, node.rows
+    if size > LARGEST_VALUE:
+        raise GraphError(f"this is {node.describe()}, past the limit of {LARGEST_VALUE:,} entries.")
+    if node.rank > _MOST_AXES:
+        raise GraphError(f"this has {node.rank} axes, past the limit of {_MOST_AXES}.")
+    if size == 1 and not rows:
+        return
+    work = max(part.entries for part in (node, *node.operands))
+    if node.operation in ("dot", "cholesky", "solve", "stationary"):
+        # Each entry is a sum of products, at which the matrix libraries are many times quicker.
+        work += node.entries * node.operands[0].shape[-1] // 8
+    charge("work", work)
+    if size > 1 and (node.varies or not rows):
+        charge("draw" if node.varies else "constants", size)
+    if rows and node.varies:
+        charge("columns", sum(o.entries for o in node.operands if o.rows and not o.varies))
+    elif rows and size > 1:
+        charge("columns", node.entries)
 
 
 def common_rows(nodes: Sequence[Node]) -> int | None:
@@ -65,7 +87,9 @@ def apply(operation: str, *operands: Node | float) -> Node:
     if (operation == "*" and is_number(first, 1)) or (operation == "+" and is_number(first, 0)):
         return last
     shape = common_shape([node.shape for node in nodes])
-    return operate(operation, [pad(n, len(shape)) for n in nodes], shape, common_factors(nodes))
+    # A vector with one level that is stretched over many entries does not label them.
+    factors = {a: f for a, f in common_factors(nodes).items() if len(f.levels) == shape[a]}
+    return operate(operation, [pad(n, len(shape)) for n in nodes], shape, factors)
 
 
 def add(terms: Sequence[Node]) -> Node:
@@ -92,7 +116,8 @@ def common_factors(nodes: Sequence[Node]) -> dict[int, Factor]:
     factors: dict[int, Factor] = {}
     for node in nodes:
         for axis, factor in node.factors.items():
-            if (other := factors.setdefault(axis, factor)).levels != factor.levels:
+            other = factors.setdefault(axis, factor)
+            if other is not factor and other.levels != factor.levels:
                 raise GraphError(
                     f"this combines a vector over '{other.name}' with one over '{factor.name}'. "
                     "Index each by a column."
@@ -145,7 +170,8 @@ def reshape(node: Node, shape: Shape) -> Node:
 def broadcast(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
-    return operate("+", [pad(node, len(shape)), constant(np.zeros(shape))], shape, node.factors)
+    zeros = constant(np.broadcast_to(0.0, shape))
+    return operate("+", [pad(node, len(shape)), zeros], shape, node.factors)
 
 
 def reduce(operation: str, node: Node, axes: int | None = None) -> Node:
@@ -215,7 +241,7 @@ def swap(node: Node, first: int = -2, second: int = -1) -> Node:
 
 def dot(left: Node, right: Node) -> Node:
     """The matrix product. Only the left side may have rows."""
-    if not (left.rank and right.rank in (1, 2) and left.shape[-1] == right.shape[0]):
+    if not (0 < left.rank < 4 and right.rank in (1, 2) and left.shape[-1] == right.shape[0]):
         raise GraphError(f"'@' cannot multiply {left.describe()} by {right.describe()}.")
     kept = right.rank - 1
     factors = {axis + 1 - kept: f for axis, f in left.factors.items() if axis < -1}

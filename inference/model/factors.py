@@ -1,14 +1,16 @@
 """The levels of grouping columns, matched by label."""
 
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from operator import eq
 
 import numpy as np
 
 from inference.arrays import Array
-from inference.model.table import Table, label_of
-from schemas.errors import InputError, listing
+from inference.model.table import Table, label_of, name_rows
+from schemas.errors import InputError, did_you_mean, listing
 from schemas.fit import Levels
 
 type Level = tuple[str, ...]
@@ -19,6 +21,8 @@ type Level = tuple[str, ...]
 class Factor:
     name: str
     levels: tuple[Level, ...]
+    closed: bool = field(default=False, kw_only=True)
+    """Whether another label in new rows is an error, as for a fixed effect, or a new group."""
 
     @property
     def width(self) -> int:
@@ -34,25 +38,126 @@ class Factor:
         return {level: place for place, level in enumerate(self.levels)}
 
     def codes(self, table: Table, columns: Sequence[str]) -> Array:
-        """Each row's place among the levels; -1 for a level that is not among them."""
-        codes, levels = combinations(table, columns)
+        """Each row's place among the levels; -1 for a new group."""
+        return self.find(table, columns)
+
+    def find(self, table: Table, columns: Sequence[str]) -> Array:
+        codes, levels = combinations(table, columns, any_shape=self.closed)
+        if self.closed:
+            for code, level in enumerate(levels):
+                if not self.knows(level):
+                    raise self._unknown(level, columns, table.rows_where(codes == code))
         return np.array([self.places.get(level, -1) for level in levels])[codes]
 
+    def knows(self, level: Level) -> bool:
+        return level in self.places
 
-def combinations(table: Table, columns: Sequence[str]) -> tuple[Array, list[Level]]:
+    @property
+    def known(self) -> Sequence[str]:
+        return self.labels
+
+    def _unknown(self, level: Level, columns: Sequence[str], rows: Array) -> InputError:
+        label = ",".join(level)
+        return InputError(
+            f"Column '{','.join(columns)}' holds '{label}' in {name_rows(rows)}, a level that the "
+            f"model has no value for. It knows {listing(self.known)}."
+            + did_you_mean(label, self.known[:1000]),
+            ("data", columns[0], int(rows[0])),
+        )
+
+
+@dataclass(frozen=True)
+class Contrasts(Factor):
+    """Treatment coding: where a column holds its reference the effect is zero, and has no entry."""
+
+    references: tuple[str | None, ...]
+    """For each column; None where all its labels have entries."""
+    seen: tuple[frozenset[str], ...]
+    """The labels of each column."""
+
+    def codes(self, table: Table, columns: Sequence[str]) -> Array:
+        """A reference is given the first place. `OffReference` then makes its effect zero."""
+        return np.asarray(np.maximum(self.find(table, columns), 0))
+
+    def is_reference(self, level: Level) -> bool:
+        is_seen = len(level) == self.width and all(map(frozenset.__contains__, self.seen, level))
+        return is_seen and any(map(eq, level, self.references))
+
+    def knows(self, level: Level) -> bool:
+        return level in self.places or self.is_reference(level)
+
+    @property
+    def known(self) -> Sequence[str]:
+        return (str(self.references[0]), *self.labels) if self.width == 1 else self.labels
+
+
+def combinations(
+    table: Table, columns: Sequence[str], *, any_shape: bool = False
+) -> tuple[Array, list[Level]]:
     """The combinations of labels that occur in these columns, and each row's place among them."""
     joint = np.zeros(1, dtype=np.int64)
     levels: list[Level] = [()]
     for name in columns:
         codes, labels = table[name].categories
-        if codes.ndim > 1 or table[name].rows != table[columns[0]].rows:
+        if (codes.ndim > 1 and not any_shape) or table[name].rows != table[columns[0]].rows:
             others = f", as many as '{columns[0]}' has" if name != columns[0] else ""
             message = f"Column '{name}' names groups, so it needs one label in each row{others}."
             raise InputError(message, ("data", name))
-        present, joint = np.unique(joint * len(labels) + codes, return_inverse=True)
+        present, joint = _distinct(joint * len(labels) + codes, len(levels) * len(labels))
         pairs = (divmod(code, len(labels)) for code in present.tolist())
         levels = [(*levels[before], labels[code]) for before, code in pairs]
     return joint, levels
+
+
+def _distinct(keys: Array, possible: int) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but by counting where that is quicker than a sort."""
+    if possible > 4 * keys.size:
+        return np.unique(keys, return_inverse=True)
+    occurs = np.bincount(keys.ravel(), minlength=possible) > 0
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[keys]
+
+
+def listed_factor(name: str, labels: Iterable[str]) -> Factor:
+    return Factor(name, tuple((label,) for label in labels), closed=True)
+
+
+def fixed_factor(
+    table: Table, columns: Sequence[str], references: Sequence[str | None], order: Levels
+) -> Factor:
+    """The levels of a fixed effect: those that some row holds, less the references."""
+    name, present = "_".join(columns), combinations(table, columns)[1]
+    seen = tuple(map(frozenset, zip(*present, strict=True)))
+    for column, reference, labels in zip(columns, references, seen, strict=True):
+        if reference is not None and reference not in labels:
+            hint = f"It holds {listing(sorted(labels))}."
+            raise InputError(
+                f"Column '{column}' never holds '{reference}'. {hint}", ("data", column)
+            )
+    kept = {level for level in present if not any(map(eq, level, references))}
+    if not kept:
+        message = f"Every row of '{name}' is at a reference level, so there is no effect to fit."
+        raise InputError(message, ("data", columns[0]))
+    levels = tuple(each for each in factor_of(name, table, [columns], order).levels if each in kept)
+    if all(reference is None for reference in references):
+        return Factor(name, levels, closed=True)
+    return Contrasts(name, levels, tuple(references), seen, closed=True)
+
+
+def ordinal_labels(table: Table, name: str, order: Levels) -> list[str]:
+    """From lowest to highest. The alphabet would put 'high' below 'low', so words need `levels`."""
+    labels = list(factor_of(name, table, [(name,)], order).labels)
+    if name in order or table[name].numbers is not None:
+        return labels
+    numbers = {float(m[0]): label for label in labels if (m := re.match(r"-?\d+(\.\d+)?", label))}
+    if len(numbers) == len(labels):
+        return [numbers[number] for number in sorted(numbers)]
+    if len(labels) > 2 and any(len(label) > 1 for label in labels):
+        raise InputError(
+            f"The order of the categories of '{name}' ({listing(labels)}) is unknown. "
+            f'List them from lowest to highest: "levels": {{"{name}": [...]}}.',
+            ("levels", name),
+        )
+    return labels
 
 
 def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Levels) -> Factor:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from inference.arrays import Array, Shape
-from inference.model.factors import Factor
+from inference.model.factors import Contrasts, Factor
 from inference.model.table import Table
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def entries(self) -> int:
+        """In all fitted rows, for one draw."""
+        return self.size * (self.rows or 1)
+
     def describe(self) -> str:
         kinds = ["one number", f"a vector of {self.size}", f"an array of shape {list(self.shape)}"]
         return kinds[min(self.rank, 2)] + (f" in each of {self.rows} rows" if self.rows else "")
@@ -56,6 +61,8 @@ class Constant(Node):
 class Parameter(Node):
     name: str
     varies: bool = field(default=True, kw_only=True)
+    hidden: bool = field(default=False, kw_only=True)
+    """Stored, but listed only on request."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,21 +91,35 @@ class Codes(Reading):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class OffReference(Reading):
+    """Whether each row has an effect: 0 for a reference level, and 1 for any other."""
+
+    factor: Contrasts
+
+    def read(self, table: Table) -> Array:
+        return (self.factor.find(table, self.columns) >= 0) * 1.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Matches(Reading):
     """Whether a column holds a label or, if there is none, the same label as a second column."""
 
     label: str | None
 
     def read(self, table: Table) -> Array:
-        sides = [table[name].categories for name in self.columns]
-        cells = [np.array(labels, dtype=object)[codes] for codes, labels in sides]
-        return np.atleast_1d(cells[0] == (cells[1] if self.label is None else self.label)) * 1.0
+        codes, labels = table[self.columns[0]].categories
+        other_codes, others = (
+            table[self.columns[1]].categories if self.label is None else (0, (self.label,))
+        )
+        places = {label: place for place, label in enumerate(others)}
+        in_other = np.array([places.get(label, -1) for label in labels])
+        return np.array(in_other[codes] == other_codes, dtype=float, ndmin=1)
 
 
 class Position(Reading):
     """Each row's number, which pairs it with an entry of a vector as long as the table."""
 
-    def read(self, table: Table) -> Array:
+    def read(self, _: Table) -> Array:
         return np.arange(self.rows or 0)
 
 

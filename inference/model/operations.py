@@ -29,7 +29,7 @@ def _test(name: str) -> Operation:
 ELEMENTWISE: dict[str, Operation] = {
     **{name: _named(name) for name in ("exp", "log", "log10", "log1p", "expm1", "sqrt", "square")},
     **{name: _named(name) for name in ("abs", "sin", "cos", "tanh", "minimum", "maximum")},
-    **{name: _named(name) for name in ("logit", "invlogit", "softplus", "ndtr")},
+    **{name: _named(name) for name in ("logit", "invlogit", "softplus", "gammaln", "erfcx")},
     "+": lambda _, a, b: a + b,
     "-": lambda _, a, b: a - b,
     "*": lambda _, a, b: a * b,
@@ -55,6 +55,15 @@ def _stationary(xp: Any, transitions: Any, *, states: int) -> Any:
     return xp.solve(system, xp.ones_like(system[..., :1]))[..., 0]
 
 
+def _spline(_: Any, x: Array, *, knots: list[float], degree: int, skip: int) -> Array:
+    """B-splines of a column. No parameter affects them, so only NumPy computes them."""
+    from scipy.interpolate import BSpline  # It takes 0.2 s to load, and few models need it.
+
+    finite = np.isfinite(x)
+    design = BSpline.design_matrix(np.where(finite, x, 0).ravel(), knots, degree, extrapolate=True)
+    return np.where(finite[..., None], design.toarray()[:, skip:].reshape(*x.shape, -1), np.nan)
+
+
 STRUCTURAL: dict[str, Operation] = {
     "sum": lambda xp, x, *, axes: xp.sum(x, axis=axes),
     "min": lambda xp, x, *, axes: xp.min(x, axis=axes),
@@ -64,7 +73,7 @@ STRUCTURAL: dict[str, Operation] = {
     "cumsum": lambda xp, x: xp.cumsum(x, axis=-1),
     "sort": lambda xp, x: xp.sort(x, axis=-1),
     "expand": lambda xp, x, *, axes: xp.expand_dims(x, axes),
-    "reshape": lambda xp, x, *, rank, to: x.reshape((*tuple(x.shape)[: x.ndim - rank], *to)),
+    "reshape": lambda _, x, *, rank, to: x.reshape((*tuple(x.shape)[: x.ndim - rank], *to)),
     "swap": lambda xp, x, *, axes: xp.swapaxes(x, *axes),
     "select": lambda _, x, *, places, axis: x[(..., places, *(slice(None),) * (-axis - 1))],
     "part": lambda _, x, *, start, stop: x[..., start:stop],
@@ -75,19 +84,20 @@ STRUCTURAL: dict[str, Operation] = {
     "cholesky": lambda xp, matrix: xp.cholesky(matrix),
     "solve": lambda xp, matrix, right: xp.solve(matrix, right),
     "stationary": _stationary,
+    "spline": _spline,
 }
 
 OPERATIONS = ELEMENTWISE | STRUCTURAL
 
 
-def _gather(source: Array, places: Array, rank: int) -> Array:
+def _gather(source: Array, places: Array, rank: int) -> Any:
     """Entries of the first of the source's `rank` axes, chosen anew in each row and draw."""
     places = places.astype(np.intp, copy=False)
+    # A discrete parameter may be proposed out of range; its prior then rejects it.
     if len(source) == 1 and places.shape[1:] == (1,):
-        return source[0].swapaxes(0, 1)[places[:, 0]]
+        return source[0].swapaxes(0, 1)[np.clip(places[:, 0], -1, source.shape[2] - 1)]
     rows, draws = np.ogrid[: source.shape[0], : source.shape[1]]
     lead = (..., *(None,) * (places.ndim - 2))
-    # A discrete parameter may be proposed out of range; its prior then rejects it.
     return source[rows[lead], draws[lead], places.clip(0, source.shape[-rank] - 1)]
 
 
@@ -99,6 +109,8 @@ def _dot_last(left: Array, right: Array, rank: int) -> Array:
         if len(left) > right.shape[1]:  # NumPy is quickest with the long axis innermost.
             return np.asarray(right[0] @ left[:, 0].T).T
         return np.asarray(left[:, 0] @ right[0].T)
+    if left.ndim == 4 and rank == 2:
+        return np.asarray(left @ right)
     own = "ij"[: left.ndim - 3]
     other = "l" * (rank - 1)
     return np.asarray(np.einsum(f"...{own}k,...k{other}->...{own}{other}", left, right))
@@ -145,7 +157,8 @@ NUMPY = SimpleNamespace(
     softplus=kernels.softplus,
     logit=special.logit,
     invlogit=special.expit,
-    ndtr=special.ndtr,
+    gammaln=special.gammaln,
+    erfcx=special.erfcx,
     softmax=special.softmax,
     logsumexp=logsumexp,
     gather=_gather,

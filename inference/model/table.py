@@ -15,6 +15,8 @@ from schemas.errors import InputError, did_you_mean, listing
 from schemas.limits import Limits
 
 _EXACT_INTEGERS = 2**53
+# A null or an absent key can stand for many cells, which a small request must not fill memory with.
+_MOST_IMPLIED_CELLS = 5_000_000
 
 
 def label_of(value: object) -> str:
@@ -65,6 +67,10 @@ class Column:
         gaps = np.isnan(self.cells) if self.codes is None else self.codes < 0
         return np.atleast_1d(gaps.any(axis=tuple(range(1, gaps.ndim))))
 
+    def flattened(self) -> Self:
+        numbers, codes = (None if a is None else a.ravel() for a in (self.numbers, self.codes))
+        return replace(self, numbers=numbers, codes=codes)
+
     def take(self, rows: Array) -> Self:
         numbers, codes = (None if a is None else a[rows] for a in (self.numbers, self.codes))
         return replace(self, numbers=numbers, codes=codes)
@@ -104,15 +110,16 @@ class Table:
         bad = np.isin(codes, words) if words else codes >= 0
         row = self.rows_where(bad)[:1]
         hint = f'Compare it with a label ({name} == "...") or index by it (effect[{name}]).'
+        hint = hint if words else "Send numbers without quotes."
         raise InputError(
             f"Column '{name}' is used as a number, but {name_rows(row)} holds the text "
-            f"'{column.labels[codes[bad][0]]}'. {hint if words else 'Send numbers without quotes.'}",
+            f"'{column.labels[codes[bad][0]]}'. {hint}",
             ("data", name, int(row[0])),
         )
 
     def original(self, rows: Array, length: int | None) -> Array:
         """The numbers that these rows, of a column of that length, had in the request."""
-        return self.origins[length][rows] if length in self.origins else rows
+        return self.origins[length][rows] if length and length in self.origins else rows
 
     def rows_where(self, found: Array) -> Array:
         """The request's numbers of the rows in which any entry is true."""
@@ -183,7 +190,9 @@ def _transpose(records: list[Any], limits: Limits) -> dict[str, list[Any]]:
         if not isinstance(record, dict):
             raise InputError(f'Record {row} must be an object such as {{"x": 1}}.', ("data", row))
     names = dict.fromkeys(chain.from_iterable(records))
-    limits.enforce("max_stored_values", len(names) * len(records), ("data",))
+    if len(names) * len(records) > _MOST_IMPLIED_CELLS + 10 * sum(map(len, records)):
+        message = f"The records have {len(names):,} keys in all, but few in common. Send columns."
+        raise InputError(message, ("data",))
     return {name: [record.get(name) for record in records] for name in names}
 
 
@@ -195,10 +204,14 @@ def _read_column(name: str, content: Any) -> Column:
     if dict in kinds or not cells:
         fault = "objects, where numbers or text should be" if cells else "no values"
         raise InputError(f"Column '{name}' holds {fault}.", ("data", name))
-    numbers = None if str in kinds else np.array(cells, dtype=float).reshape(shape)
+    try:
+        numbers = None if str in kinds else np.array(cells, dtype=float).reshape(shape)
+    except OverflowError:
+        raise InputError(f"Column '{name}' holds a number past 1e308.", ("data", name)) from None
     if numbers is not None and bool not in kinds:
         # Long identifiers lose digits as floats, and would then be merged into one group.
-        if int not in kinds or not (np.abs(numbers) >= _EXACT_INTEGERS).any():
+        has_identifiers = int in kinds and (np.abs(numbers) >= _EXACT_INTEGERS).any()
+        if not has_identifiers:
             return Column(numbers[:, 0] if shape[1:] == [1] else numbers)
     if kinds != {str}:
         cells = [None if cell is None else label_of(cell) for cell in cells]
@@ -218,5 +231,7 @@ def _open_lists(name: str, lists: Sequence[Any], shape: list[int]) -> list[Any]:
             row = place * shape[0] // len(lists)
             message = f"{name_rows(np.array([row]))} should hold a list of {width}, like the others"
             raise InputError(f"In column '{name}', {message}.", ("data", name, row))
+    if (nulls := lists.count(None)) * width > max(1000, 10 * (len(lists) - nulls) * width):
+        raise InputError(f"Column '{name}' holds far more nulls than lists.", ("data", name))
     shape.append(width)
     return list(chain.from_iterable([None] * width if item is None else item for item in lists))

@@ -1,15 +1,15 @@
 """From the right-hand side of `~` to a law."""
 
-import inspect
-from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
 
 from inference.language import syntax
 from inference.language.syntax import Expression
 from inference.model import algebra
+from inference.model.building.arguments import bind, signature
 from inference.model.building.expressions import Translator
 from inference.model.distributions import FAMILIES
+from inference.model.distributions.domains import ZERO_OR_POSITIVE
 from inference.model.distributions.family import Family
 from inference.model.graph import GraphError, Node, constant
 from inference.model.laws import Censored, Distribution, Law, Mixture
@@ -17,12 +17,7 @@ from schemas.errors import did_you_mean
 
 # How many axes one value has, for the keywords of other parameterisations that are not numbers.
 _RANKS = {("Categorical", "logit_p"): 1, ("MvNormal", "cov"): 2, ("MvNormal", "tau"): 2}
-_SYNONYMS = {
-    "w": "weights",
-    "comp_dists": "components",
-    "dist": "distribution",
-    "init_dist": "init",
-}
+_MOST_COMPONENTS = 100
 
 
 def law_of(
@@ -42,7 +37,7 @@ def law_of(
             hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
             raise GraphError(f"there is no distribution '{name}'.{hint}")
         family = FAMILIES[name]
-        written = _bind(expression, family.positional or list(family.arguments), _keywords(family))
+        written = bind(expression, family.positional or list(family.arguments), _keywords(family))
         given = {key: node for key, node in (implied or {}).items() if key in family.arguments}
         for key, value in written.items():
             given[key] = _argument(translator, family, key, value)
@@ -51,31 +46,8 @@ def law_of(
         return law
 
 
-def _bind(call: syntax.Call, order: Sequence[str], known: Sequence[str]) -> dict[str, Expression]:
-    if len(call.arguments) > len(order):
-        names = f" ({', '.join(order)})" if order else ""
-        raise GraphError(f"{call.function} takes at most {len(order)} unnamed arguments{names}.")
-    bound = dict(zip(order, call.arguments, strict=False))
-    for written, value in call.keywords:
-        key = written if written in known else _SYNONYMS.get(written, written)
-        if key not in known:
-            hint = did_you_mean(written, known) or f" It takes: {', '.join(known) or 'none'}."
-            raise GraphError(f"{call.function} has no argument '{written}'.{hint}")
-        if key in bound:
-            raise GraphError(f"'{key}' is given twice.")
-        bound[key] = value
-    return bound
-
-
-@cache
-def _signature(alternative: Any) -> dict[str, bool]:
-    """The keywords of another parameterisation, and whether each is required."""
-    parameters = inspect.signature(alternative).parameters.values()
-    return {p.name: p.default is inspect.Parameter.empty for p in parameters}
-
-
 def _keywords(family: Family) -> list[str]:
-    others = (key for alternative in family.alternatives for key in _signature(alternative))
+    others = (key for alternative in family.alternatives for key in signature(alternative))
     return list(dict.fromkeys([*family.arguments, *others]))
 
 
@@ -103,7 +75,7 @@ def _of_rank(translator: Translator, key: str, node: Node, rank: int) -> Node:
 def _canonical(family: Family, given: dict[str, Node]) -> dict[str, Node]:
     written = ", ".join(given)
     for alternative in family.alternatives:
-        keys = _signature(alternative)
+        keys = signature(alternative)
         if all(key in given for key, required in keys.items() if required):
             converted = alternative(**{key: given.pop(key) for key in keys if key in given})
             if given.keys() & converted.keys():
@@ -112,7 +84,7 @@ def _canonical(family: Family, given: dict[str, Node]) -> dict[str, Node]:
     for key, default in family.defaults.items():
         given.setdefault(key, algebra.pad(constant(default), family.arguments[key].rank))
     if given.keys() != family.arguments.keys():
-        others = "".join(f"; or by {', '.join(_signature(a))}" for a in family.alternatives)
+        others = "".join(f"; or by {', '.join(signature(a))}" for a in family.alternatives)
         raise GraphError(
             f"{family.name} is specified by {', '.join(family.arguments)}{others}. "
             f"Here it has {written or 'no arguments'}."
@@ -121,26 +93,47 @@ def _canonical(family: Family, given: dict[str, Node]) -> dict[str, Node]:
 
 
 def _mixture(translator: Translator, call: syntax.Call) -> Law:
-    bound = _bind(call, ["weights", "components"], ["weights", "components"])
+    bound = bind(call, ["weights", "components"], ["weights", "components"])
     listed = bound.get("components")
-    if "weights" not in bound or not isinstance(listed, syntax.Vector):
+    if "weights" not in bound or not isinstance(listed, syntax.Vector | syntax.Call):
         raise GraphError("write Mixture([w, 1 - w], [Normal(...), Normal(...)]).")
     weights = _of_rank(translator, "weights", translator.node(bound["weights"]), 1)
-    components = tuple(law_of(translator, item) for item in listed.items)
+    if isinstance(listed, syntax.Vector):
+        components = tuple(law_of(translator, item) for item in listed.items)
+    else:
+        components = _unstacked(law_of(translator, listed))
     if weights.shape[-1] != len(components):
         raise GraphError(f"there are {weights.shape[-1]} weights but {len(components)} components.")
     if len({(component.support.discrete, component.event) for component in components}) > 1:
         raise GraphError("components must be of one shape, and all discrete or all continuous.")
     if any(isinstance(component, Censored) or not component.proper for component in components):
         raise GraphError("a component cannot be flat or censored; censor the whole mixture.")
+    if any(c.support is ZERO_OR_POSITIVE for c in components) != all(
+        c.support is ZERO_OR_POSITIVE for c in components
+    ):
+        raise GraphError("a hurdle can be mixed only with other hurdles.")
     return Mixture(weights, components)
 
 
+def _unstacked(law: Law) -> tuple[Law, ...]:
+    """As in PyMC, `Normal(mu, sigma)` with vectors for arguments is one component an entry."""
+    if not law.batch or law.batch[-1] > _MOST_COMPONENTS:
+        raise GraphError(f"list the components, or give vectors of up to {_MOST_COMPONENTS}.")
+
+    def entry(k: int, node: Node, rank: int) -> Node:
+        axis = -rank - 1
+        return algebra.select(node, k % node.shape[axis], axis) if node.rank > rank else node
+
+    return tuple(law.changed(partial(entry, k)) for k in range(law.batch[-1]))
+
+
 def _censored(translator: Translator, call: syntax.Call) -> Law:
-    bound = _bind(call, ["distribution"], ["distribution", "right", "left"])
+    bound = bind(call, ["distribution"], ["distribution", "right", "left"])
     if "distribution" not in bound or len(bound) < 2:
         raise GraphError("write Censored(Weibull(...), right=condition), or left=condition.")
     base = law_of(translator, bound["distribution"])
+    if base.event:
+        raise GraphError(f"{base.name} cannot be censored.")
     if isinstance(base, Censored):
         raise GraphError("give both right= and left= to one Censored.")
     right, left = (

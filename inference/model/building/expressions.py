@@ -1,8 +1,7 @@
 """From the syntax of an expression to its node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,17 +9,19 @@ from inference.arrays import Array
 from inference.language import syntax
 from inference.language.syntax import Expression, Source
 from inference.model import algebra
-from inference.model.building.functions import FUNCTIONS
+from inference.model.building import indexing
+from inference.model.building.arguments import bind, category_of, literal_label, signature
+from inference.model.building.bases import BASES
+from inference.model.building.functions import FUNCTIONS, Function
 from inference.model.building.scope import Scope
 from inference.model.distributions import FAMILIES
-from inference.model.evaluator import from_data, whole
-from inference.model.factors import Factor
+from inference.model.factors import fixed_factor
 from inference.model.graph import Codes, Constant, GraphError, Matches, Node, constant
-from inference.model.table import label_of, name_rows
+from inference.model.table import name_rows
 from schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
-_PARTIAL = {"log", "log10", "log1p", "sqrt", "logit", "exp", "/", "^"}
+_PARTIAL = {"log", "log10", "log1p", "sqrt", "logit", "exp", "expm1", "gammaln", "/", "^"}
 
 
 class Translator:
@@ -53,18 +54,26 @@ class Translator:
                 case syntax.Prefix():
                     operation = "not" if expression.operator == "not" else "negative"
                     return algebra.apply(operation, self.node(expression.operand))
+                case syntax.Chain(operators=("==",) | ("!=",)) if test := self._match(expression):
+                    return test if expression.operators == ("==",) else algebra.apply("not", test)
                 case syntax.Chain():
-                    return self._label_test(expression) or self._chain(expression)
+                    return self._chain(expression)
                 case syntax.Call():
                     return self._call(expression)
                 case syntax.Index():
-                    return self._index(expression)
+                    return indexing.index(self, expression)
                 case syntax.Text():
                     raise GraphError('text can be a label, as in effect["A"] or group == "A".')
             raise GraphError("':' belongs inside an index, as in X[:, 0].")
 
     def whole(self, node: Node) -> Node:
-        return whole(node, self.scope.table)
+        return self.scope.whole(node)
+
+    def integer(self, expression: Expression) -> int:
+        node = self.node(expression)
+        if not isinstance(node, Constant) or node.rank or not float(node.value).is_integer():
+            raise self.source.error("one fixed whole number is needed here.", expression.start)
+        return int(node.value)
 
     def _chain(self, chain: syntax.Chain) -> Node:
         value = self.node(chain.operands[0])
@@ -72,35 +81,47 @@ class Translator:
             right = self.node(operand)
             with self.at(operand):
                 if operator == "@":
-                    value = self._product(value, self.whole(right))
-                else:
-                    value = algebra.apply(operator, value, right)
-                    self._require_finite(operator, value, chain.start, operand.end)
+                    value = self._product(value, right)
+                    continue
+                if operator == "/" and not right.varies and not self._guarded:
+                    divisor = self.scope.cells(right)
+                    span = operand.start, operand.end
+                    self._refuse(
+                        right, divisor, divisor == 0, span, "so nothing can be divided by it"
+                    )
+                value = algebra.apply(operator, value, right)
+                self._require_finite(operator, value, (chain.start, operand.end))
         return value
 
     def _product(self, left: Node, right: Node) -> Node:
+        if left.rows and left.rank == right.rank == 1 and right.rows == left.rows != left.size:
+            return algebra.reduce("sum", algebra.apply("*", left, right))  # X @ b[group]
+        right = self.whole(right)
         if left.rows and not left.rank:  # A column: a matrix of width 1, or else a vector.
             left = algebra.append_axis(left) if right.shape[:1] == (1,) else self.whole(left)
         return algebra.dot(left, right)
 
-    def _require_finite(self, operation: str, value: Node, start: int, end: int) -> None:
-        if operation not in _PARTIAL or value.varies or self._guarded:
-            return
-        cells = from_data(value, self.scope.table)
-        bad = np.isnan(cells) if not value.rows else ~np.isfinite(cells)
-        if bad.any():
-            rows = self.scope.table.rows_where(bad)
-            place = f" in {name_rows(rows)}" if value.rows else ""
-            text = self.source.text[start:end][-80:]
-            raise GraphError(f"{text} is {cells[bad][0]}{place}, where a finite number is needed.")
+    def _require_finite(self, operation: str, value: Node, span: tuple[int, int]) -> None:
+        if operation in _PARTIAL and not value.varies and not self._guarded:
+            cells = self.scope.cells(value)
+            self._refuse(value, cells, ~np.isfinite(cells), span, "where a finite number is needed")
 
-    def _label_test(self, chain: syntax.Chain) -> Node | None:
-        """`group == "treated"`, or `home != away` for columns of text."""
-        if chain.operators not in (("==",), ("!=",)):
-            return None
+    def _refuse(
+        self, node: Node, cells: Array, bad: Array, span: tuple[int, int], why: str
+    ) -> None:
+        if bad.any():
+            place = f" in {name_rows(self.scope.table.rows_where(bad))}" if node.rows else ""
+            text = self.source.text[slice(*span)][-80:]
+            raise GraphError(f"{text} is {cells[bad][0]:g}{place}, {why}.")
+
+    def _match(self, test: syntax.Chain) -> Node | None:
+        """`group == "treated"`, or `home == away` for columns of text. None for numbers."""
+        first, second = test.operands
+        if category := category_of(first):
+            return self._is_level(category[0], second)
         table = self.scope.table
-        columns = [name for side in chain.operands if (name := self.scope.column_named(side))]
-        texts = [side.value for side in chain.operands if isinstance(side, syntax.Text)]
+        columns = [name for side in test.operands if (name := self.scope.column_named(side))]
+        texts = [side.value for side in test.operands if isinstance(side, syntax.Text)]
         if len(columns) + len(texts) < 2 or not columns:
             return None
         if not texts and all(table[name].numbers is not None for name in columns):
@@ -111,144 +132,84 @@ class Translator:
             hint = did_you_mean(texts[0], labels[:1000]) or f" It holds {listing(labels)}."
             raise GraphError(f"column '{columns[0]}' never holds '{texts[0]}'.{hint}")
         rows = algebra.common_rows([Node(rows=table[name].rows) for name in columns])
-        test = Matches(tuple(columns), texts[0] if texts else None, rows=rows)
-        value = test if rows else constant(test.read(table)[0])
-        return value if chain.operators == ("==",) else algebra.apply("not", value)
+        matches = Matches(tuple(columns), texts[0] if texts else None, rows=rows)
+        return matches if rows else constant(matches.read(table)[0])
+
+    def _is_level(self, column: syntax.Name, written: Expression) -> Node:
+        """`C(group) == "treated"`, which refuses a label in new rows that the fit did not see."""
+        table, label = self.scope.table, literal_label(written)
+        if label is None or not (rows := table[column.name].rows):
+            raise GraphError('write C(column) == "label".')
+        factor = fixed_factor(table, [column.name], [None], self.scope.levels)
+        codes = Codes((column.name,), factor, rows=rows)
+        return algebra.apply("==", codes, indexing.place_of(factor, (label,)))
 
     def _call(self, call: syntax.Call) -> Node:
-        name = call.function
-        if name in FAMILIES or name in ("Mixture", "Censored"):
-            raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
-        if name not in FUNCTIONS:
-            hint = did_you_mean(name, FUNCTIONS) or f" There are: {', '.join(FUNCTIONS)}."
-            raise GraphError(f"there is no function '{name}'.{hint}")
-        forms = {form.arguments: form for form in FUNCTIONS[name]}
-        function = forms.get(len(call.arguments))
-        if function is None or call.keywords:
-            raise GraphError(f"{name} takes {' or '.join(map(str, forms))} unnamed argument(s).")
-        text = self.source.quote(call)
-        if function.reduces and text in self.scope.frozen:
-            return constant(self.scope.frozen[text])
-        # `where(x > 0, log(x), 0)` is how one avoids log(0), so its branches go unchecked.
-        self._guarded += name == "where"
+        if call.function in BASES:
+            return self._basis(call)
+        function = _function(call)
+        if function.reduces:
+            return self._reduction(call, function)
+        # `where(x > 0, log(x), 0)` is how one avoids log(0), so only its result is checked.
+        is_guard = call.function == "where"
+        self._guarded += is_guard
         operands = [self.node(argument) for argument in call.arguments]
-        self._guarded -= name == "where"
-        if not function.reduces:
-            value = function.build(*operands)
-            self._require_finite(name, value, call.start, call.end)
-            return value
-        if name in ("sum", "mean") and operands[0].rows and operands[0].varies:
-            count = operands[0].rows * operands[0].size if name == "mean" else 1
-            return algebra.apply("/", algebra.total(operands[0]), count)
-        value = function.build(*map(self.whole, operands))
-        if isinstance(value, Constant) and not np.isfinite(value.value).all():
-            raise GraphError(f"{text[:80]} is undefined for these values.")
-        if isinstance(value, Constant) and not value.rank and any(o.rows for o in operands):
-            self.scope.frozen[text] = float(value.value)
-        return value
-
-    def _index(self, index: syntax.Index) -> Node:
-        value = self.node(index.base)
-        items = list(index.items)
-        # X[0] is the first row of a table, as in NumPy; r[group][0] is an entry of each row's value.
-        if value.rows and not isinstance(index.base, syntax.Index):
-            if _is_everything(items[0]):
-                items.pop(0)
-            else:
-                value = self.whole(value)
-        axis = -value.rank
-        while items:
-            if axis == 0:
-                raise GraphError(f"this has too many indices for {value.describe()}.")
-            factor = value.factors.get(axis)
-            width = factor.width if factor and self._names_level(items[0]) else 1
-            with self.at(items[0]):
-                value = self._take(value, axis, items[:width])
-            del items[:width]
-            axis += 1
-        return value
-
-    def _names_level(self, item: Expression) -> bool:
-        return isinstance(item, syntax.Text | syntax.Number) or bool(self.scope.column_named(item))
-
-    def _take(self, value: Node, axis: int, items: Sequence[Expression]) -> Node:
-        item = items[0]
-        if isinstance(item, syntax.Slice):
-            return value if _is_everything(item) else self._slice(value, axis, item)
-        if factor := value.factors.get(axis):
-            places = self._level(factor, items)
-        elif isinstance(item, syntax.Text):
-            raise GraphError("this vector has no labels; index it by a number, from 0.")
-        else:
-            places = self._position(self.node(item), value.shape[axis])
-        if isinstance(places, Constant):
-            chosen = algebra.select(value, places.value, axis)
-            moved = {a + axis + 1: factor for a, factor in places.factors.items()}
-            return replace(chosen, factors={**chosen.factors, **moved}) if moved else chosen
-        if axis == -value.rank:
-            return algebra.gather(value, places)
-        if value.rank > 2 or places.rank:
-            raise GraphError("put this index first, or index in two steps.")
-        return algebra.gather(algebra.swap(value), places)
-
-    def _slice(self, value: Node, axis: int, item: syntax.Slice) -> Node:
-        length = value.shape[axis]
-        first, stop = (self.integer(end) if end else None for end in (item.first, item.stop))
-        places = np.arange(length)[first:stop]
-        if not len(places) or max(abs(first or 0), abs(stop or 0)) > length:
-            raise GraphError(f"this range does not fit in a vector of {length}.")
-        return algebra.select(value, places, axis)
-
-    def integer(self, expression: Expression) -> int:
-        node = self.node(expression)
-        if not isinstance(node, Constant) or node.rank or not float(node.value).is_integer():
-            raise self.source.error("one fixed whole number is needed here.", expression.start)
-        return int(node.value)
-
-    def _position(self, places: Node, length: int) -> Node:
-        if places.varies:
-            return places
-        cells: Array = from_data(places, self.scope.table)
-        # A literal -1 is the last entry, as in Python; in a column it would be a silent mistake.
-        least = 0 if places.rows else -length
-        bad = ~((cells == np.floor(cells)) & (cells >= least) & (cells < length))
-        if bad.any():
-            rows = self.scope.table.rows_where(bad)
-            place = f" in {name_rows(rows)}" if places.rows else ""
-            raise GraphError(
-                f"the index is {label_of(float(cells[bad][0]))}{place}, but this vector's entries "
-                f"are numbered 0 to {length - 1}. To index by label, declare name[column] ~ ..."
+        self._guarded -= is_guard
+        value = function.build(*operands)
+        if is_guard and not value.varies and not self._guarded:
+            cells = self.scope.cells(value)
+            self._refuse(
+                value, cells, np.isnan(cells), (call.start, call.end), "which is no number"
             )
-        return places
+        self._require_finite(call.function, value, (call.start, call.end))
+        return value
 
-    def _level(self, factor: Factor, items: Sequence[Expression]) -> Node:
-        """The place of a level that is named by columns or by labels."""
-        table = self.scope.table
-        columns = [name for item in items if (name := self.scope.column_named(item))]
-        if len(columns) == factor.width:
-            rows = table[columns[0]].rows
-            codes = Codes(tuple(columns), factor, rows=rows)
-            if (places := codes.read(table)).min() < 0:
-                unknown = name_rows(table.rows_where(places < 0))
-                raise GraphError(f"'{columns[0]}' is not a level of '{factor.name}' in {unknown}.")
-            return codes if rows else constant(places[0])
-        level = tuple(self._label(item) for item in items)
-        if level not in factor.places:
-            label = ",".join(level)
-            hint = did_you_mean(label, factor.labels[:1000]) or f" It has {listing(factor.labels)}."
-            raise GraphError(f"'{factor.name}' has no level '{label}'.{hint}")
-        return constant(factor.places[level])
+    def _reduction(self, call: syntax.Call, function: Function) -> Node:
+        text = self.source.quote(call)
+        if text in self.scope.frozen:
+            return constant(self.scope.frozen[text])
+        operand = self.node(call.arguments[0])
+        if call.function in ("sum", "mean") and operand.rows and operand.varies:
+            count = operand.entries if call.function == "mean" else 1
+            return algebra.apply("/", algebra.total(operand), count)
+        value = function.build(self.whole(operand))
+        if isinstance(value, Constant):
+            if not np.isfinite(value.value).all():
+                raise GraphError(f"{text[:80]} is undefined for these values.")
+            if not value.rank and any(isinstance(part, syntax.Name) for part in call.walk()):
+                self.scope.frozen[text] = float(value.value)
+        return value
 
-    def _label(self, item: Expression) -> str:
-        if isinstance(item, syntax.Text):
-            return item.value
-        if isinstance(item, syntax.Name) and item.name in ("true", "false"):
-            return item.name
-        node = self.node(item)
-        if not isinstance(node, Constant) or node.rank:
-            raise GraphError('a labelled vector is indexed by columns, or by labels such as "A".')
-        return label_of(float(node.value))
+    def _basis(self, call: syntax.Call) -> Node:
+        basis, text = BASES[call.function], self.source.quote(call)
+        names = list(signature(basis.learn))
+        given = {key: self.node(value) for key, value in bind(call, names, names).items()}
+        column = given.pop("x", None)
+        if column is None or column.varies or column.rank or not column.rows:
+            raise GraphError(f"{call.function} needs one number for each row, from the data alone.")
+        options = {key: node.value for key, node in given.items() if isinstance(node, Constant)}
+        if len(options) < len(given):
+            raise GraphError(f"the options of {call.function} must be fixed numbers.")
+        if text not in self.scope.frozen:
+            with np.errstate(all="ignore"):
+                learnt = basis.learn(self.scope.cells(column), **options)
+            if not all(np.isfinite(value).all() for value in learnt.values()):
+                raise GraphError(f"{text[:80]} is undefined for these values.")
+            self.scope.frozen[text] = learnt
+        return basis.build(column, **self.scope.frozen[text])
 
 
-def _is_everything(item: Expression) -> bool:
-    return isinstance(item, syntax.Slice) and not item.children()
+def _function(call: syntax.Call) -> Function:
+    name = call.function
+    if name in FAMILIES or name in ("Mixture", "Censored"):
+        raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
+    if name == "C":
+        raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
+    if name not in FUNCTIONS:
+        known = [*FUNCTIONS, *BASES]
+        hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+        raise GraphError(f"there is no function '{name}'.{hint}")
+    forms = {form.arguments: form for form in FUNCTIONS[name]}
+    if len(call.arguments) not in forms or call.keywords:
+        raise GraphError(f"{name} takes {' or '.join(map(str, forms))} unnamed argument(s).")
+    return forms[len(call.arguments)]

@@ -55,11 +55,31 @@ def _transpose(x: Node) -> Node:
     return algebra.swap(x)
 
 
-_ELEMENTWISE = ("exp", "log", "log10", "log1p", "sqrt", "abs", "sin", "cos", "tanh", "logit")
+def _invprobit(x: Node) -> Node:
+    """By way of the log odds, which keep their digits in both tails, for Bernoulli to use."""
+    sign = apply("where", apply("<", x, 0), -1, 1)
+    z = apply("*", apply("*", sign, x), 0.5**0.5)
+    log_tail = apply("-", apply("log", apply("/", apply("erfcx", z), 2)), apply("square", z))
+    log_rest = apply("log1p", apply("negative", apply("exp", log_tail)))
+    return apply("invlogit", apply("*", sign, apply("-", log_rest, log_tail)))
+
+
+def _invcloglog(x: Node) -> Node:
+    hazard = apply("exp", x)
+    log_p = apply("log", apply("negative", apply("expm1", apply("negative", hazard))))
+    return apply("invlogit", apply("+", hazard, log_p))
+
+
+_ELEMENTWISE = (
+    *("exp", "expm1", "log", "log10", "log1p", "sqrt", "abs", "sin", "cos", "tanh"),
+    *("logit", "invlogit", "softplus", "gammaln"),
+)
 
 # A name with two entries has two forms, told apart by the number of arguments.
 FUNCTIONS: dict[str, list[Function]] = {
-    **{name: [Function(partial(apply, name))] for name in (*_ELEMENTWISE, "invlogit", "softplus")},
+    **{name: [Function(partial(apply, name))] for name in _ELEMENTWISE},
+    "invprobit": [Function(_invprobit)],
+    "invcloglog": [Function(_invcloglog)],
     "where": [Function(partial(apply, "where"), 3)],
     "softmax": [Function(partial(_along_vector, "softmax"))],
     "sum": [Function(partial(algebra.reduce, "sum"), reduces=True)],

@@ -1,11 +1,24 @@
 """Rows with a missing value are refused or, on request, dropped and reported."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from inference.model.table import Table, name_rows
 from schemas.errors import InputError
+
+type Missing = Literal["error", "drop"]
+
+
+def complete_rows(
+    table: Table, columns: Sequence[str], missing: Missing
+) -> tuple[Table, list[int]]:
+    """The rows to fit, and the numbers of those that were dropped."""
+    if missing == "drop":
+        return drop_incomplete(table, columns)
+    require_complete(table, columns, ' Fill them in, or send "missing": "drop".')
+    return table, []
 
 
 def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> None:

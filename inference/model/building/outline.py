@@ -1,31 +1,46 @@
 """What each statement defines and needs, read from the syntax and the names of the columns."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from typing import Literal
 
 from inference.language import syntax
-from inference.language.syntax import Expression, Name, Statement, spell
+from inference.language.syntax import Name, Source, Statement, spell
+from inference.model.building.arguments import category_of
+from inference.model.graph import GraphError
 from inference.model.model import SCALES
 from inference.model.table import Table
 from schemas.errors import InputError, did_you_mean, listing
 
+type Role = Literal["parameter", "observation", "derived", "potential"]
+
+_LEFT_SIDES = (
+    "the left side must be a name, name[column], or a transformed column such as log(y). "
+    "For a vector, give shape=."
+)
+# Names are compared in pairs, which takes microseconds each.
+_MOST_COMPARISONS = 50_000
+
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    role: Literal["parameter", "observation", "derived", "potential"]
+    role: Role
     name: str
     statement: Statement
     groups: tuple[str, ...] = ()
     """`school` in `effect[school] ~ ...`."""
+    references: tuple[str | None, ...] = ()
+    """For a fixed effect, `b[C(region, reference="east")] ~ ...`: one for each of `groups`."""
     scale: str | None = None
     """`log` in `log(earn) ~ ...`."""
 
-    def mentions(self) -> Iterator[Name]:
-        return (part for part in self.statement.right.walk() if isinstance(part, Name))
+    @cached_property
+    def mentions(self) -> list[Name]:
+        return [part for part in self.statement.right.walk() if isinstance(part, Name)]
 
 
 class Outline:
@@ -34,20 +49,22 @@ class Outline:
         self.definitions = [_define(statement, table) for statement in statements]
         self._require_distinct()
         self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
-        mentioned = [name for definition in self.definitions for name in definition.mentions()]
+        mentioned = [name for definition in self.definitions for name in definition.mentions]
         used = [d.name for d in self.definitions if d.role == "observation"]
         used += [group for d in self.definitions for group in d.groups if group in table]
         used += [name.name for name in mentioned if self.is_column(name)]
         self.columns = list(dict.fromkeys(used))
-        self._require_data_used({name.name for name in mentioned})
+        self._require_no_misspelt_response({name.name for name in mentioned})
+        self._require_data_and_parameters()
 
     def is_column(self, name: Name) -> bool:
         return name.name in self._table and (name.in_data or name.name not in self.named)
 
     def needs(self, definition: Definition) -> list[Definition]:
-        names = (name.name for name in definition.mentions() if not name.in_data)
+        names = (name.name for name in definition.mentions if not name.in_data)
         return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
 
+    @cached_property
     def in_order(self) -> list[Definition]:
         """Each after those it needs; otherwise by name, so that their order changes no draw."""
         definitions = sorted(self.definitions, key=lambda d: (d.name, d.statement.source.text))
@@ -67,26 +84,30 @@ class Outline:
                 message = f"'{definition.name}' is already defined, by statement {earlier}."
                 raise definition.statement.source.error(message)
 
-    def _require_data_used(self, mentioned: set[str]) -> None:
-        """A misspelt response must not become a silent draw from the prior."""
-        unused = {name.lower(): name for name in self._table.names if name not in self.columns}
-        for definition in self.named.values():
-            loose = definition.role == "parameter" and definition.name not in mentioned
-            if loose and definition.statement.kind == "~":
-                near = get_close_matches(definition.name.lower()[:100], unused, 1, 0.75)
-                if near:
-                    raise definition.statement.source.error(
-                        f"'{definition.name}' is not in the data. Did you mean '{unused[near[0]]}'? "
-                        f"If it is a parameter, write 'param {spell(definition.name)} ~ ...'."
-                    )
-        roles = Counter(definition.role for definition in self.definitions)
-        if self._table.names and not roles["observation"] and not self._target_uses_data():
+    def _require_no_misspelt_response(self, mentioned: set[str]) -> None:
+        """It would be a silent draw from the prior."""
+        used = set(self.columns)
+        unused = {name.lower()[:100]: name for name in self._table.names if name not in used}
+        loose = [
+            d for d in self.named.values() if d.statement.kind == "~" and d.name not in mentioned
+        ]
+        for definition in loose:
+            name, candidates = definition.name, islice(unused, _MOST_COMPARISONS // len(loose))
+            if near := get_close_matches(name.lower()[:100], candidates, 1, 0.75):
+                raise definition.statement.source.error(
+                    f"'{name}' is not in the data. Did you mean '{unused[near[0]]}'? "
+                    f"If it is a parameter, write 'param {spell(name)} ~ ...'."
+                )
+
+    def _require_data_and_parameters(self) -> None:
+        roles = {definition.role for definition in self.definitions}
+        if self._table.names and "observation" not in roles and not self._target_uses_data():
             raise InputError(
                 "No statement observes the data: the name on the left of a '~' must be one of "
                 f"{listing(self._table.names)}. To draw from the prior, send no data.",
                 ("model", "statements"),
             )
-        if not roles["parameter"]:
+        if "parameter" not in roles:
             raise InputError(
                 "The model has no parameter: every name on the left of a '~' is in the data. "
                 "For a parameter that shares a column's name, write 'param name ~ ...'.",
@@ -97,7 +118,7 @@ class Outline:
         reached = [definition for definition in self.definitions if definition.role == "potential"]
         seen = set(reached)
         for definition in reached:
-            if any(map(self.is_column, definition.mentions())):
+            if any(map(self.is_column, definition.mentions)):
                 return True
             fresh = [needed for needed in self.needs(definition) if needed not in seen]
             seen.update(fresh)
@@ -114,21 +135,17 @@ def _define(statement: Statement, table: Table) -> Definition:
         if left.function not in SCALES:
             raise source.error(f"a response can be transformed by {', '.join(SCALES)} only.")
         scale, left = left.function, left.children()[0]
-    items: Sequence[Expression] = ()
-    if isinstance(left, syntax.Index):
-        items, left = left.items, left.base
-    groups = tuple(item.name for item in items if isinstance(item, Name))
-    if not isinstance(left, Name) or len(groups) < len(items):
-        forms = "a name, name[column], or a transformed column such as log(y)"
-        raise source.error(f"the left side must be {forms}. For a vector, give shape=.")
+    groups, references = _index_of(left, source) if isinstance(left, syntax.Index) else ((), ())
+    left = left.base if isinstance(left, syntax.Index) else left
+    if not isinstance(left, Name):
+        raise source.error(_LEFT_SIDES)
     name = left.name
     if (scale or left.in_data) and name not in table:
         hint = did_you_mean(name, table.names)
         raise source.error(f"the data have no column '{name}'.{hint}", left.start)
     if statement.kind == "param" or name not in table:
-        return Definition(
-            "derived" if statement.kind == "=" else "parameter", name, statement, groups
-        )
+        role: Role = "derived" if statement.kind == "=" else "parameter"
+        return Definition(role, name, statement, groups, references)
     if statement.kind == "=":
         raise source.error(f"'{name}' is a column of the data; give this value another name.")
     if groups:
@@ -137,3 +154,19 @@ def _define(statement: Statement, table: Table) -> Definition:
             f"name, write 'param {source.quote(statement.left)} ~ ...'."
         )
     return Definition("observation", name, statement, scale=scale)
+
+
+def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    """The columns of a declared index and, if any is in `C()`, the reference of each."""
+    columns, references = [], []
+    for item in left.items:
+        try:
+            column, reference = category_of(item) or (item, None)
+        except GraphError as error:
+            raise source.error(str(error), item.start) from None
+        if not isinstance(column, Name):
+            raise source.error(_LEFT_SIDES, item.start)
+        columns.append(column.name)
+        references.append(reference)
+    is_fixed = any(isinstance(item, syntax.Call) for item in left.items)
+    return tuple(columns), tuple(references) if is_fixed else ()

@@ -1,17 +1,38 @@
 """What the names in an expression stand for."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
-from inference.language.syntax import Expression, Name
-from inference.model.graph import GraphError, Node, Numbers, constant
-from inference.model.table import Table
-from schemas.errors import did_you_mean
+from inference.arrays import Array
+from inference.language.syntax import Expression, Name, spell
+from inference.model.budget import charge
+from inference.model.evaluator import from_data, whole
+from inference.model.graph import Constant, GraphError, Node, Numbers, Reading, constant, walk
+from inference.model.table import Table, name_rows
+from schemas.errors import InputError, did_you_mean
+from schemas.fit import Levels
 
 CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": 1, "True": 1, "false": 0, "False": 0}
+
+_REMEMBERED_CELLS = 2**24
+# Python's own time for one node, in steps of arithmetic.
+_NODE_OVERHEAD = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Remembered(Reading):
+    cells: Array
+
+    def read(self, _: Table) -> Array:
+        return self.cells
+
+
+def _memory() -> LRUCache[Node, Array]:
+    return LRUCache(_REMEMBERED_CELLS, getsizeof=np.size)
 
 
 @dataclass
@@ -20,7 +41,11 @@ class Scope:
     values: dict[str, Node] = field(default_factory=dict)
     """Parameters and derived values. They hide a column of the same name."""
     frozen: dict[str, Any] = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
+    spans: dict[Node, tuple[float, float] | None] = field(default_factory=dict)
+    """The least and greatest value of each parameter; None for a continuous one."""
     _columns: dict[str, Node] = field(default_factory=dict)
+    _computed: LRUCache[Node, Array] = field(default_factory=_memory)
 
     def column_named(self, expression: Expression) -> str | None:
         """The column that an expression is, if it is nothing more than one."""
@@ -41,15 +66,55 @@ class Scope:
         hint = did_you_mean(name.name, [*self.values, *self.table.names])
         raise GraphError(
             f"'{name.name}' is not a column of the data, and no statement defines it."
-            + (hint or f" If it is a parameter, give it a prior: {name.name} ~ Normal(0, 1).")
+            + (
+                hint
+                or f" If it is a parameter, give it a prior: {spell(name.name)} ~ Normal(0, 1)."
+            )
         )
 
     def column(self, name: str) -> Node:
         if name not in self._columns:
             numbers = self.table.numbers(name)
+            if (infinite := np.atleast_1d(np.isinf(numbers))).any():
+                rows = self.table.rows_where(infinite)
+                message = f"Column '{name}' is infinite in {name_rows(rows)}."
+                raise InputError(message, ("data", name, int(rows[0])))
             self._columns[name] = (
                 Numbers((name,), shape=np.shape(numbers)[1:], rows=len(numbers))
                 if numbers.ndim
                 else constant(numbers)
             )
         return self._columns[name]
+
+    def cells(self, node: Node) -> Array:
+        """A value that no parameter affects, with the axes (rows, *shape).
+
+        Recent ones are remembered, or checking each link of a chain would take quadratic time.
+        """
+        if isinstance(node, Constant):
+            return node.value[None]
+        pruned: dict[Node, Node] = {}
+        for part in walk([node], lambda n: () if n in self._computed else n.operands):
+            if (known := self._computed.get(part)) is not None:
+                pruned[part] = _Remembered((), known, shape=part.shape, rows=part.rows)
+            else:
+                charge("work", _NODE_OVERHEAD + part.entries)
+                operands = tuple(pruned[operand] for operand in part.operands)
+                pruned[part] = replace(part, operands=operands) if operands else part
+        cells = from_data(pruned[node], self.table)
+        if cells.size <= _REMEMBERED_CELLS:
+            self._computed[node] = cells
+        return cells
+
+    def whole(self, node: Node, at: Array | None = None) -> Node:
+        """One array of a node's values in the fitted rows, or in those at `at`."""
+        if not node.rows:
+            return node
+        charge(
+            "draw" if node.varies else "constants",
+            node.size * (node.rows if at is None else len(at)),
+        )
+        if node.varies:
+            return whole(node, self.table, at)
+        cells = self.cells(node)
+        return replace(constant(cells if at is None else cells[at]), factors=node.factors)

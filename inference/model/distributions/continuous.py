@@ -266,7 +266,7 @@ WEIBULL = Family(
 )
 
 
-def _log_normal_mass(mu: Array, sigma: Array, lower: Array, upper: Array) -> Any:
+def log_normal_mass(mu: Array, sigma: Array, lower: Array, upper: Array) -> Any:
     """The log of a normal's mass between two points, from the tail that keeps its digits."""
     a, b = (lower - mu) / sigma, (upper - mu) / sigma
     near = special.log_ndtr(np.where(a > 0, -a, b))
@@ -274,7 +274,7 @@ def _log_normal_mass(mu: Array, sigma: Array, lower: Array, upper: Array) -> Any
 
 
 def _truncated_log_density(x: Array, mu: Array, sigma: Array, lower: Array, upper: Array) -> Any:
-    inside = NORMAL.log_density(x, mu, sigma) - _log_normal_mass(mu, sigma, lower, upper)
+    inside = NORMAL.log_density(x, mu, sigma) - log_normal_mass(mu, sigma, lower, upper)
     return np.where((lower <= x) & (x <= upper), inside, -np.inf)
 
 
@@ -283,7 +283,7 @@ def _truncated_draw(
 ) -> Any:
     """By the inverse CDF, in logs and mirrored into the left tail, so any tail can be reached."""
     a, b = (lower - mu) / sigma, (upper - mu) / sigma
-    within = np.log1p(-rng.random(size)) + _log_normal_mass(mu, sigma, lower, upper)
+    within = np.log1p(-rng.random(size)) + log_normal_mass(mu, sigma, lower, upper)
     z = special.ndtri_exp(np.logaddexp(special.log_ndtr(np.where(a > 0, -b, a)), within))
     return np.clip(mu + sigma * np.where(a > 0, -z, z), lower, upper)
 
@@ -301,10 +301,10 @@ TRUNCATED_NORMAL = Family(
     draw=_truncated_draw,
     mean=_truncated_mean,
     log_cdf=lambda x, mu, sigma, a, b: (
-        _log_normal_mass(mu, sigma, a, np.clip(x, a, b)) - _log_normal_mass(mu, sigma, a, b)
+        log_normal_mass(mu, sigma, a, np.clip(x, a, b)) - log_normal_mass(mu, sigma, a, b)
     ),
     log_survival=lambda x, mu, sigma, a, b: (
-        _log_normal_mass(mu, sigma, np.clip(x, a, b), b) - _log_normal_mass(mu, sigma, a, b)
+        log_normal_mass(mu, sigma, np.clip(x, a, b), b) - log_normal_mass(mu, sigma, a, b)
     ),
     defaults={"mu": 0, "sigma": 1, "lower": -np.inf, "upper": np.inf},
     alternatives=[_from_precision],

@@ -7,7 +7,7 @@ from scipy import special
 
 from inference.arrays import Array, Shape
 from inference.model.algebra import along_last, apply
-from inference.model.distributions.continuous import with_zeros
+from inference.model.distributions.continuous import log_normal_mass, with_zeros
 from inference.model.distributions.domains import (
     BINARY,
     COUNT,
@@ -123,6 +123,10 @@ def _negative_binomial_log_density(x: Array, log_mu: Array, alpha: Array) -> Any
     return x * odds - (x + alpha) * softplus(odds) + _log_rising(x, alpha)
 
 
+def _from_trials(p: Node, n: Node) -> Arguments:
+    return {"mu": apply("*", n, apply("-", apply("/", 1, p), 1)), "alpha": n}
+
+
 NEGATIVE_BINOMIAL = Family(
     "NegativeBinomial",
     {"mu": NON_NEGATIVE, "alpha": POSITIVE},
@@ -133,8 +137,9 @@ NEGATIVE_BINOMIAL = Family(
     log_cdf=lambda x, mu, a: _below(x, log(special.betainc(a, x + 1, a / (a + mu)))),
     log_survival=lambda x, mu, a: _above(x, log(special.betainc(x + 1, a, mu / (a + mu)))),
     alternatives=[
-        lambda p, n: {"mu": apply("*", n, apply("-", apply("/", 1, p), 1)), "alpha": n},
+        _from_trials,
         lambda mu, n: {"mu": mu, "alpha": n},
+        lambda p, alpha: _from_trials(p, alpha),
     ],
     links={"mu": "log"},
 )
@@ -203,4 +208,21 @@ ORDERED_LOGISTIC = Family(
     draw=lambda rng, size, eta, cuts: ((eta + rng.logistic(size=size))[..., None] > cuts).sum(-1),
     mean=lambda eta, cuts: special.expit(eta[..., None] - cuts).sum(axis=-1),
     bounds=lambda given: (constant(0), constant(given["cutpoints"].shape[-1])),
+)
+
+
+def _probit_log_density(x: Array, eta: Array, cutpoints: Array, sigma: Array) -> Any:
+    below, above = pick(cutpoints, x - 1, -np.inf), pick(cutpoints, x, np.inf)
+    return np.where(x <= cutpoints.shape[-1], log_normal_mass(eta, sigma, below, above), -np.inf)
+
+
+ORDERED_PROBIT = Family(
+    "OrderedProbit",
+    {"eta": REAL, "cutpoints": INCREASING, "sigma": POSITIVE},
+    COUNT,
+    log_density=_probit_log_density,
+    draw=lambda rng, size, eta, cuts, sd: (rng.normal(eta, sd, size)[..., None] > cuts).sum(-1),
+    mean=lambda eta, cuts, sd: special.ndtr((eta[..., None] - cuts) / sd[..., None]).sum(axis=-1),
+    defaults={"sigma": 1},
+    bounds=ORDERED_LOGISTIC.bounds,
 )

@@ -41,7 +41,7 @@ class Family:
     alternatives: Sequence[Callable[..., Arguments]] = ()
     """Other parameterisations: each takes nodes by keyword and gives some of `arguments`."""
     links: Mapping[str, str] = field(default_factory=dict)
-    """Arguments that `log_density` wants on the log or logit scale, where they keep their digits."""
+    """Arguments that `log_density` wants on the log or logit scale, to keep their digits."""
     bounds: Callable[[Arguments], tuple[Node | None, Node | None]] | None = None
     """The ends of a support that depends on the arguments."""
     event: Callable[[Arguments], Shape] | None = None

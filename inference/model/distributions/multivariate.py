@@ -28,7 +28,7 @@ from inference.model.operations import NUMPY
 
 def _fixed_count(given: Arguments, name: str, least: int) -> int:
     node = given[name]
-    if not isinstance(node, Constant) or node.shape or not least <= node.value < 2**31:
+    if not isinstance(node, Constant) or node.shape or not least <= node.value < 2**24:
         raise GraphError(f"'{name}' must be one fixed whole number, {least} or more.")
     return int(node.value)
 
@@ -37,6 +37,12 @@ def _dirichlet_draw(rng: np.random.Generator, size: Shape, a: Array) -> Any:
     # Gamma(a) is Gamma(a + 1) U^(1/a). In logs, small concentrations do not underflow to 0/0.
     logs = np.log(rng.standard_gamma(a + 1, size)) + np.log1p(-rng.random(size)) / a
     return special.softmax(logs, axis=-1)
+
+
+def _categories(vector: Node) -> Shape:
+    if vector.shape[-1] < 2:
+        raise GraphError("a vector with two entries or more is needed here.")
+    return vector.shape[-1:]
 
 
 DIRICHLET = Family(
@@ -48,7 +54,7 @@ DIRICHLET = Family(
     ),
     draw=_dirichlet_draw,
     mean=lambda a: a / a.sum(axis=-1, keepdims=True),
-    event=lambda given: given["a"].shape[-1:],
+    event=lambda given: _categories(given["a"]),
 )
 MULTINOMIAL = Family(
     "Multinomial",
@@ -63,7 +69,7 @@ MULTINOMIAL = Family(
         n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), size[:-1]
     ),
     mean=lambda n, p: n[..., None] * p,
-    event=lambda given: given["p"].shape[-1:],
+    event=lambda given: _categories(given["p"]),
 )
 
 
@@ -117,7 +123,7 @@ def _lkj_log_density(x: Array, _: Array, eta: Array) -> Any:
 
 
 def _lkj_draw(rng: np.random.Generator, size: Shape, _: Array, eta: Array) -> Any:
-    """Bartlett's factor of a Wishart matrix, with rows of unit length, is the factor of an LKJ one."""
+    """Bartlett's factor of a Wishart matrix, with rows of unit length, is that of an LKJ one."""
     side = size[-1]
     freedom = 2 * eta[..., None] + side - 1 - np.arange(side)
     factor = np.tril(rng.standard_normal(size), -1)

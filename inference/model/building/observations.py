@@ -1,0 +1,109 @@
+"""From `column ~ likelihood` to an observation."""
+
+from dataclasses import replace
+
+from inference.language.syntax import Expression
+from inference.model import algebra
+from inference.model.building import checks
+from inference.model.building.arguments import labels_of, split_options
+from inference.model.building.distributions import law_of
+from inference.model.building.expressions import Translator
+from inference.model.building.outline import Definition
+from inference.model.building.parameters import shape_of
+from inference.model.building.scope import Scope
+from inference.model.factors import Factor, factor_of, listed_factor, ordinal_labels
+from inference.model.graph import Codes, GraphError, Node, Numbers, constant
+from inference.model.laws import Law
+from inference.model.model import SCALES, Observation
+from schemas.errors import listing
+
+_ORDINAL = ("OrderedLogistic", "OrderedProbit")
+# The distributions whose values may be given as labels.
+_OF_CATEGORIES = ("Bernoulli", "Categorical", "MarkovChain", *_ORDINAL)
+
+
+def observation_of(definition: Definition, translator: Translator) -> Observation:
+    name, scope = definition.name, translator.scope
+    cells = scope.table[name].cells
+    call, options = split_options(
+        definition.statement.right, ("weights", "shape", "ordered", "labels")
+    )
+    if "ordered" in options:
+        raise GraphError(f"'{name}' is in the data, so it cannot be ordered.")
+    if "shape" in options and shape_of(translator, options["shape"]) != cells.shape:
+        raise GraphError(f"shape= does not match column '{name}'; observed data need none.")
+    law = law_of(translator, call, {"steps": constant(cells.shape[-1] - 1 if cells.ndim else 0)})
+    if not law.proper:
+        raise GraphError(f"'{name}' is in the data, so it needs a proper distribution.")
+    categories = _categories(name, law, scope, options.get("labels"))
+    if categories and definition.scale:
+        raise GraphError(f"'{name}' holds labels, which cannot be transformed.")
+    value = _value(name, law, scope, categories)
+    weights = translator.node(options["weights"]) if "weights" in options else None
+    if weights and (weights.varies or weights.rank):
+        raise GraphError("weights must be one number for each row, from the data alone.")
+    scale = SCALES[definition.scale] if definition.scale else None
+    observation = Observation(name, value, _by_row(name, law, value), scale, weights, categories)
+    checks.check_arguments(observation.law, scope)
+    checks.check_observed(observation, scope)
+    observation.log_likelihood()  # Raises here, with the statement, if it cannot be formed.
+    return observation
+
+
+def _categories(name: str, law: Law, scope: Scope, listed: Expression | None) -> Factor | None:
+    """The label of each of the values 0, 1, ..., unless the column holds those numbers."""
+    table = scope.table
+    if law.name not in _OF_CATEGORIES:
+        if listed:
+            raise GraphError(f"labels= goes with {', '.join(_OF_CATEGORIES)}.")
+        return None
+    if listed:
+        labels = labels_of(listed)
+    elif table[name].numbers is not None and name not in scope.levels:
+        return None
+    elif law.name in _ORDINAL:
+        labels = ordinal_labels(table, name, scope.levels)
+    else:
+        flat = replace(table, columns={name: table[name].flattened()})
+        labels = list(factor_of(name, flat, [(name,)], scope.levels).labels)
+    upper = law.bounds()[1]
+    assert upper is not None
+    if len(labels) != (count := int(scope.cells(upper)[0]) + 1):
+        raise GraphError(
+            f"{law.name} has {count} categories here, but '{name}' has {len(labels)}: "
+            f"{listing(labels)}. 'levels' can list ones that no row holds."
+        )
+    return listed_factor(name, labels)
+
+
+def _value(name: str, law: Law, scope: Scope, categories: Factor | None) -> Node:
+    shape, event = scope.table[name].cells.shape, law.event
+    # A single value, or a column that is one multivariate value, is one row.
+    rows, each = (shape[0], shape[1:]) if len(shape) > len(event) else (1, shape)
+    if each[len(each) - len(event) :] != event:
+        raise GraphError(f"{law.name} has values of shape {list(event)} here; '{name}' does not.")
+    if event and len(shape) == len(event) and shape[0] in scope.table.origins:
+        raise GraphError(f"'{name}' is one value of {law.name}, so no row of it can be dropped.")
+    if categories:
+        return Codes((name,), categories, shape=each, rows=rows)
+    scope.column(name)
+    return Numbers((name,), shape=each, rows=rows)
+
+
+def _by_row(name: str, law: Law, value: Node) -> Law:
+    """The law with each argument fitted to the rows, so that none is broadcast against them."""
+    for node in law.nodes:
+        if node.rows not in (None, value.rows):
+            raise GraphError(f"'{name}' has {value.rows} rows, but an argument has {node.rows}.")
+    batch = value.shape[: value.rank - len(law.event)]
+    law = law.changed(
+        lambda n, rank: algebra.by_row(n, value.rows or 1) if n.rank > len(batch) + rank else n
+    )
+    if len(law.batch) > len(batch) or algebra.common_shape([law.batch, batch]) != batch:
+        factor = next((f for node in law.nodes for f in node.factors.values()), None)
+        hint = f"by a column: name[{factor.name}]" if factor else "by a number or a column"
+        raise GraphError(
+            f"'{name}' is {value.describe()}, but an argument has shape {list(law.batch)}. "
+            f"Index that vector {hint}."
+        )
+    return law
