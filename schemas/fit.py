@@ -1,18 +1,14 @@
 """The request to fit a model."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import ConfigDict, Field, PositiveFloat, SkipValidation
+from pydantic import ConfigDict, Field, PositiveFloat
 
 from schemas.base import Label, Probability, Reply, Request, Seed, Whole
+from schemas.data import WithData
 
 Method = Literal["auto", "exact", "independence", "nuts", "metropolis"]
 
-# Cells are checked column by column when they become arrays, which is far quicker than here.
-Data = Annotated[
-    SkipValidation[dict[str, Any] | list[dict[str, Any]]],
-    Field(description='Columns, `{"x": [1, 2], "n": 100}`, or records, `[{"x": 1}, {"x": 2}]`.'),
-]
 Levels = dict[str, list[str | bool | int | float]]
 
 
@@ -60,11 +56,10 @@ EXAMPLE: dict[str, Any] = {
 }
 
 
-class FitRequest(Request):
+class FitRequest(WithData):
     model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
 
     model: ModelSource
-    data: Data = {}
     sampling: Sampling = Sampling()
     missing: Literal["error", "drop"] = Field("error", description="What a null in the data does.")
     levels: Levels = Field({}, description="The order of a column's categories.")
