@@ -5,11 +5,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.base import Reply
+from schemas.base import Reply, Request
 from schemas.errors import Problem
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+LONGEST_WAIT = 3600
 
 
 class Progress(Reply):
@@ -49,6 +50,17 @@ class Job(Outcome, Submission):
     error: Problem | None
     created_at: datetime
     links: dict[str, str]
+
+
+class WaitQuery(Request):
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job's end.")
+
+
+class JobsQuery(Request):
+    name: str | None = None
+    status: Status | None = None
+    limit: int = Field(100, ge=1, le=1000)
+    before: int | None = Field(None, ge=0, lt=2**63, description="As `next` gives it.")
 
 
 class JobPage(Reply):

@@ -7,18 +7,17 @@ from typing import Annotated
 from urllib.parse import unquote
 
 from cachetools import LRUCache
-from fastapi import Depends, Path, Query, Request
+from fastapi import Depends, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from inference.fit import Fit
 from schemas.errors import NotFoundError
+from schemas.jobs import LONGEST_WAIT as LONGEST_WAIT
 from schemas.results import Document
 from service.watcher import Watcher
 from store.backend import Backend
 from store.jobs import JobRow
 from store.settings import Settings
-
-LONGEST_WAIT = 3600
 
 
 class Cache[T]:
@@ -85,4 +84,3 @@ def _job(
 
 
 FoundJob = Annotated[JobRow, Depends(_job)]
-Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the end.")]

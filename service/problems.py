@@ -1,5 +1,6 @@
 """Every error is answered as `application/problem+json`."""
 
+from contextlib import suppress
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -12,6 +13,12 @@ from schemas.errors import BayesdError, Fault, Problem
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_FAULTS = 20
+_REASONS = {
+    "extra_forbidden": "there is no such field; /docs lists those that there are",
+    "missing": "this is required",
+    "model_attributes_type": "must be a JSON object",
+    "dict_type": "must be a JSON object",
+}
 
 
 def described(description: str) -> dict[str, Any]:
@@ -25,12 +32,30 @@ def respond(problem: Problem, headers: dict[str, str] | None = None) -> Response
     return Response(problem.model_dump_json(), problem.status, retry | (headers or {}), MEDIA_TYPE)
 
 
-def _fault(error: ErrorDetails) -> Fault:
+def _place(error: ErrorDetails, body: Any) -> list[str | int]:
+    """The path to the fault, without the names that pydantic gives to the members of a union."""
+    source, *steps = error["loc"]
+    if source != "body":
+        return [source, *steps]
+    place = []
+    for step in steps:
+        with suppress(LookupError, TypeError):
+            body = body[step]
+            place.append(step)
+    return place + steps[-1:] if error["type"] == "missing" else place
+
+
+def _faults(invalid: RequestValidationError) -> list[Fault]:
     """The input is left out: it may be huge, or a NaN that JSON cannot hold."""
-    loc = list(error["loc"][1:] if error["loc"][:1] == ("body",) else error["loc"])
-    place = ".".join(map(str, loc))[:200] or "The body"
-    reason = "there is no such field" if error["type"] == "extra_forbidden" else error["msg"]
-    return Fault(loc=loc, message=f"{place}: {reason.removeprefix('Value error, ').rstrip('.')}.")
+    # A misspelt field comes first, as it is often why another one is missing.
+    errors = sorted(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    faults = []
+    for error in errors[:_MOST_FAULTS]:
+        loc = _place(error, invalid.body)
+        reason = _REASONS.get(error["type"], error["msg"]).removeprefix("Value error, ")
+        place = ".".join(map(str, loc))[:200] or "The body"
+        faults.append(Fault(loc=loc, message=f"{place}: {reason.rstrip('.')}."))
+    return faults
 
 
 def install(app: FastAPI) -> None:
@@ -40,7 +65,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
-        return respond(Problem.of(422, [_fault(each) for each in error.errors()[:_MOST_FAULTS]]))
+        return respond(Problem.of(422, _faults(error)))
 
     @app.exception_handler(HTTPException)
     async def http(_: Request, error: HTTPException) -> Response:

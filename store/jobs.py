@@ -158,8 +158,8 @@ class Jobs:
         """None for a repeated message: the job is taken, ended, or in another queue by now."""
         now = time.time()
         waiting = (jobs.c.id == job) & (jobs.c.status == "queued") & (jobs.c.queue == queue)
-        values = {"status": "running", "worker": worker, "attempt": jobs.c.attempt + 1}
-        values |= {"started_at": now, "due_at": now + self._lease_seconds}
+        lease = {"worker": worker, "started_at": now, "due_at": now + self._lease_seconds}
+        values = {"status": "running", "attempt": jobs.c.attempt + 1, **lease}
         return next(iter(self._update(waiting, values)), None)
 
     def renew(self, row: JobRow, progress: Progress) -> bool:

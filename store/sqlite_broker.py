@@ -1,14 +1,24 @@
-"""A kombu transport on one SQLite file, so that one machine needs no broker server."""
+"""A kombu transport on one SQLite file, so that one machine needs no broker server.
+
+An idle worker sleeps on a named pipe that each publisher writes a byte to, so it starts on a
+message at once and costs next to nothing meanwhile.
+"""
 
 import os
+import select
 import sqlite3
 import threading
+import time
 from contextlib import suppress
+from functools import cache
 from queue import Empty
 from typing import Any, ClassVar
 
 from kombu.transport import virtual
 from kombu.utils import json
+
+# An idle worker looks this often even if nothing wakes it.
+_LOOK_SECONDS = 0.25
 
 # SQLite must not be in use, nor even open, when a process forks; Celery's pool forks at any time.
 # Whatever else uses SQLite in such a process holds this lock, and closes the file under it.
@@ -41,6 +51,22 @@ def _open(path: str) -> sqlite3.Connection:
     return connection
 
 
+def _ring(bell: str) -> None:
+    with suppress(OSError):  # No worker is listening, or it has been rung enough.
+        descriptor = os.open(bell, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, b"!")
+        finally:
+            os.close(descriptor)
+
+
+@cache
+def _listen(bell: str) -> int:
+    with suppress(FileExistsError):
+        os.mkfifo(bell)
+    return os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+
+
 class Channel(virtual.Channel):  # type: ignore[misc]
     def _execute(self, statement: str, *values: object) -> list[Any]:
         path = self.connection.client.transport_options["path"]
@@ -49,12 +75,14 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 _connections[path] = _open(path)
             return _connections[path].execute(statement, values).fetchall()
 
+    def bell(self, queue: str) -> str:
+        return f"{self.connection.client.transport_options['path']}.{queue}"
+
     def _put(self, queue: str, message: object, **_: object) -> None:
         self._execute("INSERT INTO messages VALUES (NULL, ?, ?)", queue, json.dumps(message))
+        _ring(self.bell(queue))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
-        if not self.connection.client.transport_options["has_room"]():
-            raise Empty
         # Looking first keeps an idle worker from taking the write lock at each poll.
         for (oldest,) in self._execute(
             "SELECT id FROM messages WHERE queue = ? ORDER BY id LIMIT 1", queue
@@ -75,3 +103,17 @@ class Transport(virtual.Transport):  # type: ignore[misc]
     Channel = Channel
     driver_type = driver_name = "sqlite"
     connection_errors: ClassVar = (*virtual.Transport.connection_errors, sqlite3.OperationalError)
+
+    def drain_events(self, _: object, timeout: float | None = None) -> None:
+        """Delivers a message, or waits a while and times out; Celery then calls again."""
+        if not self.client.transport_options["has_room"]():
+            time.sleep(self.polling_interval)
+            raise TimeoutError
+        try:
+            self.cycle.get(self._deliver, timeout=timeout)
+        except Empty:
+            bells = [_listen(c.bell(queue)) for c in self.channels for queue in c._active_queues]
+            for rung in select.select(bells, [], [], _LOOK_SECONDS)[0]:
+                with suppress(BlockingIOError):  # Another worker heard it first.
+                    os.read(rung, 2**16)
+            raise TimeoutError from None

@@ -28,7 +28,8 @@ from store.settings import Settings
 from store.sqlite_broker import fork_lock
 from worker import tasks
 
-_POLLING_SECONDS: dict[Queue, float] = {"quick": 0.002, "results": 0.005, "long": 0.01}
+# How often a worker whose children are all busy looks whether one has become free.
+_POLLING_SECONDS: dict[Queue, float] = {"quick": 0.002, "results": 0.005, "long": 0.05}
 # Long jobs yield the cores to the work that someone is waiting for.
 _LONG_NICENESS = 10
 _log = logging.getLogger("bayesd")
@@ -97,6 +98,8 @@ def work(settings: Settings, queue: Queue) -> None:
         os.nice(_LONG_NICENESS)
     engine.warm_up(with_pymc=queue == "long")
     _connect_signals(settings, queue, name)
+    # A first query is slow, and no job should pay for it.
+    signals.worker_process_init.connect(lambda **_: backend().jobs.get(""), weak=False)
     app.conf.update(
         worker_proc_alive_timeout=60, worker_lost_wait=1, worker_hijack_root_logger=False
     )

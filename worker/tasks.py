@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from inference import engine
+from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue
@@ -66,15 +67,14 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> dict[str, An
     return outcome.model_dump()
 
 
-def _answer(backend: Backend, row: JobRow, file: str, _: Lease) -> dict[str, Any]:
+def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> dict[str, Any]:
     parent = backend.jobs.get(row.folder)
     if parent is None or parent.file is None:
         raise NotFoundError("The job has been deleted.")
     question = QUESTIONS[row.route]
     fit = Fit.from_archive(netcdf.read(backend.files.path(parent.id, parent.file)))
-    document = encode(
-        question.answer(fit, question.request.model_validate_json(row.request or "{}"))
-    )
+    request = question.request.model_validate_json(row.request or "{}")
+    document = encode(question.answer(fit, request, Inquiry.of(request, backend.settings, lease)))
     backend.files.write(parent.id, file, document.content)
     return {"media_type": document.media_type}
 

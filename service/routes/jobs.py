@@ -11,9 +11,9 @@ from inference.model.table import read_json
 from inference.preparation import prepare
 from schemas.errors import ConflictError, NotFoundError
 from schemas.fit import FitRequest
-from schemas.jobs import Job, JobPage, Status
+from schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
 from service.bodies import JsonRoute
-from service.context import FoundJob, Shared, Wait
+from service.context import FoundJob, Shared
 from service.submission import earlier_job, require_room, submit
 from service.views import job_response, job_view
 from store.jobs import JobRow
@@ -31,7 +31,7 @@ async def fit(
     context: Shared,
     body: FitRequest,
     request: Request,
-    wait: Wait = 0,
+    query: Annotated[WaitQuery, Query()],
     idempotency_key: Annotated[
         str | None, Header(max_length=255, description="A retry with the same key starts nothing.")
     ] = None,
@@ -47,31 +47,26 @@ async def fit(
         task, model = prepare(body, read_json(body.data, context.settings), context.settings)
         return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
 
-    row = await context.settle(await run_in_threadpool(accept), wait)
-    return job_response(row, 200 if wait and row.finished else 202)
+    row = await context.settle(await run_in_threadpool(accept), query.wait)
+    return job_response(row, 200 if query.wait and row.finished else 202)
 
 
 @router.get("/jobs")
-def list_jobs(
-    context: Shared,
-    name: str | None = None,
-    status: Status | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    before: Annotated[int | None, Query(ge=0, lt=2**63, description="As `next` gives it.")] = None,
-) -> JobPage:
+def list_jobs(context: Shared, query: Annotated[JobsQuery, Query()]) -> JobPage:
     """List jobs, newest first."""
-    rows = context.jobs.page(name, status, before, limit + 1)
+    limit = query.limit
+    rows = context.jobs.page(query.name, query.status, query.before, limit + 1)
     following = None
     if len(rows) > limit:
-        options = {"name": name, "status": status, "limit": limit, "before": rows[limit - 1].number}
-        following = f"/jobs?{urlencode({k: v for k, v in options.items() if v is not None})}"
+        options = query.model_dump(exclude_none=True) | {"before": rows[limit - 1].number}
+        following = f"/jobs?{urlencode(options)}"
     return JobPage(jobs=[job_view(row) for row in rows[:limit]], next=following)
 
 
 @router.get("/jobs/{id}")
-async def get_job(context: Shared, row: FoundJob, wait: Wait = 0) -> Job:
+async def get_job(context: Shared, row: FoundJob, query: Annotated[WaitQuery, Query()]) -> Job:
     """The job's status, progress and plan."""
-    return job_view(await context.settle(row, wait))
+    return job_view(await context.settle(row, query.wait))
 
 
 @router.post("/jobs/{id}/cancel")

@@ -14,6 +14,7 @@ from tests.support.servers import (
     Client,
     assert_problem,
     eventually,
+    family_of,
     free_port,
     running,
 )
@@ -61,6 +62,10 @@ class Stack(ExitStack):
             return check.wait() == 0
 
 
+def has_pymc(process):
+    return any("nutpie" in area.path or "pytensor" in area.path for area in process.memory_maps())
+
+
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
     program("redis-server")
@@ -92,15 +97,20 @@ def test_every_health_check_passes(stack):
 def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     paths = sorted(shared("cases").glob("*.json"))
     cases = [path.stem for path in paths if not path.stem.startswith(CASES_LEFT_OUT)]
-    api = request.getfixturevalue("stack").api if way == "compose" else None
-    api = api or request.getfixturevalue("api")
+    if way == "compose":
+        stack = request.getfixturevalue("stack")
+        api, workers = stack.api, stack.processes["worker"]
+    else:
+        api = request.getfixturevalue("api")
+        workers = api.process
     command = [sys.executable, shared("check_cases"), str(api.base_url), *cases, "--seed", "1"]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 
     process = api.http_process()
     assert process.memory_info().rss < 300e6
-    assert not any("nutpie" in m.path or "pytensor" in m.path for m in process.memory_maps())
+    assert not has_pymc(process)
+    assert any(map(has_pymc, family_of(workers)))
 
 
 def test_a_job_accepted_while_redis_is_down_runs_when_it_is_back(stack):

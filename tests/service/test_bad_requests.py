@@ -86,11 +86,26 @@ def test_a_body_is_json_whatever_its_content_type(api, media_type):
         ("GET", f"/jobs?before={10**30}", 422),
         ("POST", "/fit?wait=nan", 422),
         ("POST", "/fit?wait=-1", 422),
+        ("POST", "/fit?wiat=1", 422),
+        ("GET", "/jobs?nmae=mine", 422),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_bad_address_is_a_problem(api, method, address, status):
     assert_problem(api.request(method, address, content=GOOD), status)
+
+
+@pytest.mark.parametrize(
+    ("body", "loc"),
+    [
+        (with_sampling('"proposal_scale": -1'), ["sampling", "proposal_scale"]),
+        (with_model('"levels": {"g": ["a", null]}'), ["levels", "g", 1]),
+        ('{"modle": {}}', ["modle"]),
+        ("{}", ["model"]),
+    ],
+)
+def test_a_fault_is_located_in_the_body_as_it_was_sent(api, body, loc):
+    assert api.post("/fit", content=body).json()["errors"][0]["loc"] == loc
 
 
 def test_odd_text_in_a_filter_matches_nothing(api):
