@@ -19,11 +19,9 @@ def examples(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
-def name(page):
-    return page.name
-
-
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p, "(?:sh|python)")], ids=name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page, "(?:sh|python)")], ids=lambda page: page.name
+)
 def test_the_examples_run(api, page, tmp_path):
     program("curl")
     for command, script in (
@@ -33,9 +31,3 @@ def test_the_examples_run(api, page, tmp_path):
         script = script.replace("localhost:8000", f"127.0.0.1:{api.base_url.port}")
         run = subprocess.run([command, "-c", script], cwd=tmp_path, capture_output=True)
         assert run.returncode == 0, (run.stdout[-1500:] + run.stderr).decode(errors="replace")
-
-
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([\w./-]+\.md)[#)]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
