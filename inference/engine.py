@@ -65,6 +65,13 @@ def check(model: Model, sampling: Sampling) -> None:
     method.check(model, sampling)
 
 
+def plan(model: Model, sampling: Sampling) -> str:
+    """What a fit would begin with, in words."""
+    if sampling.method in ("auto", "exact", "independence"):
+        return auto.intention(model, sampling)
+    return f"The method '{sampling.method}' is used, as asked."
+
+
 def expected_seconds(model: Model, sampling: Sampling) -> float:
     return METHODS[sampling.method].seconds(model, sampling)
 
@@ -77,7 +84,9 @@ def fit(task: Task, monitor: Monitor) -> Fit:
         trace = METHODS[sampling.method].sample(run)
         monitor.report("checking", 0)
         failures = trace.failures
-        warnings = failures + trace.notes + identification.check(model, trace.posterior)
+        warnings = failures + trace.notes
+        known = {warning.code for warning in warnings}
+        warnings += [w for w in identification.check(model, trace.posterior) if w.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]
     if (chains, draws) != (sampling.chains, sampling.draws):
@@ -116,7 +125,6 @@ def _few_draws(draws: int) -> Caution:
 def warm_up(*, with_pymc: bool) -> None:
     """Loads what a job would otherwise wait for."""
     kernels.accelerate()
-    import_module("inference.methods.routes")
-    import_module("inference.methods.acceptance")
+    import_module("inference.methods.gaussian.route")
     if with_pymc:
         import_module("inference.methods.pymc.compound")

@@ -34,16 +34,7 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
     with np.errstate(all="ignore"):
         flat = [] if model.potentials else _flat_along(model, space, draws)
     if flat:
-        cautions.append(
-            Caution(
-                code="not_identified",
-                message=f"The likelihood is flat along a combination of {listing(flat)}: the data "
-                "say nothing about it, and it is as wide as its prior.",
-                parameters=flat[:MOST_NAMED],
-                remedy="Remove one of these parameters or fix its value, or report only a "
-                "combination that the data do inform, such as their sum.",
-            )
-        )
+        cautions.append(not_identified(flat))
     # The entries of a simplex or of a correlation matrix are correlated by construction.
     places = [
         p
@@ -68,6 +59,17 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
             )
         )
     return cautions
+
+
+def not_identified(names: list[str]) -> Caution:
+    return Caution(
+        code="not_identified",
+        message=f"The likelihood is flat along a combination of {listing(names)}: the data say "
+        "nothing about it, and it is as wide as its prior.",
+        parameters=names[:MOST_NAMED],
+        remedy="Remove one of these parameters or fix its value, or report only a combination "
+        "that the data do inform, such as their sum.",
+    )
 
 
 def _with_fixed_priors(model: Model) -> list[Variable]:

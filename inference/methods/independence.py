@@ -10,106 +10,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods import convergence
+from inference.methods.acceptance import accept
+from inference.methods.attempt import Attempt
+from inference.methods.modes import probed
 from inference.methods.proposals import Proposal
-from inference.methods.run import Run
+from inference.methods.run import Run, Trace
+from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
-from inference.statistics import pareto
+from inference.methods.weighting import OVERHEAD, UNNOTICED, Weighted, improved, tune, weigh
+from schemas.errors import listing
+from schemas.results import Caution
 
 GREATEST_K = 0.5
 _POINTS = "\0points"
 _BURN_IN = 32
-# Efficiency is the share of proposals that their weights are worth.
-_GOOD_EFFICIENCY = 0.85
 _LEAST_EFFICIENCY = 0.08
-_MOST_ROUNDS = 6
-_MOST_COMPONENTS = 4
+_MOST_RUNS = 3
 _MOST_THINNING = 40
-# In nanoseconds: what a proposal costs besides its density, and what is too little to be noticed.
-_OVERHEAD = 150
-_UNNOTICED = 6e6
+_MOST_PROBED_DIMENSIONS = 6
 
 
-@dataclass(frozen=True)
-class Weighted:
-    """Proposals with their importance weights."""
-
-    points: Array
-    log_weights: Array
-
-    @property
-    def weights(self) -> Array:
-        """They add to 1."""
-        weights = np.exp(self.log_weights - self.log_weights.max())
-        return np.asarray(weights / weights.sum())
-
-    @property
-    def efficiency(self) -> float:
-        return float(np.nan_to_num(1 / np.square(self.weights).sum() / len(self.points)))
-
-    @property
-    def pareto_k(self) -> float:
-        """NaN where the largest weights are all the same, and so have no tail."""
-        return float(pareto.smooth(self.log_weights[None])[1][0])
-
-    def tempered(self) -> Array:
-        """Weights flattened until enough draws count to fit a proposal to."""
-        enough = min(0.3, 10 * (2 + self.points.shape[1]) / len(self.points))
-        for power in 0.6 ** np.arange(30):
-            if (flatter := Weighted(self.points, power * self.log_weights)).efficiency >= enough:
-                break
-        return flatter.weights
-
-
-def weigh(
-    target: Target, proposal: Proposal, count: int, rng: np.random.Generator
-) -> tuple[Weighted, dict[str, Array]]:
-    points = proposal.draw(count, rng)
-    density, drawn = target.weigh(points, rng)
-    log_weights = density - proposal.log_density(points) if target.dimension else density
-    return Weighted(points, np.where(log_weights < np.inf, log_weights, -np.inf)), drawn
-
-
-def pilot(
-    target: Target, proposal: Proposal, rng: np.random.Generator, count: int | None = None
-) -> Weighted:
-    count = count or int(
-        np.clip(_UNNOTICED / (target.cost + _OVERHEAD), 300, 1500) + 4 * target.dimension**2
-    )
-    parts = [
-        weigh(target, proposal, min(target.batch, count - done), rng)[0]
-        for done in range(0, count, target.batch)
-    ]
-    return Weighted(
-        np.concatenate([p.points for p in parts]), np.concatenate([p.log_weights for p in parts])
-    )
-
-
-def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposal:
-    weights = weighted.tempered()
-    enough = 1 / np.square(weights).sum() > 12 * (len(proposal.shares) + 1) * (
-        1 + proposal.dimension
-    )
-    if richer and enough:
-        proposal = proposal.split(weighted.points, weights)
-    return proposal.refitted(weighted.points, weights)
-
-
-def tune(run: Run, target: Target, proposal: Proposal) -> tuple[Proposal, Weighted]:
-    """Refits the proposal to its own weighted draws, for as long as that pays."""
-    best = latest = (proposal, pilot(target, proposal, run.rng))
-    most_components = len(proposal.shares) + _MOST_COMPONENTS - 1
-    setbacks = 0
-    for turn in range(_MOST_ROUNDS if target.dimension else 0):
-        run.monitor.report("tuning", turn / _MOST_ROUNDS)
-        if best[1].efficiency >= _GOOD_EFFICIENCY or not latest[1].efficiency or setbacks == 2:
-            break
-        refitted = improved(*latest, richer=len(latest[0].shares) < most_components)
-        latest = (refitted, pilot(target, refitted, run.rng))
-        gain = latest[1].efficiency / best[1].efficiency
-        setbacks += 1 if gain < 1.1 else 0
-        # A small sample overrates a proposal whose tails are too light, so a near tie goes to the new one.
-        best = latest if gain > 0.9 else best
-    return best
+class PoorProposal(Declined):
+    def __init__(self, reason: str, proposal: Proposal) -> None:
+        super().__init__(reason)
+        self.proposal = proposal
 
 
 @dataclass(frozen=True)
@@ -123,21 +48,96 @@ class Chains:
     thinning: int
 
 
-def thinning_for(run: Run, target: Target, efficiency: float) -> int:
+def sample(
+    attempt: Attempt, found: Survey, method: str, least_efficiency: float = _LEAST_EFFICIENCY
+) -> Trace:
+    """Raises `Declined` unless the draws pass every check."""
+    run, target = attempt.run, found.target
+    proposal = _first_proposal(found)
+    if not target.dimension and target.exact:
+        trace = _trace(
+            attempt, target, run_chains(run, target, proposal, 1, attempt.report), "exact"
+        )
+        trace.independent = True
+        return trace
+    proposal, weighted = tune(run, target, proposal)
+    thinning = 0
+    for _ in range(_MOST_RUNS):
+        if weighted.efficiency < least_efficiency:
+            raise PoorProposal(
+                f"the proposals were worth only {weighted.efficiency:.1%} of their number", proposal
+            )
+        thinning = min(
+            max(2 * thinning, _thinning(attempt, target, weighted.efficiency)), _MOST_THINNING
+        )
+        attempt.afford(attempt.draws * thinning * target.cost)
+        chains = run_chains(run, target, proposal, thinning, attempt.report)
+        weighted = chains.proposals
+        trace = _trace(attempt, target, chains, method)
+        trace.acceptance_rates, trace.pareto_k = {"all": chains.acceptance_rates}, weighted.pareto_k
+        if uncovered := trace.pareto_k >= GREATEST_K:
+            trace.faults.append(_heavy_weights(trace.pareto_k))
+        if attempt.passes(trace):
+            _tell(run, found, chains, trace)
+            return trace
+        if target.dimension:
+            proposal = improved(proposal, weighted, richer=True)
+            proposal = proposal.heavier() if uncovered else proposal
+        elif uncovered:  # Another run would be the same proposal with other luck.
+            break
+    raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
+
+
+def _first_proposal(found: Survey) -> Proposal:
+    target, modes = found.target, found.modes
+    if not found.complete:
+        raise Declined("the search kept on finding new modes")
+    if target.dimension <= _MOST_PROBED_DIMENSIONS:
+        modes = [mode if mode.settled else probed(target, mode) for mode in modes]
+    if target.dimension and not (modes and all(mode.settled for mode in modes)):
+        raise Declined("the search for a mode did not settle")
+    return Proposal.at_modes(modes, target.dimension)
+
+
+def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
-    if efficiency < _LEAST_EFFICIENCY:
-        raise Declined(f"its proposals were worth only {efficiency:.1%} of their number")
-    each = run.chains * run.draws * (target.cost + 15 * target.hidden + _OVERHEAD)
+    each = attempt.draws * (target.cost + 15 * target.hidden + OVERHEAD)
     needed = np.ceil(0.75 / efficiency**1.5 - 0.35)
-    return int(np.clip(min(_UNNOTICED // each, np.ceil(2.5 / efficiency)), needed, _MOST_THINNING))
+    return int(max(min(UNNOTICED // each, np.ceil(2.5 / efficiency)), needed))
+
+
+def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:
+    target.verify(chains.points, chains.drawn)
+    drawn = {name: value for name, value in chains.drawn.items() if name in target.model.variables}
+    return attempt.trace(method, target.space.constrain(chains.points) | drawn)
+
+
+def _tell(run: Run, found: Survey, chains: Chains, trace: Trace) -> None:
+    names, modes = found.target.space.variables, len(found.peaks)
+    subject = f" for {listing(names)}" if names else ""
+    places = f", from around {modes} modes" if modes > 1 else ""
+    rate = chains.acceptance_rates.mean()
+    kept = f", and 1 draw in {chains.thinning} was kept" if chains.thinning > 1 else ""
+    run.plan.append(
+        f"Independence Metropolis accepted {rate:.0%} of its proposals{subject}{places}{kept}."
+    )
+    if found.shares[1:].sum() > 0.05:
+        trace.notes.append(convergence.several_modes(found.differing()))
+
+
+def _heavy_weights(k: float) -> Caution:
+    return Caution(
+        code="pareto_k",
+        message="The proposals do not cover the posterior's tails: their weights have a Pareto k "
+        f"of {k:.2f}, which should be below {GREATEST_K}.",
+        remedy="Use the method 'auto' or 'nuts'.",
+    )
 
 
 def run_chains(
     run: Run, target: Target, proposal: Proposal, thinning: int, report: Callable[[float], None]
 ) -> Chains:
     """One long chain, cut into several: it starts afresh whenever a high weight is accepted."""
-    from inference.methods.acceptance import accept
-
     kept_in_all = run.chains * run.draws
     total = _BURN_IN + kept_in_all * thinning
     step = -(-total // -(-total // target.batch))

@@ -12,7 +12,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.methods.run import Run, Trace
 from inference.methods.survey import Survey, affordable_survey
-from inference.methods.target import Target, initial_values
+from inference.methods.target import Target, initial_values, non_centred_target
 from inference.model.model import Model
 from inference.model.space import Space
 from inference.posterior import Posterior, element_names
@@ -138,7 +138,7 @@ def _adapt(
 
 def _start(run: Run, found: Survey | None, chains: int) -> Walk:
     model, sampling = run.model, run.sampling
-    free = found.target if found else Target(model)
+    free = found.target if found else non_centred_target(model)
     init = initial_values(model, sampling.init)
     points = free.starts(chains, run.rng, init)
     dimension = free.dimension
@@ -165,7 +165,7 @@ def _start(run: Run, found: Survey | None, chains: int) -> Walk:
 
 def sample(run: Run) -> Trace:
     model, sampling = run.model, run.sampling
-    found = affordable_survey(Target(model), run.rng)
+    found = affordable_survey(non_centred_target(model), run.rng)
     walk = _start(run, found, sampling.chains)
     dimension, adapts = walk.target.dimension, sampling.proposal_scale is None
     tune = (
@@ -210,7 +210,5 @@ def sample(run: Run) -> Trace:
         acceptance_rates={"all": accepted.mean(axis=1)},
     )
     if found:
-        trace.faults += found.impropriety() + found.missed_by(
-            trace.posterior, mixed=not trace.failed_checks
-        )
+        trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
     return trace

@@ -18,6 +18,7 @@ _STEP = 0.15
 """Of the differences, in standard deviations."""
 _LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
 _MOST_STEPS = 80
+_MOST_STALLS = 8
 # A mode this far below the best, in log mass, holds too little to matter.
 _NEGLIGIBLE = 14
 
@@ -77,21 +78,37 @@ def climb(
     points, values = starts.copy(), density(starts)
     factors = np.tile(0.1 * np.eye(dimension) if factor is None else factor, (count, 1, 1))
     active = np.flatnonzero(np.isfinite(values))
+    stalls = np.zeros(count, dtype=int)
     modes: list[Mode] = []
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             if not len(active):
                 break
-            moved = _newton_step(
-                density, points[active], factors[active], values[active], tolerance
-            )
+            before = values[active]
+            moved = _newton_step(density, points[active], factors[active], before, tolerance)
             points[active], factors[active], values[active], done = moved
-            for start in active[done]:
-                _record(modes, Mode(points[start], factors[start], values[start], settled=True))
-            active = _drop_arrivals(modes, points, values, active[~done])
+            stalls[active] = (stalls[active] + 1) * (values[active] - before < tolerance)
+            ended = done | (stalls[active] > _MOST_STALLS)
+            for start, settled in zip(active[ended], done[ended], strict=True):
+                _record(modes, Mode(points[start], factors[start], values[start], bool(settled)))
+            active = _drop_arrivals(modes, points, values, active[~ended])
         for start in active:
             _record(modes, Mode(points[start], factors[start], values[start], settled=False))
     return _ranked(modes)
+
+
+def probed(density: Density, mode: Mode) -> Mode:
+    """A search that ended at a cliff or on a step, with its width measured along each axis."""
+    dimension = len(mode.point)
+    distances = np.geomspace(1e-9, 1e9, 73)
+    offsets = np.concatenate([distances, -distances])[:, None, None] * np.eye(dimension)
+    heights = density((mode.point + offsets).reshape(-1, dimension)).reshape(2, -1, dimension)
+    fallen = heights < mode.log_density - 1
+    if mode.settled or not fallen.any(axis=1).all():
+        return mode
+    widths = distances[fallen.argmax(axis=1)] * np.array([[1], [-1]])
+    centre = mode.point + widths.sum(axis=0) / 2
+    return Mode(centre, np.diag(np.ptp(widths, axis=0) / 2), mode.log_density, settled=True)
 
 
 def _newton_step(
@@ -121,7 +138,7 @@ def _record(modes: list[Mode], found: Mode) -> None:
     if not np.isfinite(found.log_mass):
         return
     for mode in modes:
-        if mode.squared_distances(found.point[None])[0] < 1:
+        if mode.settled >= found.settled and mode.squared_distances(found.point[None])[0] < 1:
             mode.hits += 1
             return
     modes.append(found)
@@ -129,7 +146,7 @@ def _record(modes: list[Mode], found: Mode) -> None:
 
 def _drop_arrivals(modes: list[Mode], points: Array, values: Array, active: Array) -> Array:
     """Starts that have come onto the slope of a known mode need go no further."""
-    for mode in modes:
+    for mode in (mode for mode in modes if mode.settled):
         squared = mode.squared_distances(points[active])
         arrived = (squared < 4) & (np.abs(mode.log_density - squared / 2 - values[active]) < 0.3)
         mode.hits += int(arrived.sum())
@@ -142,5 +159,6 @@ def _ranked(modes: list[Mode]) -> list[Mode]:
     settled = sorted((mode for mode in modes if mode.settled), key=lambda mode: -mode.log_mass)
     kept = [mode for mode in settled if mode.log_mass > settled[0].log_mass - _NEGLIGIBLE]
     peak = max((mode.log_density for mode in kept), default=-np.inf)
-    climbing = [mode for mode in modes if not mode.settled and mode.log_density > peak + 1]
-    return kept + sorted(climbing, key=lambda mode: -mode.log_density)[:1]
+    climbing = sorted((mode for mode in modes if not mode.settled), key=lambda m: -m.log_density)
+    floor = max(peak - _NEGLIGIBLE / 2, climbing[0].log_density - _NEGLIGIBLE) if climbing else 0
+    return kept + [mode for mode in climbing if mode.log_density > floor][:8]

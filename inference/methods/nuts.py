@@ -4,7 +4,8 @@ This file chooses the coordinates and the tuning, and tries again when a check f
 nutpie do the sampling.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -12,40 +13,154 @@ from inference.arrays import Array, Values
 from inference.methods import convergence
 from inference.methods.run import Run, Trace, evenly, thinned_stats
 from inference.methods.survey import Survey, affordable_survey
-from inference.methods.target import Target, initial_values
+from inference.methods.target import Target, initial_values, non_centred_target
 from inference.model.algebra import apply, diagonal, reduce
 from inference.model.evaluator import Program
-from inference.model.graph import constant
 from inference.model.model import Model
-from inference.model.space import Space, location_and_scale
+from inference.model.space import location_and_scale
 from inference.posterior import Posterior
 from schemas.errors import listing
 
 # The low-rank mass matrix undoes correlations, but its cost soars with the dimension.
 _LOW_RANK_DIMENSIONS = 80
 _TUNE = {"diag": 400, "low_rank": 500}
-_PILOT = (120, 60)
+_LONG_TUNE = 1000
 _STRICTER = (0.95, 0.99)
-_MOST_ATTEMPTS = 4
+_MOST_RUNS = 4
 _MOST_THINNING = 16
-# No further attempt starts if it would take more nanoseconds than this, by the model's own count.
-_EFFORT = 2e11
+# No further run starts if it would take more nanoseconds than this, by the model's own count.
+_MOST_EFFORT = 2e11
 _MOST_VALUES = 100_000_000
 
 
-def _target(model: Model, degrees: Values) -> Target:
-    nodes = {name: constant(degree) for name, degree in degrees.items()}
-    return Target(model, Space(model.variables.values(), model.table, nodes))
+@dataclass(frozen=True)
+class Tuning:
+    tune: int
+    draws: int
+    target_accept: float
+    adaptation: Literal["diag", "low_rank"]
+
+
+_PILOT = Tuning(tune=120, draws=60, target_accept=0.8, adaptation="diag")
+
+
+def sample(run: Run, found: Survey | None = None) -> Trace:
+    """`found` is a search for modes, if one has been made already."""
+    run.monitor.expect_long()
+    from inference.methods.pymc import compound, hamiltonian
+
+    model = run.model
+    halfway = {
+        n: np.full(v.node.shape, 0.5) for n, v in model.variables.items() if location_and_scale(v)
+    }
+    target = non_centred_target(model, halfway)
+    discrete = target.space.discrete.any()
+    draw = compound.draw if discrete else hamiltonian.draw
+    found = found or affordable_survey(non_centred_target(model) if halfway else target, run.rng)
+    starts = target.starts(8 * run.chains, run.rng, initial_values(model, run.sampling.init))
+    tuning = _first_tuning(run, target)
+    if halfway and not discrete:
+        target, starts = _recentred(run, target, draw(run, target, starts, _PILOT, "tuning")[0])
+        run.plan.append(f"A pilot run set how far to non-centre each entry of {listing(halfway)}.")
+    for left in reversed(range(_MOST_RUNS)):
+        points, stats = draw(run, target, starts, tuning, "sampling")
+        trace = _trace(run, target, points, stats)
+        if found:
+            trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
+        retry = _next_tuning(run, target, tuning, trace) if left else None
+        if retry is None:
+            break
+        tuning = retry
+        if halfway:
+            target, starts = _recentred(run, target, points)
+    return trace
+
+
+def _first_tuning(run: Run, target: Target) -> Tuning:
+    low_rank = target.dimension <= _LOW_RANK_DIMENSIONS
+    adaptation: Literal["diag", "low_rank"] = "low_rank" if low_rank else "diag"
+    if target.space.discrete.any():
+        tune = _LONG_TUNE
+        run.plan.append(
+            "PyMC took Gibbs or Metropolis steps for the discrete parameters, and NUTS for the rest."
+        )
+    else:
+        tune = _TUNE[adaptation]
+        matrix = "low-rank" if low_rank else "diagonal"
+        run.plan.append(
+            f"NUTS sampled {target.dimension:,} dimension(s), with a {matrix} mass matrix."
+        )
+    asked = run.sampling
+    return Tuning(
+        tune if asked.tune is None else asked.tune,
+        run.draws,
+        asked.target_accept or 0.8,
+        adaptation,
+    )
+
+
+def _trace(run: Run, target: Target, points: Array, stats: dict[str, Array]) -> Trace:
+    kept = evenly(points.shape[1], run.draws)
+    values = target.space.constrain(points[:, kept].reshape(-1, target.dimension))
+    posterior = Posterior.from_values(run.model, values, run.chains)
+    rates = {"all": stats["acceptance_rate"].mean(axis=1)} if "acceptance_rate" in stats else {}
+    return Trace(
+        "nuts", run.model, posterior, thinned_stats(stats, run.chains, kept), acceptance_rates=rates
+    )
+
+
+def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuning | None:
+    """None if the draws have passed, or if no other run would help or could be afforded."""
+    codes = {failure.code for failure in trace.failures}
+    if not codes or codes & {"multimodal", "improper", "not_finite"}:
+        return None
+    retry = replace(tuning, tune=_LONG_TUNE) if run.sampling.tune is None else tuning
+    if "divergences" in codes:
+        stricter = next((rate for rate in _STRICTER if rate > tuning.target_accept), None)
+        if stricter is None or run.sampling.target_accept:
+            return None
+        retry = replace(retry, target_accept=stricter)
+        story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
+    elif (before := tuning.draws // run.draws) < _MOST_THINNING:
+        thinning = _thinning(trace, before)
+        retry = replace(retry, draws=run.draws * thinning)
+        story = f"The chains mixed slowly, so it ran again and kept 1 draw in {thinning}."
+    else:
+        return None
+    steps = np.mean(trace.stats.get("n_steps", 1)) * run.chains * (retry.tune + retry.draws)
+    step_cost = 3 * target.cost + (2e5 if target.space.discrete.any() else 1e3)
+    if (
+        steps * step_cost > _MOST_EFFORT
+        or run.chains * retry.draws * target.dimension > _MOST_VALUES
+    ):
+        run.plan.append("The checks failed, and a longer run would have cost too much.")
+        return None
+    run.plan.append(story)
+    return retry
+
+
+def _thinning(trace: Trace, before: int) -> int:
+    """Enough for more than twice the effective draws that are required."""
+    found, required = convergence.judged_mixing(trace.model, trace.posterior)
+    least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
+    return int(min(_MOST_THINNING, before * max(2, np.ceil(2.5 * convergence.LEAST_ESS / least))))
+
+
+def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
+    """The target in the coordinates that these draws suggest, and some of them as starts."""
+    some = points[:, evenly(points.shape[1], min(points.shape[1], 100))]
+    values = target.space.constrain(some.reshape(-1, target.dimension))
+    better = non_centred_target(run.model, _degrees(run.model, values))
+    return better, run.rng.permutation(better.space.unconstrain(values))[: 8 * run.chains]
 
 
 def _degrees(model: Model, values: Values) -> dict[str, Array]:
-    """How far to non-centre each group effect: the share of its prior variance that the data leave."""
+    """How far to non-centre each group effect: the share of its prior variance that is left."""
     degrees = {}
     for name, variable in model.variables.items():
         if found := location_and_scale(variable):
             location, scale = found
-            if variable.prior.event:
-                scale = diagonal(scale)
+            scale = diagonal(scale) if variable.prior.event else scale
             value = (
                 apply("log", variable.node) if variable.prior.name == "LogNormal" else variable.node
             )
@@ -56,113 +171,3 @@ def _degrees(model: Model, values: Values) -> dict[str, Array]:
             share = np.nan_to_num(narrow.var(axis=0), nan=1)
             degrees[name] = np.where(share > 0.6, 1, share)
     return degrees
-
-
-def sample(run: Run, found: Survey | None = None) -> Trace:
-    run.monitor.expect_long()
-    from inference.methods.pymc import compound, hamiltonian
-
-    model, sampling = run.model, run.sampling
-    grouped = {n: v.node for n, v in model.variables.items() if location_and_scale(v)}
-    target = _target(model, {name: np.full(node.shape, 0.5) for name, node in grouped.items()})
-    discrete = target.space.discrete.any()
-    draw = compound.draw if discrete else hamiltonian.draw
-    found = found or affordable_survey(
-        _target(model, {n: np.ones(v.shape) for n, v in grouped.items()}) if grouped else target,
-        run.rng,
-    )
-    init = initial_values(model, sampling.init)
-    starts = target.starts(8 * run.chains, run.rng, init)
-    tuning = hamiltonian.Tuning(
-        0,
-        run.draws,
-        sampling.target_accept or 0.8,
-        "low_rank" if target.dimension <= _LOW_RANK_DIMENSIONS else "diag",
-    )
-    tuning = replace(
-        tuning,
-        tune=(1000 if discrete else _TUNE[tuning.adaptation])
-        if sampling.tune is None
-        else sampling.tune,
-    )
-    run.plan.append(
-        "PyMC sampled the discrete parameters by Gibbs or Metropolis steps, and the rest by NUTS."
-        if discrete
-        else f"NUTS sampled {target.dimension:,} dimensions, with a "
-        f"{'low-rank' if tuning.adaptation == 'low_rank' else 'diagonal'} mass matrix."
-    )
-
-    def recentred(points: Array) -> tuple[Target, Array]:
-        """The target in the coordinates that these draws suggest, and some of them as starts."""
-        values = target.space.constrain(
-            points[:, evenly(points.shape[1], min(points.shape[1], 100))].reshape(
-                -1, target.dimension
-            )
-        )
-        better = _target(model, _degrees(model, values))
-        return better, run.rng.permutation(better.space.unconstrain(values))[: len(starts)]
-
-    if grouped and not discrete:
-        pilot = hamiltonian.Tuning(*_PILOT, target_accept=0.8, adaptation="diag")
-        target, starts = recentred(draw(run, target, starts, pilot, "tuning")[0])
-        run.plan.append(f"A pilot run set how far to non-centre each entry of {listing(grouped)}.")
-
-    for attempt in range(1, _MOST_ATTEMPTS + 1):
-        points, stats = draw(run, target, starts, tuning, "sampling")
-        kept = evenly(tuning.draws, run.draws)
-        values = target.space.constrain(points[:, kept].reshape(-1, target.dimension))
-        trace = Trace(
-            "nuts",
-            model,
-            Posterior.from_values(model, values, run.chains),
-            thinned_stats(stats, run.chains, kept),
-        )
-        if "acceptance_rate" in stats:
-            trace.acceptance_rates = {"all": stats["acceptance_rate"].mean(axis=1)}
-        if found:
-            trace.faults += found.impropriety() + found.missed_by(
-                trace.posterior, mixed=not trace.failed_checks
-            )
-        codes = {failure.code for failure in trace.failures}
-        if (
-            not codes
-            or codes & {"multimodal", "improper", "not_finite"}
-            or attempt == _MOST_ATTEMPTS
-        ):
-            break
-        stricter = next((rate for rate in _STRICTER if rate > tuning.target_accept), None)
-        if "divergences" in codes and sampling.target_accept is None and stricter:
-            retry = replace(
-                tuning,
-                target_accept=stricter,
-                tune=tuning.tune if sampling.tune is not None else 1000,
-            )
-            story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
-        elif "divergences" not in codes and tuning.draws < _MOST_THINNING * run.draws:
-            retry = replace(
-                tuning,
-                draws=run.draws * _thinning(trace, tuning.draws // run.draws),
-                tune=tuning.tune if sampling.tune is not None else 1000,
-            )
-            story = f"The chains mixed slowly, so it ran again and kept 1 draw in {retry.draws // run.draws}."
-        else:
-            break
-        steps = np.mean(stats.get("n_steps", 1)) * run.chains * (retry.tune + retry.draws)
-        if (
-            steps * (3 * target.cost + 1000) > _EFFORT
-            or run.chains * retry.draws * target.dimension > _MOST_VALUES
-        ):
-            run.plan.append("The checks failed, and a longer run would have cost too much.")
-            break
-        run.plan.append(story)
-        tuning = retry
-        if grouped:
-            target, starts = recentred(points)
-    return trace
-
-
-def _thinning(trace: Trace, before: int) -> int:
-    """Enough for twice the effective draws that are required."""
-    found, required = convergence.judged_mixing(trace.model, trace.posterior)
-    least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
-    return int(min(_MOST_THINNING, before * max(2, np.ceil(2.5 * convergence.LEAST_ESS / least))))

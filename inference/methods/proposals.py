@@ -1,7 +1,7 @@
 """Mixtures of multivariate t distributions, fitted to a posterior by importance sampling."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -122,4 +122,10 @@ class Proposal:
         return fitted
 
     def widened(self, by: float) -> "Proposal":
-        return Proposal(self.shares, self.centres, self.factors * by, self.freedom)
+        return replace(self, factors=self.factors * by)
+
+    def heavier(self) -> "Proposal":
+        """With tails that reach further, for a posterior that the weights have shown to need them."""
+        return replace(
+            self, freedom=max(_DEFENSIVE_FREEDOM, min(self.freedom / 3, 2 + self.dimension))
+        )

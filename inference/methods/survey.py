@@ -10,7 +10,6 @@ from inference.arrays import Array
 from inference.methods import convergence
 from inference.methods.modes import Mode, climb, evaluations_per_step
 from inference.methods.target import Target
-from inference.model.space import location_and_scale
 from inference.posterior import Posterior
 from schemas.errors import listing
 from schemas.results import Caution
@@ -60,7 +59,11 @@ class Survey:
             dict.fromkeys(map(self.target.space.owner, np.flatnonzero(coordinates).tolist()))
         )
 
-    def missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """What is wrong with a Markov chain's draws that it could not have noticed itself."""
+        return self.impropriety() or self._missed_by(posterior, mixed=mixed)
+
+    def _missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
         """A fault if there are several modes, and the chains have not all been to those that matter."""
         peaks = [
             m
@@ -173,12 +176,4 @@ def affordable_survey(target: Target, rng: np.random.Generator) -> Survey | None
     """For a Markov chain, which cannot itself know of a mode that it never reaches."""
     if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
         return None
-    # With centred groups the density has no mode: it rises without end as their scale shrinks.
-    centred = (
-        location_and_scale(v)
-        for n, v in target.space.variables.items()
-        if n not in target.space.non_centred
-    )
-    if any(centred) or survey_cost(target) > 25 * _BUDGET:
-        return None
-    return survey(target, rng)
+    return survey(target, rng) if survey_cost(target) <= 25 * _BUDGET else None

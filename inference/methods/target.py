@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, Values
 from inference.model import algebra
 from inference.model.evaluator import Program
-from inference.model.graph import Across, Apply, Node, walk
+from inference.model.graph import Across, Apply, Node, constant, walk
 from inference.model.model import Model
 from inference.model.prior import draw_prior
-from inference.model.space import POINT, Space
+from inference.model.space import POINT, Space, location_and_scale
 from inference.posterior import element_names
 from schemas.errors import FitError, InputError, did_you_mean
 
@@ -155,6 +155,13 @@ class Target:
         for name in init.keys() & values.keys():
             values[name] = np.where(np.isnan(init[name]), values[name], init[name])
         return self.space.unconstrain(values)
+
+
+def non_centred_target(model: Model, degrees: Values | None = None) -> Target:
+    """With group effects non-centred to these degrees; by default fully, so that there is a mode."""
+    grouped = [v for v in model.variables.values() if location_and_scale(v)]
+    nodes = {v.name: constant(degrees[v.name] if degrees else 1) for v in grouped}
+    return Target(model, Space(model.variables.values(), model.table, nodes))
 
 
 def initial_values(model: Model, init: Mapping[str, object] | None) -> dict[str, Array]:

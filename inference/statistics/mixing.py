@@ -43,7 +43,8 @@ def _mixing(draws: Array) -> Array:
     ordered = np.take_along_axis(flat, order, 1)
     scores = _normal_scores(ordered, order).reshape(halves.shape)
 
-    distances = np.abs(ordered - quantiles(ordered, [0.5]))
+    middle = ordered.shape[1] // 2
+    distances = np.abs(ordered - ordered[:, middle - 1 : middle + 1].mean(axis=1, keepdims=True))
     # Distances from the median fall and then rise, which a merge sort orders in one pass.
     by_distance = np.argsort(distances, axis=1, kind="stable")
     folded = _normal_scores(
@@ -125,7 +126,7 @@ def _ess(chains: Array) -> Array:
     centred = chains - means[..., None]
     between = means.var(axis=1, ddof=1)
     ess = np.full(count, float(size))
-    pending = np.flatnonzero(~(np.ptp(chains, axis=(1, 2)) < np.finfo(float).resolution))
+    pending = np.flatnonzero(~(np.ptp(chains, axis=(1, 2)) == 0))
     most = 2 * max(1, (length - 1) // 2)
     for lags in (*(lags for lags in _DIRECT_LAGS if lags < most), most):
         if not len(pending):

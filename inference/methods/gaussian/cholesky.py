@@ -8,6 +8,9 @@ diagonal first, as an array of shape (entries, LANES).
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from inference.arrays import Array
 from inference.jit import BOOLEAN, FLOATS, INTEGER, INTEGERS, MATRIX, MATRIX_OUT, compiled, inlined
@@ -17,18 +20,33 @@ LANES = 8
 _NOISE = 1e-15
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_product(_: Any, into: Any, at: Any, scale: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
+    """into[at] += scale * a[i] * b[j], on whole rows of lanes; numba would go lane by lane."""
+    signature = types.void(into, types.int64, types.float64, a, types.int64, b, types.int64)
+    lanes = ir.VectorType(ir.DoubleType(), LANES)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def row(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, values[array]).data
+            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [values[array + 1]])
+
+        first = builder.insert_element(lanes(None), values[2], ir.IntType(32)(0))
+        product = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        for array in (5, 3):
+            product = builder.fmul(product, builder.load(row(array), align=8), flags=["contract"])
+        total = builder.fadd(builder.load(row(0), align=8), product, flags=["contract"])
+        builder.store(total, row(0), align=8)
+
+    return signature, generate
+
+
 @inlined
-def _add_product(into: Any, at: int, scale: float, a: Any, i: int, b: Any, j: int) -> None:
-    """Row `at` gains scale * a[i] * b[j]. All is read before any is written, so it vectorises."""
-    t, p, q = np.uint64(at * LANES), np.uint64(i * LANES), np.uint64(j * LANES)
-    for half in (np.uint64(0), np.uint64(4)):
-        u, v, w, x = half, half + np.uint64(1), half + np.uint64(2), half + np.uint64(3)
-        into[t + u], into[t + v], into[t + w], into[t + x] = (
-            into[t + u] + scale * b[q + u] * a[p + u],
-            into[t + v] + scale * b[q + v] * a[p + v],
-            into[t + w] + scale * b[q + w] * a[p + w],
-            into[t + x] + scale * b[q + x] * a[p + x],
-        )
+def _aligned(entries: int) -> Any:
+    """With each row of lanes in one cache line."""
+    cells = np.empty((entries + 1) * LANES)
+    skip = (64 - np.int64(cells.ctypes.data) % 64) % 64 // 8
+    return cells[skip : skip + entries * LANES].reshape((entries, LANES))
 
 
 @inlined
@@ -104,11 +122,11 @@ def factorise(
     for the last one, the diagonal itself.
     """
     size = len(starts) - 1
-    cells, lanes = factor.reshape(-1), multipliers.reshape(-1)
-    cells[:] = 0
+    factor[:] = 0
     for e in range(len(values)):
-        _add_product(cells, places[e], values[e], lanes, left[e], lanes, right[e])
+        _add_product(factor, places[e], values[e], multipliers, left[e], multipliers, right[e])
     shares = np.empty((size, LANES))
+    inverse = np.empty(LANES)
     place_of = np.empty(size, dtype=np.int64)
     # Each finished column waits in the list of the next row in which it has an entry.
     waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
@@ -122,7 +140,8 @@ def factorise(
         while k >= 0:
             following, top = behind[k], next_entry[k]
             for entry in range(top, starts[k + 1]):
-                _add_product(cells, place_of[rows[entry]], -1.0, cells, entry, cells, top)
+                row = rows[np.uint64(entry)]
+                _add_product(factor, place_of[np.uint64(row)], -1.0, factor, entry, factor, top)
             _enlist(k, starts, rows, waiting, behind, next_entry)
             k = following
         for lane in range(LANES):
@@ -133,9 +152,10 @@ def factorise(
             # a sum of squared residuals, which may well be zero.
             lost = 1e30 * max(whole, 1e-200) if j < size - 1 else max(pivot, 0.0)
             factor[diagonal, lane] = np.sqrt(pivot if pivot > _NOISE * whole else lost)
+            inverse[lane] = 1 / factor[diagonal, lane]
         for entry in range(diagonal + 1, stop):
             for lane in range(LANES):
-                factor[entry, lane] /= factor[diagonal, lane]
+                factor[entry, lane] *= inverse[lane]
         _enlist(j, starts, rows, waiting, behind, next_entry)
     return shares
 
@@ -144,18 +164,17 @@ def factorise(
 def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool) -> None:
     """Overwrites x, of shape (size, LANES), by inverse(L) x or by inverse(L') x. x[-1] stays."""
     size = len(starts) - 1
-    cells, lanes = factor.reshape(-1), x.reshape(-1)
     for step in range(size - 1):
         j = size - 2 - step if transposed else step
         if transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
-                _add_product(lanes, j, -1.0, cells, entry, lanes, rows[entry])
+                _add_product(x, j, -1.0, factor, entry, x, rows[entry])
         for lane in range(LANES):
             x[j, lane] /= factor[starts[j], lane]
         if not transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
                 if rows[entry] < size - 1:
-                    _add_product(lanes, rows[entry], -1.0, cells, entry, lanes, j)
+                    _add_product(x, rows[entry], -1.0, factor, entry, x, j)
 
 
 @compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
@@ -177,7 +196,7 @@ def condition(
     """
     size, count = len(starts) - 1, noise.shape[1]
     found = np.empty((4, count))
-    factor = np.empty((starts[-1], LANES))
+    factor = _aligned(starts[-1])
     lanes, x = np.empty((len(multipliers), LANES)), np.empty((size, LANES))
     summary = np.empty((4, LANES))
     for first in range(0, count, LANES):

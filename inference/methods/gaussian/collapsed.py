@@ -11,8 +11,16 @@ from functools import cached_property
 import numpy as np
 
 from inference.arrays import Array, Values
-from inference.methods.gaussian.linearity import HEAVY_TAILED, Linearity, is_gaussian, normal_parts
-from inference.methods.gaussian.quadratic import Conditional, Quadratic, Residuals
+from inference.methods.gaussian.bases import accurate_form, cheapest_form
+from inference.methods.gaussian.linearity import (
+    HEAVY_TAILED,
+    Linearity,
+    is_gaussian,
+    multiplied,
+    normal_parts,
+)
+from inference.methods.gaussian.quadratic import Conditional, Quadratic
+from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Expansion
 from inference.methods.target import Declined, Target, cost_of
 from inference.model import algebra
@@ -27,7 +35,7 @@ from inference.model.space import POINT, Space
 
 # A result in which fewer digits than this survive counts as zero density, and draws that come near
 # to that edge fail the route.
-_UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
+UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
 _PRECISION = "\0precision"
 _LOG_WEIGHT = "\0log weight"
 
@@ -52,11 +60,14 @@ def _stand_in(variable: Variable) -> Law | None:
     """The normal prior that a latent variable is drawn under; None for a flat one."""
     if normal_parts(variable.prior):
         return variable.prior
-    if variable.prior.name != "Uniform":
-        return None
-    lower, upper = variable.prior.nodes
-    half = apply("/", apply("-", upper, lower), 2)
-    return Distribution(NORMAL, {"mu": apply("+", lower, half), "sigma": half})
+    if variable.prior.name == "Uniform":
+        lower, upper = variable.prior.nodes
+        half = apply("/", apply("-", upper, lower), 2)
+        return Distribution(NORMAL, {"mu": apply("+", lower, half), "sigma": half})
+    if variable.prior.name in ("Laplace", "Logistic"):
+        location, scale = variable.prior.nodes
+        return Distribution(NORMAL, {"mu": location, "sigma": apply("*", scale, 1.8)})
+    return None
 
 
 class Collapsed(Target):
@@ -67,21 +78,24 @@ class Collapsed(Target):
         rest = [v for name, v in model.variables.items() if name not in self.expansion.slices]
         density = [variable.log_prior() for variable in rest]
         density += [compact_total(potential, model.table) for potential in model.potentials]
-        corrections, reweighted = [], {variable.name for variable in linearity.reweighted}
+        self.corrections: dict[str, Node] = {}
+        """For each prior that is not normal: its log density less its stand-in's, by entry."""
+        reweighted = {variable.name for variable in linearity.reweighted}
         for variable in linearity.latent:
-            law = _stand_in(variable)
-            if law:
+            if law := _stand_in(variable):
                 density.append(self._add_normal(law, variable.node))
             if variable.name in reweighted:
-                stand_in = algebra.total(law.log_density(variable.node)) if law else 0
-                corrections.append(apply("-", variable.log_prior(), stand_in))
+                stand_in = law.log_density(variable.node) if law else 0
+                own = variable.prior.log_density(variable.node)
+                self.corrections[variable.name] = apply("-", own, stand_in)
         for observation in model.observations.values():
             if is_gaussian(observation):
                 density.append(self._add_observation(model, observation))
             elif observation.name not in linearity.predictors:
                 density.append(compact_total(observation.log_likelihood(), model.table))
         super().__init__(model, Space(rest, model.table), algebra.add(density))
-        self._correction = Program([algebra.add(corrections)], model.table) if corrections else None
+        correction = algebra.add([algebra.total(node) for node in self.corrections.values()])
+        self._correction = Program([correction], model.table) if self.corrections else None
         self.form: Quadratic
 
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
@@ -123,7 +137,19 @@ class Collapsed(Target):
     @property
     def cost(self) -> float:
         own = self.form.cost + cost_of(self.node, *self.expansion.factors)
-        return own + self._joint[1] if self.linearity.predictors else own
+        return own + self.joint_cost if self.linearity.predictors else own
+
+    @property
+    def joint_cost(self) -> float:
+        return self._joint[1]
+
+    @property
+    def has_varying_design(self) -> bool:
+        """Whether other parameters multiply the flat latent ones, rather than only scale residuals."""
+        flat = [v.name for v in self.linearity.latent if v.prior.name == "Flat"]
+        return any(
+            multiplied(node, flat) for o in self.model.observations.values() for node in o.law.nodes
+        )
 
     @property
     def hidden(self) -> int:
@@ -138,8 +164,9 @@ class Collapsed(Target):
 
     def anchor(self, point: Array, sites: Sequence[Residuals] = ()) -> None:
         """Makes the form accurate near a point. `sites` stand in for likelihoods that are not normal."""
-        self.form = Quadratic([*self.residuals, *sites], self.hidden).refined(
-            self.factors(point[None])[1]
+        factors = self.factors(point[None])[1]
+        self.form = cheapest_form(
+            accurate_form([*self.residuals, *sites], self.hidden, factors), factors
         )
 
     def conditional(self, points: Array, noise: Array | None) -> tuple[Array, Conditional]:
@@ -147,7 +174,7 @@ class Collapsed(Target):
         density, factors = self.factors(points)
         found = self.form.condition(factors, len(points), noise)
         marginal = density - found.least_squares / 2 - found.log_determinant
-        return np.where(found.precision > _UNUSABLE, marginal, -np.inf), found
+        return np.where(found.precision > UNUSABLE, marginal, -np.inf), found
 
     def named(self, latent: Array) -> dict[str, Array]:
         return {
@@ -191,8 +218,11 @@ class Collapsed(Target):
         latent = {v.name: drawn[v.name][few] for v in self.linearity.latent}
         if not np.ptp(self.joint(points[few], latent) - drawn[_LOG_WEIGHT][few]) < 0.01:
             raise Declined("its arithmetic did not agree with the model's own density")
+        self.require_wide_priors(drawn)
+
+    def require_wide_priors(self, drawn: Mapping[str, Array]) -> None:
+        """A narrow prior with heavy tails can hold a second mode where no proposal would go."""
         for variable in self.linearity.reweighted:
-            # A narrow prior with heavy tails can hold a second mode where no proposal would go.
             if variable.prior.name in HEAVY_TAILED:
                 [scale] = Program([variable.prior.nodes[-1]], self.model.table)({})
                 if (scale[0, 0] < drawn[variable.name].std(axis=0)).any():

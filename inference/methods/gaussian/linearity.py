@@ -100,6 +100,15 @@ def is_affine(node: Node, name: str) -> bool:
     return _affine_parts([node], {name}).get(node, False)
 
 
+def multiplied(root: Node, names: Sequence[str]) -> bool:
+    """Whether any of these parameters is multiplied by another one on its way to the root."""
+    found = _affine_parts([root], set(names))
+    products = (n for n in found if isinstance(n, Apply) and n.operation in ("*", "/", "dot"))
+    return any(
+        found[node] and all(operand.varies for operand in node.operands) for node in products
+    )
+
+
 def _affine_parts(roots: Sequence[Node], names: set[str]) -> dict[Node, bool]:
     """For each node that depends on the named parameters: whether it does so affinely."""
     found: dict[Node, bool] = {}

@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Array, Values
 from inference.methods.gaussian.collapsed import Collapsed
-from inference.methods.gaussian.quadratic import Residuals
+from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Term
 from inference.methods.modes import Mode, climb
 from inference.methods.target import Declined
@@ -39,7 +39,7 @@ class Response:
         at = merged.at if merged else None
         self._counts = merged.counts if merged else np.ones(observation.rows)
         self._constant = target.hidden
-        self._predictor = Residuals.of(target.expansion.terms(predictor, at), (len(self._counts),))
+        self.predictor = Residuals.of(target.expansion.terms(predictor, at), (len(self._counts),))
         shifted = apply("+", predictor, Parameter(_SHIFT))
         [term] = rewrite([term], lambda node: shifted if node is predictor else node)
         self._program = Program(fused([term, predictor]), table, Rows(table, at))
@@ -79,11 +79,22 @@ class Response:
             bends / self._step**2,
             1e-4 * np.abs(slopes) / np.abs(slopes).max() * typical / self._step**2 + 1e-300,
         )
+        self._curvatures, self._observed = curvatures, centres + slopes / curvatures
         root = Term(np.zeros(1), np.sqrt(curvatures * self._counts))
-        observed = Term(np.array([self._constant]), -(centres + slopes / curvatures))
-        return Residuals(
-            len(centres), [term.times(root) for term in (*self._predictor.terms, observed)]
+        terms = (*self.predictor.terms, Term(np.array([self._constant]), -self._observed))
+        return Residuals(len(centres), [term.times(root) for term in terms])
+
+    def slope_errors(self, values: Values) -> Array:
+        """For each row and draw: the log likelihood's slope in the predictor, less its site's."""
+        step = self._step / 100
+        errors = np.empty((len(self._counts), len(next(iter(values.values())))))
+        blocks = (
+            self._program.blocks({**values, _SHIFT: np.array([shift])}) for shift in (0, step)
         )
+        for (rows, (before, centre)), (_, (after, _)) in zip(*blocks, strict=True):
+            site = self._curvatures[rows, None] * (self._observed[rows, None] - centre)
+            errors[rows] = ((after - before) / step - site) * self._counts[rows, None]
+        return errors
 
     def is_concave(self, values: Values) -> bool:
         """Over a wide range of each row's predictor. If so, the latent part has only one mode."""

@@ -8,12 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from inference.arrays import Array
+from inference.methods.enumeration import finite_range
+from inference.methods.nuts import Tuning
 from inference.methods.pymc.compilation import POINT_NAME, with_data
-from inference.methods.pymc.hamiltonian import Tuning
 from inference.methods.pymc.translation import Tensor, Translation
 from inference.methods.run import Run
 from inference.methods.target import Target
-from inference.model.graph import Constant
 from inference.model.model import Variable
 
 _STATS = (
@@ -29,11 +29,9 @@ _MOST_CATEGORIES = 1000
 
 
 def _range_of(variable: Variable) -> tuple[int, int] | None:
-    lower, upper = variable.prior.bounds()
-    if not isinstance(lower, Constant) or not isinstance(upper, Constant):
-        return None
-    first, last = int(lower.value.min()), int(upper.value.max())
-    return (first, last) if 0 < last - first < _MOST_CATEGORIES else None
+    values = finite_range(variable)
+    few = values and 1 < values.stop - values.start <= _MOST_CATEGORIES
+    return (values[0], values[-1]) if values and few else None
 
 
 def _stand_in(name: str, size: int, ends: tuple[int, int] | None) -> Tensor:

@@ -1,14 +1,15 @@
 """One run of nutpie's No-U-Turn sampler."""
 
 import os
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import nutpie
 import pyarrow
 
 from inference.arrays import Array
+from inference.methods.nuts import Tuning
 from inference.methods.pymc.compilation import POINT_NAME, compiled_model
 from inference.methods.run import Run
 from inference.methods.target import Target
@@ -25,14 +26,6 @@ _STATS = {
     "mean_tree_accept": "acceptance_rate",
     "logp": "lp",
 }
-
-
-@dataclass(frozen=True)
-class Tuning:
-    tune: int
-    draws: int
-    target_accept: float
-    adaptation: Literal["diag", "low_rank"]
 
 
 def draw(

@@ -1,0 +1,71 @@
+"""What the routes of `auto` share while they are tried in turn."""
+
+from dataclasses import dataclass
+
+from inference.arrays import Values
+from inference.methods.reduction import Reduction
+from inference.methods.run import Run, Trace
+from inference.methods.survey import Survey, survey, survey_cost
+from inference.methods.target import Declined, Target, initial_values
+from inference.posterior import Posterior
+from schemas.results import Caution
+
+# Nanoseconds: past the first a job is a long one, and past the second NUTS is likely quicker.
+_QUICK = 1.5e9
+_MOST_EFFORT = 6e10
+
+
+class Improper(Exception):
+    """The posterior cannot be normalised, so no route can be right."""
+
+    def __init__(self, *cautions: Caution) -> None:
+        self.cautions = list(cautions)
+
+
+@dataclass
+class Attempt:
+    run: Run
+    reduction: Reduction
+    has_other_routes: bool = True
+    survey: Survey | None = None
+    """The latest search for modes."""
+    failed: Trace | None = None
+    """The latest draws that failed their checks."""
+
+    @property
+    def draws(self) -> int:
+        return self.run.chains * self.run.draws
+
+    def afford(self, nanoseconds: float) -> None:
+        """Effort is counted from the model, never by the clock, so that a seed repeats its draws."""
+        # NUTS too would take longer for more rows or more draws.
+        allowance = max(1, self.draws / 4000) * max(1, self.run.model.rows / 20_000)
+        if nanoseconds > _MOST_EFFORT * allowance:
+            raise Declined("it would have taken too long")
+        if nanoseconds > _QUICK:
+            self.run.monitor.expect_long()
+
+    def report(self, fraction: float) -> None:
+        self.run.monitor.report("sampling", fraction)
+
+    def search(self, target: Target) -> Survey:
+        if not target.dimension:
+            return Survey(target, [], complete=True)
+        run = self.run
+        self.afford(max(survey_cost(target), self.draws * target.cost))
+        run.monitor.report("searching", 0)
+        self.survey = survey(target, run.rng, initial_values(run.model, run.sampling.init))
+        if cautions := self.survey.impropriety():
+            raise Improper(*cautions)
+        return self.survey
+
+    def trace(self, method: str, values: Values) -> Trace:
+        """From draws of the reduced model's variables."""
+        run = self.run
+        complete = self.reduction.complete(values, self.draws, run.rng)
+        return Trace(method, run.model, Posterior.from_values(run.model, complete, run.chains))
+
+    def passes(self, trace: Trace) -> bool:
+        if trace.failures:
+            self.failed = trace
+        return not trace.failures

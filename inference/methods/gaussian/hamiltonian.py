@@ -1,0 +1,175 @@
+"""Split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal 2014) around a normal approximation.
+
+With very many latent entries, the small errors of the approximation add up until hardly any
+independent proposal is accepted. Here the chain's state is the standard noise from which the latent
+entries are made. Its Gaussian part is followed exactly, by a rotation, and the errors give small
+kicks, so a few steps reach a nearly independent draw. The other parameters take independence
+Metropolis steps with the noise held, which carries the latent entries along and leaves no funnel.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.methods.gaussian.cholesky import LANES
+from inference.methods.gaussian.collapsed import UNUSABLE
+from inference.methods.gaussian.quadratic import Factored
+from inference.methods.gaussian.residuals import Design
+from inference.methods.gaussian.sites import Approximation
+from inference.methods.proposals import Proposal
+from inference.methods.target import Declined
+from inference.model.evaluator import Program
+
+_WARM_UP = (30, 40, 60)
+_GOOD_ACCEPTANCE = 0.7
+_MOST_STEPS = 16
+
+
+@dataclass(frozen=True)
+class _State:
+    """Of each chain; the last axis of each array is the chains'."""
+
+    points: Array
+    factors: Array
+    factor: Array
+    base: Array
+    """The part of the log weight that the noise does not change."""
+    noise: Array
+    latent: Array
+    log_weight: Array
+    """The log of the posterior over the approximation."""
+    kick: Array
+    """Its slope in the noise. It need not be exact: the acceptance step is."""
+
+    def where(self, accepted: Array, other: "_State") -> "_State":
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return _State(*(old if old is new else np.where(accepted, new, old) for old, new in pairs))
+
+
+class SplitHamiltonian:
+    """Runs as many chains as the Cholesky factor has lanes."""
+
+    def __init__(
+        self, approximation: Approximation, proposal: Proposal, rng: np.random.Generator
+    ) -> None:
+        self._approximation, self._target = approximation, approximation.target
+        self._proposal, self._rng = proposal, rng
+        responses = approximation.responses
+        self._design = Design([response.predictor for response in responses]) if responses else None
+        self._corrections = {
+            name: Program([correction], self._target.model.table)
+            for name, correction in self._target.corrections.items()
+        }
+        self.steps = 1
+        self._state = self._at(proposal.draw(LANES, rng).T, self._noise())
+        for _ in range(20):
+            fresh = self._at(proposal.draw(LANES, rng).T, self._noise())
+            self._state = self._state.where(~np.isfinite(self._state.log_weight), fresh)
+            if np.isfinite(self._state.log_weight).all():
+                return
+        raise Declined("it found no point of finite density")
+
+    def _noise(self) -> Array:
+        return self._rng.standard_normal((self._target.hidden, LANES))
+
+    def _at(self, points: Array, noise: Array) -> _State:
+        factors = np.broadcast_to((own := self._target.factors(points.T)[1]), (len(own), LANES))
+        factored = self._target.form.factored(factors)
+        usable = factored.shares[:-1].min(axis=0) > UNUSABLE
+        base = np.where(usable, -np.log(factored.diagonal[:-1]).sum(axis=0), -np.inf)
+        return self._moved(_State(points, factors, factored.factor, base, *[noise] * 4), noise)
+
+    def _moved(self, state: _State, noise: Array, *, weighed: bool = True) -> _State:
+        target, points = self._target, state.points.T
+        factored = Factored(target.form, state.factor, np.empty(0))
+        latent = factored.latent(noise)
+        slopes = np.zeros((target.hidden + 1, LANES))
+        if self._design:
+            values = self._approximation.values(points, latent)
+            errors = [response.slope_errors(values) for response in self._approximation.responses]
+            slopes = self._design.pull_back(np.concatenate(errors), state.factors, target.hidden)
+        named = target.named(latent)
+        for name, program in self._corrections.items():
+            step = 1e-6 * (np.abs(named[name]) + 1e-8)
+            before, after = np.split(
+                program({name: np.concatenate([named[name], named[name] + step])})[0][0], 2
+            )
+            slopes[target.expansion.slices[name]] += ((after - before) / step).reshape(LANES, -1).T
+        kick = factored.whiten(np.nan_to_num(slopes, nan=0, posinf=0, neginf=0))
+        weight = (
+            state.base + target.joint(points, named) + _half_squares(noise)
+            if weighed
+            else state.base
+        )
+        return _State(
+            state.points, state.factors, state.factor, state.base, noise, latent, weight, kick
+        )
+
+    def _accept(self, proposed: _State, log_ratio: Array) -> Array:
+        accepted = -self._rng.standard_exponential(LANES) < log_ratio
+        self._state = self._state.where(accepted, proposed)
+        return np.asarray(accepted)
+
+    def _move_noise(self) -> Array:
+        start = state = self._state
+        angle = self._rng.uniform(0.8, 1.2) * np.pi / 2 / self.steps
+        momentum = self._noise()
+        energy = _half_squares(momentum) + _half_squares(start.noise) - start.log_weight
+        for step in range(self.steps):
+            momentum = momentum + angle / 2 * state.kick
+            noise = np.cos(angle) * state.noise + np.sin(angle) * momentum
+            momentum = np.cos(angle) * momentum - np.sin(angle) * state.noise
+            state = self._moved(state, noise, weighed=step == self.steps - 1)
+            momentum += angle / 2 * state.kick
+        return self._accept(
+            state, energy - _half_squares(momentum) - _half_squares(state.noise) + state.log_weight
+        )
+
+    def _move_points(self) -> Array:
+        if not self._target.dimension:
+            return np.ones(LANES, dtype=bool)
+        old = self._state
+        new = self._at(self._proposal.draw(LANES, self._rng).T, old.noise)
+        before, after = np.split(
+            self._proposal.log_density(np.concatenate([old.points.T, new.points.T])), 2
+        )
+        return self._accept(new, new.log_weight - after - old.log_weight + before)
+
+    def advance(
+        self, draws: int, thinning: int, report: Callable[[float], None]
+    ) -> tuple[Array, Array, Array]:
+        """Points and latent entries as (entries, chains, draws), and both moves' acceptance rates."""
+        points = np.empty((draws, self._target.dimension, LANES))
+        latent = np.empty((draws, self._target.hidden, LANES))
+        accepted = np.zeros((2, LANES))
+        for draw in range(draws):
+            report(draw / draws)
+            for _ in range(thinning):
+                accepted += [self._move_points(), self._move_noise()]
+            points[draw], latent[draw] = self._state.points, self._state.latent
+        return np.moveaxis(points, 0, -1), np.moveaxis(latent, 0, -1), accepted / (draws * thinning)
+
+    def warm_up(self, report: Callable[[float], None]) -> float:
+        """Sets the number of steps and refits the proposal. Gives the lower acceptance rate."""
+        for window in _WARM_UP:
+            while True:
+                points, _, accepted = self.advance(window, 1, report)
+                if accepted[1].mean() > _GOOD_ACCEPTANCE:
+                    break
+                if self.steps == _MOST_STEPS:
+                    raise Declined("the posterior was too far from normal")
+                self.steps = min(
+                    _MOST_STEPS, self.steps + 1 + self.steps // 2 + (accepted[1].mean() < 0.2)
+                )
+            if self._target.dimension:
+                visited = points[..., window // 4 :].reshape(len(points), -1).T
+                self._proposal = self._proposal.refitted(
+                    visited, np.full(len(visited), 1 / len(visited))
+                ).widened(1.1)
+        return float(accepted.mean(axis=1).min())
+
+
+def _half_squares(vectors: Array) -> Array:
+    return np.asarray(0.5 * np.einsum("ij,ij->j", vectors, vectors))

@@ -1,0 +1,141 @@
+"""Samples a model whose latent part is Gaussian, or nearly so, given a few other parameters."""
+
+import numpy as np
+
+from inference.methods import independence
+from inference.methods.attempt import Attempt, Improper
+from inference.methods.gaussian.bases import Singular
+from inference.methods.gaussian.cholesky import LANES
+from inference.methods.gaussian.collapsed import Collapsed
+from inference.methods.gaussian.hamiltonian import SplitHamiltonian
+from inference.methods.gaussian.linearity import Linearity
+from inference.methods.gaussian.sites import Approximation
+from inference.methods.identification import not_identified
+from inference.methods.modes import climb
+from inference.methods.proposals import Proposal
+from inference.methods.run import Trace
+from inference.methods.survey import MOST_DIMENSIONS, Survey, improper
+from inference.methods.target import Declined, Target
+from inference.methods.weighting import pilot
+from inference.model.space import Space
+from schemas.errors import listing
+
+# With no more entries than this, a proposal fitted to all of them does better than a fixed shape.
+_FEW = 12
+# Below this efficiency, independent proposals cost more than Hamiltonian steps.
+_HAMILTONIAN_BELOW = 0.3
+_NEARLY_EXACT = 0.9
+
+
+def sample(attempt: Attempt, linearity: Linearity) -> Trace:
+    model = attempt.reduction.rest
+    latent = {variable.name for variable in linearity.latent}
+    others = [variable for name, variable in model.variables.items() if name not in latent]
+    if len(others) > MOST_DIMENSIONS or Space(others, model.table).dimension > MOST_DIMENSIONS:
+        raise Declined("too many other parameters remained")
+    target = Collapsed(model, linearity)
+    approximation = Approximation.of(target)
+    try:
+        found = (
+            _approximate(attempt, approximation)
+            if linearity.predictors
+            else _integrate(attempt, target)
+        )
+    except Singular as singular:
+        raise _explain(target, singular) from None
+    method = "exact" if latent and not linearity.predictors else "independence"
+    uncertain = (
+        target.hidden if linearity.predictors else sum(v.node.size for v in linearity.reweighted)
+    )
+    if uncertain <= _FEW or not attempt.has_other_routes or len(found.peaks) > 1:
+        return independence.sample(attempt, found, method)
+    try:
+        return independence.sample(attempt, found, method, _HAMILTONIAN_BELOW)
+    except independence.PoorProposal as poor:
+        attempt.run.plan.append(f"Independent proposals would not do: {poor}.")
+        return _hamiltonian(attempt, approximation, poor.proposal)
+
+
+def _explain(target: Collapsed, singular: Singular) -> Exception:
+    columns = np.arange(target.hidden)
+    involved = [
+        v
+        for v in target.linearity.latent
+        if np.isin(columns[target.expansion.slices[v.name]], singular.columns).any()
+    ]
+    names = [variable.name for variable in involved]
+    if (
+        all(variable.prior.name == "Flat" for variable in involved)
+        and not target.has_varying_design
+    ):
+        return Improper(improper(names), not_identified(names))
+    return Declined(f"the data do not tell {listing(names)} apart")
+
+
+def _integrate(attempt: Attempt, target: Collapsed) -> Survey:
+    middle, spread = target.middle(attempt.run.rng)
+    target.anchor(middle + spread / 3)  # Not at zero, where a factor such as sin(w * x) vanishes.
+    few = target.dimension + target.hidden <= _FEW and not any(
+        v.parents for v in target.linearity.latent
+    )
+    if few and attempt.has_other_routes and target.cost > 3000 + 2 * Target(target.model).cost:
+        raise Declined("each row has a scale of its own, which makes the integral slow")
+    found = attempt.search(target)
+    # The form was made accurate near a guess, which may have been far off.
+    if found.modes and target.conditional(found.modes[0].point[None], None)[1].precision[0] < 1e-5:
+        target.anchor(found.modes[0].point)
+        return attempt.search(target)
+    return found
+
+
+def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
+    target, rng = approximation.target, attempt.run.rng
+    attempt.afford(attempt.draws * target.joint_cost)
+    attempt.run.monitor.report("searching", 0)
+    point, latent = approximation.settle(target.middle(rng)[0], approximation.start(rng))
+    if not approximation.is_concave(point, latent):
+        approximation.require_one_mode(point, latent, rng)
+    found = attempt.search(target)
+    for _ in range(2):
+        peaks = found.peaks
+        if target.dimension and not peaks:
+            break
+        proposal = Proposal.at_modes(peaks, target.dimension)
+        if pilot(target, proposal, rng, 128).efficiency > _NEARLY_EXACT:
+            break
+        approximation.average(peaks[0] if peaks else None, rng)
+        moved = [mode for peak in peaks for mode in climb(target, peak.point[None], peak.factor)]
+        found = Survey(target, moved, found.complete)
+    return found
+
+
+def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Proposal) -> Trace:
+    target, run = approximation.target, attempt.run
+    sampler = SplitHamiltonian(approximation, proposal, run.rng)
+    each = -(-attempt.draws // LANES)
+    attempt.afford(each * LANES * 6 * target.cost + 1e6 * each)
+    rate = sampler.warm_up(lambda _: run.monitor.report("tuning", 0))
+    if rate < 0.1:
+        raise Declined("the other parameters were too closely tied to the linear ones")
+    for thinning in (int(np.ceil(0.45 / rate)) * longer for longer in (1, 3)):
+        attempt.afford(each * LANES * thinning * 3 * (sampler.steps + 1) * target.cost)
+        points, latent, rates = sampler.advance(each, thinning, attempt.report)
+        points, latent = (
+            a.reshape(len(a), LANES * each)[:, : attempt.draws] for a in (points, latent)
+        )
+        trace = attempt.trace("hamiltonian", approximation.values(points.T, latent))
+        by_chain = [
+            np.repeat(rate, each)[: attempt.draws].reshape(run.chains, -1).mean(axis=1)
+            for rate in rates
+        ]
+        trace.acceptance_rates = {"linear": by_chain[1]} | (
+            {"others": by_chain[0]} if target.dimension else {}
+        )
+        target.require_wide_priors(target.named(latent))
+        if attempt.passes(trace):
+            kept = f", and 1 draw in {thinning} was kept" if thinning > 1 else ""
+            run.plan.append(
+                f"So they took {sampler.steps} Hamiltonian step(s) a draw around that approximation{kept}."
+            )
+            return trace
+    raise Declined(f"its draws failed a check ({trace.failures[0].code})")
