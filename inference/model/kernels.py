@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from inference.arrays import Array
 
@@ -37,6 +38,16 @@ def _elementwise(name: str, plain: Callable[[Array], Array]) -> Callable[[Any], 
 exp = _elementwise("exp", np.exp)
 log = _elementwise("log", np.log)
 softplus = _elementwise("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
+_LOG_FACTORIALS = special.gammaln(np.arange(1, 4097))
+
+
+def log_factorial(x: Array) -> Array:
+    """Of whole numbers; from a table where they are all small."""
+    if np.size(x) and x.min() >= 0 and x.max() < len(_LOG_FACTORIALS):
+        return np.asarray(_LOG_FACTORIALS.take(x.astype(np.intp)))
+    return np.asarray(special.gammaln(x + 1))
 
 
 def mean_log1p(factors: Array, values: Array) -> Array:
