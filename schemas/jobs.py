@@ -7,6 +7,7 @@ from pydantic import Field
 
 from schemas.base import Reply, Request
 from schemas.errors import Problem
+from schemas.fit import Response
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -30,6 +31,7 @@ class Submission(Reply):
     seed: int
     statements: list[str]
     dropped_rows: list[int] = Field(description="Counted from 0.")
+    responses: dict[str, Response] = Field({}, description="How each observed column was read.")
     size: Size
 
 

@@ -4,7 +4,7 @@ import uuid
 
 from inference import engine
 from inference.model.model import Model
-from inference.preparation import Task
+from inference.preparation import Task, describe_responses
 from schemas.errors import InputError, QueueFullError
 from schemas.jobs import Size, Submission
 from service.context import Context
@@ -45,6 +45,7 @@ def submit(
         seed=sampling.seed,
         statements=recipe.statements,
         dropped_rows=recipe.dropped_rows,
+        responses=describe_responses(model),
         size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
     )
     job = uuid.uuid4().hex

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Header, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from inference.model.table import read_json
+from inference.analysis.inquiry import table_of
 from inference.preparation import prepare
 from schemas.errors import ConflictError, NotFoundError
 from schemas.fit import FitRequest
@@ -44,7 +44,7 @@ async def fit(
         if earlier := earlier_job(context, idempotency_key, fingerprint):
             return earlier
         require_room(context)
-        task, model = prepare(body, read_json(body.data, context.settings), context.settings)
+        task, model = prepare(body, table_of(body, context.settings), context.settings)
         return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
 
     row = await context.settle(await run_in_threadpool(accept), query.wait)

@@ -38,6 +38,12 @@ def test_waiting_for_the_end_gives_200(api):
     assert (reply.status_code, reply.json()["status"]) == (200, "succeeded")
 
 
+def test_a_job_says_which_rows_it_used(api):
+    model, data = ["m ~ Normal(0, 1)", "y ~ Normal(m, 1)"], {"y": [1, None, 3]}
+    job = api.submit(model, data, fields={"missing": "drop"}).json()
+    assert (job["dropped_rows"], job["responses"]["y"]["rows"]) == ([1], 2)
+
+
 def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled(api):
     job, behind = api.start_walk(), api.start_walk()
     first = eventually(lambda: api.job(job)["progress"]["fraction"])
