@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import gc
 import socket
 import threading
 from collections.abc import AsyncIterator
@@ -15,6 +16,7 @@ from fastapi_offline import FastAPIOffline
 from service import middleware, problems
 from service.context import Context
 from service.routes import ROUTERS
+from store.queue import rehearse
 from store.reaper import reap_until
 from store.settings import Settings
 
@@ -25,6 +27,7 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
     stop, loop = threading.Event(), asyncio.get_running_loop()
     threading.Thread(target=context.watcher.watch_until, args=(stop, loop), daemon=True).start()
     threading.Thread(target=reap_until, args=(stop, context), daemon=True).start()
+    threading.Thread(target=rehearse, args=(context.broker,), daemon=True).start()
     yield
     stop.set()
 
@@ -63,4 +66,5 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         timeout_keep_alive=30,
         timeout_graceful_shutdown=1,
     )
+    gc.freeze()  # A full collection over all that was imported would stall a request.
     _Server(config).run([listener])

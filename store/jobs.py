@@ -76,10 +76,27 @@ def _requeued(**values: Any) -> dict[str, Any]:
     return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
 
 
-def _held(row: JobRow) -> sa.ColumnElement[bool]:
-    """Whether this attempt is still the current one."""
-    same = (jobs.c.number == row.number) & (jobs.c.attempt == row.attempt)
-    return same & (jobs.c.status == "running")
+# What every job runs is built once, as building a statement costs more than running it.
+# An insert or an update takes the columns that it sets as further parameters.
+_ADD = jobs.insert().returning(jobs)
+_GET = jobs.select().where(jobs.c.id == sa.bindparam("job"))
+_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+_UNFINISHED = sa.select(jobs.c.id).where(
+    jobs.c.id.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
+)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
+    .where(jobs.c.status == "queued")
+    .values(status="running", attempt=jobs.c.attempt + 1)
+    .returning(jobs)
+)
+_UPDATE_HELD = (
+    jobs.update()
+    .where(jobs.c.number == sa.bindparam("row"), jobs.c.attempt == sa.bindparam("by_attempt"))
+    .where(jobs.c.status == "running")
+    .returning(jobs)
+)
 
 
 class Jobs:
@@ -87,15 +104,19 @@ class Jobs:
         self._engine = engine
         self._lease_seconds = lease_seconds
 
-    def _rows(self, statement: sa.Executable) -> list[JobRow]:
+    def _rows(self, statement: sa.Executable, **parameters: Any) -> list[JobRow]:
         with self._engine.connect() as connection:
-            return [JobRow(*row) for row in connection.execute(statement)]
+            return [JobRow(*row) for row in connection.execute(statement, parameters)]
 
-    def _one(self, statement: sa.Executable) -> JobRow | None:
-        return next(iter(self._rows(statement)), None)
+    def _one(self, statement: sa.Executable, **parameters: Any) -> JobRow | None:
+        return next(iter(self._rows(statement, **parameters)), None)
 
     def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
         return self._rows(jobs.update().where(where).values(values).returning(jobs))
+
+    def _update_held(self, row: JobRow, values: dict[str, Any]) -> list[JobRow]:
+        """Changes nothing unless this attempt is still the current one."""
+        return self._rows(_UPDATE_HELD, row=row.number, by_attempt=row.attempt, **values)
 
     # What the API does.
 
@@ -104,12 +125,12 @@ class Jobs:
         now = time.time()
         values |= {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
         try:
-            return self._one(jobs.insert().values(values).returning(jobs))
+            return self._one(_ADD, **values)
         except sa.exc.IntegrityError:
             return None
 
     def get(self, job: str) -> JobRow | None:
-        return self._one(jobs.select().where(jobs.c.id == job))
+        return self._one(_GET, job=job)
 
     def by_key(self, idempotency_key: str) -> JobRow | None:
         return self._one(jobs.select().where(jobs.c.idempotency_key == idempotency_key))
@@ -131,9 +152,8 @@ class Jobs:
         return self._rows(query.order_by(jobs.c.number.desc()).limit(limit))
 
     def unfinished(self, among: Collection[str]) -> set[str]:
-        query = sa.select(jobs.c.id).where(jobs.c.id.in_(among), jobs.c.finished_at.is_(None))
         with self._engine.connect() as connection:
-            return set(connection.scalars(query))
+            return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
 
     def fit_ids(self) -> set[str]:
         with self._engine.connect() as connection:
@@ -141,9 +161,7 @@ class Jobs:
 
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
-            return (
-                connection.scalar(sa.select(sa.func.count()).where(jobs.c.status == "queued")) or 0
-            )
+            return connection.scalar(_COUNT_QUEUED) or 0
 
     def cancel(self, job: str) -> JobRow | None:
         self._update((jobs.c.id == job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
@@ -157,25 +175,23 @@ class Jobs:
     def claim(self, job: str, queue: Queue, worker: str) -> JobRow | None:
         """None for a repeated message: the job is taken, ended, or in another queue by now."""
         now = time.time()
-        waiting = (jobs.c.id == job) & (jobs.c.status == "queued") & (jobs.c.queue == queue)
         lease = {"worker": worker, "started_at": now, "due_at": now + self._lease_seconds}
-        values = {"status": "running", "attempt": jobs.c.attempt + 1, **lease}
-        return next(iter(self._update(waiting, values)), None)
+        return self._one(_CLAIM, job=job, from_queue=queue, **lease)
 
     def renew(self, row: JobRow, progress: Progress) -> bool:
         values = {"due_at": time.time() + self._lease_seconds, "progress": progress.model_dump()}
-        return bool(self._update(_held(row), values))
+        return bool(self._update_held(row, values))
 
     def succeed(self, row: JobRow, file: str, file_bytes: int, outcome: dict[str, Any]) -> bool:
         values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
-        return bool(self._update(_held(row), values | {"converged": outcome.get("converged")}))
+        return bool(self._update_held(row, values | {"converged": outcome.get("converged")}))
 
     def fail(self, row: JobRow, problem: Problem) -> bool:
-        return bool(self._update(_held(row), _failure(problem)))
+        return bool(self._update_held(row, _failure(problem)))
 
     def move(self, row: JobRow, queue: Queue) -> list[JobRow]:
-        return self._update(
-            _held(row), _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
+        return self._update_held(
+            row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
         )
 
     def record_crash(self, job: str, worker: str) -> None:

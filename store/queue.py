@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from celery import Celery
 from kombu.exceptions import KombuError
 
-from store.jobs import JobRow
+from store.jobs import QUEUES, JobRow, Queue
 from store.settings import Settings
 
 TASK = "bayesd.run"
@@ -55,9 +55,18 @@ def celery_app(
 
 def publish(app: Celery, rows: Iterable[JobRow]) -> bool:
     """Whether the broker took the messages. If not, the reaper will send them later."""
+    return _send(app, [(row.id, row.queue) for row in rows])
+
+
+def rehearse(app: Celery) -> None:
+    """Sends messages for no job, so that no job pays for the first use of the connection."""
+    _send(app, [("", queue) for queue in QUEUES])
+
+
+def _send(app: Celery, messages: Iterable[tuple[str, Queue]]) -> bool:
     try:
-        for row in rows:
-            app.send_task(TASK, (row.id,), queue=row.queue)
+        for job, queue in messages:
+            app.send_task(TASK, (job,), queue=queue)
     except (KombuError, OSError) as error:
         _log.warning("The broker cannot be reached: %s", type(error).__name__)
         return False

@@ -4,6 +4,7 @@ It has no orderly shutdown. A job survives a kill at any moment, so a worker is 
 it and handing its jobs back; Celery's own way waits for those jobs, or takes four seconds if idle.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -97,6 +98,7 @@ def work(settings: Settings, queue: Queue) -> None:
     if queue == "long":
         os.nice(_LONG_NICENESS)
     engine.warm_up(with_pymc=queue == "long")
+    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     _connect_signals(settings, queue, name)
     # A first query is slow, and no job should pay for it.
     signals.worker_process_init.connect(lambda **_: backend().jobs.get(""), weak=False)

@@ -1,6 +1,7 @@
 """Both ways to run. With no Docker engine, the compose file's services run as processes."""
 
 import json
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -113,10 +114,14 @@ def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     assert any(map(has_pymc, family_of(workers)))
 
 
-def test_a_job_accepted_while_redis_is_down_runs_when_it_is_back(stack):
-    stack.processes["redis"].kill()
+def test_a_job_accepted_while_redis_is_frozen_or_down_runs_when_it_is_back(stack):
+    stack.processes["redis"].send_signal(signal.SIGSTOP)
+    try:
+        jobs = [stack.api.start_walk(100)]
+    finally:
+        stack.processes["redis"].kill()
     stack.processes["redis"].wait()
     assert_problem(stack.api.get("/ready"), 503, "broker")
-    job = stack.api.start_walk(100)
+    jobs.append(stack.api.start_walk(100))
     stack.start("redis")
-    assert stack.api.job(job, wait=90)["status"] == "succeeded"
+    assert [stack.api.job(job, wait=90)["status"] for job in jobs] == ["succeeded"] * 2

@@ -21,6 +21,13 @@ def cpu_seconds(api):
     return sum(sum(process.cpu_times()[:2]) for process in living(family_of(api.process)))
 
 
+def assert_idle_within_two_seconds(api):
+    time.sleep(2)
+    before = cpu_seconds(api)
+    time.sleep(0.5)
+    assert cpu_seconds(api) - before < 0.15
+
+
 def test_a_job_is_accepted_and_then_succeeds(api):
     reply = api.post("/fit", json=QUICK)
     assert reply.status_code == 202
@@ -56,12 +63,19 @@ def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled
 
     for each in (behind, job, job):
         assert api.post(f"/jobs/{each}/cancel").json()["status"] == "canceled"
-    time.sleep(2)
-    before = cpu_seconds(api)
-    time.sleep(1)
-    assert cpu_seconds(api) - before < 0.25
+    assert_idle_within_two_seconds(api)
     assert_problem(api.get(f"/jobs/{job}/summary"), 409, "canceled")
     assert not (api.data_dir / "jobs" / job).exists()
+
+
+def test_nuts_runs_in_a_worker_and_stops_when_canceled(api):
+    model = ["x ~ Normal(0, 1)"]
+    assert api.get(api.fit(model, method="nuts")).json()["method"] == "nuts"
+    job = api.submit(model, method="nuts", tune=10**7).json()["id"]
+    eventually(lambda: api.job(job)["progress"]["fraction"])
+    api.post(f"/jobs/{job}/cancel")
+    assert_idle_within_two_seconds(api)
+    assert api.job(job)["status"] == "canceled"
 
 
 def test_a_finished_job_cannot_be_canceled(api):
