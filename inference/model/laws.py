@@ -218,7 +218,8 @@ class Mixture(Law):
         for k, component in enumerate(self.components[1:], 1):
             is_chosen = self._per_value(apply("==", chosen, k))
             value = apply("where", is_chosen, component.draw(shape, rows), value)
-        return value
+        # Invalid weights choose NaN, which must not pass for the first component.
+        return apply("+", value, self._per_value(apply("*", 0, chosen)))
 
     def _per_value(self, node: Node) -> Node:
         for _ in self.event:

@@ -106,7 +106,9 @@ class Table:
         if column.numbers is not None:
             return column.numbers
         codes = np.atleast_1d(column.cells)
-        words = [code for code, label in enumerate(column.labels) if not is_numeral(label)]
+        words = [
+            code for code in np.unique(codes[codes >= 0]) if not is_numeral(column.labels[code])
+        ]
         bad = np.isin(codes, words) if words else codes >= 0
         row = self.rows_where(bad)[:1]
         hint = f'Compare it with a label ({name} == "...") or index by it (effect[{name}]).'

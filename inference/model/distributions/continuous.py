@@ -144,6 +144,8 @@ HALF_STUDENT_T = _folded(
         nu > 1, 2 * sigma * np.sqrt(nu) / ((nu - 1) * special.beta(nu / 2, 0.5)), np.nan
     ),
 )
+# PyMC has no CDF for it, so NUTS could not fit it to censored rows.
+HALF_STUDENT_T = replace(HALF_STUDENT_T, log_cdf=None, log_survival=None)
 HALF_CAUCHY = _folded(CAUCHY, lambda beta: beta * np.nan)
 
 FLAT = Family("Flat", {}, REAL, log_density=lambda x: 0 * x, draw=None, mean=None)
@@ -205,7 +207,8 @@ GAMMA = Family(
 
 
 def _inverse_gamma_from_moments(mu: Node, sigma: Node) -> Arguments:
-    alpha = apply("+", apply("square", apply("/", mu, sigma)), 2)
+    # By way of logs, so that a negative sigma is still outside the domain.
+    alpha = apply("+", apply("exp", apply("*", 2, apply("log", apply("/", mu, sigma)))), 2)
     return {"alpha": alpha, "beta": apply("*", mu, apply("-", alpha, 1))}
 
 

@@ -1,0 +1,103 @@
+"""Data as users send them: read as meant, or refused by column and row."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from inference.model.table import Table, read_json
+from schemas.limits import Limits
+from tests.inference.model.reading import evaluate, log_likelihood, refusal
+from tests.support.fitting import model_of, prepared
+
+LINE = ["y ~ Normal(a * x, 1)", "a ~ Flat()"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"x": [1, 0, 1], "y": [2, 3, 5]},
+        {"x": [True, False, True], "y": [2.0, 3, 5]},
+        {"x": [[1], [0], [1]], "y": [2, 3, 5]},
+        {"x": [1, 0, 1], "y": [[2], [3], [5]]},
+        {"x": [1, 0, 1], "y": [2, 3, 5], "gaps": [None], "nested": [{"a": 1}], "ragged": [[1], 2]},
+        [{"x": 1, "y": 2}, {"y": 3, "x": 0, "note": "late"}, {"x": 1, "y": 5}],
+    ],
+)
+def test_each_form_of_a_table_gives_one_term_for_each_row(data):
+    model = prepared(LINE, data)[0].model()
+    terms = evaluate(model, model.observations["y"].log_likelihood(), {"a": 2})
+    np.testing.assert_allclose(terms, stats.norm([2, 0, 2]).logpdf([2, 3, 5]), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("x", "row", "words"),
+    [
+        ([1, None, 3], 1, '"missing": "drop"'),
+        ([1, 2, "NA"], 2, "the text 'NA'"),
+        (["1", "2", "3"], 0, "without quotes"),
+        ([1, float("inf"), 3], 1, "infinite"),
+        ([[1, 2], [3], [4, 5]], 1, "a list of 2"),
+    ],
+)
+def test_a_bad_cell_is_named(x, row, words):
+    error = refusal(LINE, {"x": x, "y": [1, 2, 3]})
+    assert error.loc == ("data", "x", row)
+    assert words in error.message
+
+
+@pytest.mark.parametrize("x", [[], [{}], {"a": 1}, [[]], [10**400], [[[[1]]]]])
+def test_a_malformed_column_is_named(x):
+    assert refusal(LINE, {"x": x, "y": [1]}).loc[:2] == ("data", "x")
+
+
+@pytest.mark.parametrize(
+    ("statement", "y"),
+    [
+        ("y ~ Poisson(a)", [2.0, 2.7]),
+        ("y ~ Poisson(a)", [2.0, -1]),
+        ("y ~ Binomial(n, a)", [5, 4]),
+        ("y ~ Bernoulli(a)", [1, 2]),
+        ("y ~ LogNormal(a, 1)", [1, -1]),
+        ("log(y) ~ Normal(a, 1)", [1, 0]),
+        ("y ~ Beta(a, 1)", [0.5, 1]),
+        ("y ~ Uniform(0, a + 9 * (n < 0) * a)", [0.5, -1]),
+        ("y ~ Categorical([a, 1 - a])", [1, 2]),
+        ("y ~ Multinomial(n, [a, 1 - a])", [[2, 3], [2, 2]]),
+        ('y ~ Bernoulli(a, labels=["no", "yes"])', ["no", "maybe"]),
+    ],
+)
+def test_a_value_that_the_distribution_cannot_give_is_named(statement, y):
+    assert refusal([statement, "a ~ Beta(1, 1)"], {"y": y, "n": [5, 3]}).loc == ("data", "y", 1)
+
+
+def test_dropped_rows_are_reported_and_others_keep_their_numbers():
+    data = {"x": [1, None, 2, 3], "y": [1, 2, None, 4], "unused": [None] * 4}
+    task, model = prepared(LINE, data, missing="drop")
+    assert task.recipe.dropped_rows == [1, 2]
+    assert log_likelihood(model, {"a": 1}) == pytest.approx(stats.norm.logpdf([0, 1]).sum())
+    counts = ["y ~ Poisson(a * x)", "a ~ HalfFlat()"]
+    assert refusal(counts, data | {"y": [1, 2, None, 0.5]}, missing="drop").loc == ("data", "y", 3)
+    assert "No row" in refusal(LINE, {"x": [None], "y": [1]}, missing="drop").message
+
+
+def test_a_level_that_only_dropped_rows_held_is_no_level():
+    data = {"g": ["a", "b", None], "y": [1, None, 2]}
+    model = model_of(["y ~ Normal(e[g], 1)", "e[g] ~ Flat()"], data, missing="drop")
+    assert model.size == 1
+
+
+def test_text_in_a_dropped_row_does_not_hide_other_text():
+    error = refusal(LINE, {"x": ["a", "1"], "y": [None, 1]}, missing="drop")
+    assert error.loc == ("data", "x", 1)
+
+
+def test_a_table_survives_packing():
+    data = {"km/h\n": [1.5, None], "β": ["007", "NA"], "ok": [True, None], "n": 3, "one": "a"}
+    table = read_json(data, Limits())
+    for name, column in Table.from_bytes(table.to_bytes()).columns.items():
+        np.testing.assert_equal(vars(column), vars(table[name]))
+
+
+def test_a_small_request_cannot_imply_a_huge_table():
+    assert "nulls" in refusal(LINE, {"y": [1], "x": [[0] * 50_000] + [None] * 50_000}).message
+    assert "few in common" in refusal(LINE, [{f"x{k}": 1} for k in range(15_000)]).message
