@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -36,6 +37,16 @@ class Fit:
     @cached_property
     def model(self) -> Model:
         return self.task.model()
+
+    @cached_property
+    def _remembered(self) -> dict[Hashable, Any]:
+        return {}
+
+    def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For graphs and other small things that each question would otherwise work out anew."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]  # type: ignore[no-any-return]
 
     @property
     def converged(self) -> bool:

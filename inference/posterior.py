@@ -55,6 +55,11 @@ def element_names(name: str, node: Node) -> list[str]:
     return Quantity.of(name, node).elements()
 
 
+def spread_places(length: int, count: int) -> Array:
+    count = min(count, length)
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
 @dataclass(frozen=True)
 class Posterior:
     quantities: Sequence[Quantity]
@@ -117,8 +122,7 @@ class Posterior:
 
     def spread(self, count: int) -> dict[str, Array]:
         """At most that many draws, spread evenly over all chains."""
-        count = min(count, self.draws)
-        chosen = (2 * np.arange(count) + 1) * self.draws // (2 * count)
+        chosen = spread_places(self.draws, count)
         return {name: value[chosen] for name, value in self.values.items()}
 
     @cached_property

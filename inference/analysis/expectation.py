@@ -45,7 +45,11 @@ _FEWEST_DRAWS = 64
 
 def expected(observation: Observation) -> Node:
     """NaN where there is no mean. A symmetric law's centre counts as one, whatever its tails."""
-    return in_every_row(_mean(observation.law, observation.scale), observation.value)
+    return in_every_row(_mean(uncensored(observation.law), observation.scale), observation.value)
+
+
+def uncensored(law: Law) -> Law:
+    return law.base if isinstance(law, Censored) else law
 
 
 def in_every_row(node: Node, like: Node) -> Node:
@@ -64,8 +68,6 @@ def in_every_row(node: Node, like: Node) -> Node:
 
 
 def _mean(law: Law, scale: Scale | None) -> Node:
-    if isinstance(law, Censored):
-        return _mean(law.base, scale)
     if isinstance(law, Mixture) and not law.event:
         shares = (algebra.select(law.weights, k) for k in range(len(law.components)))
         parts = zip(shares, law.components, strict=True)

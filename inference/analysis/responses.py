@@ -10,13 +10,13 @@ from inference.model import algebra
 from inference.model.compaction import fused, merge_rows
 from inference.model.evaluator import Program, Rows
 from inference.model.model import Model, Observation
-from schemas.errors import InputError, did_you_mean, listing
+from schemas.errors import InputError, Location, did_you_mean, listing
 
 # Larger than the evaluator's own blocks: a row's statistics have steps of their own to pay for.
 _BLOCK_ENTRIES = 2**17
 
 
-def responses(model: Model, name: str | None) -> list[Observation]:
+def responses(model: Model, name: str | None, loc: Location = ("response",)) -> list[Observation]:
     if not model.observations:
         raise InputError("This model observes no data, so there is nothing to predict or check.")
     if name is None:
@@ -25,7 +25,7 @@ def responses(model: Model, name: str | None) -> list[Observation]:
         hint = (
             did_you_mean(name, model.observations) or f" It observes {listing(model.observations)}."
         )
-        raise InputError(f"The model does not observe '{name}'.{hint}", ("query", "response"))
+        raise InputError(f"The model does not observe '{name}'.{hint}", loc)
     return [model.observations[name]]
 
 

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from inference.analysis.tables import as_csv
+from inference.arrays import Array
 from inference.fit import Fit
 from inference.posterior import Posterior
 from inference.statistics.intervals import interval
@@ -27,6 +28,13 @@ MOST_NUMBERS_AS_TEXT = 25_000_000
 _BLOCK_ENTRIES = 2**18
 
 
+def moments(ordered: Array) -> tuple[Array, Array]:
+    """The mean and sd of each sorted row. A constant's sum would round, and leave it an sd."""
+    mean = np.where(ordered[:, 0] == ordered[:, -1], ordered[:, 0], ordered.mean(axis=1))
+    deviations = ordered - mean[:, None]
+    return mean, np.sqrt(np.vecdot(deviations, deviations) / (ordered.shape[1] - 1))
+
+
 def estimates(
     posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
 ) -> dict[str, Estimate]:
@@ -37,10 +45,7 @@ def estimates(
         ordered = posterior.pooled[block]
         ordered.sort(axis=1)
         with np.errstate(all="ignore"):
-            constant = ordered[:, 0] == ordered[:, -1]  # Its sum would round, and leave it an sd.
-            mean = np.where(constant, ordered[:, 0], ordered.mean(axis=1))
-            deviations = ordered - mean[:, None]
-            sd = np.sqrt(np.vecdot(deviations, deviations) / (posterior.draws - 1))
+            mean, sd = moments(ordered)
             ends, points = interval(ordered, asked), quantiles(ordered, QUANTILES)
         undefined = np.isnan(ordered[:, -1])
         ends[undefined] = points[undefined] = np.nan

@@ -1,0 +1,1 @@
+"""A fit applied to rows that it has not seen."""

@@ -1,0 +1,100 @@
+"""Evaluates nodes on new rows, in blocks, so that memory does not grow with their number."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from inference.analysis.expectation import uncensored
+from inference.analysis.prediction.binding import Binding, Population
+from inference.analysis.prediction.inputs import aligned
+from inference.arrays import Array
+from inference.model.building import checks
+from inference.model.compaction import fused
+from inference.model.evaluator import from_data
+from inference.model.graph import GraphError, Node, columns_of, fixed_inputs
+from inference.model.model import Observation
+from inference.model.operations import logsumexp
+from inference.model.table import Table, name_rows
+from schemas.errors import InputError
+
+# Rows times draws that are bound at once. Each of those rows may bring a new level.
+_PART_ENTRIES = 2**21
+_BLOCK_ENTRIES = 2**16
+
+
+def new_rows(population: Population, table: Table, needed: Sequence[str], hint: str = "") -> Binding:
+    return Binding(population, *aligned(population.model, table, needed, hint))
+
+
+def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
+    step = max(16, _PART_ENTRIES // rows.population.fit.posterior.draws)
+    for start in range(0, rows.length, step):
+        at = np.arange(start, min(start + step, rows.length))
+        yield start, rows if len(at) == rows.length else rows.take(at)
+
+
+def blocks(
+    rows: Binding, nodes: Sequence[Node], rng: np.random.Generator | None = None
+) -> Iterator[tuple[slice, list[Array]]]:
+    """For each run of rows, the nodes' values with the axes (rows, draws, *shape)."""
+    draws = rows.population.fit.posterior.draws
+    for start, part in _parts(rows):
+        program = part.program([part(node) for node in nodes])
+        for at, outputs in program.blocks(part.values(), rng, _BLOCK_ENTRIES):
+            lead = (at.stop - at.start, draws)
+            full = [np.broadcast_to(o, lead + n.shape) for o, n in zip(outputs, nodes, strict=True)]
+            yield slice(start + at.start, start + at.stop), full
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise InputError(f"In these data, {error}", ("data",)) from None
+
+
+def explain_undefined(rows: Binding, observation: Observation) -> None:
+    """Raises if it is the data in these rows that leave a prediction undefined."""
+    law = uncensored(observation.law).changed(lambda node, _: rows(node))
+    for node in fixed_inputs(*law.nodes):
+        cells = from_data(node, rows.table)
+        if (bad := ~np.isfinite(cells)).any():
+            column = columns_of(node)[0]
+            raise InputError(
+                f"A value that the model computes from column '{column}' is {cells[bad][0]} in "
+                f"{name_rows(rows.table.rows_where(bad))}, where a finite number is needed.",
+                ("data", column),
+            )
+    with _as_input_error():
+        checks.check_arguments(law, rows.table)
+
+
+def measured_rows(rows: Binding, observation: Observation) -> Array:
+    """The rows in which the response is supplied."""
+    if observation.name not in rows.table:
+        return np.arange(0)
+    return np.flatnonzero(~rows.table[observation.name].missing())
+
+
+def checked_likelihood(rows: Binding, observation: Observation) -> Node:
+    """The log likelihood of these rows, not yet bound. Without their weights, each counts once."""
+    if observation.weights and not all(c in rows.table for c in columns_of(observation.weights)):
+        observation = replace(observation, weights=None)
+    for _, part in _parts(rows):
+        bound = part.observation(observation)
+        with _as_input_error():
+            checks.check_arguments(bound.law, part.table)
+            checks.check_observed(bound, part.table)
+    return observation.log_likelihood()
+
+
+def log_predictive(rows: Binding, term: Node) -> Array:
+    """For each row, the log of its likelihood averaged over the draws."""
+    found = np.empty(rows.length)
+    with np.errstate(all="ignore"):
+        for at, [block] in blocks(rows, fused([term])):
+            found[at] = logsumexp(block) - np.log(block.shape[1])
+    return found

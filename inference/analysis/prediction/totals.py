@@ -1,0 +1,66 @@
+"""Weighted sums and means over groups of rows, within each draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from inference.analysis.prediction.binding import Binding
+from inference.arrays import Array, Shape
+from inference.model.building.missing import require_complete
+from inference.model.factors import combinations
+from inference.model.table import name_rows
+from schemas.errors import InputError
+
+MOST_VALUES = 20_000_000
+
+
+@dataclass(frozen=True)
+class Grouping:
+    keys: list[dict[str, str]]
+    """Each group's labels, by column."""
+    groups: Array
+    """Each row's place in `keys`."""
+    weights: Array
+
+    @classmethod
+    def of(
+        cls, rows: Binding, by: Sequence[str], weights: str | None, stat: Literal["sum", "mean"]
+    ) -> Self:
+        table = rows.table
+        require_complete(table, [*by, weights] if weights else by)
+        kinds, levels = combinations(table, by)
+        groups = np.broadcast_to(kinds, rows.length)
+        shares = table.numbers(weights) if weights else np.ones(rows.length)
+        if weights and stat == "mean" and (shares < 0).any():
+            place = name_rows(table.rows_where(shares < 0))
+            message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
+            raise InputError(message, ("data", weights))
+        if stat == "mean":
+            with np.errstate(all="ignore"):
+                shares = shares / np.bincount(groups, shares)[groups]
+        return cls([dict(zip(by, level, strict=True)) for level in levels], groups, shares)
+
+    @property
+    def sizes(self) -> list[int]:
+        return np.bincount(self.groups).tolist()  # type: ignore[no-any-return]
+
+    def zeros(self, draws: int, shapes: Sequence[Shape]) -> list[Array]:
+        """A total for each shape, with the axes (groups, draws, *shape)."""
+        values = len(self.keys) * draws * sum(int(np.prod(shape)) for shape in shapes)
+        if values > MOST_VALUES:
+            raise InputError(
+                f"{len(self.keys):,} groups need {values:,} values, past the limit of "
+                f"{MOST_VALUES:,}. Send fewer groups at a time.",
+                ("by",),
+            )
+        return [np.zeros((len(self.keys), draws, *shape)) for shape in shapes]
+
+    def add(self, totals: Sequence[Array], at: slice, blocks: Sequence[Array]) -> None:
+        groups, weights = self.groups[at], self.weights[at]
+        with np.errstate(all="ignore"):
+            for group in set(groups.tolist()):
+                own = slice(None) if len(self.keys) == 1 else groups == group
+                for total, block in zip(totals, blocks, strict=True):
+                    total[group] += np.einsum("r,r...->...", weights[own], block[own])

@@ -1,0 +1,104 @@
+"""The task of fitting old and new rows together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inference.analysis.prediction.binding import readings, require_known_labels
+from inference.analysis.prediction.inputs import (
+    aligned,
+    cell_shape,
+    changed_values,
+    readers,
+    repeated,
+    with_rows,
+)
+from inference.analysis.responses import responses
+from inference.fit import Fit
+from inference.model.building.missing import drop_incomplete, require_complete
+from inference.model.graph import Matches
+from inference.model.model import Model
+from inference.model.table import Column, Table, label_of
+from inference.preparation import Task, prepare_again
+from schemas.errors import InputError, listing
+from schemas.fit import Levels
+from schemas.limits import Limits
+from schemas.prediction import UpdateRequest
+
+
+def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tuple[Task, Model]:
+    """The new rows follow the old ones, and are numbered on from them."""
+    model, recipe = fit.model, fit.task.recipe
+    observed = [observation.name for observation in responses(model, None)]
+    if not any(name in new for name in observed):
+        raise InputError(f"The new rows must hold a response: {listing(observed)}.", ("data",))
+    old = with_rows(fit, changed_values(fit, new))
+    columns = dict(old.columns)
+    dropped = list(recipe.dropped_rows)
+    for names in _extended(fit, old, new):
+        before, length = aligned(model, Table({n: old[n] for n in names}), names)
+        rows, _ = aligned(model, new, names)
+        if request.missing == "drop":
+            rows, gone = drop_incomplete(rows, names)
+            dropped += [length + len(recipe.dropped_rows) + row for row in gone]
+        require_complete(rows, names, ' Fill them in, or send "missing": "drop".')
+        _require_known(model, rows, names)
+        for name, column in old.columns.items():
+            if name not in model.columns and column.rows == length:
+                del columns[name]
+                if name in rows.columns and column.cells.shape[1:] == rows[name].cells.shape[1:]:
+                    columns[name] = _joined(column, rows[name])
+        columns |= {name: _joined(before[name], rows[name]) for name in names}
+    table = Table(columns)
+    limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
+    seed = {"seed": int(fit.rng("update").integers(2**31))}
+    asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}
+    sampling = recipe.sampling.model_copy(update=seed | asked)
+    changes = {"sampling": sampling, "levels": _levels(recipe.levels, table), "dropped_rows": dropped}
+    return prepare_again(recipe.model_copy(update=changes), table, limits)
+
+
+def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
+    """The sets of columns that gain rows. Responses that share a column gain them together."""
+    model = fit.model
+    sets = [{name} for name in model.observations]
+    for name in model.columns:
+        if old[name].rows is None and name not in model.observations:
+            continue
+        own = {name, *(r for r in readers(fit, name) if model.observations[r].rows == old[name].rows)}
+        if len(own) == 1 and name not in model.observations:  # A column of a group's prior.
+            own |= {r for r, o in model.observations.items() if o.rows == old[name].rows}
+        linked = [other for other in sets if other & own]
+        sets = [other for other in sets if not other & own] + [own.union(*linked)]
+    return [[name for name in model.columns if name in own] for own in sets if any(n in new for n in own)]
+
+
+def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
+    for reading in readings(*(node for o in model.observations.values() for node in o.law.nodes)):
+        if isinstance(reading, Matches) and reading.label is not None and reading.columns[0] in names:
+            require_known_labels(model.table, rows, reading.columns[0])
+
+
+def _joined(first: Column, second: Column) -> Column:
+    numbers = None
+    if first.numbers is not None and second.numbers is not None:
+        numbers = np.concatenate([first.numbers, second.numbers])
+        if first.codes is None and second.codes is None:
+            return Column(numbers)
+    labels = tuple(sorted({*first.categories[1], *second.categories[1]}))
+    places = {label: place for place, label in enumerate(labels)}
+    codes = [
+        np.array([*(places[label] for label in own), -1], dtype=np.int32)[cells]
+        for cells, own in (first.categories, second.categories)
+    ]
+    return Column(numbers, np.concatenate(codes), labels)
+
+
+def _levels(given: Levels, table: Table) -> Levels:
+    """New levels follow the ones whose order was given."""
+    extended = {}
+    for name in given.keys() & table.columns.keys():
+        codes, labels = table[name].categories
+        listed = set(map(label_of, given[name]))
+        extended[name] = [*given[name], *(labels[c] for c in np.unique(codes) if labels[c] not in listed)]
+    return extended

@@ -1,0 +1,149 @@
+"""The questions that apply a fit to new rows, and their replies."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from schemas.base import Label, Number, Probability, Reply, Request, Seed, Whole
+from schemas.data import WithData
+from schemas.fit import Sampling
+from schemas.results import Caution, Estimate, Interval, IntervalQuery, ResponseQuery, Result
+
+MOST_EFFECT_VALUES = 200
+
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else v or [], str | list[str] | None),
+]
+Cell = bool | int | float | str
+
+
+def _example(body: dict[str, Any]) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class NewRowsRequest(WithData, IntervalQuery):
+    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+
+
+class Grouped(Request):
+    by: Names = Field([], description="Columns whose labels form the groups; by default one group.")
+    weights: str | None = Field(None, description="A column; by default all rows count alike.")
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return [*self.by, self.weights] if self.weights else self.by
+
+
+class Aggregate(Grouped):
+    stat: Literal["sum", "mean"] = "mean"
+
+
+class PredictRequest(NewRowsRequest, ResponseQuery):
+    model_config = _example({"data": {"weight": [40, 55]}})
+
+    quantiles: list[Probability] = Field([], max_length=999)
+    draws: Whole = Field(0, ge=0, description="Draws to return; the same ones for every row.")
+    aggregate: Aggregate | None = Field(None, description="Totals, taken within each draw.")
+    given: Names = Field([], description="Responses in the data on which to condition new levels.")
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return self.aggregate.grouping_columns if self.aggregate else []
+
+
+type Entries = float | list[Entries] | None
+
+
+# What a reply has for each row is a plain dictionary, which takes a fraction of a model's memory.
+class Band(TypedDict):
+    """For a response that is a vector, each number is a list."""
+
+    mean: Entries
+    sd: Entries
+    lower: Entries
+    upper: Entries
+    quantiles: NotRequired[dict[str, Entries]]
+    draws: NotRequired[list[Entries]]
+
+
+class Forecast(TypedDict):
+    expected: Annotated[Band, Field(description="The mean of the response.")]
+    predictive: Annotated[Band, Field(description="One new observation of it.")]
+    probabilities: NotRequired[dict[str, Band]]
+    label: NotRequired[Annotated[str, Field(description="The most probable one.")]]
+
+
+class Prediction(Forecast):
+    flags: Annotated[list[str], Field(examples=[["new_level", "extrapolation"]])]
+    elpd: NotRequired[Number]
+
+
+class Total(Forecast):
+    by: dict[str, str]
+    rows: int
+
+
+class HeldOut(Reply):
+    elpd: Number
+    se: Number
+    rows: int
+
+
+class Predictions(Result):
+    interval: Interval
+    predictions: dict[str, list[Prediction]] = Field({}, description="By response, in row order.")
+    aggregate: dict[str, list[Total]] = Field({}, description="By response, one for each group.")
+    elpd: dict[str, HeldOut] = Field({}, description="For each response that the data hold.")
+    labels: dict[str, list[str]] = Field({}, description="By response: the label of 0, 1, ...")
+    warnings: list[Caution] = []
+
+
+class QueryRequest(NewRowsRequest):
+    model_config = _example({"expressions": {"rises": "slope > 0"}})
+
+    expressions: dict[Label, str] = Field(min_length=1, description="By the name to report.")
+
+
+class QueryResults(Result):
+    interval: Interval
+    results: dict[str, Estimate]
+
+
+class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped):
+    model_config = _example({"variable": "weight", "values": [40, 55]})
+
+    variable: str = Field(description="The predictor to change.")
+    values: list[Cell] = Field(
+        [], max_length=MOST_EFFECT_VALUES, description="By default its levels, or five quantiles."
+    )
+
+
+class Effect(Reply):
+    response: str
+    category: str | None = Field(description="For a response with several: whose probability.")
+    by: dict[str, str]
+    value: Cell | None = None
+    reference: Cell | None = Field(None, description="For a contrast: the value subtracted.")
+    mean: Number
+    sd: Number
+    lower: Number
+    upper: Number
+    p_positive: Number = Field(description="The probability that it is above zero.")
+
+
+class Effects(Result):
+    interval: Interval
+    variable: str
+    predictions: list[Effect] = Field([], description="With every row set to each value.")
+    contrasts: list[Effect] = Field([], description="Each later value against the first.")
+    slopes: list[Effect] = Field([], description="At each value of a continuous variable.")
+    average_slopes: list[Effect] = Field([], description="At each row's own value.")
+
+
+class UpdateRequest(WithData):
+    model_config = _example({"data": {"height": [150.2, 161.0], "weight": [44.1, 54.9]}})
+
+    sampling: Sampling = Field(Sampling(), description="What is left out stays as it was.")
+    missing: Literal["error", "drop"] = "error"
+    name: Label | None = None
