@@ -1,0 +1,115 @@
+"""What a model says before it is fitted: its structure, and the data that its priors expect."""
+
+import numpy as np
+
+from inference import engine
+from inference.analysis.ppc import check_statistics
+from inference.analysis.prediction.bands import bands
+from inference.analysis.summary import QUANTILES
+from inference.arrays import Array, Values
+from inference.language.parser import parse_statements
+from inference.model.building.outline import Outline
+from inference.model.compaction import fused
+from inference.model.evaluator import Program, Rows, from_data
+from inference.model.model import Model, Observation
+from inference.model.prior import draw_prior
+from inference.posterior import Posterior
+from inference.preparation import Task
+from schemas.criticism import Check, PriorPredictive
+from schemas.errors import listing
+from schemas.limits import UNLIMITED
+from schemas.results import Caution, IntervalQuery
+
+# A check answers at once, so a large model gets fewer draws, and a sample of its rows.
+_ENTRIES = 2**21
+_DRAWS = (20, 1000)
+MOST_ROWS = 5000
+MOST_DESCRIBED = 10_000
+
+
+def check(task: Task, model: Model, seed: int) -> Check:
+    recipe = task.recipe
+    engine.check(model, recipe.sampling)
+    outline = Outline(parse_statements(recipe.statements, UNLIMITED), model.table)
+    statements = {d.name: d.statement for d in outline.definitions if d.role == "parameter"}
+    factors = [factor for v in model.variables.values() for factor in v.node.factors.values()]
+    factors += [o.categories for o in model.observations.values() if o.categories]
+    reply = Check(
+        statements=recipe.statements,
+        priors={name: own.source.quote(own.right) for name, own in statements.items()},
+        levels={factor.name: list(factor.labels) for factor in factors},
+        rows=model.rows,
+        dropped_rows=recipe.dropped_rows,
+        unused_columns=[name for name in model.table.names if name not in model.columns],
+        plan=engine.plan(model, recipe.sampling),
+        warnings=_obstacles(model),
+    )
+    if not reply.warnings:
+        with np.errstate(all="ignore"):
+            _simulate(reply, model, np.random.default_rng(seed))
+    return reply
+
+
+def _obstacles(model: Model) -> list[Caution]:
+    if flat := [name for name, variable in model.variables.items() if not variable.prior.proper]:
+        cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
+    elif model.potentials:
+        cause, remedy = "'target +=' changes the density", "Fit the model without its responses."
+    else:
+        return []
+    message = f"Nothing was drawn from the prior, as {cause}."
+    return [Caution(code="no_prior_draws", message=message, parameters=flat, remedy=remedy)]
+
+
+def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
+    cells = sum(min(o.rows, MOST_ROWS) * o.value.size for o in model.observations.values())
+    count = int(np.clip(_ENTRIES // (model.size + cells), *_DRAWS))
+    values = draw_prior(model.variables.values(), model.table, count, rng)
+    prior = Posterior.from_values(model, values, chains=1)
+    shown = prior.select([])[:MOST_DESCRIBED]
+    described = bands(prior.pooled[shown], IntervalQuery(interval="eti"))
+    reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
+    for name, observation in model.observations.items():
+        observed, simulated = _data_sets(model, observation, values, rng)
+        [pooled] = bands(simulated[None, ~np.isnan(simulated)], IntervalQuery(), QUANTILES) if not np.isnan(simulated).all() else [None]
+        reply.prior_predictive[name] = PriorPredictive.model_validate(
+            {"mean": None, "sd": None, "quantiles": {}, **(pooled or {})}
+            | {"statistics": check_statistics(observed, simulated)}
+        )
+        reply.warnings += _surprises(name, simulated, reply.prior_predictive[name])
+
+
+def _data_sets(
+    model: Model, observation: Observation, values: Values, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The observed cells as a column, and a simulated column for each draw."""
+    table, rows = model.table, observation.rows
+    at = rng.choice(rows, MOST_ROWS, replace=False) if rows > MOST_ROWS else None
+    program = Program(fused([observation.draw()]), table, Rows(table, at))
+    simulated = np.concatenate([block for _, [block] in program.blocks(values, rng)])
+    observed = from_data(observation.value, table, at).astype(float)
+    return observed.reshape(-1, 1), np.moveaxis(simulated, 1, -1).reshape(observed.size, -1)
+
+
+def _surprises(name: str, simulated: Array, found: PriorPredictive) -> list[Caution]:
+    warnings = []
+    if undefined := np.isnan(simulated).any(axis=0).mean():
+        warnings.append(
+            Caution(
+                code="undefined",
+                message=f"In {undefined:.0%} of the prior draws, an argument of '{name}' is "
+                "outside its domain. Those values are left out.",
+                remedy="Use priors or a link (exp, invlogit) that keep each argument valid.",
+            )
+        )
+    mean = found.statistics["mean"]
+    if mean.p_value is not None and not 0.005 < mean.p_value < 0.995:
+        warnings.append(
+            Caution(
+                code="prior_data_conflict",
+                message=f"The mean of '{name}' is {mean.observed:.4g}, but the priors expect it "
+                f"between {mean.lower:.4g} and {mean.upper:.4g}.",
+                remedy="Check that the priors are on the scale of the data.",
+            )
+        )
+    return warnings

@@ -1,0 +1,106 @@
+"""Sensitivity by power scaling (Kallioinen, Paananen, Bürkner and Vehtari 2024).
+
+The prior, and then the likelihood, is raised to a power near 1 by reweighting the draws.
+"""
+
+import numpy as np
+
+from inference.analysis.prediction.pooling import pooled_variables
+from inference.analysis.responses import require_draws
+from inference.arrays import Array
+from inference.fit import Fit
+from inference.model import algebra
+from inference.model.evaluator import Program
+from inference.statistics import pareto
+from schemas.criticism import Leaning, Sensitivity
+from schemas.errors import InputError, listing
+from schemas.results import Caution, ParametersQuery
+
+POWERS = np.array([0.99, 1.01])
+THRESHOLD = 0.05
+_BLOCK_ENTRIES = 2**15
+_FINDINGS = {
+    "prior_data_conflict": (
+        "The prior and the data pull in different directions on {}.",
+        "Check that the priors are on the scale of the data, and widen those that you do not mean.",
+    ),
+    "prior_dominates": (
+        "The prior decides {} more than the data do.",
+        "Report the prior with the result, or collect data that bear on these.",
+    ),
+}
+
+
+def _distance(ordered: Array, weights: Array) -> Array:
+    """The cumulative Jensen-Shannon distance that the weights put between each row and itself."""
+    widths = np.abs(np.diff(ordered))
+    plain = np.arange(1, ordered.shape[1]) / ordered.shape[1]
+    weighted = np.cumsum(weights[:, :-1], axis=1).clip(1e-300)
+    middle = (plain + weighted) / 2
+    divergence = plain * np.log2(plain / middle) + weighted * np.log2(weighted / middle)
+    return np.asarray(np.sqrt(np.vecdot(widths, divergence).clip(0) / np.vecdot(widths, 2 * middle)))
+
+
+def _leanings(draws: Array, log_densities: Array) -> Array:
+    """For each row: the distance and the mean's shift, per doubling of each density's power."""
+    order = np.argsort(draws, axis=1)
+    ordered = np.take_along_axis(draws, order, 1)
+    standard = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
+    distances, shifts = [], []
+    for weights in log_densities:
+        sides = [
+            np.maximum(_distance(ordered, own), _distance(ordered[:, ::-1], own[:, ::-1]))
+            for own in weights[:, order]
+        ]
+        distances.append(np.mean(sides / np.abs(np.log2(POWERS))[:, None], axis=0))
+        shifts.append(standard @ (weights[1] - weights[0]) / np.diff(np.log2(POWERS)))
+    return np.where(np.ptp(draws, axis=1) > 0, [*distances, *shifts], np.nan).T
+
+
+def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
+    model, posterior = fit.model, fit.posterior
+    if not model.observations:
+        raise InputError("This model observes no data, so its posterior is its prior.")
+    require_draws(fit)
+    # A population's distribution is the structure of the model, and no belief to be doubted.
+    pooled = {variable.name for variable in pooled_variables(model)}
+    scaled = [v for v in model.variables.values() if not v.parents and v.name not in pooled]
+    nodes = [algebra.add([variable.log_prior() for variable in scaled]), model.log_likelihood()]
+    chosen, step = posterior.select(query.vars), max(1, _BLOCK_ENTRIES // posterior.draws)
+    with np.errstate(all="ignore"):
+        weights = np.array(
+            [
+                pareto.smooth(np.outer(POWERS - 1, np.broadcast_to(density[0], posterior.draws)))[0]
+                for density in Program(nodes, model.table)(posterior.values)
+            ]
+        )
+        parts = (posterior.pooled[chosen[at : at + step]] for at in range(0, len(chosen), step))
+        table = np.concatenate([_leanings(part, weights) for part in parts])
+    parameters = {
+        posterior.names[place]: _diagnosed(*row)
+        for place, row in zip(chosen, table.tolist(), strict=True)
+    }
+    warnings = [
+        Caution(code=code, message=message.format(listing(names)), parameters=names, remedy=remedy)
+        for code, (message, remedy) in _FINDINGS.items()
+        if (names := [name for name, own in parameters.items() if own.diagnosis == code])
+    ]
+    return Sensitivity(
+        converged=fit.converged,
+        threshold=THRESHOLD,
+        priors=[variable.name for variable in scaled],
+        parameters=parameters,
+        warnings=warnings,
+    )
+
+
+def _diagnosed(prior: float, likelihood: float, prior_shift: float, other_shift: float) -> Leaning:
+    return Leaning(
+        prior=prior,
+        likelihood=likelihood,
+        prior_shift=prior_shift,
+        likelihood_shift=other_shift,
+        diagnosis=("prior_data_conflict" if likelihood >= THRESHOLD else "prior_dominates")
+        if prior >= THRESHOLD
+        else "ok",
+    )

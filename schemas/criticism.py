@@ -1,0 +1,89 @@
+"""The questions that test a model or set it against others, and their replies."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from schemas.base import Number, Reply, Request, Seed, Whole
+from schemas.prediction import Band
+from schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
+
+
+class PriorPredictive(Reply):
+    mean: Number = Field(description="Over all rows and draws, as are the next two.")
+    sd: Number
+    quantiles: dict[str, Number]
+    statistics: dict[str, TestStatistic] = Field(description="Of whole data sets, as in /ppc.")
+
+
+class Check(Reply):
+    statements: list[str]
+    priors: dict[str, str] = Field(description="By parameter.")
+    levels: dict[str, list[str]] = Field(description="By grouping column.")
+    rows: int = Field(description="Observed rows that would be used, over all responses.")
+    dropped_rows: list[int]
+    unused_columns: list[str]
+    plan: str
+    prior: dict[str, Band] = Field({}, description="Draws from the prior, named as in the summary.")
+    prior_predictive: dict[str, PriorPredictive] = Field({}, description="By response.")
+    warnings: list[Caution] = []
+
+
+class Leaning(Reply):
+    prior: Number = Field(description="How far the posterior moves as the prior's power changes.")
+    likelihood: Number = Field(description="The same for the likelihood.")
+    prior_shift: Number = Field(description="The mean's change, in sds, per doubling of that power.")
+    likelihood_shift: Number
+    diagnosis: Literal["ok", "prior_data_conflict", "prior_dominates"]
+
+
+class Sensitivity(Result):
+    threshold: float
+    priors: list[str] = Field(description="The parameters whose priors were scaled.")
+    parameters: dict[str, Leaning]
+    warnings: list[Caution]
+
+
+class Folds(Request):
+    k: Whole | None = Field(None, ge=2, le=1000, description="10, or as many as there can be.")
+    group: str | None = Field(None, description="A column whose levels are left out whole.")
+    seed: Seed = Field(0, description="Deals the folds, alike for all fits of the same rows.")
+
+
+class KfoldRequest(Folds, ResponseQuery):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"k": 4}]})
+
+    pointwise: bool = False
+
+
+class Kfold(Waic):
+    k: int
+    folds: list[int] | None = Field(description="With `pointwise`: the fold of each row.")
+
+
+class CompareRequest(Folds, ResponseQuery):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"jobs": ["@line", "@curve"]}]})
+
+    jobs: list[str] = Field(min_length=2, max_length=50, description="Ids, or `@name`s.")
+    criterion: Literal["loo", "waic", "kfold"] = "loo"
+
+
+class Ranked(Result):
+    job: str
+    name: str | None
+    elpd: Number
+    se: Number
+    p: Number
+    elpd_diff: Number = Field(description="Against the best, so zero or less.")
+    dse: Number = Field(description="The standard error of that difference.")
+    weight: Number = Field(description="In the mixture of the models that predicts best.")
+    warnings: list[Caution]
+
+
+class Comparison(Result):
+    criterion: str
+    models: list[Ranked] = Field(description="Best first.")
+    verdict: str = Field(examples=["too close to call"])
+    best: str | None = Field(description="The job that is clearly best, if there is one.")
+    reason: str
+    warnings: list[Caution]

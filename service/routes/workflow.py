@@ -1,0 +1,111 @@
+"""The routes that are not one question about one fit: checking, updating and comparing."""
+
+import hashlib
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from starlette.concurrency import run_in_threadpool
+
+from inference.analysis import comparison, preview
+from inference.analysis.inquiry import table_of
+from inference.analysis.prediction.update import updated
+from inference.preparation import prepare
+from schemas.base import Request
+from schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
+from schemas.errors import InputError
+from schemas.fit import FitRequest
+from schemas.jobs import Job
+from schemas.prediction import UpdateRequest
+from schemas.results import CriterionQuery, Patience, Waic
+from service.answers import content_of, finished_fit, obtain, open_fit, respond
+from service.bodies import JsonRoute
+from service.context import Context, FoundJob, Shared
+from service.routes.results import PENDING
+from service.submission import earlier_job, require_room, submit
+from service.views import job_response
+from store.documents import encode
+from store.jobs import JobRow
+
+router = APIRouter(tags=["workflow"], route_class=JsonRoute)
+
+
+@router.post("/check", response_model=Check)
+def check(context: Shared, body: FitRequest) -> Response:
+    """Check a model without fitting it, and simulate from its priors."""
+    task, model = prepare(body, table_of(body, context.settings), context.settings)
+    return respond(encode(preview.check(task, model, body.sampling.seed or 0)))
+
+
+@router.post(
+    "/jobs/{id}/update",
+    response_model=Job,
+    responses={202: {"model": Job, "description": "The new job has not ended within `wait`."}},
+)
+async def update(
+    context: Shared,
+    row: FoundJob,
+    body: UpdateRequest,
+    query: Annotated[Patience, Query()],
+    idempotency_key: Annotated[
+        str | None, Header(max_length=255, description="Makes a retry safe if `@name` has moved.")
+    ] = None,
+) -> Response:
+    """Start a job that fits the old rows and these new ones together."""
+    deadline = time.monotonic() + query.wait
+    row = await finished_fit(context, row, deadline)
+    new = await run_in_threadpool(_start_update, context, row, body, idempotency_key)
+    new = await context.settle(new, deadline - time.monotonic())
+    return job_response(new, 200 if query.wait and new.finished else 202)
+
+
+def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str | None) -> JobRow:
+    """The same request joins the same job, unless that one has failed or been canceled."""
+    fingerprint = hashlib.sha256(body.model_dump_json(exclude_unset=True).encode()).hexdigest()
+    key = given or f"update {row.id} {fingerprint}"
+    while earlier := earlier_job(context, key, fingerprint):
+        if given or earlier.status not in ("failed", "canceled"):
+            return earlier
+        key = f"update {earlier.id} again"
+    require_room(context)
+    limits = context.settings
+    task, model = updated(open_fit(context, row), body, table_of(body, limits), limits)
+    return submit(context, task, model, body.name, key, fingerprint)
+
+
+@router.post("/compare", response_model=Comparison, responses=PENDING)
+async def compare(
+    context: Shared, body: CompareRequest, query: Annotated[Patience, Query()]
+) -> Response:
+    """Rank fits of the same rows by how well they predict."""
+    deadline, question = time.monotonic() + query.wait, _scoring(body)
+    rows = [await run_in_threadpool(context.find, reference) for reference in body.jobs]
+    if len({row.id for row in rows}) < len(rows):
+        raise InputError("The same job is named twice.", ("jobs",))
+    rows = [await finished_fit(context, row, deadline) for row in rows]
+    warnings = await run_in_threadpool(
+        lambda: comparison.require_comparable(
+            {row.id: open_fit(context, row) for row in rows}, body.response
+        )
+    )
+    # All are started before any is waited for, so that workers can share them.
+    started = [await obtain(context, row, body.criterion, question) for row in rows]
+    scores = [await content_of(context, work, deadline) for work in started]
+
+    def rank() -> Response:
+        entrants = [
+            comparison.Entrant(row.id, row.name, Waic.model_validate_json(score))
+            for row, score in zip(rows, scores, strict=True)
+        ]
+        return respond(encode(comparison.rank(entrants, body.criterion, warnings)))
+
+    return await run_in_threadpool(rank)
+
+
+def _scoring(body: CompareRequest) -> Request:
+    folds = {name: value for name, value in body if name in Folds.model_fields}
+    if body.criterion == "kfold":
+        return KfoldRequest(**folds, response=body.response, pointwise=True)
+    if stray := sorted(folds.keys() & body.model_fields_set):
+        raise InputError(f'\'{stray[0]}\' needs "criterion": "kfold".', (stray[0],))
+    return CriterionQuery(response=body.response, pointwise=True)
