@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from inference.arrays import Array, Values
 from inference.model.evaluator import Program
-from inference.model.graph import Node
+from inference.model.graph import Node, Parameter
 from inference.model.model import Model
 from inference.statistics.mixing import Mixing, mixing
 from schemas.errors import InputError, did_you_mean
@@ -36,7 +36,12 @@ class Quantity(BaseModel, frozen=True):
     def of(cls, name: str, node: Node) -> "Quantity":
         factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
         axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
-        return cls(name=name, shape=node.shape, axes=axes, hidden=getattr(node, "hidden", False))
+        return cls(
+            name=name,
+            shape=node.shape,
+            axes=axes,
+            hidden=isinstance(node, Parameter) and node.hidden,
+        )
 
     @property
     def size(self) -> int:

@@ -32,7 +32,9 @@ class Check(Reply):
 class Leaning(Reply):
     prior: Number = Field(description="How far the posterior moves as the prior's power changes.")
     likelihood: Number = Field(description="The same for the likelihood.")
-    prior_shift: Number = Field(description="The mean's change, in sds, per doubling of that power.")
+    prior_shift: Number = Field(
+        description="The mean's change, in sds, per doubling of that power."
+    )
     likelihood_shift: Number
     diagnosis: Literal["ok", "prior_data_conflict", "prior_dominates"]
 

@@ -1,11 +1,12 @@
 """The questions that can be asked of a fit, and their replies."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
 from schemas.base import Number, Probability, Reply, Request, Seed
+from schemas.jobs import LONGEST_WAIT
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Verdict(Result):
     warnings: list[Caution]
     acceptance_rates: dict[str, list[float]] = Field({}, description="By block, for each chain.")
     pareto_k: Number = Field(None, description="Of the importance weights, if there were any.")
+
+
+class Patience(Request):
+    wait: float = Field(30, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result.")
 
 
 class ParametersQuery(Request):
@@ -74,10 +79,25 @@ class Estimate(Reply):
     r_hat: Number
 
 
+class GroupEstimate(TypedDict):
+    rows: int
+    raw: Annotated[Number, Field(description="The mean of the group's own observations.")]
+    pooled: Annotated[Number, Field(description="The model's mean for the same rows.")]
+    shrinkage: Annotated[Number, Field(description="The population's weight in it, from 0 to 1.")]
+
+
+class Pooling(Reply):
+    response: str
+    by: list[str]
+    parameter: str
+    groups: dict[str, GroupEstimate]
+
+
 class Summary(Result):
     warnings: list[Caution]
     interval: Interval
     parameters: dict[str, Estimate]
+    shrinkage: list[Pooling] = Field(description="For a hierarchical fit, without `vars`.")
 
 
 class Mixing(Reply):
@@ -157,7 +177,14 @@ class TestStatistic(Reply):
     p_value: Number = Field(description="The share that is larger; a tie counts as half.")
 
 
-type Cells = list[Number] | list[list[Number]]
+class RSquared(Reply):
+    mean: Number
+    sd: Number
+    lower: Number = Field(description="The 2.5% point.")
+    upper: Number = Field(description="The 97.5% point.")
+
+
+type Cells = list[Number] | list[Cells]
 
 
 class Ppc(Result):
@@ -169,6 +196,8 @@ class Ppc(Result):
         description="The share of rows inside their central predictive interval, by probability."
     )
     residuals: dict[str, Cells] = Field(description="Observed minus expected.")
+    loo_pit: dict[str, Cells] = Field(description="By row; uniform if the model is calibrated.")
+    r2: dict[str, RSquared] = Field(description="The share of variance explained.")
     warnings: list[Caution]
 
 

@@ -2,8 +2,12 @@
 
 import hashlib
 import time
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+from fastapi import Request as HttpRequest
 from fastapi import Response
 from fastapi.responses import FileResponse
 from starlette.concurrency import run_in_threadpool
@@ -12,9 +16,12 @@ from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from schemas.base import Request
+from schemas.data import WithData
 from schemas.errors import ConflictError, NotFoundError, Problem
 from schemas.jobs import Size
+from schemas.results import Document
 from service import problems
+from service.bodies import JsonRoute
 from service.context import Context
 from service.submission import require_room
 from service.views import job_response
@@ -26,11 +33,47 @@ from store.queue import publish
 CHEAP_SECONDS = 0.15
 
 
+class _NoResult(Exception):
+    """The reply is something else than the result: a job to wait for, or a worker's failure."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+class ResultRoute(JsonRoute):
+    def get_route_handler(self) -> Callable[[HttpRequest], Any]:
+        handle = super().get_route_handler()
+
+        async def handle_or_defer(request: HttpRequest) -> Any:
+            try:
+                return await handle(request)
+            except _NoResult as instead:
+                return instead.response
+
+        return handle_or_defer
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """A result that a worker computes."""
+
+    fit: JobRow
+    result: JobRow
+
+
 def require_succeeded(row: JobRow) -> None:
     if row.status == "failed":
-        raise ConflictError(f"The job failed: {Problem.model_validate(row.error).detail}")
+        raise ConflictError(f"Job {row.id} failed: {Problem.model_validate(row.error).detail}")
     if row.status == "canceled":
-        raise ConflictError("The job was canceled, so it has no results.")
+        raise ConflictError(f"Job {row.id} was canceled, so it has no results.")
+
+
+async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow:
+    row = await context.settle(row, deadline - time.monotonic())
+    if not row.finished:
+        raise _NoResult(job_response(row, 202))
+    require_succeeded(row)
+    return row
 
 
 def open_fit(context: Context, row: JobRow) -> Fit:
@@ -43,36 +86,57 @@ def open_fit(context: Context, row: JobRow) -> Fit:
     return context.fits.get(row.id, read)
 
 
+def as_text(request: Request) -> str:
+    """The same for requests that ask the same. Data that were not sent stay out, as that counts."""
+    unsent = isinstance(request, WithData) and not request.has_data
+    return request.model_dump_json(exclude={"data"} if unsent else None, warnings=False)
+
+
+def obtain(context: Context, row: JobRow, route: str, request: Request) -> Document | Delegated:
+    question, text = QUESTIONS[route], as_text(request)
+    key = hashlib.sha256(f"{row.id} {route} {text}".encode()).hexdigest()
+    inquiry = Inquiry.of(request, context.settings)
+    assert row.submission is not None
+    if question.seconds(Size(**row.submission["size"]), request, inquiry) > CHEAP_SECONDS:
+        return Delegated(row, _join_or_start(context, row, key, route, text))
+    return context.documents.get(
+        key, lambda: encode(question.answer(open_fit(context, row), request, inquiry))
+    )
+
+
+async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[Path, str]:
+    """The result's file, and its media type."""
+    result = await context.settle(work.result, deadline - time.monotonic())
+    if not result.finished:
+        raise _NoResult(job_response(work.fit, 202))
+    if result.file is None or result.outcome is None:
+        # The failure is reported once; the same request afterwards is tried afresh.
+        await run_in_threadpool(context.jobs.delete, result.id)
+        raise _NoResult(problems.respond(Problem.model_validate(result.error)))
+    return context.files.path(work.fit.id, result.file), result.outcome["media_type"]
+
+
+async def content_of(context: Context, work: Document | Delegated, deadline: float) -> bytes:
+    if isinstance(work, Document):
+        return work.content
+    path, _ = await _stored(context, work, deadline)
+    return await run_in_threadpool(path.read_bytes)
+
+
+def respond(document: Document) -> Response:
+    return Response(document.content, media_type=document.media_type)
+
+
 async def answer(
     context: Context, row: JobRow, route: str, request: Request, wait: float
 ) -> Response:
     deadline = time.monotonic() + wait
-    row = await context.settle(row, wait)
-    if not row.finished:
-        return job_response(row, 202)
-    require_succeeded(row)
-    question, text = QUESTIONS[route], request.model_dump_json()
-    key = hashlib.sha256(f"{row.id} {route} {text}".encode()).hexdigest()
-    assert row.submission is not None
-    if question.seconds(Size(**row.submission["size"]), request, Inquiry()) <= CHEAP_SECONDS:
-        document = await run_in_threadpool(
-            context.documents.get,
-            key,
-            lambda: encode(question.answer(open_fit(context, row), request)),
-        )
-        return Response(document.content, media_type=document.media_type)
-
-    result = await run_in_threadpool(partial(_join_or_start, context, row, key, route, text))
-    result = await context.settle(result, deadline - time.monotonic())
-    if not result.finished:
-        return job_response(row, 202)
-    if result.file is None or result.outcome is None:
-        # The failure is reported once; the same request afterwards is tried afresh.
-        await run_in_threadpool(context.jobs.delete, key)
-        return problems.respond(Problem.model_validate(result.error))
-    return FileResponse(
-        context.files.path(row.id, result.file), media_type=result.outcome["media_type"]
-    )
+    row = await finished_fit(context, row, deadline)
+    work = await run_in_threadpool(obtain, context, row, route, request)
+    if isinstance(work, Document):
+        return respond(work)
+    path, media_type = await _stored(context, work, deadline)
+    return FileResponse(path, media_type=media_type)
 
 
 def _join_or_start(context: Context, fit: JobRow, key: str, route: str, request: str) -> JobRow:

@@ -12,7 +12,6 @@ from starlette.concurrency import run_in_threadpool
 
 from inference.fit import Fit
 from schemas.errors import NotFoundError
-from schemas.jobs import LONGEST_WAIT as LONGEST_WAIT
 from schemas.results import Document
 from service.watcher import Watcher
 from store.backend import Backend

@@ -57,7 +57,8 @@ class _Scored:
 
     def has_values_of(self, other: "_Scored") -> bool:
         if self.labels and other.labels:
-            return np.array_equal(*(np.array(s.labels)[s.values] for s in (self, other)))
+            ours, theirs = (np.array(side.labels)[side.values] for side in (self, other))
+            return np.array_equal(ours, theirs)
         return np.array_equal(self.values, other.values)
 
 
@@ -138,14 +139,16 @@ def stacking_weights(elpd: Array) -> Array:
     """The mixture of models, which are the rows, that predicts best (Yao et al. 2018)."""
     density = np.exp(elpd - elpd.max(axis=0))
 
-    # The least of this over positive weights has weights that add to 1, so that needs no constraint.
+    # At the least of this, the weights add to 1 without a constraint.
     def loss(weights: Array) -> tuple[float, Array]:
         mixed = weights @ density + 1e-300
         return weights.sum() - np.log(mixed).mean(), 1 - (density / mixed).mean(axis=1)
 
     start = np.full(len(elpd), 1 / len(elpd))
     options = {"ftol": 1e-15, "gtol": 1e-10}
-    best = optimize.minimize(loss, start, jac=True, bounds=[(1e-12, None)] * len(elpd), options=options)
+    best = optimize.minimize(
+        loss, start, jac=True, bounds=[(1e-12, None)] * len(elpd), options=options
+    )
     weights = np.where(best.x > 1e-12, best.x, 0)
     return np.asarray(weights / weights.sum())
 
@@ -169,7 +172,7 @@ def rank(entrants: Sequence[Entrant], criterion: str, warnings: list[Caution]) -
     entrants = sorted(entrants, key=lambda entrant: -(entrant.score.elpd or 0))
     elpd = np.array([(entrant.score.pointwise or {})["elpd"] for entrant in entrants])
     differences, rows = elpd - elpd[0], elpd.shape[1]
-    errors = np.sqrt(rows * differences.var(axis=1, ddof=min(1, rows - 1)))
+    errors = np.sqrt(rows * differences.var(axis=1))
     models = [
         Ranked(
             job=entrant.job,
@@ -177,7 +180,10 @@ def rank(entrants: Sequence[Entrant], criterion: str, warnings: list[Caution]) -
             elpd_diff=difference,
             dse=error,
             weight=weight,
-            **{key: getattr(entrant.score, key) for key in ("converged", "elpd", "se", "p", "warnings")},
+            **{
+                key: getattr(entrant.score, key)
+                for key in ("converged", "elpd", "se", "p", "warnings")
+            },
         )
         for entrant, difference, error, weight in zip(
             entrants, differences.sum(axis=1), errors, stacking_weights(elpd), strict=True
@@ -203,8 +209,8 @@ def _verdict(models: Sequence[Ranked]) -> tuple[str, str | None, str]:
     close = [m for m, least in zip(others, needed, strict=True) if -(m.elpd_diff or 0) < least]
     rival = (close or others)[0]
     reason = (
-        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with a standard error of "
-        f"{rival.dse:.1f}. A clear lead is at least {LEAST_DIFFERENCE}, and at least "
+        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with a standard error "
+        f"of {rival.dse:.1f}. A clear lead is at least {LEAST_DIFFERENCE}, and at least "
         f"{LEAST_STANDARD_ERRORS} standard errors."
     )
     return (TOO_CLOSE, None, reason) if close else (f"{best.job} predicts best", best.job, reason)

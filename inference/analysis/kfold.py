@@ -1,7 +1,7 @@
 """Predictive accuracy by refitting without each part of the data in turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -115,10 +115,14 @@ def kfold(fit: Fit, request: KfoldRequest, inquiry: Inquiry) -> Kfold:
         monitor, at = _FoldMonitor(inquiry.monitor, fold, k), np.flatnonzero(folds == fold)
         monitor.report("starting", 0)
         try:
-            refit = engine.fit(_training_task(fit, np.flatnonzero(folds != fold), rows, fold), monitor)
+            refit = engine.fit(
+                _training_task(fit, np.flatnonzero(folds != fold), rows, fold), monitor
+            )
             elpd[at] = _held_out(refit, fit, chosen, at)
         except BayesdError as error:
-            raise InputError(f"The fit without fold {fold} failed. {error.message}") from None
+            raise InputError(
+                f"Fold {fold} cannot be predicted from the others. {error.message}"
+            ) from None
         if not refit.converged:
             failed.append(fold)
     within = by_row(fit, chosen, logsumexp) - np.log(fit.posterior.draws)

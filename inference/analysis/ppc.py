@@ -1,9 +1,11 @@
 """Posterior predictive checks: do data simulated from the fit look like the real ones?"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from inference.analysis.calibration import calibration
 from inference.analysis.expectation import expected, fitted_values
 from inference.analysis.responses import responses
 from inference.analysis.summary import require_sendable
@@ -12,9 +14,9 @@ from inference.fit import Fit
 from inference.model.compaction import fused
 from inference.model.evaluator import Program, from_data
 from inference.model.graph import Node
-from inference.model.laws import Censored
+from inference.model.model import Observation
 from inference.model.table import Table
-from schemas.results import Caution, Ppc, PpcQuery, TestStatistic
+from schemas.results import Caution, Ppc, PpcQuery, RSquared, TestStatistic
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 
@@ -70,46 +72,47 @@ def _coverage(observed: Array, replicated: Array) -> dict[str, float | None]:
     }
 
 
+def check_statistics(observed: Array, replicated: Array) -> dict[str, TestStatistic]:
+    """The observed cells are one column, and each replicate is another."""
+    with np.errstate(all="ignore"):
+        return {
+            key: _test(float(statistic(observed)[0]), statistic(replicated))
+            for key, statistic in STATISTICS.items()
+        }
+
+
 def ppc(fit: Fit, query: PpcQuery) -> Ppc:
-    model, chosen = fit.model, responses(fit.model, query.response)
-    values = fit.posterior.spread(query.draws)
-    count = min(query.draws, fit.posterior.draws)
-    require_sendable(count * sum(o.rows * o.value.size for o in chosen), "Ask for fewer draws.")
-    reply = Ppc(
+    chosen, count = responses(fit.model, query.response), min(query.draws, fit.posterior.draws)
+    require_sendable(count * sum(o.value.entries for o in chosen), "Ask for fewer draws.")
+    checks = {o.name: _check(fit, o, count, fit.rng(f"ppc {o.name}", query.seed)) for o in chosen}
+    fields = checks[chosen[0].name]
+    return Ppc(
         converged=fit.converged,
-        observed={},
-        draws={},
-        labels={},
-        statistics={},
-        coverage={},
-        residuals={},
-        warnings=[],
+        labels={o.name: list(o.categories.labels) for o in chosen if o.categories},
+        warnings=[_censoring_caution(o.name) for o in chosen if o.censored],
+        **{field: {name: own[field] for name, own in checks.items()} for field in fields},
     )
-    for observation in chosen:
-        name = observation.name
-        observed = from_data(observation.value, model.table).astype(float)
-        replicated = simulate(
-            observation.draw(), model.table, values, fit.rng(f"ppc {name}", query.seed)
-        )
-        shape = model.table[name].cells.shape or (1,)
-        reply.observed[name] = observed.reshape(shape).tolist()
-        reply.draws[name] = replicated.swapaxes(0, 1).reshape(count, *shape).tolist()
-        reply.residuals[name] = (
-            (observed - fitted_values(fit, expected(observation))).reshape(shape).tolist()
-        )
-        if observation.categories:
-            reply.labels[name] = list(observation.categories.labels)
-        if isinstance(observation.law, Censored):
-            reply.warnings.append(_censoring_caution(name))
-        cells = observed.reshape(-1, 1)
-        copies = np.moveaxis(replicated, 1, -1).reshape(-1, count)
-        with np.errstate(all="ignore"):
-            reply.statistics[name] = {
-                key: _test(float(statistic(cells)[0]), statistic(copies))
-                for key, statistic in STATISTICS.items()
-            }
-        reply.coverage[name] = _coverage(cells, copies)
-    return reply
+
+
+def _check(
+    fit: Fit, observation: Observation, count: int, rng: np.random.Generator
+) -> dict[str, Any]:
+    table = fit.model.table
+    shape = table[observation.name].cells.shape or (1,)
+    observed = from_data(observation.value, table).astype(float)
+    replicated = simulate(observation.draw(), table, fit.posterior.spread(count), rng)
+    cells, copies = observed.reshape(-1, 1), np.moveaxis(replicated, 1, -1).reshape(-1, count)
+    pit, r2 = calibration(fit, observation, count, rng)
+    lower, upper = np.quantile(r2, [0.025, 0.975])
+    return {
+        "observed": observed.reshape(shape).tolist(),
+        "draws": copies.T.reshape(count, *shape).tolist(),
+        "statistics": check_statistics(cells, copies),
+        "coverage": _coverage(cells, copies),
+        "residuals": (observed - fitted_values(fit, expected(observation))).reshape(shape).tolist(),
+        "loo_pit": pit.reshape(shape).tolist(),
+        "r2": RSquared(mean=r2.mean(), sd=r2.std(), lower=lower, upper=upper),
+    }
 
 
 def _censoring_caution(name: str) -> Caution:

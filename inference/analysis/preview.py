@@ -8,6 +8,8 @@ from inference.analysis.prediction.bands import bands
 from inference.analysis.summary import QUANTILES
 from inference.arrays import Array, Values
 from inference.language.parser import parse_statements
+from inference.methods.auto import routes
+from inference.methods.reduction import reduce_model
 from inference.model.building.outline import Outline
 from inference.model.compaction import fused
 from inference.model.evaluator import Program, Rows, from_data
@@ -17,6 +19,7 @@ from inference.posterior import Posterior
 from inference.preparation import Task
 from schemas.criticism import Check, PriorPredictive
 from schemas.errors import listing
+from schemas.fit import Sampling
 from schemas.limits import UNLIMITED
 from schemas.results import Caution, IntervalQuery
 
@@ -41,13 +44,25 @@ def check(task: Task, model: Model, seed: int) -> Check:
         rows=model.rows,
         dropped_rows=recipe.dropped_rows,
         unused_columns=[name for name in model.table.names if name not in model.columns],
-        plan=engine.plan(model, recipe.sampling),
+        plan=_plan(model, recipe.sampling),
         warnings=_obstacles(model),
     )
     if not reply.warnings:
         with np.errstate(all="ignore"):
             _simulate(reply, model, np.random.default_rng(seed))
     return reply
+
+
+def _plan(model: Model, sampling: Sampling) -> str:
+    if sampling.method != "auto":
+        return f"The method '{sampling.method}' will be used, as asked."
+    rest = reduce_model(model).rest
+    direct = [name for name in model.variables if name not in rest.variables]
+    steps = [f"{listing(direct)} will be drawn directly, from a closed form."] if direct else []
+    if rest.variables:
+        tried = [*(route.name for route in routes(rest)), "NUTS"]
+        steps.append(f"These are tried in turn, until one passes every check: {'; '.join(tried)}.")
+    return " ".join(steps)
 
 
 def _obstacles(model: Model) -> list[Caution]:
@@ -71,10 +86,12 @@ def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
     for name, observation in model.observations.items():
         observed, simulated = _data_sets(model, observation, values, rng)
-        [pooled] = bands(simulated[None, ~np.isnan(simulated)], IntervalQuery(), QUANTILES) if not np.isnan(simulated).all() else [None]
+        defined = simulated[~np.isnan(simulated)]
+        [pooled] = bands(
+            defined[None] if len(defined) else simulated[:1], IntervalQuery(), QUANTILES
+        )
         reply.prior_predictive[name] = PriorPredictive.model_validate(
-            {"mean": None, "sd": None, "quantiles": {}, **(pooled or {})}
-            | {"statistics": check_statistics(observed, simulated)}
+            {**pooled, "statistics": check_statistics(observed, simulated)}
         )
         reply.warnings += _surprises(name, simulated, reply.prior_predictive[name])
 

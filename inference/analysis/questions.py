@@ -3,14 +3,16 @@
 The API process and the workers answer from this one table.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from inference.analysis import criteria, diagnostics, export, ppc, summary
+from inference.analysis import criteria, diagnostics, export, kfold, ppc, sensitivity, summary
 from inference.analysis.inquiry import Inquiry
+from inference.analysis.prediction import effects, predict, query
 from inference.fit import Fit
-from schemas import results
+from schemas import criticism, prediction, results
 from schemas.archive import Archive
 from schemas.base import Reply, Request
 from schemas.jobs import Size
@@ -49,16 +51,46 @@ def _per_row_and_draw(cost: float) -> Callable[[Size, Any], float]:
     return lambda size, _: cost * size.rows * size.draws
 
 
+def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
+    return 15 * size.parameters * size.draws + 500 * size.rows
+
+
+def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
+    return size.rows * (200 * min(request.draws, size.draws) + 8000)
+
+
+def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
+    conditioning = 20_000 * bool(request.given)
+    return inquiry.rows * (size.draws * (50 + conditioning) + 400 * min(request.draws, size.draws))
+
+
+def _query_cost(size: Size, request: prediction.QueryRequest, inquiry: Inquiry) -> float:
+    """Any expression may have a value for each row or group, and each value is summarised."""
+    rows = inquiry.rows if request.has_data else size.rows
+    terms = sum(1 + len(text) / 200 for text in request.expressions.values())
+    return 150 * size.draws * (rows + size.parameters) * terms
+
+
+def _effects_cost(size: Size, request: prediction.EffectsRequest, inquiry: Inquiry) -> float:
+    rows = inquiry.rows if request.has_data else size.rows
+    return 40 * rows * size.draws * (len(request.values) or 5)
+
+
 QUESTIONS: dict[str, Question[Any]] = {
-    "summary": _of_fit(results.SummaryQuery, summary.summary, _per_value(15)),
+    "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
     "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
     "draws": _of_fit(results.TableQuery, summary.draws, _per_value(200)),
     "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(15)),
     "loo": _of_fit(results.CriterionQuery, criteria.loo, _per_row_and_draw(25)),
-    "ppc": _of_fit(
-        results.PpcQuery,
-        ppc.ppc,
-        lambda size, query: 200 * size.rows * min(query.draws, size.draws),
-    ),
+    "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
     "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, _per_row_and_draw(100)),
+    "sensitivity": _of_fit(
+        results.ParametersQuery,
+        sensitivity.sensitivity,
+        lambda size, _: size.draws * (400 * size.parameters + 15 * size.rows),
+    ),
+    "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
+    "query": Question(prediction.QueryRequest, query.query, _query_cost),
+    "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
+    "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
 }

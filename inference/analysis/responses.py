@@ -14,6 +14,7 @@ from schemas.errors import InputError, Location, did_you_mean, listing
 
 # Larger than the evaluator's own blocks: a row's statistics have steps of their own to pay for.
 _BLOCK_ENTRIES = 2**17
+FEWEST_DRAWS = 25
 
 
 def responses(model: Model, name: str | None, loc: Location = ("response",)) -> list[Observation]:
@@ -27,6 +28,11 @@ def responses(model: Model, name: str | None, loc: Location = ("response",)) -> 
         )
         raise InputError(f"The model does not observe '{name}'.{hint}", loc)
     return [model.observations[name]]
+
+
+def require_draws(fit: Fit) -> None:
+    if (draws := fit.posterior.draws) < FEWEST_DRAWS:
+        raise InputError(f"This needs at least {FEWEST_DRAWS} draws; the fit has {draws}.")
 
 
 def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Array]) -> Array:

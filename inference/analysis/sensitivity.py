@@ -38,7 +38,9 @@ def _distance(ordered: Array, weights: Array) -> Array:
     weighted = np.cumsum(weights[:, :-1], axis=1).clip(1e-300)
     middle = (plain + weighted) / 2
     divergence = plain * np.log2(plain / middle) + weighted * np.log2(weighted / middle)
-    return np.asarray(np.sqrt(np.vecdot(widths, divergence).clip(0) / np.vecdot(widths, 2 * middle)))
+    return np.asarray(
+        np.sqrt(np.vecdot(widths, divergence).clip(0) / np.vecdot(widths, 2 * middle))
+    )
 
 
 def _leanings(draws: Array, log_densities: Array) -> Array:

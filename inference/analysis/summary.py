@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from inference.analysis.shrinkage import shrinkage
 from inference.analysis.tables import as_csv
 from inference.arrays import Array
 from inference.fit import Fit
@@ -78,6 +79,7 @@ def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
         warnings=fit.verdict.warnings,
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters,
+        shrinkage=[] if query.vars else shrinkage(fit),
     )
 
 

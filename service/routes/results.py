@@ -1,21 +1,20 @@
-"""The results of a fit."""
+"""The questions that can be asked of one fit."""
 
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
-from pydantic import Field, create_model
+from pydantic import create_model
 
 from inference.analysis.questions import QUESTIONS
-from schemas import results
+from schemas import criticism, prediction, results
 from schemas.base import Reply
 from schemas.jobs import Job
-from service.answers import answer
-from service.bodies import JsonRoute
-from service.context import LONGEST_WAIT, FoundJob, Shared
+from schemas.results import Patience
+from service.answers import ResultRoute, answer
+from service.context import FoundJob, Shared
 
-router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=JsonRoute)
+router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=ResultRoute)
 
-DEFAULT_WAIT = 30
 PENDING: dict[int | str, dict[str, Any]] = {
     202: {"model": Job, "description": "Not ready within `wait`; repeat the request."}
 }
@@ -24,12 +23,11 @@ PENDING: dict[int | str, dict[str, Any]] = {
 def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None = None) -> None:
     """Adds a route whose options are those of its question, and `wait`."""
     request = QUESTIONS[route].request
-    wait = Field(DEFAULT_WAIT, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result.")
-    options = create_model(request.__name__, __base__=request, wait=(float, wait))
+    options: Any = create_model(request.__name__, __base__=(Patience, request))
 
     async def endpoint(
         context: Shared, row: FoundJob, query: Annotated[options, Query()]
-    ) -> Response:  # type: ignore[valid-type]
+    ) -> Response:
         given = dict(query)
         seconds = given.pop("wait")
         return await answer(context, row, route, request.model_construct(**given), seconds)
@@ -45,6 +43,25 @@ def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None =
     )
 
 
+def _post(route: str, reply: type[Reply], summary: str) -> None:
+    """Adds a route whose body is its question. No body is an empty one."""
+    request: Any = QUESTIONS[route].request
+    required = any(field.is_required() for field in request.model_fields.values())
+    default = ... if required else request()
+
+    async def endpoint(
+        context: Shared,
+        row: FoundJob,
+        query: Annotated[Patience, Query()],
+        body: request = default,
+    ) -> Response:
+        return await answer(context, row, route, body, query.wait)
+
+    router.post(f"/{route}", name=route, summary=summary, response_model=reply, responses=PENDING)(
+        endpoint
+    )
+
+
 _get("summary", results.Summary, "Estimates and intervals, with the verdict", also="text/csv")
 _get("diagnostics", results.Diagnostics, "How well the sampler did")
 _get("waic", results.Waic, "Predictive accuracy by WAIC")
@@ -52,3 +69,8 @@ _get("loo", results.Loo, "Predictive accuracy by leave-one-out cross-validation"
 _get("ppc", results.Ppc, "Data simulated from the fit, against the real data")
 _get("draws", results.Draws, "The draws, by chain", also="text/csv")
 _get("netcdf", None, "The fit as InferenceData, for ArviZ", also="application/x-netcdf")
+_get("sensitivity", criticism.Sensitivity, "How far each result leans on the prior")
+_post("predict", prediction.Predictions, "Predictions for new rows")
+_post("query", prediction.QueryResults, "The posterior of any expression")
+_post("effects", prediction.Effects, "Average predictions, contrasts and slopes")
+_post("kfold", criticism.Kfold, "Predictive accuracy by refitting")

@@ -18,8 +18,7 @@ from schemas.fit import FitRequest
 from schemas.jobs import Job
 from schemas.prediction import UpdateRequest
 from schemas.results import CriterionQuery, Patience, Waic
-from service.answers import content_of, finished_fit, obtain, open_fit, respond
-from service.bodies import JsonRoute
+from service.answers import ResultRoute, content_of, finished_fit, obtain, open_fit, respond
 from service.context import Context, FoundJob, Shared
 from service.routes.results import PENDING
 from service.submission import earlier_job, require_room, submit
@@ -27,7 +26,7 @@ from service.views import job_response
 from store.documents import encode
 from store.jobs import JobRow
 
-router = APIRouter(tags=["workflow"], route_class=JsonRoute)
+router = APIRouter(tags=["workflow"], route_class=ResultRoute)
 
 
 @router.post("/check", response_model=Check)
@@ -61,7 +60,9 @@ async def update(
 
 def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str | None) -> JobRow:
     """The same request joins the same job, unless that one has failed or been canceled."""
-    fingerprint = hashlib.sha256(body.model_dump_json(exclude_unset=True).encode()).hexdigest()
+    fingerprint = hashlib.sha256(
+        body.model_dump_json(exclude_unset=True, warnings=False).encode()
+    ).hexdigest()
     key = given or f"update {row.id} {fingerprint}"
     while earlier := earlier_job(context, key, fingerprint):
         if given or earlier.status not in ("failed", "canceled"):
@@ -89,7 +90,9 @@ async def compare(
         )
     )
     # All are started before any is waited for, so that workers can share them.
-    started = [await obtain(context, row, body.criterion, question) for row in rows]
+    started = [
+        await run_in_threadpool(obtain, context, row, body.criterion, question) for row in rows
+    ]
     scores = [await content_of(context, work, deadline) for work in started]
 
     def rank() -> Response:

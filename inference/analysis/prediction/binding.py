@@ -217,7 +217,9 @@ class Binding:
             raise self._unseen(codes, f"'{variable.name}' is a fixed effect, with no population")
         kinds, levels = combinations(self.table, codes.columns)
         first = np.unique(kinds, return_index=True)[1]
-        new = {level: first[k] for k, level in enumerate(levels) if level not in codes.factor.places}
+        new = {
+            level: first[k] for k, level in enumerate(levels) if level not in codes.factor.places
+        }
         self._check_constant(variable.prior_by_row, codes, first[kinds])
         nodes = [self._newcomer(variable, codes, level, row).node for level, row in new.items()]
         places = replace(codes, factor=Factor(codes.factor.name, tuple(new)))
@@ -304,7 +306,9 @@ def require_known_labels(fitted: Table, table: Table, column: str) -> None:
     for code in np.unique(codes).tolist() if labels != known else ():
         if labels[code] not in known:
             rows = table.rows_where(np.atleast_1d(codes == code))
-            raise _unseen_label(column, labels[code], rows, known, "the model compares it with text")
+            raise _unseen_label(
+                column, labels[code], rows, known, "the model compares it with text"
+            )
 
 
 def readings(*nodes: Node) -> Iterator[Reading]:

@@ -50,7 +50,9 @@ def _clusters(measurements: Sequence[Measurements]) -> tuple[list[list[Measureme
         singles = [rows.take(np.array([row])) for row in range(rows.length)]
         for single in singles:
             single(term)
-        touched.append([[numbers.setdefault(n, len(numbers)) for n in s.newcomers] for s in singles])
+        touched.append(
+            [[numbers.setdefault(n, len(numbers)) for n in s.newcomers] for s in singles]
+        )
     links = [(own[0], other) for by_row in touched for own in by_row for other in own]
     unused = sum(not own for by_row in touched for own in by_row)
     if not links:

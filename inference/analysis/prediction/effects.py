@@ -16,12 +16,11 @@ from inference.analysis.prediction.totals import Grouping
 from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.methods.run import Monitor
 from inference.model import algebra
 from inference.model.compaction import fused
 from inference.model.graph import Node, Numbers, columns_of
 from inference.model.model import Observation
-from inference.model.table import Column, Table, label_of, read_json
+from inference.model.table import Column, read_json
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
 from schemas.results import Interval
@@ -66,9 +65,12 @@ class _Averages:
         step = _STEP * min(spread, np.abs(points[points != 0]).min(initial=np.inf))
         step = max(step, 1e-10 * np.abs(points).max())
         with np.errstate(all="ignore"):
-            return (self.at(Column(points + step)) - self.at(Column(points - step))) / (2 * step)
+            rise = self.at(Column(points + step)) - self.at(Column(points - step))
+        return np.asarray(rise / (2 * step))
 
-    def describe(self, draws: Array, request: EffectsRequest, **fields: Cell | None) -> list[Effect]:
+    def describe(
+        self, draws: Array, request: EffectsRequest, **fields: Cell | None
+    ) -> list[Effect]:
         subjects = [(category, key) for category in self.outcomes for key in self.grouping.keys]
         positive = np.where(np.isnan(draws).any(axis=1), np.nan, (draws > 0).mean(axis=1))
         return [
@@ -76,11 +78,15 @@ class _Averages:
                 {"response": self.observation.name, "category": category, "by": key}
                 | {"p_positive": share, **band, **fields}
             )
-            for (category, key), band, share in zip(subjects, bands(draws, request), positive, strict=True)
+            for (category, key), band, share in zip(
+                subjects, bands(draws, request), positive, strict=True
+            )
         ]
 
 
-def _distinct(rows: Binding, columns: Sequence[str], grouping: Grouping) -> tuple[Binding, Grouping]:
+def _distinct(
+    rows: Binding, columns: Sequence[str], grouping: Grouping
+) -> tuple[Binding, Grouping]:
     """Each kind of row once, with the weight of all its copies."""
     cells = np.column_stack([grouping.groups, *(rows.table[name].cells for name in columns)])
     keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
@@ -104,7 +110,8 @@ def _default_values(column: Column, *, numeric: bool) -> list[Cell]:
         distinct = np.unique(column.cells)
         if len(distinct) > len(_DEFAULT_QUANTILES):
             distinct = np.unique(np.quantile(column.cells, _DEFAULT_QUANTILES, method="nearest"))
-        return distinct.tolist() if len(distinct) > 1 else [column.cells.min().item(), column.cells.max().item()]  # type: ignore[no-any-return]
+        chosen = distinct if len(distinct) > 1 else np.unique(column.cells)[[0, -1]]
+        return list(chosen.tolist())
     codes, labels = column.categories
     if len(present := np.unique(codes)) > MOST_EFFECT_VALUES:
         message = f"The variable has {len(present):,} levels; choose up to {MOST_EFFECT_VALUES}."
@@ -157,9 +164,13 @@ def _add(reply: Effects, averages: _Averages, request: EffectsRequest, inquiry: 
         if reference is None:
             reference = draws
         else:
-            reply.contrasts += averages.describe(draws - reference, request, value=value, reference=values[0])
+            reply.contrasts += averages.describe(
+                draws - reference, request, value=value, reference=values[0]
+            )
         if continuous:
-            reply.slopes += averages.describe(averages.slope(column.cells, fitted.cells.std()), request, value=value)
+            reply.slopes += averages.describe(
+                averages.slope(column.cells, fitted.cells.std()), request, value=value
+            )
     if continuous and variable in rows.table:
         own = averages.slope(rows.table.numbers(variable), fitted.cells.std())
         reply.average_slopes += averages.describe(own, request)

@@ -86,7 +86,7 @@ def reached_from(outline: Outline, definitions: Iterable[Definition]) -> list[De
 
 
 def _mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
-    names = (name for d in reached_from(outline, definitions) for name in d.mentions())
+    names = (name for d in reached_from(outline, definitions) for name in d.mentions)
     return {name.name for name in names if outline.is_column(name)}
 
 
@@ -98,7 +98,7 @@ def readers(fit: Fit, column: str) -> list[str]:
 
 
 def changed_values(fit: Fit, table: Table) -> list[str]:
-    """The columns that were one value at the fit, such as `"n": 100`, and are not that value here."""
+    """The columns that were one value at the fit, such as `"n": 100`, and differ here."""
     fitted = fit.model.table
     return [
         name

@@ -15,7 +15,9 @@ def pooled_variables(model: Model) -> list[Variable]:
     over_levels = [v for v in model.variables.values() if v.prior_by_row and v.prior.proper]
     if all(variable.parents for variable in over_levels):
         return over_levels
-    laws = [o.law for o in model.observations.values()] + [v.prior for v in model.variables.values()]
+    laws = [o.law for o in model.observations.values()] + [
+        v.prior for v in model.variables.values()
+    ]
     users = defaultdict(list)
     for node in walk([*model.derived.values(), *(node for law in laws for node in law.nodes)]):
         if isinstance(node, Apply):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -44,7 +45,9 @@ class Response:
     @classmethod
     def of(cls, population: Population, observation: Observation) -> "Response":
         table = population.model.table
-        return population.fit.remember(("response", observation.value), lambda: cls(observation, table))
+        return population.fit.remember(
+            ("response", observation.value), lambda: cls(observation, table)
+        )
 
     @cached_property
     def chances(self) -> dict[str, Node]:
@@ -83,7 +86,7 @@ def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Predictions:
         needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
         forecasts, totals = _forecast(rows, response, request, inquiry)
-        predictions = [Prediction(**forecast, flags=[]) for forecast in forecasts]
+        predictions = [cast(Prediction, {**forecast, "flags": []}) for forecast in forecasts]
         reply.predictions[name] = predictions
         if totals:
             reply.aggregate[name] = totals
@@ -101,7 +104,9 @@ def _condition(
     measurements = []
     for name in dict.fromkeys(given):
         [observation] = responses(population.model, name, ("given",))
-        rows = new_rows(population, table, [name, *Response.of(population, observation).columns])
+        rows = new_rows(
+            population, table, [name, *Response.of(population, observation).columns], name
+        )
         if not len(at := measured_rows(rows, observation)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
         measured = rows.take(at)

@@ -9,19 +9,19 @@ import numpy as np
 from inference.analysis.expectation import expected
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.binding import Population
-from inference.analysis.prediction.inputs import aligned, model_for
+from inference.analysis.prediction.inputs import model_for
 from inference.analysis.prediction.rows import blocks, explain_undefined, new_rows
 from inference.analysis.summary import estimates
-from inference.arrays import Array
 from inference.fit import Fit
 from inference.language import syntax
 from inference.language.parser import parse_expression
 from inference.language.syntax import Expression, Source
 from inference.model import algebra
+from inference.model.budget import allowance
 from inference.model.building.expressions import Translator
 from inference.model.building.missing import require_complete
 from inference.model.building.scope import Scope
-from inference.model.evaluator import Program, whole
+from inference.model.evaluator import Program
 from inference.model.graph import GraphError, Node, Parameter, Position, columns_of
 from inference.model.table import Table
 from inference.posterior import Posterior, Quantity
@@ -39,7 +39,9 @@ class _Names:
         self.model = fit.model
         self.values = dict(fit.posterior.values)
         variables = {name: variable.node for name, variable in self.model.variables.items()}
-        self.scope = Scope(self.model.table, variables | {**self.model.derived}, {**self.model.frozen})
+        self.scope = Scope(
+            self.model.table, variables | {**self.model.derived}, {**self.model.frozen}
+        )
         self._spent = 0
         self._draws = fit.posterior.draws
 
@@ -55,22 +57,20 @@ class _Names:
         self._spent += entries * self._draws
         if self._spent > MOST_VALUES:
             raise InputError(
-                f"This query needs more than the limit of {MOST_VALUES:,} values (entries x draws). "
+                f"This query is past the limit of {MOST_VALUES:,} values (entries x draws). "
                 "Send fewer rows at a time, or use /predict, which can also aggregate.",
                 ("expressions",),
             )
 
 
 class _NamesInNewRows(_Names):
-    """What the model has by row is computed once for these rows, so that every use of a response
-    sees the same draw of it."""
+    """Each value by row is computed once, so that every use of a response sees the same draw."""
 
     def __init__(self, fit: Fit, table: Table, seed: int | None) -> None:
         super().__init__(fit)
         self.model = model = model_for(fit, table)
         self._population = Population(fit, model, seed)
         self._table = table
-        self._rows = 0
         self._computed: dict[str, Node] = {}
         singles = {n: c for n, c in fit.model.table.columns.items() if c.rows is None}
         stored = {
@@ -104,9 +104,13 @@ class _NamesInNewRows(_Names):
         rows = new_rows(population, self._table, columns_of(node))
         self.spend(rows.length * node.size)
         draws = np.empty((self._draws, rows.length, *node.shape))
-        for at, [block] in blocks(rows, [node], population.fit.rng(f"predict {name}", population.seed)):
+        for at, [block] in blocks(
+            rows, [node], population.fit.rng(f"predict {name}", population.seed)
+        ):
             if response and np.isnan(block[:, 0]).any():
-                explain_undefined(rows.take(np.arange(at.start, at.stop)), self.model.observations[response])
+                explain_undefined(
+                    rows.take(np.arange(at.start, at.stop)), self.model.observations[response]
+                )
             draws[:, at] = block.swapaxes(0, 1)
         key = f"\0{name}"
         if any(column.rows for column in self._table.columns.values()):
@@ -132,7 +136,9 @@ class _QueryTranslator(Translator):
             match expression.children():
                 case [syntax.Name(name=name)] if name in observed:
                     return self._names.expected(name)
-            raise GraphError(f"expected takes the name of a response: {listing(observed) or 'none'}.")
+            raise GraphError(
+                f"expected takes the name of a response: {listing(observed) or 'none'}."
+            )
 
 
 def _mentions(expression: Expression) -> list[syntax.Name]:
@@ -147,15 +153,18 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
     table, limits = inquiry.table, inquiry.limits
     names = _Names(fit) if table is None else _NamesInNewRows(fit, table, request.seed)
     limits.enforce("max_statements", len(request.expressions), ("expressions",))
-    limits.enforce("max_model_length", sum(map(len, request.expressions.values())), ("expressions",))
+    limits.enforce(
+        "max_model_length", sum(map(len, request.expressions.values())), ("expressions",)
+    )
     nodes = {}
     for name, text in request.expressions.items():
         source = Source(text, ("expressions", name))
         expression = parse_expression(source, limits)
         for mention in _mentions(expression):
             names.meet(mention)
-        node = _QueryTranslator(names, source).node(expression)
-        names.spend((node.rows or 1) * node.size)
+        with allowance(names.scope.table):
+            node = _QueryTranslator(names, source).node(expression)
+        names.spend(node.entries)
         nodes[name] = node
     posterior = _evaluate(fit, nodes, names)
     return QueryResults(

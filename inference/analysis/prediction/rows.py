@@ -11,6 +11,8 @@ from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import aligned
 from inference.arrays import Array
 from inference.model.building import checks
+from inference.model.building.missing import require_complete
+from inference.model.building.scope import Scope
 from inference.model.compaction import fused
 from inference.model.evaluator import from_data
 from inference.model.graph import GraphError, Node, columns_of, fixed_inputs
@@ -24,8 +26,12 @@ _PART_ENTRIES = 2**21
 _BLOCK_ENTRIES = 2**16
 
 
-def new_rows(population: Population, table: Table, needed: Sequence[str], hint: str = "") -> Binding:
-    return Binding(population, *aligned(population.model, table, needed, hint))
+def new_rows(
+    population: Population, table: Table, needed: Sequence[str], response: str = ""
+) -> Binding:
+    rows, length = aligned(population.model, table, needed, response)
+    require_complete(rows, [name for name in needed if name != response])
+    return Binding(population, rows, length)
 
 
 def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
@@ -69,7 +75,7 @@ def explain_undefined(rows: Binding, observation: Observation) -> None:
                 ("data", column),
             )
     with _as_input_error():
-        checks.check_arguments(law, rows.table)
+        checks.check_arguments(law, Scope(rows.table))
 
 
 def measured_rows(rows: Binding, observation: Observation) -> Array:
@@ -86,8 +92,8 @@ def checked_likelihood(rows: Binding, observation: Observation) -> Node:
     for _, part in _parts(rows):
         bound = part.observation(observation)
         with _as_input_error():
-            checks.check_arguments(bound.law, part.table)
-            checks.check_observed(bound, part.table)
+            checks.check_arguments(bound.law, Scope(part.table))
+            checks.check_observed(bound, Scope(part.table))
     return observation.log_likelihood()
 
 

@@ -44,7 +44,7 @@ class Grouping:
 
     @property
     def sizes(self) -> list[int]:
-        return np.bincount(self.groups).tolist()  # type: ignore[no-any-return]
+        return np.bincount(self.groups).tolist()
 
     def zeros(self, draws: int, shapes: Sequence[Shape]) -> list[Array]:
         """A total for each shape, with the axes (groups, draws, *shape)."""

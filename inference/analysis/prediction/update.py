@@ -1,16 +1,15 @@
 """The task of fitting old and new rows together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from inference.analysis.prediction.binding import readings, require_known_labels
 from inference.analysis.prediction.inputs import (
     aligned,
-    cell_shape,
     changed_values,
     readers,
-    repeated,
     with_rows,
 )
 from inference.analysis.responses import responses
@@ -18,10 +17,9 @@ from inference.fit import Fit
 from inference.model.building.missing import drop_incomplete, require_complete
 from inference.model.graph import Matches
 from inference.model.model import Model
-from inference.model.table import Column, Table, label_of
+from inference.model.table import Column, Table
 from inference.preparation import Task, prepare_again
 from schemas.errors import InputError, listing
-from schemas.fit import Levels
 from schemas.limits import Limits
 from schemas.prediction import UpdateRequest
 
@@ -54,8 +52,8 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
     seed = {"seed": int(fit.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}
     sampling = recipe.sampling.model_copy(update=seed | asked)
-    changes = {"sampling": sampling, "levels": _levels(recipe.levels, table), "dropped_rows": dropped}
-    return prepare_again(recipe.model_copy(update=changes), table, limits)
+    task, built = prepare_again(recipe.model_copy(update={"sampling": sampling}), table, limits)
+    return replace(task, recipe=task.recipe.model_copy(update={"dropped_rows": dropped})), built
 
 
 def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
@@ -65,17 +63,28 @@ def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
     for name in model.columns:
         if old[name].rows is None and name not in model.observations:
             continue
-        own = {name, *(r for r in readers(fit, name) if model.observations[r].rows == old[name].rows)}
+        own = {
+            name,
+            *(r for r in readers(fit, name) if model.observations[r].rows == old[name].rows),
+        }
         if len(own) == 1 and name not in model.observations:  # A column of a group's prior.
             own |= {r for r, o in model.observations.items() if o.rows == old[name].rows}
         linked = [other for other in sets if other & own]
         sets = [other for other in sets if not other & own] + [own.union(*linked)]
-    return [[name for name in model.columns if name in own] for own in sets if any(n in new for n in own)]
+    return [
+        [name for name in model.columns if name in own]
+        for own in sets
+        if any(n in new for n in own)
+    ]
 
 
 def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
     for reading in readings(*(node for o in model.observations.values() for node in o.law.nodes)):
-        if isinstance(reading, Matches) and reading.label is not None and reading.columns[0] in names:
+        if (
+            isinstance(reading, Matches)
+            and reading.label is not None
+            and reading.columns[0] in names
+        ):
             require_known_labels(model.table, rows, reading.columns[0])
 
 
@@ -92,13 +101,3 @@ def _joined(first: Column, second: Column) -> Column:
         for cells, own in (first.categories, second.categories)
     ]
     return Column(numbers, np.concatenate(codes), labels)
-
-
-def _levels(given: Levels, table: Table) -> Levels:
-    """New levels follow the ones whose order was given."""
-    extended = {}
-    for name in given.keys() & table.columns.keys():
-        codes, labels = table[name].categories
-        listed = set(map(label_of, given[name]))
-        extended[name] = [*given[name], *(labels[c] for c in np.unique(codes) if labels[c] not in listed)]
-    return extended

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from schemas.errors import InputError
+from tests.support.asking import ask, fit_from, line_data, line_fit
+from tests.support.fitting import LIMIT, fit_of
+
+CENTRED = [
+    "y ~ Normal(mu, 2)",
+    "mu = a + b * (x - mean(x))",
+    "a ~ Normal(mean(y), 10)",
+    "b ~ Normal(0, 10)",
+]
+
+
+def answered(fit, data=None, **expressions):
+    options = {} if data is None else {"data": data}
+    results = ask(fit, "query", expressions=expressions, **options)["results"]
+    return {name: estimate["mean"] for name, estimate in results.items()}
+
+
+@pytest.fixture(scope="module")
+def line():
+    return line_fit(model=CENTRED)
+
+
+def test_the_chance_that_one_rate_beats_another():
+    model = ["y ~ Binomial(n, rate[arm])", "rate[arm] ~ Beta(1, 1)"]
+    fit = fit_of(model, {"y": [12, 17], "n": [100, 100], "arm": ["A", "B"]})
+    exact = stats.beta(18, 84).expect(stats.beta(13, 89).cdf)
+    found = answered(fit, wins='rate["B"] > rate["A"]', odds="rate / (1 - rate)", one="1")
+    assert abs(found["wins"] - exact) < LIMIT * np.sqrt(exact * (1 - exact) / 4000)
+    assert list(found) == ["wins", "odds[A]", "odds[B]", "one"]
+    assert (
+        ask(fit, "query", expressions={"rate": "rate"})["results"]
+        == ask(fit, "summary")["parameters"]
+    )
+
+
+def test_without_data_the_rows_are_the_fitted_ones(line):
+    data, (a, b) = line_data(), line.posterior.pooled.mean(axis=1)
+    found = answered(line, centre="mean(expected(y))", misfit="y - mu")
+    assert found["centre"] == pytest.approx(a)
+    assert found["misfit[4]"] == pytest.approx(
+        data["y"][4] - a - b * (data["x"][4] - data["x"].mean())
+    )
+
+
+def test_with_data_a_response_is_its_predictive_draw(line):
+    a, b = line.posterior.pooled
+    mu = a + b * (np.array([[0], [3]]) - line_data()["x"].mean())
+    found = answered(
+        line,
+        {"x": [0, 3], "stock": [1, 2]},
+        short="y > stock",
+        mean="expected(y)",
+        by_hand="a + b * (x - mean(x)) - mu",
+        same="sum(y) - y[0] - y[1]",
+        average="mean(y) - sum(y) / 2",
+    )
+    for row, stock in enumerate([1, 2]):
+        assert abs(
+            found[f"short[{row}]"] - stats.norm(mu[row], 2).sf(stock).mean()
+        ) < LIMIT / 2 / np.sqrt(4000)
+        assert found[f"mean[{row}]"] == pytest.approx(mu[row].mean())
+    assert [found[name] for name in ("by_hand[1]", "same", "average")] == pytest.approx(
+        [0] * 3, abs=1e-9
+    )
+    assert answered(line, {"x": 3}, mean="expected(y)") == {"mean": pytest.approx(mu[1].mean())}
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "words"),
+    [
+        ("bb > 0", None, "'bb' is not a column"),
+        ("a +", None, "position 3"),
+        ("__import__('os')", None, "no function"),
+        ("expected(x)", None, "name of a response: y"),
+        ("y > 1", {"z": [1]}, "needs the column 'x'"),
+        ("y > s", {"x": [1, 2], "s": [1, None]}, "'s' in row 1"),
+        ("y > s", {"x": [1, 2], "s": [1, 2, 3]}, "2 and 3 rows"),
+        ("sum(y)", {"x": [1] * 6000}, "limit"),
+    ],
+)
+def test_bad_queries_are_refused(line, text, data, words):
+    with pytest.raises(InputError, match=words):
+        answered(line, data, q=text)
+
+
+class TestEffects:
+    RNG = np.random.default_rng(0)
+    DATA = {
+        "y": RNG.integers(2, size=60),
+        "x": RNG.normal(size=60).round(1),
+        "arm": RNG.choice(["drug", "none"], 60),
+        "site": RNG.choice(["n", "s"], 60),
+        "w": RNG.random(60),
+    }
+    A, B = RNG.normal(1, 0.3, (2, 400))
+
+    @pytest.fixture(scope="class")
+    def fit(self):
+        model = [
+            'y ~ Bernoulli(logit_p=a * (arm == "drug") + b * x)',
+            "a ~ Normal(0, 1)",
+            "b ~ Normal(0, 1)",
+        ]
+        return fit_from(model, self.DATA, {"a": self.A, "b": self.B})
+
+    def chance(self, treated, x):
+        return special.expit(
+            np.outer(treated + 0 * self.DATA["x"], self.A)
+            + np.outer(x + 0 * self.DATA["x"], self.B)
+        )
+
+    def test_a_contrast_averages_over_the_rows_of_each_group(self, fit):
+        reply = ask(fit, "effects", variable="arm", values=["none", "drug"], by="site", weights="w")
+        gain = self.chance(1, self.DATA["x"]) - self.chance(0, self.DATA["x"])
+        for contrast in reply["contrasts"]:
+            own = self.DATA["w"] * (self.DATA["site"] == contrast["by"]["site"])
+            exact = own @ gain / own.sum()
+            assert (contrast["mean"], contrast["sd"]) == pytest.approx(
+                (exact.mean(), exact.std(ddof=1))
+            )
+            assert contrast["p_positive"] == (exact > 0).mean()
+        assert [len(reply[key]) for key in ("predictions", "contrasts", "slopes")] == [4, 2, 0]
+
+    def test_slopes_are_derivatives_on_the_scale_of_the_response(self, fit):
+        reply = ask(fit, "effects", variable="x", values=[0, 1.5])
+        found = [*reply["slopes"], *reply["average_slopes"]]
+        for slope, x in zip(found, (0, 1.5, self.DATA["x"]), strict=True):
+            p = self.chance(self.DATA["arm"] == "drug", x)
+            assert slope["mean"] == pytest.approx((self.B * p * (1 - p)).mean(), 1e-6)
+
+    def test_default_values_and_other_rows(self, fit):
+        assert [e["value"] for e in ask(fit, "effects", variable="arm")["predictions"]] == [
+            "drug",
+            "none",
+        ]
+        reply = ask(fit, "effects", variable="x", data={"arm": "none"})
+        for effect in reply["predictions"]:
+            assert effect["mean"] == pytest.approx(special.expit(self.B * effect["value"]).mean())
+        assert len(reply["predictions"]) == 5
+
+    def test_categories_have_an_effect_each(self):
+        model = ["y ~ OrderedLogistic(b * x, [-1, 1])", "b ~ Normal(0, 1)"]
+        fit = fit_from(model, {"y": [0, 1, 2], "x": [0, 1, 1]}, {"b": np.ones(8)})
+        found = ask(fit, "effects", variable="x")["contrasts"]
+        exact = np.diff([0, *(special.expit([-2, 0]) - special.expit([-1, 1])), 0])
+        assert {e["category"]: e["mean"] for e in found} == pytest.approx(
+            dict(zip("012", exact, strict=True))
+        )
+
+    @pytest.mark.parametrize(
+        ("options", "words"),
+        [
+            ({"variable": "site"}, "not among the predictors"),
+            ({"variable": "arm", "values": ["drgu"]}, "Did you mean 'drug'"),
+            ({"variable": "x", "values": ["high"]}, "used as a number"),
+            ({"variable": "x", "by": "sight"}, "'sight'"),
+        ],
+    )
+    def test_bad_requests_are_refused(self, fit, options, words):
+        with pytest.raises(InputError, match=words):
+            ask(fit, "effects", **options)
