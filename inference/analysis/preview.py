@@ -8,8 +8,6 @@ from inference.analysis.prediction.bands import bands
 from inference.analysis.summary import QUANTILES
 from inference.arrays import Array, Values
 from inference.language.parser import parse_statements
-from inference.methods.auto import routes
-from inference.methods.reduction import reduce_model
 from inference.model.building.outline import Outline
 from inference.model.compaction import fused
 from inference.model.evaluator import Program, Rows, from_data
@@ -19,7 +17,6 @@ from inference.posterior import Posterior
 from inference.preparation import Task
 from schemas.criticism import Check, PriorPredictive
 from schemas.errors import listing
-from schemas.fit import Sampling
 from schemas.limits import UNLIMITED
 from schemas.results import Caution, IntervalQuery
 
@@ -44,25 +41,13 @@ def check(task: Task, model: Model, seed: int) -> Check:
         rows=model.rows,
         dropped_rows=recipe.dropped_rows,
         unused_columns=[name for name in model.table.names if name not in model.columns],
-        plan=_plan(model, recipe.sampling),
+        plan=engine.plan(model, recipe.sampling),
         warnings=_obstacles(model),
     )
     if not reply.warnings:
         with np.errstate(all="ignore"):
             _simulate(reply, model, np.random.default_rng(seed))
     return reply
-
-
-def _plan(model: Model, sampling: Sampling) -> str:
-    if sampling.method != "auto":
-        return f"The method '{sampling.method}' will be used, as asked."
-    rest = reduce_model(model).rest
-    direct = [name for name in model.variables if name not in rest.variables]
-    steps = [f"{listing(direct)} will be drawn directly, from a closed form."] if direct else []
-    if rest.variables:
-        tried = [*(route.name for route in routes(rest)), "NUTS"]
-        steps.append(f"These are tried in turn, until one passes every check: {'; '.join(tried)}.")
-    return " ".join(steps)
 
 
 def _obstacles(model: Model) -> list[Caution]:

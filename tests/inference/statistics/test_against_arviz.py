@@ -38,10 +38,7 @@ CHAINS = {
 SHAPES = [(4, 1000), (4, 333), (1, 500), (1, 101), (2, 4), (3, 5), (2, 7), (4, 10), (8, 50)]
 
 
-ROUNDED = pytest.mark.xfail(reason="the median rounds differently from NumPy's")
-
-
-@pytest.mark.parametrize("kind", [pytest.param("independent", marks=ROUNDED), *list(CHAINS)[1:]])
+@pytest.mark.parametrize("kind", CHAINS)
 def test_mixing_equals_arviz(kind):
     rng = np.random.default_rng(0)
     for shape in SHAPES:
@@ -69,7 +66,6 @@ def test_an_undefined_draw_spoils_only_its_own_quantity():
     np.testing.assert_allclose(found[:, 1:], mixing(draws[1:]))
 
 
-@pytest.mark.xfail(reason="tiny values are taken for a constant")
 def test_mixing_does_not_depend_on_units():
     draws = autoregressive(np.random.default_rng(0), (4, 500), 0.9)[None]
     plain, tiny = mixing(draws), mixing(draws * 2.0**-70)
