@@ -1,5 +1,6 @@
 """Keeps the service's processes running, and leaves none of them behind."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -65,6 +66,7 @@ def supervise(parts: Mapping[str, Part]) -> None:
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # Under nohup.
             signal.signal(number, lambda *_: stopping.set())
     lifeline = os.pipe()
+    gc.freeze()  # Collections would unshare the imported libraries, and slow the exit.
 
     def start(name: str) -> BaseProcess:
         process = _FORK.Process(target=_run_part, args=(parts[name].run, lifeline), name=name)
