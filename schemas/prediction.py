@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, StrictBool
 
-from schemas.base import Label, Number, Probability, Reply, Request, Seed, Whole
+from schemas.base import Label, Number, Probability, Reply, Request, Seed
 from schemas.data import WithData
 from schemas.fit import Sampling
 from schemas.results import Caution, Estimate, Interval, IntervalQuery, ResponseQuery, Result
@@ -43,9 +43,12 @@ class PredictRequest(NewRowsRequest, ResponseQuery):
     model_config = _example({"data": {"weight": [40, 55]}})
 
     quantiles: list[Probability] = Field([], max_length=999)
-    draws: Whole = Field(0, ge=0, description="Draws to return; the same ones for every row.")
+    draws: StrictBool | NonNegativeInt = Field(0, description="How many to return; true for all.")
     aggregate: Aggregate | None = Field(None, description="Totals, taken within each draw.")
     given: Names = Field([], description="Responses in the data on which to condition new levels.")
+
+    def kept_of(self, draws: int) -> int:
+        return draws if self.draws is True else min(int(self.draws), draws)
 
     @property
     def grouping_columns(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Ranks fits of the same observations by how well they predict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,11 +62,11 @@ class _Scored:
         return np.array_equal(self.values, other.values)
 
 
-def require_comparable(fits: Mapping[str, Fit], response: str | None) -> list[Caution]:
-    """Raises unless all of them, which are keyed by how to name them, score the same events."""
-    (first, model), *others = fits.items()
+def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) -> list[Caution]:
+    """Raises unless all of them, each given with its job's id, score the same events."""
+    first, model = next(fits)
     warnings = []
-    for second, other in others:
+    for second, other in fits:
         pair = f"Jobs {first} and {second}"
         ours, theirs = (
             sorted(responses(fit.model, response), key=lambda o: o.name) for fit in (model, other)

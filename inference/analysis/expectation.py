@@ -39,7 +39,7 @@ _VARIANCES: dict[str, Callable[..., Node | float]] = {
     ),
 }
 # Rows times draws that are spent on a posterior mean by row, and the draws that it gets at least.
-_MEAN_ENTRIES = 2**20
+_MEAN_ENTRIES = 2**18
 _FEWEST_DRAWS = 64
 
 

@@ -1,6 +1,7 @@
 """Posterior predictive checks: do data simulated from the fit look like the real ones?"""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from inference.model.table import Table
 from schemas.results import Caution, Ppc, PpcQuery, RSquared, TestStatistic
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
+_BLOCK_ENTRIES = 2**16
 
 
 def _skewness(x: Array) -> Array:
@@ -74,11 +76,15 @@ def _coverage(observed: Array, replicated: Array) -> dict[str, float | None]:
 
 def check_statistics(observed: Array, replicated: Array) -> dict[str, TestStatistic]:
     """The observed cells are one column, and each replicate is another."""
+    step = max(1, _BLOCK_ENTRIES // len(observed))
+    parts = (replicated[:, at : at + step] for at in range(0, replicated.shape[1], step))
     with np.errstate(all="ignore"):
-        return {
-            key: _test(float(statistic(observed)[0]), statistic(replicated))
-            for key, statistic in STATISTICS.items()
-        }
+        own, *others = (
+            [statistic(block) for statistic in STATISTICS.values()]
+            for block in map(np.asfortranarray, chain([observed], parts))
+        )
+        rows = zip(STATISTICS, own, np.concatenate(others, axis=1), strict=True)
+        return {key: _test(float(value[0]), replicates) for key, value, replicates in rows}
 
 
 def ppc(fit: Fit, query: PpcQuery) -> Ppc:

@@ -61,7 +61,7 @@ def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
 
 def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
     conditioning = 20_000 * bool(request.given)
-    return inquiry.rows * (size.draws * (50 + conditioning) + 400 * min(request.draws, size.draws))
+    return inquiry.rows * (size.draws * (50 + conditioning) + 400 * request.kept_of(size.draws))
 
 
 def _query_cost(size: Size, request: prediction.QueryRequest, inquiry: Inquiry) -> float:

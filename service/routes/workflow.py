@@ -86,7 +86,7 @@ async def compare(
     rows = [await finished_fit(context, row, deadline) for row in rows]
     warnings = await run_in_threadpool(
         lambda: comparison.require_comparable(
-            {row.id: open_fit(context, row) for row in rows}, body.response
+            ((row.id, open_fit(context, row)) for row in rows), body.response
         )
     )
     # All are started before any is waited for, so that workers can share them.

@@ -1,8 +1,9 @@
 """What changing one predictor does to the response, averaged over rows (g-computation)."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.compaction import fused
-from inference.model.graph import Node, Numbers, columns_of
+from inference.model.graph import Apply, Node, Numbers, columns_of, walk
 from inference.model.model import Observation
 from inference.model.table import Column, read_json
 from schemas.errors import InputError, did_you_mean, listing
@@ -28,6 +29,7 @@ from schemas.results import Interval
 _DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
+_STEPWISE = ("gather", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -106,17 +108,17 @@ def _outcomes(observation: Observation) -> dict[str | None, Node]:
 
 
 def _default_values(column: Column, *, numeric: bool) -> list[Cell]:
-    if numeric:
-        distinct = np.unique(column.cells)
-        if len(distinct) > len(_DEFAULT_QUANTILES):
-            distinct = np.unique(np.quantile(column.cells, _DEFAULT_QUANTILES, method="nearest"))
-        chosen = distinct if len(distinct) > 1 else np.unique(column.cells)[[0, -1]]
-        return list(chosen.tolist())
-    codes, labels = column.categories
-    if len(present := np.unique(codes)) > MOST_EFFECT_VALUES:
-        message = f"The variable has {len(present):,} levels; choose up to {MOST_EFFECT_VALUES}."
+    cells = np.unique(column.cells)
+    if numeric and len(cells) > len(_DEFAULT_QUANTILES):
+        common = np.unique(np.quantile(column.cells, _DEFAULT_QUANTILES, method="nearest"))
+        cells = common if len(common) > 1 else cells[[0, -1]]
+    if len(cells) > MOST_EFFECT_VALUES:
+        message = f"The variable has {len(cells):,} levels; choose up to {MOST_EFFECT_VALUES}."
         raise InputError(message, ("values",))
-    return [labels[code] for code in present]
+    if column.codes is None:
+        return list(cells.tolist())
+    labels = [column.labels[code] for code in np.unique(column.codes)]
+    return [label if column.numbers is None else json.loads(label) for label in labels]
 
 
 def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
@@ -144,33 +146,36 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
     return reply
 
 
+def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
+    """Whether the variable is only computed with, and never compared or used as an index."""
+    for node in walk(nodes):
+        if isinstance(node, Apply) and node.operation in _STEPWISE:
+            watched = node.operands[1:] if node.operation == "gather" else node.operands
+            if variable in columns_of(*watched):
+                return False
+    return True
+
+
 def _add(reply: Effects, averages: _Averages, request: EffectsRequest, inquiry: Inquiry) -> None:
-    rows, variable = averages.rows, request.variable
+    rows, variable, nodes = averages.rows, request.variable, list(averages.outcomes.values())
     fitted = rows.population.model.table[variable]
-    uses = [r for r in readings(*averages.outcomes.values()) if variable in r.columns]
-    numeric = all(isinstance(use, Numbers) for use in uses) and not fitted.labels
+    numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
     values = request.values or _default_values(fitted, numeric=numeric)
-    if not request.values and not numeric and fitted.numbers is not None:
-        values = [label == "true" if fitted.labels else float(label) for label in values]
-    continuous = numeric and len(np.unique(fitted.cells)) > 2
-    reference = None
+    sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
+    describe, spread = partial(averages.describe, request=request), fitted.cells.std()
+    first = None
     for number, value in enumerate(values):
         inquiry.monitor.report("averaging", number / len(values))
         column = repeated(read_json({variable: value}, inquiry.limits)[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
             averages.explain(column)
-        reply.predictions += averages.describe(draws, request, value=value)
-        if reference is None:
-            reference = draws
+        reply.predictions += describe(draws, value=value)
+        if first is None:
+            first = draws
         else:
-            reply.contrasts += averages.describe(
-                draws - reference, request, value=value, reference=values[0]
-            )
-        if continuous:
-            reply.slopes += averages.describe(
-                averages.slope(column.cells, fitted.cells.std()), request, value=value
-            )
-    if continuous and variable in rows.table:
-        own = averages.slope(rows.table.numbers(variable), fitted.cells.std())
-        reply.average_slopes += averages.describe(own, request)
+            reply.contrasts += describe(draws - first, value=value, reference=values[0])
+        if sloped:
+            reply.slopes += describe(averages.slope(column.cells, spread), value=value)
+    if sloped and variable in rows.table:
+        reply.average_slopes += describe(averages.slope(rows.table.numbers(variable), spread))

@@ -18,7 +18,7 @@ from schemas.limits import UNLIMITED
 def repeated(column: Column, rows: int) -> Column:
     """A single value, in each of that many rows."""
     numbers, codes = (
-        None if cells is None else np.repeat(cells[None], rows, axis=0)
+        None if cells is None else np.broadcast_to(cells, (rows, *cells.shape))
         for cells in (column.numbers, column.codes)
     )
     return replace(column, numbers=numbers, codes=codes)
@@ -95,6 +95,14 @@ def readers(fit: Fit, column: str) -> list[str]:
     outline = outline_of(fit)
     observed = (d for d in outline.definitions if d.role == "observation")
     return [d.name for d in observed if column in _mentioned(outline, [d])]
+
+
+def of_plain_priors(fit: Fit) -> set[str]:
+    """The columns that only the priors of parameters without levels use, such as a Dirichlet's."""
+    outline = outline_of(fit)
+    rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
+    others = _mentioned(outline, rest).union(*(d.groups for d in rest), fit.model.observations)
+    return set(fit.model.columns) - others
 
 
 def changed_values(fit: Fit, table: Table) -> list[str]:

@@ -127,7 +127,7 @@ def _forecast(
     rows: Binding, response: Response, request: PredictRequest, inquiry: Inquiry
 ) -> tuple[list[Forecast], list[Total]]:
     fit, nodes = rows.population.fit, response.nodes
-    kept = min(request.draws, fit.posterior.draws)
+    kept = request.kept_of(fit.posterior.draws)
     each = (4 + len(request.quantiles) + kept) * sum(node.size for node in nodes)
     require_sendable(rows.length * each, "Send fewer rows at a time, or ask for fewer draws.")
 
@@ -159,7 +159,8 @@ def _forecast(
 
 def _flag(rows: Binding, response: Response, predictions: list[Prediction]) -> list[Caution]:
     table = rows.table
-    new = {r.columns[0]: r.read(table) < 0 for r in response.readings if isinstance(r, Codes)}
+    groups = [r for r in response.readings if isinstance(r, Codes) and not r.factor.closed]
+    new = {",".join(codes.columns): codes.read(table) < 0 for codes in groups}
     beyond = {
         name: (table.numbers(name) < least) | (table.numbers(name) > most)
         for name, (least, most) in response.ranges.items()

@@ -16,13 +16,14 @@ from inference.fit import Fit
 from inference.language import syntax
 from inference.language.parser import parse_expression
 from inference.language.syntax import Expression, Source
+from inference.methods.run import Monitor
 from inference.model import algebra
 from inference.model.budget import allowance
 from inference.model.building.expressions import Translator
 from inference.model.building.missing import require_complete
 from inference.model.building.scope import Scope
 from inference.model.evaluator import Program
-from inference.model.graph import GraphError, Node, Parameter, Position, columns_of
+from inference.model.graph import GraphError, Node, Parameter, Position, columns_of, walk
 from inference.model.table import Table
 from inference.posterior import Posterior, Quantity
 from schemas.errors import InputError, listing
@@ -30,6 +31,7 @@ from schemas.prediction import QueryRequest, QueryResults
 from schemas.results import Interval
 
 MOST_VALUES = 20_000_000
+_BLOCK_ENTRIES = 2**20
 
 
 class _Names:
@@ -166,7 +168,7 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
             node = _QueryTranslator(names, source).node(expression)
         names.spend(node.entries)
         nodes[name] = node
-    posterior = _evaluate(fit, nodes, names)
+    posterior = _evaluate(fit, nodes, names, inquiry.monitor)
     return QueryResults(
         converged=fit.converged,
         interval=Interval(kind=request.interval, prob=request.prob),
@@ -174,12 +176,18 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
     )
 
 
-def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: _Names) -> Posterior:
+def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: _Names, monitor: Monitor) -> Posterior:
     """A value by row is reported as a vector, with an entry for each row."""
-    quantities, arrays = [], {"": np.empty(fit.posterior.draws)}
+    quantities, arrays, draws = [], {}, fit.posterior.draws
     for name, node in nodes.items():
-        [value] = Program([node], names.scope.table)(names.values)
         shape = (node.rows, *node.shape) if node.rows else node.shape
-        arrays[name] = value.swapaxes(0, 1) if node.rows else value[0]
         quantities.append(Quantity.of(name, Node(shape=shape, factors=node.factors)))
+        arrays[name] = np.empty((draws, *shape))
+        program = Program([node], names.scope.table)
+        # Even a single number, such as max(mu), may be made from one for each row.
+        step = max(1, _BLOCK_ENTRIES // max(part.entries for part in walk([node])))
+        for at in range(0, draws, step):
+            monitor.report("evaluating", at / draws)
+            [value] = program({key: own[at : at + step] for key, own in names.values.items()})
+            arrays[name][at : at + step] = value.swapaxes(0, 1) if node.rows else value[0]
     return Posterior.from_arrays(quantities, arrays, fit.posterior.chains)

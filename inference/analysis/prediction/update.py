@@ -9,6 +9,7 @@ from inference.analysis.prediction.binding import readings, require_known_labels
 from inference.analysis.prediction.inputs import (
     aligned,
     changed_values,
+    of_plain_priors,
     readers,
     with_rows,
 )
@@ -59,9 +60,9 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
 def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
     """The sets of columns that gain rows. Responses that share a column gain them together."""
     model = fit.model
-    sets = [{name} for name in model.observations]
+    sets, constants = [{name} for name in model.observations], of_plain_priors(fit)
     for name in model.columns:
-        if old[name].rows is None and name not in model.observations:
+        if name in constants or (old[name].rows is None and name not in model.observations):
             continue
         own = {
             name,

@@ -69,7 +69,7 @@ def test_a_row_alone_is_predicted_as_in_a_batch(term):
 
 
 def test_quantiles_draws_and_seeds(line):
-    [row] = predicted(line, {"x": [1]}, quantiles=[0.1, 0.5], draws=10**6)
+    [row] = predicted(line, {"x": [1]}, quantiles=[0.1, 0.5], draws=True)
     for band in (row["expected"], row["predictive"]):
         assert list(band["quantiles"].values()) == pytest.approx(
             np.quantile(band["draws"], [0.1, 0.5])

@@ -47,6 +47,13 @@ def test_without_data_the_rows_are_the_fitted_ones(line):
     )
 
 
+def test_an_extreme_over_many_rows_is_found_within_each_draw():
+    data = line_data(1000)
+    fit = line_fit(data, CENTRED)
+    (a, b), x = fit.posterior.pooled, data["x"] - data["x"].mean()
+    assert answered(fit, top="max(mu)")["top"] == pytest.approx((a + np.outer(x, b)).max(0).mean())
+
+
 def test_with_data_a_response_is_its_predictive_draw(line):
     a, b = line.posterior.pooled
     mu = a + b * (np.array([[0], [3]]) - line_data()["x"].mean())
@@ -142,6 +149,14 @@ class TestEffects:
         for effect in reply["predictions"]:
             assert effect["mean"] == pytest.approx(special.expit(self.B * effect["value"]).mean())
         assert len(reply["predictions"]) == 5
+
+    @pytest.mark.parametrize("mean", ["b[x]", "b[1] * (x > 0) + b[0]"])
+    def test_a_variable_with_steps_has_contrasts_but_no_slopes(self, mean):
+        model = [f"y ~ Normal({mean}, 1)", "b ~ Normal(0, 1, shape=3)"]
+        fit = fit_from(model, {"y": [0, 1, 2], "x": [0, 1, 2]}, {"b": [[0, 5, 5]] * 8})
+        reply = ask(fit, "effects", variable="x")
+        assert [contrast["mean"] for contrast in reply["contrasts"]] == pytest.approx([5, 5])
+        assert not reply["slopes"] and not reply["average_slopes"]
 
     def test_categories_have_an_effect_each(self):
         model = ["y ~ OrderedLogistic(b * x, [-1, 1])", "b ~ Normal(0, 1)"]

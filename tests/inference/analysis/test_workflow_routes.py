@@ -150,6 +150,10 @@ class TestUpdate:
             estimate(api, updated(api, other, {"heads": 0, "n": 6}), "p"), stats.beta(17, 63)
         )
 
+    def test_a_vector_of_the_prior_is_not_taken_for_rows(self, api):
+        job = api.fit(["y ~ Categorical(p)", "p ~ Dirichlet(a)"], {"y": [0, 2, 2], "a": [3, 3, 3]})
+        assert_mean(estimate(api, updated(api, job, {"y": [2]}), "p[2]"), stats.beta(6, 7))
+
     def test_one_response_of_two(self, api):
         model = ["a ~ Binomial(na, p)", "b ~ Binomial(nb, p)", "p ~ Beta(1, 1)"]
         job = api.fit(model, {"a": 1, "na": 5, "b": 2, "nb": 6})
