@@ -1,0 +1,31 @@
+"""The questions about a model's marginal likelihood, and their replies."""
+
+from pydantic import Field
+
+from schemas.base import Number, Request, Seed
+from schemas.methods import LogEvidence
+from schemas.results import Caution, Result
+
+
+class EvidenceQuery(Request):
+    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+
+
+class Evidence(LogEvidence, Result):
+    warnings: list[Caution]
+
+
+class BayesFactorQuery(EvidenceQuery):
+    parameter: str = Field(description="One number, named as in the summary.")
+    value: float = Field(0, description="What the null hypothesis says that it is.")
+
+
+class BayesFactor(Result):
+    parameter: str
+    value: float
+    log_bf10: Number = Field(description="Natural log; above 0 the data speak against the null.")
+    se: Number = Field(description="Its numerical error; 0 for a closed form.")
+    bf10: Number = Field(description="Null if it is too large for a float.")
+    reading: str = Field(examples=["strong evidence against slope = 0"])
+    scale: str = Field(description="Whose words the reading uses.")
+    warnings: list[Caution]
