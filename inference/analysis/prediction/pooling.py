@@ -5,8 +5,8 @@ from collections import defaultdict
 from inference.model.graph import Apply, Node, parameters_of, walk
 from inference.model.model import Model, Variable
 
-# A value is still that of its variable after one of these, or after a product with data.
-_REARRANGING = ("gather", "select", "part", "expand", "reshape", "swap", "negative")
+# A value is still linear in its variable after one of these, or after a product with data.
+_KEEPING = ("gather", "select", "part", "expand", "reshape", "swap", "negative", "+", "-")
 _SCALING = ("*", "/", "dot")
 
 
@@ -30,9 +30,9 @@ def _is_scaled(variable: Variable, users: dict[Node, list[Apply]]) -> bool:
     reached: list[Node] = [variable.node]
     for node in reached:
         for user in users[node]:
-            others = parameters_of(*(operand for operand in user.operands if operand is not node))
+            others = set(parameters_of(*user.operands)) - {variable.name}
             if user.operation in _SCALING and others:
                 return True
-            if user.operation in _SCALING + _REARRANGING and user not in reached:
+            if user.operation in _SCALING + _KEEPING and not others and user not in reached:
                 reached.append(user)
     return False

@@ -305,6 +305,13 @@ class TestGroups:
         with pytest.raises(InputError, match="'g' holds 'p' in row 1"):
             predicted(fixed(model, self.DATA, u=self.EFFECTS, m=0), {"g": ["7", "p"], "x": 1})
 
+    def test_effects_that_sum_to_zero_keep_their_centre(self):
+        model = ["y ~ Normal(v[g], 1)", "v = tau * (u - mean(u))", "u[g] ~ Normal(0, 1)"]
+        fit = fixed([*model, self.HYPER[1]], self.DATA, u=[0, 1, 2], tau=2)
+        known, new = predicted(fit, {"g": ["NA", "p"]}, interval="eti")
+        assert known["expected"]["mean"] == 2
+        assert_band(new["expected"], stats.norm(-2, 2))
+
     def test_nested_levels_and_predictors_of_groups(self):
         model = [
             "y ~ Normal(u[g], 1)",
