@@ -7,6 +7,7 @@ from pydantic import Field
 
 from schemas.base import Number, Probability, Reply, Request, Seed
 from schemas.jobs import LONGEST_WAIT
+from schemas.methods import Details
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Verdict(Result):
     warnings: list[Caution]
     acceptance_rates: dict[str, list[float]] = Field({}, description="By block, for each chain.")
     pareto_k: Number = Field(None, description="Of the importance weights, if there were any.")
+    details: Details | None = Field(None, description="What a named method adds.")
 
 
 class Patience(Request):
@@ -98,6 +100,7 @@ class Summary(Result):
     interval: Interval
     parameters: dict[str, Estimate]
     shrinkage: list[Pooling] = Field(description="For a hierarchical fit, without `vars`.")
+    details: Details | None = Field(None, description="What a named method adds.")
 
 
 class Mixing(Reply):

@@ -1,8 +1,10 @@
 """What a question is given besides its fit and its options."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
+from inference.fit import Fit
 from inference.methods.run import Monitor, Unwatched
 from inference.model.table import Table, read_json
 from schemas.base import Request
@@ -20,11 +22,21 @@ class Inquiry:
     monitor: Monitor = field(default_factory=Unwatched)
     table: Table | None = None
     """The request's own data, if it has any."""
+    other_fit: Callable[[str], Fit] | None = None
+    """Opens another fit by its id. Only a worker can."""
 
     @classmethod
-    def of(cls, request: Request, limits: Limits, monitor: Monitor | None = None) -> Self:
-        sent = isinstance(request, WithData) and request.has_data and request
-        return cls(limits, monitor or Unwatched(), table_of(sent, limits) if sent else None)
+    def of(
+        cls,
+        request: Request,
+        limits: Limits,
+        monitor: Monitor | None = None,
+        other_fit: Callable[[str], Fit] | None = None,
+    ) -> Self:
+        table = None
+        if isinstance(request, WithData) and request.has_data:
+            table = table_of(request, limits)
+        return cls(limits, monitor or Unwatched(), table, other_fit)
 
     @property
     def rows(self) -> int:

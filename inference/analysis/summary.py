@@ -22,6 +22,7 @@ from schemas.results import (
     Summary,
     SummaryQuery,
     TableQuery,
+    Verdict,
 )
 
 QUANTILES = [0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975]
@@ -63,8 +64,19 @@ def estimates(
     return found
 
 
+def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
+    """An optimiser's draws are spread around its estimate, but their mean is not that estimate."""
+    points = verdict.details.estimates if verdict.details else None
+    for name, point in (points or {}).items():
+        if name in parameters:
+            parameters[name].mean = point.estimate
+            if point.se is not None and verdict.method != "empirical_bayes":
+                parameters[name].sd = point.se
+
+
 def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
     parameters = estimates(fit.posterior, fit.posterior.select(query.vars), query)
+    _show_optimum(parameters, fit.verdict)
     if query.format == "csv":
         fields = [name for name in Estimate.model_fields if name != "quantiles"]
         header = ["parameter", *fields, *(f"q{p}" for p in QUANTILES), "converged"]
@@ -80,6 +92,7 @@ def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters,
         shrinkage=[] if query.vars else shrinkage(fit),
+        details=fit.verdict.details,
     )
 
 
