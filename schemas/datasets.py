@@ -1,0 +1,47 @@
+"""Uploaded tables: the options that settle how one is read, and what was understood of it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from schemas.base import Reply, Request
+
+_Words = list[Annotated[str, Field(max_length=1000)]]
+
+
+class ReadOptions(Request):
+    """None is needed, unless a message asks for it."""
+
+    delimiter: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = Field(
+        None, description="What separates the cells of a text file."
+    )
+    decimal: Literal["point", "comma"] | None = Field(
+        None, description="The decimal mark: `point` for 1,234.5 and `comma` for 1.234,5."
+    )
+    encoding: str = Field("utf-8", max_length=40, description="Such as `cp1252` or `utf-16`.")
+    header: int | None = Field(
+        None, ge=0, lt=2**31, description="The line of column names, from 1; 0 if there is none."
+    )
+    footer: int | None = Field(
+        None, ge=0, lt=2**31, description="How many of the last rows are totals or notes."
+    )
+    sheet: str | None = Field(None, max_length=200, description="The name of a workbook's sheet.")
+    na: _Words = Field([], max_length=100, description="More ways to write a missing cell.")
+    text: _Words = Field([], max_length=10_000, description="Columns to keep as they are written.")
+
+
+class DatasetColumn(Reply):
+    name: str
+    type: Literal["number", "boolean", "text"]
+    missing: int = Field(description="How many rows have no value.")
+    levels: int | None = Field(None, description="How many distinct labels a text column has.")
+    examples: list[float | str] = Field(description="The first few distinct values.")
+
+
+class Contents(Reply):
+    rows: int = Field(description="The length of the longest column.")
+    columns: list[DatasetColumn]
+
+
+class Dataset(Contents):
+    id: str = Field(description="Send it as `dataset`, in place of `data`.")
