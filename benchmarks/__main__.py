@@ -1,0 +1,31 @@
+"""`make bench`: the service and its peers, side by side on the same cores."""
+
+import argparse
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+# Chains run in threads of their own, for the service and the peer alike.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from benchmarks import fits
+from benchmarks.timing import Repeats
+from tests.support.servers import serving
+
+SUITES = {"fits": fits.compare}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", help="the models to time; by default all")
+parser.add_argument("--suite", choices=SUITES, action="append", help="by default all")
+parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--patience", type=float, default=600, help="seconds to spend on repeats")
+arguments = parser.parse_args()
+logging.getLogger("pymc").setLevel(logging.ERROR)
+repeats = Repeats(arguments.repeats, arguments.patience)
+tables = []
+with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as client:
+    for suite in arguments.suite or SUITES:
+        tables += SUITES[suite](client, arguments.names, repeats)
+for table in tables:
+    table.show()

@@ -1,0 +1,155 @@
+"""Simulation-based calibration of each route (Talts, Betancourt, Simpson, Vehtari and Gelman 2018).
+
+If parameters come from the prior and data from the likelihood, the true value's place among the
+posterior draws is uniform. The simulations here use NumPy alone, and nothing of the service.
+
+    python -m benchmarks.calibration [FITS]
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+from tests.support.fitting import draws_of, fit_of
+
+
+@dataclass(frozen=True)
+class Scenario:
+    model: str
+    """Statements, separated by semicolons."""
+    simulate: Callable
+    """From a generator: the true values by name, and the data."""
+    sign: str
+    """Words in the plan of a fit that took the route."""
+    method: str = "auto"
+
+
+def conjugate(rng):
+    rate, exposure = rng.gamma(2, 1, 2), rng.uniform(0.5, 2, 6)
+    group = np.arange(6) % 2
+    data = {"y": rng.poisson(rate[group] * exposure), "g": group, "t": exposure}
+    return {"rate[0]": rate[0], "rate[1]": rate[1]}, data
+
+
+def crossed(rng):
+    g, h = np.arange(12) % 4, np.arange(12) % 3
+    a, s, (tg, th) = 2 * rng.standard_t(4), rng.exponential(), np.abs(rng.normal(size=2))
+    u, v = tg * rng.normal(size=4), rng.normal(size=3)
+    truth = {"a": a, "s": s, "tg": tg, "th": th, "u[0]": u[0], "v[1]": v[1]}
+    return truth, {"y": rng.normal(a + u[g] + th * v[h], s), "g": g, "h": h}
+
+
+def lifetimes(rng):
+    shape, scale = rng.lognormal(0.5, 0.5), rng.gamma(2, 1)
+    return {"shape": shape, "scale": scale}, {"y": scale * rng.weibull(shape, 2)}
+
+
+def logistic_groups(rng):
+    g, x = np.arange(60) % 6, np.linspace(-1, 1, 60)
+    (a, b), t = rng.normal(size=2), abs(rng.normal())
+    u = t * rng.normal(size=6)
+    data = {"y": rng.binomial(1, expit(a + b * x + u[g])), "g": g, "x": x}
+    return {"a": a, "b": b, "t": t, "u[0]": u[0]}, data
+
+
+def sparse_counts(rng):
+    t, a = rng.lognormal(0.3, 0.1), rng.normal(0, 0.2)
+    u = t * rng.normal(size=150)
+    truth = {"a": a, "t": t} | {f"u[{g}]": u[g] for g in range(150)}
+    return truth, {"y": rng.poisson(np.exp(a + u)), "g": np.arange(150)}
+
+
+def change_point(rng):
+    k, (early, late) = rng.integers(1, 8), rng.exponential(3, 2)
+    y = rng.poisson(np.where(np.arange(8) < k, early, late))
+    return {"k": k, "early": early, "late": late}, {"y": y, "t": np.arange(8)}
+
+
+def schools(rng):
+    mu, tau = rng.normal(), abs(rng.normal())
+    theta = rng.normal(mu, tau, 4)
+    return {"mu": mu, "tau": tau, "theta[0]": theta[0]}, {"y": rng.normal(theta), "g": np.arange(4)}
+
+
+SCENARIOS = {
+    "conjugate": Scenario(
+        "y ~ Poisson(rate[g] * t); rate[g] ~ Gamma(2, 1)", conjugate, "conjugate"
+    ),
+    "integrated": Scenario(
+        "y ~ Normal(a + u[g] + th * v[h], s); a ~ StudentT(4, 0, 2); s ~ Exponential(1);"
+        "u[g] ~ Normal(0, tg); v[h] ~ Normal(0, 1); tg ~ HalfNormal(1); th ~ HalfNormal(1)",
+        crossed,
+        "integrated out",
+    ),
+    "independence": Scenario(
+        "y ~ Weibull(shape, scale); shape ~ LogNormal(0.5, 0.5); scale ~ Gamma(2, 1)",
+        lifetimes,
+        "one proposal can cover",
+    ),
+    "approximation": Scenario(
+        "y ~ Bernoulli(logit_p=a + b * x + u[g]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
+        "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
+        logistic_groups,
+        "corrected by the exact likelihood",
+    ),
+    "hamiltonian": Scenario(
+        "y ~ Poisson(exp(a + u[g])); a ~ Normal(0, 0.2); u[g] ~ Normal(0, t);"
+        "t ~ LogNormal(0.3, 0.1)",
+        sparse_counts,
+        "Hamiltonian step",
+    ),
+    "enumeration": Scenario(
+        "y ~ Poisson(where(t < k, early, late)); k ~ DiscreteUniform(1, 7);"
+        "early ~ Exponential(scale=3); late ~ Exponential(scale=3)",
+        change_point,
+        "summed over",
+    ),
+    "nuts": Scenario(
+        "y ~ Normal(theta[g], 1); theta[g] ~ Normal(mu, tau); mu ~ Normal(0, 1);"
+        "tau ~ HalfNormal(1)",
+        schools,
+        "NUTS sampled",
+        "nuts",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    p: float
+    """The least over the parameters, by Kolmogorov and Smirnov's test, times their number."""
+    on_route: float
+    converged: float
+
+
+def calibrate(scenario, fits, seed=0):
+    rng = np.random.default_rng(seed)
+    places, on_route, converged = defaultdict(list), 0, 0
+    for _ in range(fits):
+        truth, data = scenario.simulate(rng)
+        sampling = {"method": scenario.method, "seed": int(rng.integers(2**31))}
+        fit = fit_of(scenario.model.split(";"), data, **sampling)
+        on_route += scenario.sign in fit.verdict.plan
+        converged += fit.converged
+        for name, value in truth.items():
+            draws = draws_of(fit, name)
+            place = np.mean(draws < value) + rng.random() * np.mean(draws == value)
+            # The many effects of one vector are pooled: a posteriori they are nearly independent.
+            places[name.split("[")[0] if len(truth) > 20 else name].append(place)
+    least = min(stats.kstest(each, "uniform").pvalue for each in places.values())
+    return Calibration(min(1, least * len(places)), on_route / fits, converged / fits)
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if sys.argv[1:] else 1000
+    print("| route | fits | took the route | converged | p |\n| --- | --- | --- | --- | --- |")
+    for route, each in SCENARIOS.items():
+        fits = count // 10 if route in ("hamiltonian", "nuts") else count
+        found = calibrate(each, fits, seed=1)
+        shares = f"{found.on_route:.1%} | {found.converged:.1%}"
+        print(f"| {route} | {fits} | {shares} | {found.p:.2f} |", flush=True)

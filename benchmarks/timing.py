@@ -1,0 +1,98 @@
+"""What every speed comparison shares."""
+
+import statistics
+import threading
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import orjson
+import psutil
+
+from tests.support.servers import family_of
+
+
+def timed(work, *arguments):
+    started = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - started, result
+
+
+@dataclass(frozen=True)
+class Repeats:
+    count: int
+    patience: float
+    """Seconds after which a slow measurement is not repeated again."""
+
+    def of(self, measure):
+        """The results of `measure(0)`, `measure(1)`, ..."""
+        results, deadline = [], time.monotonic() + self.patience
+        while len(results) < self.count and (not results or time.monotonic() < deadline):
+            results.append(measure(len(results)))
+        return results
+
+    def median_seconds(self, work):
+        return statistics.median(self.of(lambda turn: timed(work, turn)[0]))
+
+
+def fetch(client, path, body=None):
+    """The parsed reply. The body is encoded beforehand, as the peer has its data in memory too."""
+    reply = client.request("GET" if body is None else "POST", path, content=body)
+    assert reply.is_success, reply.text
+    return orjson.loads(reply.content)
+
+
+def fit_and_summarise(client, body):
+    job = fetch(client, "/fit", body)["links"]["self"]
+    return job, fetch(client, f"{job}/summary?wait=300")
+
+
+@contextmanager
+def extra_memory(process):
+    """Yields a list that ends up holding the most megabytes that any one process has gained."""
+    before = {member: member.memory_info().rss for member in family_of(process)}
+    gained, done = [0.0], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            for member, start in before.items():
+                with suppress(psutil.Error):
+                    gained[0] = max(gained[0], (member.memory_info().rss - start) / 1e6)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield gained
+    finally:
+        done.set()
+        watcher.join()
+
+
+class Table:
+    """A Markdown table, printed at the end, and row by row meanwhile."""
+
+    def __init__(self, title, header):
+        columns = header.split(", ")
+        self._head = [f"\n{title}\n", _line(columns), _line(["---"] * len(columns))]
+        self._rows = []
+
+    def add(self, *cells):
+        self._rows.append(_line(cells))
+        print(self._rows[-1], flush=True)
+
+    def show(self):
+        if self._rows:
+            print(*self._head, *self._rows, sep="\n")
+
+
+def _line(cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def duration(seconds):
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def verdict(ratio, target):
+    text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.1f}"
+    return text if ratio >= target else f"**{text}** (target {target:.2g})"
