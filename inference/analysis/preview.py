@@ -50,11 +50,19 @@ def check(task: Task, model: Model, seed: int) -> Check:
     return reply
 
 
+def _width(model: Model) -> int:
+    """The numbers in one draw of the parameters and of the rows that are simulated."""
+    observations = model.observations.values()
+    return model.size + sum(min(o.rows, MOST_ROWS) * o.value.size for o in observations)
+
+
 def _obstacles(model: Model) -> list[Caution]:
     if flat := [name for name, variable in model.variables.items() if not variable.prior.proper]:
         cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
     elif model.potentials:
         cause, remedy = "'target +=' changes the density", "Fit the model without its responses."
+    elif _width(model) * _DRAWS[0] > 4 * _ENTRIES:
+        cause, remedy = "the model is too large", "Check it on a part of the data."
     else:
         return []
     message = f"Nothing was drawn from the prior, as {cause}."
@@ -62,8 +70,7 @@ def _obstacles(model: Model) -> list[Caution]:
 
 
 def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
-    cells = sum(min(o.rows, MOST_ROWS) * o.value.size for o in model.observations.values())
-    count = int(np.clip(_ENTRIES // (model.size + cells), *_DRAWS))
+    count = int(np.clip(_ENTRIES // _width(model), *_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, rng)
     prior = Posterior.from_values(model, values, chains=1)
     shown = prior.select([])[:MOST_DESCRIBED]

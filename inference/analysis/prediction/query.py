@@ -32,6 +32,7 @@ from schemas.results import Interval
 
 MOST_VALUES = 20_000_000
 _BLOCK_ENTRIES = 2**20
+_SPARE_WORK = 100_000
 
 
 class _Names:
@@ -168,12 +169,25 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
             node = _QueryTranslator(names, source).node(expression)
         names.spend(node.entries)
         nodes[name] = node
+    _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
     posterior = _evaluate(fit, nodes, names, inquiry.monitor)
     return QueryResults(
         converged=fit.converged,
         interval=Interval(kind=request.interval, prob=request.prob),
         results=estimates(posterior, posterior.select([]), request),
     )
+
+
+def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
+    """A short text can multiply large matrices, which would take hours over all the draws."""
+    parts = [part for part in walk(nodes.values()) if part.varies]
+    work, limit = sum(part.entries for part in parts), _SPARE_WORK + 10 * size * len(parts)
+    if work > limit:
+        raise InputError(
+            f"This query computes {work:,} numbers in each draw, past the limit of {limit:,} for "
+            "a fit of this size. Download the draws, and compute it from them.",
+            ("expressions",),
+        )
 
 
 def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: _Names, monitor: Monitor) -> Posterior:

@@ -54,6 +54,12 @@ def test_an_extreme_over_many_rows_is_found_within_each_draw():
     assert answered(fit, top="max(mu)")["top"] == pytest.approx((a + np.outer(x, b)).max(0).mean())
 
 
+def test_a_short_query_cannot_ask_for_hours():
+    fit = fit_from(["b ~ Normal(0, 1, shape=1000)"], {}, {"b": np.ones((4, 1000))})
+    with pytest.raises(InputError, match="in each draw"):
+        answered(fit, q="sum(diag(b))")
+
+
 def test_with_data_a_response_is_its_predictive_draw(line):
     a, b = line.posterior.pooled
     mu = a + b * (np.array([[0], [3]]) - line_data()["x"].mean())

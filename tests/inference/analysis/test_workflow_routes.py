@@ -112,12 +112,14 @@ class TestCheck:
         ("statements", "code"),
         [
             (["y ~ Normal(a, 1)", "a ~ Flat()"], "no_prior_draws"),
+            (["y ~ Normal(a[0], 1)", "a ~ Normal(0, 1, shape=500000)"], "no_prior_draws"),
             (["y ~ Normal(0, a)", "a ~ Normal(0, 1)"], "undefined"),
             (["y ~ Normal(0, a)", "a ~ Normal(-9, 1)"], "undefined"),
         ],
     )
     def test_priors_that_cannot_be_simulated(self, api, statements, code):
-        reply = post(api, "/check", model={"statements": statements}, data={"y": [0.1, -0.1]})
+        body = {"model": {"statements": statements}, "sampling": {"draws": 10}}
+        reply = post(api, "/check", **body, data={"y": [0.1, -0.1]})
         assert [warning["code"] for warning in reply["warnings"]] == [code]
 
     def test_it_refuses_what_fit_refuses(self, api):
