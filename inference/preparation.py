@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from inference.language.parser import parse_statements
-from inference.language.syntax import Statement
+from inference.formulas.expansion import Formula
+from inference.language.parser import parse_statement, parse_statements
+from inference.language.syntax import Source, Statement
 from inference.model.algebra import apply
 from inference.model.budget import allowance
 from inference.model.building.builder import build_model
@@ -48,8 +49,18 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     sampling = request.sampling
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
-    recipe = Recipe(statements=request.model.statements, sampling=sampling, levels=request.levels)
-    statements = parse_statements(recipe.statements, limits)
+    dropped: list[int] = []
+    if texts := request.model.statements:
+        statements = parse_statements(texts, limits)
+    else:
+        formula = Formula(request.model, limits)
+        table, dropped = complete_rows(table, formula.columns(table), request.missing)
+        texts = formula.expand(table, request.levels)
+        sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
+        statements = [parse_statement(source, limits) for source in sources]
+    recipe = Recipe(
+        statements=texts, sampling=sampling, levels=request.levels, dropped_rows=dropped
+    )
     return _bind(recipe, statements, table, limits, request.missing)
 
 

@@ -1,8 +1,8 @@
 """The request to fit a model."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 
 from schemas.base import Label, Probability, Reply, Request, Seed, Whole
 from schemas.data import WithData
@@ -12,8 +12,46 @@ Method = Literal["auto", "exact", "independence", "nuts", "metropolis"]
 Levels = dict[str, list[str | bool | int | float]]
 
 
+Family = Literal[
+    "gaussian",
+    "student_t",
+    "lognormal",
+    "gamma",
+    "beta",
+    "weibull",
+    "bernoulli",
+    "binomial",
+    "beta_binomial",
+    "poisson",
+    "negative_binomial",
+    "zero_inflated_poisson",
+    "zero_inflated_negative_binomial",
+    "hurdle_lognormal",
+    "categorical",
+    "cumulative",
+]
+
+
 class ModelSource(Request):
-    statements: list[str] = Field(min_length=1, description="In any order; never run as code.")
+    """Statements, or a formula that is expanded into them."""
+
+    statements: list[str] | None = Field(
+        None, min_length=1, description="In any order; never run as code."
+    )
+    formula: str | list[str] | None = Field(
+        None, description="`y ~ x + (1|group)`. Further entries model other parameters."
+    )
+    family: Family = "gaussian"
+    link: str | None = Field(None, description="By default the family's usual one.")
+    priors: dict[str, str] = Field({}, description='By term: `{"hours": "Normal(0, 5)"}`.')
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if bool(self.statements) == bool(self.formula):
+            raise ValueError("give either 'statements' or a 'formula'")
+        if self.statements and (self.family != "gaussian" or self.link or self.priors):
+            raise ValueError("'family', 'link' and 'priors' go with a formula, not with statements")
+        return self
 
 
 class ProposalCovariance(Request):

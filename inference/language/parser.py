@@ -64,6 +64,13 @@ class _TreeBuilder(Transformer[Token, Any]):
             raise _MisplacedError("only 'target' can stand on the left of '+='.", left.start)
         return "+=", left, right
 
+    def formula(self, left: Expression, right: Expression) -> tuple[Expression, Expression]:
+        return left, right
+
+    def bracketed(self, opening: Token, inner: Expression, closing: Token) -> Expression:
+        """Brackets have a meaning in a formula, so they are kept: as a chain of one operand."""
+        return Chain((), (inner,), **_span(opening, inner, closing, nests=True))
+
     def chain(self, *parts: Any) -> Expression:
         if len(parts) == 1:
             return parts[0]  # type: ignore[no-any-return]
@@ -150,7 +157,7 @@ _PARSER = Lark.open(
     "statements.lark",
     rel_to=__file__,
     parser="lalr",
-    start=["statement", "expression"],
+    start=["statement", "expression", "formula"],
     transformer=_TreeBuilder(),
 )
 
@@ -161,13 +168,22 @@ def parse_statements(texts: Sequence[str], limits: Limits) -> list[Statement]:
     for number, text in enumerate(texts):
         limits.enforce("max_statement_length", len(text), (*loc, number))
     limits.enforce("max_model_length", sum(map(len, texts)), loc)
-    statements = []
-    for number, text in enumerate(texts):
-        source = Source(text, (*loc, number))
-        kind, left, right = _parse(source, "statement")
-        limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
-        statements.append(Statement(kind, left, right, source))
-    return statements
+    sources = (Source(text, (*loc, n), f"statement {n}") for n, text in enumerate(texts))
+    return [parse_statement(source, limits) for source in sources]
+
+
+def parse_statement(source: Source, limits: Limits) -> Statement:
+    kind, left, right = _parse(source, "statement")
+    limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
+    return Statement(kind, left, right, source)
+
+
+def parse_formula(source: Source, limits: Limits) -> tuple[Expression, Expression]:
+    """Its left and right sides."""
+    limits.enforce("max_statement_length", len(source.text), source.loc)
+    left, right = _parse(source, "formula")
+    limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
+    return left, right
 
 
 def parse_expression(source: Source, limits: Limits) -> Expression:
@@ -197,11 +213,15 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
         character = text[position]
         if character in "\"'`":
             return f"this {character} is never closed.", position
+        if character == "." and start == "formula":
+            return "'.' is not expanded; list the predictors.", position
         hint = "Names with other characters than letters, digits and _ go in `backticks`."
         return f"{character!r} has no meaning here. {hint}", position
     if error.token.type != "$END":
         operand = error.token.type in ("NAME", "NUMBER") and "NAME" not in error.expected
         hint = " An operator such as '*', or a comma, is missing before it." if operand else ""
+        if start == "formula" and error.token.type == "BAR":
+            hint = " A group term goes in brackets: x + (1|group)."
         return f"'{error.token[:40]}' is not expected here.{hint}", position
     for opening, closing in ("()", "[]"):
         if text.count(opening) > text.count(closing):
@@ -209,4 +229,6 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
     if start == "statement" and "~" not in text and not re.search(r"(?<![=!<>])=(?!=)", text):
         forms = "'name ~ Distribution(...)', 'name = expression' or 'target += expression'"
         return f"a statement reads {forms}.", len(text)
+    if start == "formula" and "~" not in text:
+        return "a formula reads 'response ~ terms'.", len(text)
     return "the text ends where a value should follow.", len(text)

@@ -104,16 +104,19 @@ class Source:
 
     text: str
     loc: Location
+    title: str = ""
+    """What a message calls it."""
 
     def quote(self, expression: Expression) -> str:
         return self.text[expression.start : expression.end]
 
-    def error(self, message: str, position: int = 0) -> InputError:
-        start = max(0, position - 60) if len(self.text) > 120 else 0
+    def error(self, message: str, position: int | None = 0) -> InputError:
+        """The position is None for a fault of the whole text."""
+        start = max(0, (position or 0) - 60) if len(self.text) > 120 else 0
         excerpt = self.text[start : start + 120]
-        cut = f"{'...' * (start > 0)}{excerpt}{'...' * (start + 120 < len(self.text))}"
-        place = f"statement {self.loc[-1]} " if isinstance(self.loc[-1], int) else ""
-        return InputError(f"In {place}'{cut}', at position {position}: {message}", self.loc)
+        cut = f"'{'...' * (start > 0)}{excerpt}{'...' * (start + 120 < len(self.text))}'"
+        place = "" if position is None else f", at position {position}"
+        return InputError(f"In {f'{self.title} {cut}'.lstrip()}{place}: {message}", self.loc)
 
 
 @dataclass(frozen=True)

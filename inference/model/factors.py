@@ -130,9 +130,8 @@ def fixed_factor(
     for column, reference, labels in zip(columns, references, seen, strict=True):
         if reference is not None and reference not in labels:
             hint = f"It holds {listing(sorted(labels))}."
-            raise InputError(
-                f"Column '{column}' never holds '{reference}'. {hint}", ("data", column)
-            )
+            message = f"Column '{column}' never holds its reference, '{reference}'. {hint}"
+            raise InputError(message, ("data", column))
     kept = {level for level in present if not any(map(eq, level, references))}
     if not kept:
         message = f"Every row of '{name}' is at a reference level, so there is no effect to fit."

@@ -4,7 +4,7 @@ Each operation takes the array library `xp` first. It acts on the last axes of i
 is blind to the axes of rows and draws that stand before them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -95,7 +95,11 @@ def _gather(source: Array, places: Array, rank: int) -> Any:
     places = places.astype(np.intp, copy=False)
     # A discrete parameter may be proposed out of range; its prior then rejects it.
     if len(source) == 1 and places.shape[1:] == (1,):
-        return source[0].swapaxes(0, 1)[np.clip(places[:, 0], -1, source.shape[2] - 1)]
+        chosen = np.clip(places[:, 0], -1, source.shape[2] - 1)
+        if chosen.ndim == 1 and len(chosen) > source.shape[1]:  # The long axis goes innermost.
+            taken = np.moveaxis(source[0], 1, -1).take(chosen, axis=-1)
+            return np.moveaxis(taken, -1, 0)
+        return source[0].swapaxes(0, 1)[chosen]
     rows, draws = np.ogrid[: source.shape[0], : source.shape[1]]
     lead = (..., *(None,) * (places.ndim - 2))
     return source[rows[lead], draws[lead], places.clip(0, source.shape[-rank] - 1)]
@@ -150,8 +154,22 @@ def logsumexp(x: Array, axis: int = -1) -> Array:
     return np.asarray(peak + kernels.log(kernels.exp(x - peak).sum(axis=0)))
 
 
+def _stack(items: Sequence[Array], axis: int) -> Array:
+    """With the new axis outermost in memory, as NumPy is slow along a short innermost one."""
+    return np.moveaxis(np.stack(items), 0, axis)
+
+
+def _softmax(x: Array, axis: int) -> Array:
+    x = np.moveaxis(x, axis, 0)
+    x = np.ascontiguousarray(x) if len(x) < 16 else x
+    weights = kernels.exp(x - x.max(axis=0))
+    weights /= weights.sum(axis=0)
+    return np.moveaxis(weights, 0, axis)
+
+
 NUMPY = SimpleNamespace(
-    **{name: value for name, value in vars(np).items() if name not in ("exp", "log")},
+    **{name: value for name, value in vars(np).items() if name not in ("exp", "log", "stack")},
+    stack=_stack,
     exp=kernels.exp,
     log=kernels.log,
     softplus=kernels.softplus,
@@ -159,7 +177,7 @@ NUMPY = SimpleNamespace(
     invlogit=special.expit,
     gammaln=special.gammaln,
     erfcx=special.erfcx,
-    softmax=special.softmax,
+    softmax=_softmax,
     logsumexp=logsumexp,
     gather=_gather,
     dot_last=_dot_last,

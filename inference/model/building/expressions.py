@@ -9,13 +9,20 @@ from inference.arrays import Array
 from inference.language import syntax
 from inference.language.syntax import Expression, Source
 from inference.model import algebra
+from inference.model.budget import charge
 from inference.model.building import indexing
-from inference.model.building.arguments import bind, category_of, literal_label, signature
+from inference.model.building.arguments import (
+    bind,
+    category_of,
+    labels_of,
+    literal_label,
+    signature,
+)
 from inference.model.building.bases import BASES
 from inference.model.building.functions import FUNCTIONS, Function
 from inference.model.building.scope import Scope
 from inference.model.distributions import FAMILIES
-from inference.model.factors import fixed_factor
+from inference.model.factors import fixed_factor, listed_factor
 from inference.model.graph import Codes, Constant, GraphError, Matches, Node, constant
 from inference.model.table import name_rows
 from schemas.errors import did_you_mean, listing
@@ -94,7 +101,8 @@ class Translator:
         return value
 
     def _product(self, left: Node, right: Node) -> Node:
-        if left.rows and left.rank == right.rank == 1 and right.rows == left.rows != left.size:
+        by_row = left.rows and left.rows == right.rows and left.shape == right.shape
+        if by_row and left.rank == 1 and (right.varies or left.rows != left.size):
             return algebra.reduce("sum", algebra.apply("*", left, right))  # X @ b[group]
         right = self.whole(right)
         if left.rows and not left.rank:  # A column: a matrix of width 1, or else a vector.
@@ -147,6 +155,8 @@ class Translator:
     def _call(self, call: syntax.Call) -> Node:
         if call.function in BASES:
             return self._basis(call)
+        if call.function == "labelled":
+            return self._labelled(call)
         function = _function(call)
         if function.reduces:
             return self._reduction(call, function)
@@ -163,6 +173,14 @@ class Translator:
             )
         self._require_finite(call.function, value, (call.start, call.end))
         return value
+
+    def _labelled(self, call: syntax.Call) -> Node:
+        if len(call.arguments) != 2 or call.keywords:
+            raise GraphError('write labelled(vector, ["A", "B"]).')
+        value, labels = self.node(call.arguments[0]), labels_of(call.arguments[1])
+        if value.shape[-1:] != (len(labels),):
+            raise GraphError(f"{len(labels)} labels do not fit {value.describe()}.")
+        return algebra.labelled(value, {**value.factors, -1: listed_factor("label", labels)})
 
     def _reduction(self, call: syntax.Call, function: Function) -> Node:
         text = self.source.quote(call)
@@ -182,6 +200,8 @@ class Translator:
 
     def _basis(self, call: syntax.Call) -> Node:
         basis, text = BASES[call.function], self.source.quote(call)
+        if text in self.scope.bases:
+            return self.scope.bases[text]
         names = list(signature(basis.learn))
         given = {key: self.node(value) for key, value in bind(call, names, names).items()}
         column = given.pop("x", None)
@@ -191,12 +211,14 @@ class Translator:
         if len(options) < len(given):
             raise GraphError(f"the options of {call.function} must be fixed numbers.")
         if text not in self.scope.frozen:
+            charge("work", 20 * column.rows)
             with np.errstate(all="ignore"):
                 learnt = basis.learn(self.scope.cells(column), **options)
             if not all(np.isfinite(value).all() for value in learnt.values()):
                 raise GraphError(f"{text[:80]} is undefined for these values.")
             self.scope.frozen[text] = learnt
-        return basis.build(column, **self.scope.frozen[text])
+        self.scope.bases[text] = basis.build(column, **self.scope.frozen[text])
+        return self.scope.bases[text]
 
 
 def _function(call: syntax.Call) -> Function:

@@ -9,12 +9,13 @@ from inference.arrays import Array
 from inference.language import syntax
 from inference.language.syntax import Expression
 from inference.model import algebra
+from inference.model.budget import charge
 from inference.model.building.outline import Definition, Outline
 from inference.model.building.scope import Scope
 from inference.model.factors import Contrasts, Factor, factor_of, fixed_factor
 from inference.model.graph import GraphError, Node, Reading, fixed_inputs, walk
 from inference.model.table import Table, name_rows
-from schemas.errors import InputError, did_you_mean, listing
+from schemas.errors import did_you_mean, listing
 
 type Groups = tuple[str, ...]
 
@@ -94,9 +95,10 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, Grouping]:
 
 def _fixed(definition: Definition, scope: Scope) -> Factor:
     try:
+        charge("work", 10 * sum(scope.table[name].cells.size for name in definition.groups))
         return fixed_factor(scope.table, definition.groups, definition.references, scope.levels)
-    except InputError as error:
-        raise definition.statement.source.error(error.message) from None
+    except GraphError as error:
+        raise definition.statement.source.error(str(error)) from None
 
 
 def _linked_columns(outline: Outline) -> dict[Groups, list[Groups]]:

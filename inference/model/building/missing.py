@@ -22,7 +22,8 @@ def complete_rows(
 
 
 def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> None:
-    if gaps := table.gaps(columns):
+    found = table.gaps(columns).items()
+    if gaps := {name: table.original(rows, table[name].rows) for name, rows in found}:
         name, rows = next(iter(gaps.items()))
         places = "; ".join(
             f"'{name}' in {name_rows(rows)}" for name, rows in list(gaps.items())[:8]

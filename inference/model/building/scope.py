@@ -16,7 +16,12 @@ from inference.model.table import Table, name_rows
 from schemas.errors import InputError, did_you_mean
 from schemas.fit import Levels
 
-CONSTANTS = {"pi": math.pi, "inf": math.inf, "true": 1, "True": 1, "false": 0, "False": 0}
+CONSTANTS = {
+    "pi": math.pi,
+    "inf": math.inf,
+    **dict.fromkeys(["true", "True", "TRUE"], 1),
+    **dict.fromkeys(["false", "False", "FALSE"], 0),
+}
 
 _REMEMBERED_CELLS = 2**24
 # Python's own time for one node, in steps of arithmetic.
@@ -44,6 +49,8 @@ class Scope:
     levels: Levels = field(default_factory=dict)
     spans: dict[Node, tuple[float, float] | None] = field(default_factory=dict)
     """The least and greatest value of each parameter; None for a continuous one."""
+    bases: dict[str, Node] = field(default_factory=dict)
+    """By their text, so that a basis used in many terms is computed once."""
     _columns: dict[str, Node] = field(default_factory=dict)
     _computed: LRUCache[Node, Array] = field(default_factory=_memory)
 

@@ -21,7 +21,7 @@ from inference.model.distributions.domains import (
 )
 from inference.model.distributions.family import Arguments, Family
 from inference.model.graph import Node, constant
-from inference.model.kernels import exp, log, softplus
+from inference.model.kernels import exp, log, log_factorial, softplus
 
 # exp() of this is zero in floating point. It stands in for log(0), which times 0 would be NaN.
 _LOG_ZERO = -1e4
@@ -32,7 +32,11 @@ def _from_logit(logit_p: Node) -> Arguments:
 
 
 def _log_choose(n: Array, x: Array) -> Any:
-    return np.where(x <= n, -special.betaln(n - x + 1, x + 1) - np.log1p(n), -np.inf)
+    if n.max() < 1000:  # Past this, the difference of factorials loses digits.
+        ways = log_factorial(n) - log_factorial(x) - log_factorial(np.maximum(n - x, 0))
+    else:
+        ways = -special.betaln(n - x + 1, x + 1) - np.log1p(n)
+    return np.where(x <= n, ways, -np.inf)
 
 
 def _binomial_log_density(x: Array, n: Array, logit_p: Array) -> Any:
@@ -99,7 +103,7 @@ POISSON = Family(
     {"mu": NON_NEGATIVE},
     COUNT,
     log_density=lambda x, log_mu: (
-        x * np.maximum(log_mu, _LOG_ZERO) - exp(log_mu) - special.gammaln(x + 1)
+        x * np.maximum(log_mu, _LOG_ZERO) - exp(log_mu) - log_factorial(x)
     ),
     draw=_poisson_draw,
     mean=lambda mu: mu,
@@ -172,8 +176,12 @@ DISCRETE_UNIFORM = Family(
 def pick(options: Array, x: Array, outside: float) -> Any:
     """The entry of the last axis that `x` names."""
     inside = (x >= 0) & (x < options.shape[-1])
-    places = np.where(inside, x, 0).astype(np.intp)[..., None]
-    return np.where(inside, np.take_along_axis(options, places, -1)[..., 0], outside)
+    places = np.where(inside, x, 0).astype(np.intp)
+    if x.shape[1:] == (1,) and len(options) in (1, len(x)):  # A column: whole runs of draws.
+        chosen = options[np.arange(len(options)), :, places[:, 0]]
+    else:
+        chosen = np.take_along_axis(options, places[..., None], -1)[..., 0]
+    return chosen if inside.all() else np.where(inside, chosen, outside)
 
 
 def categorical_draw(rng: np.random.Generator, size: Shape, p: Array) -> Any:
@@ -196,8 +204,9 @@ CATEGORICAL = Family(
 def _ordered_log_density(x: Array, eta: Array, cutpoints: Array) -> Any:
     """The log of invlogit(b - eta) - invlogit(a - eta), in a form that holds in both tails."""
     below, above = pick(cutpoints, x - 1, -np.inf), pick(cutpoints, x, np.inf)
-    density = np.log(-np.expm1(below - above)) - softplus(eta - above) - softplus(below - eta)
-    return np.where(x <= cutpoints.shape[-1], density, -np.inf)
+    log_gaps = pick(np.log(-np.expm1(-np.diff(cutpoints, append=np.inf))), x - 1, 0)
+    density = log_gaps - softplus(eta - above) - softplus(below - eta)
+    return density + np.where(x <= cutpoints.shape[-1], 0, -np.inf)
 
 
 ORDERED_LOGISTIC = Family(

@@ -22,7 +22,7 @@ from inference.model.distributions.domains import (
 )
 from inference.model.distributions.family import Arguments, Family
 from inference.model.graph import Constant, GraphError, Node, constant
-from inference.model.kernels import log
+from inference.model.kernels import log, log_factorial
 from inference.model.operations import NUMPY
 
 
@@ -62,7 +62,7 @@ MULTINOMIAL = Family(
     COUNTS,
     log_density=lambda x, n, p: np.where(
         x.sum(-1) == n,
-        special.gammaln(n + 1) + (special.xlogy(x, p) - special.gammaln(x + 1)).sum(-1),
+        special.gammaln(n + 1) + (special.xlogy(x, p) - log_factorial(x)).sum(-1),
         -np.inf,
     ),
     draw=lambda rng, size, n, p: rng.multinomial(

@@ -87,7 +87,7 @@ MODELS = {
         "s ~ HalfNormal(1)",
         "t ~ Censored(Weibull(s, exp(a * x)), right=flag, left=grade == 1)",
         "count ~ Censored(Poisson(s), right=flag)",
-        "amount ~ Mixture([0.5, 0.5], [HurdleLogNormal(invlogit(a), a, s), HurdleGamma(0.6, s, 1)])",
+        "amount ~ Mixture([0.5, 0.5], [HurdleLogNormal(invlogit(a), a), HurdleGamma(0.6, s, 1)])",
     ],
     "chains": [
         "P[weather] ~ Dirichlet([2, 2])",

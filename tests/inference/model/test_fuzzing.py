@@ -51,7 +51,8 @@ def expression(rng, depth):
 def distribution(rng, depth=1):
     if depth and rng.random() < 0.1:
         parts = ", ".join(distribution(rng, 0) for _ in range(2))
-        return f"Mixture({rng.choice(['[0.5, 0.5]', 'b', 'X'])}, {rng.choice([f'[{parts}]', 'Normal(b, X)'])})"
+        components = rng.choice([f"[{parts}]", "Normal(b, X)"])
+        return f"Mixture({rng.choice(['[0.5, 0.5]', 'b', 'X'])}, {components})"
     if depth and rng.random() < 0.1:
         return f"Censored({distribution(rng)}, right={rng.choice(['flag', expression(rng, 1)])})"
     family = rng.choice(list(FAMILIES.values()))
@@ -78,13 +79,18 @@ def statement(rng):
     return f"{rng.choice([column, column, f'log({column})'])} ~ {distribution(rng)}"
 
 
+def assert_placed(error):
+    is_of_a_statement = error.loc[:2] == ("model", "statements") and len(error.loc) == 3
+    assert error.loc and len(error.message) < 3000
+    assert "position" in error.message or not is_of_a_statement
+
+
 def check(source, data, **fields):
     """Whether it was accepted."""
     try:
         task, model = prepared(source, data, **fields)
     except InputError as error:
-        assert error.loc and len(error.message) < 3000
-        assert "position" in error.message or error.loc[0] != "model" or len(error.loc) == 2
+        assert_placed(error)
         return False
     describe_responses(model)
     rng = np.random.default_rng(0)

@@ -109,7 +109,6 @@ FAULTS = {
     "v[0] ~ Normal(0, 1)": (2, "give shape="),
     "v[gg] ~ Normal(0, 1)": (0, "no column 'gg'"),
     "v[g] ~ Normal(x, 1)": (7, "differs within 'b': see rows 0, 2"),
-    'v[C(g, "z")] ~ Normal(0, 1)': (0, "never holds 'z'"),
     "exp(x) ~ Normal(0, 1)": (0, "log, log10, log1p, sqrt, logit"),
     "x ~ Normal(e, 1)": (4, "name[g]"),
     "x ~ Flat()": (4, "proper"),
@@ -225,6 +224,7 @@ def test_a_bare_vector_in_a_prior_stays_with_its_levels():
 def test_a_fixed_effect_is_zero_at_its_reference_and_refuses_new_levels():
     statements = ["y ~ Normal(mu, 1)", "mu = f[g]", 'f[C(g, reference="b")] ~ Flat()', 'z = f["b"]']
     model = model_of(statements, {"y": y, "g": list("cbab")})
+    assert "its reference, 'b'" in refusal(statements, {"y": y, "g": list("caac")}).message
     mu, values = model.derived["mu"], {"f": [1, 2]}
     assert names_of(model) == ["f[a]", "f[c]", "z"]
     assert evaluate(model, mu, values).tolist() == [2, 0, 1, 0]

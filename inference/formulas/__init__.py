@@ -1,0 +1,1 @@
+"""From a formula and its data to statements."""

@@ -1,0 +1,107 @@
+"""Decides which categories of each term lose their reference level, so that no column is redundant.
+
+A term over categories a and b spans four parts: the constant, the contrasts of a, those of b, and
+their product. It is given the parts that no earlier term spans. A part with a's contrasts and the
+same part without a then merge, into one with all of a's levels. This is patsy's rule. It agrees
+with R's wherever R's design has full rank.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from inference.arrays import Shape
+from inference.formulas.terms import Atom, Term
+from inference.formulas.variables import Categorical, Numeric, Variable
+from inference.model.graph import GraphError
+
+_MOST_CATEGORIES = 6
+_MOST_COLUMNS = 5_000
+
+type _Part = frozenset[tuple[Variable, bool]]
+"""Categories, each with whether it keeps all its levels."""
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One array of coefficients."""
+
+    variables: tuple[Variable, ...]
+    full: frozenset[Variable]
+    """The categories that keep their reference level."""
+    term: str
+    """The term that it came from, which may give several effects."""
+
+    @property
+    def name(self) -> str:
+        return ":".join(variable.name for variable in self.variables)
+
+    @cached_property
+    def members(self) -> frozenset[Variable]:
+        return frozenset(self.variables)
+
+    @cached_property
+    def numerics(self) -> list[Numeric]:
+        return [v for v in self.variables if isinstance(v, Numeric)]
+
+    @cached_property
+    def categories(self) -> list[Categorical]:
+        return [v for v in self.variables if isinstance(v, Categorical)]
+
+    @property
+    def references(self) -> list[str | None]:
+        return [None if each in self.full else each.reference for each in self.categories]
+
+    @property
+    def shape(self) -> Shape:
+        """For one combination of levels: the width of each basis."""
+        return tuple(width for numeric in self.numerics for width in numeric.shape)
+
+    @property
+    def is_baseline(self) -> bool:
+        """The intercept, or one mean for each level in its place."""
+        return self.members == self.full
+
+
+def effects_of(terms: Sequence[Term], variables: Mapping[Atom, Variable]) -> list[Effect]:
+    spanned: set[frozenset[Variable]] = set()
+    effects = []
+    for term in terms:
+        members = [variables[atom] for atom in term]
+        whole = Effect(tuple(members), frozenset(), ":".join(atom.name for atom in term))
+        _require_modest(whole)
+        parts: list[_Part] = []
+        for count in range(len(whole.categories) + 1):
+            for chosen in combinations(whole.categories, count):
+                if (key := frozenset[Variable]([*whole.numerics, *chosen])) not in spanned:
+                    spanned.add(key)
+                    parts.append(frozenset((each, False) for each in chosen))
+        for part in map(dict, _merged(parts, whole.categories)):
+            kept = tuple(v for v in members if isinstance(v, Numeric) or v in part)
+            effects.append(Effect(kept, frozenset(v for v in part if part[v]), whole.term))
+        if len(effects) > _MOST_COLUMNS:
+            raise GraphError(f"this expands past the limit of {_MOST_COLUMNS:,} terms.")
+    return effects
+
+
+def _merged(parts: Sequence[_Part], categories: Sequence[Categorical]) -> list[_Part]:
+    merged = dict.fromkeys(parts)
+    for category in reversed(categories):
+        for part in list(merged):
+            rest = part - {(category, False)}
+            if rest != part and rest in merged:
+                del merged[part], merged[rest]
+                merged[rest | {(category, True)}] = None
+    return sorted(merged, key=len)
+
+
+def _require_modest(effect: Effect) -> None:
+    if len(effect.categories) > _MOST_CATEGORIES:
+        limit = f"{_MOST_CATEGORIES} categorical predictors"
+    elif len(effect.shape) > 3 or math.prod(effect.shape) > _MOST_COLUMNS:
+        limit = f"3 bases or {_MOST_COLUMNS:,} columns"
+    else:
+        return
+    raise GraphError(f"'{effect.term[:200]}' is past the limit of {limit} in one term.")

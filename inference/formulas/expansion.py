@@ -1,0 +1,193 @@
+"""Expands a formula into statements. From there on it is a model like any other."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.formulas.families import FAMILIES, LINKS, ORDERED, Auxiliary, Units, typical_spread
+from inference.formulas.predictor import Predictor
+from inference.formulas.priors import scale_text
+from inference.formulas.response import labels_of_response, left_side, rough_values
+from inference.formulas.script import LOC, Script, Slot, label_list, with_options
+from inference.formulas.terms import RightSide, TermReader
+from inference.formulas.variables import VariableReader, columns_in
+from inference.language import syntax
+from inference.language.parser import parse_formula
+from inference.language.syntax import Source
+from inference.model.budget import allowance
+from inference.model.building.builder import require_columns
+from inference.model.building.scope import Scope
+from inference.model.graph import GraphError
+from inference.model.table import Table
+from schemas.errors import InputError, listing
+from schemas.fit import Levels, ModelSource
+from schemas.limits import Limits
+
+
+class Formula:
+    """A request's formulas, family and link: all that can be read without the data."""
+
+    def __init__(self, model: ModelSource, limits: Limits) -> None:
+        self.priors, self.limits = model.priors, limits
+        self.family = FAMILIES[model.family]
+        self.link = model.link or self.family.links[0]
+        if self.link not in self.family.links:
+            message = f"The links of {model.family} are {listing(self.family.links)}."
+            raise InputError(message, ("model", "link"))
+        first, *others = _sources(model, limits)
+        left, right = parse_formula(first, limits)
+        self.left = left_side(first, left, self.family)
+        self.mean = TermReader(first, limits).right_side(right)
+        if self.family.response == "ordinal" and () not in self.mean.terms:
+            self.mean.terms.insert(0, ())  # The thresholds are an intercept that cannot be removed.
+        self.others: dict[str, RightSide] = {}
+        for source in others:
+            left, right = parse_formula(source, limits)
+            name = left.name if isinstance(left, syntax.Name) else ""
+            if name not in self.family.auxiliaries or name in self.others:
+                known = listing(self.family.auxiliaries) or "none"
+                fault = f"each further formula is for one other parameter of {model.family}"
+                raise source.error(f"{fault}, which has {known}.")
+            self.others[name] = TermReader(source, limits).right_side(right)
+
+    def columns(self, table: Table) -> list[str]:
+        uses = [(self.mean.source, each) for each in self.left.expressions]
+        for side in (self.mean, *self.others.values()):
+            uses += [(side.source, each) for each in side.expressions]
+        return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
+
+    def expand(self, table: Table, levels: Levels) -> list[str]:
+        """The table must have no gaps in `columns`."""
+        require_columns(levels, table)
+        with allowance(table), np.errstate(all="ignore"), _placed(self.mean.source):
+            return _Expansion(self, Scope(table, levels=levels)).statements()
+
+
+def _sources(model: ModelSource, limits: Limits) -> list[Source]:
+    if isinstance(model.formula, str):
+        sources = [Source(model.formula, LOC, "the formula")]
+    else:
+        texts = enumerate(model.formula or ())
+        sources = [Source(text, (*LOC, number), f"formula {number}") for number, text in texts]
+    length = sum(len(source.text) for source in sources) + sum(map(len, model.priors.values()))
+    limits.enforce("max_statements", len(model.priors), ("model", "priors"))
+    limits.enforce("max_model_length", length, ("model",))
+    return sources
+
+
+@contextmanager
+def _placed(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise source.error(str(error), None) from None
+
+
+class _Expansion:
+    def __init__(self, formula: Formula, scope: Scope) -> None:
+        self.formula, self.family, self.left = formula, formula.family, formula.left
+        self.scope = scope
+        self.script = Script(scope, formula.priors, formula.limits)
+        self.name = self.left.column.name
+        self.rows = scope.table[self.name].rows or 1
+        self.reader = VariableReader(scope, formula.mean.source, self.rows)
+        self.labels = labels_of_response(self.name, self.family, scope)
+        self.script.require_within("max_statements", len(self.labels))
+        values = rough_values(self.left, self.family, self.labels, scope, self.reader)
+        self.usable = ~np.isnan(values)
+        self.values = values[self.usable]
+
+    def statements(self) -> list[str]:
+        given = self._additions()
+        arguments = {"mu": self._mean(), "ordered": ORDERED.get(self.formula.link), **given}
+        for name, auxiliary in self.family.auxiliaries.items():
+            is_known = name == "sigma" and "se" in given
+            arguments[name] = (
+                self._with_errors(auxiliary) if is_known else self._auxiliary(name, auxiliary)
+            )
+        if not self.script.keys:
+            raise GraphError("there is no parameter to fit.")
+        self.script.require_priors_used()
+        likelihood = self.family.likelihood.format(**arguments)
+        if self.labels:
+            likelihood = with_options(likelihood, [f"labels={label_list(self.labels)}"])
+        if sides := self.left.additions.get("cens"):
+            if self.family.response in ("binary", "nominal", "ordinal"):
+                raise GraphError("categories cannot be censored.")
+            tests = [f"{side}={self.reader.text(test)}" for side, test in sides.items()]
+            likelihood = f"Censored({likelihood}, {', '.join(tests)})"
+        if "weights" in given:
+            likelihood = with_options(likelihood, [f"weights={given['weights']}"])
+        self.script.write(f"{self.left.text} ~ {likelihood}", first=True)
+        return self.script.statements
+
+    def _additions(self) -> dict[str, str]:
+        """The text of each one's first argument."""
+        texts = {}
+        for name, arguments in self.left.additions.items():
+            for key, expression in arguments.items():
+                self.reader.cells(expression)
+                if key != "sigma":
+                    texts[name] = self.reader.text(expression)
+        return texts
+
+    def _mean(self) -> str:
+        formula, kind = self.formula, self.family.response
+        if kind in ("real", "amount", "log"):
+            self._require_variation()
+        units = Units(0, 1)
+        if len(self.values):
+            offset = self._offset(formula.mean, self.reader)[self.usable]
+            units = LINKS[formula.link].units(self.values, offset)
+        if formula.link == "identity" and (errors := self.left.additions.get("se")):
+            noise = np.abs(self.reader.cells(errors["s"])).mean()
+            units = Units(units.centre, math.hypot(units.step, noise))
+        outcomes = self.labels[1:] if kind == "nominal" else ()
+        predictor = Predictor(self.script, formula.mean, self.reader, units, "", outcomes)
+        if kind == "ordinal":
+            return self._named("mu", predictor.write(len(self.labels) - 1), formula.mean)
+        return self._named(
+            "mu", LINKS[formula.link].inverse.format(predictor.write()), formula.mean
+        )
+
+    def _require_variation(self) -> None:
+        is_constant = self.usable.all() and self.rows > 1 and not np.ptp(self.values)
+        if is_constant and "se" not in self.left.additions:
+            raise GraphError(
+                f"'{self.name}' is the same in every row, so its spread would be zero."
+            )
+
+    def _offset(self, side: RightSide, reader: VariableReader) -> Array:
+        return sum(map(reader.cells, side.offsets), np.zeros(self.rows))
+
+    def _named(self, name: str, expression: str, side: RightSide) -> str:
+        """One that has no rows is written in place, or it would be listed in the summary."""
+        if side.atoms or side.groups or side.offsets:
+            return self.script.derive(self.script.free_name(name), expression, first=True)
+        return f"({expression})" if expression.startswith("1 /") else expression
+
+    def _auxiliary(self, name: str, auxiliary: Auxiliary) -> str:
+        spread = typical_spread(self.values) if len(self.values) else 1
+        if name not in self.formula.others:
+            prior = auxiliary.prior.format(spread=scale_text(spread))
+            return self.script.parameter(Slot(name, domain=auxiliary.domain), prior)
+        side, link = self.formula.others[name], LINKS[auxiliary.link]
+        with _placed(side.source):
+            reader = VariableReader(self.scope, side.source, self.rows)
+            typical = np.full(self.rows, auxiliary.typical or spread)
+            units = link.units(typical, self._offset(side, reader))
+            predictor = Predictor(self.script, side, reader, units, f"{name}_")
+            return self._named(name, link.inverse.format(predictor.write()), side)
+
+    def _with_errors(self, sigma: Auxiliary) -> str:
+        """As in brms, known standard errors replace sigma, unless `sigma=true` adds it to them."""
+        given = self.left.additions["se"]
+        errors = self.reader.text(given["s"])
+        if "sigma" in given and self.reader.cells(given["sigma"]).any():
+            return f"sqrt({errors}^2 + {self._auxiliary('sigma', sigma)}^2)"
+        if "sigma" in self.formula.others:
+            raise GraphError("se(s) replaces sigma. To model both, write se(s, sigma=true).")
+        return errors

@@ -1,0 +1,123 @@
+"""The left side of a formula: the response, and what follows it after `|`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.formulas.families import Family
+from inference.formulas.terms import summands
+from inference.formulas.variables import VariableReader
+from inference.language import syntax
+from inference.language.syntax import Expression, Source, spell
+from inference.model import algebra
+from inference.model.building.arguments import bind
+from inference.model.building.scope import Scope
+from inference.model.factors import factor_of, listed_factor, ordinal_labels
+from inference.model.graph import GraphError
+from inference.model.model import SCALES
+from schemas.errors import did_you_mean
+
+# The arguments of each addition. The first may go unnamed.
+_ADDITIONS = {"trials": ["n"], "se": ["s", "sigma"], "weights": ["w"], "cens": ["right", "left"]}
+
+
+@dataclass(frozen=True)
+class LeftSide:
+    column: syntax.Name
+    scale: str | None
+    additions: dict[str, dict[str, Expression]]
+
+    @property
+    def text(self) -> str:
+        name = spell(self.column.name)
+        return f"{self.scale}({name})" if self.scale else name
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [self.column, *(e for given in self.additions.values() for e in given.values())]
+
+
+def left_side(source: Source, left: Expression, family: Family) -> LeftSide:
+    additions: dict[str, dict[str, Expression]] = {}
+    if isinstance(left, syntax.Chain) and left.operators == ("|",):
+        left, listed = left.operands
+        for added, call in summands(listed):
+            try:
+                additions |= _addition(call, family, additions, added=added)
+            except GraphError as error:
+                raise source.error(str(error), call.start) from None
+    if family.response == "trials" and "trials" not in additions:
+        fault = "this family needs the trials: y | trials(n) ~ ... For 0 or 1, use bernoulli."
+        raise source.error(fault)
+    match left:
+        case syntax.Name():
+            return LeftSide(left, None, additions)
+        case syntax.Call(scale, (syntax.Name() as column,), ()) if scale in SCALES:
+            if family.response != "real":
+                raise source.error("only a gaussian or student_t response can be transformed.")
+            return LeftSide(column, scale, additions)
+    raise source.error(
+        f"the response is one column, or its {', '.join(SCALES)}. "
+        "Successes out of n are written y | trials(n)."
+    )
+
+
+def _addition(
+    call: Expression, family: Family, earlier: dict[str, dict[str, Expression]], *, added: bool
+) -> dict[str, dict[str, Expression]]:
+    name = call.function if isinstance(call, syntax.Call) and added else ""
+    if not isinstance(call, syntax.Call) or name not in _ADDITIONS or name in earlier:
+        known = "trials(n), se(s), weights(w) and cens(c), each once, joined by '+'"
+        raise GraphError(f"after '|' there can be {known}.{did_you_mean(name, _ADDITIONS)}")
+    if name == "trials" and family.response != "trials":
+        raise GraphError('trials needs "family": "binomial" or "beta_binomial".')
+    if name == "se" and family.response != "real":
+        raise GraphError('se needs "family": "gaussian" or "student_t".')
+    keys = _ADDITIONS[name]
+    given = bind(call, keys[:1], keys)
+    if not given or (name != "cens" and keys[0] not in given):
+        raise GraphError(f"write {name}(column).")
+    return {name: given}
+
+
+def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
+    """Its categories, in the model's order. There are none for a response that is a number."""
+    table = scope.table
+    if family.response not in ("binary", "nominal", "ordinal"):
+        return []
+    if family.response == "binary" and table[name].numbers is not None and name not in scope.levels:
+        is_boolean = table[name].labels and set(table[name].labels) <= {"false", "true"}
+        return ["false", "true"] if is_boolean else []
+    if family.response == "ordinal":
+        labels = ordinal_labels(table, name, scope.levels)
+    else:
+        labels = list(factor_of(name, table, [(name,)], scope.levels).labels)
+    if len(labels) < 2:
+        raise GraphError(f"'{name}' is '{labels[0]}' in every row. 'levels' can list the others.")
+    if family.response == "binary" and len(labels) > 2:
+        raise GraphError(
+            f"bernoulli needs two categories, but '{name}' has {len(labels)}, such as "
+            f"{', '.join(labels[:3])}. For more, use categorical or cumulative."
+        )
+    return labels
+
+
+def rough_values(
+    left: LeftSide, family: Family, labels: list[str], scope: Scope, reader: VariableReader
+) -> Array:
+    """The response on the scale of its mean, for scaling priors.
+
+    It is NaN in rows that say nothing of that, and in invalid ones, which the builder will name.
+    """
+    name = left.column.name
+    if family.response in ("nominal", "ordinal"):
+        return np.full(scope.table[name].rows or 1, 0.5)
+    if labels:
+        return listed_factor(name, labels).codes(scope.table, [name]) * 1.0
+    values = reader.cells(left.column)
+    if operation := "log" if family.response == "log" else left.scale:
+        values = scope.cells(algebra.apply(operation, scope.column(name)))
+    if family.response == "trials":
+        values = values / reader.cells(left.additions["trials"]["n"])
+    return np.where(np.isfinite(values), values, np.nan)

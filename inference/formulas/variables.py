@@ -1,0 +1,185 @@
+"""What each atom of a formula is in the data: numbers, or categories."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inference.arrays import Array, Shape
+from inference.formulas.terms import Atom
+from inference.language import syntax
+from inference.language.syntax import Expression, Source, spell
+from inference.model.building.arguments import category_of
+from inference.model.building.expressions import Translator
+from inference.model.building.indexing import place_of
+from inference.model.building.scope import CONSTANTS, Scope
+from inference.model.factors import fixed_factor
+from inference.model.graph import GraphError
+from inference.model.table import Table, is_numeral
+from schemas.errors import did_you_mean, listing
+
+_WORDS_FOR_MISSING = {"", "na", "n/a", "nan", "null", ".", "-", "?"}
+# Collinearity is judged on at most this many rows, and among at most this many columns.
+_SAMPLED_ROWS = 5_000
+_MOST_COMPARED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    name: str
+    text: str
+    """How a statement writes it."""
+    mean: Array
+    """One for each column of a basis or a matrix."""
+    spread: Array
+    """A typical change in it. Zero if it is constant."""
+    sample: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.mean.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    name: str
+    column: str
+    reference: str
+
+
+type Variable = Numeric | Categorical
+
+
+def in_data(column: str) -> str:
+    """A coefficient takes its column's name, so the statements always say which is meant."""
+    return f"data.{spell(column)}"
+
+
+def rewritten(source: Source, expression: Expression, table: Table) -> str:
+    """The text of an expression, with `data.` before each column."""
+    names = {
+        p.start: p for p in expression.walk() if isinstance(p, syntax.Name) and p.name in table
+    }
+    parts, done = [], expression.start
+    for start in sorted(names):
+        parts += [source.text[done:start], in_data(names[start].name)]
+        done = names[start].end
+    return "".join(parts) + source.text[done : expression.end]
+
+
+def columns_in(source: Source, expression: Expression, table: Table) -> list[str]:
+    names = [part for part in expression.walk() if isinstance(part, syntax.Name)]
+    for name in names:
+        if name.name not in table and name.name not in CONSTANTS:
+            hint = did_you_mean(name.name, table.names) or f" They have {listing(table.names)}."
+            fault = f"the data have no column '{name.name}'.{hint if table.names else ''}"
+            raise source.error(fault, name.start)
+    return [name.name for name in names if name.name in table]
+
+
+class VariableReader:
+    """Reads the expressions of one formula, on as many rows as the response has."""
+
+    def __init__(self, scope: Scope, source: Source, rows: int) -> None:
+        self.source = source
+        self._scope = scope
+        self._rows = rows
+        self._translator = Translator(scope, source)
+
+    def variables(self, atoms: Sequence[Atom]) -> dict[Atom, Variable]:
+        read = {atom: self._categorical(atom) or self._numeric(atom) for atom in atoms}
+        return read | _narrowed({a: v for a, v in read.items() if isinstance(v, Numeric)})
+
+    def text(self, expression: Expression) -> str:
+        """As one operand."""
+        text = rewritten(self.source, expression, self._scope.table)
+        return f"({text})" if isinstance(expression, syntax.Chain | syntax.Prefix) else text
+
+    def cells(self, expression: Expression, most_axes: int = 0) -> Array:
+        node = self._translator.node(expression)
+        with self._translator.at(expression):
+            self._require_rows(node.rows or self._rows)
+            if node.rank > (most_axes if node.rows else 0):
+                raise GraphError(f"one number for each row is needed here, not {node.describe()}.")
+            return np.broadcast_to(self._scope.cells(node), (self._rows, *node.shape))
+
+    def group(self, atom: Atom) -> str:
+        with self._translator.at(atom.expression):
+            name = (category_of(atom.expression) or [atom.expression])[0]
+            if not isinstance(name, syntax.Name):
+                raise GraphError("a group is a column, or columns joined by ':' or '/'.")
+            self._require_rows(self._scope.table[name.name].rows or 1)
+            return name.name
+
+    def _require_rows(self, rows: int) -> None:
+        if rows != self._rows:
+            raise GraphError(f"this has {rows} rows, but the response has {self._rows}.")
+
+    def _categorical(self, atom: Atom) -> Categorical | None:
+        table, expression = self._scope.table, atom.expression
+        with self._translator.at(expression):
+            if category := category_of(expression):
+                column, reference = category[0].name, category[1]
+            elif isinstance(expression, syntax.Name) and self._holds_labels(expression.name):
+                column, reference = expression.name, None
+            else:
+                return None
+            self._require_rows(table[column].rows or 1)
+            factor = fixed_factor(table, [column], [None], self._scope.levels)
+            if len(factor.levels) < 2:
+                raise GraphError(
+                    f"'{column}' is '{factor.labels[0]}' in every row, so it has no effect to fit."
+                )
+            place = 0 if reference is None else place_of(factor, (reference,))
+            return Categorical(atom.name, column, factor.labels[place])
+
+    def _holds_labels(self, name: str) -> bool:
+        column = self._scope.table[name]
+        if name in self._scope.levels or column.numbers is not None:
+            return name in self._scope.levels
+        words = {label.strip().lower() for label in column.labels if not is_numeral(label)}
+        numerals = sum(map(is_numeral, column.labels))
+        if numerals > max(10, len(words)) or (numerals > 2 and words & _WORDS_FOR_MISSING):
+            example = next((label for label in column.labels if not is_numeral(label)), None)
+            cause = "are in quotes" if example is None else f"are mixed with the text '{example}'"
+            raise GraphError(
+                f"the numbers in '{name}' {cause}, so each would be a category. Send numbers, with "
+                f"null for a missing one, or write C({spell(name)}) if they are categories."
+            )
+        return True
+
+    def _numeric(self, atom: Atom) -> Numeric:
+        expression: Expression = atom.expression
+        if isinstance(expression, syntax.Call) and expression.function == "I":
+            if len(expression.arguments) != 1 or expression.keywords:
+                raise self.source.error("I takes one unnamed argument.", expression.start)
+            [expression] = expression.arguments
+        cells = self.cells(expression, most_axes=1)
+        least, most = cells.min(axis=0), cells.max(axis=0)
+        # A rare indicator has a tiny sd, which would leave its coefficient all but no prior.
+        two_valued = ((cells == least) | (cells == most)).all(axis=0)
+        spread = np.where(two_valued, (most - least) / 2, cells.std(axis=0))
+        sample = cells[:: -(-self._rows // _SAMPLED_ROWS)].reshape(-1, spread.size).copy()
+        mean = np.asarray(cells.mean(axis=0))
+        return Numeric(atom.name, self.text(expression), mean, spread, sample)
+
+
+def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:
+    """With only the spread that the other predictors leave.
+
+    `year` and `I(year^2)` move together, so each needs a far larger coefficient than its own sd
+    suggests. An exact duplicate adds nothing here, as the pseudo-inverse leaves it out.
+    """
+    widths = [numeric.spread.size for numeric in numerics.values()]
+    samples = [numeric.sample for numeric in numerics.values()]
+    if not 1 < sum(widths) <= _MOST_COMPARED or len(samples[0]) < sum(widths) + 3:
+        return {}
+    centred = np.hstack(samples)
+    centred -= centred.mean(axis=0)
+    unit = np.nan_to_num(centred / np.linalg.norm(centred, axis=0), posinf=0, neginf=0)
+    inflation = np.diag(np.linalg.pinv(unit.T @ unit, rcond=1e-14, hermitian=True))
+    shrinks = np.split(np.sqrt(np.maximum(inflation, 1)), np.cumsum(widths)[:-1])
+    return {
+        atom: replace(numeric, spread=numeric.spread / shrink.reshape(numeric.shape))
+        for (atom, numeric), shrink in zip(numerics.items(), shrinks, strict=True)
+    }

@@ -1,0 +1,178 @@
+"""Each family, link, addition and distributional formula recovers what simulated its data."""
+
+from typing import get_args
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from inference.formulas.families import FAMILIES
+from inference.model.evaluator import Program
+from schemas.fit import Family
+from tests.inference.model.reading import log_likelihood
+from tests.support.fitting import draws_of, fit_of, model_of
+
+ROWS = 400
+_rng = np.random.default_rng(7)
+x, arm, n = _rng.uniform(-1, 1, ROWS), _rng.choice(["a", "b"], ROWS), _rng.integers(5, 20, ROWS)
+DATA = {"x": x, "arm": arm, "n": n}
+LINE = {"Intercept": 0.8, "x": 0.5}
+eta = 0.8 + 0.5 * x
+MEANS = {
+    "identity": eta,
+    "log": np.exp(eta),
+    "inverse": 1 / eta,
+    "logit": special.expit(eta),
+    "probit": special.ndtr(eta),
+    "cloglog": 1 - np.exp(-np.exp(eta)),
+}
+
+
+def negative_binomial(mu, alpha=3):
+    return stats.nbinom(alpha, alpha / (alpha + mu))
+
+
+# For each family: its other parameters, and SciPy's law of the rows that are not extra zeros.
+LAWS = {
+    "gaussian": ({"sigma": 0.3}, lambda mu: stats.norm(mu, 0.3)),
+    "student_t": ({"sigma": 0.3, "nu": 3}, lambda mu: stats.t(3, mu, 0.3)),
+    "lognormal": ({"sigma": 0.3}, lambda mu: stats.lognorm(0.3, scale=np.exp(mu))),
+    "gamma": ({"alpha": 5}, lambda mu: stats.gamma(5, scale=mu / 5)),
+    "beta": ({"kappa": 40}, lambda mu: stats.beta(40 * mu, 40 * (1 - mu))),
+    "weibull": ({"alpha": 2}, lambda mu: stats.weibull_min(2, scale=mu / special.gamma(1.5))),
+    "bernoulli": ({}, stats.bernoulli),
+    "binomial": ({}, lambda mu: stats.binom(n, mu)),
+    "beta_binomial": ({"kappa": 6}, lambda mu: stats.betabinom(n, 6 * mu, 6 * (1 - mu))),
+    "poisson": ({}, stats.poisson),
+    "negative_binomial": ({"alpha": 3}, negative_binomial),
+    "zero_inflated_poisson": ({"psi": 0.7}, stats.poisson),
+    "zero_inflated_negative_binomial": ({"psi": 0.7, "alpha": 3}, negative_binomial),
+    "hurdle_lognormal": (
+        {"psi": 0.7, "sigma": 0.3},
+        lambda mu: stats.lognorm(0.3, scale=np.exp(mu)),
+    ),
+}
+
+
+def simulated(family, link):
+    others, law = LAWS[family]
+    rng = np.random.default_rng(3)
+    y = law(MEANS[link]).rvs(random_state=rng) * (rng.random(ROWS) < others.get("psi", 1))
+    left = "y | trials(n)" if FAMILIES[family].response == "trials" else "y"
+    return {"formula": f"{left} ~ x", "family": family, "link": link}, DATA | {"y": y}
+
+
+def assert_recovers(model, data, truth, **fields):
+    """Each true value is within 4 posterior sds, and the data have narrowed those."""
+    fit = fit_of(model, data, fields=fields)
+    assert fit.converged
+    for name, value in truth.items():
+        draws = draws_of(fit, name)
+        assert abs(draws.mean() - value) < 4 * draws.std() < 4 * max(0.4, 0.7 * abs(value)), name
+    observation = fit.model.observations["y"]
+    program = Program([observation.draw(), observation.log_likelihood()], fit.model.table)
+    assert all(np.isfinite(a).all() for a in program(fit.posterior.spread(20), fit.rng("test")))
+    return fit
+
+
+def test_every_family_is_offered_and_tested():
+    assert set(get_args(Family)) == set(FAMILIES) == {*LAWS, "categorical", "cumulative"}
+
+
+@pytest.mark.parametrize(
+    ("family", "link"), [(f, link) for f in LAWS for link in FAMILIES[f].links]
+)
+def test_the_likelihood_is_scipys(family, link):
+    source, data = simulated(family, link)
+    (others, law), y = LAWS[family], data["y"]
+    exact, psi = law(MEANS[link]), others.get("psi", 1)
+    density = exact.pmf(y) if hasattr(exact.dist, "pmf") else exact.pdf(y)
+    expected = np.log(psi * density + (1 - psi) * (y == 0)).sum()
+    assert log_likelihood(model_of(source, data), LINE | others) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "link"),
+    [
+        *((family, FAMILIES[family].links[0]) for family in LAWS),
+        *[("gaussian", "log"), ("gamma", "inverse"), ("bernoulli", "probit")],
+        *[("binomial", "cloglog"), ("poisson", "identity")],
+    ],
+)
+def test_known_parameters_are_recovered(family, link):
+    assert_recovers(*simulated(family, link), LINE | LAWS[family][0])
+
+
+def test_categorical():
+    logits = np.stack([0 * x, 0.5 - x, -0.3 + 1.2 * x + 0.8 * (arm == "b")], axis=1)
+    chosen = (logits + np.random.default_rng(3).gumbel(size=logits.shape)).argmax(axis=1)
+    data = DATA | {"y": np.array(["bus", "car", "walk"])[chosen]}
+    truth = {
+        "Intercept[car]": 0.5,
+        "x[car]": -1,
+        "x[walk]": 1.2,
+        "arm[b,car]": 0,
+        "arm[b,walk]": 0.8,
+    }
+    assert_recovers({"formula": "y ~ x + arm", "family": "categorical"}, data, truth)
+
+
+@pytest.mark.parametrize(("link", "noise"), [("logit", stats.logistic), ("probit", stats.norm)])
+def test_cumulative(link, noise):
+    order = ["low", "mid", "high", "top"]
+    grade = np.digitize(1.2 * x + noise.rvs(size=ROWS, random_state=3), [-1, 0.2, 1.5])
+    model = {"formula": "y ~ x", "family": "cumulative", "link": link}
+    truth = {"x": 1.2, "threshold[0]": -1, "threshold[1]": 0.2, "threshold[2]": 1.5}
+    assert_recovers(model, DATA | {"y": np.array(order)[grade]}, truth, levels={"y": order})
+
+
+def test_a_formula_for_sigma():
+    y = np.random.default_rng(3).normal(eta, np.exp(-1 + 0.9 * (arm == "b")))
+    truth = LINE | {"sigma_Intercept": -1, "sigma_arm[b]": 0.9}
+    assert_recovers({"formula": ["y ~ x", "sigma ~ arm"]}, DATA | {"y": y}, truth)
+
+
+def test_a_formula_for_psi():
+    rng = np.random.default_rng(3)
+    y = rng.poisson(n * np.exp(eta)) * (rng.random(ROWS) < special.expit(1 - 1.5 * (arm == "b")))
+    model = {"formula": ["y ~ x + offset(log(n))", "psi ~ arm"], "family": "zero_inflated_poisson"}
+    assert_recovers(model, DATA | {"y": y}, LINE | {"psi_Intercept": 1, "psi_arm[b]": -1.5})
+
+
+def test_censored_times():
+    times = LAWS["weibull"][1](MEANS["log"]).rvs(random_state=3)
+    data = DATA | {"y": np.minimum(times, 2.5), "died": times < 2.5}
+    model = {"formula": "y | cens(not died) ~ x", "family": "weibull"}
+    assert_recovers(model, data, LINE | {"alpha": 2})
+
+
+def test_known_standard_errors():
+    rng = np.random.default_rng(3)
+    data = DATA | {"y": rng.normal(eta, np.hypot(3 / n, 0.4)), "s": 3 / n}
+    assert_recovers({"formula": "y | se(s, sigma=true) ~ x"}, data, LINE | {"sigma": 0.4})
+    alone = model_of({"formula": "y | se(s) ~ x"}, data)
+    assert list(alone.reported) == ["Intercept", "x"]
+    assert log_likelihood(alone, LINE) == pytest.approx(
+        stats.norm(eta, 3 / n).logpdf(data["y"]).sum()
+    )
+
+
+def test_weights_count_rows_and_join_other_additions():
+    source, data = simulated("binomial", "logit")
+    model = model_of(source | {"formula": "y | trials(n) + weights(n / 2) ~ x"}, data)
+    expected = n / 2 @ stats.binom(n, MEANS["logit"]).logpmf(data["y"])
+    assert log_likelihood(model, LINE) == pytest.approx(expected)
+
+
+def test_correlated_group_effects():
+    rng, g = np.random.default_rng(3), np.arange(ROWS) % 50
+    u = rng.multivariate_normal([0, 0], [[1, -0.3], [-0.3, 0.25]], 50)
+    y = rng.normal(eta + u[g, 0] + u[g, 1] * x, 0.2)
+    truth = {
+        "1|g_sigma": 1,
+        "x|g_sigma": 0.5,
+        "g_corr[1,x]": -0.6,
+        "1|g[3]": u[3, 0],
+        "x|g[3]": u[3, 1],
+    }
+    assert_recovers({"formula": "y ~ x + (x|g)"}, DATA | {"y": y, "g": g}, LINE | truth)
