@@ -8,6 +8,8 @@ from schemas.base import Number, Reply, Request, Seed, Whole
 from schemas.prediction import Band
 from schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
 
+Diagnosis = Literal["ok", "prior_matters", "prior_data_conflict", "prior_dominates"]
+
 
 class PriorPredictive(Reply):
     mean: Number = Field(description="Over all rows and draws, as are the next two.")
@@ -36,7 +38,7 @@ class Leaning(Reply):
         description="The mean's change, in sds, per doubling of that power."
     )
     likelihood_shift: Number
-    diagnosis: Literal["ok", "prior_data_conflict", "prior_dominates"]
+    diagnosis: Diagnosis
 
 
 class Sensitivity(Result):

@@ -12,7 +12,7 @@ from inference.fit import Fit
 from inference.model import algebra
 from inference.model.evaluator import Program
 from inference.statistics import pareto
-from schemas.criticism import Leaning, Sensitivity
+from schemas.criticism import Diagnosis, Leaning, Sensitivity
 from schemas.errors import InputError, listing
 from schemas.results import Caution, ParametersQuery
 
@@ -21,7 +21,7 @@ THRESHOLD = 0.05
 _BLOCK_ENTRIES = 2**15
 _FINDINGS = {
     "prior_data_conflict": (
-        "The prior and the data pull in different directions on {}.",
+        "The prior and the data may pull in different directions on {}.",
         "Check that the priors are on the scale of the data, and widen those that you do not mean.",
     ),
     "prior_dominates": (
@@ -43,20 +43,24 @@ def _distance(ordered: Array, weights: Array) -> Array:
     )
 
 
-def _leanings(draws: Array, log_densities: Array) -> Array:
-    """For each row: the distance and the mean's shift, per doubling of each density's power."""
+def _leanings(draws: Array, weightings: Array) -> Array:
+    """For each row: both distances, both shifts, and the prior's share of the precision.
+
+    `weightings` has the axes (prior or likelihood, power, draws).
+    """
     order = np.argsort(draws, axis=1)
     ordered = np.take_along_axis(draws, order, 1)
     standard = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
     distances, shifts = [], []
-    for weights in log_densities:
+    for weights in weightings:
         sides = [
             np.maximum(_distance(ordered, own), _distance(ordered[:, ::-1], own[:, ::-1]))
             for own in weights[:, order]
         ]
         distances.append(np.mean(sides / np.abs(np.log2(POWERS))[:, None], axis=0))
         shifts.append(standard @ (weights[1] - weights[0]) / np.diff(np.log2(POWERS)))
-    return np.where(np.ptp(draws, axis=1) > 0, [*distances, *shifts], np.nan).T
+    share = np.square(standard) @ (weightings[0, 0] - weightings[0, 1]) / np.diff(np.log(POWERS))
+    return np.where(np.ptp(draws, axis=1) > 0, [*distances, *shifts, share], np.nan).T
 
 
 def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
@@ -96,13 +100,20 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
     )
 
 
-def _diagnosed(prior: float, likelihood: float, prior_shift: float, other_shift: float) -> Leaning:
+def _diagnosed(
+    prior: float, likelihood: float, prior_shift: float, likelihood_shift: float, share: float
+) -> Leaning:
+    """A population's parameters hardly feel the likelihood's power, however much the groups say of
+    them. So a prior is said to dominate only where it also gives most of the precision.
+    """
+    diagnosis: Diagnosis = "ok"
+    if prior >= THRESHOLD:
+        alone: Diagnosis = "prior_dominates" if share > 0.5 else "prior_matters"
+        diagnosis = "prior_data_conflict" if likelihood >= THRESHOLD else alone
     return Leaning(
         prior=prior,
         likelihood=likelihood,
         prior_shift=prior_shift,
-        likelihood_shift=other_shift,
-        diagnosis=("prior_data_conflict" if likelihood >= THRESHOLD else "prior_dominates")
-        if prior >= THRESHOLD
-        else "ok",
+        likelihood_shift=likelihood_shift,
+        diagnosis=diagnosis,
     )

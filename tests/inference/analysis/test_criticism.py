@@ -136,6 +136,14 @@ def test_sensitivity_equals_arviz_and_the_closed_form(centre, spread, diagnosis,
     assert reply["parameters"]["c"]["prior"] is None
 
 
+def test_a_scale_that_the_groups_decide_is_not_said_to_rest_on_its_prior():
+    y = 10 * stats.norm.ppf(np.linspace(0.05, 0.95, 12))
+    model = ["y ~ Normal(u[g], 0.1)", "u[g] ~ Normal(0, tau)", "tau ~ HalfNormal(7)"]
+    reply = ask(fit_of(model, {"y": y, "g": np.arange(12)}), "sensitivity")
+    assert (reply["priors"], reply["warnings"]) == (["tau"], [])
+    assert reply["parameters"]["tau"]["diagnosis"] == "prior_matters"
+
+
 def test_kfold_equals_the_closed_form():
     data = line_data()
     reply = ask(line_fit(), "kfold", k=4, pointwise=True)

@@ -112,7 +112,7 @@ class TestEffects:
     }
     A, B = RNG.normal(1, 0.3, (2, 400))
 
-    @pytest.fixture(scope="class")
+    @pytest.fixture
     def fit(self):
         model = [
             'y ~ Bernoulli(logit_p=a * (arm == "drug") + b * x)',
