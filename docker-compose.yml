@@ -6,6 +6,8 @@ x-bayesd: &bayesd
   restart: unless-stopped
   environment:
     BAYESD_HOST: 0.0.0.0
+    # True only while `ports` below says 127.0.0.1. For any other address, drop it and add a key.
+    BAYESD_PUBLISHED_ON_LOOPBACK: "true"
     BAYESD_PORT: "8000"
     BAYESD_DATA_DIR: /data
     BAYESD_BROKER_URL: redis://redis:6379/0
@@ -19,7 +21,6 @@ services:
   api:
     <<: *bayesd
     command: [bayesd, api]
-    # bayesd has no authentication, so it is published to this machine alone.
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:

@@ -1,7 +1,6 @@
 """Keeps the service's processes running, and leaves none of them behind."""
 
 import gc
-import logging
 import multiprocessing
 import os
 import signal
@@ -12,11 +11,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 
+from store.logs import log
+
 # Forked, so that the libraries are imported once and their memory is shared.
 _FORK = multiprocessing.get_context("fork")
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _RESTART_SECONDS = 0.5
-_log = logging.getLogger("bayesd")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,11 @@ def _run_part(part: Callable[[], None], lifeline: tuple[int, int]) -> None:
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=die_with_supervisor, daemon=True).start()
-    part()
+    try:
+        part()
+    except Exception:
+        log.exception("The process failed.")
+        os._exit(1)
 
 
 def _end(process: BaseProcess, part: Part) -> None:
@@ -56,7 +60,7 @@ def _end(process: BaseProcess, part: Part) -> None:
     try:
         part.after(process.pid)
     except Exception:
-        _log.exception("Could not clear up after the %s process.", process.name)
+        log.exception("Could not clear up after the %s process.", process.name)
 
 
 def supervise(parts: Mapping[str, Part]) -> None:
@@ -78,7 +82,7 @@ def supervise(parts: Mapping[str, Part]) -> None:
         time.sleep(0.1)
         for name, process in running.items():
             if not process.is_alive() and not stopping.is_set():
-                _log.warning("The %s process ended with %s; restarting it.", name, process.exitcode)
+                log.warning("The %s process ended with %s; restarting it.", name, process.exitcode)
                 _end(process, parts[name])
                 time.sleep(_RESTART_SECONDS)
                 running[name] = start(name)

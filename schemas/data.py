@@ -1,8 +1,8 @@
 """What every request that carries a table has in common."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SkipValidation
+from pydantic import Field, SkipValidation, model_validator
 
 from schemas.base import Request
 
@@ -15,8 +15,17 @@ Data = Annotated[
 
 class WithData(Request):
     data: Data = {}
+    dataset: str | None = Field(
+        None, min_length=1, max_length=64, description="In place of `data`: an uploaded table's id."
+    )
+
+    @model_validator(mode="after")
+    def _one_table(self) -> Self:
+        if self.dataset and self.data != {}:
+            raise ValueError("send `data` or `dataset`, not both")
+        return self
 
     @property
     def has_data(self) -> bool:
         """An empty table is not the same as none: it is one new row with no predictors."""
-        return "data" in self.model_fields_set
+        return "data" in self.model_fields_set or self.dataset is not None

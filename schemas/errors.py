@@ -43,6 +43,10 @@ class BayesdError(Exception):
         return Problem.of(self.status, [Fault(loc=list(self.loc), message=self.message)])
 
 
+class UnauthorizedError(BayesdError):
+    status = 401
+
+
 class ForbiddenError(BayesdError):
     status = 403
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from schemas.base import Reply, Request
+from schemas.datasets import Dataset
 from schemas.errors import Problem
 from schemas.fit import Response
 
@@ -58,15 +59,23 @@ class WaitQuery(Request):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job's end.")
 
 
-class JobsQuery(Request):
-    name: str | None = None
-    status: Status | None = None
+class PageQuery(Request):
     limit: int = Field(100, ge=1, le=1000)
     before: int | None = Field(None, ge=0, lt=2**63, description="As `next` gives it.")
 
 
+class JobsQuery(PageQuery):
+    name: str | None = None
+    status: Status | None = None
+
+
 class JobPage(Reply):
     jobs: list[Job] = Field(description="Newest first.")
+    next: str | None = Field(description="The address of the next page, if there is one.")
+
+
+class DatasetPage(Reply):
+    datasets: list[Dataset] = Field(description="Newest first.")
     next: str | None = Field(description="The address of the next page, if there is one.")
 
 

@@ -4,32 +4,63 @@ import asyncio
 import gc
 import socket
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
-from typing import cast
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from service import middleware, problems
+from service.access import Guard
 from service.context import Context
-from service.routes import ROUTERS
+from service.routes import ROUTERS, datasets
+from store import reaper
+from store.logs import log
 from store.queue import rehearse
-from store.reaper import reap_until
 from store.settings import Settings
+
+
+def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            chore()
+        except Exception:
+            log.exception("A chore failed, and will be tried again.")
+        stop.wait(seconds)
 
 
 @asynccontextmanager
 async def _background(app: FastAPI) -> AsyncIterator[None]:
     context: Context = app.state.context
     stop, loop = threading.Event(), asyncio.get_running_loop()
-    threading.Thread(target=context.watcher.watch_until, args=(stop, loop), daemon=True).start()
-    threading.Thread(target=reap_until, args=(stop, context), daemon=True).start()
+    chores: list[tuple[Callable[[], None], float]] = [
+        (partial(context.watcher.watch_until, stop, loop), 0.5),
+        (reaper.Reminder(context), 0.5),
+        (partial(reaper.expire, context), 60),
+        (partial(reaper.clear_orphans, context), 3600),
+        (context.metrics.count_ended, 5),
+    ]
+    for chore, seconds in chores:
+        threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()
     threading.Thread(target=rehearse, args=(context.broker,), daemon=True).start()
     yield
     stop.set()
+
+
+def _declare_keys(app: FastAPI) -> None:
+    """Tells the description, and so the page at /docs, what `Guard` enforces."""
+    describe = app.openapi
+
+    def with_keys() -> dict[str, Any]:
+        description = describe()
+        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return description | {"security": [{"key": []}, {}]}
+
+    app.openapi = with_keys  # type: ignore[method-assign]
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -42,11 +73,14 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         responses={"4XX": problems.described("A problem (RFC 9457) that names the cause.")},
     )
-    app.state.context = Context(settings)
+    app.state.context = context = Context(settings)
     problems.install(app)
+    _declare_keys(app)
+    # The last to be added is the first to see a request.
+    app.add_middleware(Guard, settings, context.keys)
     app.add_middleware(middleware.keep_escaped_slashes)
-    app.add_middleware(middleware.refuse_other_sites)
-    for router in ROUTERS:
+    app.add_middleware(middleware.record, context.metrics)
+    for router in (*ROUTERS, datasets.router):
         app.include_router(router)
     return app
 
@@ -63,6 +97,9 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         create_app(settings),
         log_config=None,
         access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
         timeout_keep_alive=30,
         timeout_graceful_shutdown=1,
     )

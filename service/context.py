@@ -11,11 +11,15 @@ from fastapi import Depends, Path, Request
 from starlette.concurrency import run_in_threadpool
 
 from inference.fit import Fit
+from inference.model.table import Table, read_json
+from schemas.data import WithData
 from schemas.errors import NotFoundError
 from schemas.results import Document
+from service.metrics import Metrics
 from service.watcher import Watcher
 from store.backend import Backend
 from store.jobs import JobRow
+from store.logs import note
 from store.settings import Settings
 
 
@@ -40,10 +44,16 @@ class Context(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.watcher = Watcher(self.jobs)
+        self.metrics = Metrics(self.jobs)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
         self.documents: Cache[Document] = Cache(
             settings.cache_bytes, lambda d: len(d.content) + 1000
         )
+
+    def table(self, request: WithData) -> Table:
+        if request.dataset:
+            return Table.from_bytes(self.datasets.read(request.dataset))
+        return read_json(request.data, self.settings)
 
     def find(self, reference: str) -> JobRow:
         """The fit that an id or an `@name` stands for."""
@@ -66,8 +76,9 @@ class Context(Backend):
 
 
 async def _context(request: Request) -> Context:
+    """A route is given only the caller's view, so it cannot reach what is another owner's."""
     context: Context = request.app.state.context
-    return context
+    return context.of(request.scope["owner"])
 
 
 Shared = Annotated[Context, Depends(_context)]
@@ -79,7 +90,9 @@ def _job(
         str, Path(alias="id", description="An id, or `@name` for the newest converged of a name.")
     ],
 ) -> JobRow:
-    return context.find(unquote(reference))
+    row = context.find(unquote(reference))
+    note(job=row.id)
+    return row
 
 
 FoundJob = Annotated[JobRow, Depends(_job)]

@@ -1,12 +1,20 @@
 """What is done to every request before it is routed."""
 
+import re
+import time
+import uuid
+from http import HTTPMethod
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from schemas.errors import ForbiddenError
 from service import problems
+from service.metrics import Metrics
+from store.logs import log, subject
+
+_REQUEST_ID = re.compile(r"[0-9a-fA-F-]{8,64}")
+_PROBES = ("/health", "/ready", "/metrics")
 
 
 def keep_escaped_slashes(app: ASGIApp) -> ASGIApp:
@@ -21,15 +29,43 @@ def keep_escaped_slashes(app: ASGIApp) -> ASGIApp:
     return handle
 
 
-def refuse_other_sites(app: ASGIApp) -> ASGIApp:
-    """Any body is read as JSON, so without this a form on any web page could start jobs here."""
-    error = ForbiddenError("A page of another site may not change anything in this service.")
+def record(app: ASGIApp, metrics: Metrics) -> ASGIApp:
+    """Gives each request an id, a reply whatever goes wrong, a line in the log and a count."""
 
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
-        changes = scope["type"] == "http" and scope["method"] not in ("GET", "HEAD", "OPTIONS")
-        if changes and Headers(scope=scope).get("sec-fetch-site") in ("cross-site", "same-site"):
-            await problems.respond(error.problem())(scope, receive, send)
-        else:
+        if scope["type"] != "http":
             await app(scope, receive, send)
+            return
+        given = Headers(scope=scope).get("x-request-id", "")
+        request = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
+        subject.set(fields := {"request": request})
+        started, status = time.perf_counter(), 0
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                ours = [
+                    (b"x-request-id", request.encode()),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+                message["headers"] = [*message.get("headers", ()), *ours]
+            await send(message)
+
+        try:
+            await app(scope, receive, send_marked)
+        except Exception as error:
+            reply = problems.respond(problems.explain(error))
+            if not status:
+                await reply(scope, receive, send_marked)
+        # The route's pattern, and not the address, which may hold a name or a column.
+        route = getattr(scope.get("route"), "path", "other")
+        method = scope["method"] if scope["method"] in HTTPMethod else "other"
+        seconds = time.perf_counter() - started
+        metrics.count_request(method, route, status, seconds)
+        if route not in _PROBES:
+            answered = {"method": method, "route": route, "status": status}
+            subject.set(fields | answered | {"seconds": round(seconds, 4)})
+            log.info("Answered a request.")
 
     return handle

@@ -9,9 +9,16 @@ from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from schemas.errors import BayesdError, Fault, Problem
+from schemas.errors import BayesdError, Fault, Problem, UnavailableError
+from store.database import OUTAGES
+from store.logs import log
 
 MEDIA_TYPE = "application/problem+json"
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "5"},
+    503: {"Retry-After": "5"},
+}
 _MOST_FAULTS = 20
 _REASONS = {
     "extra_forbidden": "there is no such field; /docs lists those that there are",
@@ -28,8 +35,20 @@ def described(description: str) -> dict[str, Any]:
 
 
 def respond(problem: Problem, headers: dict[str, str] | None = None) -> Response:
-    retry = {"Retry-After": "5"} if problem.status in (429, 503) else {}
-    return Response(problem.model_dump_json(), problem.status, retry | (headers or {}), MEDIA_TYPE)
+    headers = _HEADERS.get(problem.status, {}) | (headers or {})
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+
+
+def explain(error: Exception) -> Problem:
+    """Only our own messages are sent, as any other may hold a path or a password."""
+    if isinstance(error, BayesdError):
+        return error.problem()
+    log.error("A request could not be carried out.", exc_info=error)
+    if isinstance(error, OUTAGES):
+        return UnavailableError("The service's storage is full or cannot be reached.").problem()
+    if isinstance(error, MemoryError):
+        return UnavailableError("The service has too little memory for this request now.").problem()
+    return BayesdError("The service met an internal fault; its log has more.").problem()
 
 
 def _place(error: ErrorDetails, body: Any) -> list[str | int]:
@@ -75,9 +94,3 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(ClientDisconnect)
     async def abandoned(_: Request, __: ClientDisconnect) -> Response:
         return respond(Problem.of(400, [Fault(loc=[], message="The body was cut short.")]))
-
-    @app.exception_handler(Exception)
-    async def unexpected(_: Request, __: Exception) -> Response:
-        return respond(
-            BayesdError("The service met an internal fault; its log has more.").problem()
-        )

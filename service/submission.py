@@ -10,9 +10,11 @@ from schemas.jobs import Size, Submission
 from service.context import Context
 from store.backend import TASK_FILE
 from store.jobs import FIT, JobRow
+from store.logs import note
 from store.queue import publish
 
 QUICK_SECONDS = 1
+_TASK_IN_ROW_BYTES = 2**16
 
 
 def earlier_job(context: Context, key: str | None, fingerprint: str | None) -> JobRow | None:
@@ -48,26 +50,26 @@ def submit(
         responses=describe_responses(model),
         size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
     )
-    job = uuid.uuid4().hex
-    context.files.create(job)
-    row = None
-    try:
-        context.files.write(job, TASK_FILE, task.to_bytes())
-        row = context.jobs.add(
-            id=job,
-            route=FIT,
-            queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
-            name=name,
-            idempotency_key=key,
-            fingerprint=fingerprint,
-            submission=submission.model_dump(),
-        )
-    finally:
-        if row is None:
-            context.files.remove_all(job)
+    job, packed = uuid.uuid4().hex, task.to_bytes()
+    in_row = len(packed) <= _TASK_IN_ROW_BYTES
+    if not in_row:
+        context.files.write(job, TASK_FILE, packed)
+    # If this raises, the row may have been stored all the same. So the file is left to the reaper.
+    row = context.jobs.add(
+        id=job,
+        route=FIT,
+        queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
+        name=name,
+        idempotency_key=key,
+        fingerprint=fingerprint,
+        submission=submission.model_dump(),
+        task=packed if in_row else None,
+    )
     if row is None:  # A retry with the same key came in between.
+        context.files.remove_all(job)
         return earlier_job(context, key, fingerprint) or submit(
             context, task, model, name, key, fingerprint
         )
+    note(job=job)
     publish(context.broker, [row])
     return row

@@ -1,11 +1,13 @@
 """A row of the job table as a reply."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from urllib.parse import urlencode
 
 from fastapi import Response
 
 from inference.analysis.questions import QUESTIONS
-from schemas.jobs import Job, Progress
+from schemas.jobs import Job, PageQuery, Progress
 from store.jobs import JobRow
 
 
@@ -29,7 +31,7 @@ def job_view(row: JobRow) -> Job:
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         links={
             "self": address,
-            **{route: f"{address}/{route}" for route in ("cancel", *QUESTIONS)},
+            **{route: f"{address}/{route}" for route in ("cancel", "events", *QUESTIONS)},
         },
     )
 
@@ -37,3 +39,11 @@ def job_view(row: JobRow) -> Job:
 def job_response(row: JobRow, status: int) -> Response:
     headers = {"Location": f"/jobs/{row.id}"} | ({"Retry-After": "1"} if status == 202 else {})
     return Response(job_view(row).model_dump_json(), status, headers, "application/json")
+
+
+def next_page(path: str, query: PageQuery, numbers: Sequence[int]) -> str | None:
+    """`numbers` are those of the rows found, of which one more than a page were asked for."""
+    if len(numbers) <= query.limit:
+        return None
+    options = query.model_dump(exclude_none=True) | {"before": numbers[query.limit - 1]}
+    return f"{path}?{urlencode(options)}"

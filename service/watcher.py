@@ -1,7 +1,6 @@
 """Lets any number of requests wait for their jobs, at the cost of one query."""
 
 import asyncio
-import logging
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +11,6 @@ from store.jobs import Jobs
 # waiting adds little to a job of any length.
 _PAUSE_SHARE = 0.02
 _PAUSE_SECONDS = (0.001, 0.05)
-_log = logging.getLogger("bayesd")
 
 
 class Watcher:
@@ -20,9 +18,11 @@ class Watcher:
         self._jobs = jobs
         self._waiting: dict[asyncio.Event, tuple[str, float]] = {}
         self._wanted = threading.Event()
+        self.released = False
 
     def release(self) -> None:
         """Ends every wait now, so that a stopping service answers rather than hangs up."""
+        self.released = True
         for ended in self._waiting:
             ended.set()
 
@@ -44,12 +44,7 @@ class Watcher:
             if not waiting:
                 self._wanted.wait(0.2)
                 continue
-            try:
-                unfinished = self._jobs.unfinished({job for job, _ in waiting.values()})
-            except Exception:
-                _log.exception("The job table cannot be reached.")
-                stop.wait(1)
-                continue
+            unfinished = self._jobs.unfinished({job for job, _ in waiting.values()})
             for ended, (job, _) in waiting.items():
                 if job not in unfinished:
                     loop.call_soon_threadsafe(ended.set)

@@ -1,24 +1,49 @@
 """The tables, and the connection to them."""
 
 import sqlite3
-from pathlib import Path
+from typing import Any
 
+import orjson
 import sqlalchemy as sa
 from sqlalchemy.pool import ConnectionPoolEntry
 
+from store.settings import Settings
+
+LOCAL_OWNER = "local"
+"""Whose the jobs are in a service that has no keys."""
+
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, OSError)
+"""What is raised while the database or the files cannot be reached, or are full."""
+
 metadata = sa.MetaData()
+
+
+class Words(sa.TypeDecorator[str]):
+    """Text that a client can look rows up by. PostgreSQL would raise on a NUL in it."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, _: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\x01")
+
+
+def _number() -> sa.Column[int]:
+    return sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
 
 # A row is a fit, or a costly result of one: then it has a `parent`, a `route` and a `request`.
 jobs = sa.Table(
     "jobs",
     metadata,
-    sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
-    sa.Column("id", sa.String(64), nullable=False, unique=True),
-    sa.Column("parent", sa.String(64), sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    _number(),
+    sa.Column("id", Words, nullable=False, unique=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("parent", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
     sa.Column("route", sa.String(64), nullable=False),
     sa.Column("request", sa.Text),
-    sa.Column("name", sa.Text, index=True),
-    sa.Column("idempotency_key", sa.Text, unique=True),
+    sa.Column("name", Words, index=True),
+    sa.Column("idempotency_key", Words),
     sa.Column("fingerprint", sa.String(64)),
     sa.Column("submission", sa.JSON(none_as_null=True)),
     sa.Column("status", sa.String(16), nullable=False),
@@ -31,13 +56,16 @@ jobs = sa.Table(
     sa.Column("due_at", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("started_at", sa.Double),
-    sa.Column("finished_at", sa.Double),
+    sa.Column("finished_at", sa.Double, index=True),
     sa.Column("progress", sa.JSON(none_as_null=True)),
     sa.Column("error", sa.JSON(none_as_null=True)),
     sa.Column("outcome", sa.JSON(none_as_null=True)),
     sa.Column("converged", sa.Boolean),
     sa.Column("file", sa.Text),
     sa.Column("file_bytes", sa.BigInteger),
+    # A small task waits here and not in a file, which saves three waits for the disk.
+    sa.Column("task", sa.LargeBinary),
+    sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
     # A number is never used again, so that it tells apart two rows that had one id.
     sqlite_autoincrement=True,
@@ -46,22 +74,55 @@ jobs = sa.Table(
 workers = sa.Table(
     "workers",
     metadata,
-    sa.Column("name", sa.String(255), primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
     sa.Column("queue", sa.String(16), nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
 )
 
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    _number(),
+    sa.Column("id", Words, nullable=False, unique=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("folder", sa.Text, nullable=False, unique=True),
+    sa.Column("contents", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
 
-def connect(data_dir: Path) -> sa.Engine:
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(data_dir / "jobs.sqlite")),
-        connect_args={"timeout": 30},
-        # Every change is one statement, so none needs a transaction around it.
-        isolation_level="AUTOCOMMIT",
-        hide_parameters=True,
-        pool_size=8,
-        max_overflow=-1,
-    )
+# A revoked key keeps its row, so that revoking the last one does not open the service to all.
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("read_only", sa.Boolean, nullable=False),
+    sa.Column("revoked", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+_OPTIONS: dict[str, Any] = {
+    # Every change is one statement, so none needs a transaction around it.
+    "isolation_level": "AUTOCOMMIT",
+    "hide_parameters": True,
+    "json_serializer": lambda value: orjson.dumps(
+        value, option=orjson.OPT_SERIALIZE_NUMPY
+    ).decode(),
+    "json_deserializer": orjson.loads,
+    "pool_size": 8,
+}
+# So that a server which has vanished is given up on in seconds, and not in hours.
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+
+
+def connect(settings: Settings) -> sa.Engine:
+    if settings.database_url:
+        url = sa.make_url(settings.database_url).set(drivername="postgresql+psycopg")
+        return sa.create_engine(
+            url, connect_args=_TIMEOUTS, pool_pre_ping=True, max_overflow=8, **_OPTIONS
+        )
+    url = sa.URL.create("sqlite", database=str(settings.data_dir / "jobs.sqlite"))
+    engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, **_OPTIONS)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: ConnectionPoolEntry) -> None:

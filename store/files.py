@@ -1,71 +1,76 @@
-"""Files that are either whole or absent."""
+"""Files that are either whole or absent, and that never change once they are written."""
 
 import os
-import shutil
-import time
 import uuid
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 class Files:
-    """One folder for each job, so that deleting a job is deleting its folder."""
+    """One folder for each job or dataset, so that deleting it is deleting its folder."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        root.mkdir(exist_ok=True)
+        root.mkdir(parents=True, exist_ok=True)
 
-    def path(self, job: str, name: str) -> Path:
-        return self._root / job / name
-
-    def create(self, job: str) -> None:
-        (self._root / job).mkdir()
-        _sync(self._root)
+    def path(self, folder: str, name: str) -> Path:
+        """Where the file can be read. This call or that reading may raise `FileNotFoundError`."""
+        return self._root / folder / name
 
     @contextmanager
-    def writing(self, job: str, name: str) -> Iterator[Path]:
-        """A temporary path. What was written there is on disk under `name` when the block ends."""
-        draft = self.path(job, f"{name}.part")
+    def writing(self, folder: str, name: str) -> Iterator[Path]:
+        """A temporary path. What was written there is stored under `name` when the block ends."""
+        with self._drafting(folder, name) as draft:
+            yield draft
+            self._keep(draft, folder, name)
+
+    def write(self, folder: str, name: str, content: bytes) -> None:
+        with self.writing(folder, name) as path:
+            path.write_bytes(content)
+
+    @contextmanager
+    def _drafting(self, folder: str, name: str) -> Iterator[Path]:
+        draft = self._root / folder / f"{name}.{uuid.uuid4().hex}.part"
+        draft.parent.mkdir(exist_ok=True)
         try:
             yield draft
-            _sync(draft)
-            draft.rename(self.path(job, name))
-            _sync(draft.parent)
         finally:
             draft.unlink(missing_ok=True)
 
-    def write(self, job: str, name: str, content: bytes) -> None:
-        with self.writing(job, name) as path:
-            path.write_bytes(content)
+    def _keep(self, draft: Path, folder: str, name: str) -> None:
+        _sync(draft)
+        draft.rename(self._root / folder / name)
+        _sync(draft.parent)
+        _sync(self._root)
 
-    def remove(self, job: str, name: str) -> None:
-        self.path(job, name).unlink(missing_ok=True)
+    def names(self, folder: str) -> list[str]:
+        return [path.name for path in (self._root / folder).glob("*")]
 
-    def remove_starting(self, job: str, prefix: str) -> None:
-        for path in (self._root / job).glob(f"{prefix}*"):
-            path.unlink(missing_ok=True)
-
-    def remove_strays(self, jobs: Container[str], older_than_seconds: float) -> None:
-        """Removes what a process left that was killed while it added or deleted a job.
-
-        A folder that holds a fit is kept even with no row, in case it is the table that was lost.
-        """
+    def untouched_since(self, moment: float) -> Iterator[tuple[str, list[str]]]:
+        """Each folder in which nothing was written after that time, with its files' names."""
         for folder in self._root.glob("*/"):
-            if folder.name in jobs or (folder.suffix != ".removed" and any(folder.glob("*.nc"))):
-                continue
             with suppress(FileNotFoundError):
-                if folder.stat().st_mtime < time.time() - older_than_seconds:
-                    shutil.rmtree(folder)
+                if folder.stat().st_mtime < moment:
+                    yield folder.name, self.names(folder.name)
 
-    def remove_all(self, job: str) -> None:
-        # Renamed first, so that a worker which is still writing cannot leave a file behind.
-        doomed = self._root / f"{uuid.uuid4().hex}.removed"
+    def remove(self, folder: str, name: str) -> None:
+        (self._root / folder / name).unlink(missing_ok=True)
+
+    def remove_all(self, folder: str) -> None:
+        # A worker may be adding a file. It removes that itself, once it finds its job gone.
+        for path in (self._root / folder).glob("*"):
+            path.unlink(missing_ok=True)
+        with suppress(OSError):
+            (self._root / folder).rmdir()
+
+    def check(self) -> None:
+        """Raises `OSError` unless a file could be stored now."""
+        probe = self._root / f"{uuid.uuid4().hex}.part"
         try:
-            (self._root / job).rename(doomed)
-        except FileNotFoundError:
-            return
-        shutil.rmtree(doomed)
+            probe.write_bytes(bytes(2**16))
+        finally:
+            probe.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:

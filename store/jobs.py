@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from schemas.errors import FitError, Problem
 from schemas.jobs import UNFINISHED, Progress, Status
-from store.database import jobs, workers
+from store.database import LOCAL_OWNER, jobs, workers
 
 type Queue = Literal["quick", "results", "long"]
 QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
@@ -30,6 +30,7 @@ REMINDED_AT_ONCE = 100
 class JobRow:
     number: int
     id: str
+    owner: str
     parent: str | None
     route: str
     request: str | None
@@ -53,6 +54,8 @@ class JobRow:
     converged: bool | None
     file: str | None
     file_bytes: int | None
+    task: bytes | None = None
+    """Only a claim reads it. Without it, a fit's task is a file."""
 
     @property
     def finished(self) -> bool:
@@ -65,7 +68,7 @@ class JobRow:
 
 
 def _ending(status: Status, **values: Any) -> dict[str, Any]:
-    return {"status": status, "finished_at": time.time(), "due_at": None, **values}
+    return {"status": status, "finished_at": time.time(), "due_at": None, "task": None, **values}
 
 
 def _failure(problem: Problem) -> dict[str, Any]:
@@ -76,14 +79,25 @@ def _requeued(**values: Any) -> dict[str, Any]:
     return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
 
 
+_COLUMNS = [column for column in jobs.c if column is not jobs.c.task]
+_SELECT = sa.select(*_COLUMNS)
+
 # What every job runs is built once, as building a statement costs more than running it.
 # An insert or an update takes the columns that it sets as further parameters.
-_ADD = jobs.insert().returning(jobs)
-_GET = jobs.select().where(jobs.c.id == sa.bindparam("job"))
+_ADD = jobs.insert().returning(*_COLUMNS)
+_OWN = _SELECT.where(jobs.c.owner == sa.bindparam("whose"))
+_GET = _OWN.where(jobs.c.id == sa.bindparam("job"))
+_BY_KEY = _OWN.where(jobs.c.idempotency_key == sa.bindparam("key"))
+_NEWEST = (
+    _OWN.where(jobs.c.name == sa.bindparam("named"), jobs.c.converged)
+    .order_by(jobs.c.number.desc())
+    .limit(1)
+)
 _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
 _UNFINISHED = sa.select(jobs.c.id).where(
     jobs.c.id.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
 )
+_FINISHED_SINCE = _SELECT.where(jobs.c.finished_at > sa.bindparam("since"))
 _CLAIM = (
     jobs.update()
     .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
@@ -95,14 +109,17 @@ _UPDATE_HELD = (
     jobs.update()
     .where(jobs.c.number == sa.bindparam("row"), jobs.c.attempt == sa.bindparam("by_attempt"))
     .where(jobs.c.status == "running")
-    .returning(jobs)
+    .returning(*_COLUMNS)
 )
 
 
 class Jobs:
-    def __init__(self, engine: sa.Engine, lease_seconds: float) -> None:
+    """What the API adds, finds or removes is one owner's. Workers and the reaper see every row."""
+
+    def __init__(self, engine: sa.Engine, lease_seconds: float, owner: str = LOCAL_OWNER) -> None:
         self._engine = engine
         self._lease_seconds = lease_seconds
+        self._owner = owner
 
     def _rows(self, statement: sa.Executable, **parameters: Any) -> list[JobRow]:
         with self._engine.connect() as connection:
@@ -112,7 +129,7 @@ class Jobs:
         return next(iter(self._rows(statement, **parameters)), None)
 
     def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
-        return self._rows(jobs.update().where(where).values(values).returning(jobs))
+        return self._rows(jobs.update().where(where).values(values).returning(*_COLUMNS))
 
     def _update_held(self, row: JobRow, values: dict[str, Any]) -> list[JobRow]:
         """Changes nothing unless this attempt is still the current one."""
@@ -125,50 +142,61 @@ class Jobs:
         now = time.time()
         values |= {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
         try:
-            return self._one(_ADD, **values)
+            return self._one(_ADD, owner=self._owner, **values)
         except sa.exc.IntegrityError:
             return None
 
     def get(self, job: str) -> JobRow | None:
-        return self._one(_GET, job=job)
+        return self._one(_GET, whose=self._owner, job=job)
 
     def by_key(self, idempotency_key: str) -> JobRow | None:
-        return self._one(jobs.select().where(jobs.c.idempotency_key == idempotency_key))
+        return self._one(_BY_KEY, whose=self._owner, key=idempotency_key)
 
     def newest_converged(self, name: str) -> JobRow | None:
-        named = jobs.select().where(jobs.c.name == name, jobs.c.converged)
-        return self._one(named.order_by(jobs.c.number.desc()).limit(1))
+        return self._one(_NEWEST, whose=self._owner, named=name)
 
     def page(
         self, name: str | None, status: Status | None, before: int | None, limit: int
     ) -> list[JobRow]:
-        query = jobs.select().where(jobs.c.parent.is_(None))
+        query = _OWN.where(jobs.c.parent.is_(None))
         if name is not None:
             query = query.where(jobs.c.name == name)
         if status is not None:
             query = query.where(jobs.c.status == status)
         if before is not None:
-            query = query.where(jobs.c.number < before)
-        return self._rows(query.order_by(jobs.c.number.desc()).limit(limit))
+            query = query.where(jobs.c.number < sa.literal(before, sa.BigInteger))
+        return self._rows(query.order_by(jobs.c.number.desc()).limit(limit), whose=self._owner)
 
     def unfinished(self, among: Collection[str]) -> set[str]:
         with self._engine.connect() as connection:
             return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
-
-    def fit_ids(self) -> set[str]:
-        with self._engine.connect() as connection:
-            return set(connection.scalars(sa.select(jobs.c.id).where(jobs.c.parent.is_(None))))
 
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
             return connection.scalar(_COUNT_QUEUED) or 0
 
     def cancel(self, job: str) -> JobRow | None:
-        self._update((jobs.c.id == job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
+        self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
         return self.get(job)
 
     def delete(self, job: str) -> None:
-        self._rows(jobs.delete().where(jobs.c.id == job).returning(jobs))
+        self._rows(jobs.delete().where(self._own(job)).returning(*_COLUMNS))
+
+    def _own(self, job: str) -> sa.ColumnElement[bool]:
+        return (jobs.c.id == job) & (jobs.c.owner == self._owner)
+
+    # What the metrics read.
+
+    def count_unfinished(self) -> dict[tuple[Queue, Status], tuple[int, float]]:
+        """How many there are, and when the oldest was accepted."""
+        kind = (jobs.c.queue, jobs.c.status)
+        query = sa.select(*kind, sa.func.count(), sa.func.min(jobs.c.created_at))
+        with self._engine.connect() as connection:
+            rows = connection.execute(query.where(jobs.c.status.in_(UNFINISHED)).group_by(*kind))
+            return {(queue, status): (count, oldest) for queue, status, count, oldest in rows}
+
+    def finished_since(self, moment: float) -> list[JobRow]:
+        return self._rows(_FINISHED_SINCE, since=moment)
 
     # What a worker does.
 
@@ -243,15 +271,17 @@ class Jobs:
 
     # What the reaper does.
 
-    def overdue(self) -> Sequence[JobRow]:
-        """Requeues jobs whose lease has run out, and gives those that need a message again."""
+    def requeue_expired(self) -> None:
         expired = (jobs.c.status == "running") & (jobs.c.due_at < time.time())
-        if self._one(jobs.select().where(expired).limit(1)):
+        if self._one(_SELECT.where(expired).limit(1)):
             self._interrupt(expired)
+
+    def overdue(self) -> Sequence[JobRow]:
+        """The queued jobs that need a message again."""
         now, due = time.time(), []
         # With no worker to take them, messages would only pile up.
         for queue in set(QUEUES).difference(self.unserved_queues()):
-            waiting = jobs.select().where(jobs.c.status == "queued", jobs.c.queue == queue)
+            waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue)
             head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
             due += [row for row in head if (row.due_at or 0) <= now]
         return due
@@ -270,4 +300,18 @@ class Jobs:
         results = sa.select(jobs.c.id, spent).where(jobs.c.parent.is_not(None)).subquery()
         past = jobs.c.id.in_(sa.select(results.c.id).where(results.c.spent > budget_bytes))
         stale = jobs.c.finished_at < time.time() - spare_seconds
-        return self._rows(jobs.delete().where(past, stale).returning(jobs))
+        return self._rows(jobs.delete().where(past, stale).returning(*_COLUMNS))
+
+    def ended_before(self, moment: float, limit: int) -> list[JobRow]:
+        """Old fits, but none that an `@name` points to."""
+        named = jobs.alias()
+        newest = (
+            sa.select(sa.func.max(named.c.number))
+            .where(named.c.name.is_not(None), named.c.converged)
+            .group_by(named.c.owner, named.c.name)
+        )
+        old = _SELECT.where(jobs.c.parent.is_(None), jobs.c.finished_at < moment)
+        return self._rows(old.where(jobs.c.number.not_in(newest)).limit(limit))
+
+    def in_folders(self, folders: Collection[str]) -> list[JobRow]:
+        return self._rows(_SELECT.where(jobs.c.id.in_(folders) | jobs.c.parent.in_(folders)))

@@ -1,17 +1,16 @@
 """The Celery app. A message is a task name and a job's id, and nothing more."""
 
-import logging
 from collections.abc import Callable, Iterable
 
 from celery import Celery
 from kombu.exceptions import KombuError
 
 from store.jobs import QUEUES, JobRow, Queue
+from store.logs import log
 from store.settings import Settings
 
 TASK = "bayesd.run"
 _TIMEOUT_SECONDS = 2
-_log = logging.getLogger("bayesd")
 
 
 def celery_app(
@@ -68,7 +67,7 @@ def _send(app: Celery, messages: Iterable[tuple[str, Queue]]) -> bool:
         for job, queue in messages:
             app.send_task(TASK, (job,), queue=queue)
     except (KombuError, OSError) as error:
-        _log.warning("The broker cannot be reached: %s", type(error).__name__)
+        log.warning("The broker cannot be reached: %s", type(error).__name__)
         return False
     return True
 

@@ -2,8 +2,9 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from schemas.limits import Limits
@@ -14,9 +15,22 @@ class Settings(BaseSettings, Limits):
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
+    published_on_loopback: bool = Field(
+        False, description="Only this machine can reach `host`, as in a container."
+    )
     data_dir: Path = Path("bayesd-data")
     broker_url: str | None = Field(
         None, pattern="^rediss?://", description="Redis; by default a file in the data folder."
+    )
+    database_url: str | None = Field(
+        None, pattern="^postgres(ql)?://", description="By default a file in the data folder."
+    )
+    s3_access_key: SecretStr | None = None
+    s3_secret_key: SecretStr | None = None
+    s3_endpoint: str | None = Field(None, pattern="^https?://", description="By default Amazon's.")
+    s3_region: str = "us-east-1"
+    files_url: str | None = Field(
+        None, pattern="^s3://[^/]+", description="A bucket and prefix; by default the data folder."
     )
     workers: int = Field(
         default_factory=lambda: max(1, (os.cpu_count() or 1) // 4),
@@ -26,3 +40,15 @@ class Settings(BaseSettings, Limits):
     lease_seconds: float = Field(10, ge=1, description="Silence after which a job is run again.")
     cache_bytes: int = Field(32 * 2**20, ge=0, description="For each of the API's caches.")
     result_bytes: int = Field(2**30, ge=0, description="For results that workers have computed.")
+    download_bytes: int = Field(2**30, ge=0, description="For local copies of a bucket's files.")
+    job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
+    retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
+    log_level: Literal["info", "warning", "error"] = "info"
+
+    @field_validator("files_url")
+    @classmethod
+    def _has_credentials(cls, url: str | None, info: ValidationInfo) -> str | None:
+        """Without them the client would go looking for some on the network."""
+        if url and not (info.data.get("s3_access_key") and info.data.get("s3_secret_key")):
+            raise ValueError("needs BAYESD_S3_ACCESS_KEY and BAYESD_S3_SECRET_KEY")
+        return url

@@ -5,25 +5,28 @@ it and handing its jobs back; Celery's own way waits for those jobs, or takes fo
 """
 
 import gc
-import logging
 import os
+import resource
 import signal
 import socket
 import threading
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from celery import signals
-from celery.exceptions import SecurityWarning
+from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.worker import state
 
 from inference import engine
 from store.backend import Backend
-from store.database import connect
+from store.database import OUTAGES, connect
 from store.jobs import Jobs, Queue
+from store.logs import log
 from store.queue import TASK, celery_app
 from store.settings import Settings
 from store.sqlite_broker import fork_lock
@@ -33,7 +36,6 @@ from worker import tasks
 _POLLING_SECONDS: dict[Queue, float] = {"quick": 0.002, "results": 0.005, "long": 0.05}
 # Long jobs yield the cores to the work that someone is waiting for.
 _LONG_NICENESS = 10
-_log = logging.getLogger("bayesd")
 
 
 def _name(queue: Queue, pid: int) -> str:
@@ -43,11 +45,11 @@ def _name(queue: Queue, pid: int) -> str:
 def _tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
     """Changes the job table from a process that forks, and so must not keep it open."""
     with fork_lock:
-        database = connect(settings.data_dir)
+        database = connect(settings)
         try:
             change(Jobs(database, settings.lease_seconds))
         except Exception:
-            _log.exception("The job table cannot be reached.")
+            log.exception("The job table cannot be reached.")
         finally:
             database.dispose()
 
@@ -57,27 +59,49 @@ def hand_back(settings: Settings, queue: Queue, pid: int) -> None:
     _tell(settings, lambda jobs: jobs.retire(_name(queue, pid)))
 
 
-def _connect_signals(settings: Settings, queue: Queue, name: str) -> None:
+def _start_beating(settings: Settings, queue: Queue, name: str) -> None:
     def beat() -> None:
         while True:
             _tell(settings, lambda jobs: jobs.report_alive(name, queue))
             time.sleep(settings.lease_seconds / 4)
 
+    threading.Thread(target=beat, daemon=True).start()
+
+
+def _contain_memory(settings: Settings) -> None:
+    """A job that takes too much ends alone: by the cap if there is one, or else by the kernel."""
+    with suppress(OSError):  # These files are Linux's.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+        if settings.job_memory_bytes:
+            pages = int(Path("/proc/self/statm").read_text().split()[5])
+            cap = pages * resource.getpagesize() + settings.job_memory_bytes
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+
+
+def _connect_signals(settings: Settings, name: str, backend: Callable[[], Backend]) -> None:
     def on_ready(**_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        threading.Thread(target=beat, daemon=True).start()
 
     def on_child_start(**_: Any) -> None:
         # An init system sends this to every process at once, and that is no crash of the job's.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        with suppress(*OUTAGES):
+            backend().jobs.get("")  # A first query is slow, and no job should pay for it.
+        _contain_memory(settings)
 
-    def on_failure(args: tuple[str], **_: Any) -> None:
-        # A task catches its own errors, so this is the death of the child that ran it.
-        _tell(settings, lambda jobs: jobs.record_crash(args[0], name))
+    def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
+        if isinstance(exception, WorkerLostError):
+            _tell(settings, lambda jobs: jobs.record_crash(args[0], name))
 
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves ours alone.
     signals.worker_ready.connect(on_ready, weak=False)
     signals.worker_process_init.connect(on_child_start, weak=False)
     signals.task_failure.connect(on_failure, weak=False)
+
+
+def _load_libraries(queue: Queue) -> None:
+    engine.warm_up(with_pymc=queue == "long")
+    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
 
 
 def work(settings: Settings, queue: Queue) -> None:
@@ -97,14 +121,13 @@ def work(settings: Settings, queue: Queue) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":
         os.nice(_LONG_NICENESS)
-    engine.warm_up(with_pymc=queue == "long")
-    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
-    _connect_signals(settings, queue, name)
-    # A first query is slow, and no job should pay for it.
-    signals.worker_process_init.connect(lambda **_: backend().jobs.get(""), weak=False)
-    app.conf.update(
-        worker_proc_alive_timeout=60, worker_lost_wait=1, worker_hijack_root_logger=False
-    )
+    if queue == "quick":
+        signals.worker_ready.connect(lambda **_: _start_beating(settings, queue, name), weak=False)
+    else:  # Readiness does not wait for the large libraries; the first jobs of this queue do.
+        _start_beating(settings, queue, name)
+    _load_libraries(queue)
+    _connect_signals(settings, name, backend)
+    app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(
         hostname=name,
         queues=[queue],

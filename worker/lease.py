@@ -1,16 +1,19 @@
 """A worker's hold on the job that it runs."""
 
-import logging
 import os
 import threading
 import time
+from collections.abc import Callable
+from contextvars import copy_context
 from typing import Self
 
 from inference.methods.run import NeedsLongQueue
 from schemas.errors import FitError
 from schemas.jobs import Progress
 from store.backend import Backend
+from store.database import OUTAGES
 from store.jobs import JobRow
+from store.logs import log
 from store.queue import publish
 
 RENEWAL_SECONDS = 0.5
@@ -18,7 +21,9 @@ RENEWAL_SECONDS = 0.5
 GRACE_SECONDS = 0.7
 # A job that was taken for a quick one, and is still running after this, makes way for others.
 QUICK_SECONDS = 5
-_log = logging.getLogger("bayesd")
+# How long work that needs the storage waits for it to come back, or to have room again.
+PATIENCE_SECONDS = 60
+_WAITING = "waiting for storage"
 
 
 class LeaseLost(BaseException):
@@ -36,7 +41,7 @@ class Lease:
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._keep, daemon=True).start()
+        threading.Thread(target=copy_context().run, args=(self._keep,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -54,13 +59,35 @@ class Lease:
     def move_to_long_queue(self) -> None:
         publish(self._backend.broker, self._backend.jobs.move(self._row, "long"))
 
+    @property
+    def is_stranded(self) -> bool:
+        return self._progress[0] == _WAITING
+
+    def patiently[T](self, step: Callable[[], T]) -> T:
+        """Repeats a step through an outage, so that what has been computed is not thrown away."""
+        deadline, before = time.monotonic() + PATIENCE_SECONDS, self._progress
+        while True:
+            try:
+                result = step()
+            except OUTAGES as error:
+                if isinstance(error, FileNotFoundError):
+                    self._progress = before
+                    raise
+                if time.monotonic() > deadline:
+                    raise
+                self.report(_WAITING, 0)
+                time.sleep(RENEWAL_SECONDS)
+            else:
+                self._progress = before
+                return result
+
     def _keep(self) -> None:
         started = time.monotonic()
         while not self._ended.wait(RENEWAL_SECONDS):
             try:
                 self._lost = not self._renew(time.monotonic() - started)
             except Exception:
-                _log.exception("The lease of job %s could not be renewed.", self._row.id)
+                log.exception("The lease could not be renewed.")
             if self._lost and not self._ended.wait(GRACE_SECONDS):
                 os._exit(1)
 
@@ -69,7 +96,7 @@ class Lease:
         if elapsed > settings.max_job_seconds:
             message = f"The job ran past {settings.describe('max_job_seconds')}."
             jobs.fail(row, FitError(message).problem())
-        elif row.queue == "quick" and elapsed > QUICK_SECONDS:
+        elif row.queue == "quick" and elapsed > QUICK_SECONDS and not self.is_stranded:
             self.move_to_long_queue()
         stage, fraction = self._progress
         return jobs.renew(row, Progress(stage=stage, fraction=fraction))

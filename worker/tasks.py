@@ -1,7 +1,6 @@
 """Runs one row of the job table: a fit, or a costly result of one."""
 
 import errno
-import logging
 import time
 from typing import Any
 
@@ -15,68 +14,108 @@ from schemas.errors import BayesdError, FitError, NotFoundError
 from schemas.jobs import Outcome
 from store import netcdf
 from store.backend import TASK_FILE, Backend
+from store.database import OUTAGES
 from store.documents import encode
 from store.jobs import FIT, JobRow, Queue
+from store.logs import log, note, subject
 from worker.lease import Lease, LeaseLost
 
-_log = logging.getLogger("bayesd")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+type _Stored = tuple[int, dict[str, Any]]
+"""The size of the file, and the outcome."""
 
 
 def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
-    row = backend.jobs.claim(job, queue, worker)
-    if row is None:
-        return
+    subject.set({})
+    try:
+        if row := backend.jobs.claim(job, queue, worker):
+            note(job=row.folder, route=row.route, queue=queue, attempt=row.attempt)
+            started = time.perf_counter()
+            with Lease(backend, row) as lease:
+                ending = _attempt(backend.of(row.owner), row, lease)
+            note(outcome=ending, seconds=round(time.perf_counter() - started, 4))
+            log.info("Ended an attempt.")
+    except OUTAGES:
+        log.exception("The storage cannot be reached. The reaper will send the job again.")
+
+
+def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
     # No other attempt writes to this name, so no reader can ever meet a file that changes.
-    stem = f"{row.id}-{row.number}-"
-    file = f"{stem}{row.attempt}{'.nc' if row.route == FIT else ''}"
-    if row.attempt > 1:
-        backend.files.remove_starting(row.folder, stem)
-    with Lease(backend, row) as lease:
-        try:
-            outcome = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
-            size = backend.files.path(row.folder, file).stat().st_size
-        except LeaseLost:
-            return
-        except NeedsLongQueue:
-            lease.move_to_long_queue()
-            return
-        except Exception as error:  # A MemoryError that left the task would end the whole worker.
-            problem = _explain(error).problem()
-            # A job that was canceled or deleted has lost its files, and that is no fault.
-            if backend.jobs.fail(row, problem) and problem.status == 500:
-                _log.exception("Job %s failed.", row.id)
-            return
-        if not backend.jobs.succeed(row, file, size, outcome):
-            backend.files.remove(row.folder, file)
-        elif row.route == FIT:
-            backend.files.remove(row.id, TASK_FILE)
+    file = f"{row.id}-{row.number}-{row.attempt}{'.nc' if row.route == FIT else ''}"
+    try:
+        size, outcome = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
+        lease.patiently(lambda: backend.jobs.succeed(row, file, size, outcome))
+    except LeaseLost:
+        pass
+    except NeedsLongQueue:
+        lease.move_to_long_queue()
+    except Exception as error:  # A MemoryError that left the task would end the whole worker.
+        if lease.is_stranded and getattr(error, "errno", None) not in _NO_ROOM:
+            raise
+        problem = _explain(error).problem()
+        # A job that was canceled or deleted has lost its files, and that is no fault.
+        if backend.jobs.fail(row, problem) and problem.status == 500:
+            log.exception("The job met an internal fault.")
+    return _tidy(backend, row, file)
 
 
-def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> dict[str, Any]:
+def _tidy(backend: Backend, row: JobRow, file: str) -> str:
+    """Removes the files that are no longer needed, and gives the job's status.
+
+    The row is read again, since a change whose reply was lost has still been made.
+    """
+    after = backend.jobs.get(row.id)
+    if after is None or after.file != file:
+        backend.files.remove(row.folder, file)
+    if row.route == FIT and (after is None or after.finished):
+        kept = after and after.file
+        if not kept:
+            backend.files.remove_all(row.id)
+        elif row.task is None or row.attempt > 1:
+            for name in set(backend.files.names(row.id)) - {kept}:
+                if name.startswith((TASK_FILE, row.id)):
+                    backend.files.remove(row.id, name)
+    return after.status if after else "deleted"
+
+
+def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     started = time.perf_counter()
-    fit = engine.fit(Task.from_bytes(backend.files.path(row.id, TASK_FILE).read_bytes()), lease)
+    packed = row.task or lease.patiently(lambda: backend.files.path(row.id, TASK_FILE).read_bytes())
+    fit = engine.fit(Task.from_bytes(packed), lease)
     fitted = time.perf_counter()
     lease.report("storing", 0)
-    with backend.files.writing(row.id, file) as path:
-        netcdf.write(fit.to_archive(), path)
+
+    def store() -> int:
+        with backend.files.writing(row.id, file) as path:
+            netcdf.write(fit.to_archive(), path)
+            return path.stat().st_size
+
+    size = lease.patiently(store)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
     verdict = fit.verdict
     outcome = Outcome(
         method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
     )
-    return outcome.model_dump()
+    return size, outcome.model_dump()
 
 
-def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> dict[str, Any]:
-    parent = backend.jobs.get(row.folder)
-    if parent is None or parent.file is None:
-        raise NotFoundError("The job has been deleted.")
+def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
+    def open_fit(job: str) -> Fit:
+        found = lease.patiently(lambda: backend.jobs.get(job))
+        if found is None or found.parent or not (name := found.file):
+            raise NotFoundError("The job has been deleted.")
+        return Fit.from_archive(netcdf.read(lease.patiently(lambda: backend.files.path(job, name))))
+
+    def dataset(name: str) -> bytes:
+        return lease.patiently(lambda: backend.datasets.read(name))
+
     question = QUESTIONS[row.route]
-    fit = Fit.from_archive(netcdf.read(backend.files.path(parent.id, parent.file)))
     request = question.request.model_validate_json(row.request or "{}")
-    document = encode(question.answer(fit, request, Inquiry.of(request, backend.settings, lease)))
-    backend.files.write(parent.id, file, document.content)
-    return {"media_type": document.media_type}
+    inquiry = Inquiry.of(request, backend.settings, lease, open_fit)
+    document = encode(question.answer(open_fit(row.folder), request, inquiry))
+    lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
+    return len(document.content), {"media_type": document.media_type}
 
 
 def _explain(error: Exception) -> BayesdError:
@@ -84,6 +123,6 @@ def _explain(error: Exception) -> BayesdError:
         return error
     if isinstance(error, MemoryError):
         return FitError("The job ran out of memory. Try fewer draws or a smaller model.")
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
         return FitError("The service's data folder is full, so the result could not be stored.")
     return BayesdError(f"The job met an internal fault ({type(error).__name__}); the log has more.")

@@ -1,11 +1,13 @@
 """Whether the service is alive, and whether it can work."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from schemas.errors import UnavailableError
 from schemas.jobs import Health
 from service import problems
 from service.context import Shared
+from store.database import OUTAGES
 from store.queue import reachable
 
 router = APIRouter(tags=["service"])
@@ -19,9 +21,23 @@ async def health() -> Health:
 
 @router.get("/ready", responses={503: problems.described("What is missing.")})
 def ready(context: Shared) -> Health:
-    """A job sent now would be run: the broker answers, and each queue has a worker."""
-    if unserved := context.jobs.unserved_queues():
+    """A job sent now would be run: all storage and the broker work, and each queue has a worker."""
+    try:
+        unserved = context.jobs.unserved_queues()
+    except OUTAGES:
+        raise UnavailableError("The database cannot be reached.") from None
+    if unserved:
         raise UnavailableError(f"No worker serves these queues yet: {', '.join(unserved)}.")
     if not reachable(context.broker):
         raise UnavailableError("The broker cannot be reached.")
+    try:
+        context.files.check()
+    except OSError:
+        raise UnavailableError("The store of files is full or cannot be reached.") from None
     return Health()
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+def metrics(context: Shared) -> Response:
+    """Queue depth, waits, durations and outcomes, for Prometheus."""
+    return Response(context.metrics.render(), media_type=CONTENT_TYPE_LATEST)

@@ -1,13 +1,14 @@
 """Starting, finding, stopping and removing jobs."""
 
 import hashlib
+from collections.abc import AsyncIterable
+from contextlib import suppress
 from typing import Annotated
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.sse import EventSourceResponse
 from starlette.concurrency import run_in_threadpool
 
-from inference.analysis.inquiry import table_of
 from inference.preparation import prepare
 from schemas.errors import ConflictError, NotFoundError
 from schemas.fit import FitRequest
@@ -15,8 +16,10 @@ from schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
 from service.bodies import JsonRoute
 from service.context import FoundJob, Shared
 from service.submission import earlier_job, require_room, submit
-from service.views import job_response, job_view
+from service.views import job_response, job_view, next_page
 from store.jobs import JobRow
+
+_EVENT_SECONDS = 0.25
 
 router = APIRouter(tags=["jobs"], route_class=JsonRoute)
 
@@ -44,7 +47,7 @@ async def fit(
         if earlier := earlier_job(context, idempotency_key, fingerprint):
             return earlier
         require_room(context)
-        task, model = prepare(body, table_of(body, context.settings), context.settings)
+        task, model = prepare(body, context.table(body), context.settings)
         return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
 
     row = await context.settle(await run_in_threadpool(accept), query.wait)
@@ -54,19 +57,26 @@ async def fit(
 @router.get("/jobs")
 def list_jobs(context: Shared, query: Annotated[JobsQuery, Query()]) -> JobPage:
     """List jobs, newest first."""
-    limit = query.limit
-    rows = context.jobs.page(query.name, query.status, query.before, limit + 1)
-    following = None
-    if len(rows) > limit:
-        options = query.model_dump(exclude_none=True) | {"before": rows[limit - 1].number}
-        following = f"/jobs?{urlencode(options)}"
-    return JobPage(jobs=[job_view(row) for row in rows[:limit]], next=following)
+    rows = context.jobs.page(query.name, query.status, query.before, query.limit + 1)
+    following = next_page("/jobs", query, [row.number for row in rows])
+    return JobPage(jobs=[job_view(row) for row in rows[: query.limit]], next=following)
 
 
 @router.get("/jobs/{id}")
 async def get_job(context: Shared, row: FoundJob, query: Annotated[WaitQuery, Query()]) -> Job:
     """The job's status, progress and plan."""
     return job_view(await context.settle(row, query.wait))
+
+
+@router.get("/jobs/{id}/events", response_class=EventSourceResponse)
+async def events(context: Shared, row: FoundJob) -> AsyncIterable[Job]:
+    """The job as it is now and after each change, as server-sent events, until it has ended."""
+    yield (shown := job_view(row))
+    with suppress(NotFoundError):  # It was deleted.
+        while not (row.finished or context.watcher.released):
+            row = await context.settle(row, _EVENT_SECONDS)
+            if (job := job_view(row)) != shown:
+                yield (shown := job)
 
 
 @router.post("/jobs/{id}/cancel")
@@ -84,7 +94,5 @@ def cancel(context: Shared, row: FoundJob) -> Job:
 @router.delete("/jobs/{id}", status_code=204)
 def delete(context: Shared, row: FoundJob) -> None:
     """Remove a job with all its files, and stop it if it is running."""
-    # The row goes last, so that a request which is cut short can be repeated.
-    context.jobs.cancel(row.id)
-    context.files.remove_all(row.id)
-    context.jobs.delete(row.id)
+    context.metrics.count_ended([context.jobs.cancel(row.id) or row])
+    context.delete_job(row.id)

@@ -1,5 +1,6 @@
 """The life of a job, as a client sees it."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
@@ -137,5 +138,27 @@ def test_retries_with_one_key_start_one_job_even_when_they_come_at_once(api):
     with ThreadPoolExecutor(8) as pool:
         ids = {reply.json()["id"] for reply in pool.map(send, [body] * 16)}
     assert [job["id"] for job in api.get("/jobs?name=retried").json()["jobs"]] == [*ids]
-    assert {path.name for path in (api.data_dir / "jobs").iterdir()} <= api.backend.jobs.fit_ids()
+    assert all(api.backend.jobs.get(path.name) for path in (api.data_dir / "jobs").iterdir())
     assert_problem(send(QUICK), 422, "another request")
+
+
+def events_of(reply):
+    return (json.loads(line[5:]) for line in reply.iter_lines() if line.startswith("data:"))
+
+
+@pytest.mark.parametrize(("method", "action"), [("POST", "/cancel"), ("DELETE", "")])
+def test_events_follow_a_job_until_it_ends_or_is_deleted(api, method, action):
+    job = api.start_walk()
+    with api.stream("GET", f"/jobs/{job}/events") as reply:
+        assert reply.headers["content-type"].startswith("text/event-stream")
+        events = events_of(reply)
+        assert next(e for e in events if e["progress"]["fraction"])["status"] == "running"
+        api.request(method, f"/jobs/{job}{action}")
+        rest = [event["status"] for event in events]
+    assert method == "DELETE" or rest[-1] == "canceled"
+
+
+def test_a_finished_job_has_one_event_and_an_unknown_one_has_none(api):
+    job = api.post("/fit?wait=60", json=QUICK).json()
+    assert list(events_of(api.get(job["links"]["events"]))) == [job]
+    assert_problem(api.get("/jobs/nothing/events"), 404)

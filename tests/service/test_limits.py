@@ -30,7 +30,9 @@ def test_the_default_limits(api, setting, statements, options):
 
 def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api):
     with socket.create_connection(("127.0.0.1", api.base_url.port), timeout=30) as connection:
-        connection.sendall(b"POST /fit HTTP/1.1\r\nHost: x\r\nContent-Length: 268435457\r\n\r\n")
+        connection.sendall(
+            b"POST /fit HTTP/1.1\r\nHost: localhost\r\nContent-Length: 268435457\r\n\r\n"
+        )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 

@@ -3,14 +3,13 @@ import sys
 
 DEAF_WORK = """
 import sys, time
-from pathlib import Path
 from store.backend import Backend
 from store.migrations import upgrade
 from store.settings import Settings
 from worker.lease import Lease
 
-upgrade(Path(sys.argv[1]))
-backend = Backend(Settings(data_dir=sys.argv[1]))
+upgrade(settings := Settings(data_dir=sys.argv[1]))
+backend = Backend(settings)
 backend.jobs.add(id="a", route="fit", queue="long")
 with Lease(backend, backend.jobs.claim("a", "long", "w")):
     backend.jobs.cancel("a")

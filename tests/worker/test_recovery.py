@@ -40,7 +40,6 @@ def add_as_quick(api, job, **sampling):
     """A job whose cost the API has misjudged."""
     task, _ = prepared(["x ~ Normal(0, 1)"], sampling={"seed": 1, **sampling})
     backend = api.backend
-    backend.files.create(job)
     backend.files.write(job, TASK_FILE, task.to_bytes())
     size = {"rows": 0, "parameters": 1, "draws": 4000}
     submission = {"seed": 1, "statements": [], "dropped_rows": [], "size": size}

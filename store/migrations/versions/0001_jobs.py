@@ -1,4 +1,4 @@
-"""The tables of jobs and workers."""
+"""The tables of jobs, workers, datasets and keys."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,14 +11,13 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
-        sa.Column("id", sa.String(64), nullable=False, unique=True),
-        sa.Column(
-            "parent", sa.String(64), sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True
-        ),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("parent", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
         sa.Column("route", sa.String(64), nullable=False),
         sa.Column("request", sa.Text),
         sa.Column("name", sa.Text, index=True),
-        sa.Column("idempotency_key", sa.Text, unique=True),
+        sa.Column("idempotency_key", sa.Text),
         sa.Column("fingerprint", sa.String(64)),
         sa.Column("submission", sa.JSON(none_as_null=True)),
         sa.Column("status", sa.String(16), nullable=False),
@@ -30,19 +29,38 @@ def upgrade() -> None:
         sa.Column("due_at", sa.Double),
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("started_at", sa.Double),
-        sa.Column("finished_at", sa.Double),
+        sa.Column("finished_at", sa.Double, index=True),
         sa.Column("progress", sa.JSON(none_as_null=True)),
         sa.Column("error", sa.JSON(none_as_null=True)),
         sa.Column("outcome", sa.JSON(none_as_null=True)),
         sa.Column("converged", sa.Boolean),
         sa.Column("file", sa.Text),
         sa.Column("file_bytes", sa.BigInteger),
+        sa.Column("task", sa.LargeBinary),
+        sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
         sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
         sqlite_autoincrement=True,
     )
     op.create_table(
         "workers",
-        sa.Column("name", sa.String(255), primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
         sa.Column("queue", sa.String(16), nullable=False),
         sa.Column("seen_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "datasets",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("folder", sa.Text, nullable=False, unique=True),
+        sa.Column("contents", sa.JSON, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "keys",
+        sa.Column("digest", sa.String(64), primary_key=True),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("read_only", sa.Boolean, nullable=False),
+        sa.Column("revoked", sa.Boolean, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
     )

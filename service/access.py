@@ -1,0 +1,112 @@
+"""Who may do what. It is decided before routing, so that no route can be left out.
+
+A path needs a key, and a method other than GET needs a full one, unless it is listed here.
+"""
+
+import ipaddress
+import re
+import time
+from dataclasses import dataclass
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from inference.analysis.questions import QUESTIONS
+from schemas.errors import ForbiddenError, UnauthorizedError
+from store.database import LOCAL_OWNER
+from store.keys import KeyRow, Keys, digest_of
+from store.logs import note
+from store.settings import Settings
+
+# These hold nothing of any user's, and a browser or a health check comes to them with no key.
+PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
+# These are posted only because they have a body.
+_ONLY_READS = re.compile(rf"/(check|compare(/plot)?|jobs/[^/]+/({'|'.join(QUESTIONS)}))")
+_HOST = re.compile(r"(\[(?P<bracketed>[^]]*)\]|(?P<plain>[^:]*))(:\d+)?")
+_NOBODY = ""
+# How long a process may take to notice that a key was revoked, or that the first was added.
+_STALE_SECONDS = 1
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def is_exposed(settings: Settings) -> bool:
+    return not (is_loopback(settings.host) or settings.published_on_loopback)
+
+
+def _refuse_other_sites(headers: Headers) -> None:
+    """With no key to lack, any web page could use the service through a visitor's browser."""
+    host = headers.get("host", "localhost")
+    name = _HOST.fullmatch(host)
+    if not name or not is_loopback(name["bracketed"] or name["plain"] or ""):
+        raise ForbiddenError(
+            "A service with no API keys answers only as localhost, 127.0.0.1 or [::1]. "
+            "To reach it by another name, run `bayesd keys add`.",
+            ("header", "Host"),
+        )
+    is_foreign = headers.get("origin") not in (None, f"http://{host}", f"https://{host}")
+    # An image or a script sends no Origin. A link that the user follows does no harm.
+    is_embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
+        headers.get("sec-fetch-dest") != "document"
+    )
+    if is_foreign or is_embedded:
+        raise ForbiddenError(
+            "A page of another site may not use this service.", ("header", "Origin")
+        )
+
+
+@dataclass
+class Guard:
+    """Refuses a request, or puts its owner in the scope."""
+
+    app: ASGIApp
+    settings: Settings
+    keys: Keys
+
+    def __post_init__(self) -> None:
+        self._load()
+
+    def _load(self) -> None:
+        self._known = {row.digest: row for row in self.keys.all()}
+        self._loaded_at = time.monotonic()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan":
+            scope["owner"] = await self._admit(scope)
+        await self.app(scope, receive, send)
+
+    async def _admit(self, scope: Scope) -> str:
+        headers, reads = Headers(scope=scope), scope.get("method") in ("GET", "HEAD")
+        is_public = reads and PUBLIC.fullmatch(scope["path"])
+        # The health checks must answer while the database does not.
+        if not is_public and time.monotonic() > self._loaded_at + _STALE_SECONDS:
+            await run_in_threadpool(self._load)
+        if not self._known and not is_exposed(self.settings):
+            _refuse_other_sites(headers)
+            return LOCAL_OWNER
+        if is_public:
+            return _NOBODY
+        key = await self._key(headers)
+        note(key=key.id)
+        asks = scope.get("method") == "POST" and _ONLY_READS.fullmatch(scope["path"])
+        if key.read_only and not (reads or asks):
+            raise ForbiddenError("This key is read-only.", ("header", "Authorization"))
+        return key.owner
+
+    async def _key(self, headers: Headers) -> KeyRow:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            message = "Send an API key, as `Authorization: Bearer KEY`."
+            raise UnauthorizedError(message, ("header", "Authorization"))
+        digest = digest_of(secret.strip())
+        if digest not in self._known:  # It may have been made a moment ago.
+            await run_in_threadpool(self._load)
+        if (key := self._known.get(digest)) is None or key.revoked:
+            raise UnauthorizedError("The key is unknown or revoked.", ("header", "Authorization"))
+        return key

@@ -1,0 +1,87 @@
+"""Uploaded tables. A job copies the columns that it uses, so it never depends on one."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from schemas.errors import Location, NotFoundError
+from store.database import datasets
+from store.files import Files
+
+TABLE_FILE = "table"
+
+
+@dataclass(frozen=True, slots=True)
+class DatasetRow:
+    number: int
+    id: str
+    owner: str
+    folder: str
+    contents: dict[str, Any]
+    created_at: float
+
+
+class Datasets:
+    """One owner's."""
+
+    def __init__(self, engine: sa.Engine, files: Files, owner: str) -> None:
+        self._engine = engine
+        self._files = files
+        self._owner = owner
+
+    def _rows(self, statement: sa.Executable) -> list[DatasetRow]:
+        with self._engine.connect() as connection:
+            return [DatasetRow(*row) for row in connection.execute(statement)]
+
+    def _own(self, dataset: str) -> sa.ColumnElement[bool]:
+        return (datasets.c.id == dataset) & (datasets.c.owner == self._owner)
+
+    def add(self, packed: bytes, contents: dict[str, Any]) -> DatasetRow:
+        """The id follows from the owner and the table, so a table sent twice is stored once."""
+        digest = hashlib.sha256(f"{self._owner}\n".encode())
+        digest.update(packed)
+        dataset = digest.hexdigest()[:32]
+        while not (rows := self._rows(datasets.select().where(self._own(dataset)))):
+            # A folder of its own, which the deletion of an earlier upload cannot remove.
+            folder = uuid.uuid4().hex
+            self._files.write(folder, TABLE_FILE, packed)
+            values = {"id": dataset, "owner": self._owner, "folder": folder, "contents": contents}
+            try:
+                insert = datasets.insert().values(**values, created_at=time.time())
+                return self._rows(insert.returning(datasets))[0]
+            except sa.exc.IntegrityError:  # The same upload came in between.
+                self._files.remove_all(folder)
+        return rows[0]
+
+    def find(self, dataset: str, loc: Location = ("path", "id")) -> DatasetRow:
+        for row in self._rows(datasets.select().where(self._own(dataset))):
+            return row
+        raise NotFoundError(f"There is no dataset '{dataset[:200]}'.", loc)
+
+    def read(self, dataset: str) -> bytes:
+        """The packed table that a request names."""
+        try:
+            folder = self.find(dataset, ("dataset",)).folder
+            return self._files.path(folder, TABLE_FILE).read_bytes()
+        except FileNotFoundError:
+            raise NotFoundError("The dataset has been deleted.", ("dataset",)) from None
+
+    def page(self, before: int | None, limit: int) -> list[DatasetRow]:
+        query = datasets.select().where(datasets.c.owner == self._owner)
+        if before is not None:
+            query = query.where(datasets.c.number < sa.literal(before, sa.BigInteger))
+        return self._rows(query.order_by(datasets.c.number.desc()).limit(limit))
+
+    def delete(self, dataset: str) -> None:
+        row = self.find(dataset)
+        self._rows(datasets.delete().where(datasets.c.folder == row.folder).returning(datasets))
+        self._files.remove_all(row.folder)
+
+    def in_folders(self, folders: Collection[str]) -> list[DatasetRow]:
+        """Those of any owner."""
+        return self._rows(datasets.select().where(datasets.c.folder.in_(folders)))

@@ -1,0 +1,59 @@
+"""An uploaded table is stored once, and stands for `data`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tests.support.servers import assert_problem
+
+MODEL = {"statements": ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 1)"]}
+
+
+def table(rows, seed):
+    x, y = np.random.default_rng(seed).integers(-9, 9, (2, rows)).tolist()
+    return {"x": x, "y": y}, "x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))
+
+
+def upload(api, text):
+    reply = api.post("/datasets", content=text)
+    assert reply.status_code == 201, reply.text
+    assert api.get(reply.headers["location"]).json() == reply.json()
+    return reply.json()["id"]
+
+
+def submit(api, dataset, wait=0, **sampling):
+    body = {"model": MODEL, "dataset": dataset, "sampling": {"seed": 1, **sampling}}
+    return api.post("/fit", json=body, params={"wait": wait})
+
+
+def test_a_table_is_stored_once_even_if_it_is_sent_many_times_at_once(api):
+    before = len(list(api.data_dir.glob("datasets/*")))
+    with ThreadPoolExecutor(4) as pool:
+        (dataset,) = set(pool.map(lambda text: upload(api, text), [table(50, 1)[1]] * 8))
+    assert len(list(api.data_dir.glob("datasets/*"))) == before + 1
+    newer = upload(api, table(50, 2)[1])
+    first = api.get("/datasets?limit=1").json()
+    assert (first["datasets"][0]["id"], first["datasets"][0]["rows"]) == (newer, 50)
+    assert api.get(first["next"]).json()["datasets"][0]["id"] == dataset
+    for each in (dataset, newer):
+        assert api.delete(f"/datasets/{each}").status_code == 204
+        assert_problem(api.get(f"/datasets/{each}"), 404, each)
+    assert len(list(api.data_dir.glob("datasets/*"))) == before
+
+
+def test_deleting_a_dataset_harms_no_finished_or_queued_fit(api):
+    data, text = table(5000, 3)
+    dataset, blocker = upload(api, text), api.start_walk()
+    finished = submit(api, dataset, wait=60).json()["id"]
+    queued = submit(api, dataset, method="metropolis", tune=5000).json()["id"]
+    api.delete(f"/datasets/{dataset}")
+    api.delete(f"/jobs/{blocker}")
+    assert api.job(queued, wait=60)["status"] == "succeeded"
+    inline = api.get(f"{api.fit(MODEL, data)}/summary").json()
+    assert api.get(f"/jobs/{finished}/summary").json() == inline
+    assert_problem(submit(api, dataset), 404, dataset)
+
+
+def test_data_and_dataset_exclude_each_other(api):
+    body = {"model": MODEL, "dataset": "any", "data": {"x": [1], "y": [1]}}
+    assert_problem(api.post("/fit", json=body), 422, "not both")
