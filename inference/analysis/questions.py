@@ -10,9 +10,10 @@ from typing import Any
 
 from inference.analysis import criteria, diagnostics, export, kfold, ppc, sensitivity, summary
 from inference.analysis.inquiry import Inquiry
+from inference.analysis.plots import catalogue, report
 from inference.analysis.prediction import effects, predict, query
 from inference.fit import Fit
-from schemas import criticism, prediction, results
+from schemas import criticism, plots, prediction, results
 from schemas.archive import Archive
 from schemas.base import Reply, Request
 from schemas.jobs import Size
@@ -93,4 +94,6 @@ QUESTIONS: dict[str, Question[Any]] = {
     "query": Question(prediction.QueryRequest, query.query, _query_cost),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
     "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
+    "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),
+    "report": Question(plots.ReportRequest, report.report, lambda *_: math.inf),
 }

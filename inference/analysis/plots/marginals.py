@@ -1,0 +1,156 @@
+"""Plots of one parameter at a time."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inference.analysis.plots.canvas import BLUE, GREEN, GREY, ORANGE, Sheet, number
+from inference.analysis.plots.curves import (
+    Span,
+    density_line,
+    finite,
+    is_whole,
+    marginal,
+    padded,
+    span_of,
+    union,
+    without_heights,
+)
+from inference.analysis.plots.subject import Subject, plot
+from inference.arrays import Array
+from inference.model.evaluator import Program
+from inference.model.graph import parameters_of
+from inference.model.model import Model
+from inference.model.prior import draw_prior
+from inference.posterior import Posterior
+from inference.statistics.intervals import interval
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Parameters times draws that are spent on the prior, and the range of those draws.
+_PRIOR_ENTRIES = 2**22
+_PRIOR_DRAWS = (200, 4000)
+# How many times wider than the posterior a panel may be.
+_WIDEST = 6
+
+
+def _sheet(subject: Subject, title: str, note: str) -> tuple[Sheet, list[tuple[int, "Axes"]]]:
+    places, left_out = subject.leading(9)
+    sheet = Sheet.wrapped(title, len(places))
+    sheet.notes, sheet.left, sheet.gaps, sheet.bottom = [note, *left_out], 0.35, (0.4, 0.65), 0.45
+    for place, panel in zip(places, sheet.panels, strict=True):
+        panel.set_title(subject.name(place))
+        without_heights(panel)
+    return sheet, list(zip(places, sheet.panels, strict=True))
+
+
+def _captions(panel: "Axes", lines: list[tuple[str, str]]) -> None:
+    """Coloured lines of text, in room made for them above the curves."""
+    inches = 1.3 if len(panel.figure.axes) > 3 else 2.3
+    step = 0.16 / inches
+    panel.set_ylim(0, panel.get_ylim()[1] / max(0.3, 1 - step * len(lines)))
+    for row, (text, colour) in enumerate(lines):
+        where = {"transform": panel.transAxes, "va": "top"}
+        ground = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8}
+        panel.text(0, 1 - step * row, text, color=colour, size=8.5, bbox=ground, **where)  # type: ignore[arg-type]
+
+
+@plot(
+    "Each parameter's distribution, mean and interval.",
+    *("vars", "ref", "overlay", "prob", "interval"),
+    styles=("kde", "hist"),
+)
+def posterior(subject: Subject) -> Sheet:
+    sheet, panels = _sheet(subject, "Posterior", f"The mean and the {subject.interval}.")
+    for place, panel in panels:
+        lines, layers = [], subject.draws(place)
+        for level, (draws, colour, label) in enumerate(layers):
+            shape = marginal(panel, draws, colour, subject.query.style)
+            if subject.overlay:
+                sheet.legend[label] = shape
+            [ends], mean, sd = (
+                interval(np.sort(draws)[None], subject.query),
+                draws.mean(),
+                draws.std(),
+            )
+            up = {"transform": panel.get_xaxis_transform(), "color": colour}
+            panel.plot(ends, [0.04 + 0.06 * level] * 2, linewidth=2.5, **up)  # type: ignore[arg-type]
+            panel.plot(mean, 0.04 + 0.06 * level, "o", markerfacecolor="white", markersize=5, **up)  # type: ignore[arg-type]
+            lines.append((estimate_words(mean, ends[0], ends[1], sd), colour))
+        for value in subject.references.get(place, [])[:2]:
+            lines.append((f"{(layers[0][0] > value).mean():.1%} of draws above {value:g}", GREEN))
+        subject.mark(sheet, panel, place)
+        _captions(panel, lines)
+    return sheet
+
+
+def estimate_words(mean: float, lower: float, upper: float, sd: float) -> str:
+    if lower == upper == mean or sd < 1e-13 * abs(mean):
+        return f"{mean:g}"
+    return f"{number(mean, sd)}  [{number(lower, sd)}, {number(upper, sd)}]"
+
+
+def _without_prior(model: Model) -> set[str]:
+    """The quantities that have a flat prior, or depend on one."""
+    flat: set[str] = set()
+    for name, variable in model.variables.items():
+        if not variable.prior.proper or flat.intersection(variable.parents):
+            flat.add(name)
+    return flat | {n for n, node in model.derived.items() if flat.intersection(parameters_of(node))}
+
+
+def prior_curve(model: Model, name: str, draws: Array, span: Span) -> tuple[Array, Array] | None:
+    """Exact for a single parameter with a fixed prior, and otherwise estimated from its draws."""
+    variable = model.variables.get(name)
+    if variable is None or variable.parents or variable.node.rank:
+        return density_line(draws)
+    grid = np.linspace(*span, 300)
+    [heights] = Program([variable.prior.log_density(variable.node)], model.table)({name: grid})
+    return grid, np.nan_to_num(np.exp(np.broadcast_to(heights[0], grid.shape)), posinf=0)
+
+
+@plot("What the data changed: each prior under its posterior.", "vars", "ref", "seed")
+def prior_posterior(subject: Subject) -> Sheet:
+    fit, model = subject.fit, subject.fit.model
+    count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
+    values = draw_prior(model.variables.values(), model.table, count, subject.rng())
+    prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
+    owners = [q.name for q in fit.posterior.quantities for _ in range(q.size)]
+    note = "Each curve is scaled to its own peak, and a wide prior is cut off at the sides."
+    sheet, panels = _sheet(subject, "Prior and posterior", note)
+    sheet.notes += ["The priors leave out what 'target +=' adds."] * bool(model.potentials)
+    for place, panel in panels:
+        after, name = fit.posterior.pooled[place], owners[place]
+        before = after[:0] if name in flat else finite(prior.pooled[place])
+        low, high = padded(span_of(after))
+        wide = union((low, high), span_of(before)) if len(before) else (low, high)
+        reach = (_WIDEST - 1) / 2 * (high - low)
+        span = padded((max(wide[0], low - reach), min(wide[1], high + reach)), 0.02)
+        if len(before):
+            curve = None if is_whole(before) else prior_curve(model, name, before, span)
+            sheet.legend["prior"] = _to_peak(panel, curve, before, ORANGE)
+        curve = None if is_whole(after) else density_line(after)
+        sheet.legend["posterior"] = _to_peak(panel, curve, after, BLUE)
+        panel.set_xlim(span)
+        subject.mark(sheet, panel, place)
+        _captions(panel, [(_narrowing(before, after), GREY)])
+    return sheet
+
+
+def _to_peak(panel: "Axes", curve: tuple[Array, Array] | None, draws: Array, colour: str) -> object:
+    if curve is None:
+        values, counts = np.unique(finite(draws), return_counts=True)
+        width = 6 if colour == ORANGE else 2.5
+        return panel.vlines(values, 0, counts / counts.max(initial=1), colour, linewidth=width)
+    grid, heights = curve[0], curve[1] / (curve[1].max() or 1)
+    panel.fill_between(grid, heights, color=colour, alpha=0.15, linewidth=0)
+    return panel.plot(grid, heights, color=colour)[0]
+
+
+def _narrowing(before: Array, after: Array) -> str:
+    """By quartiles, which a prior has even where it has no sd."""
+    if not len(before):
+        return "the prior is flat, or rests on a flat one"
+    ratio = np.divide(*(np.ptp(np.quantile(draws, [0.25, 0.75])) for draws in (before, after)))
+    return f"the prior is {number(ratio, ratio)} times as wide" if 0 < ratio < np.inf else ""

@@ -1,0 +1,79 @@
+"""A column of the data as a horizontal axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from inference.analysis.expectation import expected
+from inference.analysis.plots.canvas import WIDTH, Sheet, short
+from inference.analysis.prediction.binding import readings
+from inference.arrays import Array
+from inference.fit import Fit
+from inference.model.graph import Numbers
+from inference.model.model import Observation
+from inference.model.table import Column
+from schemas.errors import InputError, did_you_mean, listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_LABELS = 30
+_LOC = ("query", "x")
+
+
+@dataclass(frozen=True)
+class Predictor:
+    name: str
+    column: Column
+    continuous: bool
+    """Otherwise its levels stand at 0, 1, ..."""
+
+    @classmethod
+    def named(cls, fit: Fit, observation: Observation, name: str) -> Self:
+        table = fit.model.table
+        usable = [n for n, c in table.columns.items() if c.cells.shape == (observation.rows,)]
+        if name not in usable:
+            hint = did_you_mean(name, usable) or f" There are {listing(usable) or 'none'}."
+            message = f"The fit has no column '{name}' with one value in each row.{hint}"
+            raise InputError(message, _LOC)
+        if table[name].missing().any():
+            raise InputError(f"Column '{name}' has missing values.", _LOC)
+        uses = [r for r in readings(expected(observation), observation.draw()) if name in r.columns]
+        column = table[name]
+        numeric = all(isinstance(use, Numbers) for use in uses) and not column.labels
+        return cls(name, column, numeric and len(np.unique(column.cells)) > 2)
+
+    @cached_property
+    def _levels(self) -> tuple[Array, Array, Array]:
+        return np.unique(self.column.categories[0], return_index=True, return_inverse=True)
+
+    @property
+    def examples(self) -> Array:
+        """A row of each level."""
+        return self._levels[1]
+
+    @property
+    def positions(self) -> Array:
+        return self.column.cells if self.continuous else self._levels[2]
+
+    def label(self, sheet: Sheet, panel: "Axes") -> None:
+        panel.set_xlabel(short(self.name, 60))
+        if not self.continuous:
+            labels = self.column.categories[1]
+            label_levels(sheet, panel, [labels[code] for code in self._levels[0]])
+
+
+def label_levels(sheet: Sheet, panel: "Axes", labels: Sequence[str]) -> None:
+    """Names the places 0, 1, ..., at a slant if the names would touch."""
+    at = np.unique(np.linspace(0, len(labels) - 1, _MOST_LABELS).round().astype(int))
+    shown = [short(labels[place], 20) for place in at]
+    longest = 0.08 * max(map(len, shown))
+    if (longest + 0.05) * len(shown) < WIDTH - 2:
+        panel.set_xticks(at, shown)
+    else:
+        panel.set_xticks(at, shown, rotation=50, ha="right", rotation_mode="anchor")
+        sheet.bottom += 0.75 * longest
+    panel.set_xlim(-0.6, len(labels) - 0.4)

@@ -1,0 +1,255 @@
+"""A response against one predictor, with what the fit expects and what it predicts."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inference.analysis.expectation import chances, expected, uncensored
+from inference.analysis.plots.canvas import COLOURS, INK, Sheet, cloud, short
+from inference.analysis.plots.curves import binned_means, finite, padded, union
+from inference.analysis.plots.predictors import Predictor
+from inference.analysis.plots.subject import Subject, plot
+from inference.analysis.prediction.binding import Binding, Population
+from inference.analysis.responses import responses
+from inference.arrays import Array, Values
+from inference.fit import Fit
+from inference.model.algebra import apply
+from inference.model.compaction import fused
+from inference.model.evaluator import from_data
+from inference.model.graph import Node, columns_of
+from inference.model.laws import Distribution
+from inference.model.model import Observation
+from inference.model.table import Column, Table
+from inference.posterior import spread_places
+from inference.statistics.intervals import interval
+from schemas.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 60
+_MOST_LEVELS = 1000
+# Points times rows times draws that are spent where other columns are averaged over.
+_ENTRIES = 2**22
+_DRAWS = 600
+_MOST_DRAWS = 4000
+_COPIES = 3
+_MOST_RANKED = 50_000
+
+
+@dataclass(frozen=True)
+class Curves:
+    means: Array
+    """(outcomes, points, draws)"""
+    news: Array
+    """(points, simulated values)"""
+
+
+def _columns(observation: Observation) -> list[str]:
+    return columns_of(expected(observation), observation.draw())
+
+
+def _trials(observation: Observation) -> Node | None:
+    """Successes out of differing numbers of trials are comparable only as shares."""
+    law = uncensored(observation.law)
+    if isinstance(law, Distribution) and law.name in ("Binomial", "BetaBinomial"):
+        trials = law.arguments["n"]
+        return trials if trials.rows and not trials.varies else None
+    return None
+
+
+def _as_shown(node: Node, observation: Observation) -> Node:
+    return apply("/", node, trials) if (trials := _trials(observation)) else node
+
+
+def _categories(observation: Observation) -> dict[str, Node]:
+    """For a response of more than two categories, which has no one line."""
+    return by_label if len(by_label := chances(observation)) > 2 else {}
+
+
+def _predictor(subject: Subject) -> Predictor:
+    fit, observation, asked = subject.fit, subject.observation, subject.query.x
+    if observation.value.rank:
+        raise InputError(f"'{observation.name}' has several values in each row; see the ppc plot.")
+    usable = [n for n in _columns(observation) if fit.model.table[n].cells.ndim == 1]
+    if asked:
+        predictor = Predictor.named(fit, observation, asked)
+        if asked not in usable:
+            message = f"'{observation.name}' does not depend on '{asked}' in this model, but on: "
+            raise InputError(f"{message}{listing(usable) or 'no column'}.", ("query", "x"))
+        return predictor
+    # What is in the mean alone comes first, and a number of trials is no predictor.
+    in_mean = columns_of(expected(observation))
+    counted = columns_of(trials) if (trials := _trials(observation)) else []
+    found = [Predictor.named(fit, observation, name) for name in usable if name not in counted]
+    if not found:
+        raise InputError(f"'{observation.name}' has no predictor column to be plotted against.")
+    return min(found, key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > 30))
+
+
+def _evaluate(
+    rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator
+) -> Array:
+    """(nodes, rows, draws)"""
+    found = np.empty((len(nodes), rows.length, len(next(iter(values.values())))))
+    for at, blocks in rows.program([rows(node) for node in nodes]).blocks(values, rng):
+        for own, block in zip(found, blocks, strict=True):
+            own[at] = block
+    return found
+
+
+def curves(
+    fit: Fit, observation: Observation, name: str, points: Column, rng: np.random.Generator
+) -> Curves:
+    """With the column set to each point, and all other columns as in the fitted rows."""
+    count, others = len(points.cells), [n for n in _columns(observation) if n != name]
+    means = [*_categories(observation).values()] or [_as_shown(expected(observation), observation)]
+    nodes = fused([*means, _as_shown(observation.draw(), observation)])
+    population = Population(fit, fit.model)
+
+    def at(point: int, rows: Array) -> Binding:
+        columns = {other: fit.model.table[other].take(rows) for other in others}
+        columns[name] = points.take(np.full(len(rows), point))
+        return Binding(population, Table(columns), len(rows))
+
+    values = fit.posterior.spread(_DRAWS if others else _MOST_DRAWS)
+    rows = np.zeros(_COPIES, dtype=int)
+    if others:
+        # Rows spread evenly over the ranks of their means stand for all, with little error.
+        rows = spread_places(observation.rows, _MOST_RANKED)
+        [rough] = _evaluate(at(count // 2, rows), nodes[:1], fit.posterior.spread(20), rng)
+        room = int(np.clip(_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
+        rows = rows[np.argsort(rough.mean(axis=1))][spread_places(len(rows), room)]
+    # The same random numbers at every point make a band smooth.
+    seed, averages, news = rng.integers(2**63), [], []
+    for point in range(count):
+        found = _evaluate(at(point, rows), nodes, values, np.random.default_rng(seed))
+        averages.append(found[:-1].mean(axis=1))
+        news.append(found[-1].flatten())
+    return Curves(np.stack(averages, axis=1), np.stack(news))
+
+
+def _points(predictor: Predictor) -> tuple[Array, Column]:
+    if predictor.continuous:
+        cells = predictor.column.cells
+        x = np.linspace(cells.min(), cells.max(), _POINTS)
+        if (cells == np.round(cells)).all():  # It may be a count or an index.
+            x = np.unique(np.round(x))
+        return x, Column(x)
+    if len(predictor.examples) > _MOST_LEVELS:
+        message = f"'{predictor.name}' has more than {_MOST_LEVELS:,} levels. Choose another x."
+        raise InputError(message, ("query", "x"))
+    return np.arange(len(predictor.examples)), predictor.column.take(predictor.examples)
+
+
+@plot(
+    "The data against a predictor, with bands for the mean and for new observations.",
+    *("x", "lines", "overlay", "response", "prob", "interval", "seed"),
+)
+def regression(subject: Subject) -> Sheet:
+    observation, predictor = subject.observation, _predictor(subject)
+    sheet = Sheet.grid(f"{short(observation.name)} against {short(predictor.name)}", height=4.4)
+    [panel], (x, points) = sheet.panels, _points(predictor)
+    predictor.label(sheet, panel)
+    if others := [short(n, 20) for n in _columns(observation) if n != predictor.name]:
+        sheet.notes.append(f"The bands average over the other columns ({listing(others, 4)}).")
+    sheet.notes += subject.other_responses()
+    if _categories(observation):
+        _probabilities(subject, sheet, predictor, x, points)
+        return sheet
+    observed = from_data(_as_shown(observation.value, observation), subject.fit.model.table)
+    _data(subject, sheet, predictor, observed.astype(float))
+    for fit, colour, label in subject.layers:
+        [own] = responses(fit.model, observation.name, ("query", "overlay"))
+        if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(observation)):
+            message = f"The overlaid fit models '{own.name}' as another kind of value."
+            raise InputError(message, ("query", "overlay"))
+        found = curves(fit, own, predictor.name, points, subject.rng())
+        whose = f"{label}: " * bool(subject.overlay)
+        if not _is_binary(observation):
+            band = _band(subject, panel, predictor, x, found.news, colour, 0.14)
+            sheet.legend[f"{whose}new observations, {subject.interval}"] = band
+        mean = _mean(subject, panel, predictor, x, found.means[0], colour)
+        sheet.legend[f"{whose}mean, {subject.interval}"] = mean
+    # A band with a long tail would leave the data in a corner.
+    span = finite(observed).min(), finite(observed).max()
+    low, high = np.clip(panel.get_ylim(), *padded(span, 0.6))
+    panel.set_ylim(union(padded(span), (low, high)))
+    return sheet
+
+
+def _is_binary(observation: Observation) -> bool:
+    return observation.law.name == "Bernoulli" or len(chances(observation)) == 2
+
+
+def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> None:
+    [panel], observation, x, rng = (
+        sheet.panels,
+        subject.observation,
+        predictor.positions,
+        subject.rng(),
+    )
+    # Rows of the same few values would hide one another.
+    distinct = np.unique(x)
+    spread = 0.15 * np.diff(distinct).min() if predictor.continuous else 0.3
+    crowded = len(distinct) <= min(15, len(x) / 10) or not predictor.continuous
+    across = x + crowded * rng.uniform(-spread, spread, len(x))
+    binary, name = _is_binary(observation), short(observation.name, 44)
+    sheet.legend["data"] = cloud(panel, across, y + binary * rng.uniform(-0.03, 0.03, len(y)))
+    if binary and len(y) >= 30:
+        sheet.legend["local share"] = panel.plot(*binned_means(x, y)[:2], "D", color=INK, ms=3.5)[0]
+    if binary and observation.categories:
+        name = f"probability that {short(observation.name, 20)} is "
+        name += short(observation.categories.labels[-1], 20)
+    panel.set_ylabel(f"{name}, as a share of trials" if _trials(observation) else name)
+    sheet.notes += ["Censored rows show their bound."] * observation.censored
+
+
+def _band(
+    subject: Subject,
+    panel: "Axes",
+    predictor: Predictor,
+    x: Array,
+    draws: Array,
+    colour: str,
+    alpha: float,
+) -> object:
+    lower, upper = interval(np.sort(draws, axis=1), subject.query).T
+    if predictor.continuous:
+        return panel.fill_between(x, lower, upper, color=colour, alpha=alpha, lw=0, zorder=2)
+    corners = (x[:, None] + [-0.38, 0.38, np.nan]).ravel()
+    ends = np.repeat(lower, 3), np.repeat(upper, 3)
+    return panel.fill_between(corners, *ends, color=colour, alpha=alpha, lw=0, zorder=2)
+
+
+def _mean(
+    subject: Subject, panel: "Axes", predictor: Predictor, x: Array, draws: Array, colour: str
+) -> object:
+    band = _band(subject, panel, predictor, x, draws, colour, 0.4)
+    if not predictor.continuous:
+        return band, panel.hlines(draws.mean(axis=1), x - 0.38, x + 0.38, colour, zorder=3)
+    if lines := subject.query.lines:
+        chosen = draws[:, spread_places(draws.shape[1], lines)]
+        panel.plot(x, chosen, color=colour, linewidth=0.5, alpha=min(0.6, 2 / lines**0.5))
+    return band, panel.plot(x, draws.mean(axis=1), color=colour, linewidth=1.8, zorder=3)[0]
+
+
+def _probabilities(
+    subject: Subject, sheet: Sheet, predictor: Predictor, x: Array, points: Column
+) -> None:
+    """A line for each category, with its share among the rows nearby."""
+    fit, observation, [panel] = subject.fit, subject.observation, sheet.panels
+    if subject.overlay:
+        raise InputError("A response of several categories takes no overlay.", ("query", "overlay"))
+    labels = list(_categories(observation))
+    observed = from_data(observation.value, fit.model.table)
+    found = curves(fit, observation, predictor.name, points, subject.rng())
+    for code, (label, colour) in enumerate(zip(labels, COLOURS, strict=False)):
+        sheet.legend[short(label)] = _mean(subject, panel, predictor, x, found.means[code], colour)
+        shares = binned_means(predictor.positions, (observed == code) * 1.0)[:2]
+        panel.plot(*shares, "o", color=colour, markersize=4)
+    sheet.notes.append(f"Bands are the {subject.interval}; points are shares in the data.")
+    if len(labels) > len(COLOURS):
+        sheet.notes.append(f"Shows the first {len(COLOURS)} of {len(labels)} categories.")
+    panel.set(ylabel=f"probability of each {short(observation.name)}", ylim=(0, None))

@@ -1,0 +1,61 @@
+"""Requests for plots and for the report."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from schemas.base import Reply, Request, Seed
+from schemas.criticism import CompareRequest, Comparison
+from schemas.results import IntervalQuery, ParametersQuery
+
+type ImageFormat = Literal["png", "svg"]
+MEDIA_TYPES: dict[ImageFormat, str] = {"png": "image/png", "svg": "image/svg+xml"}
+
+
+class ImageQuery(Request):
+    format: ImageFormat = "png"
+
+
+class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):
+    """Each kind takes some of these, and refuses the others."""
+
+    ref: list[Annotated[str, Field(max_length=1000)]] = Field(
+        [], max_length=100, description="Values to mark: `slope:1.5`, or `0` for every parameter."
+    )
+    style: Literal["kde", "hist", "scatter"] | None = None
+    x: str | None = Field(None, description="The column on the horizontal axis.")
+    lines: int | None = Field(None, ge=0, le=1000, description="How many single draws to show.")
+    overlay: str | None = Field(None, description="Another job to show too: an id or `@name`.")
+    response: str | None = Field(None, description="An observed variable; by default the first.")
+    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+
+
+class PlotRequest(PlotQuery):
+    """What a worker is asked to draw. `overlay` is an id by now."""
+
+    kind: str
+    labels: tuple[str, str] = Field(("this fit", "overlay"), description="For a legend.")
+    comparison: Comparison | None = None
+
+
+class ComparePlotRequest(CompareRequest, ImageQuery):
+    pass
+
+
+class PlotKind(Reply):
+    about: str
+    options: list[str]
+    address: str
+
+
+class Plots(Reply):
+    plots: dict[str, PlotKind] = Field(description="One that does not suit the fit answers 422.")
+
+
+class ReportRequest(IntervalQuery):
+    """With what only the job table knows of the fit."""
+
+    job: str = ""
+    name: str | None = None
+    created_at: datetime | None = None
