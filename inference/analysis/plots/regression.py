@@ -88,9 +88,7 @@ def _predictor(subject: Subject) -> Predictor:
     return min(found, key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > 30))
 
 
-def _evaluate(
-    rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator
-) -> Array:
+def _evaluate(rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator) -> Array:
     """(nodes, rows, draws)"""
     found = np.empty((len(nodes), rows.length, len(next(iter(values.values())))))
     for at, blocks in rows.program([rows(node) for node in nodes]).blocks(values, rng):
