@@ -61,6 +61,13 @@ def judged_mixing(model: Model, posterior: Posterior) -> tuple[Mixing, Array]:
     return found, required
 
 
+def lengthening(model: Model, posterior: Posterior) -> int:
+    """How many times longer a failed run should be, for well over the effective draws required."""
+    found, required = judged_mixing(model, posterior)
+    least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
+    return int(max(2, np.ceil(2.5 * LEAST_ESS / least)))
+
+
 def check(model: Model, posterior: Posterior, stats: Mapping[str, Array]) -> list[Caution]:
     found, required = judged_mixing(model, posterior)
     failures = check_finite(model, posterior)

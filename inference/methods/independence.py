@@ -80,10 +80,13 @@ def sample(
         if attempt.passes(trace):
             _tell(run, found, chains, trace)
             return trace
+        lengthened = uncovered and target.lengthen_tails()
         if target.dimension:
             proposal = improved(proposal, weighted, richer=True)
             proposal = proposal.heavier() if uncovered else proposal
-        elif uncovered:  # Another run would be the same proposal with other luck.
+        elif (
+            uncovered and not lengthened
+        ):  # Another run would be the same proposal with other luck.
             break
     raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
 

@@ -4,7 +4,7 @@ Derivatives are finite differences, taken in coordinates that each step whitens 
 batch of points serves a step of all the starts, and the units of the parameters do not matter.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -71,7 +71,11 @@ def _derivatives(
 
 
 def climb(
-    density: Density, starts: Array, factor: Array | None = None, tolerance: float = 0.01
+    density: Density,
+    starts: Array,
+    factor: Array | None = None,
+    tolerance: float = 0.01,
+    known: Sequence[Mode] = (),
 ) -> list[Mode]:
     """The distinct modes that the starts lead to, the one with most mass first."""
     count, dimension = starts.shape
@@ -79,7 +83,7 @@ def climb(
     factors = np.tile(0.1 * np.eye(dimension) if factor is None else factor, (count, 1, 1))
     active = np.flatnonzero(np.isfinite(values))
     stalls = np.zeros(count, dtype=int)
-    modes: list[Mode] = []
+    modes = list(known)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
             if not len(active):
@@ -94,7 +98,16 @@ def climb(
             active = _drop_arrivals(modes, points, values, active[~ended])
         for start in active:
             _record(modes, Mode(points[start], factors[start], values[start], settled=False))
-    return _ranked(modes)
+    ranked = _ranked(modes)
+    return [mode for mode in ranked if mode.settled or not _on_slope(density, mode, ranked[0])]
+
+
+def _on_slope(density: Density, stalled: Mode, peak: Mode) -> bool:
+    """Whether a search has merely stalled on its way to a known mode, with no valley between."""
+    if not peak.settled or stalled.log_density > peak.log_density:
+        return False
+    path = peak.point + np.linspace(0.05, 0.95, 10)[:, None] * (stalled.point - peak.point)
+    return bool(density(path).min() > stalled.log_density - 0.5)
 
 
 def probed(density: Density, mode: Mode) -> Mode:

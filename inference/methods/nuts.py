@@ -122,7 +122,8 @@ def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuni
         retry = replace(retry, target_accept=stricter)
         story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
     elif (before := tuning.draws // run.draws) < _MOST_THINNING:
-        thinning = _thinning(trace, before)
+        longer = convergence.lengthening(trace.model, trace.posterior)
+        thinning = min(_MOST_THINNING, before * longer)
         retry = replace(retry, draws=run.draws * thinning)
         story = f"The chains mixed slowly, so it ran again and kept 1 draw in {thinning}."
     else:
@@ -137,13 +138,6 @@ def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuni
         return None
     run.plan.append(story)
     return retry
-
-
-def _thinning(trace: Trace, before: int) -> int:
-    """Enough for more than twice the effective draws that are required."""
-    found, required = convergence.judged_mixing(trace.model, trace.posterior)
-    least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
-    return int(min(_MOST_THINNING, before * max(2, np.ceil(2.5 * convergence.LEAST_ESS / least))))
 
 
 def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:

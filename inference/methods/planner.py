@@ -33,7 +33,9 @@ def routes(model: Model) -> Iterator[Route]:
         for reweight in (True, False):
             linearity = find_linearity(model, reweight=reweight, approximate=approximate)
             names = [variable.name for variable in linearity.latent]
-            normal = names or any(map(is_gaussian, model.observations.values()))
+            normal = (names and model.observations) or any(
+                map(is_gaussian, model.observations.values())
+            )
             if (linearity.predictors if approximate else normal) and names not in seen:
                 seen.append(names)
                 yield _collapsing(model, linearity)
@@ -42,7 +44,7 @@ def routes(model: Model) -> Iterator[Route]:
         if can_enumerate(model):
             yield from _covering(Enumerated(model))
         return
-    if all(map(is_gaussian, model.observations.values())):
+    if model.observations and all(map(is_gaussian, model.observations.values())):
         yield from collapsing(approximate=False)
         yield from _covering(non_centred_target(model))
         return

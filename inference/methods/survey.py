@@ -1,12 +1,12 @@
 """What a search for modes says about a posterior, before and after it is sampled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import special
 
-from inference.arrays import Array
+from inference.arrays import Array, Values
 from inference.methods import convergence
 from inference.methods.modes import Mode, climb, evaluations_per_step
 from inference.methods.target import Target
@@ -130,33 +130,58 @@ def improper(names: list[str]) -> Caution:
     )
 
 
-def survey(
-    target: Target, rng: np.random.Generator, init: Mapping[str, Array] | None = None
-) -> Survey:
+def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:
     """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
     count = int(np.clip(_BUDGET * _STARTS[0] / survey_cost(target), *_STARTS))
     flat = not all(variable.prior.proper for variable in target.model.variables.values())
-    modes: list[Mode] = []
-    for turn in range(_MOST_ROUNDS):
-        starts = _scatter(target, count * 2**turn, rng, init)
-        known = np.array([mode.point for mode in modes]).reshape(-1, target.dimension)
-        before = Survey(target, modes, complete=False)
-        modes = climb(target, np.concatenate([known, starts]), tolerance=1e-4 if flat else 0.01)
-        found = Survey(target, modes, complete=True)
-        novel = [
-            share
-            for mode, share in zip(found.peaks, found.shares, strict=True)
-            if not any(old.squared_distances(mode.point[None])[0] < 1 for old in before.peaks)
-        ]
-        lone = len(found.peaks) <= 1 and all(2 * mode.hits >= len(starts) for mode in found.peaks)
-        if (lone and not turn) or (turn and sum(novel) < _SHARE_THAT_MATTERS):
+    tolerance = 1e-4 if flat else 0.01
+    found = Survey(target, climb(target, _scatter(target, count, rng, init), None, tolerance), True)
+    fresh = found.peaks
+    doubtful = len(found.modes) != 1 or 2 * found.modes[0].hits < count
+    for turn in range(1, _MOST_ROUNDS + 1):
+        starts = [_leads(target, peak, rng)[: count // 2] for peak in fresh[:4]]
+        starts += [_scatter(target, count * 2**turn, rng, init)] if doubtful else []
+        if not sum(map(len, starts)):
             return found
-    return Survey(target, modes, complete=False)
+        before = found.peaks
+        found = Survey(
+            target, climb(target, np.concatenate(starts), None, tolerance, found.modes), True
+        )
+        novel = [not any(peak is old for old in before) for peak in found.peaks]
+        if found.shares[novel].sum() < _SHARE_THAT_MATTERS:
+            return found
+        fresh, doubtful = list(compress(found.peaks, novel)), True
+    return Survey(target, found.modes, complete=False)
 
 
-def _scatter(
-    target: Target, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None
-) -> Array:
+def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
+    """Points at which the density, followed outward from a peak, has risen again; highest first.
+
+    Rays go along each axis out to ten million standard deviations, toward the peak's mirror
+    images, and toward draws from the prior.
+    """
+    axes = np.diag(np.linalg.norm(peak.factor, axis=1))
+    cheap = target.cost * len(axes) < 3000
+    far = np.geomspace(2, 1e7, 64 if cheap else 24)
+    mirrors = -2 * np.concatenate([np.diag(peak.point), peak.point[None]])
+    toward = np.concatenate([mirrors, target.prior_points(16 if cheap else 4, rng) - peak.point])
+    leads, heights = [], []
+    for rays, steps in (
+        (np.concatenate([axes, -axes]), far),
+        (toward, np.linspace(0.125, 1.25, 10)),
+    ):
+        points = peak.point + rays[:, None] * steps[:, None]
+        along = target(points.reshape(-1, target.dimension)).reshape(len(rays), -1)
+        lowest = np.minimum.accumulate(along, axis=1)
+        risen = np.where(along > lowest + 0.05 + 1e-6 * np.abs(along), along, -np.inf)
+        best = np.arange(len(rays)), risen.argmax(axis=1)
+        leads.append(points[best])
+        heights.append(risen[best])
+    height = np.concatenate(heights)
+    return np.concatenate(leads)[np.argsort(-height)[: np.isfinite(height).sum()]]  # type: ignore[no-any-return]
+
+
+def _scatter(target: Target, count: int, rng: np.random.Generator, init: Values | None) -> Array:
     """Some starts near the prior's middle, some from all over it, and the best of many more."""
     near = target.starts(max(1, count // 4), rng, init)
     many = int(np.clip(count * evaluations_per_step(target.dimension) * 4, 64, 4096))

@@ -100,6 +100,10 @@ class Target:
         """Each point's log density and, drawn with it, the variables that were integrated out."""
         return self(points), {}
 
+    def lengthen_tails(self) -> bool:
+        """Makes what `weigh` draws reach further, if it can."""
+        return False
+
     def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
         """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
 

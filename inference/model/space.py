@@ -161,7 +161,7 @@ def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:
 
     def forward(u: Node) -> tuple[Node, Node]:
         value, log_slope = inner.forward(apply("+", shift, apply("*", stretch, u)))
-        return value, apply("+", log_slope, log_stretch)
+        return value, apply("+", log_slope, algebra.broadcast(log_stretch, inner.shape))
 
     return _Map(
         inner.shape, forward, lambda x: apply("/", apply("-", inner.inverse(x), shift), stretch)

@@ -21,9 +21,9 @@ from inference.methods.gaussian.linearity import (
 )
 from inference.methods.gaussian.quadratic import Conditional, Quadratic
 from inference.methods.gaussian.residuals import Residuals
-from inference.methods.gaussian.terms import Expansion
+from inference.methods.gaussian.terms import Expansion, Term
 from inference.methods.target import Declined, Target, cost_of
-from inference.model import algebra
+from inference.model import algebra, kernels
 from inference.model.algebra import apply
 from inference.model.compaction import compact_total
 from inference.model.distributions.continuous import NORMAL
@@ -36,6 +36,9 @@ from inference.model.space import POINT, Space
 # A result in which fewer digits than this survive counts as zero density, and draws that come near
 # to that edge fail the route.
 UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
+# A likelihood's tails may be longer than its normal approximation's. If so, some entries of the
+# noise are stretched: by this much, and up to this many in a draw.
+_STRETCH, _MOST_STRETCHES = 2.2, 2.0
 _PRECISION = "\0precision"
 _LOG_WEIGHT = "\0log weight"
 
@@ -74,7 +77,8 @@ class Collapsed(Target):
     def __init__(self, model: Model, linearity: Linearity) -> None:
         self.linearity = linearity
         self.expansion = Expansion(model.table, [variable.node for variable in linearity.latent])
-        self.residuals: list[Residuals] = []
+        # A residual of zero, so that there is a form even where no term is normal.
+        self.residuals = [Residuals(1, [Term(np.array([self.hidden]), np.zeros(1))])]
         rest = [v for name, v in model.variables.items() if name not in self.expansion.slices]
         density = [variable.log_prior() for variable in rest]
         density += [compact_total(potential, model.table) for potential in model.potentials]
@@ -96,6 +100,7 @@ class Collapsed(Target):
         super().__init__(model, Space(rest, model.table), algebra.add(density))
         correction = algebra.add([algebra.total(node) for node in self.corrections.values()])
         self._correction = Program([correction], model.table) if self.corrections else None
+        self._stretches = 0.0
         self.form: Quadratic
 
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
@@ -196,9 +201,25 @@ class Collapsed(Target):
         height = self.joint(points, self.named(found.latent)) - found.log_determinant
         return np.where(marginal > -np.inf, height, -np.inf)
 
+    def lengthen_tails(self) -> bool:
+        if not self.linearity.predictors or self._stretches >= _MOST_STRETCHES:
+            return False
+        self._stretches = max(2.5 * self._stretches, _MOST_STRETCHES / 4)
+        return True
+
+    def _noise(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Standard noise, a few entries of which may be stretched, and its log density."""
+        noise = rng.standard_normal((self.hidden, count))
+        if not self._stretches:
+            return noise, -0.5 * np.einsum("ij,ij->j", noise, noise)
+        share = min(0.3, self._stretches / self.hidden)
+        noise[rng.random(noise.shape, dtype=np.float32) < share] *= _STRETCH
+        half_squares = 0.5 * np.square(noise)
+        odds = np.log(share / (1 - share) / _STRETCH) + (1 - _STRETCH**-2) * half_squares
+        return noise, (kernels.softplus(odds) - half_squares).sum(axis=0)
+
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
-        noise = rng.standard_normal((self.hidden, len(points)))
-        log_noise = -0.5 * np.einsum("ij,ij->j", noise, noise)
+        noise, log_noise = self._noise(len(points), rng)
         density, found = self.conditional(points, noise)
         latent = self.named(found.latent)
         if self.linearity.predictors:

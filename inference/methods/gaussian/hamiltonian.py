@@ -24,7 +24,7 @@ from inference.model.evaluator import Program
 
 _WARM_UP = (30, 40, 60)
 _GOOD_ACCEPTANCE = 0.7
-_MOST_STEPS = 16
+_MOST_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class SplitHamiltonian:
                 self._proposal = self._proposal.refitted(
                     visited, np.full(len(visited), 1 / len(visited))
                 ).widened(1.1)
-        return float(accepted.mean(axis=1).min())
+        return max(0.01, float(accepted.mean(axis=1).min()))
 
 
 def _half_squares(vectors: Array) -> Array:

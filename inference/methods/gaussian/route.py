@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from inference.methods import independence
+from inference.arrays import Array
+from inference.methods import convergence, independence
 from inference.methods.attempt import Attempt, Improper
 from inference.methods.gaussian.bases import Singular
 from inference.methods.gaussian.cholesky import LANES
@@ -25,6 +26,10 @@ _FEW = 12
 # Below this efficiency, independent proposals cost more than Hamiltonian steps.
 _HAMILTONIAN_BELOW = 0.3
 _NEARLY_EXACT = 0.9
+# In nanoseconds: one call of the evaluator, and compiling for NUTS.
+_CALL_COST, _COMPILE_COST = 5e5, 3e9
+# What NUTS spends on as good a draw, in evaluations of the density.
+_NUTS_STEPS = 200
 
 
 def sample(attempt: Attempt, linearity: Linearity) -> Trace:
@@ -47,7 +52,8 @@ def sample(attempt: Attempt, linearity: Linearity) -> Trace:
     uncertain = (
         target.hidden if linearity.predictors else sum(v.node.size for v in linearity.reweighted)
     )
-    if uncertain <= _FEW or not attempt.has_other_routes or len(found.peaks) > 1:
+    grouped = linearity.predictors and any(variable.parents for variable in linearity.latent)
+    if (uncertain <= _FEW and not grouped) or not attempt.has_other_routes or len(found.peaks) > 1:
         return independence.sample(attempt, found, method)
     try:
         return independence.sample(attempt, found, method, _HAMILTONIAN_BELOW)
@@ -106,36 +112,45 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
         approximation.average(peaks[0] if peaks else None, rng)
         moved = [mode for peak in peaks for mode in climb(target, peak.point[None], peak.factor)]
         found = Survey(target, moved, found.complete)
+    else:
+        target.lengthen_tails()
     return found
 
 
 def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Proposal) -> Trace:
     target, run = approximation.target, attempt.run
-    sampler = SplitHamiltonian(approximation, proposal, run.rng)
     each = -(-attempt.draws // LANES)
-    attempt.afford(each * LANES * 6 * target.cost + 1e6 * each)
-    rate = sampler.warm_up(lambda _: run.monitor.report("tuning", 0))
-    if rate < 0.1:
-        raise Declined("the other parameters were too closely tied to the linear ones")
-    for thinning in (int(np.ceil(0.45 / rate)) * longer for longer in (1, 3)):
-        attempt.afford(each * LANES * thinning * 3 * (sampler.steps + 1) * target.cost)
-        points, latent, rates = sampler.advance(each, thinning, attempt.report)
-        points, latent = (
-            a.reshape(len(a), LANES * each)[:, : attempt.draws] for a in (points, latent)
+    # Of one evaluation for each draw. It is worth going on only while NUTS would take longer.
+    pass_cost = each * (_CALL_COST + LANES * 2 * target.cost)
+    most_passes = (_COMPILE_COST + attempt.draws * _NUTS_STEPS * target.joint_cost) / pass_cost
+    attempt.afford(3 * pass_cost)
+    sampler = SplitHamiltonian(approximation, proposal, run.rng)
+    thinning = int(np.ceil(0.45 / sampler.warm_up(lambda _: run.monitor.report("tuning", 0))))
+    for _ in range(2):
+        if thinning * (sampler.steps + 1) > most_passes:
+            break
+        attempt.afford(thinning * (sampler.steps + 1) * pass_cost)
+        trace = _hamiltonian_trace(
+            attempt, approximation, *sampler.advance(each, thinning, attempt.report)
         )
-        trace = attempt.trace("hamiltonian", approximation.values(points.T, latent))
-        by_chain = [
-            np.repeat(rate, each)[: attempt.draws].reshape(run.chains, -1).mean(axis=1)
-            for rate in rates
-        ]
-        trace.acceptance_rates = {"linear": by_chain[1]} | (
-            {"others": by_chain[0]} if target.dimension else {}
-        )
-        target.require_wide_priors(target.named(latent))
         if attempt.passes(trace):
             kept = f", and 1 draw in {thinning} was kept" if thinning > 1 else ""
             run.plan.append(
-                f"So they took {sampler.steps} Hamiltonian step(s) a draw around that approximation{kept}."
+                f"So each draw took {sampler.steps} Hamiltonian step(s) around the approximation{kept}."
             )
             return trace
-    raise Declined(f"its draws failed a check ({trace.failures[0].code})")
+        thinning *= convergence.lengthening(trace.model, trace.posterior)
+    raise Declined("neither independent proposals nor Hamiltonian steps mixed well enough")
+
+
+def _hamiltonian_trace(attempt: Attempt, approximation: Approximation, *found: Array) -> Trace:
+    """The sampler's chains are laid end to end, and cut into as many as were asked for."""
+    target, (points, latent, rates) = approximation.target, found
+    each = latent.shape[2]
+    rates = np.repeat(rates, each, axis=1)[:, : attempt.draws]
+    points, latent = (a.reshape(len(a), LANES * each)[:, : attempt.draws] for a in (points, latent))
+    target.require_wide_priors(target.named(latent))
+    trace = attempt.trace("hamiltonian", approximation.values(points.T, latent))
+    others, linear = rates.reshape(2, attempt.run.chains, -1).mean(axis=2)
+    trace.acceptance_rates = {"linear": linear} | ({"others": others} if target.dimension else {})
+    return trace

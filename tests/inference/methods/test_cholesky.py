@@ -1,0 +1,51 @@
+"""The compiled kernels against NumPy."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from inference.methods.gaussian.bases import accurate_form, cheapest_form
+from inference.methods.gaussian.residuals import Residuals
+from inference.methods.gaussian.terms import Term
+from inference.model import simd
+
+
+@given(st.integers(0, 2**32), st.integers(1, 60), st.integers(0, 3), st.booleans())
+def test_a_form_has_the_minimum_determinant_and_covariance_of_its_dense_matrix(
+    seed, size, groups, dense
+):
+    rng, rows, count = np.random.default_rng(seed), 80, 11
+    columns = [np.array([size]), *(rng.integers(size, size=rows) for _ in range(groups))]
+    columns += [np.array([column]) for column in range(size * dense)]
+    terms = [Term(column, rng.normal(size=rows), (np.array([1]),)) for column in columns]
+    prior = Term(np.arange(size), np.ones(size), (np.array([2]),))
+    factors = np.vstack([np.ones(count), rng.lognormal(size=(2, count))])
+    residuals = [Residuals(rows, terms), Residuals(size, [prior])]
+    form = cheapest_form(accurate_form(residuals, size, factors[:, :1]), factors[:, :1])
+    noise = rng.normal(size=(size, count))
+    found = form.condition(factors, count, noise)
+
+    design = np.zeros((rows, size + 1))
+    for term in terms:
+        np.add.at(design, (np.arange(rows), term.column), term.value)
+    log_determinants = []
+    for draw, (_, likelihood, prior_weight) in enumerate(factors.T):
+        full = np.vstack([design * likelihood, np.eye(size, size + 1) * prior_weight])
+        least = np.linalg.lstsq(full[:, :-1], -full[:, -1])[1][0]
+        reached = np.square(full @ np.append(found.latent[:, draw], 1)).sum()
+        assert np.allclose(
+            [found.least_squares[draw], reached], [least, least + noise[:, draw] @ noise[:, draw]]
+        )
+        log_determinants.append(np.linalg.slogdet(full[:, :-1].T @ full[:, :-1])[1] / 2)
+    assert np.ptp(found.log_determinant - log_determinants) < 1e-8
+
+
+@given(arrays(float, 67, elements=st.floats() | st.floats(-750, 750) | st.floats(-2, 2)))
+def test_the_vectorised_functions_equal_numpys(x):
+    result = np.empty_like(x)
+    pairs = [(simd.exp, np.exp), (simd.log, np.log), (simd.softplus, lambda x: np.logaddexp(0, x))]
+    for ours, theirs in pairs:
+        ours(x, result)
+        with np.errstate(all="ignore"):
+            np.testing.assert_allclose(result, theirs(x), rtol=2e-15, atol=1e-306)

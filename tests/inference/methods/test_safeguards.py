@@ -1,0 +1,104 @@
+"""A fit that cannot be trusted says so."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from tests.support.fitting import codes_of, draws_of, fit_of
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=200)
+Y = X + RNG.normal(size=200)
+RARE = (np.arange(200) < 4) * 1
+FLAT = ["a ~ Flat()", "b ~ Flat()"]
+FAR_MODES = ["x ~ Flat()", "target += log(0.3 * exp(-(x - 30)^2 / 2) + 0.7 * exp(-(x + 10)^2 / 2))"]
+
+
+def warning(fit, code):
+    [found] = [each for each in fit.verdict.warnings if each.code == code]
+    assert found.remedy
+    return found
+
+
+@pytest.mark.parametrize(
+    ("statements", "data"),
+    [
+        (["y ~ Normal(a * x + b * w, s)", *FLAT, "s ~ HalfFlat()"], {"y": Y, "x": X, "w": X / 3}),
+        (["y ~ Normal(a + b, 1)", *FLAT], {"y": Y}),
+        (["y ~ Bernoulli(logit_p=a + b * x)", *FLAT], {"y": X > 0.3, "x": X}),
+        (["y ~ Bernoulli(logit_p=a + b * w)", *FLAT], {"y": np.maximum(RARE, Y > 0), "w": RARE}),
+        (["y ~ Poisson(exp(a + b * w))", *FLAT], {"y": 1 - RARE, "w": RARE}),
+        (
+            ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(m, t)", "m ~ Flat()", "t ~ HalfFlat()"],
+            {"y": [1, 2], "g": [1, 2]},
+        ),
+        (["a ~ Flat()"], {}),
+    ],
+)
+def test_an_improper_posterior_is_never_converged(statements, data):
+    fit = fit_of(statements, data)
+    assert not fit.converged
+    assert warning(fit, "improper").parameters
+
+
+def test_separation_under_proper_priors_is_fitted():
+    model = ["y ~ Bernoulli(logit_p=a + b * x)", "a ~ Normal(0, 5)", "b ~ Normal(0, 5)"]
+    assert fit_of(model, {"y": X > 0.3, "x": X}).converged
+
+
+def test_flat_priors_that_the_data_bound_are_fitted():
+    y = RNG.binomial(1, expit(X))
+    assert fit_of(["y ~ Bernoulli(logit_p=a + b * x)", *FLAT], {"y": y, "x": X * 1e-4}).converged
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_distant_modes_are_weighted_rightly(seed):
+    fit = fit_of(FAR_MODES, seed=seed)
+    assert fit.converged
+    assert warning(fit, "multimodal").parameters == ["x"]
+    assert np.mean(draws_of(fit, "x") > 10) == pytest.approx(0.3, abs=4.5 * np.sqrt(0.21 / 2000))
+
+
+def test_both_labellings_of_a_mixture_are_found():
+    model = ["y ~ Mixture([w, 1 - w], [Normal(m[0], 1), Normal(m[1], 1)])", "w ~ Beta(2, 2)"]
+    fit = fit_of([*model, "m ~ Normal(0, 5, shape=2)"], {"y": X + 6 * (np.arange(200) < 60)})
+    assert np.mean(draws_of(fit, "w") > 0.5) == pytest.approx(0.5, abs=4.5 * np.sqrt(0.25 / 1000))
+
+
+def test_chains_that_agree_on_one_of_two_modes_are_not_converged():
+    fit = fit_of(FAR_MODES, method="metropolis", proposal_scale=2.0, init={"x": -10}, draws=2000)
+    assert not fit.converged
+    assert codes_of(fit) == {"multimodal"}
+
+
+@pytest.mark.parametrize(
+    ("mean", "names"),
+    [("a + b + c * x", ["a", "b"]), ("a * x + b * (2 * x + 1) + c", ["a", "b", "c"])],
+)
+def test_a_flat_direction_of_the_likelihood_is_named(mean, names):
+    fit = fit_of(
+        [f"y ~ Normal({mean}, 1)", *(f"{n} ~ Normal(0, 3)" for n in "abc")], {"y": Y, "x": X}
+    )
+    assert fit.converged
+    assert sorted(warning(fit, "not_identified").parameters) == names
+
+
+@pytest.mark.parametrize(
+    ("shift", "codes"), [(0, set()), (50, {"high_correlation"}), (1e8, {"high_correlation"})]
+)
+def test_an_uncentred_predictor_is_correlated_but_identified(shift, codes):
+    assert codes_of(fit_of(["y ~ Normal(a + b * x, 1)", *FLAT], {"y": Y, "x": X + shift})) == codes
+
+
+def test_few_stored_draws_are_judged_by_many():
+    model = ["y ~ Normal(u[g], s)", "u[g] ~ Normal(0, 1)", "s ~ HalfNormal(1)"]
+    fit = fit_of(model, {"y": Y, "g": np.arange(200) % 30}, draws=50, chains=1)
+    assert fit.converged
+    assert fit.posterior.matrix.shape == (31, 1, 50)
+    assert codes_of(fit) == {"few_draws"}
+
+
+def test_a_constant_derived_value_fails_no_check():
+    assert fit_of(
+        ["y ~ Normal(0, s)", "s ~ HalfNormal(1)", "one = s / s", "two = 2"], {"y": Y}
+    ).converged

@@ -1,0 +1,24 @@
+from contextlib import contextmanager
+
+import pytest
+
+from inference.model.graph import constant
+from inference.model.space import Space
+
+
+@pytest.fixture
+def without_jacobian(monkeypatch):
+    """Plants the classic fault: a density in unconstrained space that forgets the change of variables."""
+    build = Space.__init__
+
+    def faulty(space, *arguments, **options):
+        build(space, *arguments, **options)
+        space.log_jacobian = constant(0)
+
+    @contextmanager
+    def planted():
+        with monkeypatch.context() as patch:
+            patch.setattr(Space, "__init__", faulty)
+            yield
+
+    return planted

@@ -1,0 +1,28 @@
+"""A quick form of benchmarks/calibration.py."""
+
+import pytest
+
+from benchmarks.calibration import SCENARIOS, calibrate
+
+FITS = {
+    "conjugate": 200,
+    "integrated": 60,
+    "independence": 150,
+    "approximation": 40,
+    "hamiltonian": 3,
+    "enumeration": 60,
+}
+LEAST_P = 1e-3
+
+
+@pytest.mark.parametrize("route", FITS)
+def test_the_truth_is_uniform_among_the_draws(route):
+    found = calibrate(SCENARIOS[route], FITS[route])
+    assert found.p > LEAST_P
+    assert found.on_route > 0.6
+    assert found.converged > 0.97
+
+
+def test_a_dropped_jacobian_is_caught(without_jacobian):
+    with without_jacobian():
+        assert calibrate(SCENARIOS["independence"], FITS["independence"]).p < LEAST_P
