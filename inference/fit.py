@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any
@@ -33,6 +33,8 @@ class Fit:
     posterior: Posterior
     sample_stats: Mapping[str, Array]
     """Each of shape (chains, draws)."""
+    libraries: str = field(default_factory=lambda: _libraries())
+    """The versions that made it, as JSON."""
 
     @cached_property
     def model(self) -> Model:
@@ -81,7 +83,7 @@ class Fit:
             "recipe": self.task.recipe.model_dump_json(),
             "verdict": self.verdict.model_dump_json(),
             "quantities": _QUANTITIES.dump_json(stored).decode(),
-            "libraries": _libraries(),
+            "libraries": self.libraries,
         }
         return Archive(groups, attributes)
 
@@ -112,6 +114,7 @@ class Fit:
             Verdict.model_validate_json(attributes["verdict"]),
             Posterior(list(stored.values()), matrix, Mixing(*own["mixing"].values)),
             {name: stat.values for name, stat in stats.items()},
+            attributes["libraries"],
         )
 
 

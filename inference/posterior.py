@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
@@ -141,13 +141,24 @@ class Posterior:
             return [place for part in shown for place in range(part.start, part.stop)]
         places = {name: [place] for place, name in enumerate(self.names)}
         places |= {name: list(range(s.start, s.stop)) for name, s in self.slices.items()}
-        chosen = []
-        for text in wanted:
-            # A comma inside brackets belongs to the name, as in P[0,1].
-            for name in [text] if text in places else re.findall(r"(?:\[[^]]*]|[^,])+", text):
-                if name.strip() not in places:
-                    hint = did_you_mean(name, list(places)[-2000:])
-                    message = f"The fit has no parameter '{name.strip()}'.{hint}"
-                    raise InputError(message, ("query", "vars"))
-                chosen += places[name.strip()]
+        chosen = [p for text in wanted for name in _names_in(text, places) for p in places[name]]
         return list(dict.fromkeys(chosen)) or self.select([])
+
+
+def _names_in(text: str, known: Collection[str]) -> Iterator[str]:
+    """Commas part names, but also occur inside them, as in `P[0,1]`. The longest name wins."""
+    parts, start = text.split(","), 0
+    most = 1 + max(name.count(",") for name in known) if parts[1:] else 1
+    while start < len(parts):
+        for stop in range(min(start + most, len(parts)), start, -1):
+            joined = ",".join(parts[start:stop])
+            if (name := joined if joined in known else joined.strip()) in known:
+                yield name
+                break
+        else:
+            if name:
+                [name] = re.findall(r"^(?:\[[^]]*]|\([^)]*\)|[^,])+", ",".join(parts[start:]))
+                hint = did_you_mean(name, list(known)[-2000:])
+                message = f"The fit has no parameter '{name.strip()}'.{hint}"
+                raise InputError(message, ("query", "vars"))
+        start = stop

@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -76,12 +77,18 @@ async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow
     return row
 
 
+@contextmanager
+def _unless_deleted() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise NotFoundError("The job's files have been deleted.", ("path", "id")) from None
+
+
 def open_fit(context: Context, row: JobRow) -> Fit:
     def read() -> Fit:
-        try:
+        with _unless_deleted():
             return Fit.from_archive(netcdf.read(context.files.path(row.id, row.file or "")))
-        except FileNotFoundError:
-            raise NotFoundError("The job's files have been deleted.", ("path", "id")) from None
 
     return context.fits.get(row.id, read)
 
@@ -95,7 +102,7 @@ def as_text(request: Request) -> str:
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Document | Delegated:
     question, text = QUESTIONS[route], as_text(request)
     key = hashlib.sha256(f"{row.id} {route} {text}".encode()).hexdigest()
-    inquiry = Inquiry.of(request, context.settings)
+    inquiry = Inquiry.of(request, context.settings, datasets=context.datasets.read)
     assert row.submission is not None
     if question.seconds(Size(**row.submission["size"]), request, inquiry) > CHEAP_SECONDS:
         return Delegated(row, _join_or_start(context, row, key, route, text))
@@ -113,14 +120,17 @@ async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[P
         # The failure is reported once; the same request afterwards is tried afresh.
         await run_in_threadpool(context.jobs.delete, result.id)
         raise _NoResult(problems.respond(Problem.model_validate(result.error)))
-    return context.files.path(work.fit.id, result.file), result.outcome["media_type"]
+    with _unless_deleted():
+        path = await run_in_threadpool(context.files.path, work.fit.id, result.file)
+    return path, result.outcome["media_type"]
 
 
 async def content_of(context: Context, work: Document | Delegated, deadline: float) -> bytes:
     if isinstance(work, Document):
         return work.content
     path, _ = await _stored(context, work, deadline)
-    return await run_in_threadpool(path.read_bytes)
+    with _unless_deleted():
+        return await run_in_threadpool(path.read_bytes)
 
 
 def respond(document: Document) -> Response:

@@ -11,9 +11,15 @@ from schemas.base import Request
 from schemas.data import WithData
 from schemas.limits import Limits
 
+type Datasets = Callable[[str], bytes]
+"""Gives the packed table that was uploaded under an id."""
 
-def table_of(request: WithData, limits: Limits) -> Table:
-    return read_json(request.data, limits)
+
+def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None) -> Table:
+    if request.dataset is None:
+        return read_json(request.data, limits)
+    assert datasets is not None
+    return Table.from_bytes(datasets(request.dataset))
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,11 @@ class Inquiry:
         limits: Limits,
         monitor: Monitor | None = None,
         other_fit: Callable[[str], Fit] | None = None,
+        datasets: Datasets | None = None,
     ) -> Self:
         table = None
         if isinstance(request, WithData) and request.has_data:
-            table = table_of(request, limits)
+            table = table_of(request, limits, datasets)
         return cls(limits, monitor or Unwatched(), table, other_fit)
 
     @property

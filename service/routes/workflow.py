@@ -8,7 +8,6 @@ from fastapi import APIRouter, Header, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from inference.analysis import comparison, preview
-from inference.analysis.inquiry import table_of
 from inference.analysis.prediction.update import updated
 from inference.preparation import prepare
 from schemas.base import Request
@@ -32,7 +31,7 @@ router = APIRouter(tags=["workflow"], route_class=ResultRoute)
 @router.post("/check", response_model=Check)
 def check(context: Shared, body: FitRequest) -> Response:
     """Check a model without fitting it, and simulate from its priors."""
-    task, model = prepare(body, table_of(body, context.settings), context.settings)
+    task, model = prepare(body, context.table(body), context.settings)
     return respond(encode(preview.check(task, model, body.sampling.seed or 0)))
 
 
@@ -69,8 +68,7 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
             return earlier
         key = f"update {earlier.id} again"
     require_room(context)
-    limits = context.settings
-    task, model = updated(open_fit(context, row), body, table_of(body, limits), limits)
+    task, model = updated(open_fit(context, row), body, context.table(body), context.settings)
     return submit(context, task, model, body.name, key, fingerprint)
 
 

@@ -79,6 +79,14 @@ def test_the_summary_shows_group_effects_under_their_own_names():
     assert list(reply["shrinkage"][0]["groups"]) == list("ABCD")
 
 
+def test_names_with_commas_can_be_listed():
+    fit = any_fit("y ~ poly(x, 2) + (region|g)", 40)
+    found = ask(fit, "summary", vars=["g_corr[1,region[west]], poly(x, 2),,sigma,"])["parameters"]
+    assert (len(found), next(iter(found))) == (4, "g_corr[1,region[west]]")
+    with pytest.raises(InputError, match=r"no parameter 'poly\(x, 3\)'"):
+        ask(fit, "summary", vars=["sigma,poly(x, 3)"])
+
+
 def test_folds_that_leave_out_a_level_of_a_fixed_effect_are_refused():
     fit = fit_of({"formula": "y ~ region + scale(x)"}, DATA)
     assert ask(fit, "kfold", k=3)["converged"]

@@ -82,6 +82,12 @@ def test_nothing_is_stored_by_row_and_draw(tmp_path):
     assert "log_likelihood" not in downloaded(fit, tmp_path).children
 
 
+def test_a_download_names_the_libraries_that_made_the_fit(tmp_path):
+    archive = line_fit().to_archive()
+    archive.attributes["libraries"] = '{"numpy": "1.0"}'
+    assert downloaded(Fit.from_archive(archive), tmp_path).attrs["libraries"] == '{"numpy": "1.0"}'
+
+
 def test_a_file_from_a_later_release_is_refused():
     archive = line_fit().to_archive()
     archive.attributes["bayesd_format"] = "99"

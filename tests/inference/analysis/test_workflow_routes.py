@@ -71,6 +71,14 @@ def test_malformed_bodies_are_refused(api, line, route, body):
     assert api.post(f"{line}/{route}", json=body).status_code == 422
 
 
+def test_an_uploaded_table_stands_for_data(api, line):
+    dataset = api.post("/datasets", content="x,y\n1,2\n3,4\n").json()["id"]
+    sent = post(api, f"{line}/predict", data={"x": [1, 3], "y": [2, 4]})
+    assert post(api, f"{line}/predict", dataset=dataset) == sent
+    assert post(api, f"{line}/update", dataset=dataset)["size"]["rows"] == 62
+    assert post(api, "/check", model={"statements": LINE}, dataset=dataset)["rows"] == 2
+
+
 def test_a_repeated_request_joins_the_same_computation(api, line):
     assert api.post(f"{line}/kfold?wait=0", json={"k": 7}).status_code == 202
     first = post(api, f"{line}/kfold", k=7)
