@@ -21,7 +21,7 @@ from inference.model.model import Model
 from schemas.errors import FitError, InputError, listing
 from schemas.fit import Sampling
 
-_REASONS: dict[type[Exception], str] = {
+REASONS: dict[type[Exception], str] = {
     TooLarge: "it would have taken too long",
     FitError: "it found no point of finite density",
     np.linalg.LinAlgError: "its proposal became singular",
@@ -50,8 +50,8 @@ def _first_to_pass(attempt: Attempt, candidates: Iterable[Route]) -> Trace | Non
             trace = _take(attempt, route)
         except Improper as error:
             return _show_impropriety(attempt.run, error)
-        except (Declined, *_REASONS) as error:
-            plan[place:] = [f"{route.name} was tried, but {_REASONS.get(type(error), error)}."]
+        except (Declined, *REASONS) as error:
+            plan[place:] = [f"{route.name} was tried, but {REASONS.get(type(error), error)}."]
         else:
             plan[place:place] = [*reduction_story(reduction), route.story]
             return trace

@@ -13,12 +13,19 @@ from inference.arrays import Array
 from inference.methods import convergence
 from inference.methods.acceptance import accept
 from inference.methods.attempt import Attempt
-from inference.methods.modes import probed
 from inference.methods.proposals import Proposal
 from inference.methods.run import Run, Trace
 from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
-from inference.methods.weighting import OVERHEAD, UNNOTICED, Weighted, improved, tune, weigh
+from inference.methods.weighting import (
+    OVERHEAD,
+    UNNOTICED,
+    Weighted,
+    first_proposal,
+    improved,
+    tune,
+    weigh,
+)
 from schemas.errors import listing
 from schemas.results import Caution
 
@@ -28,7 +35,6 @@ _BURN_IN = 32
 _LEAST_EFFICIENCY = 0.08
 _MOST_RUNS = 3
 _MOST_THINNING = 40
-_MOST_PROBED_DIMENSIONS = 6
 
 
 class PoorProposal(Declined):
@@ -53,7 +59,7 @@ def sample(
 ) -> Trace:
     """Raises `Declined` unless the draws pass every check."""
     run, target = attempt.run, found.target
-    proposal = _first_proposal(found)
+    proposal = first_proposal(found)
     if not target.dimension and target.exact:
         trace = _trace(
             attempt, target, run_chains(run, target, proposal, 1, attempt.report), "exact"
@@ -89,17 +95,6 @@ def sample(
         ):  # Another run would be the same proposal with other luck.
             break
     raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
-
-
-def _first_proposal(found: Survey) -> Proposal:
-    target, modes = found.target, found.modes
-    if not found.complete:
-        raise Declined("the search kept on finding new modes")
-    if target.dimension <= _MOST_PROBED_DIMENSIONS:
-        modes = [mode if mode.settled else probed(target, mode) for mode in modes]
-    if target.dimension and not (modes and all(mode.settled for mode in modes)):
-        raise Declined("the search for a mode did not settle")
-    return Proposal.at_modes(modes, target.dimension)
 
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:

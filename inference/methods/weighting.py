@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods.modes import probed
 from inference.methods.proposals import Proposal
 from inference.methods.run import Run
-from inference.methods.target import Target
+from inference.methods.survey import Survey
+from inference.methods.target import Declined, Target
 from inference.statistics import pareto
 
 # In nanoseconds: what a proposal costs besides its density, and what is too little to be noticed.
@@ -16,6 +18,7 @@ UNNOTICED = 6e6
 _GOOD_EFFICIENCY = 0.85
 _MOST_ROUNDS = 6
 _MOST_COMPONENTS = 4
+_MOST_PROBED_DIMENSIONS = 6
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,17 @@ class Weighted:
             if (flatter := Weighted(self.points, power * self.log_weights)).efficiency >= enough:
                 break
         return flatter.weights
+
+
+def first_proposal(found: Survey) -> Proposal:
+    target, modes = found.target, found.modes
+    if not found.complete:
+        raise Declined("the search kept on finding new modes")
+    if target.dimension <= _MOST_PROBED_DIMENSIONS:
+        modes = [mode if mode.settled else probed(target, mode) for mode in modes]
+    if target.dimension and not (modes and all(mode.settled for mode in modes)):
+        raise Declined("the search for a mode did not settle")
+    return Proposal.at_modes(modes, target.dimension)
 
 
 def weigh(

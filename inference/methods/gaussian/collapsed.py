@@ -40,7 +40,7 @@ UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
 # noise are stretched: by this much, and up to this many in a draw.
 _STRETCH, _MOST_STRETCHES = 2.2, 2.0
 _PRECISION = "\0precision"
-_LOG_WEIGHT = "\0log weight"
+LOG_WEIGHT = "\0log weight"
 
 
 def _standardised(value: Node, mean: Node, scale: Node, *, multivariate: bool) -> Node:
@@ -229,7 +229,7 @@ class Collapsed(Target):
             density = density + self._correction(latent)[0][0]
         density = np.where(density < np.inf, density, -np.inf)
         expected = density + found.log_determinant + log_noise
-        return density, {**latent, _PRECISION: found.precision, _LOG_WEIGHT: expected}
+        return density, {**latent, _PRECISION: found.precision, LOG_WEIGHT: expected}
 
     def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
         """Holds the algebra to the plain model, at a few of the very draws that it has given."""
@@ -237,7 +237,7 @@ class Collapsed(Target):
             raise Declined("its arithmetic lost too many digits")
         few = np.linspace(0, len(points) - 1, 12).astype(int)
         latent = {v.name: drawn[v.name][few] for v in self.linearity.latent}
-        if not np.ptp(self.joint(points[few], latent) - drawn[_LOG_WEIGHT][few]) < 0.01:
+        if not np.ptp(self.joint(points[few], latent) - drawn[LOG_WEIGHT][few]) < 0.01:
             raise Declined("its arithmetic did not agree with the model's own density")
         self.require_wide_priors(drawn)
 

@@ -32,7 +32,12 @@ _CALL_COST, _COMPILE_COST = 5e5, 3e9
 _NUTS_STEPS = 200
 
 
-def sample(attempt: Attempt, linearity: Linearity) -> Trace:
+def search(attempt: Attempt, linearity: Linearity) -> Survey:
+    """The modes of the collapsed target, which is then ready to weigh proposals."""
+    return _search(attempt, linearity)[0]
+
+
+def _search(attempt: Attempt, linearity: Linearity) -> tuple[Survey, Approximation]:
     model = attempt.reduction.rest
     latent = {variable.name for variable in linearity.latent}
     others = [variable for name, variable in model.variables.items() if name not in latent]
@@ -41,14 +46,17 @@ def sample(attempt: Attempt, linearity: Linearity) -> Trace:
     target = Collapsed(model, linearity)
     approximation = Approximation.of(target)
     try:
-        found = (
-            _approximate(attempt, approximation)
-            if linearity.predictors
-            else _integrate(attempt, target)
-        )
+        if linearity.predictors:
+            return _approximate(attempt, approximation), approximation
+        return _integrate(attempt, target), approximation
     except Singular as singular:
         raise _explain(target, singular) from None
-    method = "exact" if latent and not linearity.predictors else "independence"
+
+
+def sample(attempt: Attempt, linearity: Linearity) -> Trace:
+    found, approximation = _search(attempt, linearity)
+    target = approximation.target
+    method = "exact" if linearity.latent and not linearity.predictors else "independence"
     uncertain = (
         target.hidden if linearity.predictors else sum(v.node.size for v in linearity.reweighted)
     )
