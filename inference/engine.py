@@ -7,7 +7,24 @@ from importlib import import_module
 import numpy as np
 
 from inference.fit import Fit
-from inference.methods import auto, convergence, identification, metropolis, nuts
+from inference.methods import (
+    advi,
+    auto,
+    closed_forms,
+    convergence,
+    empirical_bayes,
+    identification,
+    importance,
+    laplace,
+    metropolis,
+    nuts,
+    optimum,
+    point,
+    rejection,
+    smc,
+)
+from inference.methods.approximation import Detailed
+from inference.methods.gibbs import sampler as gibbs
 from inference.methods.run import Monitor, Run, Trace, evenly, thinned_stats
 from inference.methods.target import initial_values
 from inference.model import kernels
@@ -35,16 +52,32 @@ def _walk_seconds(model: Model, sampling: Sampling) -> float:
     return steps * (5e-5 + 1e-8 * sampling.chains * (model.rows + model.size))
 
 
-_SPECIAL_OPTIONS = ("proposal", "proposal_scale")
+def _needs_pymc(*_: object) -> float:
+    return np.inf
+
+
+_WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
+_SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
 
 METHODS: dict[str, Method] = {
     "auto": Method(auto.sample, auto.expected_seconds),
-    "exact": Method(auto.sample_exact, auto.expected_seconds, check=auto.check_exact),
+    "exact": Method(closed_forms.sample, auto.expected_seconds, check=auto.check_exact),
     "independence": Method(
         auto.sample_independence, auto.expected_seconds, check=auto.check_independence
     ),
-    "nuts": Method(nuts.sample, lambda *_: np.inf),
-    "metropolis": Method(metropolis.sample, _walk_seconds, _SPECIAL_OPTIONS, metropolis.check),
+    "nuts": Method(nuts.sample, _needs_pymc),
+    "metropolis": Method(metropolis.sample, _walk_seconds, _WALK_OPTIONS, metropolis.check),
+    "gibbs": Method(gibbs.sample, gibbs.seconds),
+    "importance": Method(importance.sample, auto.expected_seconds, check=importance.check),
+    "rejection": Method(rejection.sample, auto.expected_seconds, check=rejection.check),
+    "smc": Method(smc.sample, _needs_pymc, check=smc.check),
+    "advi": Method(advi.sample, _needs_pymc, check=advi.check),
+    "laplace": Method(laplace.sample, auto.expected_seconds, check=laplace.check),
+    "map": Method(point.sample, optimum.seconds, _POINT_OPTIONS, point.check),
+    "mle": Method(point.sample, optimum.seconds, _POINT_OPTIONS, point.check),
+    "empirical_bayes": Method(
+        empirical_bayes.sample, auto.expected_seconds, check=empirical_bayes.check
+    ),
 }
 
 
@@ -86,7 +119,9 @@ def fit(task: Task, monitor: Monitor) -> Fit:
         failures = trace.failures
         warnings = failures + trace.notes
         known = {warning.code for warning in warnings}
-        warnings += [w for w in identification.check(model, trace.posterior) if w.code not in known]
+        if not (isinstance(trace, Detailed) and trace.holds_fixed):
+            found = identification.check(model, trace.posterior)
+            warnings += [warning for warning in found if warning.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]
     if (chains, draws) != (sampling.chains, sampling.draws):
@@ -110,6 +145,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
             for name, rates in trace.acceptance_rates.items()
         },
         pareto_k=trace.pareto_k,
+        details=trace.details if isinstance(trace, Detailed) else None,
     )
     return Fit(task, verdict, posterior, stats)
 
@@ -117,7 +153,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
 def _few_draws(draws: int) -> Caution:
     return Caution(
         code="few_draws",
-        message=f"The sampler converged, but only {draws} draws were stored, so intervals are rough.",
+        message=f"The fit converged, but only {draws} draws were stored, so intervals are rough.",
         remedy=f"Store at least {convergence.LEAST_ESS} draws in all.",
     )
 

@@ -7,7 +7,22 @@ from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 from schemas.base import Label, Probability, Reply, Request, Seed, Whole
 from schemas.data import WithData
 
-Method = Literal["auto", "exact", "independence", "nuts", "metropolis"]
+Method = Literal[
+    "auto",
+    "exact",
+    "independence",
+    "nuts",
+    "metropolis",
+    "gibbs",
+    "importance",
+    "rejection",
+    "smc",
+    "advi",
+    "laplace",
+    "map",
+    "mle",
+    "empirical_bayes",
+]
 
 Levels = dict[str, list[str | bool | int | float]]
 
@@ -74,6 +89,9 @@ class Sampling(Request):
         None,
         description="For `metropolis`: the step's sd, or its half-width if uniform, in the "
         "parameter's own units. It turns adaptation off.",
+    )
+    optimizer: Literal["newton", "annealing"] | None = Field(
+        None, description="For `map` and `mle`; `annealing` searches among many peaks."
     )
 
 

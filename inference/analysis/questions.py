@@ -8,7 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from inference.analysis import criteria, diagnostics, export, kfold, ppc, sensitivity, summary
+from inference.analysis import (
+    criteria,
+    diagnostics,
+    evidence,
+    export,
+    kfold,
+    ppc,
+    sensitivity,
+    summary,
+)
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.plots import catalogue, report
 from inference.analysis.prediction import effects, predict, query
@@ -16,6 +25,7 @@ from inference.fit import Fit
 from schemas import criticism, plots, prediction, results
 from schemas.archive import Archive
 from schemas.base import Reply, Request
+from schemas.evidence import BayesFactorQuery, EvidenceQuery
 from schemas.jobs import Size
 from schemas.limits import Limits
 
@@ -96,4 +106,7 @@ QUESTIONS: dict[str, Question[Any]] = {
     "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
     "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),
     "report": Question(plots.ReportRequest, report.report, lambda *_: math.inf),
+    # These load numba, which the API process does without.
+    "evidence": Question(EvidenceQuery, evidence.evidence, lambda *_: math.inf),
+    "bayes-factor": Question(BayesFactorQuery, evidence.bayes_factor, lambda *_: math.inf),
 }

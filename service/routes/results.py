@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import create_model
 
 from inference.analysis.questions import QUESTIONS
-from schemas import criticism, prediction, results
+from schemas import criticism, evidence, prediction, results
 from schemas.base import Reply
 from schemas.jobs import Job
 from schemas.results import Patience
@@ -70,6 +70,8 @@ _get("ppc", results.Ppc, "Data simulated from the fit, against the real data")
 _get("draws", results.Draws, "The draws, by chain", also="text/csv")
 _get("netcdf", None, "The fit as InferenceData, for ArviZ", also="application/x-netcdf")
 _get("sensitivity", criticism.Sensitivity, "How far each result leans on the prior")
+_get("evidence", evidence.Evidence, "The marginal likelihood")
+_get("bayes-factor", evidence.BayesFactor, "The evidence against a point null")
 _post("predict", prediction.Predictions, "Predictions for new rows")
 _post("query", prediction.QueryResults, "The posterior of any expression")
 _post("effects", prediction.Effects, "Average predictions, contrasts and slopes")

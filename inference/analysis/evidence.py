@@ -1,0 +1,217 @@
+"""The marginal likelihood of a fit's model, and Bayes factors against a point null."""
+
+from bisect import bisect
+from dataclasses import replace
+
+import numpy as np
+
+from inference.analysis.inquiry import Inquiry
+from inference.fit import Fit
+from inference.methods.approximation import improper_priors
+from inference.methods.importance import unnormalised
+from inference.methods.integral import Integral, integrate
+from inference.methods.pinning import pinned
+from inference.methods.run import JUDGED_DRAWS, Run
+from inference.methods.target import Declined
+from inference.model import algebra
+from inference.model.algebra import apply
+from inference.model.evaluator import from_data
+from inference.model.graph import Node, constant
+from inference.model.model import Model, Variable
+from inference.posterior import Posterior, element_names
+from schemas.errors import FitError, InputError, did_you_mean, listing
+from schemas.evidence import BayesFactor, BayesFactorQuery, Evidence, EvidenceQuery
+from schemas.fit import Sampling
+from schemas.results import Caution
+
+SCALE = "Jeffreys (1961), in the words of Lee and Wagenmakers (2013)"
+_THRESHOLDS = np.log([3, 10, 30, 100]).tolist()
+_WORDS = ("anecdotal", "moderate", "strong", "very strong", "extreme")
+# With a larger error in the log, a Bayes factor could be read a whole step of the scale amiss.
+_GREATEST_SE = 0.25
+_LOC = ("query", "parameter")
+
+
+def strength(log_bayes_factor: float) -> str:
+    return _WORDS[bisect(_THRESHOLDS, abs(log_bayes_factor))]
+
+
+def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
+    run = _run(fit, query, inquiry)
+    above, below = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
+    value, se, faults = _combined([above], below)
+    return Evidence(
+        converged=fit.converged and not faults,
+        log_evidence=value,
+        se=se,
+        estimator=above.estimate.estimator,
+        warnings=faults + _notes(fit),
+    )
+
+
+def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFactor:
+    """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
+    run = _run(fit, query, inquiry)
+    null, null_prior = _null(fit.model, query.parameter, query.value)
+    full, full_mass = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
+    nested, nested_mass = _integrals(run, null, null_prior, None)
+    value, se, faults = _combined([full, *nested_mass], [nested, *full_mass])
+    claim = f"{query.parameter} = {query.value:.15g}"
+    return BayesFactor(
+        converged=fit.converged and not faults,
+        parameter=query.parameter,
+        value=query.value,
+        log_bf10=value,
+        se=se,
+        bf10=np.exp(value) if value < 709 else None,
+        reading=f"{strength(value)} evidence {'against' if value > 0 else 'for'} {claim}",
+        scale=SCALE,
+        warnings=faults + _notes(fit),
+    )
+
+
+def _run(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Run:
+    model = fit.model
+    if flat := improper_priors(model):
+        raise InputError(
+            f"The prior of {listing(flat)} is improper, so the evidence has no value. Give each "
+            "parameter a proper prior that says what you believe: the answer will depend on it."
+        )
+    if not model.observations and not model.potentials:
+        raise InputError("This model observes no data, so there is no evidence for it.")
+    return Run(model, Sampling(), fit.rng("evidence", query.seed), inquiry.monitor)
+
+
+def _exact_draws(fit: Fit) -> Posterior | None:
+    approximate = any(warning.code == "approximation" for warning in fit.verdict.warnings)
+    enough = fit.posterior.draws >= 2 * JUDGED_DRAWS
+    return fit.posterior if fit.converged and enough and not approximate else None
+
+
+def _prior_of(model: Model, *terms: Node) -> Model | None:
+    """The prior alone, if it may not integrate to 1."""
+    bare = replace(model, observations={}, potentials=terms)
+    return bare if terms or unnormalised(model) else None
+
+
+def _integrals(
+    run: Run, model: Model, prior: Model | None, draws: Posterior | None
+) -> tuple[Integral, list[Integral]]:
+    """A model's own, and its prior's if that is needed."""
+    try:
+        with np.errstate(all="ignore"):
+            own = integrate(replace(run, model=model), draws)
+            return own, [integrate(replace(run, model=prior))] if prior else []
+    except Declined as reason:
+        raise InputError(f"The evidence cannot be computed, as {reason}.") from None
+    except FitError:
+        raise InputError(
+            "The model gives the data no density there, so there is no ratio to compute.",
+            ("query", "value"),
+        ) from None
+
+
+def _combined(above: list[Integral], below: list[Integral]) -> tuple[float, float, list[Caution]]:
+    """The log of a ratio of products, its error, and the reasons to doubt it."""
+    logs = [sum(each.estimate.log_evidence or 0 for each in side) for side in (above, below)]
+    se = float(np.linalg.norm([each.estimate.se or 0 for each in above + below]))
+    if np.isnan(logs[0] - logs[1]):
+        raise InputError("The model's density is undefined there.", ("query", "value"))
+    faults = [fault for each in above + below for fault in each.faults]
+    if not se <= _GREATEST_SE:
+        faults.append(
+            Caution(
+                code="imprecise",
+                message=f"The numerical error is about {se:.2g}, and may well be more.",
+                remedy="Fit again with more draws, or compare the models by /loo.",
+            )
+        )
+    return logs[0] - logs[1], se, faults
+
+
+def _notes(fit: Fit) -> list[Caution]:
+    note = Caution(
+        code="unnormalised",
+        message="What `target +=` adds counts as likelihood, with whatever constant it leaves out.",
+        remedy="Compare only models whose added terms keep their constants, or leave out the same.",
+    )
+    return [note] if fit.model.potentials else []
+
+
+def _find(model: Model, parameter: str) -> tuple[Variable, int]:
+    places = {
+        element: (variable, place)
+        for name, variable in model.variables.items()
+        for place, element in enumerate(element_names(name, variable.node))
+    }
+    if parameter in places:
+        return places[parameter]
+    if parameter in model.variables:
+        first = element_names(parameter, model.variables[parameter].node)[0]
+        message = f"'{parameter}' has several entries. Name one, such as {first}."
+    elif parameter in model.derived or parameter.partition("[")[0] in model.derived:
+        message = (
+            f"'{parameter}' is derived, so it has no prior of its own. Write the model with it as "
+            "a parameter, or fit the null model and use /compare with the criterion 'evidence'."
+        )
+    else:
+        message = f"The fit has no parameter '{parameter}'."
+        message += did_you_mean(parameter, list(places)[-2000:])
+    raise InputError(message, _LOC)
+
+
+def _null(model: Model, parameter: str, value: float) -> tuple[Model, Model | None]:
+    """The model given the null, and its prior alone if that does not integrate to 1.
+
+    One entry of a vector stays as a parameter that nothing uses, and so integrates to 1.
+    """
+    variable, place = _find(model, parameter)
+    node, prior = variable.node, variable.prior
+    if variable.ordered or prior.event:
+        raise InputError(
+            f"The entries of '{variable.name}' depend on one another, so one cannot be fixed "
+            "alone. Fit the null model, and use /compare with the criterion 'evidence'.",
+            _LOC,
+        )
+    _require_in_range(model, variable, place, parameter, value)
+    chosen = constant(np.arange(node.size).reshape(node.shape) == place)
+    fixed = (
+        apply("where", chosen, value, node)
+        if node.size > 1
+        else constant(np.full(node.shape, value))
+    )
+    # The null tells of the parents too, through the density that they give it.
+    density = prior.log_density(constant(np.full(node.shape, value)))
+    terms = [algebra.total(apply("where", chosen, density, 0))] if variable.parents else []
+    null = pinned(replace(model, potentials=(*terms, *model.potentials)), {variable.name: fixed})
+    null = _without_zero_scales(null)
+    return null, _prior_of(null, *null.potentials[: len(terms)])
+
+
+def _require_in_range(
+    model: Model, variable: Variable, place: int, parameter: str, value: float
+) -> None:
+    lower, upper = (
+        np.broadcast_to(from_data(end, model.table)[0], variable.node.shape).flat[place]
+        if end and not end.varies
+        else side
+        for end, side in zip(variable.prior.bounds(), (-np.inf, np.inf), strict=True)
+    )
+    if not lower <= value <= upper or (variable.discrete and value % 1):
+        kind = "whole numbers" if variable.discrete else "values"
+        raise InputError(
+            f"The prior of {parameter} allows {kind} from {lower:g} to {upper:g}, so the null "
+            f"{value:g} is no case of this model.",
+            ("query", "value"),
+        )
+
+
+def _without_zero_scales(model: Model) -> Model:
+    """Effects whose scale the null sets to zero are all at their location."""
+    for name, variable in model.variables.items():
+        if variable.prior.name in ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic"):
+            location, scale = variable.prior.nodes[-2:]
+            if not scale.varies and not from_data(scale, model.table).any():
+                at = algebra.broadcast(location, variable.node.shape)
+                return _without_zero_scales(pinned(model, {name: at}))
+    return model

@@ -1,0 +1,120 @@
+"""The planner's routes as densities with known modes, for methods that draw in their own way."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.methods.attempt import Attempt, Improper
+from inference.methods.auto import _REASONS
+from inference.methods.modes import Mode, probed
+from inference.methods.planner import Route
+from inference.methods.proposals import Proposal
+from inference.methods.survey import MOST_DIMENSIONS, Survey
+from inference.methods.target import Declined, Target
+from inference.model.distributions.continuous import LOG_ROOT_TWO_PI
+from inference.model.model import Model
+from inference.model.operations import logsumexp
+from inference.model.space import Space
+from schemas.errors import FitError
+
+# The grid of `quadrature`: close steps near the mode, and a reach of about 200 standard deviations.
+_STEPS = np.arange(-120, 121) / 20
+_QUADRATURE_ERROR = 1e-7
+_SETBACKS: tuple[type[Exception], ...] = (Declined, *_REASONS)
+
+
+def remaining_dimension(model: Model, route: Route) -> int:
+    """Of the parameters that a route does not integrate out."""
+    if isinstance(route.subject, Target):
+        return route.subject.dimension
+    latent = {variable.name for variable in route.subject.latent}
+    others = [variable for name, variable in model.variables.items() if name not in latent]
+    return Space(others, model.table).dimension
+
+
+def usable(model: Model, candidates: Iterable[Route]) -> list[Route]:
+    return [route for route in candidates if remaining_dimension(model, route) <= MOST_DIMENSIONS]
+
+
+def search(attempt: Attempt, route: Route) -> Survey:
+    # These load numba, which the API process does without.
+    from inference.methods.gaussian import route as gaussian
+    from inference.methods.gaussian.bases import Singular
+    from inference.methods.gaussian.collapsed import Collapsed
+    from inference.methods.gaussian.sites import Approximation
+
+    if isinstance(route.subject, Target):
+        return attempt.search(route.subject)
+    target = Collapsed(attempt.reduction.rest, route.subject)
+    try:
+        if route.subject.predictors:
+            return gaussian._approximate(attempt, Approximation.of(target))
+        return gaussian._integrate(attempt, target)
+    except Singular as singular:
+        raise gaussian._explain(target, singular) from None
+
+
+def first_to_serve[T](
+    attempt: Attempt, candidates: Iterable[Route], use: Callable[[Survey], T]
+) -> T:
+    """Raises `Declined`, with the last route's reason, if `use` declines them all."""
+    reason = "too many parameters could not be integrated out"
+    for route in usable(attempt.reduction.rest, candidates):
+        try:
+            return use(search(attempt, route))
+        except Improper as error:
+            raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
+        except _SETBACKS as error:
+            reason = _REASONS.get(type(error), str(error))
+    raise Declined(reason)
+
+
+def first_proposal(found: Survey) -> Proposal:
+    modes = [mode if mode.settled else probed(found.target, mode) for mode in found.modes]
+    if not found.complete:
+        raise Declined("the search kept on finding new modes")
+    if found.target.dimension and not (modes and all(mode.settled for mode in modes)):
+        raise Declined("the search for a mode did not settle")
+    return Proposal.at_modes(modes, found.target.dimension)
+
+
+def log_constant(found: Survey, rng: np.random.Generator) -> float:
+    """What a target's log weights lack, to have the model's evidence as their mean."""
+    from inference.methods.gaussian.collapsed import _LOG_WEIGHT, Collapsed
+
+    target = found.target
+    if not isinstance(target, Collapsed):
+        return 0
+    points = np.tile(found.modes[0].point if found.modes else np.zeros(0), (64, 1))
+    drawn = target.weigh(points, rng)[1]
+    latent = {variable.name: drawn[variable.name] for variable in target.linearity.latent}
+    gaps = target.joint(points, latent) - drawn[_LOG_WEIGHT]
+    gaps = gaps[np.isfinite(gaps)]
+    if not len(gaps) or np.ptp(gaps) > 0.01:
+        raise Declined("its arithmetic did not agree with the model's own density")
+    stretch = sum(np.linalg.slogdet(mix[:, columns])[1] for columns, mix in target.form.changes)
+    return float(np.median(gaps) + stretch + target.hidden * LOG_ROOT_TWO_PI)
+
+
+def quadrature(found: Survey) -> tuple[Array, Array] | None:
+    """Points and log weights that integrate a smooth target of one dimension, or of none."""
+    target = found.target
+    if not target.exact or target.dimension > 1:
+        return None
+    if not target.dimension:
+        return np.zeros((1, 0)), target(np.zeros((1, 0)))
+    if len(found.modes) != 1 or not found.peaks:
+        return None
+    return _trapezoids(target, found.peaks[0])
+
+
+def _trapezoids(target: Target, mode: Mode) -> tuple[Array, Array] | None:
+    """In t, where the point is sinh(t) sds from the mode. Half the points must say the same."""
+    width = abs(mode.factor.item())
+    points = mode.point + width * np.sinh(_STEPS)[:, None]
+    log_weights = target(points) + np.log(width * np.cosh(_STEPS) * (_STEPS[1] - _STEPS[0]))
+    shares = np.exp(log_weights - logsumexp(log_weights))
+    error = abs(2 * shares[::2].sum() - 1) + shares[0] + shares[-1]
+    kept = shares > 1e-30
+    return (points[kept], log_weights[kept]) if error < _QUADRATURE_ERROR else None
