@@ -22,8 +22,11 @@ class ReadOptions(Request):
     header: int | None = Field(
         None, ge=0, lt=2**31, description="The line of column names, from 1; 0 if there is none."
     )
+    skip: int | None = Field(
+        None, ge=0, le=100, description="How many rows below the header are units or notes."
+    )
     footer: int | None = Field(
-        None, ge=0, lt=2**31, description="How many of the last rows are totals or notes."
+        None, ge=0, le=1000, description="How many of the last rows are totals or notes."
     )
     sheet: str | None = Field(None, max_length=200, description="The name of a workbook's sheet.")
     na: _Words = Field([], max_length=100, description="More ways to write a missing cell.")
@@ -32,10 +35,11 @@ class ReadOptions(Request):
 
 class DatasetColumn(Reply):
     name: str
-    type: Literal["number", "boolean", "text"]
+    type: Literal["number", "boolean", "text", "unreadable"]
     missing: int = Field(description="How many rows have no value.")
     levels: int | None = Field(None, description="How many distinct labels a text column has.")
     examples: list[float | str] = Field(description="The first few distinct values.")
+    problem: str | None = Field(None, description="Why no model can use an unreadable column.")
 
 
 class Contents(Reply):

@@ -1,28 +1,65 @@
 """Tables from files. The libraries that read them are large, and load with the first upload."""
 
-import numpy as np
-import orjson
+import re
 
-from inference.model.table import Column, Table, read_json
+import numpy as np
+
+from inference.model.table import Column, Table
 from schemas.datasets import Contents, DatasetColumn, ReadOptions
+from schemas.errors import InputError
 from schemas.limits import Limits
 
 _EXAMPLES = 3
+# With a comment or a code fence above it, JSON is still better refused as JSON than read as CSV.
+_JSON = re.compile(rb'(?:(?://|```)[^\n]*\n)*\s*(?:\{\s*["\'}/]|\[\s*[\[{\]/])')
+_OTHER_FORMATS = {
+    (b"\x1f\x8b", b"BZh91", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed. Unpack it first",
+    (b"\xd0\xcf\x11\xe0",): "is an xls workbook, or has a password. Save it as plain xlsx or CSV",
+    (b"%PDF", b"<!DOCTYPE", b"<!doctype", b"<html", b"<?xml"): "is a document, not a table",
+}
+_FORM = re.compile(rb"--[^\n]*\nContent-Disposition: form-data", re.IGNORECASE)
 
 
 def read_table(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     """The table in a file, whose format is told from its first bytes."""
-    if content.lstrip().startswith((b"{", b"[")):
-        return read_json(orjson.loads(content), limits)
-    from pyarrow import BufferReader, csv
+    table = _read(content, options, limits)
+    if not table.columns:
+        raise next(iter(table.unreadable.values()), InputError("The file holds no columns."))
+    return table
 
-    parsing = csv.ParseOptions(delimiter=";" if options.delimiter == "semicolon" else ",")
-    return read_json(csv.read_csv(BufferReader(content), parse_options=parsing).to_pydict(), limits)
+
+def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
+    from inference.reading.delimited import as_utf8, read_delimited
+    from inference.reading.grid import read_grid
+
+    if content.startswith(b"PAR1\x15"):
+        from inference.reading.parquet import read_parquet
+
+        return read_parquet(content, options, limits)
+    if content.startswith(b"PK\x03\x04"):
+        from inference.reading.workbook import read_workbook
+
+        return read_grid(read_workbook(content, options, limits), options, limits)
+    for signatures, fault in _OTHER_FORMATS.items():
+        if content.startswith(signatures):
+            raise InputError(f"The file {fault}.")
+    if _FORM.match(content):
+        raise InputError("Send the file itself, not a form: curl --data-binary @FILE.")
+    content = as_utf8(content, options.encoding)
+    if _JSON.match(content, 0, 10_000):
+        from inference.reading.records import read_records
+
+        return read_records(content, limits)
+    return read_grid(read_delimited(content, options, limits), options, limits)
 
 
 def describe(table: Table) -> Contents:
     lengths = [column.rows or 1 for column in table.columns.values()]
     columns = [_describe(name, column) for name, column in table.columns.items()]
+    columns += [
+        DatasetColumn(name=name, type="unreadable", missing=0, examples=[], problem=error.message)
+        for name, error in table.unreadable.items()
+    ]
     return Contents(rows=max(lengths, default=0), columns=columns)
 
 

@@ -1,0 +1,229 @@
+"""One column of written cells, as numbers, truths or labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inference.arrays import Array
+from inference.model.table import Column
+from inference.reading import numerals
+from inference.reading.layout import tidy
+from inference.reading.numerals import ABSENT_LABELS, ABSENT_NUMBERS, Mark
+from schemas.errors import InputError
+
+type Strings = Any  # An Arrow array, chunked or not.
+
+_SAMPLE = 200
+_EXACT_INTEGERS = 2**53
+# Beside codes such as these, NA is Namibia or North America.
+_CODE = rf"[A-Z]{{2}}|EMEA|APAC|LATAM|{numerals.PADDED_CODE}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    column: Column
+    mark: Mark | None = None
+    """The decimal mark, if these cells leave no doubt of it."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Numbers such as 1.234, which differ with the decimal mark."""
+
+    example: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Cells:
+    name: str
+    written: Strings
+    lines: Array
+    na: frozenset[str]
+    """The user's own words for a missing value."""
+    na_is_label: bool = False
+
+    def read(self, mark: Mark | None) -> Reading | Doubt:
+        if reading := self._plain_numbers(mark):
+            return reading
+        present = ~_among(self._distinct, ABSENT_NUMBERS | self.na)
+        if not present.any():
+            labels = self.labels(ABSENT_LABELS)
+            return Reading(labels if labels.labels else Column(np.full(len(self.lines), np.nan)))
+        words = self._distinct.filter(present)
+        if len(words) < 20 and {word.lower() for word in words.to_pylist()} <= {"true", "false"}:
+            return Reading(self._truths(present))
+        # Most text shows at once that it is text, which spares a search of all its labels.
+        if pc.any(pc.match_substring_regex(words[:_SAMPLE], r"^\W{0,2}\d|^[A-Z]{3} ")).as_py():
+            is_numeral = _matching(self._distinct, numerals.NUMERAL) & present
+            if not _has_codes(self._distinct.filter(is_numeral)):
+                if (is_numeral == present).all():
+                    return self._numbers(present, mark)
+                self._refuse_spoilt_numbers(present, is_numeral)
+        is_label = self.na_is_label or not _among(self._distinct, ["NA"]).any()
+        is_label = is_label or _matching(words, _CODE).any()
+        return Reading(self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"}))
+
+    def labels(self, absent: Iterable[str] = ("",)) -> Column:
+        return label_column(self._distinct, self._places, {*absent, *self.na})
+
+    @cached_property
+    def _encoded(self) -> Any:
+        return pc.dictionary_encode(self.written, null_encoding="encode").combine_chunks()
+
+    @cached_property
+    def _distinct(self) -> Strings:
+        return pc.utf8_trim_whitespace(self._encoded.dictionary).fill_null("")
+
+    @cached_property
+    def _places(self) -> Array:
+        """Each row's place among the distinct cells."""
+        return np.asarray(self._encoded.indices)
+
+    def _plain_numbers(self, mark: Mark | None) -> Reading | None:
+        """The usual column, at the speed of one cast. Anything odd is left to the general path."""
+        head = self.written[:_SAMPLE]
+        sample = [cell.strip() for cell in head.to_pylist() if cell]
+        sample = [cell for cell in sample if cell not in ABSENT_NUMBERS]
+        if not sample or not numerals.is_figure(sample[0]):
+            return None
+        seen: Mark = "comma" if any("," in cell for cell in sample) else "point"
+        cells = self.written
+        if seen == "comma":
+            if any(b"." in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk)):
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+        numbers = _cast(cells, self.na)
+        if numbers is None or max(np.nanmax(numbers), -np.nanmin(numbers)) >= _EXACT_INTEGERS:
+            return None
+        marked = pc.match_substring_regex(head, "[.,]").fill_null(False)
+        if not pc.any(marked).as_py():
+            return Reading(Column(numbers)) if _are_bare_integers(cells) else None
+        if mark is None and _matching(head.filter(marked), rf"\s*{numerals.TWO_WAYS}\s*").all():
+            return None
+        return Reading(Column(numbers), seen) if mark in (None, seen) else None
+
+    def _numbers(self, present: Array, mark: Mark | None) -> Reading | Doubt:
+        misfits = {
+            each: present & ~_matching(self._distinct, pattern)
+            for each, pattern in numerals.WRITTEN_WITH.items()
+            if mark in (None, each)
+        }
+        marks = [each for each, wrong in misfits.items() if not wrong.any()]
+        if not marks:
+            rarer = min(misfits, key=lambda each: misfits[each].sum())
+            fault = f"is not written with a decimal {rarer}, as the others are"
+            raise self._fault(misfits[rarer], fault, "Write them all one way")
+        if len(marks) > 1 and (two_ways := _matching(self._distinct, numerals.TWO_WAYS)).any():
+            return Doubt(*self._first(two_ways & present))
+        grouping = "," if marks[0] == "point" else "."
+        bare = pc.if_else(present, self._distinct, None)
+        bare = pc.replace_substring_regex(bare, f"[{grouping}{numerals.SPACERS}]", "")
+        bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), numerals.MINUS, "-")
+        values = np.asarray(bare.cast(pa.float64()))
+        if np.isinf(values).any():
+            raise self._fault(np.isinf(values), "is past 1e308", "Correct it")
+        numbers, is_long = values[self._places], np.abs(values) >= _EXACT_INTEGERS
+        if is_long.any() and _matching(self._distinct.filter(present), r"-?\d+").all():
+            # Long identifiers lose digits as floats, and would then be merged into one group.
+            labelled = self.labels(ABSENT_NUMBERS)
+            return Reading(Column(numbers, labelled.codes, labelled.labels))
+        return Reading(Column(numbers), marks[0] if len(marks) == 1 else None)
+
+    def _truths(self, present: Array) -> Column:
+        lowered = pc.if_else(present, pc.ascii_lower(self._distinct), "")
+        return truth_column(label_column(lowered, self._places, {""}))
+
+    def _refuse_spoilt_numbers(self, present: Array, is_numeral: Array) -> None:
+        """Numbers taken for labels would give a formula one coefficient for every value."""
+        counts = np.bincount(self._places, minlength=len(present))
+        rows = counts[present].sum()
+        adorned = _matching(self._distinct, numerals.AMOUNT)
+        measured = _matching(self._distinct, numerals.MEASUREMENT) & ~is_numeral
+        if measured.sum() > min(20, rows / 2):  # A few doses, such as 10 mg, are fine labels.
+            adorned |= measured
+        if 2 * counts[is_numeral | adorned].sum() < rows:
+            return
+        odd = present & ~is_numeral
+        if (adorned & odd).any():
+            remedy = "Write bare numbers, with a minus sign in front and no unit"
+            raise self._fault(adorned & odd, "is not a bare number", remedy)
+        word, line = self._first(odd)
+        remedy = f"Correct it, add na={word} if it means missing"
+        if line == self.lines[-1]:
+            remedy += ", add footer=1 if the line is a note"
+        raise self._fault(odd, "is not a number, as most of the column is", remedy)
+
+    def _first(self, found: Array) -> tuple[str, int]:
+        row = int(found[self._places].argmax())
+        return self._distinct[self._places[row]].as_py()[:60], int(self.lines[row])
+
+    def _fault(self, found: Array, fault: str, remedy: str) -> InputError:
+        cell, line = self._first(found)
+        return InputError(
+            f"In column '{self.name}', '{cell}' on line {line} {fault}. {remedy}, or add "
+            f"text={self.name} to read the column as labels; then send the file again.",
+            ("data", self.name),
+        )
+
+
+def label_column(distinct: Strings, places: Array, absent: Iterable[str]) -> Column:
+    """From each row's place among some strings, which may repeat."""
+    if not pc.all(pc.string_is_ascii(distinct)).as_py():
+        distinct = pa.array([tidy(label) for label in distinct.to_pylist()], pa.string())
+    distinct = pc.if_else(_among(distinct, absent), None, distinct)
+    ranks = np.asarray(pc.rank(distinct, tiebreaker="dense")).astype(np.int32) - 1
+    ranks[np.asarray(distinct.is_null())] = -1
+    present = np.flatnonzero(ranks >= 0)
+    firsts = np.empty(ranks.max(initial=-1) + 1, dtype=np.int64)
+    firsts[ranks[present]] = present
+    return Column(None, ranks[places], tuple(np.asarray(distinct.take(firsts)).tolist()))
+
+
+def truth_column(labelled: Column) -> Column:
+    values = np.array([*(float(label == "true") for label in labelled.labels), np.nan])
+    return Column(values[labelled.cells], labelled.codes, labelled.labels)
+
+
+def _matching(cells: Strings, pattern: str) -> Array:
+    return np.array(pc.match_substring_regex(cells, f"^(?:{pattern})$"), dtype=bool)
+
+
+def _among(cells: Strings, words: Iterable[str]) -> Array:
+    return np.asarray(pc.is_in(cells, pa.array(words, pa.string())))
+
+
+def _has_codes(figures: Strings) -> bool:
+    return bool(_matching(figures, numerals.PADDED_CODE).any() and _matching(figures, r"\d+").all())
+
+
+def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
+    if na:  # It may be a number, such as -999.
+        return None
+    try:
+        numbers = cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        cells = pc.ascii_trim_whitespace(cells)
+        try:
+            numbers = pc.if_else(_among(cells, ABSENT_NUMBERS), None, cells).cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    return np.array(numbers)
+
+
+def _are_bare_integers(cells: Strings) -> bool:
+    """No mark, and no zero before a digit. Reading the bytes is far quicker than a pattern."""
+    for chunk in filter(len, cells.chunks):
+        _, offsets, content = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int32)[chunk.offset :][: len(chunk) + 1]
+        text = np.frombuffer(content or b"", np.uint8)
+        starts = bounds[:-1][np.diff(bounds) > 1]
+        own = text[bounds[0] : bounds[-1]]
+        if (own == ord(".")).any() or (own <= ord(" ")).any() or (text[starts] == ord("0")).any():
+            return False
+    return True

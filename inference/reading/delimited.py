@@ -1,0 +1,262 @@
+"""CSV and its kin. The first lines show how the file is written, and Arrow reads the rest."""
+
+import codecs
+import csv
+import re
+from collections import Counter
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from inference.arrays import Array
+from inference.reading.grid import Grid
+from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
+from inference.reading.numerals import is_figure
+from schemas.datasets import ReadOptions
+from schemas.errors import InputError
+from schemas.limits import Limits
+
+# In order of precedence: a comma between semicolons is a decimal mark or punctuation.
+_DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+_BLOCK_BYTES = 2**20
+_SPARE_CELLS = 5_000_000
+
+
+def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
+    """`content` is UTF-8."""
+    lines = _head(content)
+    delimiter = _DELIMITERS[options.delimiter] if options.delimiter else _delimiter(lines, options)
+    content = _without_footer(_without_padding(content, lines, delimiter), delimiter, options)
+    lines = _head(content)
+    rows = _with_row_names(_rows(lines, delimiter, options), lines, delimiter, options)
+    layout = find_layout(rows, options)
+    first = next(row for row in rows if row.line == layout.first_line)
+    names = _fitted(layout.names, first)
+    start = sum(map(len, lines[: first.line - 1]))
+    _refuse_size(content, len(names), limits)
+    # R quotes all text, and leaves a missing value bare.
+    quotes = lines[first.line - 1].count(b'"')
+    is_from_r = b'"' in lines[max(first.line - 2, 0)] and 0 < quotes < 2 * len(names)
+    is_from_r = is_from_r and _quotes_all_text(lines[first.line - 1], delimiter)
+    columns, numbers = _parse(content, start, first.line, len(names), delimiter, is_from_r)
+    return Grid(names, columns, numbers, point_is_usual=delimiter in ", ", na_is_label=is_from_r)
+
+
+def as_utf8(content: bytes, encoding: str) -> bytes:
+    try:
+        name = codecs.lookup(encoding).name
+        if name in ("idna", "punycode"):  # They are for host names, and take quadratic time.
+            raise LookupError
+        if name != "utf-8" or not content.isascii():
+            content = content.decode(encoding).encode()
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"Line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding: "
+            "Excel writes encoding=cp1252 for CSV, and encoding=utf-16 for Unicode text.",
+            ("encoding",),
+        ) from None
+    except (LookupError, ValueError):
+        raise InputError(f"There is no text encoding '{encoding}'.", ("encoding",)) from None
+    if content.count(0, 0, 100) > 3:
+        message = "The file is not text, Parquet or xlsx. If it is UTF-16, add encoding=utf-16."
+        raise InputError(message, ("encoding",))
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def _head(content: bytes) -> list[bytes]:
+    lines = content[:_BLOCK_BYTES].splitlines(keepends=True)
+    if len(content) > _BLOCK_BYTES and len(lines) < 3:
+        raise InputError(f"The first lines are past the limit of {_BLOCK_BYTES:,} bytes.")
+    return lines[:-1] if len(content) > _BLOCK_BYTES else lines
+
+
+def _rows(lines: list[bytes], delimiter: str, options: ReadOptions) -> list[Row]:
+    """The first rows that hold anything, from the header if its line is given."""
+    skipped = max((options.header or 0) - 1, 0)
+    reader = csv.reader(map(bytes.decode, lines[skipped:]), delimiter=delimiter)
+    rows, line = [], skipped + 1
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells) and not (line == 1 and lines[0].lower().startswith(b"sep=")):
+                rows.append(Row(line, cells))
+            if len(rows) == SAMPLE_ROWS:
+                break
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"Line {line} has a very long cell, or an unclosed quote.") from None
+    return rows
+
+
+def _delimiter(lines: list[bytes], options: ReadOptions) -> str:
+    """The one that splits most lines alike."""
+
+    def agreement(delimiter: str) -> float:
+        try:
+            rows = _rows(lines, delimiter, options)
+        except InputError:  # Quotes make no sense around the wrong delimiter.
+            return 0
+        widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+        share = max(widths.values(), default=0) / max(len(rows), 1)
+        return share if share > 0.5 or sum(widths.values()) > 1 or len(rows) == 2 else 0
+
+    shares = {delimiter: agreement(delimiter) for delimiter in "\t;|,"}
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] > 0.25:
+        return best
+    header, *rows = [line.decode().split() for line in lines[:20] if line.strip()] or [[]]
+    is_quoted = bool(header) and header[0].startswith('"')
+    is_spaced = all(len(row) == len(header) or (is_quoted and len(row) > 1) for row in rows)
+    has_figures = all(any(map(is_figure, row)) for row in rows[:1])
+    return " " if len(header) > 1 and is_spaced and has_figures else ","
+
+
+def _without_padding(content: bytes, lines: list[bytes], delimiter: str) -> bytes:
+    """Arrow takes every space for part of a cell, even one before an opening quote."""
+    if delimiter == " ":
+        content = re.sub(rb"[ \t]+", b" ", content)
+        return re.sub(rb"(?m)^ | (?=\r?$)", b"", content)
+    padded = re.compile(rb'("(?:[^"]|"")*+")|(?<=[%s]) ++(?=")' % delimiter.encode())
+    if any(not match[1] for match in padded.finditer(b"".join(lines[:SAMPLE_ROWS]))):
+        return padded.sub(rb"\1", content)
+    return content
+
+
+def _without_footer(content: bytes, delimiter: str, options: ReadOptions) -> bytes:
+    ending = content[-_BLOCK_BYTES:].splitlines(keepends=True) if options.footer else []
+    blank = f'{delimiter} \t\r\n"'.encode()
+    filled = (place for place in reversed(range(len(ending))) if ending[place].strip(blank))
+    if footer := list(islice(filled, options.footer or 0)):
+        return content[: -sum(map(len, ending[footer[-1] :]))]
+    return content
+
+
+def _with_row_names(
+    rows: list[Row], lines: list[bytes], delimiter: str, options: ReadOptions
+) -> list[Row]:
+    """R writes no name above its row names, so that the header is one cell short."""
+    if len(rows) < 2 or options.header == 0:
+        return rows
+    width = Counter(len(row.cells) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
+    place = next(place for place, row in enumerate(rows) if len(row.cells) == width)
+    header, below = rows[place - 1], [row for row in rows[place:] if len(row.cells) == width]
+    if place == 0 or len(header.cells) != width - 1 or not any(row.cells[-1] for row in below):
+        return rows
+    is_quoted = all(lines[row.line - 1].startswith(b'"') for row in (header, below[0]))
+    if not any(map(is_figure, below[0].cells)) and not (is_quoted and width > 2):
+        return rows  # A title, above the real header.
+    if len({row.cells[0] for row in below}) < len(below):
+        raise InputError(
+            f"{header} has one cell fewer than the rows below it. Name every column, and if "
+            "numbers have decimal commas, put semicolons between cells (delimiter=semicolon)."
+        )
+    if delimiter == "," and not is_quoted and options.decimal != "point" and _may_be_split(below):
+        raise InputError(
+            f"{below[0]} has one cell more than the header. Add decimal=point if the first cell "
+            "names the row. If a decimal comma has split a number, put semicolons between cells "
+            "(delimiter=semicolon).",
+            ("decimal",),
+        )
+    return [*rows[: place - 1], Row(header.line, ["", *header.cells]), *rows[place:]]
+
+
+def _may_be_split(rows: list[Row]) -> bool:
+    columns = list(zip(*(row.cells for row in rows), strict=True))
+    return any(
+        all(map(is_figure, left)) and all(cell[:1].isdigit() for cell in right)
+        for left, right in pairwise(columns)
+    )
+
+
+def _fitted(names: list[str], first: Row) -> list[str]:
+    """A delimiter may end the header alone, or every line but the header."""
+    width = len(first.cells)
+    if any(names[width:]) or any(first.cells[len(names) :]):
+        raise _ragged(first.line, width, len(names))
+    return (names + [""] * width)[:width]
+
+
+def _ragged(line: int, cells: int, expected: int) -> InputError:
+    remedy = (
+        "Put quotes around a cell that holds the delimiter, or name another with delimiter=."
+        if cells > expected
+        else "Give it an empty cell for each missing value, or add footer=N if the last N lines "
+        "are notes."
+    )
+    count = f"{cells} cell{'s' * (cells != 1)}"
+    return InputError(f"Line {line} has {count}, but the table has {expected} columns. {remedy}")
+
+
+def _quotes_all_text(line: bytes, delimiter: str) -> bool:
+    bare = re.sub(r'"[^"]*"', "", line.decode()).strip().split(delimiter)
+    return all(cell in ("", "NA", "TRUE", "FALSE") or cell[-1].isdigit() for cell in bare)
+
+
+def _refuse_size(content: bytes, width: int, limits: Limits) -> None:
+    """Before parsing. Some lines may be empty, so the rows are counted exactly afterwards."""
+    if len(content) * width < min(_SPARE_CELLS, limits.max_rows):
+        return
+    text = np.frombuffer(content, np.uint8)
+    end = ord("\n" if b"\n" in content[:_BLOCK_BYTES] else "\r")
+    blocks = range(0, len(text), _BLOCK_BYTES)
+    lines = sum(np.count_nonzero(text[at : at + _BLOCK_BYTES] == end) for at in blocks)
+    if lines > 2 * limits.max_rows + SAMPLE_ROWS:
+        raise InputError(f"The file's {lines:,} lines are past {limits.describe('max_rows')}.")
+    if lines * width > 2 * len(content) + _SPARE_CELLS:
+        raise InputError(f"The file has {width:,} columns, but most of its lines are empty.")
+
+
+def _parse(
+    content: bytes, start: int, first_line: int, width: int, delimiter: str, is_from_r: bool
+) -> tuple[list[Any], Array]:
+    """The columns as text, and the line of each row."""
+    has_quotes = content.find(b'"', start) >= 0
+    blanks: list[int] = []
+    faults: list[InputError] = []
+
+    def odd_line(row: Any) -> str:
+        if not row.text.replace(delimiter, "").strip():
+            blanks.append(row.number - 1)
+            return "skip"
+        faults.append(_ragged(first_line + row.number - 1, row.actual_columns, width))
+        return "error"
+
+    def parse(*, carefully: bool) -> Any:
+        names = list(map(str, range(width)))
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:]),
+            # Only a single thread knows the number of a line.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=not carefully),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=odd_line if carefully else None,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                default_column_type=pa.string(),
+                null_values=["", "NA"] if is_from_r else [""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+
+    try:
+        table = parse(carefully=False)
+    except pa.ArrowInvalid:
+        try:
+            table = parse(carefully=True)
+        except pa.ArrowInvalid:
+            message = f"A quote is never closed, or a line is past {_BLOCK_BYTES:,} bytes."
+            raise (faults[0] if faults else InputError(message)) from None
+    lines = np.arange(first_line, first_line + len(table) + len(blanks))
+    lines = np.delete(lines, blanks) if blanks else lines
+    last = (table.columns[-1][-1].as_py() or "") if has_quotes and len(table) else ""
+    if len(last.splitlines()) > 1 and not content.rstrip().endswith(b'"'):
+        raise InputError(f"Line {lines[-1]} opens a quote that is never closed.")
+    return table.columns, lines

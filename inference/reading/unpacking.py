@@ -1,0 +1,13 @@
+"""The limit on what a compressed file may become."""
+
+from schemas.errors import InputError
+from schemas.limits import Limits
+
+CELL_BYTES = 8
+
+
+def refuse_expansion(size: int, limits: Limits) -> None:
+    """A table may be as large unpacked as it could have been sent."""
+    if size > limits.max_body_bytes:
+        limit = limits.describe("max_body_bytes")
+        raise InputError(f"Unpacked, the table takes {size:,} bytes or more, past {limit}.")
