@@ -14,7 +14,7 @@ from inference.methods.reduction import Reduction
 from inference.methods.run import Run
 from inference.methods.survey import MOST_DIMENSIONS, Survey
 from inference.methods.target import Declined, Target
-from inference.methods.weighting import Weighted, improved, tune, weigh
+from inference.methods.weighting import Weighted, first_proposal, improved, tune, weigh
 from inference.model.model import Model
 from inference.model.operations import logsumexp
 from inference.posterior import Posterior
@@ -50,7 +50,7 @@ class Sample:
 def weighted_sample(attempt: Attempt, found: Survey, effective: int) -> Sample:
     """Proposals that are worth about that many draws, if they can be afforded."""
     target = found.target
-    proposal, weighted = tune(attempt.run, target, marginal.first_proposal(found))
+    proposal, weighted = tune(attempt.run, target, first_proposal(found))
     for _ in range(_MOST_RUNS if target.dimension else 1):
         if not weighted.efficiency:
             raise Declined("its proposals all had zero density")

@@ -6,10 +6,9 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.methods.attempt import Attempt, Improper
-from inference.methods.auto import _REASONS
-from inference.methods.modes import Mode, probed
+from inference.methods.auto import REASONS
+from inference.methods.modes import Mode
 from inference.methods.planner import Route
-from inference.methods.proposals import Proposal
 from inference.methods.survey import MOST_DIMENSIONS, Survey
 from inference.methods.target import Declined, Target
 from inference.model.distributions.continuous import LOG_ROOT_TWO_PI
@@ -21,7 +20,7 @@ from schemas.errors import FitError
 # The grid of `quadrature`: close steps near the mode, and a reach of about 200 standard deviations.
 _STEPS = np.arange(-120, 121) / 20
 _QUADRATURE_ERROR = 1e-7
-_SETBACKS: tuple[type[Exception], ...] = (Declined, *_REASONS)
+_SETBACKS: tuple[type[Exception], ...] = (Declined, *REASONS)
 
 
 def remaining_dimension(model: Model, route: Route) -> int:
@@ -38,21 +37,12 @@ def usable(model: Model, candidates: Iterable[Route]) -> list[Route]:
 
 
 def search(attempt: Attempt, route: Route) -> Survey:
-    # These load numba, which the API process does without.
+    # This loads numba, which the API process does without.
     from inference.methods.gaussian import route as gaussian
-    from inference.methods.gaussian.bases import Singular
-    from inference.methods.gaussian.collapsed import Collapsed
-    from inference.methods.gaussian.sites import Approximation
 
     if isinstance(route.subject, Target):
         return attempt.search(route.subject)
-    target = Collapsed(attempt.reduction.rest, route.subject)
-    try:
-        if route.subject.predictors:
-            return gaussian._approximate(attempt, Approximation.of(target))
-        return gaussian._integrate(attempt, target)
-    except Singular as singular:
-        raise gaussian._explain(target, singular) from None
+    return gaussian.search(attempt, route.subject)
 
 
 def first_to_serve[T](
@@ -66,22 +56,13 @@ def first_to_serve[T](
         except Improper as error:
             raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
         except _SETBACKS as error:
-            reason = _REASONS.get(type(error), str(error))
+            reason = REASONS.get(type(error), str(error))
     raise Declined(reason)
-
-
-def first_proposal(found: Survey) -> Proposal:
-    modes = [mode if mode.settled else probed(found.target, mode) for mode in found.modes]
-    if not found.complete:
-        raise Declined("the search kept on finding new modes")
-    if found.target.dimension and not (modes and all(mode.settled for mode in modes)):
-        raise Declined("the search for a mode did not settle")
-    return Proposal.at_modes(modes, found.target.dimension)
 
 
 def log_constant(found: Survey, rng: np.random.Generator) -> float:
     """What a target's log weights lack, to have the model's evidence as their mean."""
-    from inference.methods.gaussian.collapsed import _LOG_WEIGHT, Collapsed
+    from inference.methods.gaussian.collapsed import LOG_WEIGHT, Collapsed
 
     target = found.target
     if not isinstance(target, Collapsed):
@@ -89,7 +70,7 @@ def log_constant(found: Survey, rng: np.random.Generator) -> float:
     points = np.tile(found.modes[0].point if found.modes else np.zeros(0), (64, 1))
     drawn = target.weigh(points, rng)[1]
     latent = {variable.name: drawn[variable.name] for variable in target.linearity.latent}
-    gaps = target.joint(points, latent) - drawn[_LOG_WEIGHT]
+    gaps = target.joint(points, latent) - drawn[LOG_WEIGHT]
     gaps = gaps[np.isfinite(gaps)]
     if not len(gaps) or np.ptp(gaps) > 0.01:
         raise Declined("its arithmetic did not agree with the model's own density")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inference.arrays import Array
-from inference.methods import marginal
 from inference.methods.approximation import refusal
 from inference.methods.attempt import Attempt, Improper
 from inference.methods.enumeration import Enumerated, can_enumerate
@@ -19,7 +18,7 @@ from inference.methods.reduction import Reduction
 from inference.methods.run import Run, Trace
 from inference.methods.survey import survey_cost
 from inference.methods.target import Declined, Target, non_centred_target
-from inference.methods.weighting import OVERHEAD, pilot, tune, weigh
+from inference.methods.weighting import OVERHEAD, first_proposal, pilot, tune, weigh
 from inference.model.model import Model
 from schemas.errors import FitError
 from schemas.fit import Sampling
@@ -81,7 +80,7 @@ def _reason(error: Exception) -> str:
 def _best_envelope(attempt: Attempt, target: Target) -> Envelope:
     """With ever heavier tails, until one accepts enough."""
     run = attempt.run
-    fitted = tune(run, target, marginal.first_proposal(attempt.search(target)))[0]
+    fitted = tune(run, target, first_proposal(attempt.search(target)))[0]
     if not target.dimension:
         return Envelope(fitted, target(np.zeros((1, 0)))[0], 1)
     found = []
