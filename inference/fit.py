@@ -26,6 +26,11 @@ SAMPLE_DIMS = ("chain", "draw")
 _QUANTITIES = TypeAdapter(dict[str, Quantity])
 
 
+@cache
+def _libraries() -> str:
+    return json.dumps({n: version(n) for n in ("bayesd", "numpy", "scipy", "pymc", "nutpie")})
+
+
 @dataclass(frozen=True)
 class Fit:
     task: Task
@@ -33,7 +38,7 @@ class Fit:
     posterior: Posterior
     sample_stats: Mapping[str, Array]
     """Each of shape (chains, draws)."""
-    libraries: str = field(default_factory=lambda: _libraries())
+    libraries: str = field(default_factory=_libraries)
     """The versions that made it, as JSON."""
 
     @cached_property
@@ -144,8 +149,3 @@ def _add_dims(group: Group, name: str, quantity: Quantity, variables: Iterable[s
         if axis:
             group.coords[dims[-1]] = axis.labels
     return dims
-
-
-@cache
-def _libraries() -> str:
-    return json.dumps({n: version(n) for n in ("bayesd", "numpy", "scipy", "pymc", "nutpie")})

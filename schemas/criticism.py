@@ -69,18 +69,19 @@ class CompareRequest(Folds, ResponseQuery):
     model_config = ConfigDict(json_schema_extra={"examples": [{"jobs": ["@line", "@curve"]}]})
 
     jobs: list[str] = Field(min_length=2, max_length=50, description="Ids, or `@name`s.")
-    criterion: Literal["loo", "waic", "kfold"] = "loo"
+    criterion: Literal["loo", "waic", "kfold", "evidence"] = "loo"
 
 
 class Ranked(Result):
     job: str
     name: str | None
-    elpd: Number
+    elpd: Number = Field(description="Or the log evidence.")
     se: Number
     p: Number
     elpd_diff: Number = Field(description="Against the best, so zero or less.")
     dse: Number = Field(description="The standard error of that difference.")
-    weight: Number = Field(description="In the mixture of the models that predicts best.")
+    weight: Number = Field(description="By stacking; under `evidence`, its probability.")
+    reading: str | None = Field(None, description="Under `evidence`: the Bayes factor in words.")
     warnings: list[Caution]
 
 
@@ -90,4 +91,5 @@ class Comparison(Result):
     verdict: str = Field(examples=["too close to call"])
     best: str | None = Field(description="The job that is clearly best, if there is one.")
     reason: str
+    scale: str | None = Field(None, description="Whose words the readings use.")
     warnings: list[Caution]

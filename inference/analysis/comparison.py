@@ -1,10 +1,9 @@
-"""Ranks fits of the same observations by how well they predict."""
+"""Decides whether fits score the same events, so that they can be compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from inference.analysis.responses import responses
 from inference.arrays import Array
@@ -14,14 +13,9 @@ from inference.model.evaluator import from_data
 from inference.model.graph import Node
 from inference.model.laws import Censored
 from inference.model.model import Observation
-from schemas.criticism import Comparison, Ranked
 from schemas.errors import InputError, listing
-from schemas.results import Caution, Waic
+from schemas.results import Caution
 
-TOO_CLOSE = "too close to call"
-# Below 4, a difference is small whatever its standard error says (Sivula et al. 2020).
-LEAST_DIFFERENCE = 4
-LEAST_STANDARD_ERRORS = 2
 _LOC = ("jobs",)
 
 
@@ -132,93 +126,4 @@ def _differing_columns(fit: Fit, other: Fit, pair: str) -> list[Caution]:
             message=f"{pair} have the same responses, but differ in {listing(differing)}.",
             remedy="Make sure that these are the same cases, and only coded differently.",
         )
-    ]
-
-
-def stacking_weights(elpd: Array) -> Array:
-    """The mixture of models, which are the rows, that predicts best (Yao et al. 2018)."""
-    density = np.exp(elpd - elpd.max(axis=0))
-
-    # At the least of this, the weights add to 1 without a constraint.
-    def loss(weights: Array) -> tuple[float, Array]:
-        mixed = weights @ density + 1e-300
-        return weights.sum() - np.log(mixed).mean(), 1 - (density / mixed).mean(axis=1)
-
-    start = np.full(len(elpd), 1 / len(elpd))
-    options = {"ftol": 1e-15, "gtol": 1e-10}
-    best = optimize.minimize(
-        loss, start, jac=True, bounds=[(1e-12, None)] * len(elpd), options=options
-    )
-    weights = np.where(best.x > 1e-12, best.x, 0)
-    return np.asarray(weights / weights.sum())
-
-
-@dataclass(frozen=True)
-class Entrant:
-    job: str
-    name: str | None
-    score: Waic
-    """With its pointwise values."""
-
-
-def rank(entrants: Sequence[Entrant], criterion: str, warnings: list[Caution]) -> Comparison:
-    for entrant in entrants:
-        if entrant.score.elpd is None:
-            raise InputError(
-                f"Job {entrant.job} gives some row no probability at all, so its elpd is not "
-                f"finite. See its /{criterion} with pointwise=true.",
-                _LOC,
-            )
-    entrants = sorted(entrants, key=lambda entrant: -(entrant.score.elpd or 0))
-    elpd = np.array([(entrant.score.pointwise or {})["elpd"] for entrant in entrants])
-    differences, rows = elpd - elpd[0], elpd.shape[1]
-    errors = np.sqrt(rows * differences.var(axis=1))
-    models = [
-        Ranked(
-            job=entrant.job,
-            name=entrant.name,
-            elpd_diff=difference,
-            dse=error,
-            weight=weight,
-            **{
-                key: getattr(entrant.score, key)
-                for key in ("converged", "elpd", "se", "p", "warnings")
-            },
-        )
-        for entrant, difference, error, weight in zip(
-            entrants, differences.sum(axis=1), errors, stacking_weights(elpd), strict=True
-        )
-    ]
-    verdict, best, reason = _verdict(models)
-    return Comparison(
-        converged=all(model.converged for model in models),
-        criterion=criterion,
-        models=models,
-        verdict=verdict,
-        best=best,
-        reason=reason,
-        warnings=warnings + _doubts(models),
-    )
-
-
-def _verdict(models: Sequence[Ranked]) -> tuple[str, str | None, str]:
-    if failed := [model.job for model in models if not model.converged]:
-        return "not converged", None, f"The draws of {listing(failed)} cannot be trusted."
-    best, *others = models
-    needed = [max(LEAST_DIFFERENCE, LEAST_STANDARD_ERRORS * (model.dse or 0)) for model in others]
-    close = [m for m, least in zip(others, needed, strict=True) if -(m.elpd_diff or 0) < least]
-    rival = (close or others)[0]
-    reason = (
-        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with a standard error "
-        f"of {rival.dse:.1f}. A clear lead is at least {LEAST_DIFFERENCE}, and at least "
-        f"{LEAST_STANDARD_ERRORS} standard errors."
-    )
-    return (TOO_CLOSE, None, reason) if close else (f"{best.job} predicts best", best.job, reason)
-
-
-def _doubts(models: Sequence[Ranked]) -> list[Caution]:
-    return [
-        warning.model_copy(update={"message": f"Job {model.job}: {warning.message}"})
-        for model in models
-        for warning in model.warnings
     ]

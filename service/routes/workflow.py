@@ -7,12 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from inference.analysis import comparison, preview
+from inference.analysis import comparison, preview, ranking
 from inference.analysis.prediction.update import updated
 from inference.preparation import prepare
 from schemas.base import Request
 from schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
 from schemas.errors import InputError
+from schemas.evidence import Evidence, EvidenceQuery
 from schemas.fit import FitRequest
 from schemas.jobs import Job
 from schemas.prediction import UpdateRequest
@@ -76,7 +77,7 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
 async def compare(
     context: Shared, body: CompareRequest, query: Annotated[Patience, Query()]
 ) -> Response:
-    """Rank fits of the same rows by how well they predict."""
+    """Rank fits of the same rows by how well they predict, or by their evidence."""
     deadline, question = time.monotonic() + query.wait, _scoring(body)
     rows = [await run_in_threadpool(context.find, reference) for reference in body.jobs]
     if len({row.id for row in rows}) < len(rows):
@@ -93,12 +94,17 @@ async def compare(
     ]
     scores = [await content_of(context, work, deadline) for work in started]
 
+    def entrants[Score: (Waic, Evidence)](kind: type[Score]) -> list[ranking.Entrant[Score]]:
+        pairs = zip(rows, map(kind.model_validate_json, scores), strict=True)
+        return [ranking.Entrant(row.id, row.name, score) for row, score in pairs]
+
     def rank() -> Response:
-        entrants = [
-            comparison.Entrant(row.id, row.name, Waic.model_validate_json(score))
-            for row, score in zip(rows, scores, strict=True)
-        ]
-        return respond(encode(comparison.rank(entrants, body.criterion, warnings)))
+        if body.criterion == "evidence":
+            reply = ranking.by_evidence(entrants(Evidence))
+        else:
+            reply = ranking.by_prediction(entrants(Waic), body.criterion)
+        reply.warnings += warnings
+        return respond(encode(reply))
 
     return await run_in_threadpool(rank)
 
@@ -109,4 +115,8 @@ def _scoring(body: CompareRequest) -> Request:
         return KfoldRequest(**folds, response=body.response, pointwise=True)
     if stray := sorted(folds.keys() & body.model_fields_set):
         raise InputError(f'\'{stray[0]}\' needs "criterion": "kfold".', (stray[0],))
-    return CriterionQuery(response=body.response, pointwise=True)
+    if body.criterion != "evidence":
+        return CriterionQuery(response=body.response, pointwise=True)
+    if body.response is not None:
+        raise InputError("The evidence is that of all responses together.", ("response",))
+    return EvidenceQuery()

@@ -223,6 +223,20 @@ class TestCompare:
         assert (close["verdict"], close["best"]) == ("too close to call", None)
         assert close["models"][1]["dse"] < 0.1
 
+    def test_evidence_gives_bayes_factors_and_model_probabilities(self, api):
+        priors = [(1, 1), (14, 6), (5, 30)]
+        data = {"heads": 14, "n": 20}
+        jobs = [api.fit([COIN[0], f"p ~ Beta{prior}"], data) for prior in priors]
+        exact = np.array([stats.betabinom(20, *prior).pmf(14) for prior in priors])[[1, 0, 2]]
+        reply = compare(api, *jobs, criterion="evidence")
+        models = reply["models"]
+        assert [model["elpd_diff"] for model in models] == pytest.approx(np.log(exact / exact[0]))
+        assert [model["weight"] for model in models] == pytest.approx(exact / exact.sum())
+        assert 1 < exact[0] / exact[1] < 3 and reply["verdict"] == "too close to call"
+        assert models[2]["reading"].startswith("extreme evidence")
+        assert jobs[0].endswith(compare(api, jobs[2], jobs[0], criterion="evidence")["best"])
+        compare(api, *jobs, criterion="evidence", response="heads", status=422)
+
     def test_a_response_and_its_logarithm_are_compared_on_one_scale(self, api):
         y = np.random.default_rng(0).lognormal(5, 1, 80)
         priors = ["m ~ Normal(0, 500)", "s ~ HalfNormal(500)"]

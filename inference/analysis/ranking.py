@@ -1,0 +1,137 @@
+"""Ranks comparable fits, by how well they predict or by their evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from inference.analysis.evidence import SCALE, strength
+from inference.arrays import Array
+from schemas.criticism import Comparison, Ranked
+from schemas.errors import InputError, listing
+from schemas.evidence import Evidence
+from schemas.results import Caution, Waic
+
+TOO_CLOSE = "too close to call"
+# Below 4, a difference is small whatever its standard error says (Sivula et al. 2020).
+LEAST_DIFFERENCE = 4
+LEAST_BAYES_FACTOR = 3
+LEAST_STANDARD_ERRORS = 2
+
+
+def stacking_weights(elpd: Array) -> Array:
+    """The mixture of models, which are the rows, that predicts best (Yao et al. 2018)."""
+    density = np.exp(elpd - elpd.max(axis=0))
+
+    # At the least of this, the weights add to 1 without a constraint.
+    def loss(weights: Array) -> tuple[float, Array]:
+        mixed = weights @ density + 1e-300
+        return weights.sum() - np.log(mixed).mean(), 1 - (density / mixed).mean(axis=1)
+
+    start = np.full(len(elpd), 1 / len(elpd))
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    best = optimize.minimize(
+        loss, start, jac=True, bounds=[(1e-12, None)] * len(elpd), options=options
+    )
+    weights = np.where(best.x > 1e-12, best.x, 0)
+    return np.asarray(weights / weights.sum())
+
+
+@dataclass(frozen=True)
+class Entrant[Score: (Waic, Evidence)]:
+    job: str
+    name: str | None
+    score: Score
+
+
+def _best_first[Score: (Waic, Evidence)](
+    entrants: Sequence[Entrant[Score]], field: str
+) -> list[Entrant[Score]]:
+    for entrant in entrants:
+        if getattr(entrant.score, field) is None:
+            raise InputError(
+                f"The {field} of job {entrant.job} is not finite: it gives some of the data no "
+                "probability at all.",
+                ("jobs",),
+            )
+    return sorted(entrants, key=lambda entrant: -getattr(entrant.score, field))
+
+
+def _ranked[Score: (Waic, Evidence)](entrant: Entrant[Score], **figures: float | None) -> Ranked:
+    score = entrant.score
+    own = {"converged": score.converged, "se": score.se, "warnings": score.warnings}
+    return Ranked.model_validate({"job": entrant.job, "name": entrant.name, **own, **figures})
+
+
+def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparison:
+    """Each score must have its pointwise values."""
+    entrants = _best_first(entrants, "elpd")
+    elpd = np.array([(entrant.score.pointwise or {})["elpd"] for entrant in entrants])
+    models = [
+        _ranked(
+            entrant,
+            elpd=entrant.score.elpd,
+            p=entrant.score.p,
+            elpd_diff=differences.sum(),
+            dse=np.sqrt(len(differences) * differences.var()),
+            weight=weight,
+        )
+        for entrant, differences, weight in zip(
+            entrants, elpd - elpd[0], stacking_weights(elpd), strict=True
+        )
+    ]
+    return _judged(models, criterion, LEAST_DIFFERENCE, "predicts best")
+
+
+def by_evidence(entrants: Sequence[Entrant[Evidence]]) -> Comparison:
+    """The weights are the models' posterior probabilities, if they were equally likely before."""
+    entrants = _best_first(entrants, "log_evidence")
+    logs, errors = np.array([(e.score.log_evidence, e.score.se) for e in entrants], dtype=float).T
+    errors = np.append(0, np.hypot(errors[0], errors[1:]))
+    models = [
+        _ranked(entrant, elpd=log, p=None, elpd_diff=log - logs[0], dse=error, weight=weight)
+        for entrant, log, error, weight in zip(
+            entrants, logs, errors, special.softmax(logs), strict=True
+        )
+    ]
+    reply = _judged(models, "evidence", np.log(LEAST_BAYES_FACTOR), "has the most evidence")
+    for model, log in zip(models[1:], logs[1:], strict=True):
+        model.reading = f"{strength(logs[0] - log)} evidence for {models[0].job} over this model"
+    reply.scale = SCALE
+    return reply
+
+
+def _judged(models: list[Ranked], criterion: str, least: float, praise: str) -> Comparison:
+    best, *others = models
+    close = [
+        model
+        for model in others
+        if not -(model.elpd_diff or 0) >= max(LEAST_STANDARD_ERRORS * (model.dse or 0), least)
+    ]
+    rival = (close or others)[0]
+    verdict = TOO_CLOSE if close else f"{best.job} {praise}"
+    reason = (
+        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with a standard error "
+        f"of {rival.dse:.1f}. A clear lead is at least {least:.2g}, and at least "
+        f"{LEAST_STANDARD_ERRORS} standard errors."
+    )
+    if failed := [model.job for model in models if not model.converged]:
+        verdict, reason = "not converged", f"The score of {listing(failed)} cannot be trusted."
+    return Comparison(
+        converged=not failed,
+        criterion=criterion,
+        models=models,
+        verdict=verdict,
+        best=None if close or failed else best.job,
+        reason=reason,
+        warnings=_doubts(models),
+    )
+
+
+def _doubts(models: Sequence[Ranked]) -> list[Caution]:
+    return [
+        warning.model_copy(update={"message": f"Job {model.job}: {warning.message}"})
+        for model in models
+        for warning in model.warnings
+    ]
