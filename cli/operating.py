@@ -1,5 +1,6 @@
 """The operator's commands. Each imports what it needs when it runs, so `--help` is instant."""
 
+import gc
 import os
 import socket
 from collections.abc import Iterator
@@ -64,6 +65,7 @@ def _start(options: dict[str, Any], *, api: bool, workers: bool) -> None:
     # Celery lets these override its configuration, and they are meant for some other program.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
+    gc.disable()  # Imports make no garbage. Each process turns it on when it has loaded.
     with _settings(options) as settings:
         from cli.serving import run
 

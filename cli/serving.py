@@ -2,27 +2,38 @@
 
 import socket
 from functools import partial
+from importlib import import_module
 
 from cli.supervisor import Part, supervise
 from schemas.errors import ForbiddenError
-from service.access import is_exposed
-from service.app import serve
 from store.database import connect
-from store.jobs import QUEUES
+from store.jobs import QUEUES, Queue
 from store.keys import Keys
 from store.logs import log, start_logging
 from store.migrations import upgrade
 from store.settings import Settings
-from worker.app import hand_back, work
+from worker.presence import hand_back
 
 _API_DRAIN_SECONDS = 2
+
+
+def _serve(settings: Settings, listener: socket.socket) -> None:
+    from service.app import serve
+
+    serve(settings, listener)
+
+
+def _work(settings: Settings, queue: Queue) -> None:
+    from worker.app import work
+
+    work(settings, queue)
 
 
 def _listen(settings: Settings) -> socket.socket:
     database = connect(settings)
     has_keys = any(not key.revoked for key in Keys(database).all())
     database.dispose()
-    if is_exposed(settings) and not has_keys:
+    if settings.is_exposed and not has_keys:
         raise ForbiddenError(
             f"Other machines could reach {settings.host}, so the service needs an API key first. "
             "Run `bayesd keys add OWNER`."
@@ -37,11 +48,13 @@ def run(settings: Settings, *, api: bool, workers: bool) -> None:
     parts: dict[str, Part] = {}
     if api:
         # Opened here, so that a port in use is reported at once, and a restart refuses no one.
-        parts["api"] = Part(partial(serve, settings, _listen(settings)), _API_DRAIN_SECONDS)
+        parts["api"] = Part(partial(_serve, settings, _listen(settings)), _API_DRAIN_SECONDS)
         log.info("Serving on http://%s:%d; /docs lists the routes.", settings.host, settings.port)
     if workers:
         for queue in QUEUES:
             parts[f"{queue} worker"] = Part(
-                partial(work, settings, queue), after=partial(hand_back, settings, queue)
+                partial(_work, settings, queue), after=partial(hand_back, settings, queue)
             )
+    # What all parts need is imported once. They import the rest side by side, after the fork.
+    import_module("inference.analysis.questions")
     supervise(parts)

@@ -78,6 +78,7 @@ def supervise(parts: Mapping[str, Part]) -> None:
         return process
 
     running = {name: start(name) for name in parts}
+    gc.enable()
     while not stopping.is_set():
         time.sleep(0.1)
         for name, process in running.items():

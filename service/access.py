@@ -3,7 +3,6 @@
 A path needs a key, and a method other than GET needs a full one, unless it is listed here.
 """
 
-import ipaddress
 import re
 import time
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from schemas.errors import ForbiddenError, UnauthorizedError
 from store.database import LOCAL_OWNER
 from store.keys import KeyRow, Keys, digest_of
 from store.logs import note
-from store.settings import Settings
+from store.settings import Settings, is_loopback
 
 # These hold nothing of any user's, and a browser or a health check comes to them with no key.
 PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
@@ -27,17 +26,6 @@ _HOST = re.compile(r"(\[(?P<bracketed>[^]]*)\]|(?P<plain>[^:]*))(:\d+)?")
 _NOBODY = ""
 # How long a process may take to notice that a key was revoked, or that the first was added.
 _STALE_SECONDS = 1
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def is_exposed(settings: Settings) -> bool:
-    return not (is_loopback(settings.host) or settings.published_on_loopback)
 
 
 def _refuse_other_sites(headers: Headers) -> None:
@@ -87,7 +75,7 @@ class Guard:
         # The health checks must answer while the database does not.
         if not is_public and time.monotonic() > self._loaded_at + _STALE_SECONDS:
             await run_in_threadpool(self._load)
-        if not self._known and not is_exposed(self.settings):
+        if not self._known and not self.settings.is_exposed:
             _refuse_other_sites(headers)
             return LOCAL_OWNER
         if is_public:

@@ -104,4 +104,5 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         timeout_graceful_shutdown=1,
     )
     gc.freeze()  # A full collection over all that was imported would stall a request.
+    gc.enable()
     _Server(config).run([listener])

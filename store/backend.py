@@ -26,6 +26,8 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = connect(settings)
+        self.leases = Jobs(connect(settings, durable=False), settings.lease_seconds)
+        """For claims and renewals. If one is lost, the job is merely run again."""
         self.files = _files(settings, "jobs")
         self.dataset_files = _files(settings, "datasets")
         self.keys = Keys(self.engine)

@@ -11,7 +11,7 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from store.files import Files
+from store.files import Files, sync
 from store.settings import Settings
 
 # A copy that was asked for this lately may be about to be opened.
@@ -57,7 +57,8 @@ class Bucket(Files):
             with self._drafting(folder, name) as draft:
                 with draft.open("wb") as file:
                     file.writelines(chunks)
-                super()._keep(draft, folder, name)
+                sync(draft)
+                draft.rename(draft.with_name(name))
         if time.time() > self._trimmed_at + _TRIM_SECONDS:
             self._trimmed_at = time.time()
             self.trim(time.time() - _IN_USE_SECONDS)

@@ -1,6 +1,5 @@
 """The tables, and the connection to them."""
 
-import sqlite3
 from typing import Any
 
 import orjson
@@ -115,18 +114,23 @@ _OPTIONS: dict[str, Any] = {
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 
 
-def connect(settings: Settings) -> sa.Engine:
+def connect(settings: Settings, *, durable: bool = True) -> sa.Engine:
+    """Unless `durable`, a change does not wait for the disk, and a power cut may undo it."""
     if settings.database_url:
         url = sa.make_url(settings.database_url).set(drivername="postgresql+psycopg")
-        return sa.create_engine(
+        engine = sa.create_engine(
             url, connect_args=_TIMEOUTS, pool_pre_ping=True, max_overflow=8, **_OPTIONS
         )
-    url = sa.URL.create("sqlite", database=str(settings.data_dir / "jobs.sqlite"))
-    engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, **_OPTIONS)
+        setup = [] if durable else ["SET synchronous_commit = off"]
+    else:
+        url = sa.URL.create("sqlite", database=str(settings.data_dir / "jobs.sqlite"))
+        engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, **_OPTIONS)
+        setup = ["PRAGMA journal_mode=WAL", "PRAGMA foreign_keys=ON"]
+        setup.append(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: ConnectionPoolEntry) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {pragma}")
+    def configure(connection: Any, _: ConnectionPoolEntry) -> None:
+        for statement in setup:
+            connection.execute(statement)
 
     return engine

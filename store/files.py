@@ -39,10 +39,11 @@ class Files:
             draft.unlink(missing_ok=True)
 
     def _keep(self, draft: Path, folder: str, name: str) -> None:
-        _sync(draft)
-        draft.rename(self._root / folder / name)
-        _sync(draft.parent)
-        _sync(self._root)
+        # No one looks for it before its row says so. Renamed first, one commit of the file
+        # system's journal covers the file, its name and its folder.
+        kept = draft.rename(self._root / folder / name)
+        for path in (kept, kept.parent, self._root):
+            sync(path)
 
     def names(self, folder: str) -> list[str]:
         return [path.name for path in (self._root / folder).glob("*")]
@@ -73,7 +74,7 @@ class Files:
             probe.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,5 +1,6 @@
 """What an operator can set, by `BAYESD_*` variables."""
 
+import ipaddress
 import os
 from pathlib import Path
 from typing import Literal
@@ -8,6 +9,13 @@ from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from schemas.limits import Limits
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 class Settings(BaseSettings, Limits):
@@ -43,7 +51,12 @@ class Settings(BaseSettings, Limits):
     download_bytes: int = Field(2**30, ge=0, description="For local copies of a bucket's files.")
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
     retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
+    preload: bool = Field(True, description="Whether workers load libraries before they are used.")
     log_level: Literal["info", "warning", "error"] = "info"
+
+    @property
+    def is_exposed(self) -> bool:
+        return not (is_loopback(self.host) or self.published_on_loopback)
 
     @field_validator("files_url")
     @classmethod

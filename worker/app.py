@@ -8,8 +8,6 @@ import gc
 import os
 import resource
 import signal
-import socket
-import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -24,48 +22,19 @@ from celery.worker import state
 
 from inference import engine
 from store.backend import Backend
-from store.database import OUTAGES, connect
-from store.jobs import Jobs, Queue
-from store.logs import log
+from store.database import OUTAGES
+from store.jobs import Queue
 from store.queue import TASK, celery_app
 from store.settings import Settings
-from store.sqlite_broker import fork_lock
 from worker import tasks
+from worker.presence import start_beating, tell, worker_name
 
 # How often a worker whose children are all busy looks whether one has become free.
 _POLLING_SECONDS: dict[Queue, float] = {"quick": 0.002, "results": 0.005, "long": 0.05}
 # Long jobs yield the cores to the work that someone is waiting for.
 _LONG_NICENESS = 10
-
-
-def _name(queue: Queue, pid: int) -> str:
-    return f"{queue}-{pid}@{socket.gethostname()}"
-
-
-def _tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
-    """Changes the job table from a process that forks, and so must not keep it open."""
-    with fork_lock:
-        database = connect(settings)
-        try:
-            change(Jobs(database, settings.lease_seconds))
-        except Exception:
-            log.exception("The job table cannot be reached.")
-        finally:
-            database.dispose()
-
-
-def hand_back(settings: Settings, queue: Queue, pid: int) -> None:
-    """Requeues the jobs of a worker that is dead, with no wait for their leases to run out."""
-    _tell(settings, lambda jobs: jobs.retire(_name(queue, pid)))
-
-
-def _start_beating(settings: Settings, queue: Queue, name: str) -> None:
-    def beat() -> None:
-        while True:
-            _tell(settings, lambda jobs: jobs.report_alive(name, queue))
-            time.sleep(settings.lease_seconds / 4)
-
-    threading.Thread(target=beat, daemon=True).start()
+# At start-up, the API and the quick worker have the cores to themselves for this long.
+_HEAD_START_SECONDS = 1
 
 
 def _contain_memory(settings: Settings) -> None:
@@ -86,12 +55,14 @@ def _connect_signals(settings: Settings, name: str, backend: Callable[[], Backen
         # An init system sends this to every process at once, and that is no crash of the job's.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         with suppress(*OUTAGES):
-            backend().jobs.get("")  # A first query is slow, and no job should pay for it.
+            # A first query is slow, and no job should pay for it.
+            backend().jobs.get("")
+            backend().leases.claim("", "quick", name)
         _contain_memory(settings)
 
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
-            _tell(settings, lambda jobs: jobs.record_crash(args[0], name))
+            tell(settings, lambda jobs: jobs.record_crash(args[0], name))
 
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves ours alone.
     signals.worker_ready.connect(on_ready, weak=False)
@@ -100,13 +71,14 @@ def _connect_signals(settings: Settings, name: str, backend: Callable[[], Backen
 
 
 def _load_libraries(queue: Queue) -> None:
+    if queue != "quick":
+        time.sleep(_HEAD_START_SECONDS)
     engine.warm_up(with_pymc=queue == "long")
-    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
 
 
 def work(settings: Settings, queue: Queue) -> None:
     """Serves the queue until it is killed."""
-    name = _name(queue, os.getpid())
+    name = worker_name(queue, os.getpid())
     children = settings.workers if queue == "long" else max(2, settings.workers)
     app = celery_app(
         settings, _POLLING_SECONDS[queue], has_room=lambda: len(state.reserved_requests) < children
@@ -122,10 +94,13 @@ def work(settings: Settings, queue: Queue) -> None:
     if queue == "long":
         os.nice(_LONG_NICENESS)
     if queue == "quick":
-        signals.worker_ready.connect(lambda **_: _start_beating(settings, queue, name), weak=False)
+        signals.worker_ready.connect(lambda **_: start_beating(settings, queue, name), weak=False)
     else:  # Readiness does not wait for the large libraries; the first jobs of this queue do.
-        _start_beating(settings, queue, name)
-    _load_libraries(queue)
+        start_beating(settings, queue, name)
+    if settings.preload:
+        _load_libraries(queue)
+    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
+    gc.enable()
     _connect_signals(settings, name, backend)
     app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(

@@ -99,4 +99,4 @@ class Lease:
         elif row.queue == "quick" and elapsed > QUICK_SECONDS and not self.is_stranded:
             self.move_to_long_queue()
         stage, fraction = self._progress
-        return jobs.renew(row, Progress(stage=stage, fraction=fraction))
+        return self._backend.leases.renew(row, Progress(stage=stage, fraction=fraction))

@@ -1,6 +1,7 @@
 """Runs one row of the job table: a fit, or a costly result of one."""
 
 import errno
+import secrets
 import time
 from typing import Any
 
@@ -29,7 +30,7 @@ type _Stored = tuple[int, dict[str, Any]]
 def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
     subject.set({})
     try:
-        if row := backend.jobs.claim(job, queue, worker):
+        if row := backend.leases.claim(job, queue, worker):
             note(job=row.folder, route=row.route, queue=queue, attempt=row.attempt)
             started = time.perf_counter()
             with Lease(backend, row) as lease:
@@ -42,7 +43,7 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
 
 def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
     # No other attempt writes to this name, so no reader can ever meet a file that changes.
-    file = f"{row.id}-{row.number}-{row.attempt}{'.nc' if row.route == FIT else ''}"
+    file = f"{row.id}-{secrets.token_hex(6)}{'.nc' if row.route == FIT else ''}"
     try:
         size, outcome = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
         lease.patiently(lambda: backend.jobs.succeed(row, file, size, outcome))

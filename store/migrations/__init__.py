@@ -6,10 +6,14 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from schemas.errors import ConflictError
-from store.database import connect
+from store.database import connect, metadata
 from store.settings import Settings
 
 _HERE = Path(__file__).parent
+# Alembic's own table. Alembic is slow to import, so it is loaded only when it has work to do.
+_VERSION = sa.Table(
+    "alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True)
+)
 # Any number will do, so long as every process takes the same lock.
 _POSTGRESQL_LOCK = 0xBA7E5D
 
@@ -23,33 +27,44 @@ def upgrade(settings: Settings) -> None:
         with (settings.data_dir / "upgrade.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with engine.connect() as connection:
+                _begin_alone(connection)
                 current = _revision(connection)
-                if current and current not in known:
+                if current is None:
+                    _create(connection, known[-1])
+                elif current not in known:
                     raise ConflictError("The data were stored by a newer release of bayesd.")
-                if current != known[-1]:
-                    _migrate(connection)
+                elif current != known[-1]:
+                    migrate(connection)
+                connection.commit()
     finally:
         engine.dispose()
 
 
-def _revision(connection: sa.Connection) -> str | None:
-    """Read without Alembic, which most starts then need not import."""
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-
-def _migrate(connection: sa.Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
-    # One transaction, so that a process killed here leaves no half-made table.
+def _begin_alone(connection: sa.Connection) -> None:
+    """One transaction, so that a process killed in it leaves no half-made table."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
     else:
         connection.exec_driver_sql("BEGIN")
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRESQL_LOCK})")
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(_VERSION.name):
+        return None
+    return connection.execute(_VERSION.select()).scalar()
+
+
+def _create(connection: sa.Connection, revision: str) -> None:
+    metadata.create_all(connection)
+    _VERSION.create(connection)
+    connection.execute(_VERSION.insert().values(version_num=revision))
+
+
+def migrate(connection: sa.Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
     command.upgrade(config, "head")
-    connection.commit()

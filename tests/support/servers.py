@@ -35,14 +35,14 @@ def eventually(condition, seconds=60):
 
 
 class Client(httpx.Client):
-    def __init__(self, port, data_dir):
-        self.data_dir = data_dir
+    def __init__(self, port, data_dir, settings=None):
+        self.data_dir, self.settings = data_dir, settings or {}
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=330, trust_env=False)
 
     @cached_property
     def backend(self):
         """The service's stored state."""
-        return Backend(Settings(data_dir=self.data_dir))
+        return Backend(Settings(data_dir=self.data_dir, **self.settings))
 
     def answers(self, path):
         try:
@@ -123,10 +123,23 @@ def assert_problem(reply, status, *words):
         assert word in problem["detail"]
 
 
+def variables(settings):
+    return {f"BAYESD_{name.upper()}": str(value) for name, value in settings.items()}
+
+
+def only_with(environment):
+    inherited = {name: v for name, v in os.environ.items() if not name.startswith("BAYESD_")}
+    return inherited | (environment or {})
+
+
+def bayesd(*arguments, **settings):
+    command, environment = [BAYESD, *map(str, arguments)], only_with(variables(settings))
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
 @contextmanager
 def running(command, environment=None, **options):
-    inherited = {name: v for name, v in os.environ.items() if not name.startswith("BAYESD_")}
-    process = subprocess.Popen(command, env=inherited | (environment or {}), **options)
+    process = subprocess.Popen(command, env=only_with(environment), **options)
     try:
         yield process
     finally:
@@ -135,12 +148,15 @@ def running(command, environment=None, **options):
 
 
 @contextmanager
-def serving(data_dir, *, port=None, cwd=None, **settings):
+def serving(data_dir, *, port=None, cwd=None, log=None, **settings):
     """A client of `bayesd serve`, once it is ready. Its `process` is the supervisor."""
     port = port or free_port()
-    environment = {f"BAYESD_{name.upper()}": str(value) for name, value in settings.items()}
     command = [BAYESD, "serve", "--port", str(port), "--data-dir", str(data_dir)]
-    with running(command, environment, cwd=cwd) as process, Client(port, data_dir) as client:
+    with (
+        running(command, variables(settings), cwd=cwd, stderr=log) as process,
+        Client(port, data_dir, settings) as client,
+    ):
         client.process = process
-        eventually(lambda: client.answers("/ready"), 180)
+        eventually(lambda: client.answers("/ready") or process.poll() is not None, 180)
+        assert process.poll() is None, "the service did not start"
         yield client

@@ -1,0 +1,143 @@
+"""Many clients send small fits and read their summaries: `python -m benchmarks.load`."""
+
+import argparse
+import asyncio
+import itertools
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import orjson
+import psutil
+import uvloop
+
+from tests.support.servers import family_of, living, serving
+from tests.support.storage import PostgreSQL, Redis
+
+ROWS = 100
+WARM_UP_FITS = 100
+PARTS = 10
+REGRESSION = [
+    "y ~ Normal(a + b * x, sigma)",
+    "a ~ Normal(0, 10)",
+    "b ~ Normal(0, 10)",
+    "sigma ~ HalfNormal(5)",
+]
+
+
+def request(number: int) -> bytes:
+    """A regression on data of its own, so that no cache can help."""
+    x, noise = np.random.default_rng(number).normal(size=(2, ROWS))
+    body = {"model": {"statements": REGRESSION}, "data": {"x": x, "y": 1 + 2 * x + noise}}
+    return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+class Connection:
+    """The least of HTTP/1.1. The clients share the service's cores, and httpx would take a third."""
+
+    async def open(self, port: int) -> "Connection":
+        self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)
+        return self
+
+    async def ask(self, line: str, body: bytes = b"") -> tuple[int, dict]:
+        head = f"{line} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
+        self._writer.write(head.encode() + body)
+        reply = await self._reader.readuntil(b"\r\n\r\n")
+        length = int(reply.partition(b"content-length:")[2].split()[0])
+        return int(reply.split()[1]), orjson.loads(await self._reader.readexactly(length))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+@dataclass
+class Tally:
+    seconds: list[float] = field(default_factory=list)
+    errors: int = 0
+
+
+async def client(port: int, numbers: Iterator[int], tally: Tally) -> None:
+    connection = await Connection().open(port)
+    for number in numbers:
+        body, started = request(number), time.perf_counter()
+        status, reply = await connection.ask("POST /fit", body)
+        if status == 202:
+            status, reply = await connection.ask(f"GET /jobs/{reply['id']}/summary?wait=120")
+        tally.seconds.append(time.perf_counter() - started)
+        is_right = status == 200 and abs(reply["parameters"]["b"]["mean"] - 2) < 1
+        tally.errors += not (is_right and reply["converged"])
+    connection.close()
+
+
+async def run(port: int, clients: int, numbers: Iterator[int]) -> Tally:
+    tally = Tally()
+    await asyncio.gather(*(client(port, numbers, tally) for _ in range(clients)))
+    return tally
+
+
+def cpu_seconds(family: list[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in family)
+
+
+def wait_until_idle(process: psutil.Process) -> None:
+    """Workers go on loading libraries for some seconds after the service is ready."""
+    spent = -1.0
+    while (now := cpu_seconds(living(family_of(process)))) > spent + 0.2:
+        spent = now
+        time.sleep(2)
+
+
+def measure(port: int, process: psutil.Process, clients: int, fits: int) -> int:
+    numbers = itertools.count()
+    wait_until_idle(process)
+    total = uvloop.run(run(port, clients, itertools.islice(numbers, WARM_UP_FITS)))
+    total.seconds, elapsed = [], 0.0
+    print("  fits  fits/s  median ms  p99 ms  CPU ms/fit  memory MB  errors")
+    for _ in range(PARTS):
+        family = living(family_of(process))
+        started, spent = time.perf_counter(), cpu_seconds(family)
+        part = uvloop.run(run(port, clients, itertools.islice(numbers, fits // PARTS)))
+        seconds, count = time.perf_counter() - started, len(part.seconds)
+        cpu = (cpu_seconds(family) - spent) / count
+        memory = sum(each.memory_full_info().pss for each in family)
+        total.seconds += part.seconds
+        total.errors += part.errors
+        elapsed += seconds
+        median, slow = np.quantile(part.seconds, [0.5, 0.99]) * 1000
+        print(
+            f"{len(total.seconds):6} {count / seconds:7.1f} {median:10.1f} {slow:7.1f} "
+            f"{cpu * 1000:11.1f} {memory / 2**20:10.0f} {part.errors:7}"
+        )
+    median, slow = np.quantile(total.seconds, [0.5, 0.99]) * 1000
+    print(
+        f"{clients} clients: {len(total.seconds) / elapsed:.1f} fits a second, "
+        f"median {median:.1f} ms, p99 {slow:.1f} ms, {total.errors} errors"
+    )
+    return total.errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clients", type=int, default=50)
+    parser.add_argument("--fits", type=int, default=10_000)
+    parser.add_argument("--servers", action="store_true", help="use Redis and PostgreSQL")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        for server in (Redis, PostgreSQL) if options.servers else ():
+            settings |= stack.enter_context(server()).settings()
+        log = stack.enter_context((folder / "log").open("w"))
+        started = time.perf_counter()
+        api = stack.enter_context(serving(folder / "data", log=log, **settings))
+        print(f"Ready after {time.perf_counter() - started:.2f} s")
+        errors = measure(api.base_url.port, api.process, options.clients, options.fits)
+    sys.exit(bool(errors))
+
+
+if __name__ == "__main__":
+    main()
