@@ -2,7 +2,7 @@ BIN := .venv/bin
 # A uv that works, or else one installed into .tools by the first target that needs it.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
-.PHONY: install serve test lint format bench constraints
+.PHONY: install serve test lint format bench faults fuzz load constraints
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ format: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+faults fuzz load: install
+	$(BIN)/python -m benchmarks.$@ $(ARGS)
 
 constraints: | $(filter .tools/%,$(UV))
 	$(UV) pip compile --quiet --universal --all-extras --no-header --no-annotate \

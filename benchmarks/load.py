@@ -38,7 +38,7 @@ def request(number: int) -> bytes:
 
 
 class Connection:
-    """The least of HTTP/1.1. The clients share the service's cores, and httpx would take a third."""
+    """The least of HTTP/1.1, since the clients take their CPU time from the service."""
 
     async def open(self, port: int) -> "Connection":
         self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port)

@@ -8,6 +8,7 @@ from schemas.errors import InputError, Location
 class Limits(BaseModel):
     max_body_bytes: int = Field(256 * 2**20, gt=0, description="bytes in a request body")
     max_rows: int = Field(5_000_000, gt=0, description="rows")
+    max_other_values: int = Field(250_000, gt=0, description="values outside `data`")
     max_statements: int = Field(2_000, gt=0, description="statements")
     max_statement_length: int = Field(50_000, gt=0, description="characters in a statement")
     max_model_length: int = Field(200_000, gt=0, description="characters in a model")

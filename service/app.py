@@ -17,7 +17,7 @@ from fastapi_offline import FastAPIOffline
 from service import middleware, problems
 from service.access import Guard
 from service.context import Context
-from service.routes import ROUTERS, datasets
+from service.routes import ROUTERS
 from store import reaper
 from store.logs import log
 from store.queue import rehearse
@@ -80,7 +80,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Guard, settings, context.keys)
     app.add_middleware(middleware.keep_escaped_slashes)
     app.add_middleware(middleware.record, context.metrics)
-    for router in (*ROUTERS, datasets.router):
+    for router in ROUTERS:
         app.include_router(router)
     return app
 

@@ -13,6 +13,7 @@ from schemas.errors import InputError, TooLargeError
 from schemas.limits import Limits
 
 _PARSED_INLINE_BYTES = 2**18
+_STRIDE_BYTES = 2**16
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
@@ -38,6 +39,32 @@ def parse_json(body: bytes) -> Any:
         raise InputError(f"The body is not JSON: {error.msg}, at {place}.{hint}") from None
 
 
+def _parse_large(body: bytes, limits: Limits) -> Any:
+    if len(body) > 2 * limits.max_rows and _has_too_many_rows(body, limits.max_rows):
+        raise InputError(f"The data are past {limits.describe('max_rows')}.", ("data",))
+    parsed = parse_json(body)
+    # Validation spends a kilobyte on each wrong value, and only the table is spared it.
+    if isinstance(parsed, dict):
+        try:
+            others = orjson.dumps({name: v for name, v in parsed.items() if name != "data"})
+        except orjson.JSONEncodeError:
+            raise InputError("The body is nested too deeply.") from None
+        limits.enforce("max_other_values", others.count(b","))
+    return parsed
+
+
+def _has_too_many_rows(body: bytes, most: int) -> bool:
+    """Told from the punctuation, as parsing takes up to twenty times the body's size in memory."""
+    cells = 0
+    for start in range(0, len(body), _STRIDE_BYTES):
+        part = body[start : start + _STRIDE_BYTES]
+        is_within_one_list = not any(bracket in part for bracket in b"[]{}")
+        cells = cells + part.count(b",") if is_within_one_list else 0
+        if cells > most:
+            return True
+    return body.count(b"{") > most and body.count(b"},{") + body.count(b"}, {") > most
+
+
 class _ParsedRequest(Request):
     content: bytes
     parsed: Any
@@ -58,9 +85,10 @@ class JsonRoute(APIRoute):
         async def handle_json(original: Request) -> Response:
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
             request = _ParsedRequest(original.scope, original.receive)
-            request.content = body = await read_body(original, original.app.state.context.settings)
+            limits = original.app.state.context.settings
+            request.content = body = await read_body(original, limits)
             if len(body) > _PARSED_INLINE_BYTES:
-                request.parsed = await run_in_threadpool(parse_json, body)
+                request.parsed = await run_in_threadpool(_parse_large, body, limits)
             elif body:
                 request.parsed = parse_json(body)
             return await handle(request)

@@ -10,8 +10,9 @@ from cachetools import LRUCache
 from fastapi import Depends, Path, Request
 from starlette.concurrency import run_in_threadpool
 
+from inference.analysis.inquiry import table_of
 from inference.fit import Fit
-from inference.model.table import Table, read_json
+from inference.model.table import Table
 from schemas.data import WithData
 from schemas.errors import NotFoundError
 from schemas.results import Document
@@ -51,9 +52,7 @@ class Context(Backend):
         )
 
     def table(self, request: WithData) -> Table:
-        if request.dataset:
-            return Table.from_bytes(self.datasets.read(request.dataset))
-        return read_json(request.data, self.settings)
+        return table_of(request, self.settings, self.datasets.read)
 
     def find(self, reference: str) -> JobRow:
         """The fit that an id or an `@name` stands for."""

@@ -11,6 +11,7 @@ from prometheus_client import (
     Gauge,
     Histogram,
     ProcessCollector,
+    disable_created_metrics,
     generate_latest,
 )
 
@@ -29,6 +30,7 @@ class Metrics:
         self._counted: TTLCache[int, bool] = TTLCache(10**6, ttl=60)
         self._lock = threading.Lock()
         self._registry = registry = CollectorRegistry()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=registry)
 
         def gauge(name: str, meaning: str) -> Gauge:

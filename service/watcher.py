@@ -8,7 +8,7 @@ from contextlib import suppress
 from store.jobs import Jobs
 
 # The pause between looks is this share of the time that the newest request has waited, so that
-# waiting adds little to a job of any length.
+# waiting adds little to a job of any length. It is longer when many wait, as a look costs more.
 _PAUSE_SHARE = 0.02
 _PAUSE_SECONDS = (0.001, 0.05)
 
@@ -50,4 +50,4 @@ class Watcher:
                     loop.call_soon_threadsafe(ended.set)
             waited = time.monotonic() - max(since for _, since in waiting.values())
             shortest, longest = _PAUSE_SECONDS
-            self._wanted.wait(min(max(waited * _PAUSE_SHARE, shortest), longest))
+            self._wanted.wait(min(max(waited * _PAUSE_SHARE, shortest * len(waiting)), longest))

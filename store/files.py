@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,11 +40,11 @@ class Files:
             draft.unlink(missing_ok=True)
 
     def _keep(self, draft: Path, folder: str, name: str) -> None:
-        # No one looks for it before its row says so. Renamed first, one commit of the file
-        # system's journal covers the file, its name and its folder.
+        # No one looks for it before its row says so. So it can be renamed first, and one wait for
+        # the disk then covers the file, its name and its folder.
         kept = draft.rename(self._root / folder / name)
-        for path in (kept, kept.parent, self._root):
-            sync(path)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(sync, (kept, kept.parent, self._root)))
 
     def names(self, folder: str) -> list[str]:
         return [path.name for path in (self._root / folder).glob("*")]

@@ -17,7 +17,7 @@ subject: ContextVar[dict[str, Any]] = ContextVar("subject")
 """The ids of the request and job in hand, which go on every line."""
 
 # Their messages are fixed templates, and the arguments are left out.
-_TEMPLATED = ("celery", "kombu", "uvicorn")
+_TEMPLATED = ("celery", "kombu", "multiprocessing", "uvicorn")
 
 
 def note(**fields: Any) -> None:
@@ -61,6 +61,7 @@ def start_logging(level: str) -> None:
     handler.setFormatter(_JsonLines())
     handler.addFilter(lambda record: record.name == log.name or record.levelno >= logging.WARNING)
     logging.basicConfig(handlers=[handler], force=True)
+    logging.lastResort = handler  # For loggers that keep to themselves.
     logging.captureWarnings(True)
     logging.raiseExceptions = False  # A log that cannot be written would print the message raw.
     log.setLevel(level.upper())

@@ -1,16 +1,24 @@
-"""NetCDF-4 files, through h5py: xarray takes ten times as long, and is not safe in threads."""
+"""NetCDF-4 files, through h5py: xarray takes ten times as long, and is not safe in threads.
+
+Arrays go through h5py's low-level calls, as its objects cost more than a small fit's numbers do.
+"""
 
 from pathlib import Path
 from typing import BinaryIO
 
 import h5py
 import numpy as np
+from h5py import h5a, h5d, h5ds, h5p, h5s, h5t
 
 from schemas.archive import Archive, Group, Labelled
 
 # How the NetCDF library marks a dimension that has no coordinate values.
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable.{:10d}"
 _LONGEST_NUMBERED = 1_000_000
+_UTF8_NAME = h5p.create(h5p.LINK_CREATE)
+_UTF8_NAME.set_char_encoding(h5t.CSET_UTF8)
+_UNTIMED = h5p.create(h5p.DATASET_CREATE)
+_UNTIMED.set_obj_track_times(False)
 
 
 def write(archive: Archive, target: Path | BinaryIO) -> None:
@@ -30,51 +38,55 @@ def _write_group(target: h5py.Group, group: Group) -> None:
     for name, variable in group.variables.items():
         dataset = _write_array(target, name, variable.values)
         for axis, dim in enumerate(variable.dims):
-            h5py.h5ds.attach_scale(dataset.id, scales[dim].id, axis)
+            h5ds.attach_scale(dataset, scales[dim], axis)
 
 
 def _write_dimension(
     target: h5py.Group, name: str, length: int, labels: tuple[str, ...] | None
-) -> h5py.Dataset:
+) -> h5d.DatasetID:
     if labels is None and (name == "byte" or length > _LONGEST_NUMBERED):
-        scale = target.create_dataset(name, (length,), "f4")
-        scale.make_scale(_BARE_DIMENSION.format(length))
+        scale = _create(target, name, (length,), np.dtype("f4"))
+        h5ds.set_scale(scale, _BARE_DIMENSION.format(length).encode())
         return scale
     values = np.arange(length) if labels is None else np.array(labels, dtype=object)
     scale = _write_array(target, name, values)
-    scale.make_scale(name)
+    h5ds.set_scale(scale, name.encode())
     return scale
 
 
-def _write_array(target: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
+def _create(
+    target: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dtype
+) -> h5d.DatasetID:
+    kind, space = h5t.py_create(dtype, logical=True), h5s.create_simple(shape)
+    return h5d.create(target.id, name.encode(), kind, space, dcpl=_UNTIMED, lcpl=_UTF8_NAME)
+
+
+def _write_array(target: h5py.Group, name: str, values: np.ndarray) -> h5d.DatasetID:
+    is_boolean = values.dtype == bool
     if values.dtype == object:  # HDF5 ends a string at a NUL.
-        texts = np.array([text.replace("\0", "\ufffd") for text in values.flat], dtype=object)
-        return target.create_dataset(
-            name, data=texts.reshape(values.shape), dtype=h5py.string_dtype()
-        )
-    if values.dtype == bool:  # NetCDF has no such type; this is xarray's convention.
-        dataset = target.create_dataset(name, data=values.astype(np.int8))
-        dataset.attrs["dtype"] = "bool"
-        return dataset
-    return target.create_dataset(name, data=values)
+        texts = [text.replace("\0", "\ufffd") for text in values.flat]
+        values = np.array(texts, dtype=h5py.string_dtype()).reshape(values.shape)
+    values = np.asarray(values, np.int8 if is_boolean else None, order="C")
+    dataset = _create(target, name, values.shape, values.dtype)
+    dataset.write(h5s.ALL, h5s.ALL, values)
+    if is_boolean:  # NetCDF has no such type; this is xarray's convention.
+        h5py.Dataset(dataset).attrs["dtype"] = "bool"
+    return dataset
 
 
 def read(source: Path) -> Archive:
     """The values and attributes, without the names of dimensions, which bayesd does not need."""
     with h5py.File(source, "r", locking=False) as file:
-        groups = {
-            name: Group(
-                {
-                    key: Labelled((), _read_array(item))
-                    for key, item in group.items()
-                    if not item.is_scale
-                }
-            )
-            for name, group in file.items()
-        }
-        return Archive(groups, dict(file.attrs))
+        return Archive({name: _read_group(file[name]) for name in file}, dict(file.attrs))
 
 
-def _read_array(dataset: h5py.Dataset) -> np.ndarray:
-    values = np.asarray(dataset[()])
-    return values.astype(bool) if values.dtype == np.int8 else values
+def _read_group(source: h5py.Group) -> Group:
+    group = Group()
+    for name in source:
+        dataset = h5d.open(source.id, name.encode())
+        if not h5a.exists(dataset, b"CLASS"):  # Which marks a dimension.
+            values = np.empty(dataset.shape, dataset.dtype)
+            dataset.read(h5s.ALL, h5s.ALL, values)
+            values = values.astype(bool) if values.dtype == np.int8 else values
+            group.variables[name] = Labelled((), values)
+    return group

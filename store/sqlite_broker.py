@@ -106,9 +106,11 @@ class Transport(virtual.Transport):  # type: ignore[misc]
 
     def drain_events(self, _: object, timeout: float | None = None) -> None:
         """Delivers a message, or waits a while and times out; Celery then calls again."""
-        if not self.client.transport_options["has_room"]():
+        deadline = time.monotonic() + _LOOK_SECONDS
+        while not self.client.transport_options["has_room"]():
+            if time.monotonic() > deadline:
+                raise TimeoutError
             time.sleep(self.polling_interval)
-            raise TimeoutError
         try:
             self.cycle.get(self._deliver, timeout=timeout)
         except Empty:

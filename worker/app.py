@@ -21,6 +21,7 @@ from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.worker import state
 
 from inference import engine
+from inference.analysis.plots import canvas
 from store.backend import Backend
 from store.database import OUTAGES
 from store.jobs import Queue
@@ -30,7 +31,7 @@ from worker import tasks
 from worker.presence import start_beating, tell, worker_name
 
 # How often a worker whose children are all busy looks whether one has become free.
-_POLLING_SECONDS: dict[Queue, float] = {"quick": 0.002, "results": 0.005, "long": 0.05}
+_POLLING_SECONDS: dict[Queue, float] = {"quick": 0.004, "results": 0.005, "long": 0.05}
 # Long jobs yield the cores to the work that someone is waiting for.
 _LONG_NICENESS = 10
 # At start-up, the API and the quick worker have the cores to themselves for this long.
@@ -74,12 +75,16 @@ def _load_libraries(queue: Queue) -> None:
     if queue != "quick":
         time.sleep(_HEAD_START_SECONDS)
     engine.warm_up(with_pymc=queue == "long")
+    if queue == "results":
+        canvas.warm_up()
 
 
 def work(settings: Settings, queue: Queue) -> None:
     """Serves the queue until it is killed."""
     name = worker_name(queue, os.getpid())
-    children = settings.workers if queue == "long" else max(2, settings.workers)
+    several = max(2, settings.workers)
+    # A quick job spends a good part of its time waiting for the disk.
+    children = {"quick": 2 * several, "results": several, "long": settings.workers}[queue]
     app = celery_app(
         settings, _POLLING_SECONDS[queue], has_room=lambda: len(state.reserved_requests) < children
     )

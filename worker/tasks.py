@@ -113,7 +113,7 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
 
     question = QUESTIONS[row.route]
     request = question.request.model_validate_json(row.request or "{}")
-    inquiry = Inquiry.of(request, backend.settings, lease, open_fit)
+    inquiry = Inquiry.of(request, backend.settings, lease, open_fit, dataset)
     document = encode(question.answer(open_fit(row.folder), request, inquiry))
     lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
     return len(document.content), {"media_type": document.media_type}

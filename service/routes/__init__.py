@@ -1,5 +1,12 @@
 """One file of routes for each resource."""
 
-from service.routes import health, jobs, plots, results, workflow
+from service.routes import datasets, health, jobs, plots, results, workflow
 
-ROUTERS = [jobs.router, results.router, workflow.router, plots.router, health.router]
+ROUTERS = [
+    jobs.router,
+    results.router,
+    workflow.router,
+    plots.router,
+    datasets.router,
+    health.router,
+]

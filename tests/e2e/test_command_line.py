@@ -1,16 +1,11 @@
 import signal
 import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.servers import BAYESD, eventually, family_of, living, serving
-
-
-def bayesd(*arguments):
-    return subprocess.run([BAYESD, *map(str, arguments)], capture_output=True, text=True)
+from tests.support.servers import bayesd, eventually, family_of, living, serving
 
 
 def test_it_runs_among_other_modules_of_our_names_and_ctrl_c_ends_it_all(tmp_path, monkeypatch):
@@ -19,7 +14,10 @@ def test_it_runs_among_other_modules_of_our_names_and_ctrl_c_ends_it_all(tmp_pat
         (tmp_path / f"{module}.py").write_text("raise SystemExit('the wrong module')")
     monkeypatch.setenv("CELERY_BROKER_URL", "memory://another-program")
     monkeypatch.setenv("CELERY_CONFIG_MODULE", "celeryconfig")
-    with serving(tmp_path / "data", cwd=tmp_path) as api, ThreadPoolExecutor() as pool:
+    with (
+        serving(tmp_path / "data", cwd=tmp_path, preload=False) as api,
+        ThreadPoolExecutor() as pool,
+    ):
         assert api.job(api.start_walk(100), wait=60)["status"] == "succeeded"
         job = api.until_running(api.start_walk()).id
         waiting = pool.submit(api.get, f"/jobs/{job}/summary")
@@ -42,10 +40,12 @@ def test_a_port_in_use_is_reported(tmp_path):
     assert "Traceback" not in run.stderr
 
 
-@pytest.mark.parametrize(("name", "value"), [("PORT", "http"), ("BROKER_URL", "amqp://u:secret@h")])
-def test_a_bad_setting_is_named(monkeypatch, tmp_path, name, value):
-    monkeypatch.setenv(f"BAYESD_{name}", value)
-    run = bayesd("serve", "--data-dir", tmp_path)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("PORT", "http"), ("BROKER_URL", "amqp://u:secret@localhost"), ("FILES_URL", "s3://secret")],
+)
+def test_a_bad_setting_is_named(tmp_path, name, value):
+    run = bayesd("alive", "--data-dir", tmp_path, **{name: value})
     assert run.returncode == 2
     assert f"BAYESD_{name}" in run.stderr
     assert "secret" not in run.stderr

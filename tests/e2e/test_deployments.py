@@ -21,7 +21,6 @@ from tests.support.servers import (
 )
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
-CASES_LEFT_OUT = ("formula_",)
 
 
 class Stack(ExitStack):
@@ -82,12 +81,17 @@ def stack(tmp_path_factory):
         yield stack
 
 
-def test_compose_accepts_the_file_and_publishes_only_the_api_on_loopback():
-    command = [program("docker-compose"), "config", "--format", "json"]
-    services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+@pytest.mark.parametrize("override", [[], ["docker-compose.cluster.yml"]])
+def test_compose_accepts_the_file_and_publishes_only_the_api_on_loopback(override):
+    files = [f"--file={name}" for name in ("docker-compose.yml", *override)]
+    command = [program("docker-compose"), *files, "config", "--format", "json"]
+    secrets = {"POSTGRES_PASSWORD": "a", "S3_SECRET_KEY": "b"}
+    services = json.loads(subprocess.check_output(command, cwd=ROOT, env=secrets))["services"]
     published = [(name, p["host_ip"]) for name, s in services.items() for p in s.get("ports", [])]
     assert published == [("api", "127.0.0.1")]
     assert services["api"]["volumes"] == services["worker"]["volumes"]
+    assert ("BAYESD_DATABASE_URL" in services["worker"]["environment"]) == bool(override)
+    assert services["api"]["environment"] == services["worker"]["environment"]
 
 
 def test_every_health_check_passes(stack):
@@ -97,7 +101,7 @@ def test_every_health_check_passes(stack):
 @pytest.mark.parametrize("way", ["serve", "compose"])
 def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     paths = sorted(shared("cases").glob("*.json"))
-    cases = [path.stem for path in paths if not path.stem.startswith(CASES_LEFT_OUT)]
+    cases = [path.stem for path in paths]
     if way == "compose":
         stack = request.getfixturevalue("stack")
         api, workers = stack.api, stack.processes["worker"]

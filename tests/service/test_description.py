@@ -1,6 +1,11 @@
 """What the service says of itself."""
 
 import re
+from collections import Counter
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.servers import eventually
 
 
 def test_it_is_alive_and_ready(api):
@@ -33,3 +38,25 @@ def test_the_example_request_runs(api):
     for example in schemas["FitRequest"]["examples"]:
         job = api.post("/fit?wait=300", json=example).json()
         assert (job["status"], job["converged"]) == ("succeeded", True)
+
+
+def samples(api):
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    return Counter(
+        {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
+    )
+
+
+def test_the_metrics_count_the_queue_and_each_ending_once_even_of_a_deleted_job(api):
+    eventually(lambda: not api.backend.jobs.count_unfinished())
+    before = samples(api)
+    jobs = [api.start_walk() for _ in range(api.backend.settings.workers + 2)]
+    api.until_running(jobs[-3])
+    assert samples(api)["bayesd_queue_depth", "long"] == 2
+    for job in (*jobs[::-1], api.fit(["x ~ Normal(0, 1)"]).rpartition("/")[2]):
+        api.delete(f"/jobs/{job}")
+    change = samples(api) - before
+    assert change["bayesd_jobs_total", "canceled", "fit"] == len(jobs)
+    assert change["bayesd_jobs_total", "fit", "succeeded"] == 1
+    assert change["bayesd_job_wait_seconds_count", "quick"] == 1
+    assert change["bayesd_requests_total", "/jobs/{id}", "204", "DELETE"] == len(jobs) + 1

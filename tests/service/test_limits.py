@@ -1,7 +1,9 @@
 """A request past a limit is refused, and the reply names the setting."""
 
+import json
 import socket
 
+import psutil
 import pytest
 
 from tests.support.servers import assert_problem, serving
@@ -24,8 +26,52 @@ def flat_sum(name, terms):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_default_limits(api, setting, statements, options):
-    assert_problem(api.submit(statements, **options), 422, f"BAYESD_MAX_{setting})")
+def test_the_default_limits(capped, setting, statements, options):
+    assert_problem(capped.submit(statements, **options), 422, f"BAYESD_MAX_{setting})")
+
+
+@pytest.fixture
+def capped(api):
+    """The API process may take 400 MB more, and the test 2 s of its CPU on a busy machine."""
+    process = api.http_process()
+    before, spent = process.rlimit(psutil.RLIMIT_DATA), sum(process.cpu_times()[:2])
+    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 400 * 2**20, before[1]))
+    yield api
+    process.rlimit(psutil.RLIMIT_DATA, before)
+    assert sum(process.cpu_times()[:2]) - spent < 2
+
+
+def with_data(text):
+    return f'{{"model": {{"statements": ["{PRIOR}", "y ~ Normal(x, 1)"]}}, "data": {text}}}'
+
+
+def on_groups(model):
+    labels = [f"level {number}" for number in range(2000)]
+    data = {"y": [*range(2000)], "a": labels, "b": labels, "c": labels}
+    return json.dumps({"model": model, "data": data | {f"x{i}": data["y"] for i in range(30)}})
+
+
+SWELLING = {
+    "one row too many": (lambda: with_data(f'{{"y": [{"0," * 5_000_000}0]}}'), "MAX_ROWS"),
+    "a long column": (lambda: with_data(f'{{"y": [{"0," * 40_000_000}0]}}'), "MAX_ROWS"),
+    "many records": (lambda: with_data(f"[{'{"y":1},' * 8_000_000}{{}}]"), "MAX_ROWS"),
+    "many wrong values": (lambda: json.dumps({"levels": {"g": [None] * 10**6}}), "MAX_OTHER"),
+    "a huge shape": (
+        lambda: json.dumps({"model": {"statements": ["b ~ Normal(0, 1, shape=[99999, 99999])"]}}),
+        "",
+    ),
+    "an interaction of categories": (lambda: on_groups({"formula": "y ~ a * b * c"}), ""),
+    "an interaction of everything": (
+        lambda: on_groups({"formula": f"y ~ {' * '.join(f'x{i}' for i in range(30))}"}),
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SWELLING)
+def test_a_request_that_would_swell_is_refused_under_a_memory_cap(capped, case):
+    body, word = SWELLING[case]
+    assert_problem(capped.post("/fit", content=body()), 422, word)
 
 
 def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api):
@@ -39,7 +85,7 @@ def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory):
     limits = {"max_body_bytes": 1000, "max_rows": 3, "max_job_seconds": 2, "max_queued_jobs": 2}
-    with serving(tmp_path_factory.mktemp("strict"), workers=1, **limits) as client:
+    with serving(tmp_path_factory.mktemp("strict"), workers=1, preload=False, **limits) as client:
         yield client
 
 

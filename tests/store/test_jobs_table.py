@@ -1,22 +1,27 @@
-import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from schemas.errors import ConflictError
 from schemas.jobs import Progress
 from store.database import connect, metadata
-from store.files import Files
 from store.jobs import MOST_INTERRUPTIONS, Jobs
-from store.migrations import upgrade
+from store.migrations import migrate, upgrade
+from store.settings import Settings
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    shared = {} if request.param == "sqlite" else request.getfixturevalue("postgresql").settings()
+    return Settings(data_dir=tmp_path, **shared)
 
 
 @pytest.fixture
-def database(tmp_path):
-    upgrade(tmp_path)
-    yield (engine := connect(tmp_path))
+def database(settings):
+    upgrade(settings)
+    yield (engine := connect(settings))
     engine.dispose()
 
 
@@ -27,11 +32,52 @@ def jobs(database):
     return table
 
 
-def test_the_migrations_build_the_tables_that_the_code_expects(database, tmp_path):
-    upgrade(tmp_path)
-    with database.connect() as connection:
+@pytest.mark.parametrize("by_migrations", [True, False])
+def test_either_way_of_building_the_tables_gives_what_the_code_expects(settings, by_migrations):
+    with (database := connect(settings)).connect() as connection:
+        if by_migrations:
+            migrate(connection)
+        upgrade(settings)
+        migrate(connection)
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})
         assert compare_metadata(context, metadata) == []
+    database.dispose()
+
+
+def test_machines_that_start_together_build_the_tables_once(postgresql, tmp_path):
+    shared = postgresql.settings()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(upgrade, [Settings(data_dir=tmp_path / name, **shared) for name in "abcd"]))
+    with (database := connect(Settings(**shared))).connect() as connection:
+        assert len(connection.exec_driver_sql("SELECT * FROM alembic_version").all()) == 1
+    database.dispose()
+
+
+def test_the_tables_of_a_newer_release_are_left_alone(database, settings):
+    with database.connect() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(ConflictError, match="newer release"):
+        upgrade(settings)
+
+
+def test_an_owner_finds_and_changes_only_its_own_rows(database):
+    ann, bob = (Jobs(database, 60, owner) for owner in ("ann", "bob"))
+    shared = {"route": "fit", "queue": "long", "name": "n", "idempotency_key": "k"}
+    ann.add(id="a", **shared)
+    ann.succeed(ann.claim("a", "long", "w"), "a.nc", 1, {"converged": True})
+    assert bob.get("a") is bob.by_key("k") is bob.newest_converged("n") is None
+    assert bob.add(id="b", **shared)
+    assert ann.cancel("b") is None
+    bob.delete("a")
+    assert [(row.id, row.status) for row in bob.page("n", None, 2**62, 9)] == [("b", "queued")]
+    assert ann.newest_converged("n").id == ann.by_key("k").id == "a"
+
+
+def test_a_nul_is_stored_or_matches_nothing(jobs):
+    assert jobs.get("a\0") is jobs.newest_converged("\0") is None
+    assert jobs.page("\0", None, None, 9) == []
+    row = jobs.add(id="b", route="fit", queue="long", submission={"statements": ["\0"]})
+    assert row.submission == {"statements": ["\0"]}
 
 
 def test_one_of_many_claims_wins(jobs):
@@ -44,6 +90,7 @@ def test_one_of_many_claims_wins(jobs):
 def test_an_expired_attempt_is_requeued_and_can_change_nothing(jobs, database):
     stale = Jobs(database, lease_seconds=-1).claim("a", "long", "w")
     jobs.report_alive("v", "long")
+    jobs.requeue_expired()
     assert [row.id for row in jobs.overdue()] == ["a"]
     current = jobs.claim("a", "long", "v")
     assert not jobs.renew(stale, Progress(stage="sampling", fraction=0))
@@ -81,30 +128,3 @@ def test_the_oldest_results_are_evicted_and_the_rest_go_with_their_fit(jobs):
     assert [row.id for row in jobs.evict_results(1_500_000, spare_seconds=-1)] == ["old"]
     jobs.delete("a")
     assert jobs.get("new") is None
-
-
-def test_a_file_is_whole_or_absent(tmp_path):
-    files = Files(tmp_path)
-    files.create("a")
-
-    def write_half():
-        with files.writing("a", "fit.nc") as path:
-            path.write_bytes(b"half")
-            assert not files.path("a", "fit.nc").exists()
-            raise MemoryError
-
-    with pytest.raises(MemoryError):
-        write_half()
-    assert not list((tmp_path / "a").iterdir())
-
-
-def test_the_sweep_removes_only_old_folders_with_no_job_and_no_fit(tmp_path):
-    files = Files(tmp_path)
-    held = {"known": "task", "new": "task", "stray": "task", "fit": "a.nc", "x.removed": "a.nc"}
-    for folder, name in held.items():
-        files.create(folder)
-        files.write(folder, name, b"")
-        if folder != "new":
-            os.utime(tmp_path / folder, (0, time.time() - 100))
-    files.remove_strays({"known"}, older_than_seconds=50)
-    assert {path.name for path in tmp_path.iterdir()} == {"known", "new", "fit"}

@@ -107,7 +107,9 @@ class PostgreSQL(Server):
 
 class S3(Server):
     def prepare(self):
-        parts = [f"{part}.port{rpc}" for part in ("master", "volume", "filer") for rpc in ("", ".grpc")]
+        parts = [
+            f"{part}.port{rpc}" for part in ("master", "volume", "filer") for rpc in ("", ".grpc")
+        ]
         self.ports = {name: free_port() for name in (*parts, "s3.port.grpc")}
         credentials = [{"accessKey": "access", "secretKey": "secret"}]
         identity = {"name": "bayesd", "credentials": credentials, "actions": ["Admin"]}

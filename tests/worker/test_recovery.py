@@ -18,12 +18,13 @@ from tests.support.servers import (
     living,
     running,
     serving,
+    variables,
     worker_of,
 )
 
 # Enough for the long queue, and to be caught while running.
 STEPS = 60_000
-SETTINGS = {"workers": 1, "lease_seconds": 3}
+SETTINGS = {"workers": 1, "lease_seconds": 3, "preload": False, "job_memory_bytes": 2**30}
 
 
 def draws(api, job):
@@ -77,6 +78,12 @@ def test_a_job_is_run_again_after_one_crash_and_fails_after_two(service):
     assert_problem(service.get(f"/jobs/{job}/summary"), 409, "2 times", "memory")
 
 
+def test_a_job_that_runs_out_of_memory_fails_alone_and_says_why(service):
+    job = service.submit(["x ~ Normal(0, 1, shape=1000)"], draws=60_000).json()["id"]
+    assert "memory" in service.job(job, wait=120)["error"]["detail"]
+    assert service.job(service.start_walk(100), wait=60)["status"] == "succeeded"
+
+
 def test_a_killed_worker_and_a_killed_api_come_back_and_lose_nothing(service, undisturbed):
     job = service.start_walk(STEPS)
     worker = worker_of(service.until_running(job))
@@ -97,7 +104,7 @@ def test_a_busy_worker_leaves_jobs_to_an_idle_one_and_sigterm_hands_them_back(se
     with service.backend.engine.connect() as connection:
         connection.exec_driver_sql("UPDATE jobs SET due_at = 1e12 WHERE id = ?", (second,))
     command = [BAYESD, "worker", "--data-dir", str(service.data_dir), "--workers", "1"]
-    with running(command) as other:
+    with running(command, variables(SETTINGS)) as other:
         assert worker_of(service.until_running(second)).ppid() == other.pid
         signal_all(family := family_of(other), signal.SIGTERM)
         assert other.wait(30) == 0

@@ -1,0 +1,48 @@
+"""PostgreSQL, Redis and a bucket, with processes that share no folder."""
+
+from benchmarks import faults
+from tests.support.servers import BAYESD, Client, bayesd, eventually, free_port, running, variables
+from tests.support.storage import Redis
+
+MODEL = {"statements": ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 1)"]}
+TABLE = "x,y\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(5000))
+
+
+def test_a_backup_of_one_machine_is_restored_to_many_and_served(api, postgresql, s3, tmp_path):
+    dataset = api.post("/datasets", content=TABLE).json()["id"]
+    request = {"model": MODEL, "dataset": dataset, "name": "restored", "sampling": {"seed": 1}}
+    job = api.post("/fit?wait=60", json=request).json()
+    draws = api.get(job["links"]["draws"]).json()
+    assert bayesd("backup", tmp_path / "backup", data_dir=api.data_dir).returncode == 0
+
+    with Redis() as redis:
+        shared = redis.settings() | postgresql.settings() | s3.settings() | {"preload": False}
+        run = bayesd("restore", tmp_path / "backup", data_dir=tmp_path / "a", **shared)
+        assert run.returncode == 0, run.stderr
+        environment = variables(shared | {"port": (port := free_port())})
+        with (
+            running([BAYESD, "api", "--data-dir", tmp_path / "b"], environment),
+            running([BAYESD, "worker", "--data-dir", tmp_path / "c"], environment),
+            Client(port, tmp_path / "b", shared) as many,
+        ):
+            eventually(lambda: many.answers("/ready"))
+            assert many.job("@restored") == job
+            assert many.get(job["links"]["draws"]).json() == draws
+
+            again = many.post("/fit?wait=120", json=request).json()
+            assert many.get(again["links"]["draws"]).json() == draws
+            assert many.job("@restored")["id"] == again["id"]
+            # On a worker, which has to fetch both the fit and the table.
+            asked = {"dataset": dataset}
+            reply = many.post(f"{again['links']['predict']}?wait=120", json=asked)
+            assert len(reply.json()["predictions"]["y"]) == 5000
+            assert len(many.backend.files.names(again["id"])) == 2
+            assert 'outcome="succeeded",route="predict"' in many.get("/metrics").text
+            many.delete(f"/jobs/{again['id']}")
+            assert many.backend.files.names(again["id"]) == []
+
+
+def test_no_job_is_lost_or_doubled_whatever_fails():
+    report = faults.run(seed=1, jobs=32, rounds=1, hosts=1, lease_seconds=2, preload=False)
+    assert report.violations == []
+    assert report.accepted == 32
