@@ -51,7 +51,7 @@ class Settings(BaseSettings, Limits):
     download_bytes: int = Field(2**30, ge=0, description="For local copies of a bucket's files.")
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
     retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
-    preload: bool = Field(True, description="Whether workers load libraries before they are used.")
+    preload: bool = Field(True, description="Load PyMC and matplotlib before they are needed.")
     log_level: Literal["info", "warning", "error"] = "info"
 
     @property

@@ -102,7 +102,7 @@ def work(settings: Settings, queue: Queue) -> None:
         signals.worker_ready.connect(lambda **_: start_beating(settings, queue, name), weak=False)
     else:  # Readiness does not wait for the large libraries; the first jobs of this queue do.
         start_beating(settings, queue, name)
-    if settings.preload:
+    if settings.preload or queue == "quick":
         _load_libraries(queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()

@@ -47,7 +47,7 @@ def with_data(text):
 
 def on_groups(model):
     labels = [f"level {number}" for number in range(2000)]
-    data = {"y": [*range(2000)], "a": labels, "b": labels, "c": labels}
+    data = {"y": [*range(2000)], "a": labels}
     return json.dumps({"model": model, "data": data | {f"x{i}": data["y"] for i in range(30)}})
 
 
@@ -60,7 +60,10 @@ SWELLING = {
         lambda: json.dumps({"model": {"statements": ["b ~ Normal(0, 1, shape=[99999, 99999])"]}}),
         "",
     ),
-    "an interaction of categories": (lambda: on_groups({"formula": "y ~ a * b * c"}), ""),
+    "an interaction of bases": (
+        lambda: on_groups({"formula": f"y ~ a:{':'.join(f'bs(x{i}, df=40)' for i in range(4))}"}),
+        "",
+    ),
     "an interaction of everything": (
         lambda: on_groups({"formula": f"y ~ {' * '.join(f'x{i}' for i in range(30))}"}),
         "",
