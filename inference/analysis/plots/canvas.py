@@ -103,6 +103,11 @@ def number(value: float | None, spread: float | None = None) -> str:
     return f"{value:.{min(max(digits, 0), 15)}e}"
 
 
+def r_hat_words(value: float | None, decimals: int = 2) -> str:
+    """Chains that never moved give a number of any size."""
+    return "over 100" if value and value > 100 else number(value, 5 * 10 ** (1 - decimals))
+
+
 def label_room(labels: Sequence[str]) -> float:
     return 0.35 + 0.08 * max(map(len, labels))
 

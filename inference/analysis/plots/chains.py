@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from inference.analysis.plots.canvas import COLOURS, GREY, INK, RED, Sheet, array_stats, arviz
+from inference.analysis.plots.canvas import (
+    COLOURS,
+    GREY,
+    INK,
+    RED,
+    Sheet,
+    array_stats,
+    arviz,
+    number,
+    r_hat_words,
+)
 from inference.analysis.plots.curves import marginal, without_heights
 from inference.analysis.plots.subject import Subject, plot
 from inference.arrays import Array
@@ -45,8 +55,11 @@ def _extremes(chain: Array) -> tuple[Array, Array]:
 
 def _mixing_words(subject: Subject, place: int) -> str:
     mixing = subject.fit.posterior.mixing
-    figures = {"R-hat {:.2f}": mixing.r_hat[place], "ESS {:,.0f}": mixing.ess_bulk[place]}
-    return ", ".join(text.format(value) for text, value in figures.items() if np.isfinite(value))
+    figures = {
+        "R-hat": r_hat_words(mixing.r_hat[place]),
+        "ESS": number(mixing.ess_bulk[place], 10),
+    }
+    return ", ".join(f"{name} {words}" for name, words in figures.items() if words != "n/a")
 
 
 @plot("Each chain's density, and its draws in order.", "vars", "ref", styles=("kde", "hist"))
@@ -58,10 +71,10 @@ def trace(subject: Subject) -> Sheet:
     sheet.left, sheet.gaps = 0.35, (0.85, 0.6)
     diverged = np.nonzero(subject.fit.sample_stats.get("diverging", np.zeros((1, 1))))[1]
     for place, shape, path in zip(places, sheet.panels[::2], sheet.panels[1::2], strict=True):
-        for number, chain in enumerate(subject.fit.posterior.matrix[place, :chains]):
-            colour = COLOURS[number]
+        for which, chain in enumerate(subject.fit.posterior.matrix[place, :chains]):
+            colour = COLOURS[which]
             line = marginal(shape, chain, colour, subject.query.style, filled=False)
-            sheet.legend[f"chain {number}"] = line
+            sheet.legend[f"chain {which}"] = line
             path.plot(*_extremes(chain), color=colour, linewidth=0.5, alpha=0.6)
         if len(diverged):
             sheet.legend["divergence"] = _rug(path, np.unique(diverged))
@@ -110,10 +123,8 @@ def rank(subject: Subject) -> Sheet:
         levels, excess = rank_excess(posterior.matrix[place])
         band = reach * np.sqrt(levels * (1 - levels))
         panel.fill_between(levels, -band, band, color=GREY, alpha=0.18, linewidth=0)
-        for number, line in enumerate(excess[:chains]):
-            [sheet.legend[f"chain {number}"]] = panel.plot(
-                levels, line, color=COLOURS[number], lw=1
-            )
+        for which, line in enumerate(excess[:chains]):
+            [sheet.legend[f"chain {which}"]] = panel.plot(levels, line, color=COLOURS[which], lw=1)
         panel.set(title=subject.name(place, 26), xlim=(0, 1), xticks=(0, 0.5, 1))
     _label_last_row(sheet, "fractional rank")
     return sheet
@@ -147,7 +158,7 @@ def autocorr(subject: Subject) -> Sheet:
     sheet.notes = ["Independent draws fall into the band at once.", *left_out, *more]
     noise = 1.96 / math.sqrt(length)
     for place, panel in zip(places, sheet.panels, strict=False):
-        sheet.legend = {f"chain {number}": line for number, line in enumerate(panel.lines)}
+        sheet.legend = {f"chain {which}": line for which, line in enumerate(panel.lines)}
         panel.axhspan(-noise, noise, color=GREY, alpha=0.25, linewidth=0)
         panel.set_title(subject.name(place, 26))
         panel.locator_params(nbins=4)

@@ -27,6 +27,7 @@ from inference.analysis.plots.curves import (
     marginal,
     padded,
     span_of,
+    suits_logarithms,
     union,
     without_heights,
 )
@@ -76,6 +77,9 @@ def ppc(subject: Subject) -> Sheet:
     title = f"Observed and simulated {short(observation.name)}"
     # A density would smear out a value that many rows share, such as a hurdle's zero.
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
+    label = short(observation.name)
+    if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
+        observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
     if few:
         sheet = _few_values(title, observed, copies)
     elif lumpy or query.style == "hist" or not _are_smooth(observed, copies):
@@ -83,7 +87,7 @@ def ppc(subject: Subject) -> Sheet:
     else:
         sheet = _densities(title, observed, copies)
     [panel] = sheet.panels
-    panel.set_xlabel(short(observation.name))
+    panel.set_xlabel(label)
     if observation.categories:
         label_levels(sheet, panel, observation.categories.labels)
     if len(observed) < observation.value.entries:

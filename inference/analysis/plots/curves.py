@@ -49,6 +49,18 @@ def _is_wide(span: Span) -> bool:
     return span[1] - span[0] > 1e-11 * max(map(abs, span))
 
 
+def suits_logarithms(values: Array) -> bool:
+    """Whether they are positive, and most would lie at one end of an even axis."""
+    return bool(values.min() > 0 and values.max() > 25 * np.median(values))
+
+
+def logarithmic(panel: "Axes") -> None:
+    """For the vertical axis. matplotlib's own labels need the mathematics that is turned off."""
+    panel.set_yscale("log")
+    panel.yaxis.set_major_formatter("{x:g}")
+    panel.yaxis.set_minor_formatter("")
+
+
 def bin_edges(span: Span, count: int, *, whole: bool) -> Array:
     """Bins of whole numbers all hold equally many of them."""
     low, high = span
@@ -77,6 +89,8 @@ def marginal(
     panel: "Axes", values: Array, colour: str, style: str | None = None, *, filled: bool = True
 ) -> "Artist":
     """A density; bars for whole numbers and for too few values."""
+    if not _is_wide(span := span_of(values)):
+        return panel.axvline(span[0], ymax=0.75, color=colour, linewidth=2)
     whole = is_whole(values)
     line = None if whole or style == "hist" else density_line(values)
     if line:
@@ -84,7 +98,7 @@ def marginal(
             panel.fill_between(*line, color=colour, alpha=0.15, linewidth=0)
         return panel.plot(*line, color=colour, linewidth=1.5 if filled else 1)[0]
     count = 60 if whole else int(np.clip(math.sqrt(len(values)), 5, 80))
-    edges = bin_edges(span_of(values), count, whole=whole)
+    edges = bin_edges(span, count, whole=whole)
     heights = np.histogram(finite(values), edges)[0] / len(values) / np.diff(edges)
     if whole:
         panel.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -12,15 +12,16 @@ from inference.analysis.plots.canvas import WIDTH, Sheet, short
 from inference.analysis.prediction.binding import readings
 from inference.arrays import Array
 from inference.fit import Fit
+from inference.model.evaluator import from_data
 from inference.model.graph import Numbers
 from inference.model.model import Observation
-from inference.model.table import Column
+from inference.model.table import Column, label_of
 from schemas.errors import InputError, did_you_mean, listing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LABELS = 30
+MOST_LABELS = 30
 _LOC = ("query", "x")
 
 
@@ -29,7 +30,8 @@ class Predictor:
     name: str
     column: Column
     continuous: bool
-    """Otherwise its levels stand at 0, 1, ..."""
+    positions: Array
+    """Of each row. The levels of a column that is not continuous stand at 0, 1, ..."""
 
     @classmethod
     def named(cls, fit: Fit, observation: Observation, name: str) -> Self:
@@ -44,31 +46,41 @@ class Predictor:
         uses = [r for r in readings(expected(observation), observation.draw()) if name in r.columns]
         column = table[name]
         numeric = all(isinstance(use, Numbers) for use in uses) and not column.labels
-        return cls(name, column, numeric and len(np.unique(column.cells)) > 2)
+        if numeric and len(np.unique(column.cells)) > 2:
+            return cls(name, column, True, column.cells)
+        return cls(name, column, False, _places(fit, observation, name))
 
     @cached_property
-    def _levels(self) -> tuple[Array, Array, Array]:
-        return np.unique(self.column.categories[0], return_index=True, return_inverse=True)
-
-    @property
     def examples(self) -> Array:
-        """A row of each level."""
-        return self._levels[1]
-
-    @property
-    def positions(self) -> Array:
-        return self.column.cells if self.continuous else self._levels[2]
+        """A row at each position."""
+        return np.unique(self.positions, return_index=True)[1]
 
     def label(self, sheet: Sheet, panel: "Axes") -> None:
         panel.set_xlabel(short(self.name, 60))
         if not self.continuous:
-            labels = self.column.categories[1]
-            label_levels(sheet, panel, [labels[code] for code in self._levels[0]])
+            codes, labels = self.column.categories
+            label_levels(sheet, panel, [labels[code] for code in codes[self.examples]])
+            if len(self.examples) > MOST_LABELS:
+                sheet.notes.append("The levels are sorted by their mean; only some are labelled.")
+
+
+def _places(fit: Fit, observation: Observation, name: str) -> Array:
+    """A few levels keep their own order. Many can be read only when sorted by the response."""
+    codes, labels = fit.model.table[name].categories
+    present, levels = np.unique(codes, return_inverse=True)
+    if len(present) > MOST_LABELS:
+        cells = from_data(observation.value, fit.model.table).reshape(len(codes), -1)
+        keys = np.bincount(levels, cells.mean(axis=1)) / np.bincount(levels)
+    else:
+        given = fit.task.recipe.levels.get(name, [])
+        order = {label_of(level): place for place, level in enumerate(given)}
+        keys = np.array([order.get(labels[code], len(order)) for code in present])
+    return np.argsort(np.argsort(keys, kind="stable"))[levels]
 
 
 def label_levels(sheet: Sheet, panel: "Axes", labels: Sequence[str]) -> None:
     """Names the places 0, 1, ..., at a slant if the names would touch."""
-    at = np.unique(np.linspace(0, len(labels) - 1, _MOST_LABELS).round().astype(int))
+    at = np.unique(np.linspace(0, len(labels) - 1, MOST_LABELS).round().astype(int))
     shown = [short(labels[place], 20) for place in at]
     longest = 0.08 * max(map(len, shown))
     if (longest + 0.05) * len(shown) < WIDTH - 2:

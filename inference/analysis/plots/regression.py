@@ -7,8 +7,15 @@ import numpy as np
 
 from inference.analysis.expectation import chances, expected, uncensored
 from inference.analysis.plots.canvas import COLOURS, INK, Sheet, cloud, short
-from inference.analysis.plots.curves import binned_means, finite, padded, union
-from inference.analysis.plots.predictors import Predictor
+from inference.analysis.plots.curves import (
+    binned_means,
+    finite,
+    logarithmic,
+    padded,
+    suits_logarithms,
+    union,
+)
+from inference.analysis.plots.predictors import MOST_LABELS, Predictor
 from inference.analysis.plots.subject import Subject, plot
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.responses import responses
@@ -85,13 +92,19 @@ def _predictor(subject: Subject) -> Predictor:
     found = [Predictor.named(fit, observation, name) for name in usable if name not in counted]
     if not found:
         raise InputError(f"'{observation.name}' has no predictor column to be plotted against.")
-    return min(found, key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > 30))
+    return min(
+        found,
+        key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > MOST_LABELS),
+    )
 
 
 def _evaluate(rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator) -> Array:
     """(nodes, rows, draws)"""
     found = np.empty((len(nodes), rows.length, len(next(iter(values.values())))))
-    for at, blocks in rows.program([rows(node) for node in nodes]).blocks(values, rng):
+    program = rows.program([rows(node) for node in nodes])
+    if rows.newcomers:
+        raise InputError("The overlaid fit has not seen all these levels.", ("query", "overlay"))
+    for at, blocks in program.blocks(values, rng):
         for own, block in zip(found, blocks, strict=True):
             own[at] = block
     return found
@@ -168,13 +181,24 @@ def regression(subject: Subject) -> Sheet:
         if not _is_binary(observation):
             band = _band(subject, panel, predictor, x, found.news, colour, 0.14)
             sheet.legend[f"{whose}new observations, {subject.interval}"] = band
-        mean = _mean(subject, panel, predictor, x, found.means[0], colour)
-        sheet.legend[f"{whose}mean, {subject.interval}"] = mean
-    # A band with a long tail would leave the data in a corner.
-    span = finite(observed).min(), finite(observed).max()
-    low, high = np.clip(panel.get_ylim(), *padded(span, 0.6))
-    panel.set_ylim(union(padded(span), (low, high)))
+        if np.isfinite(found.means).any():
+            mean = _mean(subject, panel, predictor, x, found.means[0], colour)
+            sheet.legend[f"{whose}mean, {subject.interval}"] = mean
+        else:
+            sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
+    _frame(panel, finite(observed), observation)
     return sheet
+
+
+def _frame(panel: "Axes", observed: Array, observation: Observation) -> None:
+    """A band with a long tail would leave the data in a corner."""
+    span = observed.min(), observed.max()
+    if suits_logarithms(observed) and (observation.scale or observation.law.support.lower == 0):
+        logarithmic(panel)
+        panel.set_ylim(span[0] / 2, span[1] * 2)
+    else:
+        low, high = np.clip(panel.get_ylim(), *padded(span, 0.6))
+        panel.set_ylim(union(padded(span), (low, high)))
 
 
 def _is_binary(observation: Observation) -> bool:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -15,7 +14,7 @@ import numpy as np
 from inference.analysis import criteria
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.plots import catalogue, checks
-from inference.analysis.plots.canvas import Sheet, drawing, number
+from inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
 from inference.analysis.plots.subject import Subject
 from inference.analysis.ppc import check_statistics
 from inference.analysis.prediction.inputs import outline_of
@@ -33,7 +32,7 @@ _MOST_LISTED = 1000
 _REPLICATES = 200
 # Rows times draws, past which LOO would take longer than all the rest.
 _MOST_LOO_ENTRIES = 2**27
-_SURPRISING = 0.01
+_RARE = 0.004
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,11 @@ class _Author:
         for kind in kinds:
             self.inquiry.monitor.report("drawing", 0)
             asked = self.request.model_dump(include={"prob", "interval"})
-            subject = Subject(self.fit, PlotRequest(kind=kind, response=response, **asked))
+            query = PlotRequest(kind=kind, response=response, **asked)
             try:
-                found.append(Picture.of(catalogue.sheet_of(subject)))
+                found.append(
+                    Picture.of(catalogue.sheet_of(Subject(self.fit, query, in_report=True)))
+                )
             except InputError:
                 continue
         return found
@@ -98,13 +99,9 @@ class _Author:
         # Codes of categories have no mean, and censored values none that the copies should match.
         if not (observation.censored or observation.law.name == "Categorical"):
             found = check_statistics(observed[:, None], copies.T).items()
-            statistics = {
-                key: s
-                for key, s in found
-                if s.p_value is not None and not s.observed == s.lower == s.upper
-            }
+            statistics = {key: s for key, s in found if _is_telling(key, s)}
         surprises = [
-            k for k, s in statistics.items() if abs((s.p_value or 0) - 0.5) > 0.5 - _SURPRISING
+            key for key, s in statistics.items() if not _RARE < (s.p_value or 0) < 1 - _RARE
         ]
         pictures = self.pictures("ppc", "loo_pit", "residuals", response=observation.name)
         sampled = len(observed) < observation.value.entries
@@ -124,7 +121,7 @@ class _Author:
     def statements(self) -> dict[str, list[str]]:
         """By what they do."""
         definitions = outline_of(self.fit).definitions
-        priors = Counter(d.statement.source.text for d in definitions if d.role == "parameter")
+        priors = {d.statement.source.text for d in definitions if d.role == "parameter"}
         statements = self.fit.task.recipe.statements
         return {
             "Model": [text for text in statements if text not in priors],
@@ -164,12 +161,19 @@ class _Author:
         }
 
 
+def _is_telling(key: str, statistic: TestStatistic) -> bool:
+    if statistic.p_value is None or statistic.observed == statistic.lower == statistic.upper:
+        return False
+    # A continuous value, once rounded, is zero now and then.
+    return not (key == "zeros" and statistic.upper == 0 and (statistic.observed or 0) < 0.1)
+
+
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": number, "listing": listing}
+    environment.filters |= {"number": number, "r_hat": r_hat_words, "listing": listing}
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
 
 

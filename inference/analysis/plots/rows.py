@@ -33,6 +33,7 @@ _PACKED_LABELS = 16
 _MOST_ROWS = 1000
 _MOST_PANELS = 8
 _ROW_INCHES = 0.22
+_COMPARED = ("elpd_diff", "dse")
 
 
 def _stacked(title: str, counts: Sequence[int], row_inches: float = _ROW_INCHES) -> Sheet:
@@ -77,7 +78,7 @@ def forest(subject: Subject) -> Sheet:
     row_inches = _ROW_INCHES * (1.4 if subject.overlay else 1)
     sheet = _stacked("Estimates", [len(places) for _, places in groups], row_inches)
     sheet.notes = [f"The mean, the middle 50% (thick) and the {subject.interval} (thin)."]
-    sheet.notes += [f"Leaves out {listing(left_out, 4)}; choose with vars."] * bool(left_out)
+    sheet.notes += subject.omission(f"Leaves out {listing(left_out, 4)}", "vars") * bool(left_out)
     sheet.bottom = 0.45
     means = subject.fit.posterior.pooled.mean(axis=1)
     for (name, places), panel in zip(groups, sheet.panels, strict=True):
@@ -147,7 +148,8 @@ def shrinkage(subject: Subject) -> Sheet:
     tables = [t for t in tables if not asked or asked & {t.parameter, *t.by}]
     sheet = _stacked("Shrinkage", [len(table.groups) for table in tables[:_MOST_PANELS]])
     sheet.notes = ["Groups with little data of their own are pulled furthest toward the rest."]
-    sheet.notes += ["Choose other groups with vars."] * (len(tables) > _MOST_PANELS)
+    if len(tables) > _MOST_PANELS:
+        sheet.notes += subject.omission(f"Shows {_MOST_PANELS} of {len(tables)} groupings", "vars")
     sheet.height, sheet.gaps = sheet.height + 0.2 * (len(sheet.panels) - 1), (0, 0.85)
     for table, panel in zip(tables, sheet.panels, strict=False):
         _pulls(sheet, panel, table)
@@ -198,6 +200,3 @@ def comparison(compared: Comparison) -> Sheet:
         panel.text(1.03, row, words, transform=panel.get_yaxis_transform(), va="center")
     sheet.left, sheet.right = label_room(list(labels.values())), 1.2
     return sheet
-
-
-_COMPARED = ("elpd_diff", "dse")

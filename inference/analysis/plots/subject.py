@@ -29,6 +29,7 @@ class Subject:
     fit: Fit
     query: PlotRequest
     overlay: Fit | None = None
+    in_report: bool = False
 
     @property
     def layers(self) -> list[tuple[Fit, str, str]]:
@@ -39,6 +40,10 @@ class Subject:
     @property
     def interval(self) -> str:
         return f"{100 * self.query.prob:g}% {self.query.interval.upper()}"
+
+    def omission(self, fact: str, option: str) -> list[str]:
+        """A note of what is left out. The reader of a report has no options to set."""
+        return [f"{fact}." if self.in_report else f"{fact}; choose others with {option}."]
 
     def rng(self) -> np.random.Generator:
         return self.fit.rng("plot", self.query.seed)
@@ -52,7 +57,7 @@ class Subject:
         names = [short(name) for name in self.fit.model.observations]
         if self.query.response or len(names) == 1:
             return []
-        return [f"The model also observes {listing(names[1:], 3)}; choose with response."]
+        return self.omission(f"The model also observes {listing(names[1:], 3)}", "response")
 
     @cached_property
     def references(self) -> dict[int, list[float]]:
@@ -105,7 +110,7 @@ class Subject:
             [place not in self.references for place in places],
         )
         kept = sorted(places[np.lexsort(priorities)[:most]].tolist(), key=lambda p: (sizes[p], p))
-        return kept, [f"Shows {most} of {len(places):,} parameters; choose others with vars."]
+        return kept, self.omission(f"Shows {most} of {len(places):,} parameters", "vars")
 
     def draws(self, place: int) -> list[tuple[Array, str, str]]:
         """An element's draws in each fit that has it, with that fit's colour and label."""
