@@ -4,7 +4,6 @@ import base64
 import json
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
@@ -197,6 +196,6 @@ def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
             influence=influence,
             columns=author.columns(),
             repetition=author.repetition(),
-            libraries={"bayesd": version("bayesd")},
+            libraries=json.loads(fit.libraries),
         )
     return Document(page.encode(errors="replace"), "text/html; charset=utf-8")

@@ -1,0 +1,117 @@
+"""What the plots show, against closed forms."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from inference.analysis.plots.canvas import drawing, number
+from inference.analysis.plots.catalogue import sheet_of
+from inference.analysis.plots.chains import rank_excess
+from inference.analysis.plots.curves import bin_edges
+from inference.analysis.plots.regression import curves
+from inference.analysis.plots.subject import Subject
+from inference.analysis.plots.target import target_grid
+from inference.model.table import Column
+from schemas.plots import PlotRequest
+from tests.support.asking import fit_from, line_data, line_fit, line_posterior
+from tests.support.fitting import LIMIT
+
+
+def panels_of(fit, kind, **options):
+    with drawing():
+        return sheet_of(Subject(fit, PlotRequest(kind=kind, **options))).panels
+
+
+def test_both_bands_of_a_line_are_the_exact_ones():
+    mean, covariance = line_posterior(**line_data())
+    [panel] = panels_of(line_fit(), "regression", interval="eti", prob=0.8)
+    z = stats.norm.ppf(0.9)
+    for band, noise in zip(panel.collections, (4, 0), strict=True):
+        x, y = band.get_paths()[0].vertices.T
+        design = np.column_stack([np.ones(len(x)), x])
+        sd = np.sqrt(np.einsum("ij,jk,ik->i", design, covariance, design) + noise)
+        error = np.sqrt(0.1 * 0.9 / 4000) / stats.norm.pdf(z)
+        assert np.abs(np.abs(y - design @ mean) / sd - z).max() < LIMIT * error
+
+
+def test_other_columns_are_averaged_over_and_not_held_at_their_mean():
+    rng = np.random.default_rng(0)
+    z, b = rng.normal(size=5000), rng.normal(1, 0.01, 100)
+    data = {"x": rng.normal(size=5000), "z": z, "y": np.ones(5000)}
+    fit = fit_from(["y ~ Poisson(exp(b * x + z))", "b ~ Normal(0, 1)"], data, {"b": b})
+    x = np.array([-1.0, 0, 2])
+    found = curves(fit, fit.model.observations["y"], "x", Column(x), rng)
+    assert found.means[0] == pytest.approx(np.exp(np.outer(x, b)) * np.exp(z).mean(), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "exact"),
+    [
+        (["p ~ Gamma(5, 2)"], {}, stats.gamma(5, scale=0.5)),
+        (["p ~ Exponential(1e6)"], {}, stats.expon(scale=1e-6)),
+        (["p ~ Beta(1, 1)", "k ~ Binomial(100, p)"], {"k": 65}, stats.beta(66, 36)),
+        (["p ~ Poisson(4)"], {}, stats.poisson(4)),
+    ],
+)
+def test_the_target_is_the_normalised_density(model, data, exact):
+    grid = target_grid(fit_from(model, data, {"p": exact.rvs(400, random_state=0)}))
+    heights = (exact.pmf if grid.discrete else exact.pdf)(grid.points[0])
+    assert grid.heights == pytest.approx(heights, rel=0.005, abs=1e-9)
+
+
+def test_the_target_of_a_narrow_ridge():
+    data = line_data()
+    data["x"] = data["x"] + 300
+    grid = target_grid(line_fit(data))
+    exact = stats.multivariate_normal(*line_posterior(**data)).pdf(np.moveaxis(grid.points, 0, -1))
+    assert grid.heights == pytest.approx(exact, rel=0.001, abs=1e-9)
+
+
+def test_a_mode_that_the_draws_missed_is_in_view():
+    model = ["x ~ Mixture([0.3, 0.7], [Normal(0, 1), Normal(40, 1)])"]
+    fit = fit_from(model, {}, {"x": np.random.default_rng(0).normal(size=400)})
+    grid = target_grid(fit)
+    assert grid.masses[grid.points[0] > 20].sum() == pytest.approx(0.7, abs=0.001)
+    assert panels_of(fit, "density")[0].get_xlim()[1] > 41
+
+
+def test_the_prior_curve_is_the_prior():
+    x, y = panels_of(line_fit(), "prior_posterior")[0].lines[0].get_data()
+    heights = stats.norm(0, 10).pdf(x)
+    assert y == pytest.approx(heights / heights.max())
+
+
+def test_rank_lines_are_each_chains_distribution_function_less_the_pooled_one():
+    chains = np.random.default_rng(0).normal([[0], [0], [1]], size=(3, 500))
+    levels, excess = rank_excess(chains)
+    ranks = stats.rankdata(chains).reshape(chains.shape) / chains.size
+    assert excess == pytest.approx((ranks[..., None] <= levels).mean(axis=1) - levels, abs=0.003)
+
+
+def test_pareto_k_is_drawn_at_the_rows_of_the_request():
+    data = {"y": [0.1, None, -0.3, 30, 0.2]}
+    draws = {"m": np.random.default_rng(0).normal(size=400)}
+    fit = fit_from(["y ~ Normal(m, 1)", "m ~ Normal(0, 1)"], data, draws, fields={"missing": "drop"})
+    assert panels_of(fit, "pareto_k")[0].texts[0].get_text() == "3"
+
+
+def test_a_reference_may_name_anything():
+    model = ["`x:z` ~ Normal(0, 1)", "`f(x, 2)` ~ Normal(0, 1, shape=2)"]
+    fit = fit_from(model, {}, {"x:z": np.zeros(4), "f(x, 2)": np.zeros((4, 2))})
+    query = PlotRequest(kind="posterior", ref=["x:z:-1.5,f(x, 2)[1]:2e3", "0"])
+    assert Subject(fit, query).references == {0: [-1.5, 0], 1: [0], 2: [2000, 0]}
+
+
+@given(st.floats(-1e15, 1e15), st.floats(1e-12, 1e12))
+def test_a_printed_number_is_within_a_twentieth_of_its_spread(value, spread):
+    printed = float(number(value, spread).replace(",", ""))
+    assert abs(printed - value) <= 0.0501 * spread + 1e-15 * abs(value)
+
+
+@given(st.integers(-1000, 1000), st.integers(0, 10**6))
+def test_bins_of_whole_numbers_cover_them_evenly(low, width):
+    edges = bin_edges((low, low + width), 50, whole=True)
+    assert edges[0] < low and low + width < edges[-1] and len(edges) <= 51
+    assert len(set(np.diff(edges))) == 1 and edges[0] % 1 == 0.5
