@@ -30,13 +30,13 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, "#56b4e9", RED, GREY, "#999933")
 # Lengths are in inches. Fixed margins take half the time of a layout engine.
 WIDTH = 9.0
 _EDGE, _LINE = 0.2, 0.19
+_DOTS = 120
 _NOTE_CHARACTERS = 124
 _MOST_POINTS = 200_000
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A `$` in a name is a dollar.
     "svg.fonttype": "none",
     "svg.hashsalt": "bayesd",
-    "savefig.dpi": 120,
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -175,7 +175,7 @@ class Sheet:
         options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}}
         if image_format == "svg":
             options = {"metadata": {"Date": None, "Title": short(self.title, 200)}}
-        self.figure.savefig(buffer, format=image_format, **options)
+        self.figure.savefig(buffer, format=image_format, dpi=_DOTS, **options)
         return Document(buffer.getvalue(), MEDIA_TYPES[image_format])
 
     def _arrange(self) -> None:
@@ -188,6 +188,7 @@ class Sheet:
         heading = _EDGE + 0.08 + _LINE * len(lines)
         top = heading + 0.22 * math.ceil(len(self.legend) / columns) + 0.36
         total = top + self.height + self.bottom
+        figure.set_dpi(_DOTS)
         figure.set_size_inches(WIDTH, total)
         for place, (text, colour, size, weight) in enumerate(lines):
             down = _EDGE + _LINE * place + 0.08 * bool(place)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _REFERENCE = re.compile(r"(?:(.+?):)??\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:,|$)")
 # A chain that is plainly off comes before all else; 1.01 is passed by chance among hundreds.
-_POOR_R_HAT = 1.02
+_POOR_R_HAT = 1.05
 
 
 @dataclass(frozen=True)

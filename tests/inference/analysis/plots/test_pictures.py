@@ -66,7 +66,6 @@ def test_names_stay_text(kind):
 def boxes_of(sheet):
     """Of every piece of text that is drawn."""
     sheet.encode("png")
-    sheet.figure.set_dpi(120)
     found = [*sheet.figure.texts, *(t for legend in sheet.figure.legends for t in legend.texts)]
     for panel in (panel for panel in sheet.panels if panel.axison):
         found += [panel._left_title, *panel.texts]
