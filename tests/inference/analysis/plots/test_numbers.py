@@ -93,7 +93,9 @@ def test_rank_lines_are_each_chains_distribution_function_less_the_pooled_one():
 def test_pareto_k_is_drawn_at_the_rows_of_the_request():
     data = {"y": [0.1, None, -0.3, 30, 0.2]}
     draws = {"m": np.random.default_rng(0).normal(size=400)}
-    fit = fit_from(["y ~ Normal(m, 1)", "m ~ Normal(0, 1)"], data, draws, fields={"missing": "drop"})
+    fit = fit_from(
+        ["y ~ Normal(m, 1)", "m ~ Normal(0, 1)"], data, draws, fields={"missing": "drop"}
+    )
     assert panels_of(fit, "pareto_k")[0].texts[0].get_text() == "3"
 
 

@@ -79,7 +79,7 @@ def boxes_of(sheet):
 def test_with_400_parameters_and_100_000_rows_no_text_collides_or_is_cut_off(kind):
     with drawing():
         sheet = sheet_of(Subject(grouped(100_000, 400), PlotRequest(kind=kind)))
-        boxes, page = boxes_of(sheet), sheet.figure.bbox
+        boxes, page = boxes_of(sheet), sheet.figure.bbox.frozen()
     assert page.height < 1500
     assert [t for t, box in boxes if not (page.contains(*box.p0) and page.contains(*box.p1))] == []
     pairs = combinations(boxes, 2)
@@ -114,7 +114,9 @@ def test_a_fit_that_failed_its_checks_says_so():
     assert not any("CONVERGED" in text for text in texts_of(fit, "forest"))
 
 
-@pytest.mark.parametrize("kind", ["trace", "posterior", "forest", "pair", "prior_posterior", "rank"])
+@pytest.mark.parametrize(
+    "kind", ["trace", "posterior", "forest", "pair", "prior_posterior", "rank"]
+)
 def test_constant_whole_and_undefined_values_are_drawn(kind):
     model = ["a ~ Flat()", "c = 3 + 0 * a", "up = a > 0", "root = sqrt(a)", "vast = exp(900 * a)"]
     fit = fit_from(model, {}, {"a": np.random.default_rng(0).normal(size=100)}, chains=2)

@@ -17,7 +17,9 @@ PROMISED = (
 def line(api):
     flat = ["y ~ Normal(a, 2)", "a ~ Normal(0, 10)"]
     api.fit(flat, line_data(100), fields={"name": "<flat> $1 & $2"})
-    return api.fit(LINE, line_data(100), fields={"name": "sloped"})
+    address = api.fit(LINE, line_data(100), fields={"name": "sloped"})
+    api.get(f"{address}/plots/forest?wait=300")  # The worker may still be loading its libraries.
+    return address
 
 
 def test_the_kinds_are_listed(api, line):
