@@ -47,7 +47,7 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
         + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
     )
     left_out = least + np.log(products / (weights[:, :-tail].sum(axis=1) + smoothed.sum(axis=1)))
-    # Weights that span hundreds of orders of magnitude leave no tail to fit, and are the worst kind.
+    # Weights that span hundreds of powers of ten leave no tail to fit, and are the worst kind.
     k = np.where(np.isnan(k) & (largest[:, 0] < 1e-100) & (peak > least), np.inf, k)
     return np.stack([within, left_out, k], axis=1)
 

@@ -8,7 +8,7 @@ from inference.jit import FLOAT, FLOATS, compiled
 
 @compiled(FLOATS, FLOATS, FLOAT)
 def accept(log_weights: Array, log_uniforms: Array, current: float) -> Array:
-    """After each proposal, the one that the chain stands at; -1 while it is still where it began."""
+    """After each proposal, the one that the chain stands at; -1 until it first moves."""
     states = np.empty(len(log_weights), dtype=np.int64)
     state = -1
     for step in range(len(log_weights)):

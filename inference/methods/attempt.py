@@ -37,7 +37,7 @@ class Attempt:
         return self.run.chains * self.run.draws
 
     def afford(self, nanoseconds: float) -> None:
-        """Effort is counted from the model, never by the clock, so that a seed repeats its draws."""
+        """Effort is counted from the model, never by the clock, so a seed repeats its draws."""
         # NUTS too would take longer for more rows or more draws.
         allowance = max(1, self.draws / 4000) * max(1, self.run.model.rows / 20_000)
         if nanoseconds > _MOST_EFFORT * allowance:

@@ -50,7 +50,7 @@ def _first_to_pass(attempt: Attempt, candidates: Iterable[Route]) -> Trace | Non
             trace = _take(attempt, route)
         except Improper as error:
             return _show_impropriety(attempt.run, error)
-        except (Declined, *REASONS) as error:
+        except (Declined, TooLarge, FitError, np.linalg.LinAlgError) as error:
             plan[place:] = [f"{route.name} was tried, but {REASONS.get(type(error), error)}."]
         else:
             plan[place:place] = [*reduction_story(reduction), route.story]

@@ -15,7 +15,7 @@ from schemas.errors import listing
 from schemas.results import Caution
 
 HIGH_CORRELATION = 0.95
-_MOST_COORDINATES = 1000
+_MOST_ENTRIES = 1000
 _FIRST_ROWS = 256
 _STEP = 1e-3
 """In posterior standard deviations."""
@@ -24,41 +24,34 @@ _FLAT = 1e-9
 
 def check(model: Model, posterior: Posterior) -> list[Caution]:
     variables = _with_fixed_priors(model)
-    if not variables or not model.observations or posterior.draws < 100:
+    size = sum(variable.node.size for variable in variables)
+    if not 0 < size <= _MOST_ENTRIES or not model.observations or posterior.draws < 100:
         return []
-    space = Space(variables, model.table)
-    if not 0 < space.dimension <= _MOST_COORDINATES:
-        return []
-    draws = posterior.spread(1000)
-    cautions = []
     with np.errstate(all="ignore"):
-        flat = [] if model.potentials else _flat_along(model, space, draws)
-    if flat:
-        cautions.append(not_identified(flat))
+        space = Space(variables, model.table)
+        flat = [] if model.potentials else _flat_along(model, space, posterior.spread(1000 + size))
+    return [not_identified(flat)] * bool(flat) + _high_correlations(variables, posterior)
+
+
+def _high_correlations(variables: list[Variable], posterior: Posterior) -> list[Caution]:
     # The entries of a simplex or of a correlation matrix are correlated by construction.
-    places = [
-        p
-        for v in variables
-        if not v.prior.event
-        for p in range(len(posterior.names))[posterior.slices[v.name]]
-    ]
-    pairs = [
-        pair
-        for pair in strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED)
-        if abs(pair[2]) > HIGH_CORRELATION
-    ]
-    if pairs:
-        names = list(dict.fromkeys(posterior.names[places[k]] for pair in pairs for k in pair[:2]))
-        cautions.append(
-            Caution(
-                code="high_correlation",
-                message=f"{names[0]} and {names[1]} have a posterior correlation of "
-                f"{pairs[0][2]:.3f}, so neither can be read without the other.",
-                parameters=names[:MOST_NAMED],
-                remedy="Centre the predictors, as in x - mean(x), or drop one of two that say the same.",
-            )
+    places = posterior.select([v.name for v in variables if not v.prior.event])
+    if all(variable.prior.event for variable in variables):
+        return []
+    pairs = strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED)
+    high = [place for i, j, r in pairs if abs(r) > HIGH_CORRELATION for place in (i, j)]
+    names = list(dict.fromkeys(posterior.names[places[place]] for place in high))
+    if not names:
+        return []
+    return [
+        Caution(
+            code="high_correlation",
+            message=f"{names[0]} and {names[1]} have a posterior correlation of "
+            f"{pairs[0][2]:.3f}, so neither can be read without the other.",
+            parameters=names[:MOST_NAMED],
+            remedy="Centre the predictors, as in x - mean(x), or drop one of two that are alike.",
         )
-    return cautions
+    ]
 
 
 def not_identified(names: list[str]) -> Caution:
@@ -73,7 +66,7 @@ def not_identified(names: list[str]) -> Caution:
 
 
 def _with_fixed_priors(model: Model) -> list[Variable]:
-    """Not group effects, and so not `z` in `tau * z[group]` either, which is their other spelling."""
+    """Not group effects, and so not `z` in their other spelling, `tau * z[group]`."""
     scaled: set[str] = set()
     for node in walk(_features(model)):
         if (
@@ -126,7 +119,7 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
         if strengths[0] > _FLAT:
             return []
     share = np.linalg.norm(directions[:, strengths <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
-    names = []
+    names: list[str] = []
     for name, variable in space.variables.items():
         involved = share[space.slices[name]] > 0.05
         elements = element_names(name, variable.node)
@@ -141,15 +134,17 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
 def _information(
     model: Model, node: Node, values: dict[str, Array], most_rows: int | None
 ) -> Array:
-    """The sums of products of a node's changes under each step, scaled to a trace of 1."""
+    """The sums of products of a node's changes under each step, free of its units."""
     at = None
     if node.rows and most_rows and node.rows > most_rows:
         at = np.random.default_rng(0).choice(node.rows, most_rows, replace=False)
     products = 0.0
-    for _, [block] in Program([node], model.table, Rows(model.table, at)).blocks(
-        values, entries=2**18
-    ):
+    program = Program([node], model.table, Rows(model.table, at))
+    for _, [block] in program.blocks(values, entries=2**18):
         forward, backward = np.split(np.moveaxis(block, 1, 0).reshape(block.shape[1], -1), 2)
-        products += (forward - backward) @ (forward - backward).T
+        changes = forward - backward
+        if not node.rows:  # Its entries, such as the scales of a covariance, may differ in units.
+            changes /= np.linalg.norm(changes, axis=0) + 1e-9 * np.abs(forward[0]) + 1e-300
+        products += changes @ changes.T
     total = np.trace(products)
-    return np.asarray(products / total if total else products)
+    return np.asarray(products / total if total and node.rows else products)

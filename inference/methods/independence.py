@@ -68,7 +68,7 @@ def sample(
         return trace
     proposal, weighted = tune(run, target, proposal)
     thinning = 0
-    for _ in range(_MOST_RUNS):
+    for turn in range(_MOST_RUNS):
         if weighted.efficiency < least_efficiency:
             raise PoorProposal(
                 f"the proposals were worth only {weighted.efficiency:.1%} of their number", proposal
@@ -88,7 +88,7 @@ def sample(
             return trace
         lengthened = uncovered and target.lengthen_tails()
         if target.dimension:
-            proposal = improved(proposal, weighted, richer=True)
+            proposal = improved(proposal, weighted, richer=turn > 0)
             proposal = proposal.heavier() if uncovered else proposal
         elif (
             uncovered and not lengthened

@@ -4,7 +4,8 @@ Without a given scale, the walk is in unconstrained space, and `tune` adapts its
 (Haario, Saksman and Tamminen 2001) and its size. The kept draws come from a fixed proposal.
 """
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ from schemas.errors import InputError, did_you_mean, listing
 from schemas.fit import ProposalCovariance, Sampling
 
 _LOC = ("sampling", "proposal_scale")
+_TUNE = 1000
 _SEGMENT = 50
 # Beyond this many coordinates, a covariance cannot be learnt in the time, and costs too much.
 _MOST_CORRELATED = 200
@@ -101,7 +103,7 @@ def _given_factor(model: Model, sampling: Sampling) -> Array:
     covariance = np.array(scale.cov)[np.ix_(places, places)]
     if not np.allclose(covariance, covariance.T, atol=0) or np.linalg.eigvalsh(covariance)[0] <= 0:
         raise InputError("'cov' must be symmetric and positive definite.", _LOC)
-    return np.linalg.cholesky(covariance)
+    return np.asarray(np.linalg.cholesky(covariance))
 
 
 def _adapt(
@@ -163,45 +165,40 @@ def _start(run: Run, found: Survey | None, chains: int) -> Walk:
     )
 
 
+def _steps(run: Run, walk: Walk, count: int, stage: str) -> Iterator[tuple[Array, Array, Array]]:
+    """In segments short enough to report progress."""
+    segment = int(np.clip(2e7 / (len(walk.points) * walk.target.cost + 1), 1, 1000))
+    for step in range(0, count, segment):
+        run.monitor.report(stage, step / count)
+        yield walk.advance(min(segment, count - step), run.rng)
+
+
+def _burn_in(run: Run, walk: Walk) -> str:
+    """Gives the words for what was done."""
+    sampling, dimension = run.sampling, walk.target.dimension
+    if sampling.proposal_scale is not None:
+        tune = _TUNE if sampling.tune is None else sampling.tune
+        deque(_steps(run, walk, tune, "tuning"), maxlen=0)
+        return f"of the given scale, after a burn-in of {tune:,}"
+    tune = int(np.clip(200 * dimension, _TUNE, 20_000)) if sampling.tune is None else sampling.tune
+    # The best rates for a normal target (Gelman, Roberts and Gilks 1996).
+    goal = sampling.target_accept or 0.234 + 0.206 / dimension
+    _adapt(walk, tune, run.rng, goal, lambda step: run.monitor.report("tuning", step / tune))
+    return f"whose size and shape it adapted over {tune:,} steps"
+
+
 def sample(run: Run) -> Trace:
     model, sampling = run.model, run.sampling
     found = affordable_survey(non_centred_target(model), run.rng)
     walk = _start(run, found, sampling.chains)
-    dimension, adapts = walk.target.dimension, sampling.proposal_scale is None
-    tune = (
-        sampling.tune
-        if sampling.tune is not None
-        else max(1000, min(200 * dimension, 20_000) * adapts)
-    )
-
-    def report(step: int) -> None:
-        run.monitor.report("sampling", step / (tune + sampling.draws))
-
-    if adapts:
-        # The best rates for a normal target (Gelman, Roberts and Gilks 1996).
-        _adapt(walk, tune, run.rng, sampling.target_accept or 0.234 + 0.206 / dimension, report)
-    segment = int(np.clip(2e7 / (sampling.chains * walk.target.cost + 1), 1, 1000))
-    for step in range(0, 0 if adapts else tune, segment):
-        report(step)
-        walk.advance(min(segment, tune - step), run.rng)
-    parts = []
-    for step in range(0, sampling.draws, segment):
-        report(tune + step)
-        parts.append(walk.advance(min(segment, sampling.draws - step), run.rng))
-    path, heights, accepted = (
-        np.concatenate(each).swapaxes(0, 1) for each in zip(*parts, strict=True)
-    )
-
+    tuned = _burn_in(run, walk)
+    segments = zip(*_steps(run, walk, sampling.draws, "sampling"), strict=True)
+    path, heights, accepted = (np.concatenate(each).swapaxes(0, 1) for each in segments)
     run.plan.append(
-        f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps "
-        + (
-            f"whose size and shape it adapted over {tune:,} steps"
-            if adapts
-            else f"of the given scale, after a burn-in of {tune:,}"
-        )
-        + f", and accepted {accepted.mean():.0%} of them."
+        f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps {tuned}, and accepted "
+        f"{accepted.mean():.0%} of them."
     )
-    values = walk.target.space.constrain(path.reshape(-1, dimension))
+    values = walk.target.space.constrain(path.reshape(-1, walk.target.dimension))
     trace = Trace(
         "metropolis",
         model,

@@ -82,7 +82,7 @@ def _first_tuning(run: Run, target: Target) -> Tuning:
     if target.space.discrete.any():
         tune = _LONG_TUNE
         run.plan.append(
-            "PyMC took Gibbs or Metropolis steps for the discrete parameters, and NUTS for the rest."
+            "PyMC took Gibbs or Metropolis steps for discrete parameters, and NUTS for the rest."
         )
     else:
         tune = _TUNE[adaptation]

@@ -94,7 +94,7 @@ def reduction_story(reduction: Reduction) -> list[str]:
         for variables in (reduction.conjugate, reduction.unobserved)
     )
     sentences = {
-        conjugate: f"The prior of {conjugate} is conjugate, so its draws come from the closed form.",
-        unobserved: f"No data depend on {unobserved}, so its draws come straight from the prior.",
+        conjugate: f"The prior of {conjugate} is conjugate, so it is drawn from its closed form.",
+        unobserved: f"No data depend on {unobserved}, so it is drawn straight from the prior.",
     }
     return [sentence for names, sentence in sentences.items() if names]

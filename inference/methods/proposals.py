@@ -9,6 +9,7 @@ from scipy import special
 
 from inference.arrays import Array
 from inference.methods.modes import Mode
+from inference.methods.warps import Warp
 from inference.model import kernels
 from inference.model.operations import logsumexp
 
@@ -28,12 +29,14 @@ class Proposal:
     factors: Array
     """(components, dimension, dimension); each times its transpose is a scale matrix."""
     freedom: float
+    warp: Warp | None = None
+    """If there is one, the mixture is of the coordinates that it maps from."""
 
     @classmethod
     def at_modes(cls, modes: Sequence[Mode], dimension: int) -> "Proposal":
         if not modes:
             return cls(np.ones(1), np.zeros((1, 0)), np.zeros((1, 0, 0)), 1)
-        # A mode's mass is only a guess so far, so none is left with too few proposals to measure it.
+        # A mode's mass is only a guess so far, so each gets enough proposals to measure it.
         shares = 0.8 * special.softmax([mode.log_mass for mode in modes]) + 0.2 / len(modes)
         centres, factors = np.array([m.point for m in modes]), np.array([m.factor for m in modes])
         return cls(shares, centres, factors, freedom=8 + 4 * dimension)
@@ -56,7 +59,10 @@ class Proposal:
                 points = np.where(
                     chosen == k, self.factors[k] @ noise + self.centres[k, :, None], points
                 )
-        return points.T  # type: ignore[no-any-return]
+        return self.warp.forward(points.T) if self.warp else np.asarray(points.T)
+
+    def _unwarped(self, points: Array) -> tuple[Array, Array | float]:
+        return self.warp.inverse(points) if self.warp else (points, 0)
 
     @cached_property
     def _whitening(self) -> tuple[Array, Array]:
@@ -78,16 +84,24 @@ class Proposal:
         )
 
     def log_density(self, points: Array) -> Array:
+        points, log_jacobian = self._unwarped(points)
         squares = self._squares(points)
         main = self._log_t(squares, self.freedom) + np.log1p(-_DEFENSIVE_SHARE)
         defensive = self._log_t(squares, _DEFENSIVE_FREEDOM, _DEFENSIVE_WIDTH) + np.log(
             _DEFENSIVE_SHARE
         )
-        return logsumexp(np.concatenate([main, defensive]), axis=0)
+        return logsumexp(np.concatenate([main, defensive]), axis=0) - log_jacobian
+
+    def warped(self, points: Array, weights: Array) -> "Proposal":
+        """One component, under a warp that follows these weighted draws."""
+        unit = np.eye(self.dimension)[None]
+        return Proposal(
+            np.ones(1), 0 * unit[0, :1], unit, self.freedom, Warp.fitted(points, weights)
+        )
 
     def split(self, points: Array, weights: Array) -> "Proposal":
-        """With its largest component cut in two, across the direction in which the draws are skewed."""
-        k = int(np.argmax(self.shares))
+        """With its largest component cut in two, across the direction of most skew."""
+        points, k = self._unwarped(points)[0], int(np.argmax(self.shares))
         whitened = np.clip(self._whitening[0][k] @ (points - self.centres[k]).T, -4, 4)
         whitened -= (whitened @ weights)[:, None]
         skew = whitened @ (weights * np.square(whitened).sum(axis=0))
@@ -99,11 +113,11 @@ class Proposal:
         centres[k] -= step
         factors = np.concatenate([self.factors, [self.factors[k]]])
         factors[k] -= np.outer(step, direction) / 2
-        return Proposal(shares, centres, factors, self.freedom)
+        return replace(self, shares=shares, centres=centres, factors=factors)
 
     def refitted(self, points: Array, weights: Array) -> "Proposal":
         """By EM on weighted draws (Cappé et al. 2008). The old fit counts as a few draws too."""
-        points, weights = points[weights > 0], weights[weights > 0]
+        points, weights = self._unwarped(points[weights > 0])[0], weights[weights > 0]
         old = (2 + self.dimension) * np.square(weights).sum()
         fitted = self
         for _ in range(_EM_STEPS if len(self.shares) > 1 else 1):
@@ -118,14 +132,14 @@ class Proposal:
             totals = own.sum(axis=1)
             factors = self.factors @ np.linalg.cholesky(scatter / (totals + old)[:, None, None])
             shares = np.maximum(totals, 0.02 / len(totals))
-            fitted = Proposal(shares / shares.sum(), centres, factors, self.freedom)
+            fitted = replace(self, shares=shares / shares.sum(), centres=centres, factors=factors)
         return fitted
 
     def widened(self, by: float) -> "Proposal":
         return replace(self, factors=self.factors * by)
 
     def heavier(self) -> "Proposal":
-        """With tails that reach further, for a posterior that the weights have shown to need them."""
+        """With tails that reach further, where the weights have shown a need for them."""
         return replace(
             self, freedom=max(_DEFENSIVE_FREEDOM, min(self.freedom / 3, 2 + self.dimension))
         )

@@ -53,12 +53,12 @@ def reduce_model(model: Model) -> Reduction:
     observations, potentials, conjugate = dict(model.observations), list(model.potentials), []
     for name, variable in list(variables.items()):
         users = [model.observations[each] for each, used in laws.items() if name in used]
-        if name not in held and not variable.ordered and all(laws[o.name] == [name] for o in users):
-            if updated := _update(variable, users, model.table):
-                conjugate.append(updated)
-                potentials.append(_log_marginal(variable, updated, users))
-                del variables[name]
-                observations = {n: o for n, o in observations.items() if name not in laws[n]}
+        alone = name not in held and all(laws[user.name] == [name] for user in users)
+        if alone and not variable.ordered and (updated := _update(variable, users, model.table)):
+            conjugate.append(updated)
+            potentials.append(_log_marginal(variable, updated, users))
+            del variables[name]
+            observations = {n: o for n, o in observations.items() if name not in laws[n]}
     unobserved = [v for name, v in model.variables.items() if name not in needed]
     if not conjugate and not unobserved:
         return Reduction(model, [], [])
@@ -78,7 +78,7 @@ def _log_marginal(before: Variable, after: Variable, users: Sequence[Observation
 
 
 type _Gains = Callable[[Array, Array, Callable[[str], Array]], Sequence[Array]]
-"""From the data, what multiplies the variable, and the other arguments: what each argument gains."""
+"""From the data, the variable's multiplier and the other arguments: each argument's gain."""
 
 # For a prior and a likelihood: the argument that the variable must be, and the gains.
 _PAIRS: dict[tuple[str, str], tuple[str, _Gains]] = {

@@ -90,7 +90,7 @@ class Trace:
 
 
 def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[str, Array]:
-    """A kept draw answers for the divergences among the dropped ones before it, so none is hidden."""
+    """A kept draw answers for divergences among the dropped ones before it, so none is hidden."""
     thinned = {name: stat[:chains, kept] for name, stat in stats.items()}
     if "diverging" in stats:
         starts = np.concatenate([[0], kept[:-1] + 1])

@@ -64,7 +64,7 @@ class Survey:
         return self.impropriety() or self._missed_by(posterior, mixed=mixed)
 
     def _missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """A fault if there are several modes, and the chains have not all been to those that matter."""
+        """A fault if there are several modes, and the chains have missed one that matters."""
         peaks = [
             m
             for m, share in zip(self.peaks, self.shares, strict=True)
@@ -113,7 +113,7 @@ class Survey:
         return []
 
     def _stays_level(self, top: Mode, ray: Array) -> bool:
-        """A proper posterior may be very wide, but it falls off within a few dozen of its own sds."""
+        """A proper posterior may be very wide, but it falls off within dozens of its own sds."""
         sds = float(np.linalg.norm(np.linalg.solve(top.factor, ray)))
         far = np.geomspace(30, max(100, min(100 / sds, 1e12)), 8)
         heights = self.target(top.point + far[:, None] * ray)
@@ -178,7 +178,7 @@ def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
         leads.append(points[best])
         heights.append(risen[best])
     height = np.concatenate(heights)
-    return np.concatenate(leads)[np.argsort(-height)[: np.isfinite(height).sum()]]  # type: ignore[no-any-return]
+    return np.concatenate(leads)[np.argsort(-height)[: np.isfinite(height).sum()]]
 
 
 def _scatter(target: Target, count: int, rng: np.random.Generator, init: Values | None) -> Array:

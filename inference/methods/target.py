@@ -162,7 +162,7 @@ class Target:
 
 
 def non_centred_target(model: Model, degrees: Values | None = None) -> Target:
-    """With group effects non-centred to these degrees; by default fully, so that there is a mode."""
+    """With group effects non-centred to these degrees; by default fully, so there is a mode."""
     grouped = [v for v in model.variables.values() if location_and_scale(v)]
     nodes = {v.name: constant(degrees[v.name] if degrees else 1) for v in grouped}
     return Target(model, Space(model.variables.values(), model.table, nodes))

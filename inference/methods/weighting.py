@@ -16,7 +16,7 @@ from inference.statistics import pareto
 OVERHEAD = 150
 UNNOTICED = 6e6
 _GOOD_EFFICIENCY = 0.85
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 8
 _MOST_COMPONENTS = 4
 _MOST_PROBED_DIMENSIONS = 6
 
@@ -90,6 +90,8 @@ def pilot(
 
 def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposal:
     weights = weighted.tempered()
+    if len(proposal.shares) == 1 and not (richer and proposal.warp):
+        return proposal.warped(weighted.points, weights)
     enough = 1 / np.square(weights).sum() > 12 * (len(proposal.shares) + 1) * (
         1 + proposal.dimension
     )
@@ -105,12 +107,18 @@ def tune(run: Run, target: Target, proposal: Proposal) -> tuple[Proposal, Weight
     setbacks = 0
     for turn in range(_MOST_ROUNDS if target.dimension else 0):
         run.monitor.report("tuning", turn / _MOST_ROUNDS)
-        if best[1].efficiency >= _GOOD_EFFICIENCY or not latest[1].efficiency or setbacks == 2:
+        if (
+            best[1].efficiency >= _GOOD_EFFICIENCY
+            or not latest[1].efficiency
+            or setbacks > 1 + (best[1].efficiency < 0.5)
+        ):
             break
-        refitted = improved(*latest, richer=len(latest[0].shares) < most_components)
+        # A warp comes first, and is refitted for as long as that gains; then components are added.
+        stalled = setbacks > 0 or len(latest[0].shares) > 1
+        refitted = improved(*latest, richer=stalled and len(latest[0].shares) < most_components)
         latest = (refitted, pilot(target, refitted, run.rng))
         gain = latest[1].efficiency / best[1].efficiency
         setbacks += 1 if gain < 1.1 else 0
-        # A small sample overrates a proposal whose tails are too light, so a near tie goes to the new one.
+        # A small sample overrates tails that are too light, so a near tie goes to the new one.
         best = latest if gain > 0.9 else best
     return best

@@ -96,30 +96,36 @@ def _simplex(shape: tuple[int, ...]) -> _Map:
 
 
 def _correlation(shape: tuple[int, ...]) -> _Map:
-    """The entries below a unit diagonal; with each row scaled to length 1, a Cholesky factor."""
+    """Fisher's z of each canonical partial correlation; under an LKJ prior these are independent."""
     side, batch = shape[-1], shape[:-2]
     rows, columns = np.tril_indices(side, -1)
-    layout = np.full((side, side), len(rows)) + np.eye(side, dtype=int)
+    layout = np.full((side, side), len(rows))
     layout[rows, columns] = np.arange(len(rows))
+    identity = constant(np.eye(side))
+
+    def triangle(below: Node) -> Node:
+        return algebra.select(algebra.join([below, constant(np.zeros((*batch, 1)))]), layout)
+
+    def before(matrix: Node) -> Node:
+        """The sum of the entries to the left of each."""
+        return apply("-", algebra.along_last("cumsum", matrix), matrix)
 
     def forward(u: Node) -> tuple[Node, Node]:
-        padded = algebra.join([u, constant(np.broadcast_to([0.0, 1.0], (*batch, 2)))])
-        triangle = algebra.select(padded, layout)
-        squares = algebra.reduce("sum", apply("square", triangle), 1)
-        factor = apply("/", triangle, algebra.append_axis(apply("sqrt", squares)))
-        left, right = (algebra.reshape(factor, (*batch, *s, side)) for s in [(side, 1), (1, side)])
-        value = apply(
-            "where", constant(np.eye(side)), 1, algebra.reduce("sum", apply("*", left, right), 1)
+        # Half the log of 1 - tanh(u)^2: the share of a row's length that each entry leaves over.
+        left = apply("-", apply("+", u, np.log(2)), apply("softplus", apply("*", 2, u)))
+        shares = apply("+", triangle(apply("tanh", u)), identity)
+        factor = apply("*", shares, apply("exp", before(triangle(left))))
+        first, second = (
+            algebra.reshape(factor, (*batch, *s, side)) for s in [(side, 1), (1, side)]
         )
-        return value, apply("*", -(side + 1) / 2, apply("log", squares))
+        value = apply("where", identity, 1, algebra.reduce("sum", apply("*", first, second), 1))
+        return value, apply("*", left, constant(side - columns))
 
     def inverse(x: Node) -> Node:
-        flat = algebra.reshape(algebra.cholesky(x), (*batch, side**2))
-        return apply(
-            "/",
-            algebra.select(flat, rows * side + columns),
-            algebra.select(flat, rows * (side + 1)),
-        )
+        factor = algebra.cholesky(x)
+        partial = apply("/", factor, apply("sqrt", apply("-", 1, before(apply("square", factor)))))
+        below = algebra.select(algebra.reshape(partial, (*batch, side**2)), rows * side + columns)
+        return apply("/", apply("logit", apply("/", apply("+", below, 1), 2)), 2)
 
     return _Map((*batch, len(rows)), forward, inverse)
 

@@ -76,7 +76,7 @@ def quantiles(ordered: Array, probabilities: list[float]) -> Array:
     """Of each sorted row, interpolated as `np.quantile` does."""
     places = np.array(probabilities) * (ordered.shape[1] - 1)
     below, above = (ordered[:, edge(places).astype(int)] for edge in (np.floor, np.ceil))
-    return np.where(below == above, below, below + (above - below) * (places % 1))
+    return np.asarray(np.where(below == above, below, below + (above - below) * (places % 1)))
 
 
 @lru_cache(maxsize=4)

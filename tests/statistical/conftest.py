@@ -8,7 +8,7 @@ from inference.model.space import Space
 
 @pytest.fixture
 def without_jacobian(monkeypatch):
-    """Plants the classic fault: a density in unconstrained space that forgets the change of variables."""
+    """Plants the classic fault: a change of variables with no Jacobian."""
     build = Space.__init__
 
     def faulty(space, *arguments, **options):

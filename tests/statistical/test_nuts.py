@@ -1,4 +1,4 @@
-"""NUTS itself, and the other routes held to it. Each structure costs a compile, so there are few."""
+"""NUTS itself, and the other routes held to it. Each new structure costs a compile."""
 
 import numpy as np
 import pytest

@@ -23,7 +23,7 @@ _NOISE = 1e-15
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_product(_: Any, into: Any, at: Any, scale: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     """into[at] += scale * a[i] * b[j], on whole rows of lanes; numba would go lane by lane."""
-    signature = types.void(into, types.int64, types.float64, a, types.int64, b, types.int64)
+    signature = types.void(into, at, scale, a, i, b, j)
     lanes = ir.VectorType(ir.DoubleType(), LANES)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
@@ -116,7 +116,7 @@ def factorise(
     multipliers: Array,
     factor: Array,
 ) -> Array:
-    """Of the matrix that is the sum of value * left multiplier * right multiplier, each at its place.
+    """Of the matrix that sums value * left multiplier * right multiplier, each at its place.
 
     Gives each pivot as a share of its diagonal, which tells how many digits have cancelled;
     for the last one, the diagonal itself.
@@ -189,7 +189,7 @@ def condition(
     noise: Array,
     solving: bool,
 ) -> Array:
-    """Factors the matrix of each column of multipliers, or of the only one, and solves for its noise.
+    """Factors the matrix of each column of multipliers, or the only one, and solves for noise.
 
     Gives, for each: the log determinant of the factor without its last row, the last pivot, the
     last diagonal, and the least share that any other pivot has kept.

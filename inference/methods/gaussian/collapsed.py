@@ -2,7 +2,7 @@
 
 What is left is a density over a few other parameters, such as scales, with no funnel in it. Given
 them, the latent part is drawn from its conditional distribution. Where that conditional is only
-nearly Gaussian, the difference enters each draw's weight, so the target is still the exact posterior.
+nearly Gaussian, the difference enters each draw's weight, so the target stays exact.
 """
 
 from collections.abc import Mapping, Sequence
@@ -141,8 +141,12 @@ class Collapsed(Target):
 
     @property
     def cost(self) -> float:
-        own = self.form.cost + cost_of(self.node, *self.expansion.factors)
+        own = self.form.cost + self._cost
         return own + self.joint_cost if self.linearity.predictors else own
+
+    @cached_property
+    def _cost(self) -> float:
+        return cost_of(self.node, *self.expansion.factors)
 
     @property
     def joint_cost(self) -> float:
@@ -150,7 +154,7 @@ class Collapsed(Target):
 
     @property
     def has_varying_design(self) -> bool:
-        """Whether other parameters multiply the flat latent ones, rather than only scale residuals."""
+        """Whether other parameters multiply the flat latent ones."""
         flat = [v.name for v in self.linearity.latent if v.prior.name == "Flat"]
         return any(
             multiplied(node, flat) for o in self.model.observations.values() for node in o.law.nodes
@@ -168,7 +172,7 @@ class Collapsed(Target):
         return density[0], np.concatenate([np.ones((1, count)), *rows])
 
     def anchor(self, point: Array, sites: Sequence[Residuals] = ()) -> None:
-        """Makes the form accurate near a point. `sites` stand in for likelihoods that are not normal."""
+        """Makes the form accurate near a point. `sites` stand in for other likelihoods."""
         factors = self.factors(point[None])[1]
         self.form = cheapest_form(
             accurate_form([*self.residuals, *sites], self.hidden, factors), factors

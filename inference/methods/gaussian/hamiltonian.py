@@ -1,4 +1,4 @@
-"""Split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal 2014) around a normal approximation.
+"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) around a normal approximation.
 
 With very many latent entries, the small errors of the approximation add up until hardly any
 independent proposal is accepted. Here the chain's state is the standard noise from which the latent
@@ -88,7 +88,9 @@ class SplitHamiltonian:
         slopes = np.zeros((target.hidden + 1, LANES))
         if self._design:
             values = self._approximation.values(points, latent)
-            errors = [response.slope_errors(values) for response in self._approximation.responses]
+            errors = [
+                response.slope_errors(values, points) for response in self._approximation.responses
+            ]
             slopes = self._design.pull_back(np.concatenate(errors), state.factors, target.hidden)
         named = target.named(latent)
         for name, program in self._corrections.items():
@@ -140,7 +142,7 @@ class SplitHamiltonian:
     def advance(
         self, draws: int, thinning: int, report: Callable[[float], None]
     ) -> tuple[Array, Array, Array]:
-        """Points and latent entries as (entries, chains, draws), and both moves' acceptance rates."""
+        """Points and latent entries as (entries, chains, draws), and both acceptance rates."""
         points = np.empty((draws, self._target.dimension, LANES))
         latent = np.empty((draws, self._target.hidden, LANES))
         accepted = np.zeros((2, LANES))

@@ -115,7 +115,7 @@ class Factored:
 
     @property
     def diagonal(self) -> Array:
-        return self.factor[self.form.pattern[0][:-1]]  # type: ignore[no-any-return]
+        return self.factor[self.form.pattern[0][:-1]]
 
     def solve(self, x: Array) -> Array:
         cholesky.solve(*self.form.pattern, self.factor, x, True)

@@ -6,7 +6,7 @@ been summed over all residuals, no row is ever read again.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -42,7 +42,8 @@ class Residuals:
 
     def substituted(self, columns: Array, combinations: Array) -> "Residuals":
         """With each of these columns replaced by a combination of all columns."""
-        kept, sums = [], {}
+        kept = []
+        sums: dict[tuple[bytes, ...], tuple[tuple[Array, ...], Any]] = {}
         for term in self.terms:
             replaced = (
                 np.isin(term.column, columns)
@@ -53,7 +54,7 @@ class Residuals:
                 value = np.where(replaced, 0, term.value) if replaced.any() else term.value
                 kept.append(Term(term.column, value, term.factors))
             key = tuple(factor.tobytes() for factor in term.factors)
-            _, total = sums.get(key, (None, 0))
+            _, total = sums.get(key, ((), 0))
             sums[key] = term.factors, total + combinations[:, term.column] * term.value
         new = [
             Term(column[None], value, factors)
@@ -85,7 +86,8 @@ class Design:
     def __init__(self, residuals: Sequence[Residuals]) -> None:
         self._products, atoms, self._columns, self._multipliers = _atoms(residuals)
         self._dense: list[tuple[slice, Mapping[int, Array]]] = []
-        following, scattered, start = iter(atoms), [np.zeros((3, 0), dtype=int)], 0
+        following, start = iter(atoms), 0
+        scattered: list[Any] = [np.zeros((3, 0), dtype=int)]
         for each in residuals:
             dense: dict[int, Array] = {}
             for term, own in zip(each.terms, following, strict=False):
@@ -101,6 +103,7 @@ class Design:
         rows, columns, values = (np.concatenate(part) for part in zip(*scattered, strict=True))
         self._has_scattered = np.bincount(rows, minlength=start) > 0
         shape = (start, len(self._columns))
+        self._scattered: Any
         if start * shape[1] < _SMALL:
             self._scattered = np.bincount(
                 rows * shape[1] + columns, values, start * shape[1]
@@ -144,7 +147,7 @@ class Design:
         ]
 
     def pull_back(self, slopes: Array, factors: Array, size: int) -> Array:
-        """From slopes in the residuals, (rows, draws), to slopes in the latent entries and the 1."""
+        """From slopes in the residuals, (rows, draws), to slopes in each column."""
         by_atom = self._scattered.T @ slopes
         for rows, dense in self._dense:
             for atom, value in dense.items():

@@ -143,9 +143,7 @@ def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Propo
         )
         if attempt.passes(trace):
             kept = f", and 1 draw in {thinning} was kept" if thinning > 1 else ""
-            run.plan.append(
-                f"So each draw took {sampler.steps} Hamiltonian step(s) around the approximation{kept}."
-            )
+            run.plan.append(f"So each draw took {sampler.steps} Hamiltonian step(s) instead{kept}.")
             return trace
         thinning *= convergence.lengthening(trace.model, trace.posterior)
     raise Declined("neither independent proposals nor Hamiltonian steps mixed well enough")

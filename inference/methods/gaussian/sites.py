@@ -17,7 +17,7 @@ from inference.methods.target import Declined
 from inference.model.algebra import apply
 from inference.model.compaction import fused, merge_rows
 from inference.model.evaluator import Program, Rows
-from inference.model.graph import Parameter, rewrite
+from inference.model.graph import Parameter, parameters_of, rewrite
 from inference.model.model import Observation
 from inference.model.prior import draw_prior
 
@@ -26,6 +26,7 @@ _LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 _MOST_NEWTON_STEPS = 40
 _MOST_ROUNDS = 12
 _OTHER_STARTS = 3
+_NUDGE = 1e-3
 _SETTLED = 0.02
 
 
@@ -44,9 +45,17 @@ class Response:
         [term] = rewrite([term], lambda node: shifted if node is predictor else node)
         self._program = Program(fused([term, predictor]), table, Rows(table, at))
         self._step = 1e-2
+        # The coordinates of the law's other parameters, such as cutpoints, and their factors.
+        inside = parameters_of(predictor)
+        outside = [n for n in parameters_of(term) if n in target.space.slices and n not in inside]
+        self._others = [k for n in outside for k in range(target.dimension)[target.space.slices[n]]]
+        self._space = target.space
+        if self._others:
+            [point] = target.expansion.terms(target.space.point)
+            self._factors = point.factors[0][0]
 
     def _around(self, values: Values, shifts: Array) -> tuple[Array, Array]:
-        """For each row, the means over the draws: of the log likelihood at each shift, and of the predictor."""
+        """Each row's log likelihood at each shift, and its predictor: means over the draws."""
         count = len(next(iter(values.values())))
         repeated = {name: np.concatenate([value] * len(shifts)) for name, value in values.items()}
         heights, centres = np.empty((len(self._counts), len(shifts))), np.empty(len(self._counts))
@@ -57,7 +66,7 @@ class Response:
             centres[rows] = centre[:, :count].mean(axis=1)
         return heights, centres
 
-    def sites(self, values: Values) -> Residuals:
+    def sites(self, values: Values, point: Array) -> Residuals:
         """With the slope and curvature that each row has on average over these draws."""
         for _ in range(8):  # The step must suit the predictor's units, which are not known.
             heights, centres = self._around(values, np.array([-self._step, 0, self._step]))
@@ -79,20 +88,42 @@ class Response:
             bends / self._step**2,
             1e-4 * np.abs(slopes) / np.abs(slopes).max() * typical / self._step**2 + 1e-300,
         )
-        self._curvatures, self._observed = curvatures, centres + slopes / curvatures
-        root = Term(np.zeros(1), np.sqrt(curvatures * self._counts))
-        terms = (*self.predictor.terms, Term(np.array([self._constant]), -self._observed))
+        self._curvatures = curvatures
+        # The best predictor moves with the other parameters, so each pseudo-observation does too.
+        self._drift = self._slope_changes(values, point) / curvatures
+        self._observed = centres + slopes / curvatures - point[self._others] @ self._drift
+        one = np.array([self._constant])
+        terms = [*self.predictor.terms, Term(one, -self._observed)]
+        terms += [
+            Term(one, -d, (self._factors[[k]],))
+            for k, d in zip(self._others, self._drift, strict=True)
+        ]
+        root = Term(one, np.sqrt(curvatures * self._counts))
         return Residuals(len(centres), [term.times(root) for term in terms])
 
-    def slope_errors(self, values: Values) -> Array:
+    def _slope_changes(self, values: Values, point: Array) -> Array:
+        """The derivative of each row's slope in each of the other coordinates."""
+        changes = np.empty((len(self._others), len(self._counts)))
+        means = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
+        for change, k in zip(changes, self._others, strict=True):
+            slopes = []
+            for nudge in (-_NUDGE, _NUDGE):
+                moved = self._space.constrain((point + nudge * (np.arange(len(point)) == k))[None])
+                heights, _ = self._around(means | moved, np.array([-self._step, self._step]))
+                slopes.append(np.diff(heights)[:, 0] / (2 * self._step))
+            change[:] = np.nan_to_num((slopes[1] - slopes[0]) / (2 * _NUDGE))
+        return changes
+
+    def slope_errors(self, values: Values, points: Array) -> Array:
         """For each row and draw: the log likelihood's slope in the predictor, less its site's."""
         step = self._step / 100
+        observed = self._observed[:, None] + (points[:, self._others] @ self._drift).T
         errors = np.empty((len(self._counts), len(next(iter(values.values())))))
         blocks = (
             self._program.blocks({**values, _SHIFT: np.array([shift])}) for shift in (0, step)
         )
         for (rows, (before, centre)), (_, (after, _)) in zip(*blocks, strict=True):
-            site = self._curvatures[rows, None] * (self._observed[rows, None] - centre)
+            site = self._curvatures[rows, None] * (observed[rows] - centre)
             errors[rows] = ((after - before) / step - site) * self._counts[rows, None]
         return errors
 
@@ -126,7 +157,7 @@ class Approximation:
         return self.target.space.constrain(points) | self.target.named(latent)
 
     def expand_at(self, point: Array, values: Values) -> None:
-        self.target.anchor(point, [response.sites(values) for response in self.responses])
+        self.target.anchor(point, [response.sites(values, point) for response in self.responses])
 
     def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
         """Latent entries at zero, or near it; where their priors forbid that, at their middle."""
@@ -137,7 +168,7 @@ class Approximation:
             draws = prior[variable.name].reshape(33, -1)
             bounded = any(variable.prior.bounds())
             parts.append(draws[0] if scattered else np.median(draws, axis=0) * bounded)
-        return np.concatenate(parts)[:, None]
+        return np.concatenate(parts).reshape(-1, 1)
 
     def is_concave(self, point: Array, latent: Array) -> bool:
         values = self.values(point[None], latent)

@@ -144,7 +144,7 @@ class Expansion:
     def _rearranged(self, node: Apply, operands: Sequence[list[Term]]) -> list[Term]:
         """An operation that only moves entries is applied to the terms' own arrays."""
 
-        def move(arrays: Sequence[Array | int]) -> Array:
+        def move(arrays: Sequence[object]) -> Array:
             pairs = zip(map(np.asarray, arrays), node.operands, strict=True)
             full = [
                 np.broadcast_to(a, (a.shape[0] if a.ndim else 1, *o.shape))[:, None]
@@ -228,6 +228,6 @@ def _summed(terms: Sequence[Term], axis: int, length: int) -> list[Term]:
         raise TooLarge
 
     def entry(array: Array, place: int) -> Array:
-        return np.moveaxis(array, axis, 0)[place if array.shape[axis] > 1 else 0, ...]  # type: ignore[no-any-return]
+        return np.moveaxis(array, axis, 0)[place if array.shape[axis] > 1 else 0, ...]
 
     return [term.map(partial(entry, place=place)) for term in terms for place in range(length)]

@@ -35,7 +35,7 @@ def _range_of(variable: Variable) -> tuple[int, int] | None:
 
 
 def _stand_in(name: str, size: int, ends: tuple[int, int] | None) -> Tensor:
-    """A uniform variable for which PyMC picks a fitting step. The true prior is in the potential."""
+    """A uniform variable, for PyMC to pick a fitting step. The true prior is in the potential."""
     if ends is None:
         return pm.DiscreteUniform(name, -(2**52), 2**52, shape=size)
     count = ends[1] - ends[0] + 1

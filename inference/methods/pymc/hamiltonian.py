@@ -66,7 +66,7 @@ def draw(
                 continue
     except RuntimeError as error:
         raise FitError(
-            "NUTS could not start or go on, as the density or its gradient is undefined. Check that "
+            "NUTS could not go on, as the density or its gradient is undefined. Check that "
             "the priors keep each scale positive, or try the method 'metropolis'."
         ) from error
     except BaseException:

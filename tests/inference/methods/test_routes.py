@@ -1,4 +1,4 @@
-"""Each route against a closed form or a grid, and the models that only look as if a route applied."""
+"""Each route against a closed form or a grid, and models that only seem to allow a route."""
 
 import numpy as np
 import pytest
