@@ -1,18 +1,20 @@
 """What the routes of `auto` share while they are tried in turn."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from inference.arrays import Values
 from inference.methods.reduction import Reduction
 from inference.methods.run import Run, Trace
 from inference.methods.survey import Survey, survey, survey_cost
-from inference.methods.target import Declined, Target, initial_values
+from inference.methods.target import Declined, Target, cost_of, initial_values
 from inference.posterior import Posterior
 from schemas.results import Caution
 
-# Nanoseconds: past the first a job is a long one, and past the second NUTS is likely quicker.
-_QUICK = 1.5e9
-_MOST_EFFORT = 6e10
+# In nanoseconds: past this a job is a long one; and what compiling for NUTS takes.
+_QUICK, _COMPILING = 1.5e9, 8e9
+# What NUTS spends on as good a draw, in evaluations of the density.
+_NUTS_EVALUATIONS = 400
 
 
 class Improper(Exception):
@@ -36,11 +38,15 @@ class Attempt:
     def draws(self) -> int:
         return self.run.chains * self.run.draws
 
+    @cached_property
+    def nuts_cost(self) -> float:
+        return _COMPILING + self.draws * _NUTS_EVALUATIONS * cost_of(self.run.model.log_joint)
+
     def afford(self, nanoseconds: float) -> None:
         """Effort is counted from the model, never by the clock, so a seed repeats its draws."""
-        # NUTS too would take longer for more rows or more draws.
-        allowance = max(1, self.draws / 4000) * max(1, self.run.model.rows / 20_000)
-        if nanoseconds > _MOST_EFFORT * allowance:
+        if nanoseconds > _COMPILING and nanoseconds > self.nuts_cost * (
+            1 if self.has_other_routes else 100
+        ):
             raise Declined("it would have taken too long")
         if nanoseconds > _QUICK:
             self.run.monitor.expect_long()

@@ -32,9 +32,9 @@ from schemas.results import Caution
 GREATEST_K = 0.5
 _POINTS = "\0points"
 _BURN_IN = 32
-_LEAST_EFFICIENCY = 0.08
+_LEAST_EFFICIENCY = 0.04
 _MOST_RUNS = 3
-_MOST_THINNING = 40
+_MOST_THINNING = 60
 
 
 class PoorProposal(Declined):
@@ -100,7 +100,7 @@ def sample(
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
     each = attempt.draws * (target.cost + 15 * target.hidden + OVERHEAD)
-    needed = np.ceil(0.75 / efficiency**1.5 - 0.35)
+    needed = np.ceil(1.1 / efficiency - 0.45)
     return int(max(min(UNNOTICED // each, np.ceil(2.5 / efficiency)), needed))
 
 

@@ -140,6 +140,4 @@ class Proposal:
 
     def heavier(self) -> "Proposal":
         """With tails that reach further, where the weights have shown a need for them."""
-        return replace(
-            self, freedom=max(_DEFENSIVE_FREEDOM, min(self.freedom / 3, 2 + self.dimension))
-        )
+        return replace(self, freedom=max(1, min(self.freedom / 3, 2 + self.dimension)))

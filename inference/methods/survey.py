@@ -8,7 +8,7 @@ from scipy import special
 
 from inference.arrays import Array, Values
 from inference.methods import convergence
-from inference.methods.modes import Mode, climb, evaluations_per_step
+from inference.methods.modes import Mode, climb, evaluations_per_step, probed
 from inference.methods.target import Target
 from inference.posterior import Posterior
 from schemas.errors import listing
@@ -18,6 +18,7 @@ MOST_DIMENSIONS = 40
 _USUAL_STEPS = 12
 # Nanoseconds that the search may take where its size is a matter of choice.
 _BUDGET = 2e7
+_POOL_BUDGET = 5e5
 _STARTS = (4, 16)
 _MOST_ROUNDS = 4
 # A mode with less of the mass than this may go unvisited.
@@ -99,7 +100,7 @@ class Survey:
         # Logs of scales would overflow, and a flat direction may have been stretched without end.
         rays /= np.maximum(1, np.abs(rays).max(axis=1, keepdims=True) / 2)
         level = np.linalg.norm(np.linalg.solve(top.factor, rays.T), axis=0) > 0
-        for distance in (30, 100):
+        for distance in (10, 20, 40, 100):
             level &= self.target(top.point + distance * rays) > top.log_density - 2
         for ray in rays[level]:
             if self._stays_level(top, ray):
@@ -136,7 +137,8 @@ def survey(target: Target, rng: np.random.Generator, init: Values | None = None)
     flat = not all(variable.prior.proper for variable in target.model.variables.values())
     tolerance = 1e-4 if flat else 0.01
     found = Survey(target, climb(target, _scatter(target, count, rng, init), None, tolerance), True)
-    fresh = found.peaks
+    # A search that has not settled may stand on a spike, which has rays of its own.
+    fresh = [probed(target, mode) for mode in found.modes]
     doubtful = len(found.modes) != 1 or 2 * found.modes[0].hits < count
     for turn in range(1, _MOST_ROUNDS + 1):
         starts = [_leads(target, peak, rng)[: count // 2] for peak in fresh[:4]]
@@ -184,7 +186,7 @@ def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
 def _scatter(target: Target, count: int, rng: np.random.Generator, init: Values | None) -> Array:
     """Some starts near the prior's middle, some from all over it, and the best of many more."""
     near = target.starts(max(1, count // 4), rng, init)
-    many = int(np.clip(count * evaluations_per_step(target.dimension) * 4, 64, 4096))
+    many = int(np.clip(_POOL_BUDGET / (target.cost + 30 * target.dimension), 16 * count, 8192))
     pool = target.prior_points(many, rng)
     # Under flat priors there is no telling how far away a mode may be.
     for name, variable in target.space.variables.items():

@@ -220,7 +220,8 @@ class Collapsed(Target):
         noise[rng.random(noise.shape, dtype=np.float32) < share] *= _STRETCH
         half_squares = 0.5 * np.square(noise)
         odds = np.log(share / (1 - share) / _STRETCH) + (1 - _STRETCH**-2) * half_squares
-        return noise, (kernels.softplus(odds) - half_squares).sum(axis=0)
+        log_density = (kernels.softplus(odds) - half_squares).sum(axis=0)
+        return noise, log_density + self.hidden * np.log1p(-share)
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
         noise, log_noise = self._noise(len(points), rng)

@@ -26,10 +26,8 @@ _FEW = 12
 # Below this efficiency, independent proposals cost more than Hamiltonian steps.
 _HAMILTONIAN_BELOW = 0.3
 _NEARLY_EXACT = 0.9
-# In nanoseconds: one call of the evaluator, and compiling for NUTS.
-_CALL_COST, _COMPILE_COST = 5e5, 3e9
-# What NUTS spends on as good a draw, in evaluations of the density.
-_NUTS_STEPS = 200
+# The nanoseconds of one call of the evaluator.
+_CALL_COST = 5e5
 
 
 def search(attempt: Attempt, linearity: Linearity) -> Survey:
@@ -130,7 +128,7 @@ def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Propo
     each = -(-attempt.draws // LANES)
     # Of one evaluation for each draw. It is worth going on only while NUTS would take longer.
     pass_cost = each * (_CALL_COST + LANES * 2 * target.cost)
-    most_passes = (_COMPILE_COST + attempt.draws * _NUTS_STEPS * target.joint_cost) / pass_cost
+    most_passes = attempt.nuts_cost / 2 / pass_cost
     attempt.afford(3 * pass_cost)
     sampler = SplitHamiltonian(approximation, proposal, run.rng)
     thinning = int(np.ceil(0.45 / sampler.warm_up(lambda _: run.monitor.report("tuning", 0))))

@@ -59,6 +59,14 @@ def test_distant_modes_are_weighted_rightly(seed):
     assert np.mean(draws_of(fit, "x") > 10) == pytest.approx(0.3, abs=4.5 * np.sqrt(0.21 / 2000))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_second_mode_of_the_same_height_is_not_taken_for_a_plateau(seed):
+    bumps = "exp(-2 * ((a - 12)^2 + (b - 7)^2)) + exp(-2 * (a^2 + b^2))"
+    fit = fit_of([*FLAT, f"target += log({bumps})"], seed=seed)
+    assert fit.converged
+    assert np.mean(draws_of(fit, "a") > 6) == pytest.approx(0.5, abs=4.5 * np.sqrt(0.25 / 2000))
+
+
 def test_both_labellings_of_a_mixture_are_found():
     model = ["y ~ Mixture([w, 1 - w], [Normal(m[0], 1), Normal(m[1], 1)])", "w ~ Beta(2, 2)"]
     fit = fit_of([*model, "m ~ Normal(0, 5, shape=2)"], {"y": X + 6 * (np.arange(200) < 60)})
