@@ -148,8 +148,12 @@ class Translator:
         table, label = self.scope.table, literal_label(written)
         if label is None or not (rows := table[column.name].rows):
             raise GraphError('write C(column) == "label".')
-        factor = fixed_factor(table, [column.name], [None], self.scope.levels)
+        if (key := f"C({column.name})") not in self.scope.frozen:
+            found = fixed_factor(table, [column.name], [None], self.scope.levels)
+            self.scope.frozen[key] = list(found.labels)
+        factor = listed_factor(column.name, self.scope.frozen[key])
         codes = Codes((column.name,), factor, rows=rows)
+        self.scope.cells(codes)  # A stored model that is given further rows refuses here.
         return algebra.apply("==", codes, indexing.place_of(factor, (label,)))
 
     def _call(self, call: syntax.Call) -> Node:
