@@ -43,6 +43,10 @@ class Formula:
         self.mean = TermReader(first, limits).right_side(right)
         if self.family.response == "ordinal" and () not in self.mean.terms:
             self.mean.terms.insert(0, ())  # The thresholds are an intercept that cannot be removed.
+        for atom in self.mean.atoms:
+            if atom.key == (False, self.left.column.name):
+                fault = f"'{atom.name}' is the response, so it cannot be a predictor too."
+                raise first.error(fault, atom.expression.start)
         self.others: dict[str, RightSide] = {}
         for source in others:
             left, right = parse_formula(source, limits)

@@ -20,6 +20,7 @@ from schemas.errors import did_you_mean
 
 # The arguments of each addition. The first may go unnamed.
 _ADDITIONS = {"trials": ["n"], "se": ["s", "sigma"], "weights": ["w"], "cens": ["right", "left"]}
+_MOST_FRACTIONAL_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
         labels = list(factor_of(name, table, [(name,)], scope.levels).labels)
     if len(labels) < 2:
         raise GraphError(f"'{name}' is '{labels[0]}' in every row. 'levels' can list the others.")
+    numbers = None if name in scope.levels else table[name].numbers
+    if numbers is not None and len(labels) > _MOST_FRACTIONAL_LEVELS and (numbers % 1).any():
+        raise GraphError(
+            f"'{name}' looks like a measurement: each of its {len(labels):,} values would be a "
+            "category. Use another family, or list the categories in 'levels'."
+        )
     if family.response == "binary" and len(labels) > 2:
         raise GraphError(
             f"bernoulli needs two categories, but '{name}' has {len(labels)}, such as "

@@ -172,7 +172,8 @@ class Script:
 
 
 def _loosely(key: str) -> str:
-    return without_spaces(key.replace("`", ""))
+    """`z:x` is `x:z`, and spaces and backticks make no difference."""
+    return ":".join(sorted(without_spaces(key.replace("`", "")).split(":")))
 
 
 def _correlation_prior(translator: Translator, call: syntax.Expression, side: int) -> str:

@@ -12,6 +12,10 @@ from schemas.limits import Limits
 _HIGHEST_ORDER = 12
 # Products are formed pair by pair before duplicates are dropped, so the pairs have a limit too.
 _MOST_PAIRS = 100_000
+_OF_OTHER_DIALECTS = {
+    **dict.fromkeys(["factor", "as.factor", "relevel"], 'C(x), or C(x, reference="label")'),
+    **dict.fromkeys(["s", "ns", "cr"], "bs(x, df=5)"),
+}
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,8 @@ class TermReader:
                 return {frozenset(): ()}
             case syntax.Call("offset"):
                 fault = "offset takes one argument, and can only be added."
+            case syntax.Call(function) if function in _OF_OTHER_DIALECTS:
+                fault = f"there is no {function}(); write {_OF_OTHER_DIALECTS[function]}."
             case syntax.Name(name):
                 return _single(Atom((False, name), name, expression))
             case syntax.Call():

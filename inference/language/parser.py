@@ -220,6 +220,8 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
     if error.token.type != "$END":
         operand = error.token.type in ("NAME", "NUMBER") and "NAME" not in error.expected
         hint = " An operator such as '*', or a comma, is missing before it." if operand else ""
+        if operand and re.search(r"[^\W\d] +$", text[:position][-50:]):
+            hint += " A name with a space in it goes in `backticks`."
         if start == "formula" and error.token.type == "BAR":
             hint = " A group term goes in brackets: x + (1|group)."
         return f"'{error.token[:40]}' is not expected here.{hint}", position

@@ -112,7 +112,8 @@ class Table:
         bad = np.isin(codes, words) if words else codes >= 0
         row = self.rows_where(bad)[:1]
         hint = f'Compare it with a label ({name} == "...") or index by it (effect[{name}]).'
-        hint = hint if words else "Send numbers without quotes."
+        if any(map(is_numeral, column.labels[:1000])):
+            hint = "Send numbers without quotes, and null for a missing one."
         raise InputError(
             f"Column '{name}' is used as a number, but {name_rows(row)} holds the text "
             f"'{column.labels[codes[bad][0]]}'. {hint}",

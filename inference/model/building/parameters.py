@@ -17,11 +17,12 @@ from inference.model.building.scope import Scope
 from inference.model.distributions.domains import CORRELATION, ZERO_OR_POSITIVE
 from inference.model.factors import Factor, listed_factor
 from inference.model.graph import GraphError, Node, Parameter
-from inference.model.laws import Censored, Law
+from inference.model.laws import Censored, Law, Mixture
 from inference.model.model import Variable
 from schemas.errors import did_you_mean
 
 OPTIONS = ("shape", "ordered", "labels", "hidden")
+_MOST_AXES = 4
 
 
 def variable_of(
@@ -50,6 +51,8 @@ def variable_of(
     node = Parameter(name, shape=shape, factors=factors, hidden=hidden)
     # A correlation matrix is formed from its factor in side^3 steps.
     charge("draw", node.size * (shape[-1] if prior.support is CORRELATION else 1))
+    if isinstance(prior, Mixture):  # It is as many times larger as it has components.
+        prior.log_density(node)
     if not grouping:
         return Variable(node, prior, ordered)
     by_row = None if grouping.factor.closed else written
@@ -59,10 +62,10 @@ def variable_of(
 def shape_of(translator: Translator, expression: Expression) -> Shape:
     items = expression.items if isinstance(expression, syntax.Vector) else [expression]
     shape = tuple(translator.integer(item) for item in items)
-    if min(shape) < 1 or len(shape) > 4 or math.prod(shape) > algebra.LARGEST_VALUE:
+    if min(shape) < 1 or len(shape) > _MOST_AXES or math.prod(shape) > algebra.LARGEST_VALUE:
         raise translator.source.error(
-            "a shape is 1 to 4 positive whole numbers, whose product is within the limit of "
-            f"{algebra.LARGEST_VALUE:,} entries.",
+            f"a shape is 1 to {_MOST_AXES} positive whole numbers, whose product is within the "
+            f"limit of {algebra.LARGEST_VALUE:,} entries.",
             expression.start,
         )
     return shape
@@ -114,6 +117,8 @@ def _over_levels(law: Law, grouping: Grouping, asked: Shape | None) -> tuple[Law
 
 def _require_fit(prior: Law, shape: Shape) -> None:
     described, event = prior.batch + prior.event, prior.event
+    if len(shape) > _MOST_AXES + 1:  # The further one may run over levels.
+        raise GraphError(f"a parameter is past the limit of {_MOST_AXES} axes.")
     if (
         algebra.common_shape([described, shape]) != shape
         or shape[len(shape) - len(event) :] != event

@@ -159,14 +159,16 @@ def test_priors_are_keyed_by_term_and_take_its_shape():
         "poly(x,2)": "Laplace(0, [1, 2],)",
         "`g`": "(Normal(0, sd(y)))",
         "h|g_sigma": "Exponential(1)",
+        "z : x": "Cauchy(0, 1)",
         "g_corr": "LKJCorr(2, 3)",
     }
     assert {
+        "`x:z` ~ Cauchy(0, 1)",
         "`poly(x, 2)` ~ Laplace(0, [1, 2], shape=2)",
         'param g[C(g, reference="A")] ~ Normal(0, sd(data.y))',
         '`h|g_sigma` ~ Exponential(1, labels=["v"])',
         'g_corr ~ LKJCorr(2, eta=3, labels=["1", "h[v]"])',
-    } <= set(statements_of(formula("y ~ poly(x, 2) + g + (h|g)", priors=priors)))
+    } <= set(statements_of(formula("y ~ poly(x, 2) + g + x:z + (h|g)", priors=priors)))
 
 
 @pytest.mark.parametrize(
@@ -251,6 +253,10 @@ def test_priors_and_levels_come_from_the_rows_that_are_kept():
         ("y ~ x - offset(z)", "gaussian", "only be added"),
         ("y ~ cuont", "gaussian", "Did you mean 'count'"),
         ("y ~ __import__('os')", "gaussian", "no function"),
+        ("y ~ factor(g)", "gaussian", "write C(x)"),
+        ("y ~ body mass", "gaussian", "backticks"),
+        ("y ~ x * y", "gaussian", "is the response"),
+        ("y ~ x", "cumulative", "measurement"),
         ("y ~ log(x)", "gaussian", "rows"),
         ("y ~ x + flat", "gaussian", "'flat' is the same in every row"),
         ("y ~ x + C(flat)", "gaussian", "'flat' is '3' in every row"),

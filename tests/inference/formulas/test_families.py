@@ -7,9 +7,9 @@ import pytest
 from scipy import special, stats
 
 from inference.formulas.families import FAMILIES
-from inference.model.evaluator import Program
 from schemas.fit import Family
 from tests.inference.model.reading import log_likelihood
+from tests.support.asking import ask
 from tests.support.fitting import draws_of, fit_of, model_of
 
 ROWS = 400
@@ -69,10 +69,16 @@ def assert_recovers(model, data, truth, **fields):
     for name, value in truth.items():
         draws = draws_of(fit, name)
         assert abs(draws.mean() - value) < 4 * draws.std() < 4 * max(0.4, 0.7 * abs(value)), name
-    observation = fit.model.observations["y"]
-    program = Program([observation.draw(), observation.log_likelihood()], fit.model.table)
-    assert all(np.isfinite(a).all() for a in program(fit.posterior.spread(20), fit.rng("test")))
+    rows = {name: column[:3] for name, column in data.items() if name != "y"}
+    assert all(np.isfinite(row["predictive"]["sd"]) for row in predictions(fit, rows))
+    assert len(ask(fit, "ppc", draws=5)["draws"]["y"]) == 5
+    # Each parameter of a well-specified model costs about one unit of elpd.
+    assert 0.4 * len(truth) < ask(fit, "loo")["p"] < 2 * fit.model.size
     return fit
+
+
+def predictions(fit, rows):
+    return ask(fit, "predict", data=rows)["predictions"]["y"]
 
 
 def test_every_family_is_offered_and_tested():
@@ -100,7 +106,11 @@ def test_the_likelihood_is_scipys(family, link):
     ],
 )
 def test_known_parameters_are_recovered(family, link):
-    assert_recovers(*simulated(family, link), LINE | LAWS[family][0])
+    others, law = LAWS[family]
+    fit = assert_recovers(*simulated(family, link), LINE | others)
+    expected = predictions(fit, {"x": x[:1], "n": n[:1]})[0]["expected"]
+    mean = others.get("psi", 1) * law(MEANS[link]).mean()[0]
+    assert abs(expected["mean"] - mean) < 4 * expected["sd"]
 
 
 def test_categorical():
