@@ -1,5 +1,6 @@
 """What each atom of a formula is in the data: numbers, or categories."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from inference.model.table import Table, is_numeral
 from schemas.errors import did_you_mean, listing
 
 _WORDS_FOR_MISSING = {"", "na", "n/a", "nan", "null", ".", "-", "?"}
+_PADDED = re.compile(r"0\d")
+_MOST_GRADES = 10
 # Collinearity is judged on at most this many rows, and among at most this many columns.
 _SAMPLED_ROWS = 5_000
 _MOST_COMPARED = 400
@@ -137,14 +140,11 @@ class VariableReader:
         column = self._scope.table[name]
         if name in self._scope.levels or column.numbers is not None:
             return name in self._scope.levels
-        words = {label.strip().lower() for label in column.labels if not is_numeral(label)}
-        numerals = sum(map(is_numeral, column.labels))
-        if numerals > max(10, len(words)) or (numerals > 2 and words & _WORDS_FOR_MISSING):
-            example = next((label for label in column.labels if not is_numeral(label)), None)
-            cause = "are in quotes" if example is None else f"are mixed with the text '{example}'"
+        if _are_measurements(column.labels):
             raise GraphError(
-                f"the numbers in '{name}' {cause}, so each would be a category. Send numbers, with "
-                f"null for a missing one, or write C({spell(name)}) if they are categories."
+                f"{self._scope.table.first_text(name)[1]}, so each number in '{name}' would be a "
+                "category. Send numbers without quotes, and null for a missing one, or write "
+                f"C({spell(name)}) if they are categories."
             )
         return True
 
@@ -162,6 +162,16 @@ class VariableReader:
         sample = cells[:: -(-self._rows // _SAMPLED_ROWS)].reshape(-1, spread.size).copy()
         mean = np.asarray(cells.mean(axis=0))
         return Numeric(atom.name, self.text(expression), mean, spread, sample)
+
+
+def _are_measurements(labels: Sequence[str]) -> bool:
+    """Numbers sent as text, rather than codes such as `007` or a few grades: `1`, `2`, `3+`."""
+    numerals = [label for label in labels if is_numeral(label)]
+    words = {label.strip().lower() for label in labels if not is_numeral(label)}
+    if len(numerals) <= len(words - _WORDS_FOR_MISSING) or any(map(_PADDED.match, numerals)):
+        return False
+    has_gaps = bool(words & _WORDS_FOR_MISSING)
+    return has_gaps or len(numerals) > _MOST_GRADES or any(float(each) % 1 for each in numerals)
 
 
 def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:

@@ -105,20 +105,20 @@ class Table:
         column = self[name]
         if column.numbers is not None:
             return column.numbers
-        codes = np.atleast_1d(column.cells)
-        words = [
-            code for code in np.unique(codes[codes >= 0]) if not is_numeral(column.labels[code])
-        ]
-        bad = np.isin(codes, words) if words else codes >= 0
-        row = self.rows_where(bad)[:1]
+        row, words = self.first_text(name)
         hint = f'Compare it with a label ({name} == "...") or index by it (effect[{name}]).'
         if any(map(is_numeral, column.labels[:1000])):
             hint = "Send numbers without quotes, and null for a missing one."
-        raise InputError(
-            f"Column '{name}' is used as a number, but {name_rows(row)} holds the text "
-            f"'{column.labels[codes[bad][0]]}'. {hint}",
-            ("data", name, int(row[0])),
-        )
+        message = f"Column '{name}' is used as a number, but {words}. {hint}"
+        raise InputError(message, ("data", name, row))
+
+    def first_text(self, name: str) -> tuple[int, str]:
+        """The row that best shows why a column is not numbers, and a clause that says so."""
+        codes, labels = np.atleast_1d(self[name].cells), self[name].labels
+        words = [code for code in np.unique(codes[codes >= 0]) if not is_numeral(labels[code])]
+        bad = np.isin(codes, words) if words else codes >= 0
+        rows = self.rows_where(bad)[:1]
+        return int(rows[0]), f"{name_rows(rows)} holds the text '{labels[codes[bad][0]][:200]}'"
 
     def original(self, rows: Array, length: int | None) -> Array:
         """The numbers that these rows, of a column of that length, had in the request."""
@@ -145,7 +145,8 @@ class Table:
             [name, column.numbers is not None, column.codes is not None, column.labels]
             for name, column in self.columns.items()
         ]
-        buffer.write(json.dumps(header).encode() + b"\n")
+        faults = [[name, error.message, error.loc] for name, error in self.unreadable.items()]
+        buffer.write(json.dumps({"columns": header, "unreadable": faults}).encode() + b"\n")
         for column in self.columns.values():
             for array in (column.numbers, column.codes):
                 if array is not None:
@@ -155,11 +156,12 @@ class Table:
     @classmethod
     def from_bytes(cls, packed: bytes) -> "Table":
         buffer = io.BytesIO(packed)
-        columns = {}
-        for name, has_numbers, has_codes, labels in json.loads(buffer.readline()):
+        header, columns = json.loads(buffer.readline()), {}
+        for name, has_numbers, has_codes, labels in header["columns"]:
             numbers = np.load(buffer) if has_numbers else None
             columns[name] = Column(numbers, np.load(buffer) if has_codes else None, tuple(labels))
-        return cls(columns)
+        faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
+        return cls(columns, faults)
 
 
 def is_numeral(label: str) -> bool:

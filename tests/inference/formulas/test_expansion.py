@@ -261,7 +261,7 @@ def test_priors_and_levels_come_from_the_rows_that_are_kept():
         ("y ~ x + flat", "gaussian", "'flat' is the same in every row"),
         ("y ~ x + C(flat)", "gaussian", "'flat' is '3' in every row"),
         ("y ~ short", "gaussian", "2 rows"),
-        ("y ~ gappy", "gaussian", "mixed with the text 'NA'"),
+        ("y ~ gappy", "gaussian", "row 59 (counting from 0) holds the text 'NA'"),
         ("flat ~ x", "gaussian", "spread would be zero"),
         ("g ~ x", "gaussian", "holds the text"),
         ("y + z ~ x", "gaussian", "one column"),
@@ -287,6 +287,27 @@ def test_a_bad_formula_is_explained(text, family, words):
     odd = {"flat": [3] * ROWS, "short": [1, 2], "gappy": [*x[1:].tolist(), "NA"]}
     data = DATA | odd | {"mood": ["low", "mid", "high"] * (ROWS // 3)}
     assert words in refusal(formula(text, family=family), data).message
+
+
+@pytest.mark.parametrize(
+    ("cells", "are_categories"),
+    [
+        ([1.5, "n/a", 2.1], False),
+        ([1, "", 2], False),
+        (["1.52", "1.8", "2"], False),
+        ([str(k) for k in range(12)], False),
+        (["1", "2", "3+"], True),
+        (["007", "7", "NA"], True),
+        (["NA", "ZA", "BW"], True),
+    ],
+)
+def test_numbers_sent_as_text_do_not_silently_become_categories(cells, are_categories):
+    data = {"y": y[: len(cells)], "v": cells}
+    assert model_of(formula("y ~ C(v)"), data).size == len(cells) + 1
+    if are_categories:
+        assert model_of(formula("y ~ v"), data).size == len(cells) + 1
+    else:
+        assert "C(v)" in refusal(formula("y ~ v"), data).message
 
 
 def test_a_link_belongs_to_its_family_and_a_model_has_one_form():

@@ -98,6 +98,12 @@ def test_a_table_survives_packing():
         np.testing.assert_equal(vars(column), vars(table[name]))
 
 
+def test_a_malformed_column_keeps_its_message_when_packed():
+    table = read_json({"x": [[1, 2], 3]}, Limits())
+    found, expected = (t.unreadable["x"] for t in (Table.from_bytes(table.to_bytes()), table))
+    assert (found.message, found.loc) == (expected.message, expected.loc)
+
+
 def test_a_small_request_cannot_imply_a_huge_table():
     assert "nulls" in refusal(LINE, {"y": [1], "x": [[0] * 50_000] + [None] * 50_000}).message
     assert "few in common" in refusal(LINE, [{f"x{k}": 1} for k in range(15_000)]).message
