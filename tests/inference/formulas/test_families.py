@@ -68,7 +68,9 @@ def assert_recovers(model, data, truth, **fields):
     assert fit.converged
     for name, value in truth.items():
         draws = draws_of(fit, name)
-        assert abs(draws.mean() - value) < 4 * draws.std() < 4 * max(0.4, 0.7 * abs(value)), name
+        if name.endswith(("alpha", "kappa", "nu", "sigma")):  # Their tails make a plain sd erratic.
+            draws, value = np.log(draws), np.log(value)
+        assert abs(draws.mean() - value) < 4 * draws.std() < 4 * 0.5, name
     rows = {name: column[:3] for name, column in data.items() if name != "y"}
     assert all(np.isfinite(row["predictive"]["sd"]) for row in predictions(fit, rows))
     assert len(ask(fit, "ppc", draws=5)["draws"]["y"]) == 5
