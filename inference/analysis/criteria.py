@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from inference.analysis.responses import by_row, request_rows, responses
+from inference.analysis.responses import by_row, request_rows, require_draws, responses
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import kernels
 from inference.statistics import pareto
 from inference.statistics.mixing import ess_of_mean
-from schemas.errors import InputError, listing
+from schemas.errors import listing
 from schemas.results import Caution, CriterionQuery, Loo, ParetoK, Waic
 
 # Above this variance of a row's log likelihood, WAIC's expansion is unreliable.
 _WAIC_VARIANCE = 0.4
-_FEWEST_DRAWS = 25
 
 
 def _waic_terms(log_likelihood: Array) -> Array:
@@ -76,15 +75,8 @@ def totals(fit: Fit, within: Array, elpd: Array) -> dict[str, Any]:
         }
 
 
-def _require_draws(fit: Fit) -> None:
-    if fit.posterior.draws < _FEWEST_DRAWS:
-        raise InputError(
-            f"This needs at least {_FEWEST_DRAWS} draws; the fit has {fit.posterior.draws}."
-        )
-
-
 def waic(fit: Fit, query: CriterionQuery) -> Waic:
-    _require_draws(fit)
+    require_draws(fit)
     within, variance = by_row(fit, responses(fit.model, query.response), _waic_terms).T
     warnings = []
     if rows := request_rows(fit, np.flatnonzero(~(variance <= _WAIC_VARIANCE))):
@@ -105,7 +97,7 @@ def waic(fit: Fit, query: CriterionQuery) -> Waic:
 
 
 def loo(fit: Fit, query: CriterionQuery) -> Loo:
-    _require_draws(fit)
+    require_draws(fit)
     terms = partial(_loo_terms, efficiency=relative_efficiency(fit))
     within, elpd, k = by_row(fit, responses(fit.model, query.response), terms).T
     threshold = pareto.reliable_k(fit.posterior.draws)

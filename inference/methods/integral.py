@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from inference.methods import approximation, auto, bridge, importance, marginal
 from inference.methods.attempt import Attempt
 from inference.methods.enumeration import Enumerated, can_enumerate
-from inference.methods.nuts import _degrees
+from inference.methods.nuts import non_centring
 from inference.methods.planner import routes
 from inference.methods.reduction import reduce_model
 from inference.methods.run import Run
@@ -72,6 +72,8 @@ def _direct(attempt: Attempt, found: Survey) -> LogEvidence:
 def _bridged(run: Run, model: Model, draws: Posterior) -> LogEvidence:
     discrete = any(variable.discrete for variable in model.variables.values())
     values = draws.values
-    target = Enumerated(model) if discrete else non_centred_target(model, _degrees(model, values))
+    target = (
+        Enumerated(model) if discrete else non_centred_target(model, non_centring(model, values))
+    )
     points = target.space.unconstrain(values).reshape(draws.chains, -1, target.dimension)
     return bridge.log_integral(run, target, points)

@@ -144,11 +144,11 @@ def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
     """The target in the coordinates that these draws suggest, and some of them as starts."""
     some = points[:, evenly(points.shape[1], min(points.shape[1], 100))]
     values = target.space.constrain(some.reshape(-1, target.dimension))
-    better = non_centred_target(run.model, _degrees(run.model, values))
+    better = non_centred_target(run.model, non_centring(run.model, values))
     return better, run.rng.permutation(better.space.unconstrain(values))[: 8 * run.chains]
 
 
-def _degrees(model: Model, values: Values) -> dict[str, Array]:
+def non_centring(model: Model, values: Values) -> dict[str, Array]:
     """How far to non-centre each group effect: the share of its prior variance that is left."""
     degrees = {}
     for name, variable in model.variables.items():

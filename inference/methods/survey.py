@@ -97,9 +97,11 @@ class Survey:
         spread = np.linalg.norm(top.factor, axis=1)
         rays = np.concatenate([(axes * lengths).T, top.factor.T, np.diag(spread), top.point[None]])
         rays = np.concatenate([rays, -rays])
+        sds = np.linalg.norm(np.linalg.solve(top.factor, rays.T), axis=0)
+        rays = rays[sds > 0] / sds[sds > 0, None]
         # Logs of scales would overflow, and a flat direction may have been stretched without end.
         rays /= np.maximum(1, np.abs(rays).max(axis=1, keepdims=True) / 2)
-        level = np.linalg.norm(np.linalg.solve(top.factor, rays.T), axis=0) > 0
+        level = np.ones(len(rays), dtype=bool)
         for distance in (10, 20, 40, 100):
             level &= self.target(top.point + distance * rays) > top.log_density - 2
         for ray in rays[level]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.methods.gaussian.terms import REARRANGING
-from inference.model.graph import Apply, Node, Parameter, parameters_of, walk
+from inference.model.graph import Across, Apply, Node, Parameter, parameters_of, walk
 from inference.model.laws import Distribution, Law
 from inference.model.model import Model, Observation, Variable
 
@@ -123,7 +123,7 @@ def _affine_parts(roots: Sequence[Node], names: set[str]) -> dict[Node, bool]:
 
 def _keeps_affine(node: Node, inner: Sequence[Node]) -> bool:
     if not isinstance(node, Apply):
-        return False
+        return isinstance(node, Across) and not node.summed
     first, last = node.operands[0], node.operands[-1]
     match node.operation:
         case "*" | "dot":

@@ -16,7 +16,7 @@ from inference.arrays import Array
 from inference.model import algebra
 from inference.model.compaction import merge_rows, separate
 from inference.model.evaluator import from_data, whole
-from inference.model.graph import Apply, Node, Parameter, walk
+from inference.model.graph import Across, Apply, Node, Parameter, walk
 from inference.model.operations import NUMPY, OPERATIONS
 from inference.model.table import Table
 
@@ -88,6 +88,8 @@ class Expansion:
             place = self.slices[node.name]
             columns = np.arange(place.start, place.stop).reshape(1, *node.shape)
             return [Term(columns, np.ones((1,) * columns.ndim))]
+        if isinstance(node, Across) and node in latent:  # Its rows become the first axis.
+            return [term.map(lambda a: a[None]) for term in self.terms(node.operands[0], node.at)]
         inner = _expanded_operands(node, latent)
         if not inner:
             return [self._coefficient(node, at)]

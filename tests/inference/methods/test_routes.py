@@ -117,6 +117,8 @@ SPELLINGS = [
     ["y ~ Normal(a[g] + b * x, 1)", "a[g] ~ Normal(m, t)"],
     ["y ~ Normal(m + u[g] + x * b, tau=1)", "u[g] ~ Normal(0, tau=1 / t^2)"],
     ["y ~ Normal(eta, 1)", "eta = (2 * m + 2 * t * z[g]) / 2 - -b * x", "z[g] ~ Normal(0, 1)"],
+    ["y ~ Normal(a[g] + b * x, 1)", "a[g] ~ Normal(top[all], t)", "top[all] = m"],
+    ["y ~ Normal(a[g] + b * x, 1)", "a[g] ~ Normal(m * one, t)"],
     ["y ~ Normal(a[g] + b * x, 1)", "a = m + z * t", "z[g] ~ Normal(0, 1)"],
 ]
 
@@ -124,7 +126,7 @@ SPELLINGS = [
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_group_effects_are_integrated_out_however_they_are_spelled(spelling):
     priors = ["m ~ Normal(0, 3)", "b ~ Normal(0, 2)", "t ~ HalfNormal(1)"]
-    fit = fit_of(spelling + priors, {"y": Y, "x": X, "g": GROUP})
+    fit = fit_of(spelling + priors, {"y": Y, "x": X, "g": GROUP, "one": 1 + 0 * X, "all": 0 * X})
     same_group = GROUP[:, None] == GROUP
     fixed = 9 + 4 * np.outer(X, X) + np.eye(30)
 
