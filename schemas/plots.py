@@ -17,7 +17,8 @@ class ImageQuery(Request):
     format: ImageFormat = "png"
 
 
-class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):
+# Pydantic's mypy plugin takes its own generated methods of two bases for a clash.
+class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):  # type: ignore[misc]
     """Each kind takes some of these, and refuses the others."""
 
     ref: list[Annotated[str, Field(max_length=1000)]] = Field(

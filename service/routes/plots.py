@@ -29,11 +29,11 @@ from store.jobs import JobRow
 router = APIRouter(tags=["plots"], route_class=ResultRoute)
 
 
-class PlotOptions(Patience, PlotQuery):
+class PlotOptions(Patience, PlotQuery):  # type: ignore[misc]
     pass
 
 
-class ReportOptions(Patience, IntervalQuery):
+class ReportOptions(Patience, IntervalQuery):  # type: ignore[misc]
     pass
 
 

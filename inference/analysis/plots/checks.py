@@ -194,6 +194,9 @@ def loo_pit(subject: Subject) -> Sheet:
         "side: biased.",
         *subject.other_responses(),
     ]
+    for outcome in list(sheet.panels[0].texts):  # A line that fails the test would cross it.
+        sheet.panels[0].set_title(f"test of uniformity: {outcome.get_text()}", size=9)
+        outcome.remove()
     sheet.panels[0].set(
         xlabel="share of the prediction below the observed value", ylabel="excess share of rows"
     )

@@ -90,7 +90,8 @@ def marginal(
 ) -> "Artist":
     """A density; bars for whole numbers and for too few values."""
     if not _is_wide(span := span_of(values)):
-        return panel.axvline(span[0], ymax=0.75, color=colour, linewidth=2)
+        upright = panel.get_xaxis_transform()
+        return panel.plot([span[0]] * 2, [0, 0.75], color=colour, lw=2, transform=upright)[0]
     whole = is_whole(values)
     line = None if whole or style == "hist" else density_line(values)
     if line:

@@ -117,7 +117,7 @@ def prior_posterior(subject: Subject) -> Sheet:
     values = draw_prior(model.variables.values(), model.table, count, subject.rng())
     prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
     owners = [q.name for q in fit.posterior.quantities for _ in range(q.size)]
-    note = "Each curve is scaled to its own peak, and a wide prior is cut off at the sides."
+    note = "Each curve is scaled to fill its panel, and a wide prior is cut off at the sides."
     sheet, panels = _sheet(subject, "Prior and posterior", note)
     sheet.notes += ["The priors leave out what 'target +=' adds."] * bool(model.potentials)
     for place, panel in panels:

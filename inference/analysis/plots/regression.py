@@ -171,6 +171,10 @@ def regression(subject: Subject) -> Sheet:
         return sheet
     observed = from_data(_as_shown(observation.value, observation), subject.fit.model.table)
     _data(subject, sheet, predictor, observed.astype(float))
+    positive = observation.scale or observation.law.support.lower == 0
+    if positive and suits_logarithms(finite(observed)):
+        logarithmic(panel)
+        sheet.notes.append("The axis and the intervals are on a logarithmic scale.")
     for fit, colour, label in subject.layers:
         [own] = responses(fit.model, observation.name, ("query", "overlay"))
         if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(observation)):
@@ -186,15 +190,14 @@ def regression(subject: Subject) -> Sheet:
             sheet.legend[f"{whose}mean, {subject.interval}"] = mean
         else:
             sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
-    _frame(panel, finite(observed), observation)
+    _frame(panel, finite(observed))
     return sheet
 
 
-def _frame(panel: "Axes", observed: Array, observation: Observation) -> None:
+def _frame(panel: "Axes", observed: Array) -> None:
     """A band with a long tail would leave the data in a corner."""
     span = observed.min(), observed.max()
-    if suits_logarithms(observed) and (observation.scale or observation.law.support.lower == 0):
-        logarithmic(panel)
+    if panel.get_yscale() == "log":
         panel.set_ylim(span[0] / 2, span[1] * 2)
     else:
         low, high = np.clip(panel.get_ylim(), *padded(span, 0.6))
@@ -237,7 +240,11 @@ def _band(
     colour: str,
     alpha: float,
 ) -> object:
-    lower, upper = interval(np.sort(draws, axis=1), subject.query).T
+    ordered = np.sort(draws, axis=1)
+    if panel.get_yscale() == "log":  # The narrowest interval depends on the scale.
+        lower, upper = np.exp(interval(np.log(ordered.clip(1e-300)), subject.query)).T
+    else:
+        lower, upper = interval(ordered, subject.query).T
     if predictor.continuous:
         return panel.fill_between(x, lower, upper, color=colour, alpha=alpha, lw=0, zorder=2)
     corners = (x[:, None] + [-0.38, 0.38, np.nan]).ravel()
