@@ -194,7 +194,8 @@ def comparison(compared: Comparison) -> Sheet:
         sheet.notes.append(f"The comparison has warnings ({listing(codes)}); see /compare.")
     [panel], rows = sheet.panels, range(len(models), 0, -1)
     panel.set_yticks(rows, list(labels.values()))
-    panel.set(xlabel="difference in elpd", ylabel="", ylim=(0.4, len(models) + 0.6))
+    score = "log evidence" if compared.criterion == "evidence" else "elpd"
+    panel.set(xlabel=f"difference in {score}", ylabel="", ylim=(0.4, len(models) + 0.6))
     for row, model in zip(rows, models, strict=True):
         words = f"weight {model.weight:.2f}"
         panel.text(1.03, row, words, transform=panel.get_yaxis_transform(), va="center")
