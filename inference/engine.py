@@ -1,6 +1,7 @@
 """Fits a task by the method that it names, and gives the verdict."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -25,14 +26,26 @@ from inference.methods import (
 )
 from inference.methods.approximation import Detailed
 from inference.methods.gibbs import sampler as gibbs
-from inference.methods.run import Monitor, Run, Trace, evenly, thinned_stats
+from inference.methods.run import (
+    JUDGED_CHAINS,
+    JUDGED_DRAWS,
+    Monitor,
+    NeedsLongQueue,
+    Run,
+    Trace,
+    Unwatched,
+    evenly,
+    thinned_stats,
+)
 from inference.methods.target import initial_values
 from inference.model import kernels
 from inference.model.model import Model
+from inference.model.table import read_json
 from inference.posterior import Posterior
-from inference.preparation import Task
+from inference.preparation import Task, prepare
 from schemas.errors import InputError
-from schemas.fit import Sampling
+from schemas.fit import FitRequest, Sampling
+from schemas.limits import UNLIMITED
 from schemas.results import Caution, Verdict
 
 
@@ -56,6 +69,7 @@ def _needs_pymc(*_: object) -> float:
     return np.inf
 
 
+_MOST_JUDGED_VALUES = 10**9
 _WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
 _SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
 
@@ -95,6 +109,13 @@ def check(model: Model, sampling: Sampling) -> None:
                 f"The starting value of '{name}' must be {support.words}.",
                 ("sampling", "init", name),
             )
+    judged = max(sampling.chains, JUDGED_CHAINS) * max(sampling.draws, JUDGED_DRAWS)
+    if sampling.chains * sampling.draws < judged and judged * model.size > _MOST_JUDGED_VALUES:
+        raise InputError(
+            f"However few are stored, the checks need {judged:,} draws. Of {model.size:,} "
+            f"parameters, that is past the limit of {_MOST_JUDGED_VALUES:,} values.",
+            ("model",),
+        )
     method.check(model, sampling)
 
 
@@ -158,9 +179,24 @@ def _few_draws(draws: int) -> Caution:
     )
 
 
+class _Brief(Unwatched):
+    def expect_long(self) -> None:
+        raise NeedsLongQueue
+
+
+_REHEARSED = ({"formula": "y ~ x"}, {"formula": "y ~ x + (1|g)", "family": "bernoulli"})
+
+
 def warm_up(*, with_pymc: bool) -> None:
     """Loads what a job would otherwise wait for."""
     kernels.accelerate()
-    import_module("inference.methods.gaussian.route")
+    # A process's first fit takes several times as long as its later ones.
+    rows = np.arange(40)
+    data = {"x": np.sin(rows), "g": rows % 4, "y": rows % 3 // 2}
+    table = read_json({name: cells.tolist() for name, cells in data.items()}, UNLIMITED)
+    for model in _REHEARSED:
+        request = FitRequest.model_validate({"model": model, "data": {}, "sampling": {"seed": 0}})
+        with suppress(NeedsLongQueue):
+            fit(prepare(request, table, UNLIMITED)[0], _Brief())
     if with_pymc:
         import_module("inference.methods.pymc.compound")

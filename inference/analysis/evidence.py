@@ -17,7 +17,7 @@ from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, constant
-from inference.model.model import Model, Variable
+from inference.model.model import Model, Observation, Variable
 from inference.posterior import Posterior, element_names
 from schemas.errors import FitError, InputError, did_you_mean, listing
 from schemas.evidence import BayesFactor, BayesFactorQuery, Evidence, EvidenceQuery
@@ -29,6 +29,8 @@ _THRESHOLDS = np.log([3, 10, 30, 100]).tolist()
 _WORDS = ("anecdotal", "moderate", "strong", "very strong", "extreme")
 # With a larger error in the log, a Bayes factor could be read a whole step of the scale amiss.
 _GREATEST_SE = 0.25
+# No column can have this name.
+_NULL = "\0null"
 _LOC = ("query", "parameter")
 
 
@@ -52,9 +54,16 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
 def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFactor:
     """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
     run = _run(fit, query, inquiry)
-    null, null_prior = _null(fit.model, query.parameter, query.value)
+    null = _null(fit.model, query.parameter, query.value)
     full, full_mass = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
-    nested, nested_mass = _integrals(run, null, null_prior, None)
+    try:
+        nested, nested_mass = _integrals(run, null, _prior_of(null), None)
+    except FitError:
+        raise InputError(
+            "The model has no density with that value, as with a noise of zero. For the scale of "
+            "correlated effects, fit the null model and /compare the two by 'evidence'.",
+            ("query", "value"),
+        ) from None
     value, se, faults = _combined([full, *nested_mass], [nested, *full_mass])
     claim = f"{query.parameter} = {query.value:.15g}"
     return BayesFactor(
@@ -88,10 +97,10 @@ def _exact_draws(fit: Fit) -> Posterior | None:
     return fit.posterior if fit.converged and enough and not approximate else None
 
 
-def _prior_of(model: Model, *terms: Node) -> Model | None:
-    """The prior alone, if it may not integrate to 1."""
-    bare = replace(model, observations={}, potentials=terms)
-    return bare if terms or unnormalised(model) else None
+def _prior_of(model: Model) -> Model | None:
+    """The model without its data, if that may not integrate to 1."""
+    told = {name: each for name, each in model.observations.items() if name == _NULL}
+    return replace(model, observations=told, potentials=()) if told or unnormalised(model) else None
 
 
 def _integrals(
@@ -104,11 +113,6 @@ def _integrals(
             return own, [integrate(replace(run, model=prior))] if prior else []
     except Declined as reason:
         raise InputError(f"The evidence cannot be computed, as {reason}.") from None
-    except FitError:
-        raise InputError(
-            "The model gives the data no density there, so there is no ratio to compute.",
-            ("query", "value"),
-        ) from None
 
 
 def _combined(above: list[Integral], below: list[Integral]) -> tuple[float, float, list[Caution]]:
@@ -160,8 +164,8 @@ def _find(model: Model, parameter: str) -> tuple[Variable, int]:
     raise InputError(message, _LOC)
 
 
-def _null(model: Model, parameter: str, value: float) -> tuple[Model, Model | None]:
-    """The model given the null, and its prior alone if that does not integrate to 1.
+def _null(model: Model, parameter: str, value: float) -> Model:
+    """The model given the null.
 
     One entry of a vector stays as a parameter that nothing uses, and so integrates to 1.
     """
@@ -180,12 +184,22 @@ def _null(model: Model, parameter: str, value: float) -> tuple[Model, Model | No
         if node.size > 1
         else constant(np.full(node.shape, value))
     )
-    # The null tells of the parents too, through the density that they give it.
-    density = prior.log_density(constant(np.full(node.shape, value)))
-    terms = [algebra.total(apply("where", chosen, density, 0))] if variable.parents else []
-    null = pinned(replace(model, potentials=(*terms, *model.potentials)), {variable.name: fixed})
-    null = _without_zero_scales(null)
-    return null, _prior_of(null, *null.potentials[: len(terms)])
+    told = {_NULL: _as_observed(variable, place, value)} if variable.parents else {}
+    null = pinned(
+        replace(model, observations={**model.observations, **told}), {variable.name: fixed}
+    )
+    return _without_zero_scales(null)
+
+
+def _as_observed(variable: Variable, place: int, value: float) -> Observation:
+    """The null tells of the variable's parents, just as one row of data would."""
+
+    def entry(node: Node, rank: int) -> Node:
+        own = node.shape[node.rank - rank :]
+        each = algebra.broadcast(node, variable.node.shape + own)
+        return algebra.select(algebra.reshape(each, (variable.node.size, *own)), place, -rank - 1)
+
+    return Observation(_NULL, algebra.by_row(constant([value]), 1), variable.prior.changed(entry))
 
 
 def _require_in_range(

@@ -52,6 +52,35 @@ def test_a_hierarchy_and_the_null_of_no_spread():
     assert found == pytest.approx(schools.log_evidence - schools.log_marginal(0), abs=0.01)
 
 
+def test_a_point_null_for_one_group_tells_of_the_population():
+    schools = Schools()
+    grid = np.linspace(0.02, 30, 750)
+    above, below = [], []
+    for tau in grid:
+        prior = 25 + tau**2 * np.eye(8)
+        covariance = np.linalg.inv(np.linalg.inv(prior) + np.diag(schools.se**-2))
+        mean = covariance @ (schools.y / schools.se**2)
+        above.append(stats.norm.pdf(0, 0, np.sqrt(prior[2, 2])))
+        below.append(stats.norm.pdf(0, mean[2], np.sqrt(covariance[2, 2])))
+    exact = np.log((stats.halfnorm(0, 5).pdf(grid) @ above) / (schools.tau.pdf(grid) @ below))
+    reply = ask(fit_of(schools.statements, schools.data), "bayes-factor", parameter="theta[2]")
+    assert reply["converged"] and abs(reply["log_bf10"] - exact) < LIMIT * reply["se"] + 1e-4
+
+
+def test_a_point_null_for_a_level_of_a_formula():
+    y, arm = np.array([1, 2, 4, 3, 7, 9.0]), ["a", "a", "b", "b", "c", "c"]
+    priors = {"Intercept": "Normal(0, 5)", "arm": "Normal(0, 5)"}
+    fit = fit_of(
+        {"formula": "y | se(s) ~ arm", "priors": priors}, {"y": y, "arm": arm, "s": [1] * 6}
+    )
+    design = np.c_[np.ones(6), np.equal(arm, "b"), np.equal(arm, "c")]
+    full, null = (
+        stats.multivariate_normal(cov=np.eye(6) + 25 * X @ X.T).logpdf(y)
+        for X in (design, design[:, :2])
+    )
+    assert_close(ask(fit, "bayes-factor", parameter="arm[c]"), full - null)
+
+
 def counts_case(prior, groups):
     counts = np.random.default_rng(0).poisson(6, groups)
     model = [
@@ -142,6 +171,7 @@ def test_a_null_that_the_data_rule_out():
         ({"parameter": "twice"}, "derived"),
         ({"parameter": "w"}, r"such as w\[0\]"),
         ({"parameter": "w[0]"}, "depend on one another"),
+        ({"parameter": "s"}, "noise of zero"),
         ({"parameter": "s", "value": -1}, "from 0 to inf"),
     ],
 )

@@ -42,6 +42,11 @@ def test_a_method_that_does_not_apply_says_why(method, case, reason):
     assert caught.value.loc == ("sampling", "method")
 
 
+def test_few_stored_draws_do_not_admit_a_model_too_large_to_check():
+    with pytest.raises(InputError, match="past the limit"):
+        prepared(["x ~ Normal(0, 1, shape=300000)"], sampling={"draws": 1})
+
+
 def test_an_optimizer_needs_a_point_estimate():
     with pytest.raises(InputError, match='"map" or "mle"'):
         prepared(*COIN, sampling={"optimizer": "annealing"})
