@@ -46,6 +46,7 @@ def integrate(run: Run, draws: Posterior | None = None) -> Integral:
             raise Declined("its discrete parameters have too many values to sum over") from None
     if draws:
         return Integral(_bridged(run, rest, draws))
+    non_centred_target(rest).starts(1, run.rng)  # Raises before a compile if nothing has density.
     trace = auto.sample(replace(run, plan=[]))
     return Integral(_bridged(run, rest, trace.posterior), trace.failures)
 

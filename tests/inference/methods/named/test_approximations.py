@@ -26,15 +26,21 @@ def test_laplace_is_normal_in_the_log_of_a_rate():
 @pytest.mark.parametrize(
     ("model", "code"),
     [
-        (["m ~ Cauchy(0, 1)"], "pareto_k"),
         (["m ~ Flat()", "target += -0.05 * m ^ 2 - m ^ 4"], "poor_approximation"),
         (["m ~ Normal(0, 5)", "target += -(m ^ 2 - 25) ^ 2"], "multimodal"),
     ],
-    ids=["too narrow", "too wide", "one of two modes"],
+    ids=["too wide", "one of two modes"],
 )
 def test_a_poor_approximation_is_not_converged(model, code):
     fit = fit_of(model, method="laplace")
     assert not fit.converged and {code, "approximation"} <= codes_of(fit)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_tails_that_are_too_light_fail_one_check_or_the_other(seed):
+    """The estimate of k is near its threshold here, so it cannot be the only guard."""
+    fit = fit_of(["m ~ Cauchy(0, 1)"], method="laplace", seed=seed)
+    assert not fit.converged and codes_of(fit) & {"pareto_k", "poor_approximation"}
 
 
 def test_laplace_integrates_out_many_group_effects():
