@@ -8,14 +8,18 @@ lab = np.repeat(np.arange(10), 6)
 se = rng.uniform(0.1, 0.3, 60)
 measured = rng.normal(rng.normal(rng.normal(2, 1, 10)[lab], 0.3), se)
 data = {"lab": lab, "experiment": np.arange(60), "measured": measured, "se": se}
-shared = ["quirk[experiment] ~ Normal(0, within)", "mu ~ Normal(0, 10)", "within ~ HalfNormal(2)"]
+shared = [
+    "measured ~ Normal(theta[experiment], se)",
+    "mu ~ Normal(0, 10)",
+    "within ~ HalfNormal(2)",
+]
 levels = [
-    "measured ~ Normal(level[lab] + quirk[experiment], se)",
+    "theta[experiment] ~ Normal(level[lab], within)",
     "level[lab] ~ Normal(mu, between)",
     "between ~ HalfNormal(2)",
 ]
 nested = estimates(fit(levels + shared, data))
-naive = estimates(fit(["measured ~ Normal(mu + quirk[experiment], se)", *shared], data))
+naive = estimates(fit(["theta[experiment] ~ Normal(mu, within)", *shared], data))
 print(f"The sd of the overall effect: {nested['mu']['sd']:.2f}; naively {naive['mu']['sd']:.2f}")
 
 for name, truth in {"mu": 2, "between": 1, "within": 0.3}.items():
