@@ -2,14 +2,21 @@
 
 import click
 
-from cli import operating
+from cli import analysing, operating
 
 
 @click.group()
 @click.version_option(package_name="bayesd")
 def main() -> None:
-    """Fit Bayesian models over HTTP."""
+    """Fit Bayesian models over HTTP.
+
+    Start a service with `bayesd serve`; then try `bayesd fit data.csv "y ~ x"`.
+
+    \b
+    Exit codes: 0 done, 1 refused or failed, 2 wrong usage,
+    3 not converged, 4 no service, 130 interrupted.
+    """
 
 
-for command in operating.COMMANDS:
+for command in (*analysing.COMMANDS, *operating.COMMANDS):
     main.add_command(command)

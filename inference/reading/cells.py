@@ -66,7 +66,7 @@ class Cells:
                     return self._numbers(present, mark)
                 self._refuse_spoilt_numbers(present, is_numeral)
         is_label = self.na_is_label or not _among(self._distinct, ["NA"]).any()
-        is_label = is_label or _matching(words, _CODE).any()
+        is_label = is_label or bool(_matching(words, _CODE).any())
         return Reading(self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"}))
 
     def labels(self, absent: Iterable[str] = ("",)) -> Column:

@@ -1,0 +1,152 @@
+"""Replies as text for a terminal. A table is never cut to fit, as that would hide digits."""
+
+import math
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+from cli.outcomes import printable
+
+type Reply = dict[str, Any]
+
+
+def figure(value: float | None, spread: float | None = None) -> str:
+    """To three digits of its own uncertainty, and so as precisely as it is known."""
+    if value is None:
+        return "-"
+    scale = spread or abs(value) or 1
+    decimals = 2 - math.floor(math.log10(scale))
+    if decimals <= 7 and abs(value) < 1e12:
+        return f"{value:z.{max(decimals, 0)}f}"
+    return f"{value:.{min(15, max(2, decimals + math.floor(math.log10(abs(value) or scale))))}e}"
+
+
+def _fixed(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:z.{decimals}f}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int]) -> None:
+    """`words` are the columns that are aligned to the left."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(cell: str, place: int) -> str:
+        room = " " * (widths[place] - cell_len(cell))
+        return cell + room if place in words else room + cell
+
+    first, *rest = ("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
+    click.echo("\n".join([click.style(first, bold=True), *rest]))
+
+
+def _say(text: str, colour: str | None = None) -> None:
+    width = min(shutil.get_terminal_size((100, 0)).columns, 100)
+    lines = textwrap.wrap(printable(text), width, subsequent_indent="  ", break_long_words=False)
+    click.secho("\n".join(lines), fg=colour)
+
+
+def _cautions(reply: Reply) -> None:
+    for warning in reply.get("warnings", ()):
+        _say(f"Warning ({warning['code']}): {warning['message']} {warning['remedy']}", "yellow")
+    if not reply["converged"]:
+        _say("NOT CONVERGED: the draws failed their checks. Do not rely on these numbers.", "red")
+
+
+def _level(reply: Reply) -> str:
+    return f"{100 * reply['interval']['prob']:g}%"
+
+
+def _band(band: Reply, keys: Sequence[str]) -> list[str]:
+    if isinstance(band["mean"], list):
+        return ["(a vector: see --json)", *[""] * (len(keys) - 1)]
+    return [figure(band[key], band["sd"]) for key in keys]
+
+
+def fitted(job: Reply) -> None:
+    size, name = job["size"], f" ({job['name']})" if job["name"] else ""
+    _say(f"Job {job['id']}{name}: {size['rows']:,} rows, {size['draws']:,} draws, {job['method']}")
+    if dropped := len(job["dropped_rows"]):
+        _say(f"Rows left out for missing values: {dropped:,}", "yellow")
+    for response, reading in job["responses"].items():
+        if reading["success"]:
+            _say(f"The probability is that of {response} = {reading['success']}.")
+        if reading["reference"]:
+            _say(f"The reference is {response} = {reading['reference']}.")
+    click.echo()
+
+
+def summary(reply: Reply) -> None:
+    level = _level(reply)
+    rows = (
+        [
+            name,
+            *_band(each, ("mean", "sd", "lower", "upper")),
+            _fixed(each["ess_bulk"], 0),
+            _fixed(each["r_hat"], 3),
+        ]
+        for name, each in reply["parameters"].items()
+    )
+    _table(("parameter", "mean", "sd", f"{level} from", "to", "ESS", "R-hat"), rows, [0])
+    click.echo()
+    _cautions(reply)
+    if reply["converged"]:
+        _say("Converged: the draws passed every check.", "green")
+
+
+def jobs(reply: Reply) -> None:
+    def row(job: Reply) -> list[str]:
+        created = datetime.fromisoformat(job["created_at"]).astimezone()
+        status = "not converged" if job["converged"] is False else job["status"]
+        return [job["id"], f"{created:%Y-%m-%d %H:%M}", status, job["name"] or ""]
+
+    _table(("id", "created", "status", "name"), map(row, reply["jobs"]), range(4))
+    if reply["next"]:
+        _say("There are more: raise --limit.")
+
+
+def _forecasts(rows: list[Reply]) -> Iterator[list[object]]:
+    for number, row in enumerate(rows):
+        flags = ", ".join(row["flags"])
+        if shares := row.get("probabilities"):
+            chances = (_fixed(band["mean"], 3) for band in shares.values())
+            yield [number, *chances, row.get("label", ""), flags]
+        else:
+            mean = _band(row["expected"], ("mean", "lower", "upper"))
+            yield [number, *mean, *_band(row["predictive"], ("lower", "upper")), flags]
+
+
+def predictions(reply: Reply) -> None:
+    level = _level(reply)
+    for response, rows in reply["predictions"].items():
+        if shares := rows[0].get("probabilities"):
+            names = [*(f"P({response} = {label})" for label in shares), "likeliest"]
+        else:
+            names = [f"mean {response}", f"{level} from", "to", f"new value, {level} from", "to"]
+        _table(("row", *names, "flags"), _forecasts(rows), [len(names) + 1])
+        click.echo()
+    for response, score in reply["elpd"].items():
+        _say(
+            f"Held-out elpd of {response}: {_fixed(score['elpd'], 1)} (se {_fixed(score['se'], 1)})"
+        )
+    _cautions(reply)
+
+
+def comparison(reply: Reply) -> None:
+    rows = (
+        [
+            model["job"],
+            model["name"] or "",
+            *(_fixed(model[key], 1) for key in ("elpd", "elpd_diff", "dse")),
+            _fixed(model["weight"], 2),
+        ]
+        for model in reply["models"]
+    )
+    score = "log evidence" if reply["criterion"] == "evidence" else f"elpd ({reply['criterion']})"
+    _table(("job", "name", score, "difference", "its se", "weight"), rows, [0, 1])
+    click.echo()
+    _say(f"Verdict: {reply['verdict']}. {reply['reason']}")
+    _cautions(reply)
