@@ -90,4 +90,6 @@ def _checked(reply: httpx.Response) -> httpx.Response:
         messages.append("Put the key in the variable BAYESD_API_KEY.")
     elif _READ_OPTION.search(messages[0]):
         messages.append("Give such an option as --read NAME=VALUE.")
+    elif '"missing": "drop"' in messages[0]:
+        messages.append("Here, that is --missing drop.")
     raise (Unreachable if reply.status_code in (429, 503) else Refused)(*messages)

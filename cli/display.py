@@ -1,6 +1,7 @@
 """Replies as text for a terminal. A table is never cut to fit, as that would hide digits."""
 
 import math
+import re
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,7 +75,7 @@ def fitted(job: Reply) -> None:
     for response, reading in job["responses"].items():
         if reading["success"]:
             _say(f"The probability is that of {response} = {reading['success']}.")
-        if reading["reference"]:
+        elif reading["reference"]:
             _say(f"The reference is {response} = {reading['reference']}.")
     click.echo()
 
@@ -148,5 +149,12 @@ def comparison(reply: Reply) -> None:
     score = "log evidence" if reply["criterion"] == "evidence" else f"elpd ({reply['criterion']})"
     _table(("job", "name", score, "difference", "its se", "weight"), rows, [0, 1])
     click.echo()
-    _say(f"Verdict: {reply['verdict']}. {reply['reason']}")
+    names = [model["name"] for model in reply["models"]]
+    titles = {
+        model["job"]: f"@{model['name']}"
+        for model in reply["models"]
+        if model["name"] and names.count(model["name"]) == 1
+    }
+    verdict = f"Verdict: {reply['verdict']}. {reply['reason']}"
+    _say(re.sub(r"\w+", lambda word: titles.get(word[0], word[0]), verdict))
     _cautions(reply)

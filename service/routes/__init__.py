@@ -1,5 +1,6 @@
 """One file of routes for each resource."""
 
+from service import web
 from service.routes import datasets, health, jobs, plots, results, workflow
 
 ROUTERS = [
@@ -9,4 +10,5 @@ ROUTERS = [
     plots.router,
     datasets.router,
     health.router,
+    web.router,
 ]

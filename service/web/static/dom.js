@@ -1,0 +1,82 @@
+// Everything shown is built here, from text nodes, so that no name or label becomes markup.
+
+const MOST_ROWS = 500;
+
+export const $ = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+export const paragraph = (className, ...children) => element("p", { className }, ...children);
+export const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const fixed = (value, decimals) => (value === null ? "–" : value.toFixed(decimals));
+
+/** To three digits of its own uncertainty, and so as precisely as it is known. */
+export function figure(value, spread) {
+  if (value === null) return "–";
+  if (Array.isArray(value)) return value.map((each) => figure(each)).join(", ");
+  const magnitude = (number) => Math.floor(Math.log10(Math.abs(number) || 1));
+  const decimals = 2 - magnitude(spread || value);
+  if (decimals <= 7 && Math.abs(value) < 1e12) return value.toFixed(Math.max(decimals, 0));
+  return value.toExponential(Math.min(15, Math.max(2, decimals + magnitude(value || spread))));
+}
+
+/** `numeric` lists the columns that are aligned to the right. */
+export function table(title, header, rows, numeric = []) {
+  const line = (tag, cells) => element("tr", {}, ...cells.map((cell, place) =>
+    element(tag, { className: numeric.includes(place) ? "number" : "" }, cell)));
+  const body = element("tbody", {}, ...rows.slice(0, MOST_ROWS).map((row) => line("td", row)));
+  const whole = element("table", { ariaLabel: title }, element("thead", {}, line("th", header)), body);
+  const note = rows.length > MOST_ROWS ? `The first ${MOST_ROWS} of ${count(rows.length, "row")}.` : "";
+  return element("div", {}, element("div", { className: "table" }, whole), note && paragraph("quiet", note));
+}
+
+export function cautions({ converged, warnings = [] }) {
+  const alarm = "Not converged: the draws failed their checks. Do not rely on these numbers.";
+  return [
+    ...(converged === false ? [paragraph("bad", alarm)] : []),
+    ...warnings.map(({ message, remedy }) => paragraph("doubtful", `${message} ${remedy}`)),
+  ];
+}
+
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/**
+ * An action that shows its failure in `errors`. Starting it again abandons the earlier run through
+ * the signal, so that a slow reply never replaces a newer one.
+ */
+export function action(errors, busy, run) {
+  let controller = new AbortController();
+  async function start(...given) {
+    start.abandon();
+    const { signal } = (controller = new AbortController());
+    busy?.setAttribute("aria-busy", "true");
+    try {
+      await run(signal, ...given);
+    } catch (error) {
+      if (!signal.aborted) errors.append(error.message, error.excerpt ?? "");
+    }
+    if (!signal.aborted) busy?.removeAttribute("aria-busy");
+  }
+  start.abandon = () => {
+    controller.abort();
+    errors.replaceChildren();
+    busy?.removeAttribute("aria-busy");
+  };
+  return start;
+}
+
+export function onSubmit(form, handle) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    handle();
+  });
+}

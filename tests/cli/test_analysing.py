@@ -1,0 +1,133 @@
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from cli.display import figure
+from cli.main import main
+from tests.support.servers import BAYESD, running
+
+HOSTILE = "[red]\x1b[2J\x9b\u202e"
+
+
+@pytest.fixture
+def bayesd(api, tmp_path, monkeypatch):
+    """Runs a command in a folder that holds line.csv, in which y is 1 + 2 x."""
+    monkeypatch.chdir(tmp_path)
+    x = np.linspace(0, 10, 40)
+    y = 1 + 2 * x + np.random.default_rng(1).normal(0, 0.5, 40)
+    rows = (f"{y[i]:.2f};{x[i]:.2f};{['A', HOSTILE][i % 2]}".replace(".", ",") for i in range(40))
+    (tmp_path / "line.csv").write_text("\n".join(["y;x;g", *rows]))
+
+    def run(*arguments, code=0, stdin=None):
+        environment = {"BAYESD_URL": str(api.base_url), "BAYESD_API_KEY": None}
+        result = CliRunner().invoke(main, arguments, stdin, environment, False, color=True)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+def row_of(result, first):
+    return next(
+        line.split()[1:] for line in result.stdout.splitlines() if line.split()[:1] == [first]
+    )
+
+
+def test_from_a_file_to_a_prediction_a_comparison_and_a_report(bayesd, api, tmp_path):
+    fitted = bayesd("fit", "line.csv", "y ~ x", "--name", "cli/line?", "--seed", "1")
+    slope = api.get("/jobs/@cli%2Fline%3F/summary").json()["parameters"]["x"]
+    assert float(row_of(fitted, "x")[0]) == pytest.approx(slope["mean"], abs=slope["sd"] / 100)
+    assert "Converged" in fitted.stdout
+    assert json.loads(bayesd("summary", "@cli/line?", "--json").stdout)["parameters"]["x"] == slope
+    predicted = bayesd("predict", "@cli/line?", "-", stdin="x\n5\n50\n")
+    assert float(row_of(predicted, "0")[0]) == pytest.approx(11, abs=0.3)
+    assert row_of(predicted, "1")[-1] == "extrapolation"
+    flat = json.loads(bayesd("fit", "line.csv", "y ~ 1", "--json").stdout)["job"]["id"]
+    assert "@cli/line? predicts best" in bayesd("compare", flat, "@cli/line?").stdout
+    assert row_of(bayesd("jobs"), flat)[-1] == "succeeded"
+    bayesd("report", "@cli/line?", "-o", "line.html")
+    assert "cli/line?" in (tmp_path / "line.html").read_text()
+
+
+def test_statements_come_as_arguments_or_in_a_file(bayesd, tmp_path):
+    statements = ["y ~ Normal(mu, 1)", "mu ~ Normal(0, 100)"]
+    (tmp_path / "model.txt").write_text("\ufeff# A mean\r\n" + "\r\n\r\n".join(statements))
+    for model in (statements, ["; ".join(statements)], ["model.txt"]):
+        job = json.loads(bayesd("fit", "line.csv", *model, "--detach", "--json").stdout)
+        assert job["statements"] == statements
+
+
+def test_labels_cannot_steer_the_terminal(bayesd):
+    shown = bayesd("fit", "line.csv", "y ~ x + g", "--seed", "1").output
+    refused = (
+        bayesd("fit", "line.csv", "y ~ log(g)", code=1).output
+        + bayesd("summary", HOSTILE, code=1).output
+    )
+    assert r"g[[red]\x1b[2J\x9b\u202e]" in shown
+    assert not any(raw in shown + refused for raw in ("\x1b[2J", "\x9b", "\u202e"))
+
+
+def test_exit_codes_tell_the_outcomes_apart(bayesd):
+    assert "no column 'xx'" in bayesd("fit", "line.csv", "y ~ xx", code=1).stderr
+    assert "MODEL" in bayesd("fit", "line.csv", "absent.txt", code=2).stderr
+    few = bayesd("fit", "line.csv", "y ~ x", "--method", "metropolis", "--draws", "10", code=3)
+    assert "NOT CONVERGED" in few.stdout
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert "bayesd serve" in bayesd("jobs", "--url", url, code=4).stderr
+
+
+def test_an_ambiguous_file_names_the_flag(bayesd):
+    arguments, table = ("fit", "-", "y ~ 1", "--detach"), "y;k\n1.200;1\n1.300;2\n1.250;7"
+    assert "--read" in bayesd(*arguments, stdin=table, code=1).stderr
+    bayesd(*arguments, "--read", "decimal=comma", stdin=table)
+
+
+def test_cancel_stops_a_job(bayesd, api):
+    bayesd("cancel", job := api.start_walk())
+    assert "canceled" in bayesd("summary", job, code=1).stderr
+
+
+def test_a_long_fit_shows_a_bar_and_ctrl_c_cancels_it(bayesd, api):
+    long = ["--method", "metropolis", "--tune", "10000000", "--name", "interrupted"]
+    command = [BAYESD, "fit", "line.csv", "y ~ x", *long, "--url", str(api.base_url)]
+    terminal, device = pty.openpty()
+    with running(command, {"TERM": "xterm", "PYTHONUTF8": "1"}, stderr=device) as process:
+        os.close(device)
+        seen = b""
+        while "━".encode() not in seen:
+            seen += os.read(terminal, 1000)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    os.close(terminal)
+    assert api.get("/jobs?name=interrupted").json()["jobs"][0]["status"] == "canceled"
+
+
+def test_help_loads_no_large_library():
+    probe = "import sys, cli.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
+    assert not {"httpx", "numpy", "pydantic", "rich"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("value", "spread", "text"),
+    [
+        (151.23456, 0.0123, "151.2346"),
+        (123456.7, 2000, "123457"),
+        (1.23456e-9, 2e-11, "1.2346e-09"),
+        (-1e-9, 1, "0.00"),
+        (3, 0, "3.00"),
+        (None, None, "-"),
+    ],
+)
+def test_a_figure_is_as_precise_as_it_is_known(value, spread, text):
+    assert figure(value, spread) == text
