@@ -95,9 +95,7 @@ class Cells:
         seen: Mark = "comma" if any("," in cell for cell in sample) else "point"
         cells = self.written
         if seen == "comma":
-            if any(b"." in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if len(chunk)):
-                return None
-            cells = pc.replace_substring(cells, ",", ".")
+            cells = pa.chunked_array(map(_with_marks_swapped, cells.chunks))
         numbers = _cast(cells, self.na)
         if numbers is None or max(np.nanmax(numbers), -np.nanmin(numbers)) >= _EXACT_INTEGERS:
             return None
@@ -145,8 +143,10 @@ class Cells:
         rows = counts[present].sum()
         adorned = _matching(self._distinct, numerals.AMOUNT)
         measured = _matching(self._distinct, numerals.MEASUREMENT) & ~is_numeral
-        if measured.sum() > min(20, rows / 2):  # A few doses, such as 10 mg, are fine labels.
-            adorned |= measured
+        # A few doses, such as 10 mg, are fine labels, and so are classes such as 1A and 2B.
+        if measured.sum() > np.clip(rows / 2, 4, 20):
+            units = pc.utf8_trim(self._distinct.filter(measured), "0123456789.,+- ")
+            adorned |= measured & (len(units.unique()) == 1)
         if 2 * counts[is_numeral | adorned].sum() < rows:
             return
         odd = present & ~is_numeral
@@ -213,17 +213,30 @@ def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
             numbers = pc.if_else(_among(cells, ABSENT_NUMBERS), None, cells).cast(pa.float64())
         except pa.ArrowInvalid:
             return None
-    return np.array(numbers)
+    return np.require(numbers, requirements="W")
 
 
 def _are_bare_integers(cells: Strings) -> bool:
     """No mark, and no zero before a digit. Reading the bytes is far quicker than a pattern."""
-    for chunk in filter(len, cells.chunks):
-        _, offsets, content = chunk.buffers()
-        bounds = np.frombuffer(offsets, np.int32)[chunk.offset :][: len(chunk) + 1]
-        text = np.frombuffer(content or b"", np.uint8)
-        starts = bounds[:-1][np.diff(bounds) > 1]
-        own = text[bounds[0] : bounds[-1]]
-        if (own == ord(".")).any() or (own <= ord(" ")).any() or (text[starts] == ord("0")).any():
+    for bounds, text in map(_bytes_of, cells.chunks):
+        if (text == ord(".")).any() or (text <= ord(" ")).any():
+            return False
+        is_long = np.diff(bounds) > 1
+        if is_long.any() and (is_long & (text.take(bounds[:-1], mode="clip") == ord("0"))).any():
             return False
     return True
+
+
+def _with_marks_swapped(chunk: Strings) -> Strings:
+    """1,5 becomes 1.5, and 1.5 becomes something that no cast takes."""
+    bounds, text = _bytes_of(chunk)
+    swapped = pa.py_buffer(text.tobytes().translate(bytes.maketrans(b",.", b".,")))
+    whole = pa.StringArray.from_buffers(len(chunk), pa.py_buffer(bounds), swapped)
+    return pc.if_else(chunk.is_valid(), whole, None) if chunk.null_count else whole
+
+
+def _bytes_of(chunk: Strings) -> tuple[Array, Array]:
+    """Where each cell starts and the last one ends, in the bytes of them all."""
+    _, offsets, content = chunk.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[chunk.offset :][: len(chunk) + 1]
+    return bounds - bounds[0], np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from inference.arrays import Array
 from inference.model.table import Column, Table
 from inference.reading.cells import Cells, Doubt, Reading, Strings
-from inference.reading.layout import Row, refuse_labelled_total, refuse_sums
+from inference.reading.layout import Row, ends_in_sums, is_labelled_total
 from inference.reading.numerals import Mark
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, did_you_mean
@@ -38,13 +38,10 @@ def read_grid(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
         raise InputError("The file names its columns, but has no rows.")
     limits.enforce("max_rows", len(grid.lines))
     require_columns(options.text, grid.names)
-    last = Row(int(grid.lines[-1]), [(cells[-1].as_py() or "").strip() for cells in grid.columns])
-    if options.footer is None:
-        refuse_labelled_total(last, _is_label_repeated(grid, last))
     readings = _read_columns(grid, options)
     columns = {name: each for name, each in readings.items() if isinstance(each, Column)}
     if options.footer is None:
-        refuse_sums(last, columns)
+        _refuse_totals(grid, columns)
     faults = {name: each for name, each in readings.items() if isinstance(each, InputError)}
     return without_repeats(Table(columns, faults), grid.names)
 
@@ -137,6 +134,14 @@ def _counts_rows(cells: Strings) -> bool:
         return False
     count = pa.array(np.arange(len(cells)) + int(first)).cast(pa.string())
     return bool(pc.all(pc.equal(cells, count), skip_nulls=False).as_py())
+
+
+def _refuse_totals(grid: Grid, columns: dict[str, Column]) -> None:
+    last = Row(int(grid.lines[-1]), [(cells[-1].as_py() or "").strip() for cells in grid.columns])
+    is_labelled = is_labelled_total(last, len(grid.lines)) and not _is_label_repeated(grid, last)
+    if is_labelled or ends_in_sums(columns):
+        remedy = "Add footer=1 to leave it out, or footer=0 if it is data."
+        raise InputError(f"{last} looks like a row of totals. {remedy}", ("footer",))
 
 
 def _is_label_repeated(grid: Grid, last: Row) -> bool:

@@ -16,7 +16,8 @@ from schemas.errors import InputError, listing
 
 SAMPLE_ROWS = 200
 MOST_COLUMNS = 16_384  # As many as a spreadsheet has.
-_TOTAL = re.compile(r"((grand |sub)?totals?|totale|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_AVERAGE = re.compile(r"(average|mean):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,14 @@ def _find_header(rows: Sequence[Row], numeric: Sequence[int], options: ReadOptio
     return max([candidates[0], *later], key=merit)
 
 
-def refuse_labelled_total(last: Row, is_repeated: bool) -> None:
-    if not is_repeated and _TOTAL.fullmatch(next(filter(None, last.cells), "")):
-        raise _totals(last)
+def is_labelled_total(last: Row, rows: int) -> bool:
+    label = next(filter(None, last.cells), "")
+    # Among a few rows to predict, 'average' is more likely one of the ratings.
+    is_named = _TOTAL.fullmatch(label) or (rows > 10 and _AVERAGE.fullmatch(label))
+    return bool(is_named) and any(map(is_figure, last.cells))
 
 
-def refuse_sums(last: Row, columns: Mapping[str, Column]) -> None:
+def ends_in_sums(columns: Mapping[str, Column]) -> bool:
     """Totals with no label, or one in any language, still add up."""
     matches = gaps = 0
     for column in columns.values():
@@ -137,14 +140,8 @@ def refuse_sums(last: Row, columns: Mapping[str, Column]) -> None:
             continue
         above, total = column.numbers[:-1], column.numbers[-1]
         if not np.isclose(np.nansum(above), total, rtol=1e-6, atol=0):
-            return
+            return False
         # Short runs of small counts add up by chance: 1, 2, 3.
         if np.count_nonzero(above) > 2:
             matches += 1 + bool(total % 1 or abs(total) > 100)
-    if matches and matches + gaps > 1:
-        raise _totals(last)
-
-
-def _totals(last: Row) -> InputError:
-    remedy = "Add footer=1 to leave it out, or footer=0 if it is data."
-    return InputError(f"{last} looks like a row of totals. {remedy}", ("footer",))
+    return matches > 0 and matches + gaps > 1

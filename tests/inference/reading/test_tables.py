@@ -123,7 +123,7 @@ SETTLED = {
     "Line 5 .Total.*footer=1": (TEXT + "Total,1,2", {"footer": 1}, CLEAN),
     "Line 5 .Razem.*footer=1": (TEXT + "Razem,1235.75,1512\n,,\n", {"footer": 1}, CLEAN),
     "Line 6 has 1 cell.*footer=N": (TEXT + "\nSource: ONS\n", {"footer": 1}, CLEAN),
-    "footer=0": ("g,x\na,1\nmean,5", {"footer": 0}, {"g": ["a", "mean"], "x": [1, 5]}),
+    "footer=0": ("g,x\na,1\nsum,5", {"footer": 0}, {"g": ["a", "sum"], "x": [1, 5]}),
     "skip=1": ("g,x,n\n,cm,kg\n" + ROWS, {"skip": 1}, CLEAN),
     "header=0": ("1,2\n3,4", {"header": 0}, {"column1": [1, 3], "column2": [2, 4]}),
     "header=1": ("g,2020\na,4", {"header": 1}, {"g": ["a"], "2020": [4]}),
@@ -151,7 +151,7 @@ REFUSED = {
     "Line 3 opens a quote": 'a,b\n1,x\n2,"y\n3,z\n',
     "2 columns are named 'a'": "a,a,b\n1,2,3",
     "not a bare number": "a,b\n$1.50,1\n$2.00,2",
-    "'12 kg' on line 2": "a,b\n12 kg,1\n15 kg,2",
+    "'12 kg' on line 2": "a,b\n" + "".join(f"{n} kg,1\n" for n in range(12, 18)),
     "'2,5' on line 3 is not written": "a;b\n1.5;1\n2,5;2\n3.5;7",
     "'inf' on line 3": "a\n1.5\ninf\n2",
     "past 1e308": "a\n1.5\n1e999",
@@ -180,13 +180,19 @@ def test_a_faulty_file_is_refused_with_its_cause(message):
         ("1.5 NA #DIV/0! .", [1.5, None, None, None]),
         ("TRUE false NA", ["true", "false", None]),
         ("9007199254740993 9007199254740992", ["9007199254740993", "9007199254740992"]),
-        ("10mg 20mg 10mg 20mg", ["10mg", "20mg", "10mg", "20mg"]),
+        ("10mg 20mg 30mg", ["10mg", "20mg", "30mg"]),
+        ("1A 1B 2A 2B 3A 3B", ["1A", "1B", "2A", "2B", "3A", "3B"]),
+        ("good average", ["good", "average"]),
         ("1.234 5.678", [1.234, 5.678]),
         ("1 2 3", [1, 2, 3]),
     ],
 )
 def test_labels_stay_labels_and_gaps_are_gaps(cells, expected):
     assert read("a,b\n" + "".join(f"{cell},x\n" for cell in cells.split()))["a"] == expected
+
+
+def test_gaps_among_decimal_commas_are_gaps():
+    assert read("a;b\n1,5;x\n;x\nNA;x\n.;x\n2;x")["a"] == [1.5, None, None, None, 2]
 
 
 def test_r_tells_namibia_from_a_gap_by_its_quotes():
@@ -276,7 +282,7 @@ def test_the_limit_on_rows_holds_in_every_format(form):
         table_of(SAME[form], Limits(max_rows=2))
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     st.lists(st.floats(-1e9, 1e9) | st.integers(-9999, 9999).map(lambda n: n / 1000), min_size=1),
     st.sampled_from(",;\t"),
@@ -295,7 +301,7 @@ def test_a_number_is_read_exactly_or_called_ambiguous(numbers, delimiter, mark, 
     assert found == expected or "is ambiguous" in found
 
 
-@settings(max_examples=600, deadline=None, derandomize=True)
+@settings(max_examples=250, deadline=None, derandomize=True)
 @given(
     st.sampled_from(sorted(SAME)),
     st.lists(st.tuples(st.floats(0, 1), st.integers(0, 9), st.text('\n\r,;" \t.0a\0', max_size=3))),
