@@ -9,11 +9,11 @@ from pathlib import Path
 # Chains run in threads of their own, for the service and the peer alike.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import fits
+from benchmarks import fits, formulas, predictions
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
 
-SUITES = {"fits": fits.compare}
+SUITES = {"fits": fits.compare, "predictions": predictions.compare, "formulas": formulas.compare}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help="the models to time; by default all")
@@ -21,10 +21,11 @@ parser.add_argument("--suite", choices=SUITES, action="append", help="by default
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--patience", type=float, default=600, help="seconds to spend on repeats")
 arguments = parser.parse_args()
-logging.getLogger("pymc").setLevel(logging.ERROR)
+for library in ("pymc", "bambi"):
+    logging.getLogger(library).setLevel(logging.ERROR)
 repeats = Repeats(arguments.repeats, arguments.patience)
 tables = []
-with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as client:
+with tempfile.TemporaryDirectory() as folder, serving(Path(folder), log_level="warning") as client:
     for suite in arguments.suite or SUITES:
         tables += SUITES[suite](client, arguments.names, repeats)
 for table in tables:

@@ -77,7 +77,7 @@ def check(model: Model, posterior: Posterior, stats: Mapping[str, Array]) -> lis
         failures.append(
             Caution(
                 code="r_hat",
-                message=f"The chains disagree on {listing(names)}: R-hat is {worst:.3f}, and "
+                message=f"The chains disagree on {listing(names)}: R-hat is {worst:.4g}, and "
                 f"should be below {GREATEST_R_HAT}.",
                 parameters=names,
                 remedy="Do not use these results. Ask for more draws and more tuning, use "

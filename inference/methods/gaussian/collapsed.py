@@ -59,6 +59,11 @@ def _at_its_mean(law: Law, residual: Node) -> Node:
     return algebra.reduce("sum", algebra.broadcast(centred.log_density(zero), batch))
 
 
+def _normal_value(observation: Observation) -> Node:
+    value = observation.modelled
+    return apply("log", value) if observation.law.name == "LogNormal" else value
+
+
 def _stand_in(variable: Variable) -> Law | None:
     """The normal prior that a latent variable is drawn under; None for a flat one."""
     if normal_parts(variable.prior):
@@ -111,10 +116,8 @@ class Collapsed(Target):
         return _at_its_mean(law, residual)
 
     def _add_observation(self, model: Model, observation: Observation) -> Node:
-        law, value, weights = observation.law, observation.modelled, observation.weights
-        height = self._add_normal(
-            law, apply("log", value) if law.name == "LogNormal" else value, weights
-        )
+        weights = observation.weights
+        height = self._add_normal(observation.law, _normal_value(observation), weights)
         if height.rows:
             return compact_total(apply("*", height, weights or 1), model.table)
         count = (
@@ -196,6 +199,17 @@ class Collapsed(Target):
     def joint(self, points: Array, latent: Values) -> Array:
         density = self._joint[0]({POINT: points, **latent})[0][0]
         return np.where(density < np.inf, density, -np.inf)
+
+    def fitted_exactly(self, point: Array) -> list[str]:
+        """The normal responses that the conditional mean at this point leaves no residual of."""
+        latent = self.conditional(point[None], np.zeros((self.hidden, 1)))[1].latent
+        values = self.space.constrain(point[None]) | self.named(latent)
+        exact = []
+        for o in filter(is_gaussian, self.model.observations.values()):
+            value, mean = Program([_normal_value(o), o.law.nodes[0]], self.model.table)(values)
+            if np.abs(value - mean).max() <= 1e-8 * (np.ptp(value) or np.abs(value).max() or 1):
+                exact.append(o.name)
+        return exact
 
     def _log_density(self, points: Array) -> Array:
         if not self.linearity.predictors:

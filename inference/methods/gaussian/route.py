@@ -20,6 +20,7 @@ from inference.methods.target import Declined, Target
 from inference.methods.weighting import pilot
 from inference.model.space import Space
 from schemas.errors import listing
+from schemas.results import Caution
 
 # With no more entries than this, a proposal fitted to all of them does better than a fixed shape.
 _FEW = 12
@@ -96,8 +97,20 @@ def _integrate(attempt: Attempt, target: Collapsed) -> Survey:
     # The form was made accurate near a guess, which may have been far off.
     if found.modes and target.conditional(found.modes[0].point[None], None)[1].precision[0] < 1e-5:
         target.anchor(found.modes[0].point)
-        return attempt.search(target)
+        found = attempt.search(target)
+    if found.modes and not found.peaks and (exact := target.fitted_exactly(found.modes[0].point)):
+        raise Improper(_no_noise(exact))
     return found
+
+
+def _no_noise(responses: list[str]) -> Caution:
+    return Caution(
+        code="improper",
+        message=f"There is no posterior: the model fits {listing(responses)} with no error at all, "
+        "so the density rises without end as the noise scale goes to zero.",
+        remedy="Check that no predictor is a copy of the response. For made-up data, add noise or "
+        "give the scale as a number.",
+    )
 
 
 def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:

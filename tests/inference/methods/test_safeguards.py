@@ -41,6 +41,19 @@ def test_an_improper_posterior_is_never_converged(statements, data):
     assert warning(fit, "improper").parameters
 
 
+@pytest.mark.parametrize("y", [2 * X + 1, 0 * X + 3, 0 * X])
+def test_data_with_no_noise_are_named_as_the_cause(y):
+    model = [
+        "y ~ Normal(a + b * x, s)",
+        "a ~ Normal(0, 5)",
+        "b ~ Normal(0, 5)",
+        "s ~ HalfNormal(1)",
+    ]
+    fit = fit_of(model, {"y": y, "x": X})
+    assert not fit.converged
+    assert "no error at all" in warning(fit, "improper").message
+
+
 def test_separation_under_proper_priors_is_fitted():
     model = ["y ~ Bernoulli(logit_p=a + b * x)", "a ~ Normal(0, 5)", "b ~ Normal(0, 5)"]
     assert fit_of(model, {"y": X > 0.3, "x": X}).converged
