@@ -16,7 +16,7 @@ import orjson
 import psutil
 import uvloop
 
-from tests.support.servers import family_of, living, serving
+from tests.support.servers import Client, eventually, family_of, living, serving
 from tests.support.storage import PostgreSQL, Redis
 
 ROWS = 100
@@ -92,9 +92,18 @@ def wait_until_idle(process: psutil.Process) -> None:
         time.sleep(2)
 
 
+def occupy(api: Client) -> None:
+    """Starts more NUTS fits than the workers can take, each of which would run for minutes."""
+    data = orjson.loads(request(0))["data"]
+    jobs = [
+        api.submit(REGRESSION, data, method="nuts", tune=10**7).json()["id"]
+        for _ in range(api.backend.settings.workers + 1)
+    ]
+    eventually(lambda: api.job(jobs[0])["progress"]["fraction"], 300)
+
+
 def measure(port: int, process: psutil.Process, clients: int, fits: int) -> int:
     numbers = itertools.count()
-    wait_until_idle(process)
     total = uvloop.run(run(port, clients, itertools.islice(numbers, WARM_UP_FITS)))
     total.seconds, elapsed = [], 0.0
     print("  fits  fits/s  median ms  p99 ms  CPU ms/fit  memory MB  errors")
@@ -126,6 +135,7 @@ def main() -> None:
     parser.add_argument("--clients", type=int, default=50)
     parser.add_argument("--fits", type=int, default=10_000)
     parser.add_argument("--servers", action="store_true", help="use Redis and PostgreSQL")
+    parser.add_argument("--busy", action="store_true", help="beside long NUTS fits")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
@@ -135,6 +145,9 @@ def main() -> None:
         started = time.perf_counter()
         api = stack.enter_context(serving(folder / "data", log=log, **settings))
         print(f"Ready after {time.perf_counter() - started:.2f} s")
+        wait_until_idle(api.process)
+        if options.busy:
+            occupy(api)
         errors = measure(api.base_url.port, api.process, options.clients, options.fits)
     sys.exit(bool(errors))
 

@@ -13,7 +13,9 @@ from typing import Any, cast
 import uvicorn
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from schemas.errors import Fault, Problem
 from service import middleware, problems
 from service.access import Guard
 from service.context import Context
@@ -85,6 +87,18 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
+class _Protocol(HttpToolsProtocol):
+    def send_400_response(self, _: str) -> None:
+        """A request that is not HTTP never reaches the application, but gets a problem too."""
+        fault = Fault(
+            loc=[], message="The request is not valid HTTP, or its address is past 64 KB."
+        )
+        reply = problems.respond(Problem.of(400, [fault]), {"Connection": "close"})
+        lines = (b"HTTP/1.1 400 Bad Request", *map(b": ".join, reply.raw_headers), b"", reply.body)
+        self.transport.write(b"\r\n".join(lines))
+        self.transport.close()
+
+
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         cast(FastAPI, self.config.app).state.context.watcher.release()
@@ -95,6 +109,8 @@ def serve(settings: Settings, listener: socket.socket) -> None:
     """Answers requests until SIGTERM."""
     config = uvicorn.Config(
         create_app(settings),
+        http=_Protocol,
+        lifespan="on",  # By default a failure there is ignored, and no reaper would run.
         log_config=None,
         access_log=False,
         server_header=False,

@@ -11,7 +11,7 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from store.files import Files, sync
+from store.files import Files, draft_in, sync
 from store.settings import Settings
 
 # A copy that was asked for this lately may be about to be opened.
@@ -43,32 +43,33 @@ class Bucket(Files):
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
         )
 
+    def _copy_of(self, folder: str, name: str) -> Path:
+        return self._root / f"{folder}.{name}"
+
     def path(self, folder: str, name: str) -> Path:
-        copy = super().path(folder, name)
+        copy = self._copy_of(folder, name)
         try:
             os.utime(copy)
         except FileNotFoundError:
-            self._download(folder, name)
+            self._download(f"{folder}/{name}", copy)
         return copy
 
-    def _download(self, folder: str, name: str) -> None:
-        with _as_os_error():
-            chunks = self._store.get(f"{folder}/{name}")
-            with self._drafting(folder, name) as draft:
-                with draft.open("wb") as file:
-                    file.writelines(chunks)
-                sync(draft)
-                draft.rename(draft.with_name(name))
+    def _download(self, key: str, copy: Path) -> None:
+        with _as_os_error(), draft_in(self._root) as draft:
+            with draft.open("wb") as file:
+                file.writelines(self._store.get(key))
+            sync(draft)
+            draft.rename(copy)
         if time.time() > self._trimmed_at + _TRIM_SECONDS:
             self._trimmed_at = time.time()
             self.trim(time.time() - _IN_USE_SECONDS)
 
-    def _keep(self, draft: Path, folder: str, name: str) -> None:
-        with _as_os_error():
-            self._store.put(f"{folder}/{name}", draft)
-        draft.unlink()
-        with suppress(OSError):  # It has other files.
-            draft.parent.rmdir()
+    @contextmanager
+    def writing(self, folder: str, name: str) -> Iterator[Path]:
+        with draft_in(self._root) as draft:
+            yield draft
+            with _as_os_error():
+                self._store.put(f"{folder}/{name}", draft)
 
     def names(self, folder: str) -> list[str]:
         with _as_os_error():
@@ -85,12 +86,11 @@ class Bucket(Files):
     def remove(self, folder: str, name: str) -> None:
         with _as_os_error(), suppress(FileNotFoundError):
             self._store.delete(f"{folder}/{name}")
-        super().remove(folder, name)
+        self._copy_of(folder, name).unlink(missing_ok=True)
 
     def remove_all(self, folder: str) -> None:
         for name in self.names(folder):
             self.remove(folder, name)
-        super().remove_all(folder)
 
     def check(self) -> None:
         super().check()
@@ -99,13 +99,11 @@ class Bucket(Files):
     def trim(self, used_before: float) -> None:
         """Drops the local copies that were used longest ago, down to the budget."""
         copies = []
-        for path in self._root.glob("*/*"):
+        for path in self._root.iterdir():
             with suppress(FileNotFoundError):
                 copies.append((path.stat(), path))
         spent = 0
         for status, path in sorted(copies, key=lambda copy: -copy[0].st_mtime):
             spent += status.st_size
             if spent > self._budget_bytes and status.st_mtime < used_before:
-                with suppress(OSError):
-                    path.unlink()
-                    path.parent.rmdir()
+                path.unlink(missing_ok=True)

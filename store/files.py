@@ -16,35 +16,25 @@ class Files:
         root.mkdir(parents=True, exist_ok=True)
 
     def path(self, folder: str, name: str) -> Path:
-        """Where the file can be read. This call or that reading may raise `FileNotFoundError`."""
-        return self._root / folder / name
+        """Where the file can be read. Raises `FileNotFoundError` if there is none."""
+        (path := self._root / folder / name).stat()
+        return path
 
     @contextmanager
     def writing(self, folder: str, name: str) -> Iterator[Path]:
         """A temporary path. What was written there is stored under `name` when the block ends."""
-        with self._drafting(folder, name) as draft:
+        (self._root / folder).mkdir(exist_ok=True)
+        with draft_in(self._root / folder) as draft:
             yield draft
-            self._keep(draft, folder, name)
+            # No one looks for it before its row says so. So it can be renamed first, and one wait
+            # for the disk then covers the file, its name and its folder.
+            kept = draft.rename(draft.with_name(name))
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(sync, (kept, kept.parent, self._root)))
 
     def write(self, folder: str, name: str, content: bytes) -> None:
         with self.writing(folder, name) as path:
             path.write_bytes(content)
-
-    @contextmanager
-    def _drafting(self, folder: str, name: str) -> Iterator[Path]:
-        draft = self._root / folder / f"{name}.{uuid.uuid4().hex}.part"
-        draft.parent.mkdir(exist_ok=True)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def _keep(self, draft: Path, folder: str, name: str) -> None:
-        # No one looks for it before its row says so. So it can be renamed first, and one wait for
-        # the disk then covers the file, its name and its folder.
-        kept = draft.rename(self._root / folder / name)
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(sync, (kept, kept.parent, self._root)))
 
     def names(self, folder: str) -> list[str]:
         return [path.name for path in (self._root / folder).glob("*")]
@@ -68,11 +58,17 @@ class Files:
 
     def check(self) -> None:
         """Raises `OSError` unless a file could be stored now."""
-        probe = self._root / f"{uuid.uuid4().hex}.part"
-        try:
+        with draft_in(self._root) as probe:
             probe.write_bytes(bytes(2**16))
-        finally:
-            probe.unlink(missing_ok=True)
+
+
+@contextmanager
+def draft_in(folder: Path) -> Iterator[Path]:
+    draft = folder / f"{uuid.uuid4().hex}.part"
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def sync(path: Path) -> None:

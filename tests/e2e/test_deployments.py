@@ -89,7 +89,7 @@ def test_compose_accepts_the_file_and_publishes_only_the_api_on_loopback(overrid
     services = json.loads(subprocess.check_output(command, cwd=ROOT, env=secrets))["services"]
     published = [(name, p["host_ip"]) for name, s in services.items() for p in s.get("ports", [])]
     assert published == [("api", "127.0.0.1")]
-    assert services["api"]["volumes"] == services["worker"]["volumes"]
+    assert services["api"].get("volumes") == services["worker"].get("volumes")
     assert ("BAYESD_DATABASE_URL" in services["worker"]["environment"]) == bool(override)
     assert services["api"]["environment"] == services["worker"]["environment"]
 

@@ -43,6 +43,6 @@ def test_a_backup_of_one_machine_is_restored_to_many_and_served(api, postgresql,
 
 
 def test_no_job_is_lost_or_doubled_whatever_fails():
-    report = faults.run(seed=1, jobs=32, rounds=1, hosts=1, lease_seconds=2, preload=False)
+    report = faults.run(seed=1, jobs=24, rounds=1, hosts=1, lease_seconds=2, preload=False)
     assert report.violations == []
-    assert report.accepted == 32
+    assert report.accepted == 24

@@ -1,6 +1,8 @@
 """No input gives a 500, and every error is a problem reply."""
 
 import json
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from hypothesis import given, settings
@@ -106,6 +108,14 @@ def test_a_bad_address_is_a_problem(api, method, address, status):
 )
 def test_a_fault_is_located_in_the_body_as_it_was_sent(api, body, loc):
     assert api.post("/fit", content=body).json()["errors"][0]["loc"] == loc
+
+
+def test_an_address_too_long_for_the_server_is_a_problem_too(api):
+    with closing(HTTPConnection("127.0.0.1", api.base_url.port)) as connection:
+        connection.request("GET", f"/jobs?name={'x' * 66_000}")
+        reply = connection.getresponse()
+        assert reply.headers["content-type"] == "application/problem+json"
+        assert json.load(reply)["status"] == reply.status == 400
 
 
 def test_odd_text_in_a_filter_matches_nothing(api):
