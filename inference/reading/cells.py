@@ -1,5 +1,6 @@
 """One column of written cells, as numbers, truths or labels."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from schemas.errors import InputError
 type Strings = Any  # An Arrow array, chunked or not.
 
 _SAMPLE = 200
+_MOST_GROUPS = 20_000  # More labels than this are identifiers.
 _EXACT_INTEGERS = 2**53
 # Beside codes such as these, NA is Namibia or North America.
 _CODE = rf"[A-Z]{{2}}|EMEA|APAC|LATAM|{numerals.PADDED_CODE}"
@@ -67,7 +69,9 @@ class Cells:
                 self._refuse_spoilt_numbers(present, is_numeral)
         is_label = self.na_is_label or not _among(self._distinct, ["NA"]).any()
         is_label = is_label or bool(_matching(words, _CODE).any())
-        return Reading(self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"}))
+        column = self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"})
+        self._refuse_second_spellings(column)
+        return Reading(column)
 
     def labels(self, absent: Iterable[str] = ("",)) -> Column:
         return label_column(self._distinct, self._places, {*absent, *self.na})
@@ -159,6 +163,18 @@ class Cells:
             remedy += ", add footer=1 if the line is a note"
         raise self._fault(odd, "is not a number, as most of the column is", remedy)
 
+    def _refuse_second_spellings(self, column: Column) -> None:
+        """'Male' beside 'male' would split a group. Short codes, such as Aa and aa, may differ."""
+        seen: dict[str, int] = {}
+        for code, label in enumerate(column.labels if len(column.labels) <= _MOST_GROUPS else ()):
+            plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+            if len(plain) > 2 and (other := seen.setdefault(plain, code)) != code:
+                rare, usual = sorted((code, other), key=lambda each: (column.cells == each).sum())
+                found = np.zeros(len(self._distinct), dtype=bool)
+                found[self._places[column.cells == rare]] = True
+                fault = f"looks like another spelling of '{column.labels[usual][:60]}'"
+                raise self._fault(found, fault, "Spell them alike")
+
     def _first(self, found: Array) -> tuple[str, int]:
         row = int(found[self._places].argmax())
         return self._distinct[self._places[row]].as_py()[:60], int(self.lines[row])
@@ -167,7 +183,7 @@ class Cells:
         cell, line = self._first(found)
         return InputError(
             f"In column '{self.name}', '{cell}' on line {line} {fault}. {remedy}, or add "
-            f"text={self.name} to read the column as labels; then send the file again.",
+            f"text={self.name} to keep the column's cells as labels; then send the file again.",
             ("data", self.name),
         )
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from inference.model.table import Column, Table, read_json
+from inference.model.table import Column, Table
 from inference.reading.cells import label_column, truth_column
 from inference.reading.grid import require_columns, without_repeats
 from inference.reading.layout import MOST_COLUMNS, tidy
@@ -21,71 +21,81 @@ _PANDAS_INDEX = "__index_level_0__"
 
 
 def read_parquet(content: bytes, options: ReadOptions, limits: Limits) -> Table:
+    columns, faults = {}, {}
     try:
-        stored = _load(content, limits)
-        names = [tidy(name) for name in stored.column_names]
+        file = pq.ParquetFile(pa.BufferReader(content))
+        _measure(file, limits)
+        fields = list(file.schema_arrow)
+        names = ["row" if each.name == _PANDAS_INDEX else tidy(each.name) for each in fields]
         require_columns(options.text, names)
-        columns, faults = {}, {}
-        for name, cells in zip(names, stored.columns, strict=True):
-            name = "row" if name == _PANDAS_INDEX else name
+        flat = [each.name for each in fields if not _is_nested(each.type)]
+        stored = _load(content, list(dict.fromkeys(flat)), limits)
+        stored.validate(full=True)
+        for name, field in zip(names, fields, strict=True):
             try:
-                columns[name] = _column(name, cells, options, limits)
+                if _is_nested(field.type) or stored.schema.get_field_index(field.name) < 0:
+                    raise _unusable(name, field.type)
+                columns[name] = _column(name, stored[field.name], options)
             except InputError as error:
                 faults[name] = error.with_traceback(None)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, IndexError, OSError, ValueError) as error:
         raise InputError(f"The Parquet file is damaged: {error}") from None
     return without_repeats(Table(columns, faults), names)
 
 
-def _load(content: bytes, limits: Limits) -> Any:
-    metadata = pq.read_metadata(pa.BufferReader(content))
+def _measure(file: Any, limits: Limits) -> None:
+    """From the row groups alone: asking about a damaged column chunk ends the process."""
+    metadata = file.metadata
     groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    if not (rows := sum(group.num_rows for group in groups)):
+    if not (rows := sum(abs(group.num_rows) for group in groups)):
         raise InputError("The file names its columns, but has no rows.")
     limits.enforce("max_rows", rows)
     if metadata.num_columns > MOST_COLUMNS:
         raise InputError(f"{metadata.num_columns:,} is past the limit of {MOST_COLUMNS:,} columns.")
-    size, repeatable, is_prefixed = 0, [], False
-    for place in range(metadata.num_columns):
-        chunks = [group.column(place) for group in groups]
-        width = max(CELL_BYTES, metadata.schema.column(place).length)
-        size += sum(max(each.total_uncompressed_size, each.num_values * width) for each in chunks)
-        encodings = {encoding for each in chunks for encoding in each.encodings}
-        is_prefixed |= "DELTA_BYTE_ARRAY" in encodings
-        if not encodings & {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}:
-            repeatable.append(chunks[0].path_in_schema)
-    refuse_expansion(size, limits)
-    # Read as a dictionary, a long label takes its room once, however many rows hold it.
-    file = pq.ParquetFile(pa.BufferReader(content), read_dictionary=repeatable)
-    if not is_prefixed:
-        return file.read()
+    widths = (file.schema.column(place).length for place in range(metadata.num_columns))
+    refuse_expansion(rows * sum(max(CELL_BYTES, width) for width in widths), limits)
+    refuse_expansion(sum(group.total_byte_size for group in groups), limits)
+
+
+def _load(content: bytes, names: list[str], limits: Limits) -> Any:
+    try:
+        # Read as a dictionary, a long label takes its room once, however many rows hold it.
+        return pq.ParquetFile(pa.BufferReader(content), read_dictionary=names).read(names)
+    except OSError as error:
+        if "Not yet implemented" not in str(error):
+            raise
+    # Strings stored as differences cannot be, and nothing says how long they are.
     batches, size = [], 0
-    for batch in file.iter_batches(256):  # Nothing says how long strings that share prefixes are.
+    for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(256, columns=names):
         batches.append(batch)
         refuse_expansion(size := size + batch.nbytes, limits)
     return pa.Table.from_batches(batches)
 
 
-def _column(name: str, cells: Any, options: ReadOptions, limits: Limits) -> Column:
+def _is_nested(kind: Any) -> bool:
+    return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
+
+
+def _unusable(name: str, kind: Any) -> InputError:
+    message = f"Column '{name}' holds {kind}, and not one number or label in each row."
+    return InputError(message, ("data", name))
+
+
+def _column(name: str, cells: Any, options: ReadOptions) -> Column:
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if pa.types.is_nested(kind):
-        if not _is_number(getattr(kind, "value_type", kind)):
-            raise InputError(
-                f"Column '{name}' holds {kind}, which no model can use.", ("data", name)
-            )
-        return read_json({name: cells.to_pylist()}, limits)[name]
+    if not len(cells):
+        raise InputError(f"Column '{name}' holds no values.", ("data", name))
     if pa.types.is_boolean(kind):
         return truth_column(_labels(cells, options))
     if name in options.text or not _is_number(kind):
         try:
             return _labels(cells, options)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            message = f"Column '{name}' holds {kind}, which is neither numbers nor text."
-            raise InputError(message, ("data", name)) from None
+            raise _unusable(name, kind) from None
     cells = cells.cast(kind)
     # Through its digits, a decimal becomes the same float as it does in a text file.
     exact = cells.cast(pa.string()) if pa.types.is_decimal(kind) else cells
-    numbers = np.array(exact.cast(pa.float64(), safe=False))
+    numbers = np.require(exact.cast(pa.float64(), safe=False), requirements="W")
     if options.na:
         numbers[np.asarray(pc.is_in(cells.cast(pa.string()), pa.array(options.na)))] = np.nan
     if np.isinf(numbers).any():

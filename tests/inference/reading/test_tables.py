@@ -128,6 +128,11 @@ SETTLED = {
     "header=0": ("1,2\n3,4", {"header": 0}, {"column1": [1, 3], "column2": [2, 4]}),
     "header=1": ("g,2020\na,4", {"header": 1}, {"g": ["a"], "2020": [4]}),
     "'gone' on line 5.*na=gone": ("x\n1\n\n2\ngone\n3", {"na": ["gone"]}, {"x": [1, 2, None, 3]}),
+    "'Male' on line 3.*text=g": (
+        "g\nmale\nMale\nmale",
+        {"text": ["g"]},
+        {"g": ["male", "Male", "male"]},
+    ),
     "text=k": ("k\n1\n2\n3+", {"text": ["k"]}, {"k": ["1", "2", "3+"]}),
     "delimiter=semicolon": ("x\n1,5\n2,5", {"delimiter": "semicolon"}, {"x": [1.5, 2.5]}),
     "decimal=point if the first": ("x\n1,5\n2,5", {"decimal": "point"}, {"x": [5, 5]}),
@@ -160,6 +165,7 @@ REFUSED = {
     "Parquet file is damaged": parquet(CLEAN)[:-20],
     "workbook is damaged": workbook(data=SHEET)[:-200],
     "Write null": '{"a": [1, NaN]}',
+    "holds list": parquet({"a": [1], "X": [[1, 2]]}),
     "is infinite in row 1": parquet({"a": [1, np.inf]}),
 }
 
@@ -182,6 +188,7 @@ def test_a_faulty_file_is_refused_with_its_cause(message):
         ("9007199254740993 9007199254740992", ["9007199254740993", "9007199254740992"]),
         ("10mg 20mg 30mg", ["10mg", "20mg", "30mg"]),
         ("1A 1B 2A 2B 3A 3B", ["1A", "1B", "2A", "2B", "3A", "3B"]),
+        ("AA Aa aa", ["AA", "Aa", "aa"]),
         ("good average", ["good", "average"]),
         ("1.234 5.678", [1.234, 5.678]),
         ("1 2 3", [1, 2, 3]),
@@ -227,11 +234,10 @@ def test_typed_formats_keep_their_types():
         "b": pa.DictionaryArray.from_arrays([2, 0], ["7", "unused", "007"]),
         "c": [True, False],
         "d": [day, day],
-        "X": [[1, 2], [3, 4]],
     }
-    assert read(parquet(columns)) == expected | {"X": [[1, 2], [3, 4]]}
+    assert read(parquet(columns)) == expected
     types = [column.type for column in describe(table_of(parquet(columns))).columns]
-    assert types == ["number", "text", "boolean", "text", "number"]
+    assert types == ["number", "text", "boolean", "text"]
 
 
 @pytest.mark.parametrize(
@@ -259,7 +265,6 @@ def repacked(content, member, change):
     "make",
     [
         lambda: parquet({name: np.zeros(50_000) for name in "abcd"}),
-        lambda: parquet({"a": [[0] * 200_000]}),
         lambda: parquet(
             {"a": ["x" * 2000] * 1000}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"
         ),
@@ -319,6 +324,22 @@ def test_damage_gives_a_table_or_a_message(form, edits, options):
     except InputError as error:
         outcome = error.message
     assert outcome
+
+
+def test_parquet_takes_words_for_missing_values():
+    content = parquet({"a": [1.5, -999], "b": ["x", "-999"]})
+    assert read(content, na=["-999"]) == {"a": [1.5, None], "b": ["x", None]}
+
+
+def test_no_wrong_byte_in_a_parquet_footer_ends_the_process():
+    content = parquet({"a": [1.5, None]}, store_schema=False)
+    refused = 0
+    for at in range(len(content) - int.from_bytes(content[-8:-4], "little") - 8, len(content)):
+        try:
+            table_of(content[:at] + bytes([content[at] ^ 0x20]) + content[at + 1 :])
+        except InputError:
+            refused += 1
+    assert refused
 
 
 def test_the_readers_load_only_when_a_file_comes():
