@@ -1,18 +1,23 @@
 """Runs the examples of the docs: a page's `sh` blocks as one script, then its `python` blocks."""
 
 import re
+import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.environment import ROOT, program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-STRICT_SHELL = """
+STRICT_SHELL = (
+    """
 set -euo pipefail
 curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }
 """
+    + f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n"
+)
 
 
 def examples(page, language):
