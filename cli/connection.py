@@ -30,7 +30,7 @@ class Connection:
         self.url = httpx.URL(url if "://" in url else f"http://{url}")
         self._http = httpx.Client(
             base_url=self.url,
-            headers={"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
+            headers={b"Authorization": f"Bearer {key.strip()}".encode()} if key else {},
             # Checking a large table takes as long as it takes; only connecting has a deadline.
             timeout=httpx.Timeout(None, connect=5),
             # A proxy is never the way to this machine, and plain HTTP needs no certificates loaded.

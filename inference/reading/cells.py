@@ -229,7 +229,8 @@ def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
             numbers = pc.if_else(_among(cells, ABSENT_NUMBERS), None, cells).cast(pa.float64())
         except pa.ArrowInvalid:
             return None
-    return np.require(numbers, requirements="W")
+    writable: Array = np.require(numbers, requirements="W")
+    return writable
 
 
 def _are_bare_integers(cells: Strings) -> bool:
