@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -34,6 +34,7 @@ from tests.support.storage import PostgreSQL, Redis
 CLIENTS = 8
 RESUME_SECONDS = 30
 LOST_SECONDS = 180
+STOPS_ALL_WORK = ("kill Redis", "kill PostgreSQL", "fill the folder")
 
 
 def regression(rows: int) -> dict:
@@ -236,6 +237,7 @@ def run(
     hosts: int,
     lease_seconds: float,
     servers: bool = True,
+    leave_out: Collection[str] = (),
     **settings: object,
 ) -> Report:
     rng = random.Random(seed)
@@ -244,6 +246,7 @@ def run(
         cluster.start()
         trial = Trial(cluster)
         faults = [f for _ in range(rounds) for f in faults_of(cluster, rng, lease_seconds)]
+        faults = [(name, fault) for name, fault in faults if name not in leave_out]
         with ThreadPoolExecutor(CLIENTS) as clients:
             followed = clients.map(trial.follow, itertools.count(), kinds)
             try:
@@ -252,6 +255,8 @@ def run(
                     time.sleep(rng.uniform(0.05, 0.4))
                     with fault:
                         time.sleep(rng.uniform(0.1, 0.5) * lease_seconds)
+                        if name in STOPS_ALL_WORK:
+                            cluster.insist("GET", "/ready", done=503)
                     trial.time_resumption(name)
             finally:
                 trial.permits.release(jobs)

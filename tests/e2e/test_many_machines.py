@@ -43,6 +43,9 @@ def test_a_backup_of_one_machine_is_restored_to_many_and_served(api, postgresql,
 
 
 def test_no_job_is_lost_or_doubled_whatever_fails():
-    report = faults.run(seed=1, jobs=24, rounds=1, hosts=1, lease_seconds=2, preload=False)
+    tested_apart = ("stop a worker", "crash a worker")  # In tests/worker.
+    report = faults.run(
+        seed=1, jobs=24, rounds=1, hosts=1, lease_seconds=2, leave_out=tested_apart, preload=False
+    )
     assert report.violations == []
     assert report.accepted == 24

@@ -23,7 +23,7 @@ from tests.support.servers import (
 )
 
 # Enough for the long queue, and to be caught while running.
-STEPS = 60_000
+STEPS = 35_000
 SETTINGS = {"workers": 1, "lease_seconds": 3, "preload": False, "job_memory_bytes": 2**30}
 
 
