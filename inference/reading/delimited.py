@@ -27,10 +27,10 @@ _SPARE_CELLS = 5_000_000
 
 def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
     """`content` is UTF-8."""
-    lines = _head(content)
+    lines = _head(content, options)
     delimiter = _DELIMITERS[options.delimiter] if options.delimiter else _delimiter(lines, options)
     content = _without_footer(_without_padding(content, lines, delimiter), delimiter, options)
-    lines = _head(content)
+    lines = _head(content, options)
     rows = _with_row_names(_rows(lines, delimiter, options), lines, delimiter, options)
     layout = find_layout(rows, options)
     first = next(row for row in rows if row.line == layout.first_line)
@@ -67,7 +67,11 @@ def as_utf8(content: bytes, encoding: str) -> bytes:
     return content.removeprefix(codecs.BOM_UTF8)
 
 
-def _head(content: bytes) -> list[bytes]:
+def _head(content: bytes, options: ReadOptions) -> list[bytes]:
+    """The first lines. Where they are short, a small part of a block has enough of them."""
+    lines = content[: _BLOCK_BYTES // 16].splitlines(keepends=True)[:-1]
+    if len(content) > _BLOCK_BYTES and len(lines) > 2 * SAMPLE_ROWS + (options.header or 0):
+        return lines
     lines = content[:_BLOCK_BYTES].splitlines(keepends=True)
     if len(content) > _BLOCK_BYTES and len(lines) < 3:
         raise InputError(f"The first lines are past the limit of {_BLOCK_BYTES:,} bytes.")

@@ -139,7 +139,9 @@ def ends_in_sums(columns: Mapping[str, Column]) -> bool:
             gaps += bool(column.take(np.array([-1])).missing()[0])
             continue
         above, total = column.numbers[:-1], column.numbers[-1]
-        if not np.isclose(np.nansum(above), total, rtol=1e-6, atol=0):
+        if np.isnan(summed := above.sum()):  # nansum copies, so only gaps pay for it.
+            summed = np.nansum(above)
+        if not np.isclose(summed, total, rtol=1e-6, atol=0):
             return False
         # Short runs of small counts add up by chance: 1, 2, 3.
         if np.count_nonzero(above) > 2:
