@@ -20,7 +20,7 @@ class Regression(Reply):
     covariance: list[list[Number]]
     noise_variance: Number = Field(description="Null if it differs from row to row.")
     predictive_variance: Number = Field(
-        description="Of a new observation, x' covariance x + noise_variance, averaged over the rows."
+        description="Of a new observation, x' covariance x + noise_variance, averaged over rows."
     )
     ridge_penalty: dict[str, Number] = Field(
         description="The noise's variance over each coefficient's prior variance; 0 if flat."

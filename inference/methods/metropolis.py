@@ -91,7 +91,7 @@ def _given_factor(model: Model, sampling: Sampling) -> Array:
     if left_out := [e for e, owner in owners.items() if not {e, owner} & named]:
         raise InputError(f"proposal_scale leaves out {listing(left_out)}.", _LOC)
     if not isinstance(scale, ProposalCovariance):
-        return unit * np.array([scale.get(e) or scale[owner] for e, owner in owners.items()])
+        return np.array([unit * (scale.get(e) or scale[owner]) for e, owner in owners.items()])
     order = [
         e for k in keys for e in ([k] if k in owners else element_names(k, model.variables[k].node))
     ]

@@ -96,7 +96,7 @@ def _simplex(shape: tuple[int, ...]) -> _Map:
 
 
 def _correlation(shape: tuple[int, ...]) -> _Map:
-    """Fisher's z of each canonical partial correlation; under an LKJ prior these are independent."""
+    """Fisher's z of each canonical partial correlation; under LKJ these are independent."""
     side, batch = shape[-1], shape[:-2]
     rows, columns = np.tril_indices(side, -1)
     layout = np.full((side, side), len(rows))

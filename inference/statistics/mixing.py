@@ -112,7 +112,7 @@ def autocovariance(centred: Array, lags: int) -> Array:
     length = centred.shape[-1]
     if lags <= _DIRECT_LAGS[-1]:
         sums = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in range(lags)]
-        return np.stack(sums, axis=-1) / length
+        return np.asarray(np.stack(sums, axis=-1) / length)
     padded = fft.next_fast_len(2 * length, real=True)
     power = np.abs(fft.rfft(centred, padded)) ** 2
     return np.asarray(fft.irfft(power, padded)[..., :lags] / length)

@@ -214,7 +214,7 @@ class Approximation:
             trials = latent + (self._mean(point) - latent) * _LINE
             heights = self.target.joint(points, self.target.named(trials))
             best = int(np.argmax(heights))
-            latent = trials[:, best : best + 1]
+            latent = np.array(trials[:, best : best + 1])
             if heights[best] - heights[0] < _SETTLED:
                 return latent
         raise Declined("its mode could not be found")
