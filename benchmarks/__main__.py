@@ -9,11 +9,11 @@ from pathlib import Path
 # Chains run in threads of their own, for the service and the peer alike.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import fits, formulas, predictions
+from benchmarks import fits, formulas, plots, predictions
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
 
-SUITES = {"fits": fits.compare, "predictions": predictions.compare, "formulas": formulas.compare}
+SUITES = {"fits": fits, "predictions": predictions, "formulas": formulas, "plots": plots}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help="the models to time; by default all")
@@ -27,6 +27,6 @@ repeats = Repeats(arguments.repeats, arguments.patience)
 tables = []
 with tempfile.TemporaryDirectory() as folder, serving(Path(folder), log_level="warning") as client:
     for suite in arguments.suite or SUITES:
-        tables += SUITES[suite](client, arguments.names, repeats)
+        tables += SUITES[suite].compare(client, arguments.names, repeats)
 for table in tables:
     table.show()

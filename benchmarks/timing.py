@@ -95,4 +95,4 @@ def duration(seconds):
 
 def verdict(ratio, target):
     text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.1f}"
-    return text if ratio >= target else f"**{text}** (target {target:.2g})"
+    return text if ratio >= target else f"**{text}** (target {round(target, 1):g})"
