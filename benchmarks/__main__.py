@@ -10,6 +10,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from benchmarks import fits, formulas, plots, predictions
+from benchmarks.load import wait_until_idle
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
 
@@ -26,6 +27,7 @@ for library in ("pymc", "bambi"):
 repeats = Repeats(arguments.repeats, arguments.patience)
 tables = []
 with tempfile.TemporaryDirectory() as folder, serving(Path(folder), log_level="warning") as client:
+    wait_until_idle(client.process)
     for suite in arguments.suite or SUITES:
         tables += SUITES[suite].compare(client, arguments.names, repeats)
 for table in tables:
