@@ -7,12 +7,13 @@ from typing import cast
 
 import numpy as np
 
-from inference.analysis.expectation import chances, expected
+from inference.analysis.expectation import chances
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.bands import bands
 from inference.analysis.prediction.binding import Binding, Population, readings
 from inference.analysis.prediction.conditioning import condition
 from inference.analysis.prediction.inputs import model_for
+from inference.analysis.prediction.outcomes import mean_outcome, new_outcome
 from inference.analysis.prediction.rows import (
     blocks,
     checked_likelihood,
@@ -56,7 +57,8 @@ class Response:
     @cached_property
     def nodes(self) -> list[Node]:
         """The expected value, a new observation, and the probability of each label."""
-        return fused([expected(self.observation), self.observation.draw(), *self.chances.values()])
+        outcomes = mean_outcome(self.observation), new_outcome(self.observation)
+        return fused([*outcomes, *self.chances.values()])
 
     @cached_property
     def readings(self) -> list[Reading]:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from inference.analysis.expectation import expected
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.binding import Population
 from inference.analysis.prediction.inputs import model_for
+from inference.analysis.prediction.outcomes import mean_outcome, new_outcome, own_numbers
 from inference.analysis.prediction.rows import blocks, explain_undefined, new_rows
 from inference.analysis.summary import estimates
 from inference.fit import Fit
@@ -20,6 +20,7 @@ from inference.methods.run import Monitor
 from inference.model import algebra
 from inference.model.budget import allowance
 from inference.model.building.expressions import Translator
+from inference.model.building.indexing import place_of
 from inference.model.building.missing import require_complete
 from inference.model.building.scope import Scope
 from inference.model.evaluator import Program
@@ -33,6 +34,7 @@ from schemas.results import Interval
 MOST_VALUES = 20_000_000
 _BLOCK_ENTRIES = 2**20
 _SPARE_WORK = 100_000
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class _Names:
@@ -49,7 +51,7 @@ class _Names:
         self._draws = fit.posterior.draws
 
     def expected(self, response: str) -> Node:
-        return expected(self.model.observations[response])
+        return mean_outcome(self.model.observations[response])
 
     def meet(self, name: syntax.Name) -> None:
         """Called before a name is looked up."""
@@ -97,7 +99,8 @@ class _NamesInNewRows(_Names):
             if key in model.derived:
                 self.scope.values[key] = self._compute(key, model.derived[key], "")
             elif key in model.observations:
-                self.scope.values[key] = self._compute(key, model.observations[key].draw(), key)
+                draw = new_outcome(model.observations[key])
+                self.scope.values[key] = self._compute(key, draw, key)
         super().meet(name)
 
     def _compute(self, name: str, node: Node, response: str) -> Node:
@@ -132,6 +135,8 @@ class _QueryTranslator(Translator):
         self._names = names
 
     def node(self, expression: Expression) -> Node:
+        if isinstance(expression, syntax.Chain):
+            expression = self._with_labels_as_numbers(expression)
         if not (isinstance(expression, syntax.Call) and expression.function == "expected"):
             return super().node(expression)
         observed = self._names.model.observations
@@ -142,6 +147,29 @@ class _QueryTranslator(Translator):
             raise GraphError(
                 f"expected takes the name of a response: {listing(observed) or 'none'}."
             )
+
+    def _with_labels_as_numbers(self, test: syntax.Chain) -> syntax.Chain:
+        """In `choice == "bus"`, a predictive draw is a number, so the label must be one too."""
+        match test.operands:
+            case (syntax.Name() as name, syntax.Text()) | (syntax.Text(), syntax.Name() as name):
+                response = self._names.model.observations.get(name.name)
+            case _:
+                return test
+        if not (response and response.categories) or self.scope.column_named(name):
+            return test
+        if name.in_data or test.operators[0] not in _COMPARISONS:
+            return test
+        labels, numbers = response.categories, own_numbers(response)
+
+        def numbered(side: Expression) -> Expression:
+            if not isinstance(side, syntax.Text):
+                return side
+            with self.at(side):
+                place = place_of(labels, (side.value,))
+            number = numbers[place] if numbers else float(place)
+            return syntax.Number(start=side.start, end=side.end, value=number)
+
+        return replace(test, operands=tuple(map(numbered, test.operands)))
 
 
 def _mentions(expression: Expression) -> list[syntax.Name]:

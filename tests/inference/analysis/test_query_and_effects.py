@@ -54,6 +54,29 @@ def test_an_extreme_over_many_rows_is_found_within_each_draw():
     assert answered(fit, top="max(mu)")["top"] == pytest.approx((a + np.outer(x, b)).max(0).mean())
 
 
+def chosen_among(labels):
+    model = ["y ~ Categorical(p)", "p ~ Dirichlet([1, 1, 1])"]
+    draws = {"p": np.tile([0.2, 0.3, 0.5], (4000, 1))}
+    return fit_from(model, {"y": labels}, draws, fields={"levels": {"y": labels}})
+
+
+def test_categories_that_are_numbers_keep_their_values():
+    fit, rows, error = chosen_among([10, 20, 50]), {"id": [1]}, LIMIT * np.sqrt(0.25 / 4000)
+    found = answered(fit, rows, high="y >= 20", top='y == "50"', mean="expected(y)")
+    assert found == pytest.approx({"high[0]": 0.8, "top[0]": 0.5, "mean[0]": 33}, abs=error)
+    [row] = ask(fit, "predict", data=rows, draws=True)["predictions"]["y"]
+    assert row["expected"]["mean"] == pytest.approx(33)
+    assert set(row["predictive"]["draws"]) == {10, 20, 50}
+
+
+def test_a_predictive_draw_is_compared_with_its_labels():
+    fit, rows = chosen_among(["low", "mid", "high"]), {"id": [1]}
+    found = answered(fit, rows, mid='y == "mid"', over='"low" < y')
+    assert found == pytest.approx({"mid[0]": 0.3, "over[0]": 0.8}, abs=LIMIT * np.sqrt(0.25 / 4000))
+    with pytest.raises(InputError, match="Did you mean 'high'"):
+        answered(fit, rows, top='y == "hihg"')
+
+
 def test_a_short_query_cannot_ask_for_hours():
     fit = fit_from(["b ~ Normal(0, 1, shape=1000)"], {}, {"b": np.ones((4, 1000))})
     with pytest.raises(InputError, match="in each draw"):

@@ -1,0 +1,41 @@
+"""A response's mean and draws in the numbers of its own column.
+
+The model counts categories from 0. Someone who sent ratings of 1 to 5 means those numbers.
+"""
+
+import numpy as np
+
+from inference.analysis.expectation import chances, expected
+from inference.model import algebra
+from inference.model.algebra import apply
+from inference.model.graph import Node
+from inference.model.model import Observation
+from inference.model.table import is_numeral, label_of
+
+_TRUTHS = {"false": "0", "true": "1"}
+
+
+def own_numbers(observation: Observation) -> list[float] | None:
+    """What each category stands for, if all are numbers and differ from 0, 1, ..."""
+    if not observation.categories or observation.value.rank:
+        return None
+    labels = [_TRUTHS.get(label, label) for label in observation.categories.labels]
+    if not all(is_numeral(label) and label_of(float(label)) == label for label in labels):
+        return None
+    numbers = [float(label) for label in labels]
+    return None if numbers == list(range(len(numbers))) else numbers
+
+
+def mean_outcome(observation: Observation) -> Node:
+    if not (numbers := own_numbers(observation)):
+        return expected(observation)
+    pairs = zip(numbers, chances(observation).values(), strict=True)
+    return algebra.add([apply("*", number, chance) for number, chance in pairs])
+
+
+def new_outcome(observation: Observation) -> Node:
+    draw = observation.draw()
+    if not (numbers := own_numbers(observation)):
+        return draw
+    terms = [apply("*", number, apply("==", draw, k)) for k, number in enumerate(numbers)]
+    return apply("where", apply(">=", draw, 0), algebra.add(terms), np.nan)
