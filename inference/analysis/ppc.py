@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.analysis.calibration import calibration
+from inference.analysis.calibration import FEWEST_DRAWS, calibration
 from inference.analysis.expectation import expected, fitted_values
 from inference.analysis.responses import responses
 from inference.analysis.summary import require_sendable
@@ -17,10 +17,13 @@ from inference.model.evaluator import Program, from_data
 from inference.model.graph import Node
 from inference.model.model import Observation
 from inference.model.table import Table
+from inference.posterior import spread_places
 from schemas.results import Caution, Ppc, PpcQuery, RSquared, TestStatistic
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _BLOCK_ENTRIES = 2**16
+# Rows times replicates that are spent beyond those asked for, so that a p-value means something.
+_SPARE_ENTRIES = 2**23
 
 
 def _skewness(x: Array) -> Array:
@@ -106,13 +109,15 @@ def _check(
     table = fit.model.table
     shape = table[observation.name].cells.shape or (1,)
     observed = from_data(observation.value, table).astype(float)
-    replicated = simulate(observation.draw(), table, fit.posterior.spread(count), rng)
-    cells, copies = observed.reshape(-1, 1), np.moveaxis(replicated, 1, -1).reshape(-1, count)
+    values = fit.posterior.spread(max(count, min(FEWEST_DRAWS, _SPARE_ENTRIES // observed.size)))
+    replicated = simulate(observation.draw(), table, values, rng)
+    cells = observed.reshape(-1, 1)
+    copies = np.moveaxis(replicated, 1, -1).reshape(len(cells), -1)
     pit, r2 = calibration(fit, observation, count, rng)
     lower, upper = np.quantile(r2, [0.025, 0.975])
     return {
         "observed": observed.reshape(shape).tolist(),
-        "draws": copies.T.reshape(count, *shape).tolist(),
+        "draws": copies.T[spread_places(copies.shape[1], count)].reshape(count, *shape).tolist(),
         "statistics": check_statistics(cells, copies),
         "coverage": _coverage(cells, copies),
         "residuals": (observed - fitted_values(fit, expected(observation))).reshape(shape).tolist(),

@@ -12,6 +12,13 @@ from tests.support.asking import ask, downloaded, fit_from, line_data, line_fit,
 from tests.support.fitting import LIMIT, fit_of
 
 
+def test_asking_for_few_replicates_does_not_coarsen_the_p_values():
+    fit = line_fit()
+    few, usual = ask(fit, "ppc", draws=2), ask(fit, "ppc")
+    assert (few["statistics"], few["coverage"]) == (usual["statistics"], usual["coverage"])
+    assert few["draws"]["y"] == usual["draws"]["y"][25::50]
+
+
 def test_statistics_and_coverage_follow_from_the_replicates():
     reply = ask(line_fit(line_data(400)), "ppc", draws=200)
     observed, draws = np.array(reply["observed"]["y"]), np.array(reply["draws"]["y"])
