@@ -56,6 +56,7 @@ class Outline:
         self.columns = list(dict.fromkeys(used))
         self._require_no_misspelt_response({name.name for name in mentioned})
         self._require_data_and_parameters()
+        self._require_no_captured_parameter()
 
     def is_column(self, name: Name) -> bool:
         return name.name in self._table and (name.in_data or name.name not in self.named)
@@ -113,6 +114,23 @@ class Outline:
                 "For a parameter that shares a column's name, write 'param name ~ ...'.",
                 ("model", "statements"),
             )
+
+    def _require_no_captured_parameter(self) -> None:
+        """With a stray column `b`, the prior `b ~ Normal(0, 1)` would silently become data."""
+        idle = {
+            d.name: d
+            for d in self.definitions
+            if d.role == "observation" and d.name not in self.named and not self.needs(d)
+        }
+        for definition in self.definitions:
+            for name in definition.mentions:
+                if not name.in_data and (captured := idle.get(name.name)):
+                    written = spell(name.name)
+                    raise captured.statement.source.error(
+                        f"'{name.name}' is a column of the data, so this is no prior, and as a "
+                        f"likelihood it has no parameter. Write 'param {written} ~ ...' for a "
+                        f"parameter, or data.{written} in the other statements for the column."
+                    )
 
     def _target_uses_data(self) -> bool:
         reached = [definition for definition in self.definitions if definition.role == "potential"]

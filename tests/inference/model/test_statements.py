@@ -265,6 +265,11 @@ def test_a_misspelt_response_is_not_a_draw_from_the_prior():
     assert "no parameter" in refusal(["height ~ Normal(0, 1)"], data).message
 
 
+def test_a_stray_column_does_not_turn_a_prior_into_data():
+    statements = ["y ~ Normal(a + b * x, 1)", "a ~ Normal(0, 1)", "b ~ Normal(0, 1)"]
+    assert "param b ~" in refusal(statements, {"y": y, "x": x, "b": x}).message
+
+
 def test_target_may_be_all_that_uses_the_data():
     fit = fit_of(["a ~ Flat()", "gap = y - a", "target += -0.5 * gap^2"], DATA)
     assert_posterior(fit, "a", stats.norm(y.mean(), 0.5))
