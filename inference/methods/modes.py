@@ -144,7 +144,9 @@ def _newton_step(
     gain = np.maximum(heights[best] - values, 0)
     white = (np.abs(np.log(np.abs(bends))) < 1.5).all(axis=1)
     done = usable & white & (gain < tolerance)
-    return np.where(gain[:, None] > 0, trials[best], points), factors, values + gain, done
+    # Not the old height plus the gain: from a start at -1e20, that sum has no digits left.
+    reached = np.maximum(heights[best], values)
+    return np.where(gain[:, None] > 0, trials[best], points), factors, reached, done
 
 
 def _record(modes: list[Mode], found: Mode) -> None:
