@@ -130,6 +130,13 @@ def _update(variable: Variable, users: Sequence[Observation], table: Table) -> V
     return replace(variable, prior=Distribution(prior.family, arguments))
 
 
+def _whole_simplexes(columns: Array, length: int) -> bool:
+    """Whether each vector holds every entry of one simplex once, and so sums to 1."""
+    ranked = np.sort(columns, axis=-1)
+    first = ranked[..., :1] // length * length
+    return ranked.shape[-1] == length and bool((ranked == first + np.arange(length)).all())
+
+
 def _gains(
     variable: Variable, family: str, observation: Observation, table: Table
 ) -> list[Array] | None:
@@ -157,6 +164,8 @@ def _gains(
 
     rank = law.family.arguments[key].rank
     columns = aligned(np.broadcast_to(term.column, (len(term.column), *node.shape)), rank)
+    if family == "Dirichlet" and not _whole_simplexes(columns, variable.node.shape[-1]):
+        return None
     multiples = np.broadcast_to(
         aligned(term.value, rank), np.broadcast(columns, aligned(term.value, rank)).shape
     )

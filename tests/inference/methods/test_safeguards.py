@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit
 
-from tests.support.fitting import codes_of, draws_of, fit_of
+from inference.methods.reduction import reduce_model
+from tests.support.fitting import assert_posterior, codes_of, draws_of, fit_of, model_of
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=200)
 Y = X + RNG.normal(size=200)
 RARE = (np.arange(200) < 4) * 1
+GROUPS = {"y": Y[:30] + np.arange(30) % 3, "g": np.arange(30) % 3}
 FLAT = ["a ~ Flat()", "b ~ Flat()"]
 FAR_MODES = ["x ~ Flat()", "target += log(0.3 * exp(-(x - 30)^2 / 2) + 0.7 * exp(-(x + 10)^2 / 2))"]
 
@@ -33,6 +36,17 @@ def warning(fit, code):
             {"y": [1, 2], "g": [1, 2]},
         ),
         (["a ~ Flat()"], {}),
+        # Each of these has a clear mode, and an endless shelf below it.
+        (["y ~ Normal(u[g], 1)", "u[g] ~ Normal(0, exp(t))", "t ~ Flat()"], GROUPS),
+        (
+            ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(0, t)", "t ~ HalfFlat()", "target += -log(t)"],
+            GROUPS,
+        ),
+        (["y ~ Normal(z * b * x, 1)", "z ~ Bernoulli(0.5)", "b ~ Flat()"], {"y": Y, "x": X}),
+        (
+            ["y ~ NegativeBinomial(mu=m, alpha=a)", "m ~ HalfFlat()", "a ~ HalfFlat()"],
+            {"y": np.random.default_rng(0).negative_binomial(2, 0.4, 100)},
+        ),
     ],
 )
 def test_an_improper_posterior_is_never_converged(statements, data):
@@ -123,3 +137,32 @@ def test_a_constant_derived_value_fails_no_check():
     assert fit_of(
         ["y ~ Normal(0, s)", "s ~ HalfNormal(1)", "one = s / s", "two = 2"], {"y": Y}
     ).converged
+
+
+def test_a_wide_shelf_that_ends_is_proper():
+    density = "target += log(exp(-x^2 / 2) + 1e-12 * exp(-(x / 1e4)^2 / 2))"
+    assert "improper" not in codes_of(fit_of(["x ~ Flat()", density], method="metropolis"))
+
+
+@pytest.mark.parametrize(
+    ("chances", "conjugate"),
+    [("[p[2], p[0], p[1]]", True), ("[p[0], p[1]]", False), ("[p[0], p[0], p[1]]", False)],
+)
+def test_only_a_whole_simplex_is_conjugate(chances, conjugate):
+    model = model_of([f"y ~ Categorical({chances})", "p ~ Dirichlet([1, 2, 3])"], {"y": [0, 1, 1]})
+    assert bool(reduce_model(model).conjugate) == conjugate
+
+
+def test_a_ramp_to_another_mode_is_proper():
+    density = "target += log(exp(-x^2 / 2) + 0.1 * exp(-abs(x - 300)))"
+    fit = fit_of(["x ~ Flat()", density])
+    assert fit.converged
+    assert "improper" not in codes_of(fit)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e10, 1e12])
+def test_the_units_of_the_data_do_not_make_a_posterior_improper(unit):
+    y = Y[:30] * unit
+    fit = fit_of(["y ~ Normal(m, s)", "m ~ Flat()", "s ~ HalfFlat()"], {"y": y})
+    assert fit.converged
+    assert_posterior(fit, "m", stats.t(28, y.mean(), y.std() / np.sqrt(28)))
