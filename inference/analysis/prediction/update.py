@@ -43,7 +43,7 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
         require_complete(rows, names, ' Fill them in, or send "missing": "drop".')
         _require_known(model, rows, names)
         for name, column in old.columns.items():
-            if name not in model.columns and column.rows == length:
+            if name not in model.columns and column.rows == length and columns.get(name) is column:
                 del columns[name]
                 if name in rows.columns and column.cells.shape[1:] == rows[name].cells.shape[1:]:
                     columns[name] = _joined(column, rows[name])
@@ -72,11 +72,12 @@ def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
             own |= {r for r, o in model.observations.items() if o.rows == old[name].rows}
         linked = [other for other in sets if other & own]
         sets = [other for other in sets if not other & own] + [own.union(*linked)]
-    return [
-        [name for name in model.columns if name in own]
-        for own in sets
-        if any(n in new for n in own)
-    ]
+    # Responses that stand side by side in both tables stay so, when a row is dropped too.
+    tables: dict[tuple[int, int], set[str]] = {}
+    for own in sets:
+        if lengths := [(old[n].rows or 1, new[n].rows or 1) for n in own if n in new]:
+            tables.setdefault(max(lengths), set()).update(own)
+    return [[name for name in model.columns if name in own] for own in tables.values()]
 
 
 def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
