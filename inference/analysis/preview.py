@@ -59,6 +59,9 @@ def _width(model: Model) -> int:
 def _obstacles(model: Model) -> list[Caution]:
     if flat := [name for name, variable in model.variables.items() if not variable.prior.proper]:
         cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
+    elif uneven := [name for name, own in model.variables.items() if own.unevenly_ordered]:
+        cause = f"the entries of the ordered {listing(uneven)} have different priors"
+        remedy = "Fit the model without its responses."
     elif model.potentials:
         cause, remedy = "'target +=' changes the density", "Fit the model without its responses."
     elif _width(model) * _DRAWS[0] > 4 * _ENTRIES:

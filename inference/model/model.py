@@ -40,6 +40,11 @@ class Variable:
     def parents(self) -> list[str]:
         return parameters_of(*self.prior.nodes)
 
+    @property
+    def unevenly_ordered(self) -> bool:
+        """Its entries differ in their priors, so sorting draws does not give its own."""
+        return self.ordered and any(node.shape[-1:] > (1,) for node in self.prior.nodes)
+
     def log_prior(self) -> Node:
         density = algebra.total(self.prior.log_density(self.node))
         if not self.ordered:

@@ -92,10 +92,11 @@ def estimate_words(mean: float, lower: float, upper: float, sd: float) -> str:
 
 
 def _without_prior(model: Model) -> set[str]:
-    """The quantities that have a flat prior, or depend on one."""
+    """The quantities whose prior cannot be drawn from, or that depend on such a one."""
     flat: set[str] = set()
     for name, variable in model.variables.items():
-        if not variable.prior.proper or flat.intersection(variable.parents):
+        drawable = variable.prior.proper and not variable.unevenly_ordered
+        if not drawable or flat.intersection(variable.parents):
             flat.add(name)
     return flat | {n for n, node in model.derived.items() if flat.intersection(parameters_of(node))}
 
@@ -151,6 +152,6 @@ def _to_peak(panel: "Axes", curve: tuple[Array, Array] | None, draws: Array, col
 def _narrowing(before: Array, after: Array) -> str:
     """By quartiles, which a prior has even where it has no sd."""
     if not len(before):
-        return "the prior is flat, or rests on a flat one"
+        return "the prior is flat, or cannot be drawn from"
     ratio = np.divide(*(np.ptp(np.quantile(draws, [0.25, 0.75])) for draws in (before, after)))
     return f"the prior is {number(ratio, ratio)} times as wide" if 0 < ratio < np.inf else ""

@@ -120,6 +120,7 @@ class TestCheck:
         ("statements", "code"),
         [
             (["y ~ Normal(a, 1)", "a ~ Flat()"], "no_prior_draws"),
+            (["y ~ Normal(a[0], 1)", "a ~ Normal([2, 0], 1, ordered=true)"], "no_prior_draws"),
             (["y ~ Normal(a[0], 1)", "a ~ Normal(0, 1, shape=500000)"], "no_prior_draws"),
             (["y ~ Normal(0, a)", "a ~ Normal(0, 1)"], "undefined"),
             (["y ~ Normal(0, a)", "a ~ Normal(-9, 1)"], "undefined"),
