@@ -116,12 +116,16 @@ class TestCheck:
         assert [warning["code"] for warning in reply["warnings"]] == ["prior_data_conflict"]
         assert api.get("/jobs?limit=1").json()["next"] == before["next"]
 
+    def test_a_model_too_wide_to_simulate(self, api):
+        model = {"statements": ["y ~ Normal(a, 1)", "a ~ Normal(0, 1)"]}
+        reply = post(api, "/check", model=model, data={"y": [[0] * 500] * 1000})
+        assert [warning["code"] for warning in reply["warnings"]] == ["no_prior_draws"]
+
     @pytest.mark.parametrize(
         ("statements", "code"),
         [
             (["y ~ Normal(a, 1)", "a ~ Flat()"], "no_prior_draws"),
             (["y ~ Normal(a[0], 1)", "a ~ Normal([2, 0], 1, ordered=true)"], "no_prior_draws"),
-            (["y ~ Normal(a[0], 1)", "a ~ Normal(0, 1, shape=500000)"], "no_prior_draws"),
             (["y ~ Normal(0, a)", "a ~ Normal(0, 1)"], "undefined"),
             (["y ~ Normal(0, a)", "a ~ Normal(-9, 1)"], "undefined"),
         ],
