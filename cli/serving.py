@@ -4,6 +4,7 @@ import socket
 from functools import partial
 from importlib import import_module
 
+from cli.allocator import keep_freed_memory
 from cli.supervisor import Part, supervise
 from schemas.errors import ForbiddenError
 from store.database import connect
@@ -43,6 +44,7 @@ def _listen(settings: Settings) -> socket.socket:
 
 
 def run(settings: Settings, *, api: bool, workers: bool) -> None:
+    keep_freed_memory()
     start_logging(settings.log_level)
     upgrade(settings)
     parts: dict[str, Part] = {}

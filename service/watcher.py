@@ -10,7 +10,7 @@ from store.jobs import Jobs
 # The pause between looks is this share of the time that the newest request has waited, so that
 # waiting adds little to a job of any length. It is longer when many wait, as a look costs more.
 _PAUSE_SHARE = 0.02
-_PAUSE_SECONDS = (0.001, 0.05)
+_PAUSE_SECONDS = (0.002, 0.05)
 
 
 class Watcher:

@@ -86,12 +86,14 @@ def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
             for name, e in parameters.items()
         )
         return as_csv(header, rows)
+    # Only a fit with groups needs its model to be built.
+    grouped = not query.vars and any(any(q.axes) for q in fit.posterior.quantities)
     return Summary(
         converged=fit.converged,
         warnings=fit.verdict.warnings,
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters,
-        shrinkage=[] if query.vars else shrinkage(fit),
+        shrinkage=shrinkage(fit) if grouped else [],
         details=fit.verdict.details,
     )
 

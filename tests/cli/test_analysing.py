@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -101,7 +102,10 @@ def test_a_long_fit_shows_a_bar_and_ctrl_c_cancels_it(bayesd, api):
     long = ["--method", "metropolis", "--tune", "10000000", "--name", "interrupted"]
     command = [BAYESD, "fit", "line.csv", "y ~ x", *long, "--url", str(api.base_url)]
     terminal, device = pty.openpty()
-    with running(command, {"TERM": "xterm", "PYTHONUTF8": "1"}, stderr=device) as process:
+    # A shell starts its background jobs with Ctrl-C ignored, and the command would inherit that.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    environment = {"TERM": "xterm", "PYTHONUTF8": "1"}
+    with running(command, environment, stderr=device, preexec_fn=as_in_a_terminal) as process:
         os.close(device)
         seen = b""
         while "━".encode() not in seen:

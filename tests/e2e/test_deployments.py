@@ -18,6 +18,7 @@ from tests.support.servers import (
     family_of,
     free_port,
     running,
+    serving,
 )
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
@@ -98,6 +99,13 @@ def test_every_health_check_passes(stack):
     assert all(map(stack.healthy, COMPOSE["services"]))
 
 
+@pytest.fixture
+def served(tmp_path):
+    """A service of its own, so that its memory is that of these cases."""
+    with serving(tmp_path) as client:
+        yield client
+
+
 @pytest.mark.parametrize("way", ["serve", "compose"])
 def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     paths = sorted(shared("cases").glob("*.json"))
@@ -106,7 +114,7 @@ def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
         stack = request.getfixturevalue("stack")
         api, workers = stack.api, stack.processes["worker"]
     else:
-        api = request.getfixturevalue("api")
+        api = request.getfixturevalue("served")
         workers = api.process
     command = [sys.executable, shared("check_cases"), str(api.base_url), *cases, "--seed", "1"]
     run = subprocess.run(command, capture_output=True, text=True)
@@ -115,7 +123,7 @@ def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     process = api.http_process()
     assert process.memory_info().rss < 300e6
     assert not has_pymc(process)
-    assert any(map(has_pymc, family_of(workers)))
+    eventually(lambda: any(map(has_pymc, family_of(workers))))
 
 
 def test_a_job_accepted_while_redis_is_frozen_or_down_runs_when_it_is_back(stack):
