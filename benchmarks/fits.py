@@ -96,7 +96,7 @@ class Comparison:
     def _add_criterion(self, name, route, ours, peer, trace):
         # Each job is asked once, so that no reply comes from a cache.
         own = median(timed(fetch, self.client, f"{run.result}/{route}?wait=300")[0] for run in ours)
-        peer(trace.isel(draw=slice(0, 40)))
+        peer(trace.isel(draw=slice(0, 200)))
         other = self.repeats.median_seconds(lambda _: peer(trace))
         self.criteria.add(
             name, route, duration(own), duration(other), verdict(other / own, CRITERIA)

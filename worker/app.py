@@ -48,7 +48,9 @@ def _contain_memory(settings: Settings) -> None:
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 
 
-def _connect_signals(settings: Settings, name: str, backend: Callable[[], Backend]) -> None:
+def _connect_signals(
+    settings: Settings, queue: Queue, name: str, backend: Callable[[], Backend]
+) -> None:
     def on_ready(**_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -59,6 +61,8 @@ def _connect_signals(settings: Settings, name: str, backend: Callable[[], Backen
             # A first query is slow, and no job should pay for it.
             backend().jobs.get("")
             backend().leases.claim("", "quick", name)
+        if queue == "quick":  # Its first fit would otherwise pay for copying the parent's pages.
+            engine.warm_up(with_pymc=False)
         _contain_memory(settings)
 
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
@@ -106,7 +110,7 @@ def work(settings: Settings, queue: Queue) -> None:
         _load_libraries(queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()
-    _connect_signals(settings, name, backend)
+    _connect_signals(settings, queue, name, backend)
     app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(
         hostname=name,

@@ -25,9 +25,11 @@ from inference.model.graph import (
 )
 from inference.model.operations import NUMPY, OPERATIONS
 from inference.model.table import Table
+from inference.parallel import in_threads
 
 # Entries in one block of rows: a few such arrays fit in a core's cache together.
-BLOCK_ENTRIES = 2**15
+BLOCK_ENTRIES = 2**16
+_SHARES = 4
 
 
 @dataclass(frozen=True)
@@ -156,10 +158,17 @@ class Program:
             [value] = self._block(slots, batch, slice(0, self.length))
             return value.swapaxes(0, 1)[None]
         counts = np.ones(self.length) if node.counts is None else node.counts
-        total: Any = 0
-        for block in self._cut(batch.draws, BLOCK_ENTRIES):
-            total += counts[block] @ self._block(slots, batch, block)[0]
-        return np.asarray(total)[None]
+        blocks = list(self._cut(batch.draws, BLOCK_ENTRIES))
+
+        def add_up(share: Sequence[slice]) -> Any:
+            own, sizes = slots.copy(), replace(batch)
+            return sum(counts[block] @ self._block(own, sizes, block)[0] for block in share)
+
+        if len(blocks) < 8 * _SHARES or batch.rng:
+            return np.asarray(add_up(blocks))[None]
+        return np.asarray(sum(in_threads(add_up, [blocks[k::_SHARES] for k in range(_SHARES)])))[
+            None
+        ]
 
     def _step(self, node: Node, operands: Sequence[Node], slot: dict[Node, int]) -> _Step:
         compute: Callable[..., Array]

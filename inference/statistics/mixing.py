@@ -10,6 +10,7 @@ import numpy as np
 from scipy import fft, special
 
 from inference.arrays import Array
+from inference.parallel import in_threads
 
 _BLOCK_ENTRIES = 2**16
 # Chains that mix well forget their past within a few lags, which are cheaper taken one by one.
@@ -26,13 +27,11 @@ class Mixing(NamedTuple):
 
 
 def mixing(draws: Array) -> Mixing:
-    table = np.full((4, len(draws)), np.nan)
-    if draws.shape[2] >= 4:
-        step = max(1, _BLOCK_ENTRIES // draws[0].size)
-        with np.errstate(all="ignore"):
-            for start in range(0, len(draws), step):
-                table[:, start : start + step] = _mixing(draws[start : start + step])
-    return Mixing(*table)
+    if draws.shape[2] < 4 or not len(draws):
+        return Mixing(*np.full((4, len(draws)), np.nan))
+    step = max(1, _BLOCK_ENTRIES // draws[0].size)
+    blocks = [draws[start : start + step] for start in range(0, len(draws), step)]
+    return Mixing(*np.concatenate(in_threads(_mixing, blocks), axis=1))
 
 
 def _mixing(draws: Array) -> Array:

@@ -25,7 +25,7 @@ def test_new_data_and_prior_constants_compile_nothing_and_leave_no_trace(monkeyp
     other = [statement.replace("Normal(0, 1)", "Normal(5, 3)") for statement in SCHOOLS]
     more = {"y": [9, 8, 7, 6.5, 7.5], "g": [0, 1, 2, 3, 3]}
     assert disagreement(fit_of(other, more, method="nuts"), fit_of(other, more)) < LIMIT
-    monkeypatch.setattr(hamiltonian, "_cores", lambda: 1)
+    monkeypatch.setattr(hamiltonian, "cores", lambda: 1)
     after = fit_of(SCHOOLS, DATA, method="nuts")
     assert np.array_equal(before.posterior.matrix, after.posterior.matrix)
 

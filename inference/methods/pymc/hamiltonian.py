@@ -1,6 +1,5 @@
 """One run of nutpie's No-U-Turn sampler."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from inference.methods.nuts import Tuning
 from inference.methods.pymc.compilation import POINT_NAME, compiled_model
 from inference.methods.run import Run
 from inference.methods.target import Target
+from inference.parallel import cores
 from schemas.errors import FitError
 
 # From nutpie's names to ArviZ's.
@@ -45,7 +45,7 @@ def draw(
         draws=tuning.draws,
         tune=max(tuning.tune, 1),
         chains=run.chains,
-        cores=min(run.chains, _cores()),
+        cores=min(run.chains, cores()),
         seed=int(run.rng.integers(1, 2**62)),
         target_accept=tuning.target_accept,
         adaptation=tuning.adaptation,
@@ -85,7 +85,3 @@ def _to_numpy(column: Any) -> Array:
     if pyarrow.types.is_nested(array.type):
         return np.asarray(array.flatten().to_numpy().reshape(len(array), -1))
     return np.asarray(array.to_numpy(zero_copy_only=False))
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
