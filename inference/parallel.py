@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-_MOST_THREADS = 4
+SHARES = 4
+"""How many parts large work is cut into, on any machine, and so the most threads that it uses."""
 
 
 def cores() -> int:
@@ -20,7 +21,7 @@ def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
         with np.errstate(all="ignore"):
             return work(part)
 
-    threads = min(cores(), len(parts), _MOST_THREADS)
+    threads = min(cores(), len(parts), SHARES)
     if threads < 2:
         return [quietly(part) for part in parts]
     with ThreadPoolExecutor(threads) as pool:

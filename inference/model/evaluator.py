@@ -25,11 +25,10 @@ from inference.model.graph import (
 )
 from inference.model.operations import NUMPY, OPERATIONS
 from inference.model.table import Table
-from inference.parallel import in_threads
+from inference.parallel import SHARES, in_threads
 
 # Entries in one block of rows: a few such arrays fit in a core's cache together.
 BLOCK_ENTRIES = 2**16
-_SHARES = 4
 
 
 @dataclass(frozen=True)
@@ -164,11 +163,10 @@ class Program:
             own, sizes = slots.copy(), replace(batch)
             return sum(counts[block] @ self._block(own, sizes, block)[0] for block in share)
 
-        if len(blocks) < 8 * _SHARES or batch.rng:
+        if len(blocks) < 8 * SHARES or batch.rng:
             return np.asarray(add_up(blocks))[None]
-        return np.asarray(sum(in_threads(add_up, [blocks[k::_SHARES] for k in range(_SHARES)])))[
-            None
-        ]
+        shares = [blocks[k::SHARES] for k in range(SHARES)]
+        return np.asarray(sum(in_threads(add_up, shares)))[None]
 
     def _step(self, node: Node, operands: Sequence[Node], slot: dict[Node, int]) -> _Step:
         compute: Callable[..., Array]
