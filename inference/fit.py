@@ -40,10 +40,11 @@ class Fit:
     """Each of shape (chains, draws)."""
     libraries: str = field(default_factory=_libraries)
     """The versions that made it, as JSON."""
+    known_model: Model | None = None
 
     @cached_property
     def model(self) -> Model:
-        return self.task.model()
+        return self.known_model or self.task.model()
 
     @cached_property
     def _remembered(self) -> dict[Hashable, Any]:

@@ -1,12 +1,11 @@
 """Answers a question about a fit: here if that is cheap, and otherwise on a worker."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from fastapi import Request as HttpRequest
 from fastapi import Response
@@ -16,6 +15,7 @@ from starlette.concurrency import run_in_threadpool
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
+from inference.model.table import Table
 from schemas.base import Request
 from schemas.data import WithData
 from schemas.errors import ConflictError, NotFoundError, Problem
@@ -27,9 +27,8 @@ from service.context import Context
 from service.submission import require_room
 from service.views import job_response
 from store import netcdf
-from store.documents import encode
+from store.documents import encode, key_of
 from store.jobs import JobRow
-from store.queue import publish
 
 CHEAP_SECONDS = 0.15
 
@@ -93,22 +92,32 @@ def open_fit(context: Context, row: JobRow) -> Fit:
     return context.fits.get(row.id, read)
 
 
-def as_text(request: Request) -> str:
-    """The same for requests that ask the same. Data that were not sent stay out, as that counts."""
-    unsent = isinstance(request, WithData) and not request.has_data
-    return request.model_dump_json(exclude={"data"} if unsent else None, warnings=False)
-
-
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Document | Delegated:
-    question, text = QUESTIONS[route], as_text(request)
-    key = hashlib.sha256(f"{row.id} {route} {text}".encode()).hexdigest()
-    inquiry = Inquiry.of(request, context.settings, datasets=context.datasets.read)
+    question, key = QUESTIONS[route], key_of(row.id, route, request)
+    has_data = isinstance(request, WithData) and request.has_data
+    table = context.table(cast(WithData, request)) if has_data else None
+    inquiry = Inquiry(context.settings, table=table)
     assert row.submission is not None
     if question.seconds(Size(**row.submission["size"]), request, inquiry) > CHEAP_SECONDS:
-        return Delegated(row, _join_or_start(context, row, key, route, text))
+        result = context.jobs.get(key) or _delegate(context, row, key, route, request, table)
+        return Delegated(row, result)
     return context.documents.get(
         key, lambda: encode(question.answer(open_fit(context, row), request, inquiry))
     )
+
+
+def _delegate(
+    context: Context, fit: JobRow, key: str, route: str, request: Request, table: Table | None
+) -> JobRow:
+    """Rows that came with the request go to the worker packed, as its task."""
+    require_room(context)
+    is_sent = table is not None and not cast(WithData, request).dataset
+    options = request.model_dump_json(exclude=None if is_sent else {"data"}, warnings=False)
+    task = table.to_bytes() if table and is_sent else b""
+    added = context.enqueue(key, fit.id, task, route=route, request=options, queue="results")
+    if result := added or context.jobs.get(key):
+        return result
+    raise NotFoundError("The job has been deleted.", ("path", "id"))
 
 
 async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[Path, str]:
@@ -142,22 +151,11 @@ async def answer(
 ) -> Response:
     deadline = time.monotonic() + wait
     row = await finished_fit(context, row, deadline)
+    is_stored = route == "summary" and key_of(row.id, route, request) == row.summary_key
+    if is_stored and (summary := await context.read(context.jobs.summary, row)):
+        return Response(summary, media_type="application/json")
     work = await run_in_threadpool(obtain, context, row, route, request)
     if isinstance(work, Document):
         return respond(work)
     path, media_type = await _stored(context, work, deadline)
     return FileResponse(path, media_type=media_type)
-
-
-def _join_or_start(context: Context, fit: JobRow, key: str, route: str, request: str) -> JobRow:
-    if running := context.jobs.get(key):
-        return running
-    require_room(context)
-    if added := context.jobs.add(
-        id=key, parent=fit.id, route=route, request=request, queue="results"
-    ):
-        publish(context.broker, [added])
-        return added
-    if running := context.jobs.get(key):
-        return running
-    raise NotFoundError("The job has been deleted.", ("path", "id"))

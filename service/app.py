@@ -20,10 +20,13 @@ from service import middleware, problems
 from service.access import Guard
 from service.context import Context
 from service.routes import ROUTERS
+from service.watcher import LOOK_SECONDS
 from store import reaper
 from store.logs import log
 from store.queue import rehearse
 from store.settings import Settings
+
+_RETRY_SECONDS = 0.5
 
 
 def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
@@ -32,6 +35,7 @@ def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) ->
             chore()
         except Exception:
             log.exception("A chore failed, and will be tried again.")
+            stop.wait(_RETRY_SECONDS)
         stop.wait(seconds)
 
 
@@ -40,7 +44,8 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
     context: Context = app.state.context
     stop, loop = threading.Event(), asyncio.get_running_loop()
     chores: list[tuple[Callable[[], None], float]] = [
-        (partial(context.watcher.watch_until, stop, loop), 0.5),
+        (partial(context.watcher.listen, loop), 0),
+        (partial(context.watcher.look, loop), LOOK_SECONDS),
         (reaper.Reminder(context), 0.5),
         (partial(reaper.expire, context), 60),
         (partial(reaper.clear_orphans, context), 3600),

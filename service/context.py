@@ -44,7 +44,7 @@ class Cache[T]:
 class Context(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.watcher = Watcher(self.jobs)
+        self.watcher = Watcher(self.jobs, self.notices)
         self.metrics = Metrics(self.jobs)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
         self.documents: Cache[Document] = Cache(
@@ -52,7 +52,16 @@ class Context(Backend):
         )
 
     def table(self, request: WithData) -> Table:
-        return table_of(request, self.settings, self.datasets.read)
+        """It empties `data`, which is many times the table's size and may be held for an hour."""
+        table = table_of(request, self.settings, self.datasets.read)
+        request.data.clear()
+        return table
+
+    async def read[A, T](self, look_up: Callable[[A], T], argument: A) -> T:
+        """One row by its key. SQLite makes no reader wait, and is quicker than a thread."""
+        if self.settings.database_url:
+            return await run_in_threadpool(look_up, argument)
+        return look_up(argument)
 
     def find(self, reference: str) -> JobRow:
         """The fit that an id or an `@name` stands for."""
@@ -68,8 +77,8 @@ class Context(Backend):
         """The row once it has ended, or as it is when the time is up."""
         if row.finished or seconds <= 0:
             return row
-        await self.watcher.wait(row.id, seconds)
-        if later := await run_in_threadpool(self.jobs.get, row.id):
+        await self.watcher.wait(row.number, seconds)
+        if later := await self.read(self.jobs.get, row.id):
             return later
         raise NotFoundError("The job has been deleted.", ("path", "id"))
 
@@ -83,13 +92,14 @@ async def _context(request: Request) -> Context:
 Shared = Annotated[Context, Depends(_context)]
 
 
-def _job(
-    context: Shared,
+async def _job(
+    request: Request,
     reference: Annotated[
         str, Path(alias="id", description="An id, or `@name` for the newest converged of a name.")
     ],
 ) -> JobRow:
-    row = context.find(unquote(reference))
+    context = await _context(request)
+    row = await context.read(context.find, unquote(reference))
     note(job=row.id)
     return row
 

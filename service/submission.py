@@ -1,4 +1,4 @@
-"""Accepts a job: its inputs on disk, then its row, and only then a message."""
+"""Accepts a fit as a job."""
 
 import uuid
 
@@ -8,13 +8,10 @@ from inference.preparation import Task, describe_responses
 from schemas.errors import InputError, QueueFullError
 from schemas.jobs import Size, Submission
 from service.context import Context
-from store.backend import TASK_FILE
 from store.jobs import FIT, JobRow
 from store.logs import note
-from store.queue import publish
 
 QUICK_SECONDS = 1
-_TASK_IN_ROW_BYTES = 2**16
 
 
 def earlier_job(context: Context, key: str | None, fingerprint: str | None) -> JobRow | None:
@@ -50,20 +47,16 @@ def submit(
         responses=describe_responses(model),
         size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
     )
-    job, packed = uuid.uuid4().hex, task.to_bytes()
-    in_row = len(packed) <= _TASK_IN_ROW_BYTES
-    if not in_row:
-        context.files.write(job, TASK_FILE, packed)
-    # If this raises, the row may have been stored all the same. So the file is left to the reaper.
-    row = context.jobs.add(
-        id=job,
+    row = context.enqueue(
+        job := uuid.uuid4().hex,
+        parent=None,
+        task=task.to_bytes(),
         route=FIT,
         queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
         name=name,
         idempotency_key=key,
         fingerprint=fingerprint,
         submission=submission.model_dump(),
-        task=packed if in_row else None,
     )
     if row is None:  # A retry with the same key came in between.
         context.files.remove_all(job)
@@ -71,5 +64,4 @@ def submit(
             context, task, model, name, key, fingerprint
         )
     note(job=job)
-    publish(context.broker, [row])
     return row

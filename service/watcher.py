@@ -1,23 +1,26 @@
-"""Lets any number of requests wait for their jobs, at the cost of one query."""
+"""Lets any number of requests wait for their jobs."""
 
 import asyncio
-import threading
-import time
 from contextlib import suppress
 
-from store.jobs import Jobs
+from cachetools import FIFOCache
 
-# The pause between looks is this share of the time that the newest request has waited, so that
-# waiting adds little to a job of any length. It is longer when many wait, as a look costs more.
-_PAUSE_SHARE = 0.02
-_PAUSE_SECONDS = (0.002, 0.05)
+from store.jobs import Jobs
+from store.notices import Notices
+
+LOOK_SECONDS = 0.2
+_REMEMBERED = 1000
 
 
 class Watcher:
-    def __init__(self, jobs: Jobs) -> None:
+    """It knows rows by their numbers. `listen` and `look` run in threads, the rest in the loop."""
+
+    def __init__(self, jobs: Jobs, notices: Notices) -> None:
         self._jobs = jobs
-        self._waiting: dict[asyncio.Event, tuple[str, float]] = {}
-        self._wanted = threading.Event()
+        self._notices = notices
+        self._waiting: dict[asyncio.Event, int] = {}
+        # A job may end after a request has read its row, and before that request waits.
+        self._ended: FIFOCache[int, None] = FIFOCache(_REMEMBERED)
         self.released = False
 
     def release(self) -> None:
@@ -26,28 +29,29 @@ class Watcher:
         for ended in self._waiting:
             ended.set()
 
-    async def wait(self, job: str, seconds: float) -> None:
+    async def wait(self, number: int, seconds: float) -> None:
         """Returns when the job has ended or is gone, or when the time is up."""
-        ended = asyncio.Event()
-        self._waiting[ended] = (job, time.monotonic())
-        self._wanted.set()
+        if self.released or number in self._ended:
+            return
+        self._waiting[ended := asyncio.Event()] = number
         try:
             with suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), seconds)
         finally:
             del self._waiting[ended]
 
-    def watch_until(self, stop: threading.Event, loop: asyncio.AbstractEventLoop) -> None:
-        while not stop.is_set():
-            self._wanted.clear()
-            waiting = self._waiting.copy()
-            if not waiting:
-                self._wanted.wait(0.2)
-                continue
-            unfinished = self._jobs.unfinished({job for job, _ in waiting.values()})
-            for ended, (job, _) in waiting.items():
-                if job not in unfinished:
-                    loop.call_soon_threadsafe(ended.set)
-            waited = time.monotonic() - max(since for _, since in waiting.values())
-            shortest, longest = _PAUSE_SECONDS
-            self._wanted.wait(min(max(waited * _PAUSE_SHARE, shortest * len(waiting)), longest))
+    def listen(self, loop: asyncio.AbstractEventLoop) -> None:
+        if numbers := set(self._notices.receive(seconds=5)):
+            loop.call_soon_threadsafe(self._wake, numbers)
+
+    def look(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Finds, in one query, the jobs whose end no worker has announced."""
+        waited = set(self._waiting.copy().values())
+        if numbers := waited and waited - self._jobs.unfinished(waited):
+            loop.call_soon_threadsafe(self._wake, numbers)
+
+    def _wake(self, numbers: set[int]) -> None:
+        self._ended.update(dict.fromkeys(numbers))
+        for ended, number in self._waiting.items():
+            if number in numbers:
+                ended.set()

@@ -1,17 +1,23 @@
 """Everything that a process needs in order to reach the stored state."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 from store.database import LOCAL_OWNER, connect
 from store.datasets import Datasets
 from store.files import Files
-from store.jobs import Jobs
+from store.jobs import JobRow, Jobs
 from store.keys import Keys
-from store.queue import celery_app
+from store.notices import Notices, PipedNotices
+from store.queue import celery_app, publish
 from store.settings import Settings
 
 TASK_FILE = "task"
+_TASK_IN_ROW_BYTES = 2**16
+
+
+def task_file(job: str, parent: str | None) -> str:
+    return f"{job}-{TASK_FILE}" if parent else TASK_FILE
 
 
 def _files(settings: Settings, prefix: str) -> Files:
@@ -20,6 +26,14 @@ def _files(settings: Settings, prefix: str) -> Files:
 
         return Bucket(settings, prefix)
     return Files(settings.data_dir / prefix)
+
+
+def _notices(settings: Settings) -> Notices:
+    if settings.broker_url:
+        from store.redis_notices import RedisNotices
+
+        return RedisNotices(settings.broker_url)
+    return PipedNotices(settings.data_dir / "notices")
 
 
 class Backend:
@@ -32,6 +46,7 @@ class Backend:
         self.dataset_files = _files(settings, "datasets")
         self.keys = Keys(self.engine)
         self.broker = celery_app(settings)
+        self.notices = _notices(settings)
         self._confine(LOCAL_OWNER)
 
     def _confine(self, owner: str) -> None:
@@ -43,6 +58,16 @@ class Backend:
         view = copy.copy(self)
         view._confine(owner)
         return view
+
+    def enqueue(self, job: str, parent: str | None, task: bytes, **values: Any) -> JobRow | None:
+        """Stores the task, then the row, and only then sends a message. None as for `Jobs.add`."""
+        in_row = len(task) <= _TASK_IN_ROW_BYTES
+        if not in_row:
+            self.files.write(parent or job, task_file(job, parent), task)
+        # If this raises, the row may have been stored all the same. So the file is the reaper's.
+        if row := self.jobs.add(id=job, parent=parent, task=task if in_row else None, **values):
+            publish(self.broker, [row])
+        return row
 
     def delete_job(self, job: str) -> None:
         # The row goes last, so that a deletion which is cut short can be repeated.

@@ -62,6 +62,9 @@ jobs = sa.Table(
     sa.Column("converged", sa.Boolean),
     sa.Column("file", sa.Text),
     sa.Column("file_bytes", sa.BigInteger),
+    # The reply to a request for the default summary, and the key of that request.
+    sa.Column("summary_key", sa.String(64)),
+    sa.Column("summary", sa.LargeBinary),
     # A small task waits here and not in a file, which saves three waits for the disk.
     sa.Column("task", sa.LargeBinary),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),

@@ -14,6 +14,7 @@ from store.database import datasets
 from store.files import Files
 
 TABLE_FILE = "table"
+_TEMPORARY = "tmp-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +42,14 @@ class Datasets:
     def _own(self, dataset: str) -> sa.ColumnElement[bool]:
         return (datasets.c.id == dataset) & (datasets.c.owner == self._owner)
 
-    def add(self, packed: bytes, contents: dict[str, Any]) -> DatasetRow:
-        """The id follows from the owner and the table, so a table sent twice is stored once."""
+    def add(self, packed: bytes, contents: dict[str, Any], temporary: bool = False) -> DatasetRow:
+        """The id follows from the owner and the table, so a table sent twice is stored once.
+
+        A temporary one has an id of its own, so that deleting it can harm no other upload.
+        """
         digest = hashlib.sha256(f"{self._owner}\n".encode())
-        digest.update(packed)
-        dataset = digest.hexdigest()[:32]
+        digest.update(uuid.uuid4().bytes if temporary else packed)
+        dataset = _TEMPORARY * temporary + digest.hexdigest()[:32]
         while not (rows := self._rows(datasets.select().where(self._own(dataset)))):
             # A folder of its own, which the deletion of an earlier upload cannot remove.
             folder = uuid.uuid4().hex
@@ -78,9 +82,15 @@ class Datasets:
         return self._rows(query.order_by(datasets.c.number.desc()).limit(limit))
 
     def delete(self, dataset: str) -> None:
-        row = self.find(dataset)
-        self._rows(datasets.delete().where(datasets.c.folder == row.folder).returning(datasets))
-        self._files.remove_all(row.folder)
+        self._remove(datasets.c.folder == self.find(dataset).folder)
+
+    def delete_temporary(self, before: float) -> None:
+        """Those of any owner."""
+        self._remove(datasets.c.id.startswith(_TEMPORARY) & (datasets.c.created_at < before))
+
+    def _remove(self, which: sa.ColumnElement[bool]) -> None:
+        for row in self._rows(datasets.delete().where(which).returning(datasets)):
+            self._files.remove_all(row.folder)
 
     def in_folders(self, folders: Collection[str]) -> list[DatasetRow]:
         """Those of any owner."""

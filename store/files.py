@@ -3,7 +3,6 @@
 import os
 import uuid
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -26,11 +25,11 @@ class Files:
         (self._root / folder).mkdir(exist_ok=True)
         with draft_in(self._root / folder) as draft:
             yield draft
-            # No one looks for it before its row says so. So it can be renamed first, and one wait
-            # for the disk then covers the file, its name and its folder.
+            # No one looks for it before its row says so. So it can be renamed first, and on most
+            # file systems one wait for the disk then covers the file, its name and its folder.
             kept = draft.rename(draft.with_name(name))
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(sync, (kept, kept.parent, self._root)))
+            for path in (kept, kept.parent, self._root):
+                sync(path)
 
     def write(self, folder: str, name: str, content: bytes) -> None:
         with self.writing(folder, name) as path:

@@ -54,8 +54,9 @@ class JobRow:
     converged: bool | None
     file: str | None
     file_bytes: int | None
+    summary_key: str | None
     task: bytes | None = None
-    """Only a claim reads it. Without it, a fit's task is a file."""
+    """Only a claim reads it. Without it, the task is a file."""
 
     @property
     def finished(self) -> bool:
@@ -79,7 +80,7 @@ def _requeued(**values: Any) -> dict[str, Any]:
     return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
 
 
-_COLUMNS = [column for column in jobs.c if column is not jobs.c.task]
+_COLUMNS = [column for column in jobs.c if column.name not in ("summary", "task")]
 _SELECT = sa.select(*_COLUMNS)
 
 # What every job runs is built once, as building a statement costs more than running it.
@@ -94,16 +95,20 @@ _NEWEST = (
     .limit(1)
 )
 _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
-_UNFINISHED = sa.select(jobs.c.id).where(
-    jobs.c.id.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
+_SUMMARY = sa.select(jobs.c.summary).where(jobs.c.number == sa.bindparam("row"))
+_UNFINISHED = sa.select(jobs.c.number).where(
+    jobs.c.number.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
 )
 _FINISHED_SINCE = _SELECT.where(jobs.c.finished_at > sa.bindparam("since"))
+_OVERDUE = _SELECT.where(
+    jobs.c.status == sa.bindparam("state"), jobs.c.due_at <= sa.bindparam("now")
+).limit(1)
 _CLAIM = (
     jobs.update()
     .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
     .where(jobs.c.status == "queued")
     .values(status="running", attempt=jobs.c.attempt + 1)
-    .returning(jobs)
+    .returning(*_COLUMNS, jobs.c.task)
 )
 _UPDATE_HELD = (
     jobs.update()
@@ -167,9 +172,13 @@ class Jobs:
             query = query.where(jobs.c.number < sa.literal(before, sa.BigInteger))
         return self._rows(query.order_by(jobs.c.number.desc()).limit(limit), whose=self._owner)
 
-    def unfinished(self, among: Collection[str]) -> set[str]:
+    def unfinished(self, among: Collection[int]) -> set[int]:
         with self._engine.connect() as connection:
             return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
+
+    def summary(self, row: JobRow) -> bytes | None:
+        with self._engine.connect() as connection:
+            return connection.scalar(_SUMMARY, {"row": row.number})  # type: ignore[no-any-return]
 
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
@@ -210,9 +219,12 @@ class Jobs:
         values = {"due_at": time.time() + self._lease_seconds, "progress": progress.model_dump()}
         return bool(self._update_held(row, values))
 
-    def succeed(self, row: JobRow, file: str, file_bytes: int, outcome: dict[str, Any]) -> bool:
-        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
-        return bool(self._update_held(row, values | {"converged": outcome.get("converged")}))
+    def succeed(
+        self, row: JobRow, file: str, file_bytes: int, outcome: dict[str, Any], **summary: Any
+    ) -> JobRow | None:
+        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome, **summary)
+        ended = self._update_held(row, values | {"converged": outcome.get("converged")})
+        return next(iter(ended), None)
 
     def fail(self, row: JobRow, problem: Problem) -> bool:
         return bool(self._update_held(row, _failure(problem)))
@@ -272,13 +284,14 @@ class Jobs:
     # What the reaper does.
 
     def requeue_expired(self) -> None:
-        expired = (jobs.c.status == "running") & (jobs.c.due_at < time.time())
-        if self._one(_SELECT.where(expired).limit(1)):
-            self._interrupt(expired)
+        if self._one(_OVERDUE, state="running", now=(now := time.time())):
+            self._interrupt(jobs.c.due_at < now)
 
     def overdue(self) -> Sequence[JobRow]:
         """The queued jobs that need a message again."""
         now, due = time.time(), []
+        if not self._one(_OVERDUE, state="queued", now=now):
+            return []
         # With no worker to take them, messages would only pile up.
         for queue in set(QUEUES).difference(self.unserved_queues()):
             waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue)

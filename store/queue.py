@@ -10,7 +10,7 @@ from store.logs import log
 from store.settings import Settings
 
 TASK = "bayesd.run"
-_TIMEOUT_SECONDS = 2
+TIMEOUT_SECONDS = 2
 
 
 def celery_app(
@@ -23,7 +23,7 @@ def celery_app(
         task_publish_retry=False,
         worker_enable_remote_control=False,
         broker_connection_max_retries=None,
-        broker_connection_timeout=_TIMEOUT_SECONDS,
+        broker_connection_timeout=TIMEOUT_SECONDS,
     )
     if settings.broker_url:
         app.conf.update(
@@ -31,8 +31,8 @@ def celery_app(
             worker_prefetch_multiplier=1,
             worker_disable_prefetch=True,
             broker_transport_options={
-                "socket_timeout": _TIMEOUT_SECONDS,
-                "socket_connect_timeout": _TIMEOUT_SECONDS,
+                "socket_timeout": TIMEOUT_SECONDS,
+                "socket_connect_timeout": TIMEOUT_SECONDS,
                 "max_retries": 0,
             },
         )
@@ -65,7 +65,8 @@ def rehearse(app: Celery) -> None:
 def _send(app: Celery, messages: Iterable[tuple[str, Queue]]) -> bool:
     try:
         for job, queue in messages:
-            app.send_task(TASK, (job,), queue=queue)
+            # Neither broker needs its queues declared, and Celery would do so each time.
+            app.send_task(TASK, (job,), queue=queue, declare=[], argsrepr="", kwargsrepr="")
     except (KombuError, OSError) as error:
         log.warning("The broker cannot be reached: %s", type(error).__name__)
         return False

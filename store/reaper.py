@@ -12,6 +12,7 @@ _RESULT_SPARED_SECONDS = 120
 _ORPHAN_SPARED_SECONDS = 600
 _TURNS_OF_GRACE = 4
 _AT_ONCE = 400
+_DAY_SECONDS = 86_400
 
 
 class Reminder:
@@ -33,13 +34,14 @@ class Reminder:
 
 
 def expire(backend: Backend) -> None:
-    """Removes cached results past their budget, and jobs past the retention period."""
+    """Removes cached results past their budget, and temporary datasets and jobs past their time."""
     settings = backend.settings
+    backend.datasets.delete_temporary(before=time.time() - _DAY_SECONDS)
     for row in backend.jobs.evict_results(settings.result_bytes, _RESULT_SPARED_SECONDS):
         if row.file:
             backend.files.remove(row.folder, row.file)
     if settings.retention_days:
-        moment = time.time() - settings.retention_days * 86_400
+        moment = time.time() - settings.retention_days * _DAY_SECONDS
         while rows := backend.jobs.ended_before(moment, _AT_ONCE):
             for row in rows:
                 backend.of(row.owner).delete_job(row.id)

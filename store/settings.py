@@ -19,7 +19,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Settings(BaseSettings, Limits):
-    model_config = SettingsConfigDict(env_prefix="BAYESD_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="BAYESD_", env_ignore_empty=True, frozen=True)
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)

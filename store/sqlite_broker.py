@@ -5,17 +5,19 @@ message at once and costs next to nothing meanwhile.
 """
 
 import os
-import select
 import sqlite3
 import threading
 import time
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from queue import Empty
 from typing import Any, ClassVar
 
 from kombu.transport import virtual
 from kombu.utils import json
+
+from store import bells
 
 # An idle worker looks this often even if nothing wakes it.
 _LOOK_SECONDS = 0.25
@@ -51,20 +53,7 @@ def _open(path: str) -> sqlite3.Connection:
     return connection
 
 
-def _ring(bell: str) -> None:
-    with suppress(OSError):  # No worker is listening, or it has been rung enough.
-        descriptor = os.open(bell, os.O_WRONLY | os.O_NONBLOCK)
-        try:
-            os.write(descriptor, b"!")
-        finally:
-            os.close(descriptor)
-
-
-@cache
-def _listen(bell: str) -> int:
-    with suppress(FileExistsError):
-        os.mkfifo(bell)
-    return os.open(bell, os.O_RDWR | os.O_NONBLOCK)
+_listen = cache(bells.listen)
 
 
 class Channel(virtual.Channel):  # type: ignore[misc]
@@ -75,12 +64,12 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 _connections[path] = _open(path)
             return _connections[path].execute(statement, values).fetchall()
 
-    def bell(self, queue: str) -> str:
-        return f"{self.connection.client.transport_options['path']}.{queue}"
+    def bell(self, queue: str) -> Path:
+        return Path(f"{self.connection.client.transport_options['path']}.{queue}")
 
     def _put(self, queue: str, message: object, **_: object) -> None:
         self._execute("INSERT INTO messages VALUES (NULL, ?, ?)", queue, json.dumps(message))
-        _ring(self.bell(queue))
+        bells.ring(self.bell(queue))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
         # Looking first keeps an idle worker from taking the write lock at each poll.
@@ -114,8 +103,6 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         try:
             self.cycle.get(self._deliver, timeout=timeout)
         except Empty:
-            bells = [_listen(c.bell(queue)) for c in self.channels for queue in c._active_queues]
-            for rung in select.select(bells, [], [], _LOOK_SECONDS)[0]:
-                with suppress(BlockingIOError):  # Another worker heard it first.
-                    os.read(rung, 2**16)
+            own = [_listen(c.bell(queue)) for c in self.channels for queue in c._active_queues]
+            bells.hear(own, _LOOK_SECONDS)
             raise TimeoutError from None

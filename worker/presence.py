@@ -4,6 +4,9 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from functools import cache
+
+import sqlalchemy as sa
 
 from store.database import connect
 from store.jobs import Jobs, Queue
@@ -16,10 +19,15 @@ def worker_name(queue: Queue, pid: int) -> str:
     return f"{queue}-{pid}@{socket.gethostname()}"
 
 
+@cache
+def _database(settings: Settings) -> sa.Engine:
+    return connect(settings, durable=False)
+
+
 def tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
     """Changes the job table from a process that forks, and so must not keep it open."""
     with fork_lock:
-        database = connect(settings, durable=False)
+        database = _database(settings)
         try:
             change(Jobs(database, settings.lease_seconds))
         except Exception:

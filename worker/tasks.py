@@ -3,6 +3,8 @@
 import errno
 import secrets
 import time
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from inference import engine
@@ -10,21 +12,25 @@ from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue
+from inference.model.table import Table
 from inference.preparation import Task
 from schemas.errors import BayesdError, FitError, NotFoundError
 from schemas.jobs import Outcome
 from store import netcdf
-from store.backend import TASK_FILE, Backend
+from store.backend import Backend, task_file
 from store.database import OUTAGES
-from store.documents import encode
+from store.documents import encode, key_of
 from store.jobs import FIT, JobRow, Queue
 from store.logs import log, note, subject
 from worker.lease import Lease, LeaseLost
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-type _Stored = tuple[int, dict[str, Any]]
-"""The size of the file, and the outcome."""
+# The default summary of a fit up to this size is kept in its row, at about 400 bytes a parameter.
+_MOST_SUMMARISED = 20_000
+
+type _Stored = dict[str, Any]
+"""The columns of the row that describe the result."""
 
 
 def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
@@ -44,9 +50,10 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
 def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
     # No other attempt writes to this name, so no reader can ever meet a file that changes.
     file = f"{row.id}-{secrets.token_hex(6)}{'.nc' if row.route == FIT else ''}"
+    after = None
     try:
-        size, outcome = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
-        lease.patiently(lambda: backend.jobs.succeed(row, file, size, outcome))
+        stored = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
+        after = lease.patiently(lambda: backend.jobs.succeed(row, file, **stored))
     except LeaseLost:
         pass
     except NeedsLongQueue:
@@ -58,32 +65,39 @@ def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
         # A job that was canceled or deleted has lost its files, and that is no fault.
         if backend.jobs.fail(row, problem) and problem.status == 500:
             log.exception("The job met an internal fault.")
-    return _tidy(backend, row, file)
-
-
-def _tidy(backend: Backend, row: JobRow, file: str) -> str:
-    """Removes the files that are no longer needed, and gives the job's status.
-
-    The row is read again, since a change whose reply was lost has still been made.
-    """
-    after = backend.jobs.get(row.id)
-    if after is None or after.file != file:
-        backend.files.remove(row.folder, file)
-    if row.route == FIT and (after is None or after.finished):
-        kept = after and after.file
-        if not kept:
-            backend.files.remove_all(row.id)
-        elif row.task is None or row.attempt > 1:
-            for name in set(backend.files.names(row.id)) - {kept}:
-                if name.startswith((TASK_FILE, row.id)):
-                    backend.files.remove(row.id, name)
+    # Read again, since a change whose reply was lost has still been made.
+    after = after or backend.jobs.get(row.id)
+    _tidy(backend, row, after, file)
+    if after and after.finished:
+        backend.notices.announce(after.number)
     return after.status if after else "deleted"
+
+
+def _tidy(backend: Backend, row: JobRow, after: JobRow | None, file: str) -> None:
+    """Removes the files that are no longer needed, now that the row is as `after`."""
+    kept = after and after.file
+    if kept != file:
+        backend.files.remove(row.folder, file)
+    if after and not after.finished:
+        return
+    if row.route == FIT and not kept:
+        backend.files.remove_all(row.id)
+    elif row.task is None or row.attempt > 1:
+        for name in set(backend.files.names(row.folder)) - {kept}:
+            if name.startswith((task_file(row.id, row.parent), row.id)):
+                backend.files.remove(row.folder, name)
+
+
+def _task(backend: Backend, row: JobRow, lease: Lease) -> bytes:
+    if row.task is not None:
+        return row.task
+    name = task_file(row.id, row.parent)
+    return lease.patiently(lambda: backend.files.path(row.folder, name).read_bytes())
 
 
 def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     started = time.perf_counter()
-    packed = row.task or lease.patiently(lambda: backend.files.path(row.id, TASK_FILE).read_bytes())
-    fit = engine.fit(Task.from_bytes(packed), lease)
+    fit = engine.fit(Task.from_bytes(_task(backend, row, lease)), lease)
     fitted = time.perf_counter()
     lease.report("storing", 0)
 
@@ -92,13 +106,24 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
             netcdf.write(fit.to_archive(), path)
             return path.stat().st_size
 
-    size = lease.patiently(store)
+    summary, size = _summary(fit, row.id), lease.patiently(store)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
     verdict = fit.verdict
     outcome = Outcome(
         method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
     )
-    return size, outcome.model_dump()
+    return {"file_bytes": size, "outcome": outcome.model_dump(), **summary}
+
+
+def _summary(fit: Fit, job: str) -> _Stored:
+    """Nearly every client asks for it next, and it costs least while the fit is in memory."""
+    if len(fit.posterior.matrix) <= _MOST_SUMMARISED:
+        question = QUESTIONS["summary"]
+        request = question.request()
+        with suppress(Exception):  # The fit is still good, and that route will report the fault.
+            content = encode(question.answer(fit, request)).content
+            return {"summary": content, "summary_key": key_of(job, "summary", request)}
+    return {}
 
 
 def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
@@ -114,9 +139,11 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     question = QUESTIONS[row.route]
     request = question.request.model_validate_json(row.request or "{}")
     inquiry = Inquiry.of(request, backend.settings, lease, open_fit, dataset)
+    if table := _task(backend, row, lease):
+        inquiry = replace(inquiry, table=Table.from_bytes(table))
     document = encode(question.answer(open_fit(row.folder), request, inquiry))
     lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
-    return len(document.content), {"media_type": document.media_type}
+    return {"file_bytes": len(document.content), "outcome": {"media_type": document.media_type}}
 
 
 def _explain(error: Exception) -> BayesdError:

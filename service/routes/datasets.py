@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from inference.reading import describe, read_table
@@ -23,20 +24,25 @@ _FILE = {
 }
 
 
+class UploadQuery(ReadOptions):
+    temporary: bool = Field(False, description="Give it an id of its own, and delete it in a day.")
+
+
 def _view(row: DatasetRow) -> Dataset:
     return Dataset(id=row.id, **row.contents)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _FILE})
 async def upload(
-    context: Shared, request: Request, response: Response, options: Annotated[ReadOptions, Query()]
+    context: Shared, request: Request, response: Response, options: Annotated[UploadQuery, Query()]
 ) -> Dataset:
     """Store a table, and say how it was understood."""
     content = await read_body(request, context.settings)
 
     def store() -> DatasetRow:
         table = read_table(content, options, context.settings)
-        return context.datasets.add(table.to_bytes(), describe(table).model_dump(mode="json"))
+        contents = describe(table).model_dump(mode="json")
+        return context.datasets.add(table.to_bytes(), contents, options.temporary)
 
     row = await run_in_threadpool(store)
     response.headers["Location"] = f"/datasets/{row.id}"

@@ -1,5 +1,6 @@
 """An uploaded table is stored once, and stands for `data`."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -52,6 +53,15 @@ def test_deleting_a_dataset_harms_no_finished_or_queued_fit(api):
     inline = api.get(f"{api.fit(MODEL, data)}/summary").json()
     assert api.get(f"/jobs/{finished}/summary").json() == inline
     assert_problem(submit(api, dataset), 404, dataset)
+
+
+def test_a_temporary_table_is_shared_with_no_other_upload_and_goes_in_time(api):
+    kept = upload(api, text := table(50, 4)[1])
+    first, second = (api.post("/datasets?temporary=true", content=text).json()["id"] for _ in "12")
+    api.delete(f"/datasets/{first}")
+    assert submit(api, second, wait=60).json()["status"] == "succeeded"
+    api.backend.datasets.delete_temporary(before=time.time())
+    assert [api.get(f"/datasets/{each}").status_code for each in (kept, second)] == [200, 404]
 
 
 def test_data_and_dataset_exclude_each_other(api):

@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 
 from tests.support.servers import assert_problem, eventually, family_of, living
@@ -44,6 +45,28 @@ def test_a_job_is_accepted_and_then_succeeds(api):
 def test_waiting_for_the_end_gives_200(api):
     reply = api.post("/fit?wait=60", json=QUICK)
     assert (reply.status_code, reply.json()["status"]) == (200, "succeeded")
+
+
+def test_the_summary_kept_in_the_row_is_the_one_that_the_file_gives(api):
+    rng = np.random.default_rng(0)
+    job = api.fit({"formula": "y ~ (1|g)"}, {"y": rng.normal(size=40), "g": np.arange(40) % 5})
+    row = api.backend.jobs.get(job.rpartition("/")[2])
+    kept = api.backend.jobs.summary(row)
+    assert api.get(f"{job}/summary").content == kept
+    assert api.get(f"{job}/summary?prob=0.5").json()["interval"]["prob"] == 0.5
+    with api.backend.engine.connect() as connection:
+        change = "UPDATE jobs SET summary = 'x', summary_key = 'another release' WHERE id = ?"
+        connection.exec_driver_sql(change, (row.id,))
+    assert api.get(f"{job}/summary").json()["parameters"] == json.loads(kept)["parameters"]
+
+
+def test_many_new_rows_reach_a_worker_packed_and_leave_only_the_result(api):
+    job = api.fit(["b ~ Normal(0, 9)", "y ~ Normal(b * x, 0.01)"], {"x": [1], "y": [2]})
+    reply = api.post(f"{job}/predict?wait=60", json={"data": {"x": [*range(9000)]}})
+    assert reply.json()["predictions"]["y"][-1]["expected"]["mean"] == pytest.approx(18e3, rel=0.01)
+    fit, result = api.backend.jobs.in_folders([job.rpartition("/")[2]])[:2]
+    assert len(fit.request or result.request) < 1000
+    eventually(lambda: len(api.backend.files.names(fit.folder)) == 2)
 
 
 def test_a_job_says_which_rows_it_used(api):
