@@ -58,7 +58,7 @@ class PredictRequest(NewRowsRequest, ResponseQuery):
 type Entries = float | list[Entries] | None
 
 
-# What a reply has for each row is a plain dictionary, which takes a fraction of a model's memory.
+# What a reply has for each row is a plain dictionary, which is many times quicker than a model.
 class Band(TypedDict):
     """For a response that is a vector, each number is a list."""
 
@@ -95,11 +95,11 @@ class HeldOut(Reply):
 
 class Predictions(Result):
     interval: Interval
-    predictions: dict[str, list[Prediction]] = Field({}, description="By response, in row order.")
-    aggregate: dict[str, list[Total]] = Field({}, description="By response, one for each group.")
-    elpd: dict[str, HeldOut] = Field({}, description="For each response that the data hold.")
-    labels: dict[str, list[str]] = Field({}, description="By response: the label of 0, 1, ...")
-    warnings: list[Caution] = []
+    predictions: dict[str, list[Prediction]] = Field(description="By response, in row order.")
+    aggregate: dict[str, list[Total]] = Field(description="By response, one for each group.")
+    elpd: dict[str, HeldOut] = Field(description="For each response that the data hold.")
+    labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
+    warnings: list[Caution]
 
 
 class QueryRequest(NewRowsRequest):

@@ -168,7 +168,7 @@ class Loo(Waic):
 
 
 class PpcQuery(ResponseQuery):
-    draws: int = Field(100, ge=1, description="Replicated data sets, at most one for each draw.")
+    draws: int | None = Field(None, ge=1, description="Replicates: 100, if a reply can hold them.")
     seed: Seed | None = Field(None, description="By default one derived from the job's.")
 
 
@@ -193,7 +193,7 @@ type Cells = list[Number] | list[Cells]
 class Ppc(Result):
     observed: dict[str, Cells]
     draws: dict[str, list[Cells]] = Field(description="By response: a list of replicates.")
-    labels: dict[str, list[str]] = Field(description="For a response of labels: that of 0, 1, ...")
+    labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
     statistics: dict[str, dict[str, TestStatistic]]
     coverage: dict[str, dict[str, Number]] = Field(
         description="The share of rows inside their central predictive interval, by probability."

@@ -1,78 +1,136 @@
-"""How well a fit predicts each row without it (LOO-PIT), and how much it explains (R²)."""
+"""Sets each row beside its replicates, in one pass over the rows."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from inference.analysis.expectation import expected
-from inference.arrays import Array, Values
+from inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
+from inference.analysis.sweep import sweep
+from inference.arrays import Array
 from inference.fit import Fit
-from inference.model.compaction import fused
-from inference.model.evaluator import Program, from_data
+from inference.model import kernels
+from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Observation
-from inference.model.table import Table
-from inference.statistics import pareto
+from inference.posterior import spread_places
+from inference.statistics import discrepancies, pareto
 
+COVERAGES = (0.5, 0.8, 0.9, 0.95)
 # Rows times draws that are spent, unless more replicates are asked for; and the fewest draws.
-ENTRIES = 2**19
-FEWEST_DRAWS = 100
-# Weights that lie within this factor of one another have no tail worth smoothing.
-_EVEN = np.log(10)
+_ENTRIES = 2**19
+_FEWEST_DRAWS = 100
+# Weights of which none is this many times their mean have no tail worth smoothing.
+_UNEVEN = 3
+
+
+class Calibration(NamedTuple):
+    pit: Array
+    """Each cell's LOO-PIT value."""
+    r2: Array
+    """For each draw (Gelman, Goodrich, Gabry and Vehtari 2019)."""
+    coverage: dict[float, float]
+    statistics: dict[str, Array]
+    """Of each replicate."""
+    replicates: Array
+    """Those that were asked for: (draws, rows, *shape)."""
+
+
+def draws_used(cells: int, asked: int) -> int:
+    return max(asked, _ENTRIES // cells, _FEWEST_DRAWS)
 
 
 def calibration(
-    fit: Fit, observation: Observation, draws: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Each cell's LOO-PIT value, and each draw's R² (Gelman, Goodrich, Gabry and Vehtari 2019)."""
-    table, cells = fit.model.table, observation.rows * observation.value.size
-    values = fit.posterior.spread(max(draws, ENTRIES // cells, FEWEST_DRAWS))
+    fit: Fit, observation: Observation, asked: int, rng: np.random.Generator
+) -> Calibration:
+    table, observed = fit.model.table, observed_outcome(observation, fit.model.table)
+    draws = min(draws_used(observed.size, asked), fit.posterior.draws)
+    judged = spread_places(draws, max(asked, _FEWEST_DRAWS))
+    sent = spread_places(len(judged), asked) if asked else judged[:0]
+    replicates = np.empty((len(sent), *observed.shape))
+    weighted, plain = np.empty((2, 2, *observed.shape))
+    variances = _Variances(fit, observation, observed)
+
+    def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
+        weights, own = _leave_out_weights(terms), observed[rows, None]
+        for side, found in enumerate((copies < own, copies <= own)):
+            weighted[side, rows] = np.einsum("rd,rd...->r...", weights, found)
+            plain[side, rows] = _columns(found, judged).sum(axis=1, dtype=np.int32)
+        copies = _columns(copies, judged)
+        replicates[:, rows] = _columns(copies, sent).swapaxes(0, 1)
+        tally = discrepancies.tally(np.moveaxis(copies, 1, -1).reshape(-1, len(judged)))
+        return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
+
+    nodes = [new_outcome(observation), observation.log_likelihood()]
+    if not (
+        observation.value.rank or observation.censored or observation.law.name == "Categorical"
+    ):
+        nodes.append(mean_outcome(observation))
+    found = sweep(nodes, table, fit.posterior.spread(draws), compare, rng=rng)
     with np.errstate(all="ignore"):
-        return _loo_pit(observation, table, values, rng), _r_squared(observation, table, values)
+        return Calibration(
+            _loo_pit(fit, observation, weighted, draws, rng),
+            variances.explained(np.sum([sums for _, sums in found], axis=0)),
+            _coverage(plain, len(judged)),
+            discrepancies.statistics([tally for tally, _ in found]),
+            replicates,
+        )
+
+
+def _columns(block: Array, places: Array) -> Array:
+    return block if len(places) == block.shape[1] else block[:, places]
+
+
+def _leave_out_weights(log_likelihood: Array) -> Array:
+    weights = kernels.exp(log_likelihood.min(axis=1, keepdims=True) - log_likelihood)
+    totals = weights @ np.ones(weights.shape[1])
+    weights *= (1 / totals)[:, None]
+    if (uneven := _UNEVEN * totals < weights.shape[1]).any():
+        weights[uneven] = pareto.smooth(-log_likelihood[uneven])[0]
+    return weights
 
 
 def _loo_pit(
-    observation: Observation, table: Table, values: Values, rng: np.random.Generator
+    fit: Fit, observation: Observation, shares: Array, draws: int, rng: np.random.Generator
 ) -> Array:
-    """The share of replicates below each value, with ties and censoring settled at random."""
-    observed, draws = from_data(observation.value, table), len(next(iter(values.values())))
-    below, up_to = np.empty((2, *observed.shape))
-    program = Program(fused([observation.draw(), observation.log_likelihood()]), table)
-    for rows, [replicates, log_likelihood] in program.blocks(values, rng):
-        weights = _leave_out_weights(np.broadcast_to(log_likelihood, replicates.shape[:2]))
-        own = observed[rows, None]
-        below[rows] = np.einsum("rd,rd...->r...", weights, replicates < own)
-        up_to[rows] = np.einsum("rd,rd...->r...", weights, replicates <= own)
+    """From the shares of replicates below and up to each value; ties and censoring are random."""
+    below, up_to = shares
     if isinstance(law := observation.law, Censored):
-        below = np.where(from_data(law.left, table).T, 0, below.T).T
-        up_to = np.where(from_data(law.right, table).T, 1, up_to.T).T
+        below = np.where(from_data(law.left, fit.model.table).T, 0, below.T).T
+        up_to = np.where(from_data(law.right, fit.model.table).T, 1, up_to.T).T
     # The value itself counts as one more draw, which makes its rank exactly uniform.
     ranks = draws * below + rng.random(below.shape) * (draws * (up_to - below) + 1)
     return np.asarray(ranks / (draws + 1))
 
 
-def _leave_out_weights(log_likelihood: Array) -> Array:
-    least = log_likelihood.min(axis=1, keepdims=True)
-    weights = np.exp(least - log_likelihood)
-    if (uneven := log_likelihood.max(axis=1) - least[:, 0] > _EVEN).any():
-        weights[uneven] = pareto.smooth(-log_likelihood[uneven])[0]
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+def _coverage(counts: Array, draws: int) -> dict[float, float]:
+    """Each row's rank among its replicates is a range, wide where there are ties.
+
+    Counting the part of that range inside the interval is unbiased, for counts too.
+    """
+    start, end = counts[0] / (draws + 1), (counts[1] + 1) / (draws + 1)
+    inside = {p: np.minimum(end, (1 + p) / 2) - np.maximum(start, (1 - p) / 2) for p in COVERAGES}
+    return {p: float((np.maximum(part, 0) / (end - start)).mean()) for p, part in inside.items()}
 
 
-def _r_squared(observation: Observation, table: Table, values: Values) -> Array:
-    """var(expected) / (var(expected) + var(residuals)), as brms has it."""
-    draws = len(next(iter(values.values())))
-    if observation.value.rank or observation.censored or observation.law.name == "Categorical":
-        return np.full(draws, np.nan)
-    observed = from_data(observation.value, table).astype(float)
-    shares = np.ones(len(observed))
-    if observation.weights:
-        shares = shares * from_data(observation.weights, table)
-    shares /= shares.sum()
-    centre = shares @ observed
-    sums, squares = np.zeros((2, 2, draws))
-    for rows, [means] in Program(fused([expected(observation)]), table).blocks(values):
-        own = observed[rows, None]
-        for part, block in enumerate((means - np.full_like(own, centre), own - means)):
-            sums[part] += shares[rows] @ block
-            squares[part] += shares[rows] @ np.square(block)
-    explained, left = np.maximum(squares - sums**2, 0)
-    return np.asarray(explained / (explained + left))
+class _Variances:
+    """For R²: var(expected) / (var(expected) + var(residuals)), as brms has it."""
+
+    def __init__(self, fit: Fit, observation: Observation, observed: Array) -> None:
+        shares = np.ones(len(observed))
+        if observation.weights:
+            shares *= from_data(observation.weights, fit.model.table)
+        self._shares = shares / shares.sum()
+        cells = observed.reshape(len(observed), -1)[:, 0]
+        self._centre = self._shares @ cells
+        self._centred = cells - self._centre
+
+    def sums(self, rows: slice, means: Array) -> Array:
+        shares, centred = self._shares[rows], means - self._centre
+        products = (shares * self._centred[rows]) @ centred
+        return np.stack([shares @ centred, products, shares @ np.square(centred, out=centred)])
+
+    def explained(self, sums: Array) -> Array:
+        mean, covariance, square = sums
+        fitted = np.maximum(square - mean**2, 0)
+        left = np.maximum(self._shares @ self._centred**2 - 2 * covariance + fitted, 0)
+        return np.asarray(fitted / (fitted + left))

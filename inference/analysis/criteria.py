@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from inference.analysis.responses import by_row, request_rows, require_draws, responses
+from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import kernels
@@ -21,10 +22,16 @@ _WAIC_VARIANCE = 0.4
 def _waic_terms(log_likelihood: Array) -> Array:
     """For each row: the log of its mean likelihood, and the variance of its log likelihood."""
     draws = log_likelihood.shape[1]
-    peak = log_likelihood.max(axis=1)
-    below = log_likelihood - peak[:, None]
-    variance = (np.vecdot(below, below) - below.sum(axis=1) ** 2 / draws) / (draws - 1)
-    return np.stack([peak + np.log(kernels.exp(below).mean(axis=1)), variance], axis=1)
+    ones, peak = np.ones(draws), np.zeros(1)
+    totals = log_likelihood @ ones
+    likelihood = kernels.exp(log_likelihood) @ ones
+    # Likelihoods near 1, as most are, keep their digits without a pass to take out the largest.
+    if not (np.abs(totals).max() < 50 * draws and np.isfinite(likelihood).all()):
+        peak = log_likelihood.max(axis=1)
+        log_likelihood = log_likelihood - peak[:, None]
+        totals, likelihood = log_likelihood @ ones, kernels.exp(log_likelihood) @ ones
+    squares = np.maximum(np.vecdot(log_likelihood, log_likelihood) - totals**2 / draws, 0)
+    return np.array([peak + np.log(likelihood / draws), squares / (draws - 1)]).T
 
 
 def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
@@ -51,27 +58,37 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
     return np.stack([within, left_out, k], axis=1)
 
 
+def _variances(draws: Array) -> Array:
+    return np.asarray(draws.var(axis=1, ddof=1))
+
+
 def relative_efficiency(fit: Fit) -> float:
     posterior = fit.posterior
     if posterior.chains == 1 or posterior.matrix.shape[2] < 4:
         return 1
     with np.errstate(all="ignore"):
-        ess = posterior.pooled.var(axis=1, ddof=1) / posterior.mixing.mcse_mean**2
+        variances = by_element(posterior, range(len(posterior.matrix)), _variances)
+        ess = variances / posterior.mixing.mcse_mean**2
     constant = ~np.isfinite(ess)
     ess[constant] = ess_of_mean(posterior.matrix[constant])
     return float(np.nanmean(ess) / posterior.draws) if np.isfinite(ess).any() else 1
 
 
+def standard_error(terms: Array) -> float:
+    """Of their sum. One row has none."""
+    with np.errstate(all="ignore"):
+        return float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else np.nan
+
+
 def totals(fit: Fit, within: Array, elpd: Array) -> dict[str, Any]:
-    rows = len(elpd)
     with np.errstate(all="ignore"):
         return {
             "converged": fit.converged,
             "elpd": elpd.sum(),
-            "se": np.sqrt(rows * elpd.var(ddof=1)) if rows > 1 else 0,
+            "se": standard_error(elpd),
             "p": (within - elpd).sum(),
             "deviance": -2 * elpd.sum(),
-            "rows": rows,
+            "rows": len(elpd),
         }
 
 

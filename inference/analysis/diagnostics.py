@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from inference.analysis.summary import require_sendable
+from inference.analysis.documents import require_sendable
+from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.statistics.correlation import standardised, strongest_pairs
@@ -27,12 +28,12 @@ def energy_bfmi(energy: Array) -> Array:
     return np.asarray(np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1, ddof=1))
 
 
-def _autocorrelation(chains: Array) -> list[float | None]:
-    lags = min(LAGS + 1, chains.shape[1])
-    with np.errstate(all="ignore"):
-        covariance = autocovariance(chains - chains.mean(axis=1, keepdims=True), lags)
-        correlation = (covariance / covariance[:, :1]).mean(axis=0)
-    return correlation.tolist() if np.ptp(chains) > 0 else [None] * lags
+def _autocorrelation(draws: Array, chains: int) -> Array:
+    by_chain = draws.reshape(len(draws), chains, draws.shape[1] // chains)
+    lags = min(LAGS + 1, by_chain.shape[2])
+    covariance = autocovariance(by_chain - by_chain.mean(axis=2, keepdims=True), lags)
+    correlation = (covariance / covariance[..., :1]).mean(axis=1)
+    return np.where(np.ptp(draws, axis=1, keepdims=True) > 0, correlation, np.nan)
 
 
 def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
@@ -47,15 +48,16 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
     # Large vectors of group effects come last, so that they are what a long search leaves out.
     sizes = [q.size for q in posterior.quantities for _ in range(q.size)]
     searched = sorted(chosen, key=sizes.__getitem__)[:MOST_SEARCHED]
+    lagged = by_element(posterior, chosen, lambda own: _autocorrelation(own, posterior.chains))
     depth = stats.get("tree_depth")
     return Diagnostics(
         **dict(fit.verdict),
         parameters={
             name: Mixing(
                 **{key: column[place] for key, column in posterior.mixing._asdict().items()},
-                autocorrelation=_autocorrelation(posterior.matrix[place]),
+                autocorrelation=own,
             )
-            for name, place in zip(names, chosen, strict=True)
+            for name, place, own in zip(names, chosen, lagged.tolist(), strict=True)
         },
         correlations=[
             Correlation(

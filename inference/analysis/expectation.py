@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from inference.analysis.sweep import sweep
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.algebra import apply
-from inference.model.compaction import fused, merge_rows
+from inference.model.compaction import merge_rows
 from inference.model.distributions.domains import REAL, VECTOR
-from inference.model.evaluator import Program, Rows
 from inference.model.graph import Apply, Node, constant
 from inference.model.laws import Censored, Distribution, Law, Mixture
 from inference.model.model import Observation, Scale
@@ -132,14 +132,11 @@ def fitted_values(fit: Fit, node: Node) -> Array:
     """
     table, posterior = fit.model.table, fit.posterior
     merged = merge_rows([node], table)
-    program = Program(fused([node]), table, Rows(table, merged.at if merged else None))
-    values = posterior.spread(max(_MEAN_ENTRIES // program.length, _FEWEST_DRAWS))
+    at = merged.at if merged else np.arange(node.rows or 1)
+    values = posterior.spread(max(_MEAN_ENTRIES // len(at), _FEWEST_DRAWS))
     for name, variable in fit.model.variables.items():
         free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
         if free and len(values[name]) < posterior.draws:
             values[name] += posterior.values[name].mean(axis=0) - values[name].mean(axis=0)
-    means = np.empty((program.length, *node.shape))
-    with np.errstate(all="ignore"):
-        for rows, [block] in program.blocks(values):
-            means[rows] = block.mean(axis=1)
+    means = np.concatenate(sweep([node], table, values, lambda _, own: own.mean(axis=1), at=at))
     return means[merged.kinds] if merged else means

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from inference.analysis.ppc import simulate
+from inference.analysis.outcomes import compact, new_outcome, observed_outcome
+from inference.analysis.sweep import sweep
 from inference.arrays import Array
 from inference.fit import SAMPLE_DIMS, Fit, netcdf_names
-from inference.model.evaluator import from_data
 from inference.model.model import Observation
 from schemas.archive import Archive, Group, Labelled
 from schemas.errors import InputError, did_you_mean
@@ -50,21 +50,18 @@ def _group(arrays: Mapping[str, Array], names: Mapping[str, str], lead: tuple[st
 
 
 def _by_response(fit: Fit, group: str, observation: Observation) -> Array:
-    table, posterior, name = fit.model.table, fit.posterior, observation.name
+    table, posterior, is_density = fit.model.table, fit.posterior, group == "log_likelihood"
     if group == "observed_data":
-        values = from_data(observation.value, table)
-    else:
-        node = observation.log_likelihood() if group == "log_likelihood" else observation.draw()
-        simulated = simulate(node, table, posterior.values, fit.rng(f"netcdf {name}"))
-        values = simulated.swapaxes(0, 1).reshape(
-            posterior.chains, -1, observation.rows, *node.shape
-        )
-    counts = (
-        observation.law.support.discrete and not observation.scale and group != "log_likelihood"
-    )
-    if counts and np.abs(values).max() < 2**62:  # ArviZ tells counts from measurements by type.
-        values = values.astype(np.int64)
-    return values
+        return compact(observation, observed_outcome(observation, table))
+    node = observation.log_likelihood() if is_density else new_outcome(observation)
+    values = np.empty((posterior.draws, observation.rows, *node.shape))
+
+    def keep(rows: slice, block: Array) -> None:
+        values[:, rows] = block.swapaxes(0, 1)
+
+    sweep([node], table, posterior.values, keep, rng=fit.rng(f"netcdf {observation.name}"))
+    values = values.reshape(posterior.chains, -1, *values.shape[1:])
+    return values if is_density else compact(observation, values)
 
 
 def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:

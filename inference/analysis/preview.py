@@ -3,14 +3,14 @@
 import numpy as np
 
 from inference import engine
+from inference.analysis.bands import bands
+from inference.analysis.outcomes import new_outcome, observed_outcome
 from inference.analysis.ppc import check_statistics
-from inference.analysis.prediction.bands import bands
 from inference.analysis.summary import QUANTILES
+from inference.analysis.sweep import sweep
 from inference.arrays import Array, Values
 from inference.language.parser import parse_statements
 from inference.model.building.outline import Outline
-from inference.model.compaction import fused
-from inference.model.evaluator import Program, Rows, from_data
 from inference.model.model import Model, Observation
 from inference.model.prior import draw_prior
 from inference.posterior import Posterior
@@ -97,9 +97,8 @@ def _data_sets(
     """The observed cells as a column, and a simulated column for each draw."""
     table, rows = model.table, observation.rows
     at = rng.choice(rows, MOST_ROWS, replace=False) if rows > MOST_ROWS else None
-    program = Program(fused([observation.draw()]), table, Rows(table, at))
-    simulated = np.concatenate([block for _, [block] in program.blocks(values, rng)])
-    observed = from_data(observation.value, table, at).astype(float)
+    blocks = sweep([new_outcome(observation)], table, values, lambda _, own: own, at=at, rng=rng)
+    observed, simulated = observed_outcome(observation, table, at), np.concatenate(blocks)
     return observed.reshape(-1, 1), np.moveaxis(simulated, 1, -1).reshape(observed.size, -1)
 
 

@@ -67,7 +67,7 @@ def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
 
 
 def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
-    return size.rows * (200 * min(request.draws, size.draws) + 8000)
+    return size.rows * (50 * min(request.draws or 100, size.draws) + 4000)
 
 
 def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
@@ -90,7 +90,7 @@ def _effects_cost(size: Size, request: prediction.EffectsRequest, inquiry: Inqui
 QUESTIONS: dict[str, Question[Any]] = {
     "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
     "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
-    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(200)),
+    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(50)),
     "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(15)),
     "loo": _of_fit(results.CriterionQuery, criteria.loo, _per_row_and_draw(25)),
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),

@@ -1,23 +1,19 @@
 """The observed variables of a fit, and their log likelihood row by row."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
+from inference.analysis.sweep import sweep
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.compaction import fused, merge_rows
-from inference.model.evaluator import Program, Rows
-from inference.model.graph import Node
+from inference.model.compaction import merge_rows
 from inference.model.model import Model, Observation
-from inference.parallel import in_threads
 from schemas.errors import InputError, Location, did_you_mean, listing
 
 # Larger than the evaluator's own blocks: a row's statistics have steps of their own to pay for.
-_BLOCK_ENTRIES = 2**17
-_SHARES = 4
+_ENTRIES = 2**17
 FEWEST_DRAWS = 25
 
 
@@ -45,29 +41,17 @@ def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Ar
     `reduce` is given one block of rows at a time, with the axes (rows, draws). The terms of
     responses of one length are summed row by row; those of other lengths follow as further rows.
     """
-    table, draws = fit.model.table, fit.posterior.draws
+    table, values = fit.model.table, fit.posterior.values
     parts = []
     for length in dict.fromkeys(observation.rows for observation in chosen):
         term = algebra.add([o.log_likelihood() for o in chosen if o.rows == length])
         merged = merge_rows([term], table)
-        at = merged.at if merged else np.arange(length)
-        shares = np.array_split(
-            at, _SHARES if len(at) * draws > _SHARES * 8 * _BLOCK_ENTRIES else 1
+        at = merged.at if merged else None
+        found = np.concatenate(
+            sweep([term], table, values, lambda _, block: reduce(block), at=at, entries=_ENTRIES)
         )
-        work = partial(_reduce_rows, fit, fused([term])[0], reduce)
-        found = np.concatenate(in_threads(work, [share for share in shares if len(share)]))
         parts.append(found[merged.kinds] if merged else found)
     return np.concatenate(parts)
-
-
-def _reduce_rows(fit: Fit, term: Node, reduce: Callable[[Array], Array], at: Array) -> Array:
-    table, posterior = fit.model.table, fit.posterior
-    blocks = Program([term], table, Rows(table, at)).blocks(
-        posterior.values, entries=_BLOCK_ENTRIES
-    )
-    return np.concatenate(
-        [reduce(np.broadcast_to(block, (len(block), posterior.draws))) for _, [block] in blocks]
-    )
 
 
 def request_rows(fit: Fit, rows: Array) -> list[int]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from inference.analysis.prediction.pooling import pooled_variables
 from inference.analysis.responses import require_draws
+from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.model import algebra
+from inference.model import algebra, kernels
 from inference.model.evaluator import Program
 from inference.statistics import pareto
 from schemas.criticism import Diagnosis, Leaning, Sensitivity
@@ -18,7 +19,6 @@ from schemas.results import Caution, ParametersQuery
 
 POWERS = np.array([0.99, 1.01])
 THRESHOLD = 0.05
-_BLOCK_ENTRIES = 2**15
 _FINDINGS = {
     "prior_data_conflict": (
         "The prior and the data may pull in different directions on {}.",
@@ -31,15 +31,17 @@ _FINDINGS = {
 }
 
 
-def _distance(ordered: Array, weights: Array) -> Array:
-    """The cumulative Jensen-Shannon distance that the weights put between each row and itself."""
-    widths = np.abs(np.diff(ordered))
-    plain = np.arange(1, ordered.shape[1]) / ordered.shape[1]
+def _distance(widths: Array, weights: Array) -> Array:
+    """The cumulative Jensen-Shannon distance that the weights put between each row and itself.
+
+    `widths` are the gaps between its sorted draws.
+    """
+    plain = np.arange(1, weights.shape[1]) / weights.shape[1]
     weighted = np.cumsum(weights[:, :-1], axis=1).clip(1e-300)
-    middle = (plain + weighted) / 2
-    divergence = plain * np.log2(plain / middle) + weighted * np.log2(weighted / middle)
+    both = plain + weighted
+    divergence = plain * kernels.log(2 * plain / both) + weighted * kernels.log(2 * weighted / both)
     return np.asarray(
-        np.sqrt(np.vecdot(widths, divergence).clip(0) / np.vecdot(widths, 2 * middle))
+        np.sqrt(np.vecdot(widths, divergence).clip(0) / (np.vecdot(widths, both) * np.log(2)))
     )
 
 
@@ -49,13 +51,14 @@ def _leanings(draws: Array, weightings: Array) -> Array:
     `weightings` has the axes (prior or likelihood, power, draws).
     """
     order = np.argsort(draws, axis=1)
-    ordered = np.take_along_axis(draws, order, 1)
+    widths = np.diff(np.sort(draws, axis=1))
+    mirrored = widths[:, ::-1].copy()
     standard = (draws - draws.mean(axis=1, keepdims=True)) / draws.std(axis=1, keepdims=True)
     distances, shifts = [], []
     for weights in weightings:
         sides = [
-            np.maximum(_distance(ordered, own), _distance(ordered[:, ::-1], own[:, ::-1]))
-            for own in weights[:, order]
+            np.maximum(_distance(widths, own), _distance(mirrored, own[:, ::-1]))
+            for own in weights.take(order, axis=1)
         ]
         distances.append(np.mean(sides / np.abs(np.log2(POWERS))[:, None], axis=0))
         shifts.append(standard @ (weights[1] - weights[0]) / np.diff(np.log2(POWERS)))
@@ -72,7 +75,7 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
     pooled = {variable.name for variable in pooled_variables(model)}
     scaled = [v for v in model.variables.values() if not v.parents and v.name not in pooled]
     nodes = [algebra.add([variable.log_prior() for variable in scaled]), model.log_likelihood()]
-    chosen, step = posterior.select(query.vars), max(1, _BLOCK_ENTRIES // posterior.draws)
+    chosen = posterior.select(query.vars)
     with np.errstate(all="ignore"):
         weights = np.array(
             [
@@ -80,8 +83,7 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
                 for density in Program(nodes, model.table)(posterior.values)
             ]
         )
-        parts = (posterior.pooled[chosen[at : at + step]] for at in range(0, len(chosen), step))
-        table = np.concatenate([_leanings(part, weights) for part in parts])
+    table = by_element(posterior, chosen, lambda draws: _leanings(draws, weights))
     parameters = {
         posterior.names[place]: _diagnosed(*row)
         for place, row in zip(chosen, table.tolist(), strict=True)

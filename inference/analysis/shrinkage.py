@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import special
 
-from inference.analysis.expectation import expected, fitted_values, uncensored
+from inference.analysis.expectation import fitted_values, uncensored
+from inference.analysis.outcomes import mean_outcome, observed_outcome
 from inference.analysis.prediction.binding import readings
 from inference.analysis.prediction.pooling import pooled_variables
 from inference.arrays import Array
@@ -29,7 +30,7 @@ def shrinkage(fit: Fit) -> list[Pooling]:
     for observation in model.observations.values() if pooled else ():
         if observation.value.rank or observation.law.name == "Categorical":
             continue
-        mean = expected(observation)
+        mean = mean_outcome(observation)
         used = parameters_of(mean)
         indices = [reading for reading in readings(mean) if isinstance(reading, Codes)]
         fitted = None
@@ -56,7 +57,7 @@ def _table(
     trials = law.arguments.get("n") if isinstance(law, Distribution) else None
     sizes = total(from_data(trials, table) if trials and not trials.varies else 1)
     with np.errstate(all="ignore"):
-        raw, pooled = total(from_data(observation.value, table)) / sizes, total(fitted) / sizes
+        raw, pooled = total(observed_outcome(observation, table)) / sizes, total(fitted) / sizes
         shares = _prior_shares(fit, observation, variable, groups)
     counts = np.bincount(groups, minlength=len(labels))
     columns = zip(labels, *(c.tolist() for c in (counts, raw, pooled, shares)), strict=True)

@@ -1,18 +1,15 @@
 """Estimates, intervals and the draws themselves."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 
+from inference.analysis.bands import describe
+from inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
 from inference.analysis.shrinkage import shrinkage
-from inference.analysis.tables import as_csv
-from inference.arrays import Array
+from inference.analysis.sweep import by_element
 from inference.fit import Fit
 from inference.posterior import Posterior
-from inference.statistics.intervals import interval
-from inference.statistics.mixing import quantiles
-from schemas.errors import InputError
 from schemas.results import (
     Document,
     Draws,
@@ -26,41 +23,21 @@ from schemas.results import (
 )
 
 QUANTILES = [0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975]
-MOST_NUMBERS_AS_TEXT = 25_000_000
-_BLOCK_ENTRIES = 2**18
-
-
-def moments(ordered: Array) -> tuple[Array, Array]:
-    """The mean and sd of each sorted row. A constant's sum would round, and leave it an sd."""
-    mean = np.where(ordered[:, 0] == ordered[:, -1], ordered[:, 0], ordered.mean(axis=1))
-    deviations = ordered - mean[:, None]
-    return mean, np.sqrt(np.vecdot(deviations, deviations) / (ordered.shape[1] - 1))
 
 
 def estimates(
     posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
 ) -> dict[str, Estimate]:
-    found = {}
-    step = max(1, _BLOCK_ENTRIES // posterior.draws)
-    for start in range(0, len(chosen), step):
-        block = list(chosen[start : start + step])
-        ordered = posterior.pooled[block]
-        ordered.sort(axis=1)
-        with np.errstate(all="ignore"):
-            mean, sd = moments(ordered)
-            ends, points = interval(ordered, asked), quantiles(ordered, QUANTILES)
-        undefined = np.isnan(ordered[:, -1])
-        ends[undefined] = points[undefined] = np.nan
-        columns = {"mean": mean, "sd": sd, "lower": ends[:, 0], "upper": ends[:, 1]}
-        columns |= {name: column[block] for name, column in posterior.mixing._asdict().items()}
-        rows = np.stack(list(columns.values()), axis=1).tolist()
-        for place, row, own in zip(block, rows, points.tolist(), strict=True):
-            by_probability = dict(zip(map(str, QUANTILES), own, strict=True))
-            found[posterior.names[place]] = Estimate(
-                **dict(zip(columns, row, strict=True)),
-                median=by_probability["0.5"],
-                quantiles=by_probability,
-            )
+    table = by_element(posterior, chosen, lambda draws: describe(draws, asked, QUANTILES))
+    fields = ["mean", "sd", "lower", "upper", *posterior.mixing._fields]
+    checks = np.transpose(posterior.mixing)[list(chosen)]
+    rows = np.column_stack([table[:, :4], checks]).tolist()
+    keys, found = [str(p) for p in QUANTILES], {}
+    for place, row, points in zip(chosen, rows, table[:, 4:].tolist(), strict=True):
+        quantiles = dict(zip(keys, points, strict=True))
+        found[posterior.names[place]] = Estimate(
+            **dict(zip(fields, row, strict=True)), median=quantiles["0.5"], quantiles=quantiles
+        )
     return found
 
 
@@ -98,20 +75,14 @@ def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
     )
 
 
-def require_sendable(numbers: int, remedy: str) -> None:
-    if numbers > MOST_NUMBERS_AS_TEXT:
-        limit = f"the limit of {MOST_NUMBERS_AS_TEXT:,} numbers in a reply"
-        raise InputError(f"{numbers:,} is past {limit}. {remedy}", ("query",))
-
-
-def draws(fit: Fit, query: TableQuery) -> Draws | Document:
+def draws(fit: Fit, query: TableQuery) -> Document:
     posterior = fit.posterior
     chosen = posterior.select(query.vars)
     require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")
     names = [posterior.names[place] for place in chosen]
     if query.format == "csv":
-        places = product(*map(range, posterior.matrix.shape[1:]))
+        places = np.indices(posterior.matrix.shape[1:]).reshape(2, -1).T
         rows = zip(places, posterior.pooled[chosen].T, strict=True)
-        return as_csv(["chain", "draw", *names], ([*place, *row.tolist()] for place, row in rows))
-    by_name = dict(zip(names, posterior.matrix[chosen].tolist(), strict=True))
-    return Draws.model_construct(converged=fit.converged, draws=by_name)
+        return numbers_as_csv(["chain", "draw", *names], rows)
+    by_name = {name: posterior.matrix[place] for name, place in zip(names, chosen, strict=True)}
+    return as_json(Draws.model_construct(converged=fit.converged, draws=by_name))

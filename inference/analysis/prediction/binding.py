@@ -91,6 +91,23 @@ class Population:
         }
 
 
+@dataclass(frozen=True)
+class _NewRows(Rows):
+    """Labels are matched once, though the binding, the flags and the program all read them."""
+
+    matched: dict[tuple[int, tuple[str, ...]], tuple[Factor, Array]] = field(default_factory=dict)
+
+    def codes(self, node: Codes) -> Array:
+        if (key := (id(node.factor), node.columns)) not in self.matched:
+            self.matched[key] = node.factor, node.read(self.table)
+        return self.matched[key][1]
+
+    def read(self, node: Reading) -> Array:
+        if isinstance(node, Codes):
+            return self.codes(node)[slice(None) if self.at is None else self.at, None]
+        return super().read(node)
+
+
 class Binding:
     """Calling it gives, for a node of the fitted rows, the same node of this table's rows."""
 
@@ -98,8 +115,10 @@ class Binding:
         self.population = population
         self.table = table
         self.length = length
+        self.rows = _NewRows(table, count=length)
         self.newcomers: dict[str, Newcomer] = {}
         """Each after those that its prior depends on."""
+        self._complete: set[str] = set()
         self._bound: dict[Node, Node] = {}
         self._lifted: dict[tuple[Node, tuple[str, ...]], Node] = {}
 
@@ -119,7 +138,7 @@ class Binding:
         )
 
     def program(self, bound: Sequence[Node]) -> Program:
-        return Program(bound, self.population.model.table, Rows(self.table, count=self.length))
+        return Program(bound, self.population.model.table, self.rows)
 
     def values(self) -> dict[str, Array]:
         """The posterior draws, with those of the new levels met so far."""
@@ -131,6 +150,13 @@ class Binding:
             else:
                 values[name] = newcomer.draw(values, population.fit.rng(name, population.seed))
         return values
+
+    def require(self, columns: Sequence[str]) -> None:
+        """Raises unless each has a value in every row."""
+        if unchecked := [name for name in columns if name not in self._complete]:
+            require_columns(self.table, unchecked)
+            require_complete(self.table, unchecked)
+            self._complete.update(unchecked)
 
     def take(self, rows: Array) -> "Binding":
         return Binding(self.population, self.table.take(rows, self.length), len(rows))
@@ -147,7 +173,7 @@ class Binding:
         source, places = node.operands[0], operands[1]
         if not isinstance(places, Codes):
             self._check_places(places, source.shape[0])
-        elif (places.read(self.table) < 0).any():
+        elif self.rows.codes(places).min() < 0:
             known = algebra.operate(">=", [places, Constant(np.array(0.0))], ())
             choices = [algebra.pad(known, node.rank), bound, self._at_new_level(source, places)]
             return algebra.operate("where", choices, node.shape, node.factors)
@@ -159,8 +185,7 @@ class Binding:
                 "The model pairs a vector with the fitted rows by position, so it says nothing of "
                 "other rows. Index that vector by a column, and fit again."
             )
-        require_columns(self.table, reading.columns)
-        require_complete(self.table, reading.columns)
+        self.require(reading.columns)
         if isinstance(reading, Matches) and reading.label is not None:
             require_known_labels(self.population.model.table, self.table, reading.columns[0])
 
@@ -229,7 +254,7 @@ class Binding:
         if (columns := columns_of(*prior.nodes)) and not _is_declared_by(codes):
             raise self._unseen(codes, f"its prior needs a value of '{columns[0]}' for it")
         require_columns(self.table, columns)
-        new = codes.read(self.table) < 0
+        new = self.rows.codes(codes) < 0
         for name in columns:
             require_complete(self.table.take(np.flatnonzero(new), self.length), [name])
             cells = self.table[name].cells.reshape(self.length, -1)
@@ -257,7 +282,7 @@ class Binding:
         return self.newcomers[name]
 
     def _unseen(self, codes: Codes, reason: str) -> InputError:
-        new = codes.read(self.table) < 0
+        new = self.rows.codes(codes) < 0
         kinds, levels = combinations(self.table, codes.columns)
         label = ",".join(levels[kinds[new][0]])
         rows = self.table.rows_where(new)

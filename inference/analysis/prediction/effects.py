@@ -2,99 +2,58 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from inference.analysis.bands import describe
 from inference.analysis.expectation import chances, expected
 from inference.analysis.inquiry import Inquiry
-from inference.analysis.prediction.bands import bands
-from inference.analysis.prediction.binding import Binding, Population, readings
+from inference.analysis.prediction.averages import Averages
+from inference.analysis.prediction.binding import Population, readings
 from inference.analysis.prediction.inputs import model_for, repeated
-from inference.analysis.prediction.rows import blocks, explain_undefined, new_rows
+from inference.analysis.prediction.rows import explain_undefined, new_rows
 from inference.analysis.prediction.totals import Grouping
 from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.compaction import fused
 from inference.model.graph import Apply, Node, Numbers, columns_of, walk
 from inference.model.model import Observation
 from inference.model.table import Column, read_json
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
-from schemas.results import Interval
+from schemas.results import Interval, IntervalQuery
 
 _DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
+_FIGURES = ("mean", "sd", "lower", "upper", "p_positive")
 _STEPWISE = ("gather", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
-@dataclass(frozen=True)
-class _Averages:
-    """A response's expected value, averaged over each group of rows."""
-
-    rows: Binding
-    grouping: Grouping
-    observation: Observation
-    outcomes: dict[str | None, Node]
-    """By category, for a response that has more than two."""
-    variable: str
-
-    @cached_property
-    def _nodes(self) -> list[Node]:
-        return fused(list(self.outcomes.values()))
-
-    def at(self, column: Column) -> Array:
-        """With the variable set to this column: (outcomes x groups, draws)."""
-        table, draws = self.rows.table, self.rows.population.fit.posterior.draws
-        changed = replace(table, columns={**table.columns, self.variable: column})
-        rows = Binding(self.rows.population, changed, self.rows.length)
-        kept, grouping = _distinct(rows, columns_of(*self._nodes), self.grouping)
-        totals = grouping.zeros(draws, [()] * len(self._nodes))
-        for at, arrays in blocks(kept, self._nodes):
-            grouping.add(totals, at, arrays)
-        return np.concatenate(totals)
-
-    def explain(self, column: Column) -> None:
-        table = replace(self.rows.table, columns={**self.rows.table.columns, self.variable: column})
-        explain_undefined(Binding(self.rows.population, table, self.rows.length), self.observation)
-
-    def slope(self, points: Array, spread: float) -> Array:
-        """Near zero, where a log or a root ends, the step shrinks with the values."""
-        step = _STEP * min(spread, np.abs(points[points != 0]).min(initial=np.inf))
-        step = max(step, 1e-10 * np.abs(points).max())
-        with np.errstate(all="ignore"):
-            rise = self.at(Column(points + step)) - self.at(Column(points - step))
-        return np.asarray(rise / (2 * step))
-
-    def describe(
-        self, draws: Array, request: EffectsRequest, **fields: Cell | None
-    ) -> list[Effect]:
-        subjects = [(category, key) for category in self.outcomes for key in self.grouping.keys]
-        positive = np.where(np.isnan(draws).any(axis=1), np.nan, (draws > 0).mean(axis=1))
-        return [
-            Effect.model_validate(
-                {"response": self.observation.name, "category": category, "by": key}
-                | {"p_positive": share, **band, **fields}
-            )
-            for (category, key), band, share in zip(
-                subjects, bands(draws, request), positive, strict=True
-            )
-        ]
+def _slope(averages: Averages, points: Array, spread: float) -> Array:
+    """Near zero, where a log or a root ends, the step shrinks with the values."""
+    step = _STEP * min(spread, np.abs(points[points != 0]).min(initial=np.inf))
+    step = max(step, 1e-10 * np.abs(points).max())
+    with np.errstate(all="ignore"):
+        rise = averages.changing(Column(points + step))
+        rise -= averages.changing(Column(points - step))
+        rise /= 2 * step
+    return rise
 
 
-def _distinct(
-    rows: Binding, columns: Sequence[str], grouping: Grouping
-) -> tuple[Binding, Grouping]:
-    """Each kind of row once, with the weight of all its copies."""
-    cells = np.column_stack([grouping.groups, *(rows.table[name].cells for name in columns)])
-    keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
-    _, first, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    weights = np.bincount(kinds, grouping.weights)
-    return rows.take(first), Grouping(grouping.keys, grouping.groups[first], weights)
+def _describe(
+    draws: Array, subjects: Sequence[dict[str, Any]], asked: IntervalQuery, **fields: Cell | None
+) -> list[Effect]:
+    """Sorts the draws, which have a row for each subject."""
+    table = describe(draws, asked)
+    positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
+    return [
+        Effect.model_validate(subject | fields | dict(zip(_FIGURES, row, strict=True)))
+        for subject, row in zip(subjects, np.column_stack([table, positive]).tolist(), strict=True)
+    ]
 
 
 def _outcomes(observation: Observation) -> dict[str | None, Node]:
@@ -142,7 +101,13 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
         needed = [n for n in predictors[observation.name] if n != variable or n in table]
         rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
         grouping = Grouping.of(rows, request.by, request.weights, "mean")
-        _add(reply, _Averages(rows, grouping, observation, outcomes, variable), request, inquiry)
+        averages = Averages(rows, grouping, list(outcomes.values()), variable)
+        subjects = [
+            {"response": observation.name, "category": category, "by": key}
+            for category in outcomes
+            for key in grouping.keys
+        ]
+        _add(reply, averages, observation, subjects, request, inquiry)
     return reply
 
 
@@ -156,26 +121,35 @@ def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
     return True
 
 
-def _add(reply: Effects, averages: _Averages, request: EffectsRequest, inquiry: Inquiry) -> None:
-    rows, variable, nodes = averages.rows, request.variable, list(averages.outcomes.values())
+def _add(
+    reply: Effects,
+    averages: Averages,
+    observation: Observation,
+    subjects: Sequence[dict[str, Any]],
+    request: EffectsRequest,
+    inquiry: Inquiry,
+) -> None:
+    rows, variable, nodes = averages.rows, request.variable, averages.nodes
     fitted = rows.population.model.table[variable]
     numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
     values = request.values or _default_values(fitted, numeric=numeric)
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
-    describe, spread = partial(averages.describe, request=request), fitted.cells.std()
+    described, spread = partial(_describe, subjects=subjects, asked=request), fitted.cells.std()
     first = None
     for number, value in enumerate(values):
         inquiry.monitor.report("averaging", number / len(values))
         column = repeated(read_json({variable: value}, inquiry.limits)[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
-            averages.explain(column)
-        reply.predictions += describe(draws, value=value)
+            explain_undefined(averages.rows_with(column), observation)
         if first is None:
-            first = draws
+            first = draws.copy()
         else:
-            reply.contrasts += describe(draws - first, value=value, reference=values[0])
+            with np.errstate(all="ignore"):
+                reply.contrasts += described(draws - first, value=value, reference=values[0])
+        reply.predictions += described(draws, value=value)
+        del draws
         if sloped:
-            reply.slopes += describe(averages.slope(column.cells, spread), value=value)
+            reply.slopes += described(_slope(averages, column.cells, spread), value=value)
     if sloped and variable in rows.table:
-        reply.average_slopes += describe(averages.slope(rows.table.numbers(variable), spread))
+        reply.average_slopes += described(_slope(averages, rows.table.numbers(variable), spread))

@@ -1,30 +1,32 @@
 """Predictions for new rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
+from inference.analysis.bands import bands
+from inference.analysis.criteria import standard_error
+from inference.analysis.documents import as_json, encoded_items, require_sendable
 from inference.analysis.expectation import chances
 from inference.analysis.inquiry import Inquiry
-from inference.analysis.prediction.bands import bands
+from inference.analysis.outcomes import mean_outcome, new_outcome
 from inference.analysis.prediction.binding import Binding, Population, readings
 from inference.analysis.prediction.conditioning import condition
 from inference.analysis.prediction.inputs import model_for
-from inference.analysis.prediction.outcomes import mean_outcome, new_outcome
 from inference.analysis.prediction.rows import (
-    blocks,
     checked_likelihood,
     explain_undefined,
     log_predictive,
     measured_rows,
     new_rows,
+    sweep_new,
 )
-from inference.analysis.prediction.totals import Grouping
+from inference.analysis.prediction.totals import Grouping, Shares, add_shares
 from inference.analysis.responses import responses
-from inference.analysis.summary import require_sendable
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.compaction import fused
@@ -32,8 +34,8 @@ from inference.model.graph import Codes, Node, Numbers, Reading, columns_of
 from inference.model.model import Observation
 from inference.model.table import Table, name_rows
 from schemas.errors import InputError, listing
-from schemas.prediction import Forecast, HeldOut, Prediction, Predictions, PredictRequest, Total
-from schemas.results import Caution, Interval
+from schemas.prediction import HeldOut, Predictions, PredictRequest, Total
+from schemas.results import Caution, Document, Interval
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class Response:
         return list(readings(*self.nodes))
 
     @cached_property
+    def groups(self) -> list[Codes]:
+        """The readings that may meet a new level."""
+        return [r for r in self.readings if isinstance(r, Codes) and not r.factor.closed]
+
+    @cached_property
     def columns(self) -> list[str]:
         return columns_of(*self.nodes)
 
@@ -75,29 +82,34 @@ class Response:
         return {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()}
 
 
-def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Predictions:
+def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
     table = inquiry.table or Table({})
     population = Population(fit, model_for(fit, table), request.seed)
     reply = Predictions(
-        converged=fit.converged, interval=Interval(kind=request.interval, prob=request.prob)
+        converged=fit.converged,
+        interval=Interval(kind=request.interval, prob=request.prob),
+        predictions={},
+        aggregate={},
+        elpd={},
+        labels={},
+        warnings=_condition(population, table, request.given, inquiry) if request.given else [],
     )
-    if request.given:
-        reply.warnings += _condition(population, table, request.given, inquiry)
     for observation in responses(population.model, request.response):
         name, response = observation.name, Response.of(population, observation)
         needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
-        forecasts, totals = _forecast(rows, response, request, inquiry)
-        predictions = [cast(Prediction, {**forecast, "flags": []}) for forecast in forecasts]
-        reply.predictions[name] = predictions
-        if totals:
-            reply.aggregate[name] = totals
+        each = 4 + len(request.quantiles) + request.kept_of(fit.posterior.draws)
+        numbers = rows.length * each * sum(node.size for node in response.nodes)
+        require_sendable(numbers, "Send fewer rows at a time, or ask for fewer draws.")
+        flags, warnings = _flags(rows, response)
+        reply.warnings.extend(warnings)
+        scores = {} if name in request.given else _scores(rows, observation)
+        _forecast(reply, rows, response, request, _Notes(flags, scores), inquiry)
         if observation.categories:
             reply.labels[name] = list(observation.categories.labels)
-        reply.warnings += _flag(rows, response, predictions) + _undefined(name, predictions)
-        if name not in request.given and len(at := measured_rows(rows, observation)):
-            reply.elpd[name] = _score(rows.take(at), observation, [predictions[row] for row in at])
-    return reply
+        if scores:
+            reply.elpd[name] = _held_out(np.array(list(scores.values())))
+    return as_json(reply)
 
 
 def _condition(
@@ -125,58 +137,96 @@ def _condition(
     ]
 
 
+@dataclass(frozen=True)
+class _Notes:
+    """What some rows have besides their forecast, by the row's number."""
+
+    flags: dict[int, list[str]]
+    scores: dict[int, float]
+
+    def add(self, forecasts: Sequence[dict[str, Any]], start: int) -> None:
+        for row, forecast in enumerate(forecasts, start):
+            forecast["flags"] = self.flags.get(row, ())
+            if row in self.scores:
+                forecast["elpd"] = self.scores[row]
+
+
 def _forecast(
-    rows: Binding, response: Response, request: PredictRequest, inquiry: Inquiry
-) -> tuple[list[Forecast], list[Total]]:
-    fit, nodes = rows.population.fit, response.nodes
-    kept = request.kept_of(fit.posterior.draws)
-    each = (4 + len(request.quantiles) + kept) * sum(node.size for node in nodes)
-    require_sendable(rows.length * each, "Send fewer rows at a time, or ask for fewer draws.")
-
-    def describe(arrays: Sequence[Array]) -> list[Forecast]:
-        means, news, *others = (bands(a, request, request.quantiles, kept) for a in arrays)
-        found = [Forecast(expected=m, predictive=n) for m, n in zip(means, news, strict=True)]
-        for forecast, *own in zip(found, *others, strict=True) if others else ():
-            forecast["probabilities"] = dict(zip(response.chances, own, strict=True))
-            forecast["label"] = list(response.chances)[np.argmax([band["mean"] for band in own])]
-        return found
-
-    asked = request.aggregate
+    reply: Predictions,
+    rows: Binding,
+    response: Response,
+    request: PredictRequest,
+    notes: _Notes,
+    inquiry: Inquiry,
+) -> None:
+    """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
+    fit, name, asked = rows.population.fit, response.observation.name, request.aggregate
     grouping = asked and Grouping.of(rows, asked.by, asked.weights, asked.stat)
-    sums = grouping.zeros(fit.posterior.draws, [node.shape for node in nodes]) if grouping else []
-    forecasts = []
-    rng = fit.rng(f"predict {response.observation.name}", request.seed)
-    for at, arrays in blocks(rows, nodes, rng):
-        inquiry.monitor.report("predicting", at.start / rows.length)
-        if not np.isfinite(arrays[1][:, 0]).all():
+    shapes = [node.shape for node in response.nodes]
+    sums = grouping.zeros(fit.posterior.draws, shapes) if grouping else []
+
+    def work(at: slice, *blocks: Array) -> tuple[int, Any, list[int], Shares]:
+        if not np.isfinite(blocks[1][:, 0]).all():
             explain_undefined(rows.take(np.arange(at.start, at.stop)), response.observation)
-        forecasts += describe(arrays)
-        if grouping:
-            grouping.add(sums, at, arrays)
-    if not grouping:
-        return forecasts, []
-    described = zip(describe(sums), grouping.keys, grouping.sizes, strict=True)
-    return forecasts, [Total(**forecast, by=key, rows=size) for forecast, key, size in described]
+        forecasts = _describe(blocks, response, request)
+        notes.add(forecasts, at.start)
+        meanless = [row for row, own in enumerate(forecasts, at.start) if not _has_means(own)]
+        shares = grouping.shares(at, *blocks) if grouping else {}
+        return at.start, encoded_items(forecasts), meanless, shares
+
+    reply.predictions[name], undefined = [], []
+    rng = fit.rng(f"predict {name}", request.seed)
+    for start, text, meanless, shares in sweep_new(rows, response.nodes, work, rng):
+        inquiry.monitor.report("predicting", start / rows.length)
+        reply.predictions[name].append(text)
+        undefined += meanless
+        add_shares(sums, shares)
+    if undefined:
+        reply.warnings.append(_undefined(name, undefined))
+    if grouping:
+        totals = zip(_describe(sums, response, request), grouping.keys, grouping.sizes, strict=True)
+        reply.aggregate[name] = [
+            cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
+        ]
 
 
-def _flag(rows: Binding, response: Response, predictions: list[Prediction]) -> list[Caution]:
+def _describe(
+    blocks: Sequence[Array], response: Response, request: PredictRequest
+) -> list[dict[str, Any]]:
+    kept = request.kept_of(blocks[0].shape[1])
+    means, news, *others = (bands(block, request, request.quantiles, kept) for block in blocks)
+    found: list[dict[str, Any]] = [
+        {"expected": mean, "predictive": new} for mean, new in zip(means, news, strict=True)
+    ]
+    for forecast, *own in zip(found, *others, strict=True) if others else ():
+        chances = forecast["probabilities"] = dict(zip(response.chances, own, strict=True))
+        forecast["label"] = max(chances.items(), key=lambda pair: pair[1]["mean"])[0]
+    return found
+
+
+def _has_means(forecast: dict[str, Any]) -> bool:
+    means = forecast["expected"]["mean"] + forecast["predictive"]["mean"]
+    return math.isfinite(means) if isinstance(means, float) else bool(np.isfinite(means).all())
+
+
+def _flags(rows: Binding, response: Response) -> tuple[dict[int, list[str]], list[Caution]]:
     table = rows.table
-    groups = [r for r in response.readings if isinstance(r, Codes) and not r.factor.closed]
-    new = {",".join(codes.columns): codes.read(table) < 0 for codes in groups}
+    new = {",".join(codes.columns): rows.rows.codes(codes) < 0 for codes in response.groups}
     beyond = {
         name: (table.numbers(name) < least) | (table.numbers(name) > most)
         for name, (least, most) in response.ranges.items()
     }
+    flags: dict[int, list[str]] = {}
     warnings = []
     for code, found in (("new_level", new), ("extrapolation", beyond)):
         if columns := [name for name, mask in found.items() if mask.any()]:
             at = np.unique(np.concatenate([table.rows_where(found[name]) for name in columns]))
             for row in at.tolist():
-                predictions[row]["flags"].append(code)
+                flags.setdefault(row, []).append(code)
             fact, remedy = _FLAGS[code]
             message = f"In {name_rows(at)}, {listing(repr(name) for name in columns)} {fact}."
             warnings.append(Caution(code=code, message=message, remedy=remedy))
-    return warnings
+    return flags, warnings
 
 
 _FLAGS = {
@@ -191,27 +241,24 @@ _FLAGS = {
 }
 
 
-def _undefined(name: str, predictions: list[Prediction]) -> list[Caution]:
-    means = np.array([prediction["expected"]["mean"] for prediction in predictions], dtype=float)
-    draws = np.array([prediction["predictive"]["mean"] for prediction in predictions], dtype=float)
-    bad = ~np.isfinite(means + draws).reshape(len(means), -1).all(axis=1)
-    if not bad.any():
-        return []
-    return [
-        Caution(
-            code="undefined",
-            message=f"'{name}' has no mean in {name_rows(np.flatnonzero(bad))}: its tails are too "
-            "heavy, or some draws leave an argument outside its domain.",
-            remedy="For heavy tails, use the predictive interval and quantiles. Otherwise check "
-            "these rows, and use a link (exp, invlogit) that keeps each argument in its domain.",
-        )
-    ]
+def _undefined(name: str, rows: Sequence[int]) -> Caution:
+    return Caution(
+        code="undefined",
+        message=f"'{name}' has no mean in {name_rows(np.array(rows))}: its tails are too heavy, or "
+        "some draws leave an argument outside its domain.",
+        remedy="For heavy tails, use the predictive interval and quantiles. Otherwise check "
+        "these rows, and use a link (exp, invlogit) that keeps each argument in its domain.",
+    )
 
 
-def _score(rows: Binding, observation: Observation, predictions: list[Prediction]) -> HeldOut:
-    elpd = log_predictive(rows, checked_likelihood(rows, observation))
-    for prediction, own in zip(predictions, elpd.tolist(), strict=True):
-        prediction["elpd"] = own
-    with np.errstate(all="ignore"):
-        se = np.sqrt(len(elpd) * elpd.var(ddof=1)) if len(elpd) > 1 else None
-    return HeldOut(elpd=elpd.sum(), se=se, rows=len(elpd))
+def _scores(rows: Binding, observation: Observation) -> dict[int, float]:
+    """The elpd of each row that holds the response."""
+    if not len(at := measured_rows(rows, observation)):
+        return {}
+    measured = rows.take(at)
+    elpd = log_predictive(measured, checked_likelihood(measured, observation))
+    return dict(zip(at.tolist(), elpd.tolist(), strict=True))
+
+
+def _held_out(elpd: Array) -> HeldOut:
+    return HeldOut(elpd=elpd.sum(), se=standard_error(elpd), rows=len(elpd))

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from inference.analysis.inquiry import Inquiry
+from inference.analysis.outcomes import mean_outcome, new_outcome, own_numbers
 from inference.analysis.prediction.binding import Population
 from inference.analysis.prediction.inputs import model_for
-from inference.analysis.prediction.outcomes import mean_outcome, new_outcome, own_numbers
-from inference.analysis.prediction.rows import blocks, explain_undefined, new_rows
+from inference.analysis.prediction.rows import explain_undefined, new_rows, sweep_new
 from inference.analysis.summary import estimates
+from inference.arrays import Array
 from inference.fit import Fit
 from inference.language import syntax
 from inference.language.parser import parse_expression
@@ -110,14 +111,14 @@ class _NamesInNewRows(_Names):
         rows = new_rows(population, self._table, columns_of(node))
         self.spend(rows.length * node.size)
         draws = np.empty((self._draws, rows.length, *node.shape))
-        for at, [block] in blocks(
-            rows, [node], population.fit.rng(f"predict {name}", population.seed)
-        ):
+
+        def keep(at: slice, block: Array) -> None:
             if response and np.isnan(block[:, 0]).any():
-                explain_undefined(
-                    rows.take(np.arange(at.start, at.stop)), self.model.observations[response]
-                )
+                own = rows.take(np.arange(at.start, at.stop))
+                explain_undefined(own, self.model.observations[response])
             draws[:, at] = block.swapaxes(0, 1)
+
+        list(sweep_new(rows, [node], keep, population.fit.rng(f"predict {name}", population.seed)))
         key = f"\0{name}"
         if any(column.rows for column in self._table.columns.values()):
             self.values[key] = draws

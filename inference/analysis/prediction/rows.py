@@ -1,6 +1,6 @@
 """Evaluates nodes on new rows, in blocks, so that memory does not grow with their number."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -9,9 +9,9 @@ import numpy as np
 from inference.analysis.expectation import uncensored
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import aligned
+from inference.analysis.sweep import sweep_rows
 from inference.arrays import Array
 from inference.model.building import checks
-from inference.model.building.missing import require_complete
 from inference.model.building.scope import Scope
 from inference.model.compaction import fused
 from inference.model.evaluator import from_data
@@ -23,15 +23,15 @@ from schemas.errors import InputError
 
 # Rows times draws that are bound at once. Each of those rows may bring a new level.
 _PART_ENTRIES = 2**21
-_BLOCK_ENTRIES = 2**16
 
 
 def new_rows(
     population: Population, table: Table, needed: Sequence[str], response: str = ""
 ) -> Binding:
     rows, length = aligned(population.model, table, needed, response)
-    require_complete(rows, [name for name in needed if name != response])
-    return Binding(population, rows, length)
+    binding = Binding(population, rows, length)
+    binding.require([name for name in needed if name != response])
+    return binding
 
 
 def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
@@ -41,17 +41,22 @@ def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
         yield start, rows if len(at) == rows.length else rows.take(at)
 
 
-def blocks(
-    rows: Binding, nodes: Sequence[Node], rng: np.random.Generator | None = None
-) -> Iterator[tuple[slice, list[Array]]]:
-    """For each run of rows, the nodes' values with the axes (rows, draws, *shape)."""
-    draws = rows.population.fit.posterior.draws
+def sweep_new[R](
+    rows: Binding,
+    nodes: Sequence[Node],
+    work: Callable[..., R],
+    rng: np.random.Generator | None = None,
+) -> Iterator[R]:
+    """`work(rows, *blocks)` for each run of rows; a block has the axes (rows, draws, *shape)."""
     for start, part in _parts(rows):
-        program = part.program([part(node) for node in nodes])
-        for at, outputs in program.blocks(part.values(), rng, _BLOCK_ENTRIES):
-            lead = (at.stop - at.start, draws)
-            full = [np.broadcast_to(o, lead + n.shape) for o, n in zip(outputs, nodes, strict=True)]
-            yield slice(start + at.start, start + at.stop), full
+
+        def shifted(at: slice, *blocks: Array, start: int = start) -> R:
+            return work(slice(start + at.start, start + at.stop), *blocks)
+
+        bound = [part(node) for node in nodes]
+        yield from sweep_rows(
+            bound, rows.population.model.table, part.rows, part.values(), shifted, rng
+        )
 
 
 @contextmanager
@@ -99,8 +104,5 @@ def checked_likelihood(rows: Binding, observation: Observation) -> Node:
 
 def log_predictive(rows: Binding, term: Node) -> Array:
     """For each row, the log of its likelihood averaged over the draws."""
-    found = np.empty(rows.length)
-    with np.errstate(all="ignore"):
-        for at, [block] in blocks(rows, fused([term])):
-            found[at] = logsumexp(block) - np.log(block.shape[1])
-    return found
+    sums = sweep_new(rows, fused([term]), lambda _, block: logsumexp(block))
+    return np.asarray(np.concatenate(list(sums)) - np.log(rows.population.fit.posterior.draws))

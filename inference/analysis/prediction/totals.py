@@ -15,6 +15,9 @@ from schemas.errors import InputError
 
 MOST_VALUES = 20_000_000
 
+type Shares = dict[int, list[Array]]
+"""By group: an addend for each total."""
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -32,15 +35,15 @@ class Grouping:
         require_complete(table, [*by, weights] if weights else by)
         kinds, levels = combinations(table, by)
         groups = np.broadcast_to(kinds, rows.length)
-        shares = table.numbers(weights) if weights else np.ones(rows.length)
-        if weights and stat == "mean" and (shares < 0).any():
-            place = name_rows(table.rows_where(shares < 0))
+        amounts = table.numbers(weights) if weights else np.ones(rows.length)
+        if weights and stat == "mean" and (amounts < 0).any():
+            place = name_rows(table.rows_where(amounts < 0))
             message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
             raise InputError(message, ("data", weights))
         if stat == "mean":
             with np.errstate(all="ignore"):
-                shares = shares / np.bincount(groups, shares)[groups]
-        return cls([dict(zip(by, level, strict=True)) for level in levels], groups, shares)
+                amounts = amounts / np.bincount(groups, amounts)[groups]
+        return cls([dict(zip(by, level, strict=True)) for level in levels], groups, amounts)
 
     @property
     def sizes(self) -> list[int]:
@@ -57,10 +60,17 @@ class Grouping:
             )
         return [np.zeros((len(self.keys), draws, *shape)) for shape in shapes]
 
-    def add(self, totals: Sequence[Array], at: slice, blocks: Sequence[Array]) -> None:
-        groups, weights = self.groups[at], self.weights[at]
-        with np.errstate(all="ignore"):
-            for group in set(groups.tolist()):
-                own = slice(None) if len(self.keys) == 1 else groups == group
-                for total, block in zip(totals, blocks, strict=True):
-                    total[group] += np.einsum("r,r...->...", weights[own], block[own])
+    def shares(self, at: slice, *blocks: Array) -> Shares:
+        """What a run of rows adds to the totals."""
+        groups, weights, found = self.groups[at], self.weights[at], {}
+        for group in (present := set(groups.tolist())):
+            own = slice(None) if len(present) == 1 else groups == group
+            found[group] = [np.einsum("r,r...->...", weights[own], block[own]) for block in blocks]
+        return found
+
+
+def add_shares(totals: Sequence[Array], shares: Shares) -> None:
+    with np.errstate(all="ignore"):
+        for group, own in shares.items():
+            for total, share in zip(totals, own, strict=True):
+                total[group] += share

@@ -1,4 +1,4 @@
-"""A response's mean and draws in the numbers of its own column.
+"""A response's values, mean and draws in the numbers of its own column.
 
 The model counts categories from 0. Someone who sent ratings of 1 to 5 means those numbers.
 """
@@ -6,11 +6,13 @@ The model counts categories from 0. Someone who sent ratings of 1 to 5 means tho
 import numpy as np
 
 from inference.analysis.expectation import chances, expected
+from inference.arrays import Array
 from inference.model import algebra
 from inference.model.algebra import apply
-from inference.model.graph import Node
+from inference.model.evaluator import from_data
+from inference.model.graph import Node, constant
 from inference.model.model import Observation
-from inference.model.table import is_numeral, label_of
+from inference.model.table import Table, is_numeral, label_of
 
 _TRUTHS = {"false": "0", "true": "1"}
 
@@ -37,5 +39,18 @@ def new_outcome(observation: Observation) -> Node:
     draw = observation.draw()
     if not (numbers := own_numbers(observation)):
         return draw
-    terms = [apply("*", number, apply("==", draw, k)) for k, number in enumerate(numbers)]
-    return apply("where", apply(">=", draw, 0), algebra.add(terms), np.nan)
+    return apply("where", apply(">=", draw, 0), algebra.gather(constant(numbers), draw), np.nan)
+
+
+def observed_outcome(observation: Observation, table: Table, at: Array | None = None) -> Array:
+    cells, numbers = from_data(observation.value, table, at), own_numbers(observation)
+    return np.array(numbers)[cells.astype(int)] if numbers else cells.astype(float)
+
+
+def compact(observation: Observation, outcomes: Array) -> Array:
+    """Counts as integers: they are shorter as text, and ArviZ tells them by their type."""
+    whole = all(number.is_integer() for number in own_numbers(observation) or ())
+    counts = whole and observation.law.support.discrete and not observation.scale
+    if counts and outcomes.min() > -(2**62) and outcomes.max() < 2**62:
+        return outcomes.astype(np.int64)
+    return outcomes

@@ -1,0 +1,49 @@
+"""Draws, reduced to a mean, a spread and an interval."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.posterior import spread_places
+from inference.statistics.intervals import interval
+from inference.statistics.mixing import quantiles
+from schemas.prediction import Band
+from schemas.results import IntervalQuery
+
+
+def describe(draws: Array, asked: IntervalQuery, probabilities: Sequence[float] = ()) -> Array:
+    """Sorts each row in place, and gives its mean, sd, interval's ends and quantiles."""
+    draws.sort(axis=1)
+    size, least, most = draws.shape[1], draws[:, 0], draws[:, -1]
+    table = np.empty((len(draws), 4 + len(probabilities)))
+    with np.errstate(all="ignore"):
+        # A constant's sum would round, and leave it an sd.
+        table[:, 0] = np.where(least == most, least, draws.sum(axis=1) / size)
+        deviations = draws - table[:, :1]
+        table[:, 1] = np.sqrt(np.vecdot(deviations, deviations) / (size - 1))
+        table[:, 2:4] = interval(draws, asked)
+        if probabilities:
+            table[:, 4:] = quantiles(draws, list(probabilities))
+    table[np.isnan(most)] = np.nan
+    return table
+
+
+def bands(
+    block: Array, asked: IntervalQuery, probabilities: Sequence[float] = (), kept: int = 0
+) -> list[Band]:
+    """One for each row of (rows, draws, *shape). Its fields have that shape."""
+    rows, draws, *shape = block.shape
+    by_cell = np.array(block.reshape(rows, draws, -1).swapaxes(1, 2), float, order="C")
+    table = describe(by_cell.reshape(-1, draws), asked, probabilities)
+    fields = table.shape[1]
+    by_row = table.reshape(rows, -1, fields).swapaxes(1, 2).reshape(rows, fields, *shape).tolist()
+    found: list[Band] = [{"mean": r[0], "sd": r[1], "lower": r[2], "upper": r[3]} for r in by_row]
+    if probabilities:
+        keys = [str(p) for p in probabilities]
+        for band, row in zip(found, by_row, strict=True):
+            band["quantiles"] = dict(zip(keys, row[4:], strict=True))
+    if kept:
+        for band, own in zip(found, block[:, spread_places(draws, kept)].tolist(), strict=True):
+            band["draws"] = own
+    return found

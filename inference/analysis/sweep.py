@@ -1,0 +1,81 @@
+"""Passes over rows or parameters: in blocks that fit the cache, and on several cores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+
+import numpy as np
+
+from inference.arrays import Array, Shape, Values
+from inference.model.compaction import fused
+from inference.model.evaluator import BLOCK_ENTRIES, Program, Rows
+from inference.model.graph import Node
+from inference.model.table import Table
+from inference.parallel import SHARES, in_threads
+from inference.posterior import Posterior
+
+# With fewer rows times draws, threads cost more than they save.
+_WORTH_SHARING = 2**18
+# Unless its buffer is shorter than a row, NumPy copies each broadcast operand through it.
+_BUFFER = 1024
+
+
+def sweep[R](
+    nodes: Sequence[Node],
+    table: Table,
+    values: Values,
+    work: Callable[..., R],
+    *,
+    at: Array | None = None,
+    rng: np.random.Generator | None = None,
+    entries: int = BLOCK_ENTRIES,
+) -> list[R]:
+    """`work(rows, *blocks)` for each run of the fitted rows, or of those at `at`, in order.
+
+    Each node's block has the axes (rows, draws, *shape).
+    """
+    return sweep_rows(fused(nodes), table, Rows(table, at), values, work, rng, entries)
+
+
+def sweep_rows[R](
+    nodes: Sequence[Node],
+    fitted: Table,
+    rows: Rows,
+    values: Values,
+    work: Callable[..., R],
+    rng: np.random.Generator | None = None,
+    entries: int = BLOCK_ENTRIES,
+) -> list[R]:
+    """The same for the rows of any table."""
+    length, draws = rows.length(nodes[0]), max(map(len, values.values()))
+
+    def run(share: tuple[int, Rows, np.random.Generator | None]) -> list[R]:
+        start, own, generator = share
+        found = []
+        with np.errstate(all="ignore"):
+            np.setbufsize(_BUFFER)
+            for at, blocks in Program(nodes, fitted, own).blocks(values, generator, entries):
+                shapes = ((at.stop - at.start, draws, *node.shape) for node in nodes)
+                place = slice(start + at.start, start + at.stop)
+                found.append(work(place, *map(_filled, blocks, shapes)))
+        return found
+
+    if length < SHARES or length * draws * nodes[0].size <= _WORTH_SHARING:
+        return run((0, rows, rng))
+    places = np.arange(length) if rows.at is None else rows.at
+    ends = pairwise(length * k // SHARES for k in range(SHARES + 1))
+    shares = [(a, replace(rows, at=places[a:b]), rng and rng.spawn(1)[0]) for a, b in ends]
+    return list(chain.from_iterable(in_threads(run, shares)))
+
+
+def by_element(
+    posterior: Posterior, chosen: Sequence[int], reduce: Callable[[Array], Array]
+) -> Array:
+    """Statistics of each chosen element. `reduce` is given a copy of a few: (elements, draws)."""
+    step = max(1, BLOCK_ENTRIES // posterior.draws)
+    parts = [list(chosen[at : at + step]) for at in range(0, max(len(chosen), 1), step)]
+    return np.concatenate(in_threads(lambda part: reduce(posterior.pooled[part]), parts))
+
+
+def _filled(block: Array, shape: Shape) -> Array:
+    return block if block.shape == shape else np.broadcast_to(block, shape)
