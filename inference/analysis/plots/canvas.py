@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from inference.analysis.plots.fonts import set_fonts, width
 from inference.arrays import Array
 from schemas.plots import MEDIA_TYPES, ImageFormat
 from schemas.results import Document
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PINK, RED = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#c43c00"
-INK, GREY = "#222222", "#777777"
+INK, GREY, PALE = "#222222", "#777777", "#c8c8c8"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, "#56b4e9", RED, GREY, "#999933")
 
 # Lengths are in inches. Fixed margins take half the time of a layout engine.
@@ -33,6 +34,8 @@ _EDGE, _LINE = 0.2, 0.19
 _DOTS = 120
 _NOTE_CHARACTERS = 124
 _MOST_POINTS = 200_000
+_NO_FONT = "The server has no font for some characters; format=svg shows them."
+_FOOTNOTE: dict[str, Any] = {"color": GREY, "size": 7, "ha": "right", "va": "bottom"}
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A `$` in a name is a dollar.
     "svg.fonttype": "none",
@@ -44,7 +47,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
-    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.limits": (-5, 7),
     "axes.formatter.offset_threshold": 6,
     "agg.path.chunksize": 10_000,
 }
@@ -87,7 +90,10 @@ def warm_up() -> None:
 def short(name: str, most: int = 34) -> str:
     """A user's text on one line. The end is kept, as labels often differ only there."""
     name = "".join(c if c.isprintable() else " " for c in name)
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+    if width(name) <= most:
+        return name
+    half = max(2, most * len(name) // width(name) // 2)
+    return f"{name[:half]}…{name[1 - half :]}"
 
 
 def number(value: float | None, spread: float | None = None) -> str:
@@ -103,13 +109,19 @@ def number(value: float | None, spread: float | None = None) -> str:
     return f"{value:.{min(max(digits, 0), 15)}e}"
 
 
+def estimate_words(mean: float, lower: float, upper: float, sd: float) -> str:
+    if lower == upper == mean or sd < 1e-13 * abs(mean):
+        return f"{mean:g}"
+    return f"{number(mean, sd)}  [{number(lower, sd)}, {number(upper, sd)}]"
+
+
 def r_hat_words(value: float | None, decimals: int = 2) -> str:
     """Chains that never moved give a number of any size."""
     return "over 100" if value and value > 100 else number(value, 5 * 10 ** (1 - decimals))
 
 
 def label_room(labels: Sequence[str]) -> float:
-    return 0.35 + 0.08 * max(map(len, labels))
+    return 0.35 + 0.08 * max(map(width, labels))
 
 
 def cloud(axes: "Axes", x: Array, y: Array, colour: str = GREY) -> "Artist":
@@ -171,6 +183,8 @@ class Sheet:
 
     def encode(self, image_format: ImageFormat) -> Document:
         self._arrange()
+        if not set_fonts(self.figure) and image_format == "png":
+            self.figure.text(0.99, 0.04 / self.figure.get_figheight(), _NO_FONT, **_FOOTNOTE)
         buffer = io.BytesIO()
         options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}}
         if image_format == "svg":
@@ -185,6 +199,8 @@ class Sheet:
         lines += [(self.alarm, RED, 9, "bold")] * bool(self.alarm)
         lines += [(note, "#555555", 9, "normal") for note in notes]
         columns = max(1, int(WIDTH / (0.5 + label_room([*self.legend, ""]))))
+        if sum(0.3 + label_room([label]) for label in self.legend) < WIDTH:
+            columns = len(self.legend) or 1
         heading = _EDGE + 0.08 + _LINE * len(lines)
         top = heading + 0.22 * math.ceil(len(self.legend) / columns) + 0.36
         total = top + self.height + self.bottom

@@ -1,7 +1,7 @@
 """Draws any kind of plot. A kind is one function in these modules, marked with `@plot`."""
 
 from inference.analysis.inquiry import Inquiry
-from inference.analysis.plots import chains, checks, joint, marginals, regression, rows
+from inference.analysis.plots import chains, checks, joint, marginals, regression, replication, rows
 from inference.analysis.plots.canvas import Sheet, drawing
 from inference.analysis.plots.subject import KINDS, Subject
 from inference.fit import Fit
@@ -9,7 +9,7 @@ from schemas.errors import InputError, NotFoundError, did_you_mean, listing
 from schemas.plots import PlotQuery, PlotRequest
 from schemas.results import Document
 
-__all__ = ["KINDS", "chains", "checks", "joint", "marginals", "regression", "rows"]
+__all__ = ["KINDS", "chains", "checks", "joint", "marginals", "regression", "replication", "rows"]
 
 _NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trusted."
 

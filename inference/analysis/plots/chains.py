@@ -117,6 +117,7 @@ def rank(subject: Subject) -> Sheet:
         *left_out,
         *more,
     ]
+    sheet.gaps = (0.75, 0.65)
     # 99% for all chains together, if a chain's ranks count as ten separate tests.
     reach = -special.ndtri(0.005 / (10 * chains)) * math.sqrt((1 - 1 / posterior.chains) / length)
     for place, panel in zip(places, sheet.panels, strict=True):

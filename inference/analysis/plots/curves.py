@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 type Span = tuple[float, float]
+# Fewer values than this have no shape of their own.
+FEWEST_CELLS = 15
 _FEWEST_FOR_KDE = 20
 
 

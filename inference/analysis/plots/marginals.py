@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inference.analysis.plots.canvas import BLUE, GREEN, GREY, ORANGE, Sheet, number
+from inference.analysis.plots.canvas import BLUE, GREEN, GREY, ORANGE, Sheet, estimate_words, number
 from inference.analysis.plots.curves import (
     Span,
     density_line,
@@ -85,12 +85,6 @@ def posterior(subject: Subject) -> Sheet:
     return sheet
 
 
-def estimate_words(mean: float, lower: float, upper: float, sd: float) -> str:
-    if lower == upper == mean or sd < 1e-13 * abs(mean):
-        return f"{mean:g}"
-    return f"{number(mean, sd)}  [{number(lower, sd)}, {number(upper, sd)}]"
-
-
 def _without_prior(model: Model) -> set[str]:
     """The quantities whose prior cannot be drawn from, or that depend on such a one."""
     flat: set[str] = set()
@@ -101,14 +95,20 @@ def _without_prior(model: Model) -> set[str]:
     return flat | {n for n, node in model.derived.items() if flat.intersection(parameters_of(node))}
 
 
-def prior_curve(model: Model, name: str, draws: Array, span: Span) -> tuple[Array, Array] | None:
-    """Exact for a single parameter with a fixed prior, and otherwise estimated from its draws."""
+def _prior_curve(
+    model: Model, name: str, entry: int, draws: Array, span: Span
+) -> tuple[Array, Array] | None:
+    """Exact where the entries have fixed priors of their own, and else estimated from draws."""
     variable = model.variables.get(name)
-    if variable is None or variable.parents or variable.node.rank:
+    if not variable or variable.parents or variable.ordered or variable.prior.event:
         return density_line(draws)
-    grid = np.linspace(*span, 300)
-    [heights] = Program([variable.prior.log_density(variable.node)], model.table)({name: grid})
-    return grid, np.nan_to_num(np.exp(np.broadcast_to(heights[0], grid.shape)), posinf=0)
+    node, grid = variable.node, np.linspace(*span, 300)
+    if node.size * len(grid) > _PRIOR_ENTRIES:
+        return density_line(draws)
+    values = np.repeat(grid, node.size).reshape(-1, *node.shape)
+    [heights] = Program([variable.prior.log_density(node)], model.table)({name: values})
+    own = np.broadcast_to(heights[0], values.shape).reshape(len(grid), -1)[:, entry]
+    return grid, np.nan_to_num(np.exp(own), posinf=0)
 
 
 @plot("What the data changed: each prior under its posterior.", "vars", "ref", "seed")
@@ -129,7 +129,8 @@ def prior_posterior(subject: Subject) -> Sheet:
         reach = (_WIDEST - 1) / 2 * (high - low)
         span = padded((max(wide[0], low - reach), min(wide[1], high + reach)), 0.02)
         if len(before):
-            curve = None if is_whole(before) else prior_curve(model, name, before, span)
+            entry = place - fit.posterior.slices[name].start
+            curve = None if is_whole(before) else _prior_curve(model, name, entry, before, span)
             sheet.legend["prior"] = _to_peak(panel, curve, before, ORANGE)
         curve = None if is_whole(after) else density_line(after)
         sheet.legend["posterior"] = _to_peak(panel, curve, after, BLUE)

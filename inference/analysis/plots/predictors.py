@@ -9,6 +9,7 @@ import numpy as np
 
 from inference.analysis.expectation import expected
 from inference.analysis.plots.canvas import WIDTH, Sheet, short
+from inference.analysis.plots.fonts import width
 from inference.analysis.prediction.binding import readings
 from inference.arrays import Array
 from inference.fit import Fit
@@ -82,7 +83,7 @@ def label_levels(sheet: Sheet, panel: "Axes", labels: Sequence[str]) -> None:
     """Names the places 0, 1, ..., at a slant if the names would touch."""
     at = np.unique(np.linspace(0, len(labels) - 1, MOST_LABELS).round().astype(int))
     shown = [short(labels[place], 20) for place in at]
-    longest = 0.08 * max(map(len, shown))
+    longest = 0.08 * max(map(width, shown))
     if (longest + 0.05) * len(shown) < WIDTH - 2:
         panel.set_xticks(at, shown)
     else:

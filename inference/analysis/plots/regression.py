@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.analysis.expectation import chances, expected, uncensored
-from inference.analysis.plots.canvas import COLOURS, INK, Sheet, cloud, short
+from inference.analysis.plots.canvas import COLOURS, INK, RED, Sheet, cloud, estimate_words, short
+from inference.analysis.plots.censoring import sides
 from inference.analysis.plots.curves import (
     binned_means,
     finite,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _POINTS = 60
 _MOST_LEVELS = 1000
+_MOST_WRITTEN = 4
 # Points times rows times draws that are spent where other columns are averaged over.
 _ENTRIES = 2**22
 _DRAWS = 600
@@ -188,10 +190,21 @@ def regression(subject: Subject) -> Sheet:
         if np.isfinite(found.means).any():
             mean = _mean(subject, panel, predictor, x, found.means[0], colour)
             sheet.legend[f"{whose}mean, {subject.interval}"] = mean
+            if not (predictor.continuous or subject.overlay) and len(x) <= _MOST_WRITTEN:
+                _write_means(subject, panel, found.means[0])
         else:
             sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
     _frame(panel, finite(observed))
     return sheet
+
+
+def _write_means(subject: Subject, panel: "Axes", draws: Array) -> None:
+    """Above each level, since widely spread data leave the means' bands too thin to read."""
+    ends = interval(np.sort(draws, axis=1), subject.query)
+    above = {"transform": panel.get_xaxis_transform(), "ha": "center", "size": 8.5}
+    for level, (own, (lower, upper)) in enumerate(zip(draws, ends, strict=True)):
+        words = estimate_words(own.mean(), lower, upper, own.std())
+        panel.text(level, 1.02, words, color=COLOURS[0], **above)  # type: ignore[arg-type]
 
 
 def _frame(panel: "Axes", observed: Array) -> None:
@@ -221,14 +234,16 @@ def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> Non
     crowded = len(distinct) <= min(15, len(x) / 10) or not predictor.continuous
     across = x + crowded * rng.uniform(-spread, spread, len(x))
     binary, name = _is_binary(observation), short(observation.name, 44)
-    sheet.legend["data"] = cloud(panel, across, y + binary * rng.uniform(-0.03, 0.03, len(y)))
+    up, bound = y + binary * rng.uniform(-0.03, 0.03, len(y)), sides(subject.fit, observation) != 0
+    sheet.legend["data"] = cloud(panel, across[~bound], up[~bound])
+    if bound.any():
+        sheet.legend["censored, at its bound"] = cloud(panel, across[bound], up[bound], RED)
     if binary and len(y) >= 30:
         sheet.legend["local share"] = panel.plot(*binned_means(x, y)[:2], "D", color=INK, ms=3.5)[0]
     if binary and observation.categories:
         name = f"probability that {short(observation.name, 20)} is "
         name += short(observation.categories.labels[-1], 20)
     panel.set_ylabel(f"{name}, as a share of trials" if _trials(observation) else name)
-    sheet.notes += ["Censored rows show their bound."] * observation.censored
 
 
 def _band(

@@ -12,7 +12,7 @@ import numpy as np
 
 from inference.analysis import criteria
 from inference.analysis.inquiry import Inquiry
-from inference.analysis.plots import catalogue, checks
+from inference.analysis.plots import catalogue, checks, replication
 from inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
 from inference.analysis.plots.subject import Subject
 from inference.analysis.ppc import check_statistics
@@ -20,6 +20,7 @@ from inference.analysis.prediction.inputs import outline_of
 from inference.analysis.summary import estimates
 from inference.fit import Fit
 from inference.model.model import Observation
+from inference.preparation import describe_responses
 from schemas.errors import InputError, listing
 from schemas.plots import PlotRequest, ReportRequest
 from schemas.results import CriterionQuery, Document, Estimate, Loo, TestStatistic
@@ -93,7 +94,7 @@ class _Author:
 
     def check(self, observation: Observation) -> Checked:
         rng = self.fit.rng("report")
-        observed, copies = checks.replicates(self.fit, observation, _REPLICATES, rng)
+        observed, copies = replication.replicates(self.fit, observation, _REPLICATES, rng)
         statistics = {}
         # Codes of categories have no mean, and censored values none that the copies should match.
         if not (observation.censored or observation.law.name == "Categorical"):
@@ -195,6 +196,7 @@ def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
             loo=loo,
             influence=influence,
             columns=author.columns(),
+            readings=describe_responses(fit.model),
             repetition=author.repetition(),
             libraries=json.loads(fit.libraries),
         )

@@ -12,10 +12,11 @@ from inference.analysis.plots.canvas import (
     INK,
     Sheet,
     arviz,
+    estimate_words,
     label_room,
     short,
 )
-from inference.analysis.plots.marginals import estimate_words
+from inference.analysis.plots.curves import finite
 from inference.analysis.plots.subject import Subject, plot
 from inference.analysis.shrinkage import shrinkage as pooling_tables
 from inference.analysis.summary import estimates
@@ -32,6 +33,8 @@ _MOST_LABELLED = 40
 _PACKED_LABELS = 16
 _MOST_ROWS = 1000
 _MOST_PANELS = 8
+_FEW_ENTRIES = 3
+_MOST_SCALES = 3
 _ROW_INCHES = 0.22
 _COMPARED = ("elpd_diff", "dse")
 
@@ -59,21 +62,34 @@ def _label_rows(sheet: Sheet, panel: "Axes", names: Sequence[str]) -> None:
     sheet.left = max(sheet.left, label_room(labels))
 
 
-def _by_quantity(subject: Subject) -> dict[str, list[int]]:
-    """Each vector has a scale of its own. Single parameters share one, under no name."""
+def _panels(subject: Subject) -> list[tuple[str, list[int]]]:
+    """Each long vector has a scale of its own. The rest come first, under no name."""
     posterior = subject.fit.posterior
-    owners = [q.name if q.size > 1 else "" for q in posterior.quantities for _ in range(q.size)]
-    groups: dict[str, list[int]] = {"": []}
+    owners = [q.name for q in posterior.quantities for _ in range(q.size)]
+    groups: dict[str, list[int]] = {}
     for place in subject.elements():
         groups.setdefault(owners[place], []).append(place)
-    for name in [name for name, places in groups.items() if name and len(places) <= 3]:
-        groups[""] += groups.pop(name)
-    return {name: places for name, places in groups.items() if places}
+    few = [groups.pop(name) for name in list(groups) if len(groups[name]) <= _FEW_ENTRIES]
+    return [*(("", places) for places in _by_size(subject, few)), *groups.items()]
+
+
+def _by_size(subject: Subject, quantities: list[list[int]]) -> list[list[int]]:
+    """Beside an intercept of 100, a slope of 1 would be a dot. What `vars` names stays together."""
+    pooled = subject.fit.posterior.pooled
+    sizes = np.array([np.abs(finite(pooled[places])).max(initial=0) for places in quantities])
+    classes = [np.argsort(-sizes)] if quantities else []
+    for _ in range(_MOST_SCALES - 1):
+        wide = [own for own in classes if sizes[own[0]] > 10 * sizes[own[-1]] > 0]
+        if wide and not subject.query.vars and len(sizes) <= _MOST_LABELLED:
+            own = max(wide, key=lambda own: sizes[own[0]] / sizes[own[-1]])
+            cut = np.argmin(np.diff(np.log(sizes[own]))) + 1
+            classes = [*(other for other in classes if other is not own), own[:cut], own[cut:]]
+    return sorted([place for at in sorted(own) for place in quantities[at]] for own in classes)
 
 
 @plot("Every parameter's mean and interval.", "vars", "ref", "overlay", "prob", "interval")
 def forest(subject: Subject) -> Sheet:
-    groups = list(_by_quantity(subject).items())
+    groups = _panels(subject)
     groups, left_out = groups[:_MOST_PANELS], [short(name) for name, _ in groups[_MOST_PANELS:]]
     row_inches = _ROW_INCHES * (1.4 if subject.overlay else 1)
     sheet = _stacked("Estimates", [len(places) for _, places in groups], row_inches)
@@ -90,6 +106,8 @@ def forest(subject: Subject) -> Sheet:
             title = f"{title or 'parameters'}: {some}{count:,}, sorted; only some are labelled"
         panel.set_title(title)
         _intervals(subject, sheet, panel, places)
+        if not (name or subject.query.vars) or np.prod(panel.get_xlim()) < 0:
+            panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     return sheet
 
 

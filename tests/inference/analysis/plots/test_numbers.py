@@ -83,6 +83,55 @@ def test_the_prior_curve_is_the_prior():
     assert y == pytest.approx(heights / heights.max())
 
 
+def test_each_entry_of_a_vector_gets_its_own_prior_curve():
+    draws = {"b": np.random.default_rng(0).normal(size=(100, 2))}
+    fit = fit_from(["b ~ Normal([0, 1], [2, 3], shape=2)"], {}, draws)
+    x, y = panels_of(fit, "prior_posterior")[1].lines[0].get_data()
+    heights = stats.norm(1, 3).pdf(x)
+    assert y == pytest.approx(heights / heights.max())
+
+
+def censored_fit(law, true, lowest, highest):
+    data = {"y": np.clip(true, lowest, highest), "low": true <= lowest, "high": true >= highest}
+    model = [f"y ~ Censored({law}, left=low, right=high)", "m ~ Normal(3, 1)"]
+    return fit_from(model, data, {"m": np.full(400, 3.0)})
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    ("law", "exact"), [("Normal(m, 1)", stats.norm(3)), ("Poisson(m)", stats.poisson(3))]
+)
+def test_the_survival_curve_of_censored_data_is_the_true_one(law, exact, side):
+    rng = np.random.default_rng(0)
+    true, bounds = exact.rvs(4000, random_state=rng), rng.integers(0, 7, 4000)
+    limits = (bounds, np.inf) if side == "left" else (-np.inf, bounds)
+    *copies, own = panels_of(censored_fit(law, true, *limits), "ppc", lines=1)[0].lines
+    for x, y in (own.get_data(), copies[0].get_data()):
+        known = (x > 1.1) & (x < 4.9) & (x != np.round(x))
+        share = exact.cdf(x) if side == "left" else exact.sf(x)
+        # At least a quarter of the rows tell of each of these values.
+        assert np.abs(y - share)[known].max() < LIMIT * 0.5 / np.sqrt(1000)
+
+
+def test_the_residuals_of_censored_data_are_those_of_the_true_values():
+    fit = censored_fit("Normal(m, 1)", np.random.default_rng(0).normal(3, 1, 3000), 2, 3.5)
+    errors = panels_of(fit, "residuals")[0].lines[0].get_ydata()
+    assert stats.kstest(errors, "norm").pvalue > 0.001
+
+
+def test_a_slope_is_not_drawn_on_the_scale_of_a_far_larger_intercept():
+    sizes, rng = {"a": 150, "b": 0.9, "c": 2, "d": 1e-4}, np.random.default_rng(0)
+    draws = {name: rng.normal(size, size / 10, 100) for name, size in sizes.items()}
+    fit = fit_from([f"{name} ~ Normal(0, 100)" for name in sizes], {}, draws)
+
+    def rows(**options):
+        panels = panels_of(fit, "forest", **options)
+        return ["".join(text.get_text() for text in own.get_yticklabels()) for own in panels]
+
+    assert rows() == ["a", "bc", "d"]
+    assert rows(vars=["a,b"]) == ["ab"]
+
+
 def test_rank_lines_are_each_chains_distribution_function_less_the_pooled_one():
     chains = np.random.default_rng(0).normal([[0], [0], [1]], size=(3, 500))
     levels, excess = rank_excess(chains)

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import imread
 
 from inference.analysis.plots.canvas import drawing
@@ -94,6 +95,29 @@ def test_the_default_is_a_png_with_ink_on_it():
     pixels = imread(io.BytesIO(document(line_fit(), "plots", kind="density")), "png")
     assert pixels.shape[1] == 1080
     assert 0.01 < (pixels[..., :3].min(axis=2) < 0.9).mean() < 0.5
+
+
+def test_a_character_is_set_in_a_font_that_has_it_or_the_plot_says_so():
+    def texts(name):
+        fit = fit_from([f"`{name}` ~ Normal(0, 1)"], {}, {name: np.linspace(-1, 1, 100)})
+        with drawing():
+            sheet = sheet_of(Subject(fit, PlotRequest(kind="forest")))
+            sheet.encode("png")
+            return sheet.panels[0].get_yticklabels()[0], sheet.figure.texts[-1].get_text()
+
+    label, footnote = texts("の")  # DejaVu Sans lacks it; STIX, which matplotlib brings, has it.
+    fonts = [get_font(findfont(FontProperties([family]))) for family in label.get_fontfamily()]
+    assert any(font.get_char_index(ord("の")) for font in fonts)
+    assert "no font" not in footnote
+    assert "no font" in texts("\U0002f9ff\U00018b00\U0001b170")[1]
+
+
+def test_a_heap_of_zeros_does_not_flatten_the_other_bars():
+    rng = np.random.default_rng(0)
+    y = rng.lognormal(size=2000) * (rng.random(2000) < 0.1)
+    model = ["y ~ HurdleLogNormal(0.1, m, 1)", "m ~ Normal(0, 1)"]
+    words = " ".join(texts_of(fit_from(model, {"y": y}, {"m": np.zeros(100)}), "ppc"))
+    assert "The tallest bar is cut off" in words
 
 
 def test_a_parameter_that_did_not_mix_is_shown_among_hundreds():

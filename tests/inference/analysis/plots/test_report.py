@@ -56,6 +56,12 @@ def test_the_report_is_whole_in_itself_keeps_names_as_text_and_repeats_the_fit()
     assert np.array_equal(again.posterior.matrix, fit.posterior.matrix)
 
 
+def test_the_report_says_which_outcome_the_estimates_are_of():
+    model = ["y ~ Bernoulli(p)", "p ~ Beta(1, 1)"]
+    fit = fit_from(model, {"y": ["left", "stayed", "left"]}, {"p": np.linspace(0.1, 0.8, 40)})
+    assert "The probability is that of y = stayed." in Page(fit).text
+
+
 def test_a_failed_fit_leads_with_that_and_with_what_to_do():
     fit = fit_from(["x ~ Normal(0, 1)"], {}, {"x": [0.5]}, chains=1)
     caution = Caution(code="r_hat", message=f"Stuck: {MARKUP}", remedy="Run longer.")
