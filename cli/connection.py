@@ -3,17 +3,25 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import httpx
 
+from cli.client import Pairs
 from cli.outcomes import Refused, Unreachable
 
-_WAIT_SECONDS = 30
-_READ_OPTION = re.compile(r"\b(decimal|delimiter|encoding|footer|header|na|sheet|skip|text)=")
+_WAIT_SECONDS = "30"
+# The service's messages speak of its own fields, which are options here.
+_HINTS = {
+    r"\b(decimal|delimiter|encoding|footer|header|na|sheet|skip|text)=": (
+        "Give such an option as --read NAME=VALUE."
+    ),
+    '"missing": "drop"': "Here, that is --missing drop.",
+    '"levels":': "Here, that is --levels COLUMN=FIRST,SECOND,...",
+}
 
 
 def address(job: str, route: str = "") -> str:
@@ -42,15 +50,23 @@ class Connection:
         with self._reaching():
             return _checked(self._http.request(method, path, **request))
 
-    def result(self, path: str, body: object = None, **query: Any) -> httpx.Response:
+    def result(self, path: str, body: object = None, query: Pairs = ()) -> httpx.Response:
         """Asks until the answer is ready; a repeated request joins the same computation."""
-        method, query = "GET" if body is None else "POST", query | {"wait": _WAIT_SECONDS}
+        method, query = "GET" if body is None else "POST", [*query, ("wait", _WAIT_SECONDS)]
         while (reply := self.send(method, path, json=body, params=query)).status_code == 202:
             time.sleep(float(reply.headers.get("Retry-After", 1)))
         return reply
 
-    def upload(self, file: BinaryIO, options: Sequence[tuple[str, str]]) -> str:
-        return str(self.send("POST", "/datasets", content=file.read(), params=options).json()["id"])
+    @contextmanager
+    def uploaded(self, file: BinaryIO, options: Pairs) -> Iterator[dict[str, str]]:
+        """The field that names the table in a request. It is deleted afterwards."""
+        options = [*options, ("temporary", "true")]
+        dataset = self.send("POST", "/datasets", content=file.read(), params=options).json()["id"]
+        try:
+            yield {"dataset": dataset}
+        finally:
+            with suppress(Refused):  # The service deletes it in time.
+                self.send("DELETE", f"/datasets/{dataset}")
 
     def follow(self, job: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The job after each change, until it has ended."""
@@ -88,8 +104,5 @@ def _checked(reply: httpx.Response) -> httpx.Response:
     messages = [fault["message"] for fault in reply.json()["errors"]]
     if reply.status_code == 401:
         messages.append("Put the key in the variable BAYESD_API_KEY.")
-    elif _READ_OPTION.search(messages[0]):
-        messages.append("Give such an option as --read NAME=VALUE.")
-    elif '"missing": "drop"' in messages[0]:
-        messages.append("Here, that is --missing drop.")
+    messages += [hint for sign, hint in _HINTS.items() if re.search(sign, messages[0])]
     raise (Unreachable if reply.status_code in (429, 503) else Refused)(*messages)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,9 @@ from rich.cells import cell_len
 from cli.outcomes import printable
 
 type Reply = dict[str, Any]
+
+_SPREAD = ("mean", "sd", "lower", "upper")
+_MOST_ENTRIES = 30
 
 
 def figure(value: float | None, spread: float | None = None) -> str:
@@ -77,25 +81,63 @@ def fitted(job: Reply) -> None:
             _say(f"The probability is that of {response} = {reading['success']}.")
         elif reading["reference"]:
             _say(f"The reference is {response} = {reading['reference']}.")
+        elif reading["censored"]:
+            _say(f"Rows in which {response} is censored: {reading['censored']:,}")
     click.echo()
 
 
-def summary(reply: Reply) -> None:
-    level = _level(reply)
+def _estimates(title: str, estimates: Iterable[tuple[str, Reply]], level: str) -> None:
     rows = (
-        [
-            name,
-            *_band(each, ("mean", "sd", "lower", "upper")),
-            _fixed(each["ess_bulk"], 0),
-            _fixed(each["r_hat"], 3),
-        ]
-        for name, each in reply["parameters"].items()
+        [name, *_band(each, _SPREAD), _fixed(each["ess_bulk"], 0), _fixed(each["r_hat"], 3)]
+        for name, each in estimates
     )
-    _table(("parameter", "mean", "sd", f"{level} from", "to", "ESS", "R-hat"), rows, [0])
+    _table((title, "mean", "sd", f"{level} from", "to", "ESS", "R-hat"), rows, [0])
+
+
+def summary(reply: Reply, *, whole: bool = False) -> None:
+    """Unless it is to be whole, a long vector is cut short, so as not to bury the rest."""
+    vectors: dict[str, list[tuple[str, Reply]]] = {}
+    for name, each in reply["parameters"].items():
+        vectors.setdefault(name.partition("[")[0], []).append((name, each))
+    long = [name for name, own in vectors.items() if len(own) > _MOST_ENTRIES and not whole]
+    shown = [entry for name, own in vectors.items() if name not in long for entry in own]
+    shown += [entry for name in long for entry in vectors[name][:5]]
+    _estimates("parameter", shown, _level(reply))
+    for name in long:
+        option = shlex.quote(f"--vars={name}")
+        _say(
+            f"{len(vectors[name]) - 5:,} more of {name}: `bayesd summary JOB {option}` lists them."
+        )
     click.echo()
     _cautions(reply)
     if reply["converged"]:
         _say("Converged: the draws passed every check.", "green")
+
+
+def answers(reply: Reply) -> None:
+    _estimates("expression", reply["results"].items(), _level(reply))
+    _cautions(reply)
+
+
+def effects(reply: Reply) -> None:
+    def value(cell: object) -> object:
+        return f"{cell:g}" if isinstance(cell, float) else cell
+
+    def row(each: Reply, words: str) -> list[str]:
+        of = each["response"] if each["category"] is None else f"P({each['category']})"
+        where = ", ".join([words, *(f"{name} = {label}" for name, label in each["by"].items())])
+        return [of, where, *_band(each, _SPREAD)]
+
+    header, column = ("mean", "sd", f"{_level(reply)} from", "to"), reply["variable"]
+    averages = (row(each, f"{value(each['value'])}") for each in reply["predictions"])
+    _table(("average of", f"at {column}", *header), averages, [0, 1])
+    changes = [(e, f"{value(e['reference'])} to {value(e['value'])}") for e in reply["contrasts"]]
+    changes += [(each, "one unit more") for each in reply["average_slopes"]]
+    if changes:
+        click.echo()
+        rows = ([*row(each, words), _fixed(each["p_positive"], 3)] for each, words in changes)
+        _table(("change in", f"as {column} goes", *header, "P(rise)"), rows, [0, 1])
+    _cautions(reply)
 
 
 def jobs(reply: Reply) -> None:
@@ -124,7 +166,7 @@ def predictions(reply: Reply) -> None:
     level = _level(reply)
     for response, rows in reply["predictions"].items():
         if shares := rows[0].get("probabilities"):
-            names = [*(f"P({response} = {label})" for label in shares), "likeliest"]
+            names = [*(f"P({label})" for label in shares), f"likeliest {response}"]
         else:
             names = [f"mean {response}", f"{level} from", "to", f"new value, {level} from", "to"]
         _table(("row", *names, "flags"), _forecasts(rows), [len(names) + 1])

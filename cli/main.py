@@ -2,7 +2,9 @@
 
 import click
 
-from cli import analysing, operating
+from cli import analysing, client, fitting, operating
+
+__all__ = ["analysing", "fitting", "main"]
 
 
 @click.group()
@@ -18,5 +20,5 @@ def main() -> None:
     """
 
 
-for command in (*analysing.COMMANDS, *operating.COMMANDS):
+for command in (*client.COMMANDS, *operating.COMMANDS):
     main.add_command(command)

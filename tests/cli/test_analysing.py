@@ -58,6 +58,46 @@ def test_from_a_file_to_a_prediction_a_comparison_and_a_report(bayesd, api, tmp_
     assert "cli/line?" in (tmp_path / "line.html").read_text()
 
 
+def test_effects_and_queries_lead_to_a_decision(bayesd, tmp_path):
+    job = json.loads(bayesd("fit", "line.csv", "y ~ x + g", "--json").stdout)["job"]["id"]
+    change = bayesd("effects", job, "x", "--", "-1", "4").stdout.splitlines()[-2].split()
+    assert change[:4] == ["y", "-1", "to", "4"]
+    assert float(change[4]) == pytest.approx(5 * 2, abs=0.4)
+    assert (
+        "\x1b[2J"
+        not in bayesd("effects", job, "g").stdout + bayesd("effects", job, "x", "--by", "g").stdout
+    )
+    asked = bayesd("query", job, "x>1.5", "x>2.5")
+    assert [float(row_of(asked, name)[0]) for name in ("x>1.5", "x>2.5")] == [1, 0]
+    bayesd("plot", job, "regression", "--with", "x=g", "-o", "by group.svg")
+    assert "y against g" in (tmp_path / "by group.svg").read_text()
+
+
+def test_no_upload_is_left_behind_and_none_of_the_users_own_is_removed(bayesd, api, tmp_path):
+    api.post("/datasets", content=(tmp_path / "line.csv").read_bytes()).raise_for_status()
+    before = api.get("/datasets").json()
+    job = bayesd("fit", "line.csv", "y ~ x", "--detach").stdout.strip()
+    bayesd("fit", "line.csv", "y ~ absent", code=1)
+    bayesd("predict", job, "line.csv")
+    assert api.get("/datasets").json() == before
+
+
+def test_a_long_vector_does_not_bury_the_other_estimates(bayesd):
+    statements = ["y ~ Normal(a, 1)", "u ~ Normal(0, 1, shape=40)", "a ~ Normal(0, 100)"]
+    shown = bayesd("fit", "line.csv", *statements, "--name", "long vector").stdout
+    assert shown.index("\na ") < shown.index("u[0]") and "u[39]" not in shown
+    assert "35 more of u" in shown
+    assert "u[39]" in bayesd("summary", "@long vector", "--vars", "u").stdout
+
+
+def test_an_unknown_order_names_the_flag_and_a_label_may_hold_a_comma(bayesd):
+    table = "y\n" + 'no\n"yes, a bit"\nyes\n' * 5
+    arguments = ("fit", "-", "y ~ 1", "--family", "cumulative", "--detach", "--json")
+    assert "--levels" in bayesd(*arguments, stdin=table, code=1).stderr
+    job = bayesd(*arguments, "--levels", 'y=no, "yes, a bit", yes', stdin=table).stdout
+    assert json.loads(job)["responses"]["y"]["levels"] == ["no", "yes, a bit", "yes"]
+
+
 def test_statements_come_as_arguments_or_in_a_file(bayesd, tmp_path):
     statements = ["y ~ Normal(mu, 1)", "mu ~ Normal(0, 100)"]
     (tmp_path / "model.txt").write_text("\ufeff# A mean\r\n" + "\r\n\r\n".join(statements))

@@ -23,18 +23,18 @@ function askForKey() {
 }
 
 /** With a body (an object, or a file) it is a POST. A refusal is thrown, with its `faults`. */
-export async function send(path, signal, body) {
+export async function send(path, signal, body, method = body ? "POST" : "GET") {
   const used = key();
   const reply = await fetch(path, {
     signal,
-    method: body ? "POST" : "GET",
+    method,
     headers: used ? { Authorization: `Bearer ${used}` } : {},
     body: body instanceof Blob ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The service does not answer. Is “bayesd serve” still running?");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401 && (used !== key() || await askForKey())) return send(path, signal, body);
+  if (reply.status === 401 && (used !== key() || await askForKey())) return send(path, signal, body, method);
   const problem = await reply.json().catch(() => ({}));
   const faults = problem.errors ?? [{ loc: [], message: `The service answered ${reply.status}.` }];
   throw Object.assign(new Error(faults.map((fault) => fault.message).join("\n")), { faults });
@@ -51,13 +51,16 @@ export async function result(path, signal, body) {
   }
 }
 
+/** The service deletes it after a day, unless the page has done so. */
 export function upload(file, signal, options) {
-  const query = new URLSearchParams();
+  const query = new URLSearchParams({ temporary: true });
   for (const [, name, value] of options.matchAll(/([^&=]+)=?([^&]*)/g)) {
     query.append(name.trim(), value.trim());
   }
   return ask(`datasets?${query}`, signal, file);
 }
+
+export const discard = (id) => send(`datasets/${id}`, undefined, undefined, "DELETE").catch(() => {});
 
 /** The job after each change, until it has ended. EventSource could not send the key. */
 export async function* follow(job, signal) {

@@ -25,6 +25,8 @@ export function figure(value, spread) {
   return value.toExponential(Math.min(15, Math.max(2, decimals + magnitude(value || spread))));
 }
 
+export const band = (each, keys) => keys.map((key) => figure(each[key], each.sd));
+
 /** `numeric` lists the columns that are aligned to the right. */
 export function table(title, header, rows, numeric = []) {
   const line = (tag, cells) => element("tr", {}, ...cells.map((cell, place) =>

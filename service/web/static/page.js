@@ -1,6 +1,6 @@
 // The data and the model: all that leads up to a fit.
 
-import { asCurl, ask, upload } from "./api.js";
+import { asCurl, ask, discard, upload } from "./api.js";
 import { $, action, button, cautions, count, element, figure, onSubmit, paragraph, table } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
 import { listFits } from "./fits.js";
@@ -13,10 +13,11 @@ const FORMS = {
 };
 let file, dataset, typing;
 
-const linesOf = (id) => $(id).value.split("\n").map((line) => line.trim()).filter(Boolean);
+const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 
 const readFile = action($("data-error"), $("columns"), async (signal, note = "") => {
   if (!file) throw new Error("Choose a file first.");
+  if (dataset) discard(dataset.id);
   dataset = undefined;
   for (const id of ["columns", "data-status"]) $(id).replaceChildren();
   try {
@@ -29,11 +30,22 @@ const readFile = action($("data-error"), $("columns"), async (signal, note = "")
   }
   const { rows, columns } = dataset;
   const described = columns.map(({ name, type, missing, levels, examples, problem }) =>
-    [name, levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? examples.join(" · ")]);
+    [button(name, () => mention(name)), levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? examples.join(" · ")]);
   $("data-status").textContent = `${file.name}: ${count(rows, "row")}, ${count(columns.length, "column")}. ${note}`;
-  $("columns").append(table("Columns", ["Column", "Read as", "Missing", "First values"], described, [2]));
+  $("columns").append(table("Columns", ["Column", "Read as", "Missing", "First values"], described, [2]),
+    paragraph("quiet", "Press a column's name to write it into the model."));
   $("reading").open ||= columns.some((column) => column.problem);
 });
+
+function mention(name) {
+  const box = $("model");
+  const written = /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name) ? name : `\`${name.replaceAll("`", "``")}\``;
+  const before = box.value.slice(0, box.selectionStart).trimEnd();
+  const joint = /[\p{L}\p{N}_`)]$/u.test(before) ? (before.includes("~") ? " + " : " ~ ") : "";
+  box.setRangeText(joint + written, box.selectionStart, box.selectionEnd, "end");
+  box.focus({ preventScroll: true });
+  modelChanged();
+}
 
 function choose(chosen, note) {
   if (!chosen) return;
@@ -43,29 +55,53 @@ function choose(chosen, note) {
 }
 
 function tryExample({ title, truth, formula, family, table: content }) {
-  const values = { kind: "formula", model: formula, family, priors: "" };
+  const values = { kind: "formula", model: formula, family, priors: "", levels: "" };
   for (const [id, value] of Object.entries(values)) $(id).value = value;
   choose(new File([content()], title), truth);
 }
 
 function priors() {
-  return Object.fromEntries(linesOf("priors").map((line) => {
+  return Object.fromEntries(lines($("priors").value).map((line) => {
     const parts = line.match(/^(.+?)\s*~\s*(.+)$/);
     if (!parts) throw new Error(`Write the prior “${line}” as a term, ~ and a distribution.`);
     return parts.slice(1);
   }));
 }
 
+function levels() {
+  const blocks = $("levels").value.split(/\n\s*\n/).map(lines).filter((block) => block.length);
+  return Object.fromEntries(blocks.map(([column, ...labels]) => [column, labels]));
+}
+
+/** Where the service asks for an order, offers the labels to be pressed in turn. None is presumed. */
+function askForOrder(error) {
+  const [, column] = error.message.match(/"levels": \{"(.*)": \[/) ?? [];
+  if (!column) return;
+  error.message = error.message.replace(/: "levels": \{.*/, ", under “The order of categories”.");
+  $("ordering").open = true;
+  const labels = error.message.match(/.* \((.*)\) is unknown/)?.[1].split(", ") ?? [];
+  if (labels.length !== dataset?.columns.find(({ name }) => name === column)?.levels) return;
+  const earlier = $("levels").value.trim();
+  const ordered = [column];
+  $("unordered").replaceChildren("Press them from lowest to highest:", ...labels.map((label) => button(label, ({ target }) => {
+    ordered.push(label);
+    $("levels").value = `${earlier}\n\n${ordered.join("\n")}`.trim();
+    target.remove();
+    ($("unordered").firstElementChild ?? $("fit")).focus();
+    if (ordered.length > labels.length) modelChanged();
+  })));
+}
+
 function request() {
-  const lines = linesOf("model");
+  const written = lines($("model").value);
   const model = $("kind").value === "statements"
-    ? { statements: lines }
-    : { formula: lines.length === 1 ? lines[0] : lines, family: $("family").value, priors: priors() };
-  if (!lines.length) throw new Error("Write a model first.");
+    ? { statements: written }
+    : { formula: written.length === 1 ? written[0] : written, family: $("family").value, priors: priors() };
+  if (!written.length) throw new Error("Write a model first.");
   if (model.formula && !dataset) throw new Error("A formula needs data: choose a file or an example above.");
-  const title = [lines[0], model.family && model.family !== "gaussian" ? `(${model.family})` : ""].join(" ");
+  const title = [written[0], model.family && model.family !== "gaussian" ? `(${model.family})` : ""].join(" ");
   const name = $("name").value || [...title.replace(/[\p{C}\p{Z}]+/gu, " ").trim()].slice(0, 200).join("");
-  const body = { model, dataset: dataset?.id, missing: $("missing").value, name };
+  const body = { model, dataset: dataset?.id, missing: $("missing").value, levels: levels(), name };
   $("curl").textContent = asCurl("fit?wait=60", body);
   $("as-curl").hidden = false;
   return body;
@@ -117,6 +153,7 @@ const submit = action($("model-error"), $("preview"), async (signal, fits) => {
     if (signal.aborted) return;
     $("preview").replaceChildren();
     error.message = error.message.replace('send "missing": "drop"', "choose “leave out” above");
+    askForOrder(error);
     error.excerpt = error.faults && locate(error.faults[0], body.model);
     throw error;
   }
@@ -127,7 +164,7 @@ function modelChanged() {
   [$("model-label").textContent, $("model").placeholder] = FORMS[kind];
   for (const part of document.querySelectorAll(".for-formula")) part.hidden = kind !== "formula";
   $("model").ariaInvalid = $("priors").ariaInvalid = null;
-  $("copied").textContent = "";
+  for (const id of ["copied", "unordered"]) $(id).replaceChildren();
   submit.abandon();
   clearTimeout(typing);
   if ($("model").value.trim() && (dataset ? dataset.rows <= CHECKED_WHILE_TYPING : kind !== "formula")) {

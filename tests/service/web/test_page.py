@@ -96,6 +96,31 @@ def test_from_upload_to_prediction_with_text_that_stays_text(page, api, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+def test_ordered_answers_go_from_a_file_to_an_effect(page, api):
+    def uploads():
+        return {each["id"] for each in api.get("/datasets").json()["datasets"]}
+
+    rng, order, before = np.random.default_rng(0), ["poor", "fair", "good"], uploads()
+    wait = rng.uniform(0, 10, 200)
+    answers = np.searchsorted([-3.5, -1.5], rng.logistic(-0.5 * wait))
+    choose(page, "\n".join(["How (1)?,wait", *map("{},{}".format, np.take(order, answers), wait)]))
+    for column in ("How (1)?", "wait"):
+        press(page, column)
+    expect(page.locator("#model")).to_have_value("`How (1)?` ~ wait")
+    page.select_option("#family", "cumulative")
+    for label in order:
+        press(page, label)
+    press(page, "Fit")
+    assert number(page, "Estimates", "wait", 1) == pytest.approx(-0.5, abs=0.2)
+    press(page, "Show effects")
+    assert number(page, "Changes", "P(poor)", 6) == 1
+    press(page, "Predict")
+    expect(page.locator("#predictions")).to_contain_text("good")
+    press(page, "Heights")
+    expect(page.locator("#data-status")).to_contain_text("100 rows")
+    eventually(lambda: len(uploads() - before) == 1)
+
+
 def test_an_ambiguous_file_is_settled_in_place(page):
     choose(page, "y;k\n1.200;1\n1.300;2")
     expect(page.locator("#data-error")).to_contain_text("decimal=comma")

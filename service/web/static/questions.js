@@ -1,0 +1,85 @@
+// What a finished fit is asked: the effect of a column, and predictions for new rows.
+
+import { discard, result, upload } from "./api.js";
+import { $, action, band, button, cautions, element, fixed, onSubmit, paragraph, save, table } from "./dom.js";
+
+const SPREAD = ["mean", "sd", "lower", "upper"];
+let job;
+
+const csvCell = (text) => (/[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
+const put = async (route, signal, body) => (await result(`jobs/${job.id}/${route}`, signal, body)).json();
+
+/** Clears the answers, and suggests questions from the columns of `dataset` that the model mentions. */
+export function offerQuestions(finished, dataset) {
+  job = finished;
+  for (const earlier of [effects, predict]) earlier.abandon();
+  for (const id of ["effects", "predictions"]) $(id).replaceChildren();
+  const words = new Set(job.statements.join("\n").match(/`(?:[^`]|``)*`|[\p{L}\p{N}_.]+/gu)
+    .map((word) => (word[0] === "`" ? word.slice(1, -1).replaceAll("``", "`") : word.replace(/^data\./, ""))));
+  const used = (dataset?.columns ?? []).filter(({ name }) => !Object.hasOwn(job.responses, name) && words.has(name));
+  const line = (cell) => used.map((column) => csvCell(String(cell(column) ?? ""))).join(",");
+  $("new-rows").value = used.length ? `${line(({ name }) => name)}\n${line(({ examples }) => examples[0])}\n` : "";
+  $("predictors").replaceChildren(...used.map(({ name }) => element("option", { value: name })));
+  $("variable").value = used[0]?.name ?? "";
+}
+
+const effects = action($("effects-error"), $("effects"), async (signal) => {
+  $("effects").replaceChildren();
+  const variable = $("variable").value;
+  const reply = await put("effects", signal, { variable });
+  const shown = (value) => String(typeof value === "number" ? Number(value.toPrecision(6)) : value);
+  const row = (each, words) =>
+    [each.category === null ? each.response : `P(${each.category})`, words, ...band(each, SPREAD)];
+  const change = (each, words) => [...row(each, words), fixed(each.p_positive, 3)];
+  const header = ["Mean", "SD", "95% from", "to"];
+  $("effects").append(
+    ...cautions(reply),
+    table("Changes", ["Change in", `As ${variable} goes`, ...header, "P(rise)"], [
+      ...reply.average_slopes.map((each) => change(each, "one unit more")),
+      ...reply.contrasts.map((each) => change(each, `${shown(each.reference)} to ${shown(each.value)}`)),
+    ], [2, 3, 4, 5, 6]),
+    table("Averages", ["Average of", `At ${variable}`, ...header],
+      reply.predictions.map((each) => row(each, shown(each.value))), [2, 3, 4, 5]),
+    paragraph("quiet", `Every fitted row is given that value of ${variable}, and keeps its other columns.`),
+  );
+});
+
+/** The header and rows of one response, with each number as `write` gives it. */
+function forecasts(name, rows, write) {
+  const labels = Object.keys(rows[0].probabilities ?? {});
+  const names = labels.length
+    ? labels.map((label) => `P(${name} = ${label})`)
+    : [`Mean ${name}`, "95% from", "to", "A new value, 95% from", "to"];
+  const numbers = ({ probabilities, expected, predictive }) => (labels.length
+    ? labels.flatMap((label) => write(probabilities[label], ["mean"]))
+    : [...write(expected, ["mean", "lower", "upper"]), ...write(predictive, ["lower", "upper"])]);
+  const notes = ({ flags }) => flags.join(", ").replaceAll("_", " ");
+  return [["Row", ...names, "Notes"], rows.map((row, number) => [number, ...numbers(row), notes(row)])];
+}
+
+function saveForecasts(name, rows) {
+  // Names come only after a word of ours, so no cell can start like a spreadsheet's formula.
+  const [header, lines] = forecasts(name, rows, (each, keys) => keys.map((key) => each[key] ?? ""));
+  const text = [header, ...lines].map((line) => line.map(String).map(csvCell).join(",")).join("\r\n");
+  save(new Blob([text], { type: "text/csv" }), `${job.id}-predictions.csv`);
+}
+
+const predict = action($("predict-error"), $("predictions"), async (signal, file, options) => {
+  $("predictions").replaceChildren();
+  const { id } = await upload(file, signal, options);
+  const reply = await put("predict", signal, { dataset: id }).finally(() => discard(id));
+  $("predictions").append(...cautions(reply), ...Object.entries(reply.predictions).flatMap(([name, rows]) => {
+    const [header, lines] = forecasts(name, rows, band);
+    return [
+      table(`Predictions of ${name}`, header, lines, [...header.keys()].slice(1, -1)),
+      button("Download predictions (CSV)", () => saveForecasts(name, rows)),
+    ];
+  }));
+});
+
+$("new-file").onchange = ({ target }) => {
+  if (target.files[0]) predict(target.files[0], $("new-options").value);
+  target.value = "";
+};
+onSubmit($("effects-form"), effects);
+onSubmit($("predict-form"), () => predict(new Blob([$("new-rows").value]), $("new-options").value));
