@@ -36,7 +36,7 @@ def _installed() -> list[str]:
 def _has(family: str, character: str) -> bool:
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    return bool(get_font(findfont(FontProperties([family]))).get_char_index(ord(character)))
+    return bool(get_font(findfont(FontProperties(family=[family]))).get_char_index(ord(character)))
 
 
 @lru_cache(maxsize=2**14)
