@@ -2,9 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from inference.formulas.expansion import Formula
 from inference.language.parser import parse_statement, parse_statements
@@ -12,8 +10,10 @@ from inference.language.syntax import Source, Statement
 from inference.model.algebra import apply
 from inference.model.budget import allowance
 from inference.model.building.builder import build_model
+from inference.model.building.labels import settle_labels
 from inference.model.building.missing import Missing, complete_rows
 from inference.model.building.outline import Outline
+from inference.model.building.probing import require_sound_arguments
 from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
@@ -59,7 +59,11 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
     recipe = Recipe(
-        statements=texts, sampling=sampling, levels=request.levels, dropped_rows=dropped
+        statements=texts,
+        formula=request.model if request.model.formula else None,
+        sampling=sampling,
+        levels=request.levels,
+        dropped_rows=dropped,
     )
     return _bind(recipe, statements, table, limits, request.missing)
 
@@ -70,10 +74,8 @@ def prepare_again(
     """A stored model on other rows, with its priors and frozen values. New groups are added."""
     levels = {}
     for name in filter(table.__contains__, recipe.levels):
-        present = np.unique(table[name].categories[0].ravel()[~table[name].flattened().missing()])
-        labels = {table[name].categories[1][code] for code in present}
         listed = recipe.levels[name]
-        levels[name] = [*listed, *sorted(labels - set(map(label_of, listed)))]
+        levels[name] = [*listed, *sorted({*table[name].held} - set(map(label_of, listed)))]
     recipe = recipe.model_copy(update={"levels": levels, "dropped_rows": []})
     return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, missing)
 
@@ -85,6 +87,10 @@ def _bind(
     table, dropped = complete_rows(table, outline.columns, missing)
     with allowance(table):
         model = build_model(outline, table, recipe.levels, recipe.frozen)
+        require_sound_arguments(model, outline)
+    if quoted := settle_labels(model, recipe.levels):
+        table = replace(table, columns={**table.columns, **quoted})
+        model = replace(model, table=table)
     draws = recipe.sampling.chains * recipe.sampling.draws
     limits.enforce("max_stored_values", draws * model.size, ("sampling",))
     found = {"frozen": dict(model.frozen), "dropped_rows": recipe.dropped_rows + dropped}
@@ -103,8 +109,7 @@ def _describe(observation: Observation, table: Table) -> Response:
     if observation.categories:
         response.levels = list(observation.categories.labels)
     elif law.name == "Bernoulli":
-        is_boolean = "true" in (labels := table[observation.name].labels) or "false" in labels
-        response.levels = ["false", "true"] if is_boolean else ["0", "1"]
+        response.levels = ["false", "true"] if table[observation.name].is_boolean else ["0", "1"]
     if response.levels and law.name in ("Bernoulli", "Categorical"):
         response.reference = response.levels[0]
         response.success = response.levels[1] if law.name == "Bernoulli" else None

@@ -1,11 +1,12 @@
 """The request to fit a model."""
 
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, model_validator
 
 from schemas.base import Label, Probability, Reply, Request, Seed, Whole
 from schemas.data import WithData
+from schemas.families import FAMILIES
 
 Method = Literal[
     "auto",
@@ -26,25 +27,10 @@ Method = Literal[
 
 Levels = dict[str, list[str | bool | int | float]]
 
-
-Family = Literal[
-    "gaussian",
-    "student_t",
-    "lognormal",
-    "gamma",
-    "beta",
-    "weibull",
-    "bernoulli",
-    "binomial",
-    "beta_binomial",
-    "poisson",
-    "negative_binomial",
-    "zero_inflated_poisson",
-    "zero_inflated_negative_binomial",
-    "hurdle_lognormal",
-    "categorical",
-    "cumulative",
-]
+if TYPE_CHECKING:
+    Family = str
+else:
+    Family = Literal[*FAMILIES]
 
 
 class ModelSource(Request):
@@ -126,6 +112,7 @@ class Recipe(Request):
     """All that repeats a fit, apart from its data. It is stored with the fit."""
 
     statements: list[str]
+    formula: ModelSource | None = Field(None, description="What the statements were expanded from.")
     sampling: Sampling
     levels: Levels = {}
     frozen: dict[str, Any] = Field({}, description="Values computed from whole columns, by text.")

@@ -7,22 +7,29 @@ from contextlib import contextmanager
 import numpy as np
 
 from inference.arrays import Array
-from inference.formulas.families import FAMILIES, LINKS, ORDERED, Auxiliary, Units, typical_spread
+from inference.formulas.links import LINKS, ORDERED, Units, typical_spread
 from inference.formulas.predictor import Predictor
 from inference.formulas.priors import scale_text
-from inference.formulas.response import labels_of_response, left_side, rough_values
+from inference.formulas.response import (
+    labels_of_response,
+    left_side,
+    require_suitable,
+    rough_values,
+)
 from inference.formulas.script import LOC, Script, Slot, label_list, with_options
 from inference.formulas.terms import RightSide, TermReader
 from inference.formulas.variables import VariableReader, columns_in
-from inference.language import syntax
+from inference.language import dialects, syntax
 from inference.language.parser import parse_formula
 from inference.language.syntax import Source
 from inference.model.budget import allowance
 from inference.model.building.builder import require_columns
 from inference.model.building.scope import Scope
+from inference.model.distributions.domains import POSITIVE, PROBABILITY
 from inference.model.graph import GraphError
-from inference.model.table import Table
+from inference.model.table import Table, name_rows
 from schemas.errors import InputError, listing
+from schemas.families import FAMILIES, Auxiliary
 from schemas.fit import Levels, ModelSource
 from schemas.limits import Limits
 
@@ -43,10 +50,6 @@ class Formula:
         self.mean = TermReader(first, limits).right_side(right)
         if self.family.response == "ordinal" and () not in self.mean.terms:
             self.mean.terms.insert(0, ())  # The thresholds are an intercept that cannot be removed.
-        for atom in self.mean.atoms:
-            if atom.key == (False, self.left.column.name):
-                fault = f"'{atom.name}' is the response, so it cannot be a predictor too."
-                raise first.error(fault, atom.expression.start)
         self.others: dict[str, RightSide] = {}
         for source in others:
             left, right = parse_formula(source, limits)
@@ -54,8 +57,16 @@ class Formula:
             if name not in self.family.auxiliaries or name in self.others:
                 known = listing(self.family.auxiliaries) or "none"
                 fault = f"each further formula is for one other parameter of {model.family}"
-                raise source.error(f"{fault}, which has {known}.")
+                raise source.error(f"{fault}, which has {known}.{dialects.for_name(name)}")
             self.others[name] = TermReader(source, limits).right_side(right)
+        for side in (self.mean, *self.others.values()):
+            self._refuse_response(side)
+
+    def _refuse_response(self, side: RightSide) -> None:
+        for part in (part for each in side.expressions for part in each.walk()):
+            if isinstance(part, syntax.Name) and part.name == self.left.column.name:
+                fault = f"'{part.name}' is the response, so it cannot be a predictor too."
+                raise side.source.error(fault, part.start)
 
     def columns(self, table: Table) -> list[str]:
         uses = [(self.mean.source, each) for each in self.left.expressions]
@@ -98,6 +109,7 @@ class _Expansion:
         self.name = self.left.column.name
         self.rows = scope.table[self.name].rows or 1
         self.reader = VariableReader(scope, formula.mean.source, self.rows)
+        require_suitable(self.name, self.family, scope)
         self.labels = labels_of_response(self.name, self.family, scope)
         self.script.require_within("max_statements", len(self.labels))
         values = rough_values(self.left, self.family, self.labels, scope, self.reader)
@@ -177,7 +189,8 @@ class _Expansion:
         spread = typical_spread(self.values) if len(self.values) else 1
         if name not in self.formula.others:
             prior = auxiliary.prior.format(spread=scale_text(spread))
-            return self.script.parameter(Slot(name, domain=auxiliary.domain), prior)
+            domain = PROBABILITY if auxiliary.link == "logit" else POSITIVE
+            return self.script.parameter(Slot(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
         with _placed(side.source):
             reader = VariableReader(self.scope, side.source, self.rows)
@@ -190,6 +203,9 @@ class _Expansion:
         """As in brms, known standard errors replace sigma, unless `sigma=true` adds it to them."""
         given = self.left.additions["se"]
         errors = self.reader.text(given["s"])
+        if (negative := self.reader.cells(given["s"]) < 0).any():
+            rows = name_rows(self.scope.table.rows_where(negative))
+            raise GraphError(f"the standard error is negative in {rows}.")
         if "sigma" in given and self.reader.cells(given["sigma"]).any():
             return f"sqrt({errors}^2 + {self._auxiliary('sigma', sigma)}^2)"
         if "sigma" in self.formula.others:

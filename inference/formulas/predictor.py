@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from inference.formulas.coding import Effect, effects_of
-from inference.formulas.families import Units
+from inference.formulas.links import Units
 from inference.formulas.priors import normal_text, prior_sd, scale_text
 from inference.formulas.script import Script, Slot, label_list, quoted, with_options
 from inference.formulas.terms import GroupTerms, RightSide

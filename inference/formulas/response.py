@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference.arrays import Array
-from inference.formulas.families import Family
 from inference.formulas.terms import summands
 from inference.formulas.variables import VariableReader
-from inference.language import syntax
+from inference.language import dialects, syntax
 from inference.language.syntax import Expression, Source, spell
 from inference.model import algebra
 from inference.model.building.arguments import bind
@@ -16,7 +15,10 @@ from inference.model.building.scope import Scope
 from inference.model.factors import factor_of, listed_factor, ordinal_labels
 from inference.model.graph import GraphError
 from inference.model.model import SCALES
-from schemas.errors import did_you_mean
+from inference.model.table import name_rows
+from inference.spelling import is_figure
+from schemas.errors import InputError, did_you_mean
+from schemas.families import Family
 
 # The arguments of each addition. The first may go unnamed.
 _ADDITIONS = {"trials": ["n"], "se": ["s", "sigma"], "weights": ["w"], "cens": ["right", "left"]}
@@ -49,19 +51,27 @@ def left_side(source: Source, left: Expression, family: Family) -> LeftSide:
             except GraphError as error:
                 raise source.error(str(error), call.start) from None
     if family.response == "trials" and "trials" not in additions:
-        fault = "this family needs the trials: y | trials(n) ~ ... For 0 or 1, use bernoulli."
+        fault = (
+            "this family needs the trials: y | trials(n) ~ ..., or y | trials(y + failures) in "
+            "place of cbind(y, failures). For 0 or 1, use bernoulli."
+        )
         raise source.error(fault)
     match left:
         case syntax.Name():
             return LeftSide(left, None, additions)
+        case syntax.Call(
+            "log", (syntax.Chain(("+",), (syntax.Name() as column, syntax.Number(1))),), ()
+        ):
+            scale = "log1p"
         case syntax.Call(scale, (syntax.Name() as column,), ()) if scale in SCALES:
-            if family.response != "real":
-                raise source.error("only a gaussian or student_t response can be transformed.")
-            return LeftSide(column, scale, additions)
-    raise source.error(
-        f"the response is one column, or its {', '.join(SCALES)}. "
-        "Successes out of n are written y | trials(n)."
-    )
+            pass
+        case _:
+            hint = dialects.for_response(left.function) if isinstance(left, syntax.Call) else ""
+            hint = hint or " Send any other function of it as a column."
+            raise source.error(f"the response is one column, or its {', '.join(SCALES)}.{hint}")
+    if family.response != "real":
+        raise source.error("only a gaussian or student_t response can be transformed.")
+    return LeftSide(column, scale, additions)
 
 
 def _addition(
@@ -82,21 +92,50 @@ def _addition(
     return {name: given}
 
 
+def require_suitable(name: str, family: Family, scope: Scope) -> None:
+    """The builder would refuse these too, but only a formula can offer another family."""
+    table, kind = scope.table, family.response
+    column, numbers = table[name], table[name].as_numbers
+    if kind in ("nominal", "ordinal") or name in scope.levels:
+        return
+    if numbers is None:
+        if kind == "binary" or any(map(is_figure, column.labels[:1000])):
+            return
+        bad, fault = column.cells >= 0, f"text, such as '{column.held[0][:60]}',"
+        other = "bernoulli" if len(column.held) == 2 else "cumulative (ordered) or categorical"
+        remedy = f"For labels, use the family {other}."
+    elif kind in ("log", "amount") and "psi" not in family.auxiliaries:
+        bad, fault = numbers == 0, "0, which this family cannot give,"
+        remedy = "For amounts with exact zeros, use the family hurdle_lognormal."
+        if "logit" in family.links:
+            remedy = "For shares of a count, use y | trials(n) and the family beta_binomial."
+    elif kind == "binary" and column.numbers is not None:
+        bad, fault = (numbers != 0) & (numbers != 1), "a number other than 0 or 1"
+        remedy = "For successes out of n, use y | trials(n) and the family binomial."
+        if bad.any() and len(column.held) == 2:
+            remedy = f"List its two values in 'levels', the success last: {', '.join(column.held)}."
+    else:
+        return
+    if bad.any():
+        rows = table.rows_where(np.atleast_1d(bad))
+        message = f"The response '{name}' holds {fault} in {name_rows(rows)}. {remedy}"
+        raise InputError(message, ("data", name, int(rows[0])))
+
+
 def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
     """Its categories, in the model's order. There are none for a response that is a number."""
     table = scope.table
     if family.response not in ("binary", "nominal", "ordinal"):
         return []
     if family.response == "binary" and table[name].numbers is not None and name not in scope.levels:
-        is_boolean = table[name].labels and set(table[name].labels) <= {"false", "true"}
-        return ["false", "true"] if is_boolean else []
+        return ["false", "true"] if table[name].is_boolean else []
     if family.response == "ordinal":
         labels = ordinal_labels(table, name, scope.levels)
     else:
         labels = list(factor_of(name, table, [(name,)], scope.levels).labels)
     if len(labels) < 2:
         raise GraphError(f"'{name}' is '{labels[0]}' in every row. 'levels' can list the others.")
-    numbers = None if name in scope.levels else table[name].numbers
+    numbers = None if name in scope.levels else table[name].as_numbers
     if numbers is not None and len(labels) > _MOST_FRACTIONAL_LEVELS and (numbers % 1).any():
         raise GraphError(
             f"'{name}' looks like a measurement: each of its {len(labels):,} values would be a "

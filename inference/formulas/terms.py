@@ -5,17 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
-from inference.language import syntax
+from inference.language import dialects, syntax
 from inference.language.syntax import Expression, Source
 from schemas.limits import Limits
 
 _HIGHEST_ORDER = 12
 # Products are formed pair by pair before duplicates are dropped, so the pairs have a limit too.
 _MOST_PAIRS = 100_000
-_OF_OTHER_DIALECTS = {
-    **dict.fromkeys(["factor", "as.factor", "relevel"], 'C(x), or C(x, reference="label")'),
-    **dict.fromkeys(["s", "ns", "cr"], "bs(x, df=5)"),
-}
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ def summands(expression: Expression) -> Iterator[tuple[bool, Expression]]:
     signs = ("+", *expression.operators) if isinstance(expression, syntax.Chain) and is_sum else "+"
     for sign, item in zip(signs, expression.children() if is_sum else [expression], strict=True):
         if isinstance(item, syntax.Prefix):
-            yield item.operator == "+", item.operand
+            yield item.operator == sign, item.operand
         else:
             yield sign == "+", item
 
@@ -101,7 +97,9 @@ class TermReader:
                 case _:
                     common.append((added, item))
         side.terms = self._with_intercept(common)
-        side.groups = list(dict.fromkeys(side.groups))
+        # a:b and b:a are the same groups.
+        once = {(g.terms, frozenset(g.group), g.correlated): g for g in reversed(side.groups)}
+        side.groups = list(reversed(once.values()))
         return side
 
     def _with_intercept(self, items: list[tuple[bool, Expression]]) -> list[Term]:
@@ -129,8 +127,8 @@ class TermReader:
                 return {frozenset(): ()}
             case syntax.Call("offset"):
                 fault = "offset takes one argument, and can only be added."
-            case syntax.Call(function) if function in _OF_OTHER_DIALECTS:
-                fault = f"there is no {function}(); write {_OF_OTHER_DIALECTS[function]}."
+            case syntax.Call(function) if hint := dialects.for_function(function):
+                fault = f"there is no {function}().{hint}"
             case syntax.Name(name):
                 return _single(Atom((False, name), name, expression))
             case syntax.Call():
@@ -147,6 +145,8 @@ class TermReader:
                 for added, item in summands(expression):
                     self._merge(terms, added, self._expand(item), item)
                 return terms
+            case syntax.Chain(("|", "|")):
+                fault = "group terms cannot be linked by an id. Write (terms|group)."
             case syntax.Chain():
                 fault = "a group term stands alone in its brackets, and is added: x + (1|group)."
             case _:

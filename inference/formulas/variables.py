@@ -8,20 +8,21 @@ import numpy as np
 
 from inference.arrays import Array, Shape
 from inference.formulas.terms import Atom
-from inference.language import syntax
-from inference.language.syntax import Expression, Source, spell
+from inference.language import dialects, syntax
+from inference.language.syntax import Expression, Source, offer, spell
 from inference.model.building.arguments import category_of
 from inference.model.building.expressions import Translator
 from inference.model.building.indexing import place_of
 from inference.model.building.scope import CONSTANTS, Scope
+from inference.model.column import Column
 from inference.model.factors import fixed_factor
 from inference.model.graph import GraphError
-from inference.model.table import Table, is_numeral
-from schemas.errors import did_you_mean, listing
+from inference.model.table import Table
+from inference.spelling import ABSENT_NUMBERS, MEASUREMENT, are_codes, is_figure
+from schemas.errors import InputError, listing
 
-_WORDS_FOR_MISSING = {"", "na", "n/a", "nan", "null", ".", "-", "?"}
-_PADDED = re.compile(r"0\d")
 _MOST_GRADES = 10
+_MOST_DOSES = 20
 # Collinearity is judged on at most this many rows, and among at most this many columns.
 _SAMPLED_ROWS = 5_000
 _MOST_COMPARED = 400
@@ -73,8 +74,11 @@ def rewritten(source: Source, expression: Expression, table: Table) -> str:
 def columns_in(source: Source, expression: Expression, table: Table) -> list[str]:
     names = [part for part in expression.walk() if isinstance(part, syntax.Name)]
     for name in names:
+        if name.in_data and (dotted := f"data.{name.name}") in table:
+            raise source.error(f"write the column {spell(dotted)} in backticks.", name.start)
         if name.name not in table and name.name not in CONSTANTS:
-            hint = did_you_mean(name.name, table.names) or f" They have {listing(table.names)}."
+            hint = offer(name.name, table.names) or f" They have {listing(table.names)}."
+            hint = dialects.for_name(name.name) or hint
             fault = f"the data have no column '{name.name}'.{hint if table.names else ''}"
             raise source.error(fault, name.start)
     return [name.name for name in names if name.name in table]
@@ -138,13 +142,17 @@ class VariableReader:
 
     def _holds_labels(self, name: str) -> bool:
         column = self._scope.table[name]
-        if name in self._scope.levels or column.numbers is not None:
-            return name in self._scope.levels
-        if _are_measurements(column.labels):
-            raise GraphError(
-                f"{self._scope.table.first_text(name)[1]}, so each number in '{name}' would be a "
-                "category. Send numbers without quotes, and null for a missing one, or write "
-                f"C({spell(name)}) if they are categories."
+        if name in self._scope.levels or column.verbatim:
+            return True
+        if column.numbers is not None or _are_plainly_numbers(column):
+            return False
+        if _may_be_numbers(column):
+            row, words = self._scope.table.first_text(name)
+            raise InputError(
+                f"In column '{name}', {words}, so each number would be a category. Send bare "
+                f"numbers, without quotes, and null for a missing one; or write C({spell(name)}) "
+                "if they are categories.",
+                ("data", name, row),
             )
         return True
 
@@ -164,14 +172,25 @@ class VariableReader:
         return Numeric(atom.name, self.text(expression), mean, spread, sample)
 
 
-def _are_measurements(labels: Sequence[str]) -> bool:
-    """Numbers sent as text, rather than codes such as `007` or a few grades: `1`, `2`, `3+`."""
-    numerals = [label for label in labels if is_numeral(label)]
-    words = {label.strip().lower() for label in labels if not is_numeral(label)}
-    if len(numerals) <= len(words - _WORDS_FOR_MISSING) or any(map(_PADDED.match, numerals)):
+def _are_plainly_numbers(column: Column) -> bool:
+    """In quotes, a few grades or many whole numbers, such as postcodes, may well be categories."""
+    if column.as_numbers is None:
         return False
-    has_gaps = bool(words & _WORDS_FOR_MISSING)
-    return has_gaps or len(numerals) > _MOST_GRADES or any(float(each) % 1 for each in numerals)
+    is_measured = len(column.held) > _MOST_GRADES and (column.as_numbers % 1).any()
+    return bool(is_measured) or set(column.held) <= {"0", "1"}
+
+
+def _may_be_numbers(column: Column) -> bool:
+    """By the rule for a file: half of the rows hold numbers, and these are not codes like `007`."""
+    counts = dict(zip(column.labels, column.counts.tolist(), strict=True))
+    figures = list(filter(is_figure, counts))
+    if len(with_units := list(filter(re.compile(MEASUREMENT).fullmatch, counts))) > _MOST_DOSES:
+        units = {label.strip("0123456789.,+- ") for label in with_units}
+        figures += with_units if len(units) == 1 else []
+    if not figures or are_codes(figures):
+        return False
+    rows = sum(count for label, count in counts.items() if label not in ABSENT_NUMBERS)
+    return 2 * sum(map(counts.__getitem__, figures)) >= rows
 
 
 def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:

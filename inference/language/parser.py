@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
+from inference.language import dialects
 from inference.language.syntax import (
     Call,
     Chain,
@@ -24,6 +25,7 @@ from inference.language.syntax import (
     Text,
     Vector,
 )
+from inference.spelling import tidy
 from schemas.limits import Limits
 
 type _Parts = tuple[Literal["~", "param", "=", "+="], Expression, Expression]
@@ -100,13 +102,13 @@ class _TreeBuilder(Transformer[Token, Any]):
         return Number(float(token), **_span(token))
 
     def text(self, token: Token) -> Expression:
-        return Text(re.sub(r"(?s)\\(.)", r"\1", token[1:-1]), **_span(token))
+        return Text(tidy(re.sub(r"(?s)\\(.)", r"\1", token[1:-1])), **_span(token))
 
     def name(self, token: Token) -> Expression:
         name = token.removeprefix("data.")
         if name.startswith("`"):
             name = name[1:-1].replace("``", "`")
-        return Name(str(name), token.startswith("data."), **_span(token))
+        return Name(tidy(str(name)), token.startswith("data."), **_span(token))
 
     def group(self, opening: Token, inner: Expression, closing: Token) -> Expression:
         return replace(inner, **_span(opening, inner, closing, nests=True))
@@ -215,15 +217,11 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
             return f"this {character} is never closed.", position
         if character == "." and start == "formula":
             return "'.' is not expanded; list the predictors.", position
-        hint = "Names with other characters than letters, digits and _ go in `backticks`."
-        return f"{character!r} has no meaning here. {hint}", position
+        hint = dialects.for_character(character)
+        hint += " Names with other characters than letters, digits and _ go in `backticks`."
+        return f"{character!r} has no meaning here.{hint}", position
     if error.token.type != "$END":
-        operand = error.token.type in ("NAME", "NUMBER") and "NAME" not in error.expected
-        hint = " An operator such as '*', or a comma, is missing before it." if operand else ""
-        if operand and re.search(r"[^\W\d] +$", text[:position][-50:]):
-            hint += " A name with a space in it goes in `backticks`."
-        if start == "formula" and error.token.type == "BAR":
-            hint = " A group term goes in brackets: x + (1|group)."
+        hint = _advice(error, text[:position], is_formula=start == "formula")
         return f"'{error.token[:40]}' is not expected here.{hint}", position
     for opening, closing in ("()", "[]"):
         if text.count(opening) > text.count(closing):
@@ -234,3 +232,17 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
     if start == "formula" and "~" not in text:
         return "a formula reads 'response ~ terms'.", len(text)
     return "the text ends where a value should follow.", len(text)
+
+
+def _advice(error: UnexpectedToken, before: str, *, is_formula: bool) -> str:
+    kind = error.token.type
+    if kind in ("NAME", "NUMBER") and "NAME" not in error.expected:
+        hint = " An operator such as '*', or a comma, is missing before it."
+        is_after_word = re.search(r"[^\W\d] +$", before[-50:]) is not None
+        return hint + " A name with a space in it goes in `backticks`." * is_after_word
+    if kind == "BAR":
+        is_outside = is_formula and before.count("(") == before.count(")")
+        return " A group term goes in brackets: x + (1|group)." if is_outside else " Write 'or'."
+    if is_formula and kind == "COMPARE":
+        return " A test goes inside I(...)."
+    return " A formula reads 'response ~ terms'." * (is_formula and "~" not in before)

@@ -1,11 +1,11 @@
 """The syntax tree of the statement language."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from schemas.errors import InputError, Location
+from schemas.errors import InputError, Location, did_you_mean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,6 +127,16 @@ class Statement:
     left: Expression
     right: Expression
     source: Source
+
+
+def offer(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, as it must be typed."""
+    known = list(known)
+    hint = did_you_mean(name, known)
+    near = next((other for other in known if hint.endswith(f"'{other}'?")), None)
+    if near is None or re.fullmatch(r"(?!data\.)[^\W\d]\w*(\.\w+)*", near):
+        return hint
+    return f"{hint} It goes in backticks: {spell(near)}."
 
 
 def spell(name: str) -> str:

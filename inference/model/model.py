@@ -165,6 +165,16 @@ class Model:
     def rows(self) -> int:
         return sum(observation.rows for observation in self.observations.values())
 
+    @property
+    def nodes(self) -> list[Node]:
+        """All that the statements say, from which every other node is reached."""
+        nodes = [*self.derived.values(), *self.potentials]
+        for variable in self.variables.values():
+            nodes += variable.prior.nodes
+        for each in self.observations.values():
+            nodes += [each.value, *each.law.nodes, *filter(None, [each.weights])]
+        return nodes
+
     def log_prior(self) -> Node:
         return algebra.add([variable.log_prior() for variable in self.variables.values()])
 

@@ -1,79 +1,31 @@
 """The user's data, as arrays."""
 
-import io
-import json
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+import orjson
 
 from inference.arrays import Array
+from inference.language.syntax import spell
+from inference.model.column import Column, PackedLabels, column_of
+from inference.spelling import is_figure, is_numeral, label_of, tidy
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.limits import Limits
 
-_EXACT_INTEGERS = 2**53
+__all__ = ["Column", "Table", "is_numeral", "label_of", "name_rows", "read_json", "table_from"]
+
 # A null or an absent key can stand for many cells, which a small request must not fill memory with.
 _MOST_IMPLIED_CELLS = 5_000_000
 
 
-def label_of(value: object) -> str:
-    """A cell as a label. Numbers match by value, so 7 and 7.0 are both '7'; '007' is not."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_INTEGERS:
-        return str(int(value))
-    return str(value)
-
-
 def name_rows(rows: Array) -> str:
-    return f"row{'s' * (len(rows) > 1)} {listing(rows[:1000].tolist())} (counting from 0)"
-
-
-@dataclass(frozen=True)
-class Column:
-    """Numbers, labels, or both: true and false are labels that also count as 1 and 0.
-
-    A missing cell is NaN among the numbers and -1 among the codes.
-    """
-
-    numbers: Array | None = None
-    codes: Array | None = None
-    labels: tuple[str, ...] = ()
-
-    @property
-    def cells(self) -> Array:
-        cells = self.codes if self.numbers is None else self.numbers
-        assert cells is not None
-        return cells
-
-    @property
-    def rows(self) -> int | None:
-        """None for a single value."""
-        return len(self.cells) if self.cells.ndim else None
-
-    @cached_property
-    def categories(self) -> tuple[Array, tuple[str, ...]]:
-        """The distinct labels, and each cell's place among them."""
-        if self.codes is not None:
-            return self.codes, self.labels
-        values, codes = np.unique(self.cells, return_inverse=True)
-        return codes, tuple(map(label_of, values.tolist()))
-
-    def missing(self) -> Array:
-        """Whether each row lacks a value."""
-        gaps = np.isnan(self.cells) if self.codes is None else self.codes < 0
-        return np.atleast_1d(gaps.any(axis=tuple(range(1, gaps.ndim))))
-
-    def flattened(self) -> Self:
-        numbers, codes = (None if a is None else a.ravel() for a in (self.numbers, self.codes))
-        return replace(self, numbers=numbers, codes=codes)
-
-    def take(self, rows: Array) -> Self:
-        numbers, codes = (None if a is None else a[rows] for a in (self.numbers, self.codes))
-        return replace(self, numbers=numbers, codes=codes)
+    more = f" and {len(rows) - 8:,} more" * (len(rows) > 8)
+    return f"row{'s' * (len(rows) > 1)} {listing(rows[:8].tolist())}{more} (counting from 0)"
 
 
 @dataclass(frozen=True)
@@ -85,6 +37,11 @@ class Table:
     """A malformed column is an error only for a model that uses it."""
     origins: Mapping[int, Array] = field(default_factory=dict)
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
+
+    @cached_property
+    def memory(self) -> dict[Any, Any]:
+        """For what is worked out from the columns, and is asked for again and again."""
+        return {}
 
     @property
     def names(self) -> list[str]:
@@ -102,23 +59,24 @@ class Table:
         return self.columns[name]
 
     def numbers(self, name: str) -> Array:
-        column = self[name]
-        if column.numbers is not None:
-            return column.numbers
+        if (numbers := self[name].as_numbers) is not None:
+            return numbers
         row, words = self.first_text(name)
-        hint = f'Compare it with a label ({name} == "...") or index by it (effect[{name}]).'
-        if any(map(is_numeral, column.labels[:1000])):
-            hint = "Send numbers without quotes, and null for a missing one."
+        spelt = spell(name)
+        hint = f'Compare it with a label ({spelt} == "...") or index by it (effect[{spelt}]).'
+        if any(map(is_figure, self[name].labels[:1000])):
+            hint = "Send bare numbers, without quotes, and null for a missing one."
         message = f"Column '{name}' is used as a number, but {words}. {hint}"
         raise InputError(message, ("data", name, row))
 
     def first_text(self, name: str) -> tuple[int, str]:
         """The row that best shows why a column is not numbers, and a clause that says so."""
-        codes, labels = np.atleast_1d(self[name].cells), self[name].labels
-        words = [code for code in np.unique(codes[codes >= 0]) if not is_numeral(labels[code])]
-        bad = np.isin(codes, words) if words else codes >= 0
-        rows = self.rows_where(bad)[:1]
-        return int(rows[0]), f"{name_rows(rows)} holds the text '{labels[codes[bad][0]][:200]}'"
+        column = self[name]
+        codes = np.atleast_1d(column.categories[0])
+        is_word = np.array([not is_numeral(label) for label in column.labels] + [False])
+        bad = is_word[codes] if is_word[codes].any() else codes >= 0
+        rows, label = self.rows_where(bad)[:1], column.labels[codes[bad][0]]
+        return int(rows[0]), f"{name_rows(rows)} holds the text '{label[:200]}'"
 
     def original(self, rows: Array, length: int | None) -> Array:
         """The numbers that these rows, of a column of that length, had in the request."""
@@ -130,7 +88,7 @@ class Table:
 
     def gaps(self, names: Iterable[str]) -> dict[str, Array]:
         """The rows with no value, for each of these columns that has any."""
-        missing = {name: np.flatnonzero(self[name].missing()) for name in names}
+        missing = {name: self[name].missing().nonzero()[0] for name in names}
         return {name: rows for name, rows in missing.items() if len(rows)}
 
     def take(self, rows: Array, length: int) -> "Table":
@@ -139,36 +97,63 @@ class Table:
         return replace(self, columns=taken, origins={len(rows): self.original(rows, length)})
 
     def to_bytes(self) -> bytes:
-        """A line of JSON that describes the columns, then their arrays in NumPy's format."""
-        buffer = io.BytesIO()
-        header = [
-            [name, column.numbers is not None, column.codes is not None, column.labels]
-            for name, column in self.columns.items()
+        """A line of JSON that describes the columns, then the bytes of their arrays."""
+        arrays: list[Array] = []
+
+        def stored(cells: Array | None) -> object:
+            if cells is None:
+                return None
+            arrays.append(np.ascontiguousarray(cells))
+            return cells.dtype.str, cells.shape
+
+        def labels(own: Sequence[str]) -> object:
+            if isinstance(own, PackedLabels):
+                return {"text": stored(own.text), "bounds": stored(own.bounds)}
+            return own
+
+        columns = [
+            [name, stored(c.numbers), stored(c.codes), labels(c.labels), c.verbatim]
+            for name, c in self.columns.items()
         ]
         faults = [[name, error.message, error.loc] for name, error in self.unreadable.items()]
-        buffer.write(json.dumps({"columns": header, "unreadable": faults}).encode() + b"\n")
-        for column in self.columns.values():
-            for array in (column.numbers, column.codes):
-                if array is not None:
-                    np.save(buffer, array, allow_pickle=False)
-        return buffer.getvalue()
+        header = orjson.dumps({"columns": columns, "unreadable": faults})
+        return b"".join([header, b"\n", *(each.data for each in arrays)])
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> "Table":
-        buffer = io.BytesIO(packed)
-        header, columns = json.loads(buffer.readline()), {}
-        for name, has_numbers, has_codes, labels in header["columns"]:
-            numbers = np.load(buffer) if has_numbers else None
-            columns[name] = Column(numbers, np.load(buffer) if has_codes else None, tuple(labels))
+        start = packed.index(b"\n") + 1
+        header = orjson.loads(packed[:start])
+
+        def loaded(kind: str, shape: list[int]) -> Array:
+            nonlocal start
+            cells = np.frombuffer(packed, kind, math.prod(shape), start)
+            start += cells.nbytes
+            return cells.reshape(shape).copy()
+
+        def labels(own: Any) -> Sequence[str]:
+            if isinstance(own, dict):
+                return PackedLabels(loaded(*own["text"]), loaded(*own["bounds"]))
+            return tuple(own)
+
+        columns = {
+            name: Column(numbers and loaded(*numbers), codes and loaded(*codes), labels(own), asked)
+            for name, numbers, codes, own, asked in header["columns"]
+        }
         faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
         return cls(columns, faults)
 
 
-def is_numeral(label: str) -> bool:
-    try:
-        return bool(np.isfinite(float(label)))
-    except ValueError:
-        return False
+def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:
+    """From each column's name, and the column or its fault. A name used twice means neither."""
+    found: dict[str, Column | InputError] = {}
+    for name, reading in readings:
+        if name in found:
+            reading = InputError(f"Two columns are named '{name}'. Rename one.", ("data", name))
+        found[name] = reading
+    return Table(
+        {name: each for name, each in found.items() if isinstance(each, Column)},
+        {n: each.with_traceback(None) for n, each in found.items() if isinstance(each, InputError)},
+    )
 
 
 def read_json(data: object, limits: Limits) -> Table:
@@ -180,13 +165,15 @@ def read_json(data: object, limits: Limits) -> Table:
         raise InputError(f"The data must be {forms}.", ("data",))
     for name, cells in data.items():
         limits.enforce("max_rows", len(cells) if isinstance(cells, list) else 1, ("data", name))
-    columns, unreadable = {}, {}
-    for name, cells in data.items():
+    return table_from(_read_columns(data))
+
+
+def _read_columns(data: Mapping[str, Any]) -> Iterator[tuple[str, Column | InputError]]:
+    for name, cells in zip(map(tidy, data), data.values(), strict=True):
         try:
-            columns[name] = _read_column(name, cells)
+            yield name, _read_column(name, cells)
         except InputError as error:
-            unreadable[name] = error
-    return Table(columns, unreadable)
+            yield name, error
 
 
 def _transpose(records: list[Any], limits: Limits) -> dict[str, list[Any]]:
@@ -202,28 +189,19 @@ def _transpose(records: list[Any], limits: Limits) -> dict[str, list[Any]]:
 
 
 def _read_column(name: str, content: Any) -> Column:
-    shape: list[int] = []
-    cells = [content]
-    while list in (kinds := set(map(type, cells))):
-        cells = _open_lists(name, cells, shape)
-    if dict in kinds or not cells:
-        fault = "objects, where numbers or text should be" if cells else "no values"
-        raise InputError(f"Column '{name}' holds {fault}.", ("data", name))
-    try:
-        numbers = None if str in kinds else np.array(cells, dtype=float).reshape(shape)
-    except OverflowError:
-        raise InputError(f"Column '{name}' holds a number past 1e308.", ("data", name)) from None
-    if numbers is not None and bool not in kinds:
-        # Long identifiers lose digits as floats, and would then be merged into one group.
-        has_identifiers = int in kinds and (np.abs(numbers) >= _EXACT_INTEGERS).any()
-        if not has_identifiers:
-            return Column(numbers[:, 0] if shape[1:] == [1] else numbers)
-    if kinds != {str}:
-        cells = [None if cell is None else label_of(cell) for cell in cells]
-    places = {label: code for code, label in enumerate(sorted(set(cells) - {None}))}
-    codes = np.array([places.get(cell, -1) for cell in cells], dtype=np.int32).reshape(shape)
-    column = Column(numbers, codes, tuple(places))
-    return column.take(np.s_[:, 0]) if shape[1:] == [1] else column  # type: ignore[arg-type]
+    cells, shape = (content, [len(content)]) if isinstance(content, list) else ([content], [])
+    while cells:
+        try:
+            return column_of(cells).reshaped(*(shape[:1] if shape[1:] == [1] else shape))
+        except OverflowError:
+            message = f"Column '{name}' holds a number past 1e308."
+            raise InputError(message, ("data", name)) from None
+        except TypeError:
+            if list not in set(map(type, cells)):
+                break
+            cells = _open_lists(name, cells, shape)
+    fault = "objects, where numbers or text should be" if cells else "no values"
+    raise InputError(f"Column '{name}' holds {fault}.", ("data", name))
 
 
 def _open_lists(name: str, lists: Sequence[Any], shape: list[int]) -> list[Any]:

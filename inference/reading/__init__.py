@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from inference.model.table import Column, Table
+from inference.model.table import Column, Table, read_json
 from schemas.datasets import Contents, DatasetColumn, ReadOptions
 from schemas.errors import InputError
 from schemas.limits import Limits
@@ -47,9 +47,9 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
         raise InputError("Send the file itself, not a form: curl --data-binary @FILE.")
     content = as_utf8(content, options.encoding)
     if _JSON.match(content, 0, 10_000):
-        from inference.reading.records import read_records
+        from inference.reading.records import parse_records
 
-        return read_records(content, limits)
+        return read_json(parse_records(content), limits)
     return read_grid(read_delimited(content, options, limits), options, limits)
 
 
@@ -71,7 +71,7 @@ def _describe(name: str, column: Column) -> DatasetColumn:
     else:
         codes = [code for code in dict.fromkeys(column.codes.ravel()[:1000].tolist()) if code >= 0]
         examples = [column.labels[code] for code in codes[:_EXAMPLES]]
-    is_text = column.numbers is None or not set(column.labels) <= {"false", "true"}
+    is_text = column.numbers is None or (bool(column.labels) and not column.is_boolean)
     return DatasetColumn(
         name=name,
         type="text" if is_text else "boolean" if column.labels else "number",

@@ -1,8 +1,7 @@
 """One column of written cells, as numbers, truths or labels."""
 
-import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,20 +9,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from inference import spelling
 from inference.arrays import Array
-from inference.model.table import Column
-from inference.reading import numerals
-from inference.reading.layout import tidy
-from inference.reading.numerals import ABSENT_LABELS, ABSENT_NUMBERS, Mark
+from inference.model.column import Column, has_long, with_identifiers, with_truths
+from inference.reading.strings import (
+    MANY_LABELS,
+    Strings,
+    among,
+    bytes_of,
+    identifiers,
+    label_column,
+    matching,
+)
+from inference.spelling import ABSENT_LABELS, ABSENT_NUMBERS, Mark
 from schemas.errors import InputError
 
-type Strings = Any  # An Arrow array, chunked or not.
-
 _SAMPLE = 200
-_MOST_GROUPS = 20_000  # More labels than this are identifiers.
-_EXACT_INTEGERS = 2**53
 # Beside codes such as these, NA is Namibia or North America.
-_CODE = rf"[A-Z]{{2}}|EMEA|APAC|LATAM|{numerals.PADDED_CODE}"
+_CODE = rf"[A-Z]{{2}}|EMEA|APAC|LATAM|{spelling.PADDED_CODE}"
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class Cells:
     na_is_label: bool = False
 
     def read(self, mark: Mark | None) -> Reading | Doubt:
-        if reading := self._plain_numbers(mark):
+        if reading := self._plain_numbers(mark) or self._identifiers(mark):
             return reading
-        present = ~_among(self._distinct, ABSENT_NUMBERS | self.na)
+        present = ~among(self._distinct, ABSENT_NUMBERS | self.na)
         if not present.any():
             labels = self.labels(ABSENT_LABELS)
             return Reading(labels if labels.labels else Column(np.full(len(self.lines), np.nan)))
@@ -62,13 +65,13 @@ class Cells:
             return Reading(self._truths(present))
         # Most text shows at once that it is text, which spares a search of all its labels.
         if pc.any(pc.match_substring_regex(words[:_SAMPLE], r"^\W{0,2}\d|^[A-Z]{3} ")).as_py():
-            is_numeral = _matching(self._distinct, numerals.NUMERAL) & present
+            is_numeral = matching(self._distinct, spelling.NUMERAL) & present
             if not _has_codes(self._distinct.filter(is_numeral)):
                 if (is_numeral == present).all():
                     return self._numbers(present, mark)
                 self._refuse_spoilt_numbers(present, is_numeral)
-        is_label = self.na_is_label or not _among(self._distinct, ["NA"]).any()
-        is_label = is_label or bool(_matching(words, _CODE).any())
+        is_label = self.na_is_label or not among(self._distinct, ["NA"]).any()
+        is_label = is_label or bool(matching(words, _CODE).any())
         column = self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"})
         self._refuse_second_spellings(column)
         return Reading(column)
@@ -94,26 +97,41 @@ class Cells:
         head = self.written[:_SAMPLE]
         sample = [cell.strip() for cell in head.to_pylist() if cell]
         sample = [cell for cell in sample if cell not in ABSENT_NUMBERS]
-        if not sample or not numerals.is_figure(sample[0]):
+        if not sample or not spelling.is_figure(sample[0]):
             return None
         seen: Mark = "comma" if any("," in cell for cell in sample) else "point"
         cells = self.written
         if seen == "comma":
             cells = pa.chunked_array(map(_with_marks_swapped, cells.chunks))
         numbers = _cast(cells, self.na)
-        if numbers is None or max(np.nanmax(numbers), -np.nanmin(numbers)) >= _EXACT_INTEGERS:
+        if numbers is None or has_long(numbers):
             return None
         marked = pc.match_substring_regex(head, "[.,]").fill_null(False)
         if not pc.any(marked).as_py():
             return Reading(Column(numbers)) if _are_bare_integers(cells) else None
-        if mark is None and _matching(head.filter(marked), rf"\s*{numerals.TWO_WAYS}\s*").all():
+        if mark is None and matching(head.filter(marked), rf"\s*{spelling.TWO_WAYS}\s*").all():
             return None
         return Reading(Column(numbers), seen) if mark in (None, seen) else None
 
+    def _identifiers(self, mark: Mark | None) -> Reading | None:
+        """A column in which a sample is all different text is probably so throughout."""
+        if len(self.lines) <= MANY_LABELS or self.na:
+            return None
+        rows = np.arange(0, len(self.lines), len(self.lines) // 1000)
+        cells = pa.chunked_array([self.written.take(rows).combine_chunks()])
+        try:
+            sample = replace(self, written=cells, lines=self.lines[rows]).read(mark)
+        except InputError:
+            return None
+        if isinstance(sample, Doubt) or sample.column.numbers is not None:
+            return None
+        column = identifiers(self.written) if len(sample.column.labels) == len(rows) else None
+        return Reading(column) if column else None
+
     def _numbers(self, present: Array, mark: Mark | None) -> Reading | Doubt:
         misfits = {
-            each: present & ~_matching(self._distinct, pattern)
-            for each, pattern in numerals.WRITTEN_WITH.items()
+            each: present & ~matching(self._distinct, pattern)
+            for each, pattern in spelling.WRITTEN_WITH.items()
             if mark in (None, each)
         }
         marks = [each for each, wrong in misfits.items() if not wrong.any()]
@@ -121,32 +139,30 @@ class Cells:
             rarer = min(misfits, key=lambda each: misfits[each].sum())
             fault = f"is not written with a decimal {rarer}, as the others are"
             raise self._fault(misfits[rarer], fault, "Write them all one way")
-        if len(marks) > 1 and (two_ways := _matching(self._distinct, numerals.TWO_WAYS)).any():
+        if len(marks) > 1 and (two_ways := matching(self._distinct, spelling.TWO_WAYS)).any():
             return Doubt(*self._first(two_ways & present))
         grouping = "," if marks[0] == "point" else "."
         bare = pc.if_else(present, self._distinct, None)
-        bare = pc.replace_substring_regex(bare, f"[{grouping}{numerals.SPACERS}]", "")
-        bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), numerals.MINUS, "-")
+        bare = pc.replace_substring_regex(bare, f"[{grouping}{spelling.SPACERS}]", "")
+        bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), spelling.MINUS, "-")
         values = np.asarray(bare.cast(pa.float64()))
         if np.isinf(values).any():
             raise self._fault(np.isinf(values), "is past 1e308", "Correct it")
-        numbers, is_long = values[self._places], np.abs(values) >= _EXACT_INTEGERS
-        if is_long.any() and _matching(self._distinct.filter(present), r"-?\d+").all():
-            # Long identifiers lose digits as floats, and would then be merged into one group.
-            labelled = self.labels(ABSENT_NUMBERS)
-            return Reading(Column(numbers, labelled.codes, labelled.labels))
+        numbers = values[self._places]
+        if has_long(values) and matching(self._distinct.filter(present), r"-?\d+").all():
+            return Reading(with_identifiers(numbers, self.labels(ABSENT_NUMBERS)))
         return Reading(Column(numbers), marks[0] if len(marks) == 1 else None)
 
     def _truths(self, present: Array) -> Column:
         lowered = pc.if_else(present, pc.ascii_lower(self._distinct), "")
-        return truth_column(label_column(lowered, self._places, {""}))
+        return with_truths(label_column(lowered, self._places, {""}))
 
     def _refuse_spoilt_numbers(self, present: Array, is_numeral: Array) -> None:
         """Numbers taken for labels would give a formula one coefficient for every value."""
         counts = np.bincount(self._places, minlength=len(present))
         rows = counts[present].sum()
-        adorned = _matching(self._distinct, numerals.AMOUNT)
-        measured = _matching(self._distinct, numerals.MEASUREMENT) & ~is_numeral
+        adorned = matching(self._distinct, spelling.AMOUNT)
+        measured = matching(self._distinct, spelling.MEASUREMENT) & ~is_numeral
         # A few doses, such as 10 mg, are fine labels, and so are classes such as 1A and 2B.
         if measured.sum() > np.clip(rows / 2, 4, 20):
             units = pc.utf8_trim(self._distinct.filter(measured), "0123456789.,+- ")
@@ -164,16 +180,12 @@ class Cells:
         raise self._fault(odd, "is not a number, as most of the column is", remedy)
 
     def _refuse_second_spellings(self, column: Column) -> None:
-        """'Male' beside 'male' would split a group. Short codes, such as Aa and aa, may differ."""
-        seen: dict[str, int] = {}
-        for code, label in enumerate(column.labels if len(column.labels) <= _MOST_GROUPS else ()):
-            plain = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-            if len(plain) > 2 and (other := seen.setdefault(plain, code)) != code:
-                rare, usual = sorted((code, other), key=lambda each: (column.cells == each).sum())
-                found = np.zeros(len(self._distinct), dtype=bool)
-                found[self._places[column.cells == rare]] = True
-                fault = f"looks like another spelling of '{column.labels[usual][:60]}'"
-                raise self._fault(found, fault, "Spell them alike")
+        if pair := spelling.second_spelling(column.labels):
+            rare, usual = sorted(map(column.labels.index, pair[::-1]), key=column.counts.item)
+            found = np.zeros(len(self._distinct), dtype=bool)
+            found[self._places[column.cells == rare]] = True
+            fault = f"looks like another spelling of '{column.labels[usual][:60]}'"
+            raise self._fault(found, fault, "Spell them alike")
 
     def _first(self, found: Array) -> tuple[str, int]:
         row = int(found[self._places].argmax())
@@ -188,34 +200,8 @@ class Cells:
         )
 
 
-def label_column(distinct: Strings, places: Array, absent: Iterable[str]) -> Column:
-    """From each row's place among some strings, which may repeat."""
-    if not pc.all(pc.string_is_ascii(distinct)).as_py():
-        distinct = pa.array([tidy(label) for label in distinct.to_pylist()], pa.string())
-    distinct = pc.if_else(_among(distinct, absent), None, distinct)
-    ranks = np.asarray(pc.rank(distinct, tiebreaker="dense")).astype(np.int32) - 1
-    ranks[np.asarray(distinct.is_null())] = -1
-    present = np.flatnonzero(ranks >= 0)
-    firsts = np.empty(ranks.max(initial=-1) + 1, dtype=np.int64)
-    firsts[ranks[present]] = present
-    return Column(None, ranks[places], tuple(np.asarray(distinct.take(firsts)).tolist()))
-
-
-def truth_column(labelled: Column) -> Column:
-    values = np.array([*(float(label == "true") for label in labelled.labels), np.nan])
-    return Column(values[labelled.cells], labelled.codes, labelled.labels)
-
-
-def _matching(cells: Strings, pattern: str) -> Array:
-    return np.array(pc.match_substring_regex(cells, f"^(?:{pattern})$"), dtype=bool)
-
-
-def _among(cells: Strings, words: Iterable[str]) -> Array:
-    return np.asarray(pc.is_in(cells, pa.array(words, pa.string())))
-
-
 def _has_codes(figures: Strings) -> bool:
-    return bool(_matching(figures, numerals.PADDED_CODE).any() and _matching(figures, r"\d+").all())
+    return bool(matching(figures, spelling.PADDED_CODE).any() and matching(figures, r"\d+").all())
 
 
 def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
@@ -226,7 +212,7 @@ def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
     except pa.ArrowInvalid:
         cells = pc.ascii_trim_whitespace(cells)
         try:
-            numbers = pc.if_else(_among(cells, ABSENT_NUMBERS), None, cells).cast(pa.float64())
+            numbers = pc.if_else(among(cells, ABSENT_NUMBERS), None, cells).cast(pa.float64())
         except pa.ArrowInvalid:
             return None
     writable: Array = np.require(numbers, requirements="W")
@@ -235,7 +221,7 @@ def _cast(cells: Strings, na: frozenset[str]) -> Array | None:
 
 def _are_bare_integers(cells: Strings) -> bool:
     """No mark, and no zero before a digit. Reading the bytes is far quicker than a pattern."""
-    for bounds, text in map(_bytes_of, cells.chunks):
+    for bounds, text in map(bytes_of, cells.chunks):
         if (text == ord(".")).any() or (text <= ord(" ")).any():
             return False
         is_long = np.diff(bounds) > 1
@@ -246,14 +232,7 @@ def _are_bare_integers(cells: Strings) -> bool:
 
 def _with_marks_swapped(chunk: Strings) -> Strings:
     """1,5 becomes 1.5, and 1.5 becomes something that no cast takes."""
-    bounds, text = _bytes_of(chunk)
+    bounds, text = bytes_of(chunk)
     swapped = pa.py_buffer(text.tobytes().translate(bytes.maketrans(b",.", b".,")))
     whole = pa.StringArray.from_buffers(len(chunk), pa.py_buffer(bounds), swapped)
     return pc.if_else(chunk.is_valid(), whole, None) if chunk.null_count else whole
-
-
-def _bytes_of(chunk: Strings) -> tuple[Array, Array]:
-    """Where each cell starts and the last one ends, in the bytes of them all."""
-    _, offsets, content = chunk.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[chunk.offset :][: len(chunk) + 1]
-    return bounds - bounds[0], np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]]

@@ -14,7 +14,7 @@ import pyarrow.csv
 from inference.arrays import Array
 from inference.reading.grid import Grid
 from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
-from inference.reading.numerals import is_figure
+from inference.spelling import is_figure
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError
 from schemas.limits import Limits

@@ -1,6 +1,6 @@
 """Written cells below a header, from a text file or a sheet, as a table."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference.arrays import Array
-from inference.model.table import Column, Table
-from inference.reading.cells import Cells, Doubt, Reading, Strings
+from inference.model.table import Column, Table, table_from
+from inference.reading.cells import Cells, Doubt, Reading
 from inference.reading.layout import Row, ends_in_sums, is_labelled_total
-from inference.reading.numerals import Mark
+from inference.reading.strings import Strings
+from inference.spelling import Mark
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, did_you_mean
 from schemas.limits import Limits
@@ -38,12 +39,10 @@ def read_grid(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
         raise InputError("The file names its columns, but has no rows.")
     limits.enforce("max_rows", len(grid.lines))
     require_columns(options.text, grid.names)
-    readings = _read_columns(grid, options)
-    columns = {name: each for name, each in readings.items() if isinstance(each, Column)}
+    table = table_from(_read_columns(grid, options))
     if options.footer is None:
-        _refuse_totals(grid, columns)
-    faults = {name: each for name, each in readings.items() if isinstance(each, InputError)}
-    return without_repeats(Table(columns, faults), grid.names)
+        _refuse_totals(grid, table.columns)
+    return table
 
 
 def require_columns(wanted: list[str], names: list[str]) -> None:
@@ -51,18 +50,7 @@ def require_columns(wanted: list[str], names: list[str]) -> None:
         raise InputError(f"The file has no column '{name}'.{did_you_mean(name, names)}", ("text",))
 
 
-def without_repeats(table: Table, names: list[str]) -> Table:
-    """A name that two columns share means neither."""
-    faults = {
-        name: InputError(f"{count} columns are named '{name}'. Rename them.", ("data", name))
-        for name, count in Counter(names).items()
-        if count > 1
-    }
-    columns = {name: column for name, column in table.columns.items() if name not in faults}
-    return Table(columns, {**table.unreadable, **faults})
-
-
-def _read_columns(grid: Grid, options: ReadOptions) -> dict[str, Column | InputError]:
+def _read_columns(grid: Grid, options: ReadOptions) -> Iterator[tuple[str, Column | InputError]]:
     na, as_text = frozenset(word.strip() for word in options.na), set(options.text)
     columns = [
         Cells(name, written, grid.lines, na, grid.na_is_label)
@@ -71,20 +59,20 @@ def _read_columns(grid: Grid, options: ReadOptions) -> dict[str, Column | InputE
 
     def read(cells: Cells, mark: Mark | None = options.decimal) -> Reading | Doubt | InputError:
         try:
-            return Reading(cells.labels()) if cells.name in as_text else cells.read(mark)
+            if cells.name in as_text:
+                return Reading(replace(cells.labels(), verbatim=True))
+            return cells.read(mark)
         except InputError as error:
             return error.with_traceback(None)
 
     with ThreadPoolExecutor(pa.cpu_count() if len(grid.lines) > 10_000 else 1) as threads:
         readings = list(threads.map(read, columns))
     shown = {each.mark for each in readings if isinstance(each, Reading) and each.mark}
-    table: dict[str, Column | InputError] = {}
     for cells, reading in zip(columns, readings, strict=True):
         if isinstance(reading, Doubt):
             reading = read(cells, _settle(cells.name, reading, shown, grid))
         assert not isinstance(reading, Doubt)
-        table[cells.name] = reading.column if isinstance(reading, Reading) else reading
-    return table
+        yield cells.name, reading.column if isinstance(reading, Reading) else reading
 
 
 def _settle(name: str, doubt: Doubt, shown: set[Mark], grid: Grid) -> Mark:
@@ -136,7 +124,7 @@ def _counts_rows(cells: Strings) -> bool:
     return bool(pc.all(pc.equal(cells, count), skip_nulls=False).as_py())
 
 
-def _refuse_totals(grid: Grid, columns: dict[str, Column]) -> None:
+def _refuse_totals(grid: Grid, columns: Mapping[str, Column]) -> None:
     last = Row(int(grid.lines[-1]), [(cells[-1].as_py() or "").strip() for cells in grid.columns])
     is_labelled = is_labelled_total(last, len(grid.lines)) and not _is_label_repeated(grid, last)
     if is_labelled or ends_in_sums(columns):

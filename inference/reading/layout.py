@@ -1,7 +1,6 @@
 """Where the table lies in a sheet or a text file: below any title, and above any totals."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -9,8 +8,8 @@ from statistics import median_high
 
 import numpy as np
 
-from inference.model.table import Column
-from inference.reading.numerals import ABSENT_NUMBERS, is_figure
+from inference.model.column import Column
+from inference.spelling import ABSENT_NUMBERS, is_figure, tidy
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, listing
 
@@ -38,11 +37,6 @@ class Row:
 class Layout:
     names: list[str]
     first_line: int
-
-
-def tidy(text: str) -> str:
-    """Spellings that look alike are one label."""
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:

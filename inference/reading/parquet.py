@@ -1,5 +1,7 @@
 """Parquet, whose columns come with their types."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,40 +9,52 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from inference.model.table import Column, Table
-from inference.reading.cells import label_column, truth_column
-from inference.reading.grid import require_columns, without_repeats
-from inference.reading.layout import MOST_COLUMNS, tidy
+from inference.model.column import Column, has_long, with_identifiers, with_truths
+from inference.model.table import Table, name_rows, table_from
+from inference.reading.grid import require_columns
+from inference.reading.layout import MOST_COLUMNS
+from inference.reading.strings import label_column
 from inference.reading.unpacking import CELL_BYTES, refuse_expansion
+from inference.spelling import tidy
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError
 from schemas.limits import Limits
 
-_EXACT_INTEGERS = 2**53
 _PANDAS_INDEX = "__index_level_0__"
 
 
 def read_parquet(content: bytes, options: ReadOptions, limits: Limits) -> Table:
-    columns, faults = {}, {}
     try:
-        file = pq.ParquetFile(pa.BufferReader(content))
-        _measure(file, limits)
-        fields = list(file.schema_arrow)
-        names = ["row" if each.name == _PANDAS_INDEX else tidy(each.name) for each in fields]
-        require_columns(options.text, names)
-        flat = [each.name for each in fields if not _is_nested(each.type)]
-        stored = _load(content, list(dict.fromkeys(flat)), limits)
-        stored.validate(full=True)
-        for name, field in zip(names, fields, strict=True):
-            try:
-                if _is_nested(field.type) or stored.schema.get_field_index(field.name) < 0:
-                    raise _unusable(name, field.type)
-                columns[name] = _column(name, stored[field.name], options)
-            except InputError as error:
-                faults[name] = error.with_traceback(None)
+        return table_from(_read_columns(content, options, limits))
     except (pa.ArrowException, IndexError, OSError, ValueError) as error:
         raise InputError(f"The Parquet file is damaged: {error}") from None
-    return without_repeats(Table(columns, faults), names)
+
+
+def _read_columns(
+    content: bytes, options: ReadOptions, limits: Limits
+) -> Iterator[tuple[str, Column | InputError]]:
+    file = pq.ParquetFile(pa.BufferReader(content))
+    _measure(file, limits)
+    fields = list(file.schema_arrow)
+    names = ["row" if each.name == _PANDAS_INDEX else tidy(each.name) for each in fields]
+    require_columns(options.text, names)
+    flat = [each.name for each in fields if not _is_nested(each.type)]
+    stored = _load(content, list(dict.fromkeys(flat)), limits)
+    lists = [each.name for each in fields if _is_matrix(each.type)]
+    matrices = _load_by_batch(content, list(dict.fromkeys(lists)), limits) if lists else None
+    for name, field in zip(names, fields, strict=True):
+        source = matrices if _is_nested(field.type) else stored
+        try:
+            if source is None or source.schema.get_field_index(field.name) < 0:
+                raise _unusable(name, field.type)
+            source[field.name].validate(full=True)
+            read = _matrix if source is matrices else _column
+            column = read(name, source[field.name], options)
+            # A categorical column has been declared to be labels.
+            is_asked = name in options.text or pa.types.is_dictionary(field.type)
+            yield name, replace(column, verbatim=is_asked)
+        except InputError as error:
+            yield name, error
 
 
 def _measure(file: Any, limits: Limits) -> None:
@@ -65,10 +79,16 @@ def _load(content: bytes, names: list[str], limits: Limits) -> Any:
         if "Not yet implemented" not in str(error):
             raise
     # Strings stored as differences cannot be, and nothing says how long they are.
+    return _load_by_batch(content, names, limits)
+
+
+def _load_by_batch(content: bytes, names: list[str], limits: Limits) -> Any:
+    """For columns whose size shows only as they are read."""
     batches, size = [], 0
     for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(256, columns=names):
         batches.append(batch)
-        refuse_expansion(size := size + batch.nbytes, limits)
+        cells = sum(len(pc.list_flatten(each)) for each in batch if _is_nested(each.type))
+        refuse_expansion(size := size + max(batch.nbytes, CELL_BYTES * cells), limits)
     return pa.Table.from_batches(batches)
 
 
@@ -76,17 +96,42 @@ def _is_nested(kind: Any) -> bool:
     return bool(pa.types.is_nested(getattr(kind, "storage_type", kind)))
 
 
+def _is_matrix(kind: Any) -> bool:
+    tests = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
+    if not any(test(kind) for test in tests):
+        return False
+    return _is_number(kind.value_type) or bool(pa.types.is_boolean(kind.value_type))
+
+
+def _matrix(name: str, lists: Any, options: ReadOptions) -> Column:
+    """A list of numbers in each row. A row that has none is missing."""
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(-1))
+    width, present = int(lengths[np.argmax(lengths >= 0)]), lengths >= 0
+    if (odd := present & (lengths != width)).any():
+        rows = np.flatnonzero(odd)[:1]
+        message = f"{name_rows(rows)} should hold a list of {width}, like the others"
+        raise InputError(f"In column '{name}', {message}.", ("data", name, int(rows[0])))
+    if len(lists) * width > max(1000, 10 * int(present.sum()) * width):
+        raise InputError(f"Column '{name}' holds far more nulls than lists.", ("data", name))
+    cells = _column(name, pc.list_flatten(lists), options, width).numbers
+    if cells is None:
+        raise _unusable(name, lists.type)
+    numbers = np.full((len(lists), width), np.nan)
+    numbers[present] = cells.reshape(-1, width)
+    return Column(numbers[:, 0] if width == 1 else numbers)
+
+
 def _unusable(name: str, kind: Any) -> InputError:
-    message = f"Column '{name}' holds {kind}, and not one number or label in each row."
+    message = f"Column '{name}' holds {kind}, and not a number, a label or a list of numbers."
     return InputError(message, ("data", name))
 
 
-def _column(name: str, cells: Any, options: ReadOptions) -> Column:
+def _column(name: str, cells: Any, options: ReadOptions, width: int = 1) -> Column:
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if not len(cells):
         raise InputError(f"Column '{name}' holds no values.", ("data", name))
     if pa.types.is_boolean(kind):
-        return truth_column(_labels(cells, options))
+        return with_truths(_labels(cells, options))
     if name in options.text or not _is_number(kind):
         try:
             return _labels(cells, options)
@@ -99,12 +144,12 @@ def _column(name: str, cells: Any, options: ReadOptions) -> Column:
     if options.na:
         numbers[np.asarray(pc.is_in(cells.cast(pa.string()), pa.array(options.na)))] = np.nan
     if np.isinf(numbers).any():
-        row = int(np.isinf(numbers).argmax())
-        message = f"Column '{name}' is infinite in row {row} (counting from 0)."
-        raise InputError(f"{message} Add na={numbers[row]} if that means missing.", ("data", name))
-    if pa.types.is_integer(kind) and (np.abs(numbers) >= _EXACT_INTEGERS).any():
-        labelled = _labels(cells, options)
-        return Column(numbers, labelled.codes, labelled.labels)
+        row = int(np.isinf(numbers).argmax()) // width
+        remedy = f"Add na={numbers[np.isinf(numbers)][0]} if that means missing."
+        message = f"Column '{name}' is infinite in row {row} (counting from 0). {remedy}"
+        raise InputError(message, ("data", name))
+    if pa.types.is_integer(kind) and has_long(numbers):
+        return with_identifiers(numbers, _labels(cells, options))
     return Column(numbers)
 
 

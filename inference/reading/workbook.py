@@ -20,11 +20,10 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from inference.model.table import label_of
 from inference.reading.grid import Grid
 from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
-from inference.reading.numerals import TWO_WAYS, is_figure
 from inference.reading.unpacking import refuse_expansion
+from inference.spelling import TWO_WAYS, is_figure, label_of
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, listing
 from schemas.limits import Limits

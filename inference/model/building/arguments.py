@@ -12,6 +12,7 @@ from inference.model.graph import GraphError
 from inference.model.table import label_of
 from schemas.errors import did_you_mean
 
+CATEGORY_CALLS = ("C", "factor", "as.factor")
 _SYNONYMS = {
     "w": "weights",
     "comp_dists": "components",
@@ -82,10 +83,14 @@ def labels_of(expression: Expression) -> list[str]:
 
 def category_of(expression: Expression) -> tuple[syntax.Name, str | None] | None:
     """The column and the reference level in `C(region, reference="east")`."""
-    if not (isinstance(expression, syntax.Call) and expression.function == "C"):
+    if not (isinstance(expression, syntax.Call) and expression.function in CATEGORY_CALLS):
         return None
-    bound = bind(expression, ["column", "reference"], ["column", "reference"])
+    # R's factor() has no reference: its second argument lists the levels.
+    keys = ["column", "reference"] if expression.function == "C" else ["column"]
+    bound = bind(expression, keys, keys)
     column, written = bound.get("column"), bound.get("reference")
+    if isinstance(written, syntax.Call) and written.function == "Treatment":
+        written = bind(written, ["reference"], ["reference"]).get("reference")
     reference = literal_label(written) if written else None
     if not isinstance(column, syntax.Name) or (written and reference is None):
         raise GraphError('write C(column), or C(column, reference="label").')

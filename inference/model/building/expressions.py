@@ -6,12 +6,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from inference.arrays import Array
-from inference.language import syntax
+from inference.language import dialects, syntax
 from inference.language.syntax import Expression, Source
 from inference.model import algebra
 from inference.model.budget import charge
 from inference.model.building import indexing
 from inference.model.building.arguments import (
+    CATEGORY_CALLS,
     bind,
     category_of,
     labels_of,
@@ -229,11 +230,12 @@ def _function(call: syntax.Call) -> Function:
     name = call.function
     if name in FAMILIES or name in ("Mixture", "Censored"):
         raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
-    if name == "C":
+    if name in CATEGORY_CALLS:
         raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *BASES]
-        hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+        hint = dialects.for_function(name) or did_you_mean(name, known)
+        hint = hint or f" There are: {', '.join(known)}."
         raise GraphError(f"there is no function '{name}'.{hint}")
     forms = {form.arguments: form for form in FUNCTIONS[name]}
     if len(call.arguments) not in forms or call.keywords:

@@ -7,7 +7,7 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.language import syntax
-from inference.language.syntax import Expression
+from inference.language.syntax import Expression, offer
 from inference.model import algebra
 from inference.model.budget import charge
 from inference.model.building.outline import Definition, Outline
@@ -15,7 +15,7 @@ from inference.model.building.scope import Scope
 from inference.model.factors import Contrasts, Factor, factor_of, fixed_factor
 from inference.model.graph import GraphError, Node, Reading, fixed_inputs, walk
 from inference.model.table import Table, name_rows
-from schemas.errors import did_you_mean, listing
+from schemas.errors import listing
 
 type Groups = tuple[str, ...]
 
@@ -144,5 +144,5 @@ def _bare_names(expression: Expression) -> Iterator[str]:
 
 def _no_such_column(definition: Definition, table: Table) -> Exception:
     absent = next(name for name in definition.groups if name not in table)
-    hint = did_you_mean(absent, table.names) or " For a plain vector, give shape=."
+    hint = offer(absent, table.names) or " For a plain vector, give shape=."
     return definition.statement.source.error(f"the data have no column '{absent}'.{hint}")

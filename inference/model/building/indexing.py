@@ -162,7 +162,7 @@ def _level(
     scope, table = translator.scope, translator.scope.table
     columns = tuple(name for item in items if (name := scope.column_named(item)))
     if len(columns) < factor.width:
-        level = tuple(_label(translator, item) for item in items)
+        level = tuple(_label(translator, factor, item) for item in items)
         if isinstance(factor, Contrasts) and factor.is_reference(level):
             return constant(0), constant(0)
         return constant(place_of(factor, level)), has_effect
@@ -185,7 +185,7 @@ def place_of(factor: Factor, level: tuple[str, ...]) -> int:
     return factor.places[level]
 
 
-def _label(translator: "Translator", item: Expression) -> str:
+def _label(translator: "Translator", factor: Factor, item: Expression) -> str:
     if (label := literal_label(item)) is not None:
         return label
     if isinstance(item, syntax.Name) and item.name in translator.scope.table:
@@ -195,6 +195,9 @@ def _label(translator: "Translator", item: Expression) -> str:
             if hidden
             else "give a column for each part of this index, or a label for each."
         )
+    is_unknown = isinstance(item, syntax.Name) and item.name not in translator.scope.values
+    if is_unknown and (text := translator.source.quote(item)) in factor.known:
+        raise GraphError(f'a label goes in quotes: ["{text}"].')
     node = translator.node(item)
     if not isinstance(node, Constant) or node.rank:
         raise GraphError('a labelled vector is indexed by columns, or by labels such as "A".')

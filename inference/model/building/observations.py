@@ -64,7 +64,7 @@ def _categories(name: str, law: Law, scope: Scope, listed: Expression | None) ->
     elif law.name in _ORDINAL:
         labels = ordinal_labels(table, name, scope.levels)
     else:
-        flat = replace(table, columns={name: table[name].flattened()})
+        flat = replace(table, columns={name: table[name].reshaped(-1)})
         labels = list(factor_of(name, flat, [(name,)], scope.levels).labels)
     upper = law.bounds()[1]
     assert upper is not None

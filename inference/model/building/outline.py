@@ -9,12 +9,12 @@ from itertools import islice
 from typing import Literal
 
 from inference.language import syntax
-from inference.language.syntax import Name, Source, Statement, spell
+from inference.language.syntax import Name, Source, Statement, offer, spell
 from inference.model.building.arguments import category_of
 from inference.model.graph import GraphError
 from inference.model.model import SCALES
 from inference.model.table import Table
-from schemas.errors import InputError, did_you_mean, listing
+from schemas.errors import InputError, listing
 
 type Role = Literal["parameter", "observation", "derived", "potential"]
 
@@ -159,7 +159,7 @@ def _define(statement: Statement, table: Table) -> Definition:
         raise source.error(_LEFT_SIDES)
     name = left.name
     if (scale or left.in_data) and name not in table:
-        hint = did_you_mean(name, table.names)
+        hint = offer(name, table.names)
         raise source.error(f"the data have no column '{name}'.{hint}", left.start)
     if statement.kind == "param" or name not in table:
         role: Role = "derived" if statement.kind == "=" else "parameter"

@@ -8,12 +8,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from inference.arrays import Array
-from inference.language.syntax import Expression, Name, spell
+from inference.language.syntax import Expression, Name, offer, spell
 from inference.model.budget import charge
 from inference.model.evaluator import from_data, whole
 from inference.model.graph import Constant, GraphError, Node, Numbers, Reading, constant, walk
 from inference.model.table import Table, name_rows
-from schemas.errors import InputError, did_you_mean
+from schemas.errors import InputError
 from schemas.fit import Levels
 
 CONSTANTS = {
@@ -64,13 +64,13 @@ class Scope:
         if self.column_named(name):
             return self.column(name.name)
         if name.in_data:
-            hint = did_you_mean(name.name, self.table.names)
+            hint = offer(name.name, self.table.names)
             raise GraphError(f"the data have no column '{name.name}'.{hint}")
         if name.name in self.values:
             return self.values[name.name]
         if name.name in CONSTANTS:
             return constant(CONSTANTS[name.name])
-        hint = did_you_mean(name.name, [*self.values, *self.table.names])
+        hint = offer(name.name, [*self.values, *self.table.names])
         raise GraphError(
             f"'{name.name}' is not a column of the data, and no statement defines it."
             + (

@@ -1,16 +1,17 @@
 """Names, priors, awkward data and refusals."""
 
 import random
+import re
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from inference.formulas.families import FAMILIES
 from inference.model.table import read_json
 from inference.preparation import describe_responses, prepare_again
 from schemas.errors import InputError
+from schemas.families import FAMILIES
 from schemas.fit import ModelSource
 from schemas.limits import Limits
 from tests.inference.model import test_fuzzing as fuzzing
@@ -93,12 +94,12 @@ def test_names_of_group_effects(model, names):
 
 
 def test_odd_names_and_labels_survive():
-    labels = np.resize(['say "hi"', "a\\b`\n", "", "007", "7", "NA"], ROWS)
+    labels = np.resize(['say "hi"', "a\\b\n`", "-", "007", "7", "NA"], ROWS)
     data = {"mu": y, "β": x, "lambda": z, "a`b c": labels, "chain": g, "sigma": z, "data.x": x * z}
     model = model_of(
         formula("mu ~ β * `a``b c` + log(lambda^2) + `data.x` + (`a``b c`|chain)"), data
     )
-    assert {"a`b c[007]", "a`b c[7]", "β:a`b c[a\\b`\n]", "sigma", "data.x"} <= set(names_of(model))
+    assert {"a`b c[007]", "a`b c[7]", "β:a`b c[a\\b\n`]", "sigma", "data.x"} <= set(names_of(model))
     assert "I(sigma)" in refusal(formula("mu ~ sigma"), data).message
 
 
@@ -253,7 +254,14 @@ def test_priors_and_levels_come_from_the_rows_that_are_kept():
         ("y ~ x - offset(z)", "gaussian", "only be added"),
         ("y ~ cuont", "gaussian", "Did you mean 'count'"),
         ("y ~ __import__('os')", "gaussian", "no function"),
-        ("y ~ factor(g)", "gaussian", "write C(x)"),
+        ("y ~ s(x)", "gaussian", "Write bs(x"),
+        ("y ~ I(ifelse(x > 0, 1, 0))", "gaussian", "Write where("),
+        ("y ~ I(x > 0 & z > 0)", "gaussian", "Write 'and'"),
+        ("y ~ factor(g, levels=['B'])", "gaussian", "no argument 'levels'"),
+        ("y ~ x + I(y - x)", "gaussian", "is the response"),
+        ("y | se(x, sigma=true) ~ 1", "gaussian", "negative in rows"),
+        ("Surv(y, won) ~ x", "weibull", "cens(not event)"),
+        ("count ~ x", "gamma", "hurdle_lognormal"),
         ("y ~ body mass", "gaussian", "backticks"),
         ("y ~ x * y", "gaussian", "is the response"),
         ("y ~ x", "cumulative", "measurement"),
@@ -261,9 +269,9 @@ def test_priors_and_levels_come_from_the_rows_that_are_kept():
         ("y ~ x + flat", "gaussian", "'flat' is the same in every row"),
         ("y ~ x + C(flat)", "gaussian", "'flat' is '3' in every row"),
         ("y ~ short", "gaussian", "2 rows"),
-        ("y ~ gappy", "gaussian", "row 59 (counting from 0) holds the text 'NA'"),
+        ("y ~ gappy", "gaussian", "'gappy' in row 59"),
         ("flat ~ x", "gaussian", "spread would be zero"),
-        ("g ~ x", "gaussian", "holds the text"),
+        ("g ~ x", "gaussian", "cumulative (ordered) or categorical"),
         ("y + z ~ x", "gaussian", "one column"),
         ("cbind(count, count) ~ x", "binomial", "trials(n)"),
         ("count ~ x", "binomial", "trials(n)"),
@@ -292,11 +300,12 @@ def test_a_bad_formula_is_explained(text, family, words):
 @pytest.mark.parametrize(
     ("cells", "are_categories"),
     [
-        ([1.5, "n/a", 2.1], False),
-        ([1, "", 2], False),
+        ([1.5, "high", 2.1], False),
+        ([f"{k} kg" for k in range(30)], False),
         (["1.52", "1.8", "2"], False),
         ([str(k) for k in range(12)], False),
-        (["1", "2", "3+"], True),
+        (["1", "2", "3+"], False),
+        (["10 mg", "20 mg", "none"], True),
         (["007", "7", "NA"], True),
         (["NA", "ZA", "BW"], True),
     ],
@@ -391,3 +400,20 @@ def test_generated_formulas_give_a_model_or_a_refusal():
             error.add_note(str(model))
             raise
     assert accepted > 100 * fuzzing.EFFORT
+
+
+@pytest.mark.parametrize(
+    ("habit", "own"),
+    [
+        ("y ~ factor(count) + -1", "y ~ 0 + C(count)"),
+        ("y ~ C(g, Treatment('B'))", "y ~ C(g, reference='B')"),
+        ("log(count + 1) ~ x", "log1p(count) ~ x"),
+        ("y ~ (1|g:h) + (1|h:g)", "y ~ (1|g:h)"),
+    ],
+)
+def test_other_libraries_spellings_give_the_same_model(habit, own):
+    def unnamed(text):
+        statements = prepared(formula(text), DATA)[0].recipe.statements
+        return [re.sub("`[^`]*`", "", each) for each in statements]
+
+    assert unnamed(habit) == unnamed(own)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.formulas.families import FAMILIES
+from schemas.families import FAMILIES
 from schemas.fit import Family
 from tests.inference.model.reading import log_likelihood
 from tests.support.asking import ask

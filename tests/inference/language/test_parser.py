@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from inference.language.parser import parse_expression, parse_statements
 from inference.language.syntax import Source, spell
+from inference.spelling import tidy
 from schemas.errors import InputError
 from schemas.limits import Limits
 
@@ -58,4 +59,4 @@ def test_limits_are_named_and_length_comes_before_parsing(texts, limit):
 
 @given(st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1))
 def test_any_name_can_be_spelt(name):
-    assert parse_expression(Source(spell(name), ("name",)), Limits()).name == name
+    assert parse_expression(Source(spell(name), ("name",)), Limits()).name == tidy(name)

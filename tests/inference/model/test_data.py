@@ -1,12 +1,14 @@
 """Data as users send them: read as meant, or refused by column and row."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from inference.model.table import Table, read_json
 from schemas.limits import Limits
-from tests.inference.model.reading import evaluate, log_likelihood, refusal
+from tests.inference.model.reading import evaluate, log_likelihood, names_of, refusal
 from tests.support.fitting import model_of, prepared
 
 LINE = ["y ~ Normal(a * x, 1)", "a ~ Flat()"]
@@ -33,8 +35,8 @@ def test_each_form_of_a_table_gives_one_term_for_each_row(data):
     ("x", "row", "words"),
     [
         ([1, None, 3], 1, '"missing": "drop"'),
-        ([1, 2, "NA"], 2, "the text 'NA'"),
-        (["1", "2", "3"], 0, "without quotes"),
+        ([1, 2, "two"], 2, "the text 'two'"),
+        (["1", "2,5", "3"], 1, "without quotes"),
         ([1, float("inf"), 3], 1, "infinite"),
         ([[1, 2], [3], [4, 5]], 1, "a list of 2"),
     ],
@@ -87,7 +89,7 @@ def test_a_level_that_only_dropped_rows_held_is_no_level():
 
 
 def test_text_in_a_dropped_row_does_not_hide_other_text():
-    error = refusal(LINE, {"x": ["a", "1"], "y": [None, 1]}, missing="drop")
+    error = refusal(LINE, {"x": ["a", "b"], "y": [None, 1]}, missing="drop")
     assert error.loc == ("data", "x", 1)
 
 
@@ -107,3 +109,108 @@ def test_a_malformed_column_keeps_its_message_when_packed():
 def test_a_small_request_cannot_imply_a_huge_table():
     assert "nulls" in refusal(LINE, {"y": [1], "x": [[0] * 50_000] + [None] * 50_000}).message
     assert "few in common" in refusal(LINE, [{f"x{k}": 1} for k in range(15_000)]).message
+
+
+Y = [1.0, 2.5, 2.0, 4.5]
+
+
+def fitted(formula, x, **fields):
+    """All that a fit would be made from."""
+    task, model = prepared({"formula": formula}, {"y": Y, "x": x}, **fields)
+    cells = task.model().table["x"]
+    values = cells.numbers.tolist() if cells.codes is None else cells.held
+    return task.recipe.statements, task.recipe.dropped_rows, names_of(model), values
+
+
+@pytest.mark.parametrize(
+    ("formula", "typed", "clean"),
+    [
+        ("y ~ x", [1, "2", 3, " 4.5 "], [1, 2, 3, 4.5]),
+        ("y ~ x", [1, "", 3, 4], [1, None, 3, 4]),
+        ("y ~ x", ["NA", 2, 3, 4], [None, 2, 3, 4]),
+        ("y ~ x", ["0", "1", "1", "0"], [0, 1, 1, 0]),
+        ("y ~ x", [True, 0, "1", False], [1, 0, 1, 0]),
+        ("y ~ x", ["TRUE", False, "NA", "true"], [True, False, None, True]),
+        ("y ~ log(x)", ["1", "2.5", "n/a", "1e1"], [1, 2.5, None, 10]),
+        ("y ~ x", ["a ", "a", "\u00a0b", "b\u200b"], ["a", "a", "b", "b"]),
+        ("y ~ x", ["e\u0301", "\u00e9", "b", " "], ["\u00e9", "\u00e9", "b", None]),
+        ("y ~ (1|x)", [1, "1.0", 2.0, "2"], [1, 1, 2, 2]),
+    ],
+)
+def test_cells_as_people_type_them_give_the_clean_model(formula, typed, clean):
+    assert fitted(formula, typed, missing="drop") == fitted(formula, clean, missing="drop")
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "row", "words"),
+    [
+        ("y ~ x", [1, 2, "NA", 4], 2, "missing"),
+        ("y ~ x", ["1", "2", "3", "1"], 0, "C(x)"),
+        ("y ~ x", [1, 2, "<3", 4], 2, "'<3'"),
+        ("y ~ x", ["1,5", "2,5", "3", "4"], 0, "'1,5'"),
+        ("y ~ x", ["$1", "$2", "$3", "$4"], 0, "bare numbers"),
+        ("y ~ x", ["male", "female", "Male", "male"], 2, "another spelling of 'male'"),
+        ("y ~ (1|x)", ["1", "1", "1.0", "2"], 2, "another spelling of '1'"),
+        ("y ~ I(x == 'New York')", ["New York", "New  York", "New York", "b"], 1, "spelling"),
+    ],
+)
+def test_a_cell_in_doubt_is_named(formula, x, row, words):
+    error = refusal({"formula": formula}, {"y": Y, "x": x})
+    assert error.loc == ("data", "x", row) and words in error.message
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        ["007", 7, "NA", "7"],
+        ["7", "NA", "7", "8"],
+        ["Aa", "aa", "null", "None"],
+        [2**60, 2**60 + 1, str(2**60), 1],
+    ],
+)
+def test_labels_that_only_look_like_numbers_or_gaps_survive(x):
+    assert set(fitted("y ~ (1|x)", x)[-1]) == set(map(str, x))
+
+
+def test_levels_say_that_two_spellings_differ():
+    x = ["1.1", "1.10", "1.1", "1.2"]
+    assert fitted("y ~ x", x, levels={"x": ["1.1", "1.2", "1.10"]})[2][1:3] == ["x[1.2]", "x[1.10]"]
+
+
+def test_columns_that_index_one_vector_spell_their_labels_alike():
+    model = ["y ~ Normal(s[home] - s[away], 1)", "s[home] ~ Normal(0, 1)"]
+    data = {"y": [1, 2, 3], "home": ["Leeds", "Hull", "Leeds"], "away": ["Hull", "leeds", "Hull"]}
+    assert refusal(model, data).loc == ("data", "away", 1)
+
+
+def test_numbers_in_quotes_are_numbers_in_new_rows_too():
+    model = model_of(LINE, {"x": ["1", "2"], "y": ["1", "3"]})
+    mean = model.observations["y"].law.mean()
+    assert evaluate(model, mean, {"a": 2}, {"x": ["4", "5"]}).tolist() == [8, 10]
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y", "is_sound"),
+    [
+        ("Categorical([p[0], p[1]])", [0, 1], False),
+        ("Categorical(p[:2] / sum(p[:2]))", [0, 1], True),
+        ("Categorical([a * x, 1 - a])", [0, 1], False),
+        ("Categorical([a * x, 1 - a * x])", [0, 1], True),
+        ("Multinomial(3, p[1:])", [[1, 2], [3, 0]], False),
+        ("Multinomial(3, [p[0], p[1] + p[2]])", [[1, 2], [3, 0]], True),
+        ("Mixture([p[0], a], [Poisson(1), Poisson(5)])", [0, 1], False),
+        ("Mixture([a, 1 - a], [Categorical(p[:2]), Poisson(5)])", [0, 1], False),
+        ("MarkovChain([[a, 1 - a], [p[0], p[1]]])", [0, 1], False),
+        ("MarkovChain([[a, 1 - a], [1 - a, a]], init=p[:2])", [0, 1], False),
+        ("MarkovChain([[a, 1 - a], [1 - p[0], p[0]]])", [0, 1], True),
+        ("MvNormal(0, [[1, a], [0, 1]])", [[1, 2], [3, 0]], False),
+        ("MvNormal(0, tau=[[1, a], [a, 2]])", [[1, 2], [3, 0]], True),
+    ],
+)
+def test_arguments_that_break_a_rule_whatever_the_parameters_are_refused(likelihood, y, is_sound):
+    model = [f"y ~ {likelihood}", "p ~ Dirichlet([1, 1, 1])", "a ~ Beta(1, 1)"]
+    data = {"y": y, "x": [1, 0.5]}
+    if is_sound:
+        assert model_of(model, data).size == 4
+    else:
+        assert re.search("statement 0.*(add to 1|symmetric)", refusal(model, data).message)

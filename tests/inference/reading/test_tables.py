@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inference.model.table import Table
 from inference.reading import describe, read_table
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError
@@ -154,7 +155,7 @@ REFUSED = {
     "Line 3 has 3 cells": "a,b\n1,2\n1,2,5\n3,4\n5,6\n7,8",
     "Line 5 has 1 cell": "a,b\n1,2\n \n3,4\n5",
     "Line 3 opens a quote": 'a,b\n1,x\n2,"y\n3,z\n',
-    "2 columns are named 'a'": "a,a,b\n1,2,3",
+    "Two columns are named 'a'": "a,a,b\n1,2,3",
     "not a bare number": "a,b\n$1.50,1\n$2.00,2",
     "'12 kg' on line 2": "a,b\n" + "".join(f"{n} kg,1\n" for n in range(12, 18)),
     "'2,5' on line 3 is not written": "a;b\n1.5;1\n2,5;2\n3.5;7",
@@ -165,7 +166,8 @@ REFUSED = {
     "Parquet file is damaged": parquet(CLEAN)[:-20],
     "workbook is damaged": workbook(data=SHEET)[:-200],
     "Write null": '{"a": [1, NaN]}',
-    "holds list": parquet({"a": [1], "X": [[1, 2]]}),
+    "holds list": parquet({"a": [1], "X": [["p", "q"]]}),
+    "should hold a list of 2": parquet({"a": [1, 2], "X": [[1, 2], [3]]}),
     "is infinite in row 1": parquet({"a": [1, np.inf]}),
 }
 
@@ -345,3 +347,23 @@ def test_no_wrong_byte_in_a_parquet_footer_ends_the_process():
 def test_the_readers_load_only_when_a_file_comes():
     probe = "import sys, inference.reading; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.int64()), pa.list_(pa.float32(), 2)])
+def test_lists_in_parquet_are_a_matrix(kind):
+    content = parquet({"X": pa.array([[1, 2], [3, None], [5, 6]], kind)}, row_group_size=2)
+    assert read(content)["X"] == [[1, 2], [3, None], [5, 6]]
+    assert read(parquet({"X": [None, [1, 2]]}))["X"] == [[None, None], [1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("other", "other"), ("id3", "id3"), (" id3", "id3"), ("N/A", None), ("e\u0301", "\u00e9")],
+)
+def test_very_many_labels_are_read_like_a_few(last, expected):
+    ids = [f"id{row}{'-long-tail' * (row % 7 == 1)}" for row in range(120_000)]
+    table = table_of("id,x\n" + "".join(f"{each},1\n" for each in [*ids, last]))
+    column = Table.from_bytes(table.to_bytes())["id"]
+    labels = [*column.labels, None]
+    assert [labels[code] for code in column.codes.tolist()] == [*ids, expected]
+    assert len(set(labels)) == len(labels) and column.labels[5:7] == labels[5:7]

@@ -1,0 +1,63 @@
+"""What users of R, brms and Bambi type out of habit, and how it is written here."""
+
+_FUNCTIONS = {
+    **dict.fromkeys(["s", "ns", "cr", "rcs"], "bs(x, df=5)"),
+    **dict.fromkeys(["relevel", "T"], 'C(x, reference="label")'),
+    **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
+    **dict.fromkeys(["as.numeric", "as.integer", "gr"], "the column's name alone"),
+    **dict.fromkeys(["plogis", "expit", "sigmoid", "inv_logit"], "invlogit(x)"),
+    **dict.fromkeys(["c", "array"], "a list: [1, 2, 3]"),
+    "ifelse": "where(test, a, b)",
+    "pmin": "min(a, b)",
+    "pmax": "max(a, b)",
+    "pow": "x^2",
+    "log2": "log(x) / log(2), within I() in a formula",
+    "cut": "tests, such as I(x > 40), or send the classes as a column",
+    "mo": "C(x), which gives each grade its own effect",
+    "interaction": "a:b",
+}
+_CHARACTERS = {
+    "&": "Write 'and'.",
+    "!": "Write 'not'.",
+    "%": "For %in%, write a/b to nest terms, or join tests by 'or'.",
+    "{": "In a formula, arithmetic goes inside I(...).",
+    "#": "There are no comments.",
+    ";": "Send each statement or formula as its own item of the list.",
+    "$": "A column needs only its name.",
+    **dict.fromkeys("\u2018\u2019\u201c\u201d", "Use straight quotes."),
+    **dict.fromkeys("\u223c\u02dc", "Use the ~ of the keyboard."),
+    **dict.fromkeys("\u2212\u2013", "Use the - of the keyboard."),
+}
+_RESPONSES = {
+    **dict.fromkeys(["p", "prop", "proportion"], "Successes out of n are written y | trials(n)."),
+    "Surv": "For Surv(time, event), write time | cens(not event).",
+    "censored": 'For censored(y, status), write y | cens(status == "right").',
+    "mvbind": "Fit each response on its own, or write statements.",
+}
+_NAMES = {
+    "T": "For true, write TRUE.",
+    "F": "For false, write FALSE.",
+    "Intercept": "The intercept is there unless you write 0 +, and its prior is never centred.",
+    **dict.fromkeys(["Sum", "Helmert", "Poly", "Diff"], "Categories always have treatment coding."),
+    "zi": "psi is one minus zi.",
+    "hu": "psi is one minus hu.",
+}
+
+
+def for_function(name: str) -> str:
+    """Like the others, it gives a sentence of advice with a space before it, or nothing."""
+    if name.startswith(("np.", "numpy.", "math.", "pm.math.")):
+        return f" Write {name.rpartition('.')[2]}(...), with no module."
+    return f" Write {_FUNCTIONS[name]}." if name in _FUNCTIONS else ""
+
+
+def for_character(character: str) -> str:
+    return f" {_CHARACTERS.get(character, '')}".rstrip()
+
+
+def for_response(function: str) -> str:
+    return f" {_RESPONSES.get(function, '')}".rstrip()
+
+
+def for_name(name: str) -> str:
+    return f" {_NAMES.get(name, '')}".rstrip()

@@ -1,0 +1,175 @@
+"""One column of the user's data, and how JSON's values become one."""
+
+import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self, overload
+
+import numpy as np
+
+from inference import spelling
+from inference.arrays import Array
+from inference.spelling import ABSENT_NUMBERS, EXACT_INTEGERS, TRUTHS, is_numeral, label_of
+
+
+class PackedLabels(Sequence[str]):
+    """Labels end to end in UTF-8. A million identifiers, which few models use, then cost little."""
+
+    def __init__(self, text: Array, bounds: Array) -> None:
+        self.text, self.bounds = text, bounds
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __iter__(self) -> Iterator[str]:
+        text = self.text.tobytes()
+        return (text[start:stop].decode() for start, stop in pairwise(self.bounds.tolist()))
+
+    @overload
+    def __getitem__(self, place: int) -> str: ...
+    @overload
+    def __getitem__(self, place: slice) -> Sequence[str]: ...
+    def __getitem__(self, place: int | slice) -> str | Sequence[str]:
+        chosen = range(len(self))[place]
+        if isinstance(chosen, range):
+            return [self[each] for each in chosen]
+        return self.text[self.bounds[chosen] : self.bounds[chosen + 1]].tobytes().decode()
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers, labels, or both: true and false are labels that also count as 1 and 0.
+
+    A missing cell is NaN among the numbers and -1 among the codes.
+    """
+
+    numbers: Array | None = None
+    codes: Array | None = None
+    labels: Sequence[str] = ()
+    """Distinct, and sorted unless they are packed."""
+    verbatim: bool = False
+    """Whether the user has said that these are labels, however they look."""
+
+    @property
+    def cells(self) -> Array:
+        cells = self.codes if self.numbers is None else self.numbers
+        assert cells is not None
+        return cells
+
+    @property
+    def rows(self) -> int | None:
+        """None for a single value."""
+        return len(self.cells) if self.cells.ndim else None
+
+    @property
+    def is_boolean(self) -> bool:
+        return bool(self.labels) and all(label in TRUTHS for label in self.labels)
+
+    @cached_property
+    def categories(self) -> tuple[Array, Sequence[str]]:
+        """The distinct labels, and each cell's place among them."""
+        if self.codes is not None:
+            return self.codes, self.labels
+        values, codes = np.unique(self.cells, return_inverse=True)
+        return codes, tuple(map(label_of, values.tolist()))
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many cells hold each label. Once rows are dropped, that may be none."""
+        codes, labels = self.categories
+        return np.bincount(codes.ravel() + 1, minlength=len(labels) + 1)[1:]
+
+    @property
+    def held(self) -> list[str]:
+        """The labels that some cell holds."""
+        pairs = zip(self.categories[1], self.counts.tolist(), strict=True)
+        return [label for label, count in pairs if count]
+
+    @cached_property
+    def as_numbers(self) -> Array | None:
+        """Numbers in quotes may be labels or numbers. Which, only their use in a model can say."""
+        if self.numbers is not None or self.verbatim:
+            return self.numbers
+        return np.asarray(_values(self.labels)[self.cells]) if _are_numbers(self.held) else None
+
+    def missing(self) -> Array:
+        """Whether each row lacks a value."""
+        gaps = np.isnan(self.cells) if self.codes is None else self.codes < 0
+        return gaps.any(axis=tuple(range(1, gaps.ndim))) if gaps.ndim > 1 else gaps.reshape(-1)
+
+    def reshaped(self, *shape: int) -> Self:
+        numbers, codes = (a if a is None else a.reshape(shape) for a in (self.numbers, self.codes))
+        return replace(self, numbers=numbers, codes=codes)
+
+    def take(self, rows: Array) -> Self:
+        numbers, codes = (a if a is None else a[rows] for a in (self.numbers, self.codes))
+        return replace(self, numbers=numbers, codes=codes)
+
+
+def column_of(cells: Sequence[Any]) -> Column:
+    """From JSON's single values. A list or an object among them raises `TypeError`."""
+    if (numbers := _bare_numbers(cells)) is not None:
+        return Column(numbers)
+    labels = {cell: "" if cell is None else label_of(cell) for cell in dict.fromkeys(cells)}
+    are_bare = any(isinstance(cell, int | float) for cell in labels)
+    words = [label for label in labels.values() if label not in ABSENT_NUMBERS]
+    if words and all(word.lower() in TRUTHS for word in words):
+        return with_truths(_labelled(cells, labels, {word: word.lower() for word in words}))
+    # Beside "7" in quotes, NA may be just another label. Beside 7 or "7.5", it is a gap.
+    if _are_numbers(words) and (are_bare or any("." in word for word in words)):
+        labelled = _labelled(cells, labels, {word: word for word in words})
+        if not are_bare:
+            return labelled
+        return with_identifiers(_values(labelled.labels)[labelled.cells], labelled)
+    return _labelled(cells, labels, {label: label for label in labels.values() if label})
+
+
+def with_truths(labelled: Column) -> Column:
+    return replace(labelled, numbers=_values(labelled.labels)[labelled.cells])
+
+
+def with_identifiers(numbers: Array, labelled: Column) -> Column:
+    """Long whole numbers lose digits as floats, and would then be merged into one group."""
+    if has_long(numbers) and all(label.lstrip("-").isdigit() for label in labelled.labels):
+        return replace(labelled, numbers=numbers)
+    return Column(numbers)
+
+
+def has_long(numbers: Array) -> bool:
+    return bool(np.fmax.reduce(np.abs(numbers), axis=None) >= EXACT_INTEGERS)
+
+
+def _bare_numbers(cells: Sequence[Any]) -> Array | None:
+    """The usual column, in one pass."""
+    first = next((cell for cell in cells if cell is not None), 0)
+    if type(first) not in (int, float):
+        return None
+    try:
+        numbers = np.frombuffer(array.array("d", cells))
+    except TypeError:
+        if not set(map(type, cells)) <= {int, float, type(None)}:
+            return None
+        numbers = np.array(cells, dtype=float)
+    if has_long(numbers) and any(type(c) is int and abs(c) >= EXACT_INTEGERS for c in cells):
+        return None
+    return numbers
+
+
+def _values(labels: Sequence[str]) -> Array:
+    """The number that each stands for, and last a NaN for the code -1."""
+    values = (float(each) if is_numeral(each) else TRUTHS.get(each, np.nan) for each in labels)
+    return np.array([*values, np.nan])
+
+
+def _are_numbers(words: Sequence[str]) -> bool:
+    return all(is_numeral(w) or w in TRUTHS for w in words) and not spelling.are_codes(words)
+
+
+def _labelled(cells: Sequence[Any], written: dict[Any, str], kept: dict[str, str]) -> Column:
+    """`written` gives each cell as text, and `kept` the label of each text that is no gap."""
+    places = {label: code for code, label in enumerate(sorted(set(kept.values())))}
+    code_of = {cell: places[kept[text]] if text in kept else -1 for cell, text in written.items()}
+    codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+    return Column(None, codes, tuple(places))

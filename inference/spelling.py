@@ -1,0 +1,103 @@
+"""How people write labels, numbers and the lack of one. The patterns suit `re` and Arrow."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Literal
+
+type Mark = Literal["point", "comma"]
+
+EXACT_INTEGERS = 2**53
+TRUTHS = {"false": 0.0, "true": 1.0}
+MOST_GROUPS = 20_000
+"""More labels than this are identifiers, which nobody has typed."""
+
+# In a column of labels, only these mean that a value is missing: 'None' and '-' may be categories.
+ABSENT_LABELS = frozenset(["", "#N/A", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"])
+ABSENT_NUMBERS = ABSENT_LABELS | {
+    *("NA", "na", "N.A.", "n.a.", "NAN", "None", r"\N", ".", "..", "?", "-", "--"),
+    *("\N{EN DASH}", "\N{EM DASH}", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+}
+
+MINUS = "\N{MINUS SIGN}"
+SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2009"
+
+
+def _numeral(mark: str, grouping: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:[{grouping}{SPACERS}]\d{{3}})+"
+    lakhs = rf"[1-9]\d?(?:[{grouping}]\d\d)+[{grouping}]\d{{3}}"
+    digits = rf"(?:(?:\d+|{grouped}|{lakhs})(?:[{mark}]\d*)?|[{mark}]\d+)"
+    return rf"[-+{MINUS}]?{digits}(?:[eE][-+]?\d+)?"
+
+
+WRITTEN_WITH: dict[Mark, str] = {"point": _numeral(".", ","), "comma": _numeral(",", ".")}
+NUMERAL = f"(?:{'|'.join(WRITTEN_WITH.values())})"
+# 1.234 is a little over one in London, and over a thousand in Berlin.
+TWO_WAYS = rf"[-+{MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}"
+PADDED_CODE = r"0\d+"
+_CURRENCY = "[$€£¥₹]"
+AMOUNT = (
+    rf"-?{_CURRENCY} ?{NUMERAL}|{NUMERAL}[{SPACERS}]?(?:{_CURRENCY}|%|-)|\({_CURRENCY}?{NUMERAL}\)"
+)
+MEASUREMENT = rf"{NUMERAL}[{SPACERS}]?[A-Za-z°µ][A-Za-z/²³]{{0,7}}|[A-Z]{{3}} {NUMERAL}"
+
+_FIGURE = re.compile(f"{NUMERAL}|{AMOUNT}", re.ASCII)
+_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE](?:-\d+|\+?[12]?\d?\d))?", re.ASCII)
+_PADDED = re.compile(PADDED_CODE)
+_UNSEEN = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
+
+
+def is_figure(cell: str) -> bool:
+    """A number in any notation, or a sum of money, or a percentage."""
+    return _FIGURE.fullmatch(cell) is not None
+
+
+def is_numeral(label: str) -> bool:
+    """A number as JSON would have it."""
+    return _PLAIN.fullmatch(label) is not None
+
+
+def are_codes(figures: Collection[str]) -> bool:
+    """Beside `007`, `7` is a label too."""
+    return any(map(_PADDED.fullmatch, figures)) and all(map(str.isdigit, figures))
+
+
+def tidy(text: str) -> str:
+    """Spellings that no eye can tell apart are one."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_UNSEEN)
+    return text.strip()
+
+
+def label_of(value: object) -> str:
+    """A cell as a label. Numbers match by value, so 7 and 7.0 are both '7'; '007' is not."""
+    if isinstance(value, str):
+        return tidy(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS:
+        return str(int(value))
+    return str(value)
+
+
+def by_value(label: str) -> str:
+    """One label for `1`, `1.0` and `true`. Any other label is its own."""
+    if (truth := TRUTHS.get(label.lower())) is not None:
+        return label_of(truth)
+    return label_of(float(label)) if "." in label and is_numeral(label) else label
+
+
+def likeness(label: str) -> str:
+    """The same for labels that are probably one. Short codes, such as Aa and aa, may differ."""
+    label = by_value(label)
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().removesuffix(".").split())
+    return plain if len(plain) > 2 else label
+
+
+def second_spelling(labels: Collection[str]) -> tuple[str, str] | None:
+    """Two labels, such as 'Male' and 'male', that would split a group."""
+    seen: dict[str, str] = {}
+    for label in labels if len(labels) <= MOST_GROUPS else ():
+        if (other := seen.setdefault(likeness(label), label)) != label:
+            return other, label
+    return None
