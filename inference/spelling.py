@@ -5,12 +5,17 @@ import unicodedata
 from collections.abc import Collection
 from typing import Literal
 
+from inference.arrays import Array
+
 type Mark = Literal["point", "comma"]
 
 EXACT_INTEGERS = 2**53
 TRUTHS = {"false": 0.0, "true": 1.0}
 MOST_GROUPS = 20_000
 """More labels than this are identifiers, which nobody has typed."""
+
+MOST_DOSES = 20
+"""So many numbers with a unit, such as 10 mg, are still fine labels."""
 
 # In a column of labels, only these mean that a value is missing: 'None' and '-' may be categories.
 ABSENT_LABELS = frozenset(["", "#N/A", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"])
@@ -44,6 +49,8 @@ MEASUREMENT = rf"{NUMERAL}[{SPACERS}]?[A-Za-z°µ][A-Za-z/²³]{{0,7}}|[A-Z]{{3}
 _FIGURE = re.compile(f"{NUMERAL}|{AMOUNT}", re.ASCII)
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE](?:-\d+|\+?[12]?\d?\d))?", re.ASCII)
 _PADDED = re.compile(PADDED_CODE)
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200e\u200f]")
+_ANSWERS = {"yes", "no", "y", "n", "t", "f", "m"}
 _UNSEEN = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 
 
@@ -87,17 +94,27 @@ def by_value(label: str) -> str:
     return label_of(float(label)) if "." in label and is_numeral(label) else label
 
 
-def likeness(label: str) -> str:
-    """The same for labels that are probably one. Short codes, such as Aa and aa, may differ."""
-    label = by_value(label)
-    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().removesuffix(".").split())
-    return plain if len(plain) > 2 else label
-
-
 def second_spelling(labels: Collection[str]) -> tuple[str, str] | None:
     """Two labels, such as 'Male' and 'male', that would split a group."""
+    if len(labels) > MOST_GROUPS:
+        return None
+    plain = {label: _plain(label) for label in labels}
+    # Short codes may differ by case alone, as the genotypes Aa and aa do.
+    shortest = 1 if set(plain.values()) <= _ANSWERS else 3
     seen: dict[str, str] = {}
-    for label in labels if len(labels) <= MOST_GROUPS else ():
-        if (other := seen.setdefault(likeness(label), label)) != label:
+    for label, key in plain.items():
+        other = seen.setdefault(key if len(key) >= shortest else by_value(label), label)
+        if other != label:
             return other, label
     return None
+
+
+def _plain(label: str) -> str:
+    label = unicodedata.normalize("NFKC", by_value(label)).casefold().removesuffix(".")
+    return " ".join((label if label.isprintable() else _CONTROLS.sub("", label)).split())
+
+
+def are_mostly_numbers(counts: Array, is_number: Array) -> bool:
+    """Whether a column is numbers with some words among them, from how often each cell occurs."""
+    figures, words = is_number.sum(), (~is_number).sum()
+    return bool(2 * counts[is_number].sum() >= counts.sum() or figures > max(MOST_DOSES, 5 * words))

@@ -1,8 +1,6 @@
 """Expands a formula into statements. From there on it is a model like any other."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
@@ -24,6 +22,7 @@ from inference.language.parser import parse_formula
 from inference.language.syntax import Source
 from inference.model.budget import allowance
 from inference.model.building.builder import require_columns
+from inference.model.building.expressions import Placed
 from inference.model.building.scope import Scope
 from inference.model.distributions.domains import POSITIVE, PROBABILITY
 from inference.model.graph import GraphError
@@ -63,8 +62,8 @@ class Formula:
             self._refuse_response(side)
 
     def _refuse_response(self, side: RightSide) -> None:
-        for part in (part for each in side.expressions for part in each.walk()):
-            if isinstance(part, syntax.Name) and part.name == self.left.column.name:
+        for part in (part for each in side.expressions for part in each.names):
+            if part.name == self.left.column.name:
                 fault = f"'{part.name}' is the response, so it cannot be a predictor too."
                 raise side.source.error(fault, part.start)
 
@@ -77,7 +76,7 @@ class Formula:
     def expand(self, table: Table, levels: Levels) -> list[str]:
         """The table must have no gaps in `columns`."""
         require_columns(levels, table)
-        with allowance(table), np.errstate(all="ignore"), _placed(self.mean.source):
+        with allowance(table), np.errstate(all="ignore"), Placed(self.mean.source, None):
             return _Expansion(self, Scope(table, levels=levels)).statements()
 
 
@@ -91,14 +90,6 @@ def _sources(model: ModelSource, limits: Limits) -> list[Source]:
     limits.enforce("max_statements", len(model.priors), ("model", "priors"))
     limits.enforce("max_model_length", length, ("model",))
     return sources
-
-
-@contextmanager
-def _placed(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except GraphError as error:
-        raise source.error(str(error), None) from None
 
 
 class _Expansion:
@@ -192,7 +183,7 @@ class _Expansion:
             domain = PROBABILITY if auxiliary.link == "logit" else POSITIVE
             return self.script.parameter(Slot(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
-        with _placed(side.source):
+        with Placed(side.source, None):
             reader = VariableReader(self.scope, side.source, self.rows)
             typical = np.full(self.rows, auxiliary.typical or spread)
             units = link.units(typical, self._offset(side, reader))

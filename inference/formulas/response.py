@@ -11,6 +11,7 @@ from inference.language import dialects, syntax
 from inference.language.syntax import Expression, Source, spell
 from inference.model import algebra
 from inference.model.building.arguments import bind
+from inference.model.building.expressions import Placed
 from inference.model.building.scope import Scope
 from inference.model.factors import factor_of, listed_factor, ordinal_labels
 from inference.model.graph import GraphError
@@ -46,10 +47,8 @@ def left_side(source: Source, left: Expression, family: Family) -> LeftSide:
     if isinstance(left, syntax.Chain) and left.operators == ("|",):
         left, listed = left.operands
         for added, call in summands(listed):
-            try:
+            with Placed(source, call.start):
                 additions |= _addition(call, family, additions, added=added)
-            except GraphError as error:
-                raise source.error(str(error), call.start) from None
     if family.response == "trials" and "trials" not in additions:
         fault = (
             "this family needs the trials: y | trials(n) ~ ..., or y | trials(y + failures) in "

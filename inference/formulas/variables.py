@@ -18,11 +18,18 @@ from inference.model.column import Column
 from inference.model.factors import fixed_factor
 from inference.model.graph import GraphError
 from inference.model.table import Table
-from inference.spelling import ABSENT_NUMBERS, MEASUREMENT, are_codes, is_figure
+from inference.spelling import (
+    ABSENT_NUMBERS,
+    MEASUREMENT,
+    MOST_DOSES,
+    are_codes,
+    are_mostly_numbers,
+    is_figure,
+)
 from schemas.errors import InputError, listing
 
 _MOST_GRADES = 10
-_MOST_DOSES = 20
+_MEASUREMENT = re.compile(MEASUREMENT)
 # Collinearity is judged on at most this many rows, and among at most this many columns.
 _SAMPLED_ROWS = 5_000
 _MOST_COMPARED = 400
@@ -61,9 +68,7 @@ def in_data(column: str) -> str:
 
 def rewritten(source: Source, expression: Expression, table: Table) -> str:
     """The text of an expression, with `data.` before each column."""
-    names = {
-        p.start: p for p in expression.walk() if isinstance(p, syntax.Name) and p.name in table
-    }
+    names = {part.start: part for part in expression.names if part.name in table}
     parts, done = [], expression.start
     for start in sorted(names):
         parts += [source.text[done:start], in_data(names[start].name)]
@@ -72,8 +77,7 @@ def rewritten(source: Source, expression: Expression, table: Table) -> str:
 
 
 def columns_in(source: Source, expression: Expression, table: Table) -> list[str]:
-    names = [part for part in expression.walk() if isinstance(part, syntax.Name)]
-    for name in names:
+    for name in expression.names:
         if name.in_data and (dotted := f"data.{name.name}") in table:
             raise source.error(f"write the column {spell(dotted)} in backticks.", name.start)
         if name.name not in table and name.name not in CONSTANTS:
@@ -81,7 +85,7 @@ def columns_in(source: Source, expression: Expression, table: Table) -> list[str
             hint = dialects.for_name(name.name) or hint
             fault = f"the data have no column '{name.name}'.{hint if table.names else ''}"
             raise source.error(fault, name.start)
-    return [name.name for name in names if name.name in table]
+    return [name.name for name in expression.names if name.name in table]
 
 
 class VariableReader:
@@ -163,13 +167,20 @@ class VariableReader:
                 raise self.source.error("I takes one unnamed argument.", expression.start)
             [expression] = expression.arguments
         cells = self.cells(expression, most_axes=1)
-        least, most = cells.min(axis=0), cells.max(axis=0)
-        # A rare indicator has a tiny sd, which would leave its coefficient all but no prior.
-        two_valued = ((cells == least) | (cells == most)).all(axis=0)
-        spread = np.where(two_valued, (most - least) / 2, cells.std(axis=0))
+        # One column at a time, as NumPy is slow across the rows of a narrow matrix.
+        found = np.array([_mean_and_spread(each) for each in cells.reshape(self._rows, -1).T])
+        mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
         sample = cells[:: -(-self._rows // _SAMPLED_ROWS)].reshape(-1, spread.size).copy()
-        mean = np.asarray(cells.mean(axis=0))
         return Numeric(atom.name, self.text(expression), mean, spread, sample)
+
+
+def _mean_and_spread(column: Array) -> tuple[float, float]:
+    column = np.ascontiguousarray(column)
+    least, most, mean = column.min(), column.max(), column.sum() / len(column)
+    # A rare indicator has a tiny sd, which would leave its coefficient all but no prior.
+    if ((column == least) | (column == most)).all():
+        return mean, (most - least) / 2
+    return mean, np.linalg.norm(column - mean) / len(column) ** 0.5
 
 
 def _are_plainly_numbers(column: Column) -> bool:
@@ -181,16 +192,18 @@ def _are_plainly_numbers(column: Column) -> bool:
 
 
 def _may_be_numbers(column: Column) -> bool:
-    """By the rule for a file: half of the rows hold numbers, and these are not codes like `007`."""
-    counts = dict(zip(column.labels, column.counts.tolist(), strict=True))
-    figures = list(filter(is_figure, counts))
-    if len(with_units := list(filter(re.compile(MEASUREMENT).fullmatch, counts))) > _MOST_DOSES:
+    """By the rule for a file: it is mostly numbers, and these are not codes like `007`."""
+    pairs = zip(column.labels, column.counts.tolist(), strict=True)
+    counts = {label: count for label, count in pairs if count and label not in ABSENT_NUMBERS}
+    figures = set(filter(is_figure, counts))
+    if len(with_units := list(filter(_MEASUREMENT.fullmatch, counts))) > MOST_DOSES:
         units = {label.strip("0123456789.,+- ") for label in with_units}
-        figures += with_units if len(units) == 1 else []
+        figures.update(with_units if len(units) == 1 else ())
     if not figures or are_codes(figures):
         return False
-    rows = sum(count for label, count in counts.items() if label not in ABSENT_NUMBERS)
-    return 2 * sum(map(counts.__getitem__, figures)) >= rows
+    return are_mostly_numbers(
+        np.array([*counts.values()]), np.array([k in figures for k in counts])
+    )
 
 
 def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:
@@ -205,8 +218,10 @@ def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:
         return {}
     centred = np.hstack(samples)
     centred -= centred.mean(axis=0)
-    unit = np.nan_to_num(centred / np.linalg.norm(centred, axis=0), posinf=0, neginf=0)
-    inflation = np.diag(np.linalg.pinv(unit.T @ unit, rcond=1e-14, hermitian=True))
+    unit = centred / np.linalg.norm(centred, axis=0)
+    unit[~np.isfinite(unit)] = 0
+    sizes, directions = np.linalg.eigh(unit.T @ unit)
+    inflation = directions**2 @ np.where(sizes > 1e-14 * sizes[-1], 1 / sizes, 0)
     shrinks = np.split(np.sqrt(np.maximum(inflation, 1)), np.cumsum(widths)[:-1])
     return {
         atom: replace(numeric, spread=numeric.spread / shrink.reshape(numeric.shape))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from schemas.errors import InputError, Location, did_you_mean
@@ -23,6 +24,10 @@ class Expression:
             expression = pending.pop()
             yield expression
             pending.extend(reversed(expression.children()))
+
+    @cached_property
+    def names(self) -> list["Name"]:
+        return [part for part in self.walk() if isinstance(part, Name)]
 
 
 @dataclass(frozen=True)

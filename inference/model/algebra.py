@@ -104,9 +104,11 @@ def is_number(node: Node, number: float) -> bool:
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:
-    distinct = list(dict.fromkeys(shape for shape in shapes if shape))
+    if not any(shapes):
+        return ()
+    distinct = list(dict.fromkeys(filter(None, shapes)))
     try:
-        return np.broadcast_shapes(*distinct) if distinct[1:] else next(iter(distinct), ())
+        return np.broadcast_shapes(*distinct) if distinct[1:] else distinct[0]
     except ValueError:
         sizes = " and ".join(str(list(shape)) for shape in distinct)
         raise GraphError(f"values of shapes {sizes} cannot be combined.") from None

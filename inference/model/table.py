@@ -192,7 +192,8 @@ def _read_column(name: str, content: Any) -> Column:
     cells, shape = (content, [len(content)]) if isinstance(content, list) else ([content], [])
     while cells:
         try:
-            return column_of(cells).reshaped(*(shape[:1] if shape[1:] == [1] else shape))
+            column = column_of(cells)
+            return column if shape[1:] == [1] or len(shape) == 1 else column.reshaped(*shape)
         except OverflowError:
             message = f"Column '{name}' holds a number past 1e308."
             raise InputError(message, ("data", name)) from None
@@ -200,7 +201,8 @@ def _read_column(name: str, content: Any) -> Column:
             if list not in set(map(type, cells)):
                 break
             cells = _open_lists(name, cells, shape)
-    fault = "objects, where numbers or text should be" if cells else "no values"
+    hint = 'From pandas, send to_dict("list") or to_json(orient="records")'
+    fault = f"objects, where numbers or text should be. {hint}" if cells else "no values"
     raise InputError(f"Column '{name}' holds {fault}.", ("data", name))
 
 

@@ -71,7 +71,8 @@ class Cells:
                     return self._numbers(present, mark)
                 self._refuse_spoilt_numbers(present, is_numeral)
         is_label = self.na_is_label or not among(self._distinct, ["NA"]).any()
-        is_label = is_label or bool(matching(words, _CODE).any())
+        if not is_label and not among(words, ["YES"]).any():  # Beside YES, NO is not Norway.
+            is_label = bool(matching(words, _CODE).any())
         column = self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"})
         self._refuse_second_spellings(column)
         return Reading(column)
@@ -164,10 +165,10 @@ class Cells:
         adorned = matching(self._distinct, spelling.AMOUNT)
         measured = matching(self._distinct, spelling.MEASUREMENT) & ~is_numeral
         # A few doses, such as 10 mg, are fine labels, and so are classes such as 1A and 2B.
-        if measured.sum() > np.clip(rows / 2, 4, 20):
+        if measured.sum() > np.clip(rows / 2, 4, spelling.MOST_DOSES):
             units = pc.utf8_trim(self._distinct.filter(measured), "0123456789.,+- ")
             adorned |= measured & (len(units.unique()) == 1)
-        if 2 * counts[is_numeral | adorned].sum() < rows:
+        if not spelling.are_mostly_numbers(counts[present], (is_numeral | adorned)[present]):
             return
         odd = present & ~is_numeral
         if (adorned & odd).any():
@@ -175,7 +176,9 @@ class Cells:
             raise self._fault(adorned & odd, "is not a bare number", remedy)
         word, line = self._first(odd)
         remedy = f"Correct it, add na={word} if it means missing"
-        if line == self.lines[-1]:
+        if word == self.name:
+            remedy = "If the header is repeated there, remove that line"
+        elif line == self.lines[-1]:
             remedy += ", add footer=1 if the line is a note"
         raise self._fault(odd, "is not a number, as most of the column is", remedy)
 

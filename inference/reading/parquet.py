@@ -130,6 +130,8 @@ def _column(name: str, cells: Any, options: ReadOptions, width: int = 1) -> Colu
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if not len(cells):
         raise InputError(f"Column '{name}' holds no values.", ("data", name))
+    if pa.types.is_duration(kind):  # As text, it would be digits in an unstated unit.
+        raise _unusable(name, kind)
     if pa.types.is_boolean(kind):
         return with_truths(_labels(cells, options))
     if name in options.text or not _is_number(kind):

@@ -8,8 +8,10 @@ from schemas.errors import InputError
 
 
 def parse_records(content: bytes) -> object:
-    if re.match(rb"\s*\{[^\n]*\}\s*\n\{", content[:100_000]):  # JSON Lines: a record on each line.
-        content = b"[%s]" % re.sub(rb"\}[ \r]*\n(?=\s*\{)", b"},\n", content)
+    if re.match(
+        rb"\s*\{[^\r\n]*\}\s*[\r\n]\{", content[:100_000]
+    ):  # JSON Lines: a record on each line.
+        content = b"[%s]" % re.sub(rb"\} *[\r\n](?=\s*\{)", b"},\n", content)
     try:
         return orjson.loads(content)
     except orjson.JSONDecodeError as error:

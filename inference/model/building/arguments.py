@@ -50,7 +50,7 @@ def split_options(
     right: Expression, keys: Sequence[str]
 ) -> tuple[Expression, dict[str, Expression]]:
     """A distribution, apart from those of its keywords that describe the variable."""
-    if not isinstance(right, syntax.Call):
+    if not isinstance(right, syntax.Call) or not right.keywords:
         return right, {}
     if right.function == "Mixture" and not right.arguments and "w" not in dict(right.keywords):
         keys = [key for key in keys if key != "weights"]

@@ -1,14 +1,18 @@
 """Builds the model, one statement after another."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
+from inference.language.syntax import Call, Number, Statement
 from inference.model.building.expressions import Translator
 from inference.model.building.grouping import find_groupings
 from inference.model.building.observations import observation_of
-from inference.model.building.outline import Outline
+from inference.model.building.outline import Definition, Outline
 from inference.model.building.parameters import span_of, variable_of
 from inference.model.building.scope import Scope
+from inference.model.distributions import FAMILIES
+from inference.model.distributions.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL
 from inference.model.graph import Node
 from inference.model.model import Model, Observation, Variable
 from inference.model.table import Table
@@ -30,7 +34,10 @@ def build_model(outline: Outline, table: Table, levels: Levels, frozen: Mapping[
         with translator.at(right):
             match definition.role:
                 case "parameter":
-                    variable = variable_of(name, right, translator, groupings.get(name))
+                    if _is_plain(definition):
+                        variable = _plain_variable(name, definition.statement)
+                    else:
+                        variable = variable_of(name, right, translator, groupings.get(name))
                     variables[name], scope.values[name] = variable, variable.node
                     scope.spans[variable.node] = span_of(variable, scope)
                 case "observation":
@@ -52,6 +59,22 @@ def build_model(outline: Outline, table: Table, levels: Levels, frozen: Mapping[
         frozen=scope.frozen,
         columns=tuple(outline.columns),
     )
+
+
+def _is_plain(definition: Definition) -> bool:
+    """One number whose prior is written in numbers, such as `b ~ Normal(0, 10)`."""
+    right = definition.statement.right
+    if definition.groups or not isinstance(right, Call) or right.function not in FAMILIES:
+        return False
+    is_short = len(definition.statement.source.text) < 200 and "shape" not in dict(right.keywords)
+    is_scalar = FAMILIES[right.function].support in (REAL, POSITIVE, NON_NEGATIVE, FRACTION)
+    return is_short and is_scalar and all(isinstance(part, Number) for part in right.children())
+
+
+@lru_cache(maxsize=1024)
+def _plain_variable(name: str, statement: Statement) -> Variable:
+    """It owes nothing to the data, so a model that is fitted again and again builds it once."""
+    return variable_of(name, statement.right, Translator(Scope(Table({})), statement.source), None)
 
 
 def require_columns(levels: Levels, table: Table) -> None:

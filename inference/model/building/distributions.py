@@ -1,7 +1,7 @@
 """From the right-hand side of `~` to a law."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 
 from inference.language import syntax
 from inference.language.syntax import Expression
@@ -46,6 +46,7 @@ def law_of(
         return law
 
 
+@cache
 def _keywords(family: Family) -> list[str]:
     others = (key for alternative in family.alternatives for key in signature(alternative))
     return list(dict.fromkeys([*family.arguments, *others]))

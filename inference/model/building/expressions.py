@@ -1,7 +1,6 @@
 """From the syntax of an expression to its node."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -32,6 +31,17 @@ from schemas.errors import did_you_mean, listing
 _PARTIAL = {"log", "log10", "log1p", "sqrt", "logit", "exp", "expm1", "gammaln", "/", "^"}
 
 
+class Placed(AbstractContextManager[None]):
+    """Gives a fault in the graph its place in the user's text, or None for all of it."""
+
+    def __init__(self, source: Source, position: int | None) -> None:
+        self._source, self._position = source, position
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, GraphError):
+            raise self._source.error(str(error), self._position) from None
+
+
 class Translator:
     """Translates the expressions of one statement."""
 
@@ -40,13 +50,8 @@ class Translator:
         self.source = source
         self._guarded = 0
 
-    @contextmanager
-    def at(self, expression: Expression) -> Iterator[None]:
-        """Gives a fault in the graph its place in the user's text."""
-        try:
-            yield
-        except GraphError as error:
-            raise self.source.error(str(error), expression.start) from None
+    def at(self, expression: Expression) -> Placed:
+        return Placed(self.source, expression.start)
 
     def node(self, expression: Expression) -> Node:
         with self.at(expression):
@@ -199,7 +204,7 @@ class Translator:
         if isinstance(value, Constant):
             if not np.isfinite(value.value).all():
                 raise GraphError(f"{text[:80]} is undefined for these values.")
-            if not value.rank and any(isinstance(part, syntax.Name) for part in call.walk()):
+            if not value.rank and call.names:
                 self.scope.frozen[text] = float(value.value)
         return value
 

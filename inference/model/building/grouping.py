@@ -10,6 +10,7 @@ from inference.language import syntax
 from inference.language.syntax import Expression, offer
 from inference.model import algebra
 from inference.model.budget import charge
+from inference.model.building.expressions import Placed
 from inference.model.building.outline import Definition, Outline
 from inference.model.building.scope import Scope
 from inference.model.factors import Contrasts, Factor, factor_of, fixed_factor
@@ -72,7 +73,9 @@ class Grouping:
 
 def find_groupings(outline: Outline, scope: Scope) -> dict[str, Grouping]:
     """By the name of each value that is declared with an index."""
-    table, linked = scope.table, _linked_columns(outline)
+    table = scope.table
+    is_open = any(each.groups and not each.references for each in outline.named.values())
+    linked = _linked_columns(outline) if is_open else {}
     shared: dict[Groups, Factor] = {}
     groupings = {}
     for name, definition in outline.named.items():
@@ -94,11 +97,9 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, Grouping]:
 
 
 def _fixed(definition: Definition, scope: Scope) -> Factor:
-    try:
+    with Placed(definition.statement.source, 0):
         charge("work", 10 * sum(scope.table[name].cells.size for name in definition.groups))
         return fixed_factor(scope.table, definition.groups, definition.references, scope.levels)
-    except GraphError as error:
-        raise definition.statement.source.error(str(error)) from None
 
 
 def _linked_columns(outline: Outline) -> dict[Groups, list[Groups]]:

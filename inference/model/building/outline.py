@@ -11,7 +11,7 @@ from typing import Literal
 from inference.language import syntax
 from inference.language.syntax import Name, Source, Statement, offer, spell
 from inference.model.building.arguments import category_of
-from inference.model.graph import GraphError
+from inference.model.building.expressions import Placed
 from inference.model.model import SCALES
 from inference.model.table import Table
 from schemas.errors import InputError, listing
@@ -38,9 +38,9 @@ class Definition:
     scale: str | None = None
     """`log` in `log(earn) ~ ...`."""
 
-    @cached_property
+    @property
     def mentions(self) -> list[Name]:
-        return [part for part in self.statement.right.walk() if isinstance(part, Name)]
+        return self.statement.right.names
 
 
 class Outline:
@@ -178,10 +178,8 @@ def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tupl
     """The columns of a declared index and, if any is in `C()`, the reference of each."""
     columns, references = [], []
     for item in left.items:
-        try:
+        with Placed(source, item.start):
             column, reference = category_of(item) or (item, None)
-        except GraphError as error:
-            raise source.error(str(error), item.start) from None
         if not isinstance(column, Name):
             raise source.error(_LEFT_SIDES, item.start)
         columns.append(column.name)

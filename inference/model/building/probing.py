@@ -41,7 +41,7 @@ def _rules(model: Model, law: Law) -> Iterator[tuple[Node, str]]:
     """Values that must be zero, each with the rule in words."""
     for argument in law.inputs():
         node, subject = argument.node, f"{law.name}'s {argument.name}"
-        if not node.varies:
+        if not (node.varies and node.rank):
             continue
         if argument.domain in (SIMPLEX, TRANSITIONS) and not _is_normalised(model, node):
             each = "each row of " * (argument.domain is TRANSITIONS)

@@ -82,8 +82,8 @@ class Scope:
     def column(self, name: str) -> Node:
         if name not in self._columns:
             numbers = self.table.numbers(name)
-            if (infinite := np.atleast_1d(np.isinf(numbers))).any():
-                rows = self.table.rows_where(infinite)
+            if (infinite := np.isinf(numbers)).any():
+                rows = self.table.rows_where(np.atleast_1d(infinite))
                 message = f"Column '{name}' is infinite in {name_rows(rows)}."
                 raise InputError(message, ("data", name, int(rows[0])))
             self._columns[name] = (
@@ -100,6 +100,16 @@ class Scope:
         """
         if isinstance(node, Constant):
             return node.value[None]
+        if (cells := self._computed.get(node)) is None:
+            cells = self._compute(node)
+            if cells.size <= _REMEMBERED_CELLS:
+                self._computed[node] = cells
+        return cells
+
+    def _compute(self, node: Node) -> Array:
+        if isinstance(node, Reading):  # The usual case needs no program.
+            charge("work", _NODE_OVERHEAD + node.entries)
+            return node.read(self.table)
         pruned: dict[Node, Node] = {}
         for part in walk([node], lambda n: () if n in self._computed else n.operands):
             if (known := self._computed.get(part)) is not None:
@@ -108,10 +118,7 @@ class Scope:
                 charge("work", _NODE_OVERHEAD + part.entries)
                 operands = tuple(pruned[operand] for operand in part.operands)
                 pruned[part] = replace(part, operands=operands) if operands else part
-        cells = from_data(pruned[node], self.table)
-        if cells.size <= _REMEMBERED_CELLS:
-            self._computed[node] = cells
-        return cells
+        return from_data(pruned[node], self.table)
 
     def whole(self, node: Node, at: Array | None = None) -> Node:
         """One array of a node's values in the fitted rows, or in those at `at`."""

@@ -150,6 +150,8 @@ def test_cells_as_people_type_them_give_the_clean_model(formula, typed, clean):
         ("y ~ x", ["1,5", "2,5", "3", "4"], 0, "'1,5'"),
         ("y ~ x", ["$1", "$2", "$3", "$4"], 0, "bare numbers"),
         ("y ~ x", ["male", "female", "Male", "male"], 2, "another spelling of 'male'"),
+        ("y ~ x", ["M", "F", "M", "m"], 3, "another spelling of 'M'"),
+        ("y ~ x", ["Ulm", "Ulm\x00", "Ulm", "Jena"], 1, "another spelling of 'Ulm'"),
         ("y ~ (1|x)", ["1", "1", "1.0", "2"], 2, "another spelling of '1'"),
         ("y ~ I(x == 'New York')", ["New York", "New  York", "New York", "b"], 1, "spelling"),
     ],

@@ -367,3 +367,9 @@ def test_very_many_labels_are_read_like_a_few(last, expected):
     labels = [*column.labels, None]
     assert [labels[code] for code in column.codes.tolist()] == [*ids, expected]
     assert len(set(labels)) == len(labels) and column.labels[5:7] == labels[5:7]
+
+
+def test_measurements_are_no_labels_even_if_most_are_below_a_limit():
+    cells = ["<0.5"] * 60 + [f"{k}.5" for k in range(30)]
+    content = "level,y\n" + "".join(f"{cell},1\n" for cell in cells)
+    assert "'<0.5' on line 2" in table_of(content).unreadable["level"].message
