@@ -9,7 +9,8 @@ from operator import eq
 import numpy as np
 
 from inference.arrays import Array
-from inference.model.table import Table, label_of, name_rows
+from inference.model.table import Table, name_rows
+from inference.spelling import by_value, label_of
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.fit import Levels
 
@@ -43,6 +44,8 @@ class Factor:
 
     def find(self, table: Table, columns: Sequence[str]) -> Array:
         codes, levels = combinations(table, columns, any_shape=self.closed)
+        if not all(map(self.knows, levels)):
+            levels = [level if self.knows(level) else self._respelt(level) for level in levels]
         if self.closed:
             for code, level in enumerate(levels):
                 if not self.knows(level):
@@ -51,6 +54,22 @@ class Factor:
 
     def knows(self, level: Level) -> bool:
         return level in self.places
+
+    def _respelt(self, level: Level) -> Level:
+        """New rows may write "1.0" for the level 1."""
+        pairs = zip(self._spellings, level, strict=True)
+        return tuple(known.get(by_value(label), label) for known, label in pairs)
+
+    @cached_property
+    def _spellings(self) -> list[dict[str, str]]:
+        """For each column, its labels by their value, unless two of them share one."""
+        spellings = [{by_value(label): label for label in each} for each in self._by_column]
+        pairs = zip(spellings, self._by_column, strict=True)
+        return [known if len(known) == len(labels) else {} for known, labels in pairs]
+
+    @property
+    def _by_column(self) -> Sequence[frozenset[str]]:
+        return list(map(frozenset, zip(*self.levels, strict=True)))
 
     @property
     def known(self) -> Sequence[str]:
@@ -79,6 +98,10 @@ class Contrasts(Factor):
         """A reference is given the first place. `OffReference` then makes its effect zero."""
         return np.asarray(np.maximum(self.find(table, columns), 0))
 
+    @property
+    def _by_column(self) -> Sequence[frozenset[str]]:
+        return self.seen
+
     def is_reference(self, level: Level) -> bool:
         is_seen = len(level) == self.width and all(map(frozenset.__contains__, self.seen, level))
         return is_seen and any(map(eq, level, self.references))
@@ -95,18 +118,22 @@ def combinations(
     table: Table, columns: Sequence[str], *, any_shape: bool = False
 ) -> tuple[Array, list[Level]]:
     """The combinations of labels that occur in these columns, and each row's place among them."""
-    joint = np.zeros(1, dtype=np.int64)
-    levels: list[Level] = [()]
     for name in columns:
-        codes, labels = table[name].categories
-        if (codes.ndim > 1 and not any_shape) or table[name].rows != table[columns[0]].rows:
+        column = table[name]
+        if (column.cells.ndim > 1 and not any_shape) or column.rows != table[columns[0]].rows:
             others = f", as many as '{columns[0]}' has" if name != columns[0] else ""
             message = f"Column '{name}' names groups, so it needs one label in each row{others}."
             raise InputError(message, ("data", name))
-        present, joint = _distinct(joint * len(labels) + codes, len(levels) * len(labels))
-        pairs = (divmod(code, len(labels)) for code in present.tolist())
-        levels = [(*levels[before], labels[code]) for before, code in pairs]
-    return joint, levels
+    if (key := ("combinations", *columns)) not in table.memory:
+        joint = np.zeros(1, dtype=np.int64)
+        levels: list[Level] = [()]
+        for name in columns:
+            codes, labels = table[name].categories
+            present, joint = _distinct(joint * len(labels) + codes, len(levels) * len(labels))
+            before, own = (part.tolist() for part in np.divmod(present, len(labels)))
+            levels = [(*levels[b], labels[code]) for b, code in zip(before, own, strict=True)]
+        table.memory[key] = joint, levels
+    return table.memory[key]  # type: ignore[no-any-return]
 
 
 def _distinct(keys: Array, possible: int) -> tuple[Array, Array]:
@@ -145,7 +172,7 @@ def fixed_factor(
 def ordinal_labels(table: Table, name: str, order: Levels) -> list[str]:
     """From lowest to highest. The alphabet would put 'high' below 'low', so words need `levels`."""
     labels = list(factor_of(name, table, [(name,)], order).labels)
-    if name in order or table[name].numbers is not None:
+    if name in order or table[name].as_numbers is not None:
         return labels
     numbers = {float(m[0]): label for label in labels if (m := re.match(r"-?\d+(\.\d+)?", label))}
     if len(numbers) == len(labels):
@@ -177,7 +204,7 @@ def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Lev
 def _ranks(table: Table, columns: Sequence[str], labels: set[str], order: Levels) -> dict[str, int]:
     listed = next((name for name in columns if name in order), None)
     if listed is None:
-        numeric = all(table[n].numbers is not None for n in columns) and not labels & _TRUTHS
+        numeric = all(table[n].as_numbers is not None for n in columns) and not labels & _TRUTHS
         ordered = sorted(labels, key=(lambda label: (float(label), label)) if numeric else None)
         return {label: rank for rank, label in enumerate(ordered)}
     ranks = {label_of(value): rank for rank, value in enumerate(order[listed])}
