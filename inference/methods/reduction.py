@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Array, Values
 from inference.methods.gaussian.linearity import is_affine
 from inference.methods.gaussian.terms import Expansion, TooLarge
-from inference.model.algebra import add, apply, total
+from inference.model.algebra import add, apply, reduce, total
 from inference.model.distributions import FAMILIES
 from inference.model.evaluator import from_data
 from inference.model.graph import Constant, Node, constant, parameters_of, substitute
@@ -54,9 +54,9 @@ def reduce_model(model: Model) -> Reduction:
     for name, variable in list(variables.items()):
         users = [model.observations[each] for each, used in laws.items() if name in used]
         alone = name not in held and all(laws[user.name] == [name] for user in users)
-        if alone and not variable.ordered and (updated := _update(variable, users, model.table)):
-            conjugate.append(updated)
-            potentials.append(_log_marginal(variable, updated, users))
+        if alone and not variable.ordered and (update := _update(variable, users, model.table)):
+            conjugate.append(replace(variable, prior=update.posterior()))
+            potentials.append(update.log_marginal(variable, users))
             del variables[name]
             observations = {n: o for n, o in observations.items() if name not in laws[n]}
     unobserved = [v for name, v in model.variables.items() if name not in needed]
@@ -68,13 +68,43 @@ def reduce_model(model: Model) -> Reduction:
     return Reduction(rest, conjugate, unobserved)
 
 
-def _log_marginal(before: Variable, after: Variable, users: Sequence[Observation]) -> Node:
-    """By Bayes' rule, it is prior times likelihood over posterior, at any value of the variable."""
-    shape = before.node.shape
-    anywhere = constant(np.full(shape, 1 / shape[-1] if before.prior.event else 0.5))
-    ratio = apply("-", before.log_prior(), after.log_prior())
-    joint = add([ratio, *(total(user.log_likelihood()) for user in users)])
-    return substitute([joint], {before.name: anywhere})[0]
+@dataclass(frozen=True)
+class _Update:
+    prior: Distribution
+    gains: list[Node]
+    """What the data add to each of the prior's arguments."""
+
+    def posterior(self) -> Distribution:
+        sums = zip(self.prior.inputs(), self.gains, strict=True)
+        return replace(self.prior, arguments={a.name: apply("+", a.node, gain) for a, gain in sums})
+
+    def log_marginal(self, variable: Variable, users: Sequence[Observation]) -> Node:
+        """By Bayes' rule it is prior times likelihood over posterior, at any value.
+
+        Under a very narrow prior that has no digits left. So it is taken under a plain prior, and
+        changed by what the true one adds.
+        """
+        shape = variable.node.shape
+        ones = dict.fromkeys(self.prior.arguments, constant(np.ones(shape)))
+        plain = replace(self, prior=replace(self.prior, arguments=ones))
+        anywhere = constant(np.full(shape, 1 / shape[-1] if self.prior.event else 0.5))
+        likelihood = add([total(user.log_likelihood()) for user in users])
+        terms = substitute([likelihood], {variable.name: anywhere})
+        terms += [total(plain.prior.log_density(anywhere)), self._log_growth()]
+        less = [total(plain.posterior().log_density(anywhere)), plain._log_growth()]
+        return apply("-", add(terms), add(less))
+
+    def _log_growth(self) -> Node:
+        """The log of the posterior's normalising integral over the prior's."""
+        given, gains = self.prior.nodes, self.gains
+        if self.prior.name == "Gamma":
+            (shape, rate), (events, exposure) = given, gains
+            slower = apply("*", shape, apply("log1p", apply("/", exposure, rate)))
+            smaller = apply("*", events, apply("log", apply("+", rate, exposure)))
+            return total(apply("-", apply("log_rising", shape, events), add([slower, smaller])))
+        parts = [total(apply("log_rising", *pair)) for pair in zip(given, gains, strict=True)]
+        sums = (reduce("sum", add(each), len(self.prior.event)) for each in (given, gains))
+        return apply("-", add(parts), total(apply("log_rising", *sums)))
 
 
 type _Gains = Callable[[Array, Array, Callable[[str], Array]], Sequence[Array]]
@@ -116,18 +146,14 @@ def _as_conjugate(variable: Variable) -> Distribution | None:
     return prior
 
 
-def _update(variable: Variable, users: Sequence[Observation], table: Table) -> Variable | None:
+def _update(variable: Variable, users: Sequence[Observation], table: Table) -> _Update | None:
     prior = _as_conjugate(variable)
     if prior is None or not users:
         return None
-    arguments = dict(prior.arguments)
-    for observation in users:
-        gains = _gains(variable, prior.name, observation, table)
-        if gains is None:
-            return None
-        for name, gain in zip(prior.family.arguments, gains, strict=True):
-            arguments[name] = apply("+", arguments[name], constant(gain))
-    return replace(variable, prior=Distribution(prior.family, arguments))
+    gains = [_gains(variable, prior.name, observation, table) for observation in users]
+    if None in gains:
+        return None
+    return _Update(prior, [constant(sum(each)) for each in zip(*gains, strict=True)])
 
 
 def _whole_simplexes(columns: Array, length: int) -> bool:

@@ -20,7 +20,7 @@ _compiled: dict[str, Callable[..., Any]] = {}
 def accelerate() -> None:
     from inference.model import simd
 
-    _compiled.update(exp=simd.exp, log=simd.log, softplus=simd.softplus, mean_log1p=simd.mean_log1p)
+    _compiled.update(vars(simd))
 
 
 def _elementwise(name: str, plain: Callable[[Array], Array]) -> Callable[[Any], Array]:
@@ -38,6 +38,27 @@ def _elementwise(name: str, plain: Callable[[Array], Array]) -> Callable[[Any], 
 exp = _elementwise("exp", np.exp)
 log = _elementwise("log", np.log)
 softplus = _elementwise("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+log1p = _elementwise("log1p", np.log1p)
+log_gamma = _elementwise("log_gamma", special.gammaln)
+"""Of positive numbers."""
+
+
+def invlogit(x: Array) -> Array:
+    return np.asarray(1 / (1 + exp(-x)))
+
+
+def log_add_exp(a: Array, b: Array) -> Array:
+    # Between two infinities the gap is undefined, and makes no difference.
+    return np.asarray(np.maximum(a, b) + softplus(np.fmin(-np.abs(a - b), 0)))
+
+
+def log_rising(a: Array, x: Array) -> Array:
+    """The log of Γ(a + x) / Γ(a). For a huge `a`, the difference of the two logs has no digits."""
+    plain = log_gamma(a + x) - log_gamma(a)
+    if not (huge := a > 1e5).any():
+        return np.asarray(plain)
+    stirling = (a - 0.5) * log1p(x / a) + x * (log(a + x) - 1) - x / (a + x) / (12 * a)
+    return np.where(huge, stirling, plain)
 
 
 _LOG_FACTORIALS = special.gammaln(np.arange(1, 4097))

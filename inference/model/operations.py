@@ -30,6 +30,7 @@ ELEMENTWISE: dict[str, Operation] = {
     **{name: _named(name) for name in ("exp", "log", "log10", "log1p", "expm1", "sqrt", "square")},
     **{name: _named(name) for name in ("abs", "sin", "cos", "tanh", "minimum", "maximum")},
     **{name: _named(name) for name in ("logit", "invlogit", "softplus", "gammaln", "erfcx")},
+    "log_rising": _named("log_rising"),
     "+": lambda _, a, b: a + b,
     "-": lambda _, a, b: a - b,
     "*": lambda _, a, b: a * b,
@@ -167,21 +168,23 @@ def _softmax(x: Array, axis: int) -> Array:
     return np.moveaxis(weights, 0, axis)
 
 
-NUMPY = SimpleNamespace(
-    **{name: value for name, value in vars(np).items() if name not in ("exp", "log", "stack")},
-    stack=_stack,
-    exp=kernels.exp,
-    log=kernels.log,
-    softplus=kernels.softplus,
-    logit=special.logit,
-    invlogit=lambda x: 1 / (1 + kernels.exp(-x)),
-    gammaln=special.gammaln,
-    erfcx=special.erfcx,
-    softmax=_softmax,
-    logsumexp=logsumexp,
-    gather=_gather,
-    dot_last=_dot_last,
-    join=_join,
-    cholesky=_each_or_nan(np.linalg.cholesky),
-    solve=_each_or_nan(np.linalg.solve),
-)
+_OWN = {
+    "stack": _stack,
+    "exp": kernels.exp,
+    "log": kernels.log,
+    "log1p": kernels.log1p,
+    "softplus": kernels.softplus,
+    "logit": special.logit,
+    "invlogit": kernels.invlogit,
+    "gammaln": special.gammaln,
+    "log_rising": kernels.log_rising,
+    "erfcx": special.erfcx,
+    "softmax": _softmax,
+    "logsumexp": logsumexp,
+    "gather": _gather,
+    "dot_last": _dot_last,
+    "join": _join,
+    "cholesky": _each_or_nan(np.linalg.cholesky),
+    "solve": _each_or_nan(np.linalg.solve),
+}
+NUMPY = SimpleNamespace(**vars(np) | _OWN)

@@ -1,6 +1,7 @@
-"""exp and log without branches or calls, so that the compiler can vectorise loops over them.
+"""exp, log and their kin with no branches or calls, so that the compiler can vectorise them.
 
-Each is within a few units of the last place. exp flushes results below 1e-307 to zero.
+Each is within a few units of the last place, and log_gamma within 1e-14 near its zeros. exp flushes
+results below 1e-307 to zero.
 """
 
 import math
@@ -21,6 +22,9 @@ _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _E = tuple(1 / math.factorial(n) for n in range(13))
 _A = tuple(2 / (2 * n + 1) for n in range(10))
+# Stirling's series, which is exact to rounding from 8 up.
+_S = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @inlined
@@ -81,6 +85,31 @@ def exp(source: Array, result: Array) -> None:
 def log(source: Array, result: Array) -> None:
     for i in range(len(source)):
         result[i] = _log(source[i])
+
+
+@compiled(FLOATS, FLOATS_OUT)
+def log1p(source: Array, result: Array) -> None:
+    for i in range(len(source)):
+        rounded = 1 + source[i]
+        lost = (source[i] - (rounded - 1)) / rounded
+        result[i] = _log(rounded) + (lost if abs(source[i]) < 1 else 0)
+
+
+@compiled(FLOATS, FLOATS_OUT)
+def log_gamma(source: Array, result: Array) -> None:
+    """A small argument is first raised by 8, as Γ(x + 1) is x Γ(x)."""
+    for i in range(len(source)):
+        x = source[i]
+        pair = x * (x + 7)
+        result[i] = _log(pair * (pair + 6) * (pair + 10) * (pair + 12) if x < 8 else 1.0)
+    for i in range(len(source)):
+        x = source[i] + 8 if source[i] < 8 else source[i]
+        r = 1 / x
+        r2 = r * r
+        r4 = r2 * r2
+        series = _S[0] + r2 * _S[1] + r4 * (_S[2] + r2 * _S[3])
+        series += r4 * r4 * (_S[4] + r2 * _S[5] + r4 * _S[6])
+        result[i] = (x - 0.5) * (_log(x) - 1) + (_LOG_ROOT_TWO_PI - 0.5) + r * series - result[i]
 
 
 @compiled(FLOATS, FLOATS_OUT)

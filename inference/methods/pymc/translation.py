@@ -44,7 +44,6 @@ TENSOR = SimpleNamespace(
         **vars(pt),
         "invlogit": pt.sigmoid,
         "logit": lambda p: pt.log(p) - pt.log1p(-p),
-        "ndtr": lambda z: 0.5 * pt.erfc(-z / np.sqrt(2)),
         "negative": pt.neg,
         "less": pt.lt,
         "less_equal": pt.le,

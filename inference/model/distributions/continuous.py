@@ -21,7 +21,7 @@ from inference.model.distributions.domains import (
 )
 from inference.model.distributions.family import Arguments, Family, Formula
 from inference.model.graph import Node
-from inference.model.kernels import exp, log, softplus
+from inference.model.kernels import exp, log, log1p, log_gamma, softplus
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
@@ -41,13 +41,16 @@ def _symmetric(
     def standard(x: Array, *given: Array) -> tuple[Array, ...]:
         return (x - given[-2]) * (1 / given[-1]), *given[:-2]
 
+    def log_density(x: Array, *given: Array) -> Any:
+        density = log_kernel(*standard(x, *given))
+        density += log_constant(*given[:-2]) - log(given[-1])
+        return density
+
     return Family(
         name,
         arguments,
         REAL,
-        log_density=lambda x, *a: (
-            log_kernel(*standard(x, *a)) + (log_constant(*a[:-2]) - log(a[-1]))
-        ),
+        log_density=log_density,
         draw=lambda rng, size, *a: a[-2] + a[-1] * draw(rng, size, *a[:-2]),
         mean=lambda *a: np.where(has_mean(*a[:-2]), a[-2], np.nan),
         log_cdf=lambda x, *a: log_cdf(*standard(x, *a)),
@@ -88,10 +91,17 @@ def _from_precision(tau: Node) -> Arguments:
     return {"sigma": apply("^", tau, -0.5)}
 
 
+def _normal_kernel(z: Array) -> Any:
+    """In place, as WAIC and LOO spend most of their time here."""
+    z *= z
+    z *= -0.5
+    return z
+
+
 NORMAL = _symmetric(
     "Normal",
     {"mu": REAL, "sigma": POSITIVE},
-    log_kernel=lambda z: -0.5 * np.square(z),
+    log_kernel=_normal_kernel,
     log_constant=lambda: -LOG_ROOT_TWO_PI,
     log_cdf=special.log_ndtr,
     draw=lambda rng, size: rng.standard_normal(size),
@@ -102,7 +112,7 @@ NORMAL = _symmetric(
 STUDENT_T = _symmetric(
     "StudentT",
     {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE},
-    log_kernel=lambda z, nu: -0.5 * (nu + 1) * log(1 + np.square(z) * (1 / nu)),
+    log_kernel=lambda z, nu: -0.5 * (nu + 1) * log1p(np.square(z) * (1 / nu)),
     log_constant=lambda nu: -special.betaln(nu / 2, 0.5) - 0.5 * log(nu),
     log_cdf=lambda z, nu: log(special.stdtr(nu, z)),
     draw=lambda rng, size, nu: rng.standard_t(nu, size),
@@ -174,11 +184,15 @@ def _beta_from_moments(mu: Node, sigma: Node) -> Arguments:
     return _beta_from_size(mu, apply("-", apply("/", largest_variance, apply("square", sigma)), 1))
 
 
+def _beta_log_density(x: Array, a: Array, b: Array) -> Any:
+    return (a - 1) * log(x) + (b - 1) * log1p(-x) + log_gamma(a + b) - log_gamma(a) - log_gamma(b)
+
+
 BETA = Family(
     "Beta",
     {"alpha": POSITIVE, "beta": POSITIVE},
     FRACTION,
-    log_density=lambda x, a, b: (a - 1) * log(x) + (b - 1) * np.log1p(-x) - special.betaln(a, b),
+    log_density=_beta_log_density,
     draw=lambda rng, size, a, b: rng.beta(a, b, size),
     mean=lambda a, b: a / (a + b),
     log_cdf=lambda x, a, b: log(special.betainc(a, b, np.clip(x, 0, 1))),
@@ -197,7 +211,7 @@ GAMMA = Family(
     "Gamma",
     {"alpha": POSITIVE, "beta": POSITIVE},
     POSITIVE,
-    log_density=lambda x, a, b: a * log(b) - b * x + (a - 1) * log(x) - special.gammaln(a),
+    log_density=lambda x, a, b: a * log(b) - b * x + (a - 1) * log(x) - log_gamma(a),
     draw=lambda rng, size, a, b: rng.standard_gamma(a, size) / b,
     mean=lambda a, b: a / b,
     log_cdf=lambda x, a, b: log(special.gammainc(a, b * np.maximum(x, 0))),
@@ -216,7 +230,7 @@ INVERSE_GAMMA = Family(
     "InverseGamma",
     {"alpha": POSITIVE, "beta": POSITIVE},
     POSITIVE,
-    log_density=lambda x, a, b: a * log(b) - b / x - (a + 1) * log(x) - special.gammaln(a),
+    log_density=lambda x, a, b: a * log(b) - b / x - (a + 1) * log(x) - log_gamma(a),
     draw=lambda rng, size, a, b: b / rng.standard_gamma(a, size),
     mean=lambda a, b: np.where(a > 1, b / (a - 1), np.nan),
     log_cdf=lambda x, a, b: log(special.gammaincc(a, b / np.maximum(x, 0))),
@@ -339,7 +353,7 @@ def with_zeros(name: str, base: Family, support: Domain, log_density: Formula) -
 
 def _hurdle(base: Family) -> Family:
     def log_density(x: Array, psi: Array, *a: Array) -> Any:
-        return np.where(x == 0, np.log1p(-psi), log(psi) + base.log_density(x, *a))
+        return np.where(x == 0, log1p(-psi), log(psi) + base.log_density(x, *a))
 
     return with_zeros(f"Hurdle{base.name}", base, ZERO_OR_POSITIVE, log_density)
 

@@ -21,10 +21,18 @@ from inference.model.distributions.domains import (
 )
 from inference.model.distributions.family import Arguments, Family
 from inference.model.graph import Node, constant
-from inference.model.kernels import exp, log, log_factorial, softplus
+from inference.model.kernels import (
+    exp,
+    log,
+    log1p,
+    log_add_exp,
+    log_factorial,
+    log_rising,
+    softplus,
+)
 
-# exp() of this is zero in floating point. It stands in for log(0), which times 0 would be NaN.
-_LOG_ZERO = -1e4
+# It stands in for log(0), which times 0 would be NaN.
+_LOG_ZERO = -1e100
 
 
 def _from_logit(logit_p: Node) -> Arguments:
@@ -85,7 +93,7 @@ BETA_BINOMIAL = Family(
     {"alpha": POSITIVE, "beta": POSITIVE, "n": COUNT},
     COUNT,
     log_density=lambda x, a, b, n: (
-        _log_choose(n, x) + special.betaln(x + a, np.abs(n - x) + b) - special.betaln(a, b)
+        _log_choose(n, x) + log_rising(a, x) + log_rising(b, np.abs(n - x)) - log_rising(a + b, n)
     ),
     draw=lambda rng, size, a, b, n: BINOMIAL.simulate(rng, size, n, rng.beta(a, b, size)),
     mean=lambda a, b, n: n * a / (a + b),
@@ -113,18 +121,18 @@ POISSON = Family(
 )
 
 
-def _log_rising(x: Array, alpha: Array) -> Any:
+def _log_ways(x: Array, alpha: Array) -> Any:
     """The log of Γ(x + alpha) / (Γ(alpha) x!), once for each distinct count where that is fewer."""
     if len(alpha) == 1 and x.shape[1:] == (1,) and len(x) > 1:
         counts, places = np.unique(x[:, 0], return_inverse=True)
         if len(counts) < len(x):
-            return _log_rising(counts[:, None], alpha)[places]
-    return -special.betaln(alpha, x + 1) - log(x + alpha)
+            return _log_ways(counts[:, None], alpha)[places]
+    return log_rising(alpha, x) - log_factorial(x)
 
 
 def _negative_binomial_log_density(x: Array, log_mu: Array, alpha: Array) -> Any:
     odds = np.maximum(log_mu, _LOG_ZERO) - log(alpha)
-    return x * odds - (x + alpha) * softplus(odds) + _log_rising(x, alpha)
+    return x * odds - (x + alpha) * softplus(odds) + _log_ways(x, alpha)
 
 
 def _from_trials(p: Node, n: Node) -> Arguments:
@@ -152,7 +160,7 @@ NEGATIVE_BINOMIAL = Family(
 def _zero_inflated(base: Family) -> Family:
     def log_density(x: Array, psi: Array, *a: Array) -> Any:
         counted = log(psi) + base.log_density(x, *a)
-        return np.where(x == 0, np.logaddexp(np.log1p(-psi), counted), counted)
+        return np.where(x == 0, log_add_exp(log1p(-psi), counted), counted)
 
     return with_zeros(f"ZeroInflated{base.name}", base, COUNT, log_density)
 
@@ -206,7 +214,7 @@ def _ordered_log_density(x: Array, eta: Array, cutpoints: Array) -> Any:
     below, above = pick(cutpoints, x - 1, -np.inf), pick(cutpoints, x, np.inf)
     log_gaps = pick(np.log(-np.expm1(-np.diff(cutpoints, append=np.inf))), x - 1, 0)
     density = log_gaps - softplus(eta - above) - softplus(below - eta)
-    return density + np.where(x <= cutpoints.shape[-1], 0, -np.inf)
+    return density if (possible := x <= cutpoints.shape[-1]).all() else density + log(possible)
 
 
 ORDERED_LOGISTIC = Family(

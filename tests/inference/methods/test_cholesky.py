@@ -4,11 +4,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import special
 
 from inference.methods.gaussian.bases import accurate_form, cheapest_form
 from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Term
-from inference.model import simd
+from inference.model import kernels, simd
 
 
 @given(st.integers(0, 2**32), st.integers(1, 60), st.integers(0, 3), st.booleans())
@@ -45,7 +46,20 @@ def test_a_form_has_the_minimum_determinant_and_covariance_of_its_dense_matrix(
 def test_the_vectorised_functions_equal_numpys(x):
     result = np.empty_like(x)
     pairs = [(simd.exp, np.exp), (simd.log, np.log), (simd.softplus, lambda x: np.logaddexp(0, x))]
-    for ours, theirs in pairs:
+    for ours, theirs in [*pairs, (simd.log1p, np.log1p)]:
         ours(x, result)
         with np.errstate(all="ignore"):
             np.testing.assert_allclose(result, theirs(x), rtol=2e-15, atol=1e-306)
+
+
+@given(arrays(float, 67, elements=st.floats(1e-300, 1e300) | st.floats(1e-3, 20)))
+def test_the_vectorised_log_gamma_equals_scipys(x):
+    result = np.empty_like(x)
+    simd.log_gamma(x, result)
+    np.testing.assert_allclose(result, special.gammaln(x), rtol=4e-15, atol=2e-14)
+
+
+@given(st.floats(1e-3, 1e3) | st.floats(1e3, 1e7) | st.floats(1e7, 1e200), st.integers(0, 50))
+def test_a_rising_factorial_keeps_its_digits(start, count):
+    expected = np.log(start + np.arange(count)).sum()
+    assert abs(kernels.log_rising(np.array(start), np.array(count)) - expected) < 1e-9

@@ -45,7 +45,8 @@ def test_the_models_use_every_operation_and_distribution():
     used = {
         n.operation for n in nodes if isinstance(n, Apply) and (n.varies or n.operation == "spline")
     }
-    assert set(OPERATIONS) - used == {"sort"}  # It orders draws from the prior, in NumPy alone.
+    # These order draws from the prior, and sum out conjugate parts, in NumPy alone.
+    assert set(OPERATIONS) - used == {"sort", "log_rising"}
     assert {node.family.name for node in nodes if isinstance(node, Statistic)} == set(FAMILIES)
 
 
