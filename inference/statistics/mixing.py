@@ -38,17 +38,12 @@ def _mixing(draws: Array) -> Array:
     count, chains, _ = draws.shape
     halves = _split(draws)
     flat = halves.reshape(count, -1)
-    order = np.argsort(flat, axis=1)
-    ordered = np.take_along_axis(flat, order, 1)
+    ordered, order = _sorted(flat)
     scores = _normal_scores(ordered, order).reshape(halves.shape)
 
     middle = ordered.shape[1] // 2
-    distances = np.abs(ordered - ordered[:, middle - 1 : middle + 1].mean(axis=1, keepdims=True))
-    # Distances from the median fall and then rise, which a merge sort orders in one pass.
-    by_distance = np.argsort(distances, axis=1, kind="stable")
-    folded = _normal_scores(
-        np.take_along_axis(distances, by_distance, 1), np.take_along_axis(order, by_distance, 1)
-    )
+    median = ordered[:, middle - 1 : middle + 1].mean(axis=1, keepdims=True)
+    folded = _normal_scores(*_sorted(np.abs(flat - median)))
     r_hat = np.fmax(plain_r_hat(scores), plain_r_hat(folded.reshape(halves.shape)))
 
     everything = ordered if draws.shape[2] % 2 == 0 else np.sort(draws.reshape(count, -1), axis=1)
@@ -78,6 +73,27 @@ def quantiles(ordered: Array, probabilities: list[float]) -> Array:
     return np.asarray(np.where(below == above, below, below + (above - below) * (places % 1)))
 
 
+def _sorted(rows: Array) -> tuple[Array, Array]:
+    """Each row in order, and where each entry was in the flattened rows.
+
+    A sort is several times quicker than an argsort, so places ride along in the last bits. Rows in
+    which that has upset the order are done again.
+    """
+    count, size = rows.shape
+    mask = (1 << size.bit_length()) - 1
+    keys = (rows.view(np.int64) & ~mask | np.arange(size)).view(float)
+    keys.sort(axis=1)
+    firsts = size * np.arange(count)[:, None]
+    order = (keys.view(np.int64) & mask) + firsts
+    broken = ~np.isfinite(keys[:, -1])
+    order[broken] = np.arange(size) + firsts[broken]
+    ordered = rows.take(order)
+    for row in np.flatnonzero(~(ordered[:, 1:] >= ordered[:, :-1]).all(axis=1)):
+        again = np.argsort(ordered[row], kind="stable")  # It is quick on a nearly sorted row.
+        ordered[row], order[row] = ordered[row, again], order[row, again]
+    return ordered, order
+
+
 @lru_cache(maxsize=4)
 def _score_table(size: int) -> Array:
     """The normal score of each rank 1, 1.5, 2, ..., size."""
@@ -86,23 +102,26 @@ def _score_table(size: int) -> Array:
 
 def _normal_scores(ordered: Array, order: Array) -> Array:
     """Tied draws share their average rank."""
-    count, size = ordered.shape
-    begins = np.ones(ordered.shape, dtype=bool)
-    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=begins[:, 1:])
-    starts = np.flatnonzero(begins)
-    lengths = np.diff(starts, append=ordered.size)
+    size = ordered.shape[1]
+    table = _score_table(size)
+    by_rank = np.tile(table[::2], len(ordered))
+    # A run of ties begins where `tied` turns true, and its last member is where it turns false.
+    tied = np.zeros(ordered.size + 1, dtype=bool)
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=tied[:-1].reshape(ordered.shape)[:, 1:])
+    first, last = np.flatnonzero(tied[1:] != tied[:-1]).reshape(-1, 2).T
+    shared = table[2 * (first % size) + last - first]
+    by_rank[tied[1:] | tied[:-1]] = np.repeat(shared, last - first + 1)
     scores = np.empty(ordered.size)
-    places = order + size * np.arange(count)[:, None]
-    scores[places.ravel()] = np.repeat(
-        _score_table(size)[2 * (starts % size) + lengths - 1], lengths
-    )
+    scores[order.ravel()] = by_rank
     return scores
 
 
 def plain_r_hat(chains: Array) -> Array:
     length = chains.shape[2]
-    between = chains.mean(axis=2).var(axis=1, ddof=1)
-    within = chains.var(axis=2, ddof=1).mean(axis=1)
+    means = chains.mean(axis=2)
+    centred = chains - means[..., None]
+    between = means.var(axis=1, ddof=1)
+    within = np.vecdot(centred, centred).mean(axis=1) / (length - 1)
     return np.asarray(np.sqrt(between / within + (length - 1) / length))
 
 
@@ -125,12 +144,13 @@ def _ess(chains: Array) -> Array:
     centred = chains - means[..., None]
     between = means.var(axis=1, ddof=1)
     ess = np.full(count, float(size))
-    pending = np.flatnonzero(~(np.ptp(chains, axis=(1, 2)) == 0))
+    varied = ~(np.ptp(chains, axis=(1, 2)) == 0)
+    pending, centred = np.flatnonzero(varied), centred if varied.all() else centred[varied]
     most = 2 * max(1, (length - 1) // 2)
     for lags in (*(lags for lags in _DIRECT_LAGS if lags < most), most):
         if not len(pending):
             break
-        covariance = autocovariance(centred[pending], lags).mean(axis=1)
+        covariance = autocovariance(centred, lags).mean(axis=1)
         within = covariance[:, :1] * length / (length - 1)
         rho = 1 - (within - covariance) / (covariance[:, :1] + between[pending, None])
         rho[:, 0] = 1
@@ -144,5 +164,6 @@ def _ess(chains: Array) -> Array:
         final = np.where((final > 0) | (pairs[rows, last] >= 0), final, 0)
         time = np.maximum(2 * kept.sum(axis=1) - 1 + final, 1 / np.log10(size))
         ess[pending] = np.where(np.isnan(pairs[:, 0]), np.nan, size / time)
-        pending = pending[~ends.any(axis=1)]
+        unfinished = ~ends.any(axis=1)
+        pending, centred = pending[unfinished], centred[unfinished]
     return ess

@@ -5,11 +5,13 @@ of following the pattern is paid once for all of them. A factor is stored by col
 diagonal first, as an array of shape (entries, LANES).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inference.arrays import Array
@@ -18,27 +20,55 @@ from inference.jit import BOOLEAN, FLOATS, INTEGER, INTEGERS, MATRIX, MATRIX_OUT
 LANES = 8
 # A pivot that has cancelled to this share of its diagonal is rounding noise.
 _NOISE = 1e-15
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def _rows(context: Any, builder: Any, signature: Any, values: Any, *arrays: int) -> list[Any]:
+    """Pointers to rows of lanes: these arguments are arrays, and each next one is a row's place."""
+    cells = (context.make_array(signature.args[k])(context, builder, values[k]) for k in arrays)
+    starts = (builder.bitcast(each.data, _VECTOR.as_pointer()) for each in cells)
+    return [builder.gep(start, [values[k + 1]]) for start, k in zip(starts, arrays, strict=True)]
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _add_product(_: Any, into: Any, at: Any, scale: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     """into[at] += scale * a[i] * b[j], on whole rows of lanes; numba would go lane by lane."""
-    signature = types.void(into, at, scale, a, i, b, j)
-    lanes = ir.VectorType(ir.DoubleType(), LANES)
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        def row(array: int) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, values[array]).data
-            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [values[array + 1]])
-
-        first = builder.insert_element(lanes(None), values[2], ir.IntType(32)(0))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        total, *factors = _rows(context, builder, signature, values, 0, 5, 3)
+        first = builder.insert_element(_VECTOR(None), values[2], ir.IntType(32)(0))
         product = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        for array in (5, 3):
-            product = builder.fmul(product, builder.load(row(array), align=8), flags=["contract"])
-        total = builder.fadd(builder.load(row(0), align=8), product, flags=["contract"])
-        builder.store(total, row(0), align=8)
+        for factor in factors:
+            product = builder.fmul(product, builder.load(factor, align=8), flags=["contract"])
+        added = builder.fadd(builder.load(total, align=8), product, flags=["contract"])
+        builder.store(added, total, align=8)
 
-    return signature, generate
+    return types.void(into, at, scale, a, i, b, j), generate
+
+
+def _by_rows(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Makes the operation into[at] = combine(a[i], b[j]), on whole rows of lanes."""
+
+    def operation(_: Any, into: Any, at: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            result, *operands = _rows(context, builder, signature, values, 0, 2, 4)
+            loaded = (builder.load(operand, align=8) for operand in operands)
+            builder.store(combine(builder, *loaded), result, align=8)
+
+        return types.void(into, at, a, i, b, j), generate
+
+    return intrinsic(operation)
+
+
+def _square_root(builder: Any, row: Any, _: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
+    return builder.call(root, [row])
+
+
+_divide = _by_rows(lambda builder, a, b: builder.fdiv(a, b))
+_copy_first = _by_rows(lambda _, a, __: a)
+_root_of_first = _by_rows(_square_root)
 
 
 @inlined
@@ -126,7 +156,6 @@ def factorise(
     for e in range(len(values)):
         _add_product(factor, places[e], values[e], multipliers, left[e], multipliers, right[e])
     shares = np.empty((size, LANES))
-    inverse = np.empty(LANES)
     place_of = np.empty(size, dtype=np.int64)
     # Each finished column waits in the list of the next row in which it has an entry.
     waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
@@ -134,8 +163,7 @@ def factorise(
         diagonal, stop = starts[j], starts[j + 1]
         for entry in range(diagonal, stop):
             place_of[rows[entry]] = entry
-        for lane in range(LANES):
-            shares[j, lane] = factor[diagonal, lane]
+        _copy_first(shares, j, factor, diagonal, factor, diagonal)
         k = waiting[j]
         while k >= 0:
             following, top = behind[k], next_entry[k]
@@ -145,17 +173,18 @@ def factorise(
             _enlist(k, starts, rows, waiting, behind, next_entry)
             k = following
         for lane in range(LANES):
-            pivot, whole = factor[diagonal, lane], shares[j, lane]
-            if j < size - 1:
-                shares[j, lane] = pivot / whole if whole > 0 else 0
-            # A lost pivot is made huge, so that it spoils none of the later ones. The last one is
-            # a sum of squared residuals, which may well be zero.
-            lost = 1e30 * max(whole, 1e-200) if j < size - 1 else max(pivot, 0.0)
-            factor[diagonal, lane] = np.sqrt(pivot if pivot > _NOISE * whole else lost)
-            inverse[lane] = 1 / factor[diagonal, lane]
+            pivot, whole = factor[np.uint64(diagonal), lane], shares[np.uint64(j), lane]
+            if pivot > _NOISE * whole:
+                continue
+            if j < size - 1:  # A lost pivot is made huge, so that it spoils none of the later ones.
+                factor[diagonal, lane], shares[j, lane] = 1e30 * max(whole, 1e-200), np.inf
+            else:  # The last one is a sum of squared residuals, which may well be zero.
+                factor[diagonal, lane] = max(pivot, 0.0)
+        if j < size - 1:
+            _divide(shares, j, factor, diagonal, shares, j)
+        _root_of_first(factor, diagonal, factor, diagonal, factor, diagonal)
         for entry in range(diagonal + 1, stop):
-            for lane in range(LANES):
-                factor[entry, lane] *= inverse[lane]
+            _divide(factor, entry, factor, entry, factor, diagonal)
         _enlist(j, starts, rows, waiting, behind, next_entry)
     return shares
 
@@ -169,8 +198,7 @@ def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool)
         if transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
                 _add_product(x, j, -1.0, factor, entry, x, rows[entry])
-        for lane in range(LANES):
-            x[j, lane] /= factor[starts[j], lane]
+        _divide(x, j, x, j, factor, starts[j])
         if not transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
                 if rows[entry] < size - 1:
