@@ -10,11 +10,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 from scipy import stats
 from scipy.special import expit
 
+from inference.methods.gaussian import route
 from tests.support.fitting import draws_of, fit_of
 
 
@@ -27,6 +29,8 @@ class Scenario:
     sign: str
     """Words in the plan of a fit that took the route."""
     method: str = "auto"
+    least_efficiency: float = route._HAMILTONIAN_BELOW
+    """Of independent proposals. Above 1, Hamiltonian steps are taken instead."""
 
 
 def conjugate(rng):
@@ -57,6 +61,14 @@ def logistic_groups(rng):
     return {"a": a, "b": b, "t": t, "u[0]": u[0]}, data
 
 
+def choices(rng):
+    g, x = np.arange(60) % 6, np.linspace(-1, 1, 60)
+    (a, b), t = rng.normal(size=2), abs(rng.normal())
+    u = t * rng.normal(size=6)
+    y = np.argmax(np.c_[0 * x, a + u[g], b * x] + rng.gumbel(size=(60, 3)), axis=1)
+    return {"a": a, "b": b, "t": t, "u[0]": u[0]}, {"y": y, "g": g, "x": x}
+
+
 def sparse_counts(rng):
     t, a = rng.lognormal(0.3, 0.1), rng.normal(0, 0.2)
     u = t * rng.normal(size=150)
@@ -76,6 +88,9 @@ def schools(rng):
     return {"mu": mu, "tau": tau, "theta[0]": theta[0]}, {"y": rng.normal(theta), "g": np.arange(4)}
 
 
+SPARSE_COUNTS = (
+    "y ~ Poisson(exp(a + u[g])); a ~ Normal(0, 0.2); u[g] ~ Normal(0, t); t ~ LogNormal(0.3, 0.1)"
+)
 SCENARIOS = {
     "conjugate": Scenario(
         "y ~ Poisson(rate[g] * t); rate[g] ~ Gamma(2, 1)", conjugate, "conjugate"
@@ -97,12 +112,14 @@ SCENARIOS = {
         logistic_groups,
         "corrected by the exact likelihood",
     ),
-    "hamiltonian": Scenario(
-        "y ~ Poisson(exp(a + u[g])); a ~ Normal(0, 0.2); u[g] ~ Normal(0, t);"
-        "t ~ LogNormal(0.3, 0.1)",
-        sparse_counts,
-        "Hamiltonian step",
+    "skewed groups": Scenario(SPARSE_COUNTS, sparse_counts, "Independence Metropolis accepted"),
+    "several predictors": Scenario(
+        "y ~ Categorical(logit_p=[0, a + u[g], b * x]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
+        "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
+        choices,
+        "corrected by the exact likelihood",
     ),
+    "hamiltonian": Scenario(SPARSE_COUNTS, sparse_counts, "Hamiltonian step", least_efficiency=2),
     "enumeration": Scenario(
         "y ~ Poisson(where(t < k, early, late)); k ~ DiscreteUniform(1, 7);"
         "early ~ Exponential(scale=3); late ~ Exponential(scale=3)",
@@ -133,7 +150,8 @@ def calibrate(scenario, fits, seed=0):
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
         sampling = {"method": scenario.method, "seed": int(rng.integers(2**31))}
-        fit = fit_of(scenario.model.split(";"), data, **sampling)
+        with patch.object(route, "_HAMILTONIAN_BELOW", scenario.least_efficiency):
+            fit = fit_of(scenario.model.split(";"), data, **sampling)
         on_route += scenario.sign in fit.verdict.plan
         converged += fit.converged
         for name, value in truth.items():
@@ -148,8 +166,8 @@ def calibrate(scenario, fits, seed=0):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| route | fits | took the route | converged | p |\n| --- | --- | --- | --- | --- |")
-    for route, each in SCENARIOS.items():
-        fits = count // 10 if route in ("hamiltonian", "nuts") else count
+    for name, each in SCENARIOS.items():
+        fits = count // 10 if name in ("hamiltonian", "nuts") else count
         found = calibrate(each, fits, seed=1)
         shares = f"{found.on_route:.1%} | {found.converged:.1%}"
-        print(f"| {route} | {fits} | {shares} | {found.p:.2f} |", flush=True)
+        print(f"| {name} | {fits} | {shares} | {found.p:.2f} |", flush=True)

@@ -41,6 +41,7 @@ from inference.methods.target import initial_values
 from inference.model import kernels
 from inference.model.model import Model
 from inference.model.table import read_json
+from inference.parallel import array_work
 from inference.posterior import Posterior
 from inference.preparation import Task, prepare
 from schemas.errors import InputError
@@ -77,7 +78,7 @@ METHODS: dict[str, Method] = {
     "auto": Method(auto.sample, auto.expected_seconds),
     "exact": Method(closed_forms.sample, auto.expected_seconds, check=auto.check_exact),
     "independence": Method(
-        auto.sample_independence, auto.expected_seconds, check=auto.check_independence
+        auto.sample_by_name, auto.expected_seconds, check=auto.check_independence
     ),
     "nuts": Method(nuts.sample, _needs_pymc),
     "metropolis": Method(metropolis.sample, _walk_seconds, _WALK_OPTIONS, metropolis.check),
@@ -134,7 +135,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
     kernels.accelerate()
     model, sampling = task.model(), task.recipe.sampling
     run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
-    with np.errstate(all="ignore"):
+    with array_work():
         trace = METHODS[sampling.method].sample(run)
         monitor.report("checking", 0)
         failures = trace.failures
@@ -168,7 +169,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
         pareto_k=trace.pareto_k,
         details=trace.details if isinstance(trace, Detailed) else None,
     )
-    return Fit(task, verdict, posterior, stats)
+    return Fit(task, verdict, posterior, stats, known_model=model)
 
 
 def _few_draws(draws: int) -> Caution:

@@ -1,28 +1,45 @@
 """Spreads large array work over a few threads; NumPy releases the interpreter while it computes."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
 SHARES = 4
 """How many parts large work is cut into, on any machine, and so the most threads that it uses."""
+WORTH_A_THREAD = 2e6
+"""In nanoseconds."""
+_THREAD_NAME = "share"
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T]) -> list[R]:
-    """The parts must not depend on the number of cores, or the rounding of a result would."""
+@contextmanager
+def array_work() -> Iterator[None]:
+    """Overflow is no news, and NumPy need not copy a broadcast operand through a large buffer."""
+    with np.errstate(all="ignore"):
+        np.setbufsize(1024)
+        yield
+
+
+def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T], cost: float = np.inf) -> list[R]:
+    """`cost` is about the nanoseconds of one part.
+
+    The parts must not depend on the number of cores, or the rounding of a result would.
+    """
 
     def quietly(part: T) -> R:
-        with np.errstate(all="ignore"):
+        with array_work():
             return work(part)
 
     threads = min(cores(), len(parts), SHARES)
-    if threads < 2:
+    shared_already = threading.current_thread().name.startswith(_THREAD_NAME)
+    if threads < 2 or cost < WORTH_A_THREAD or shared_already:
         return [quietly(part) for part in parts]
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _THREAD_NAME) as pool:
         return list(pool.map(quietly, parts))

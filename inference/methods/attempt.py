@@ -1,7 +1,11 @@
 """What the routes of `auto` share while they are tried in turn."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from inference.arrays import Values
 from inference.methods.reduction import Reduction
@@ -9,6 +13,7 @@ from inference.methods.run import Run, Trace
 from inference.methods.survey import Survey, survey, survey_cost
 from inference.methods.target import Declined, Target, cost_of, initial_values
 from inference.posterior import Posterior
+from schemas.errors import FitError
 from schemas.results import Caution
 
 # In nanoseconds: past this a job is a long one; and what compiling for NUTS takes.
@@ -22,6 +27,17 @@ class Improper(Exception):
 
     def __init__(self, *cautions: Caution) -> None:
         self.cautions = list(cautions)
+
+
+@contextmanager
+def declining() -> Iterator[None]:
+    """Around a route: its arithmetic may fail where that of another would not."""
+    try:
+        yield
+    except FitError:
+        raise Declined("it found no point of finite density") from None
+    except np.linalg.LinAlgError:
+        raise Declined("its proposal became singular") from None
 
 
 @dataclass

@@ -32,7 +32,7 @@ MOST_COEFFICIENTS = 100
 
 
 def sample(run: Run) -> Detailed:
-    trace = auto.sample_exact(run)
+    trace = auto.sample_by_name(run)
     details = None if trace.faults else _details(run)
     return Detailed(
         **{name: getattr(trace, name) for name in trace.__dataclass_fields__}, details=details
@@ -52,7 +52,7 @@ def _details(run: Run) -> Details | None:
         and isinstance(route.subject, Linearity)
         and not route.subject.reweighted
         and 0 < sum(v.node.size for v in route.subject.latent) <= MOST_COEFFICIENTS
-        and marginal.remaining_dimension(rest, route) <= 1
+        and route.dimension <= 1
     ]
     try:
         attempt = Attempt(run, reduction, has_other_routes=False)

@@ -76,14 +76,13 @@ def _marginal(model: Model) -> tuple[Reduction, list[Route]]:
         elif subject.reweighted:
             return False
         else:
-            latent = {variable.name for variable in subject.latent}
-            left = [variable for name, variable in rest.variables.items() if name not in latent]
+            left = subject.others
         return not any(
             v.parents or (v.name not in names and v.node.size > 1 and v.prior.name == "Normal")
             for v in left
         )
 
-    return reduction, marginal.usable(rest, filter(integrates, routes(rest))) if names else []
+    return reduction, list(filter(integrates, routes(rest))) if names else []
 
 
 def check(model: Model, _: Sampling) -> None:

@@ -14,7 +14,7 @@ from inference.methods.reduction import Reduction
 from inference.methods.run import Run
 from inference.methods.survey import MOST_DIMENSIONS, Survey
 from inference.methods.target import Declined, Target
-from inference.methods.weighting import Weighted, first_proposal, improved, tune, weigh
+from inference.methods.weighting import Weighted, first_proposal, improved, tune, weigh_in_batches
 from inference.model.model import Model
 from inference.model.operations import logsumexp
 from inference.posterior import Posterior
@@ -71,15 +71,9 @@ def weighted_sample(attempt: Attempt, found: Survey, effective: int) -> Sample:
 
 
 def _weigh_all(attempt: Attempt, target: Target, proposal: Proposal, count: int) -> Sample:
-    parts = []
-    for done in range(0, count, target.batch):
-        attempt.report(done / count)
-        parts.append(weigh(target, proposal, min(target.batch, count - done), attempt.run.rng))
+    parts = list(weigh_in_batches(target, proposal, count, attempt.run.rng, attempt.report))
     return Sample(
-        Weighted(
-            np.concatenate([weighted.points for weighted, _ in parts]),
-            np.concatenate([weighted.log_weights for weighted, _ in parts]),
-        ),
+        Weighted.joined([weighted for weighted, _ in parts]),
         {name: np.concatenate([drawn[name] for _, drawn in parts]) for name in parts[0][1]},
     )
 
@@ -96,7 +90,7 @@ def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, 
 
 
 def _routes(model: Model) -> list[Route]:
-    return marginal.usable(model, routes(model))
+    return list(routes(model))
 
 
 def check(model: Model, _: Sampling) -> None:

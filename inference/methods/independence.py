@@ -18,13 +18,13 @@ from inference.methods.run import Run, Trace
 from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
 from inference.methods.weighting import (
-    OVERHEAD,
     UNNOTICED,
     Weighted,
     first_proposal,
     improved,
+    proposal_cost,
     tune,
-    weigh,
+    weigh_in_batches,
 )
 from schemas.errors import listing
 from schemas.results import Caution
@@ -99,9 +99,9 @@ def sample(
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
-    each = attempt.draws * (target.cost + 15 * target.hidden + OVERHEAD)
+    each = attempt.draws * proposal_cost(target)
     needed = np.ceil(1.1 / efficiency - 0.45)
-    return int(max(min(UNNOTICED // each, np.ceil(2.5 / efficiency)), needed))
+    return int(max(min(UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
 
 
 def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:
@@ -138,15 +138,12 @@ def run_chains(
     """One long chain, cut into several: it starts afresh whenever a high weight is accepted."""
     kept_in_all = run.chains * run.draws
     total = _BURN_IN + kept_in_all * thinning
-    step = -(-total // -(-total // target.batch))
     kept: dict[str, Array] = {}
     held: dict[str, Array] = {}
-    height, filled = -np.inf, 0
+    height, filled, start = -np.inf, 0, 0
     batches, moves = [], []
-    for start in range(0, total, step):
-        report(start / total)
-        count = min(step, total - start)
-        batch, drawn = weigh(target, proposal, count, run.rng)
+    for batch, drawn in weigh_in_batches(target, proposal, total, run.rng, report):
+        count = len(batch.points)
         states = accept(batch.log_weights, -run.rng.standard_exponential(count), height)
         since = start + np.arange(1, count + 1) - _BURN_IN
         chosen = states[(since > 0) & (since % thinning == 0)]
@@ -161,12 +158,8 @@ def run_chains(
             if states[-1] >= 0:
                 held[name] = values[states[-1]].copy()
         height = batch.log_weights[states[-1]] if states[-1] >= 0 else height
-        filled += len(chosen)
+        filled, start = filled + len(chosen), start + count
         batches.append(batch)
         moves.append(states == np.arange(count))
-    proposals = Weighted(
-        np.concatenate([b.points for b in batches]),
-        np.concatenate([b.log_weights for b in batches]),
-    )
     rates = np.concatenate(moves)[_BURN_IN:].reshape(run.chains, -1).mean(axis=1)
-    return Chains(kept.pop(_POINTS), kept, proposals, rates, thinning)
+    return Chains(kept.pop(_POINTS), kept, Weighted.joined(batches), rates, thinning)

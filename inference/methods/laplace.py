@@ -24,10 +24,9 @@ def _nested_routes(model: Model) -> list[Route]:
     whole = non_centred_target(model)
     if not whole.space.non_centred and whole.dimension <= MOST_DIMENSIONS:
         return []
-    found = [
+    return [
         r for r in routes(model) if isinstance(r.subject, Linearity) and not r.subject.reweighted
     ]
-    return marginal.usable(model, found)
 
 
 def check(model: Model, _: Sampling) -> None:

@@ -5,35 +5,18 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from inference.arrays import Array
-from inference.methods.attempt import Attempt, Improper
-from inference.methods.auto import REASONS
+from inference.methods.attempt import Attempt, Improper, declining
 from inference.methods.modes import Mode
 from inference.methods.planner import Route
-from inference.methods.survey import MOST_DIMENSIONS, Survey
+from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
 from inference.model.distributions.continuous import LOG_ROOT_TWO_PI
-from inference.model.model import Model
 from inference.model.operations import logsumexp
-from inference.model.space import Space
 from schemas.errors import FitError
 
 # The grid of `quadrature`: close steps near the mode, and a reach of about 200 standard deviations.
 _STEPS = np.arange(-120, 121) / 20
 _QUADRATURE_ERROR = 1e-7
-_SETBACKS: tuple[type[Exception], ...] = (Declined, *REASONS)
-
-
-def remaining_dimension(model: Model, route: Route) -> int:
-    """Of the parameters that a route does not integrate out."""
-    if isinstance(route.subject, Target):
-        return route.subject.dimension
-    latent = {variable.name for variable in route.subject.latent}
-    others = [variable for name, variable in model.variables.items() if name not in latent]
-    return Space(others, model.table).dimension
-
-
-def usable(model: Model, candidates: Iterable[Route]) -> list[Route]:
-    return [route for route in candidates if remaining_dimension(model, route) <= MOST_DIMENSIONS]
 
 
 def search(attempt: Attempt, route: Route) -> Survey:
@@ -50,13 +33,14 @@ def first_to_serve[T](
 ) -> T:
     """Raises `Declined`, with the last route's reason, if `use` declines them all."""
     reason = "too many parameters could not be integrated out"
-    for route in usable(attempt.reduction.rest, candidates):
+    for route in candidates:
         try:
-            return use(search(attempt, route))
+            with declining():
+                return use(search(attempt, route))
         except Improper as error:
             raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
-        except _SETBACKS as error:
-            reason = REASONS.get(type(error), str(error))
+        except Declined as error:
+            reason = str(error)
     raise Declined(reason)
 
 

@@ -6,19 +6,21 @@ batch of points serves a step of all the starts, and the units of the parameters
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods import differences
 
 type Density = Callable[[Array], Array]
 
 _STEP = 0.15
 """Of the differences, in standard deviations."""
 _LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
+_PATH = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1])
 _MOST_STEPS = 80
 _MOST_STALLS = 8
+_MOST_CRAWLS = 3
 # A mode this far below the best, in log mass, holds too little to matter.
 _NEGLIGIBLE = 14
 
@@ -46,28 +48,15 @@ def evaluations_per_step(dimension: int) -> int:
     return dimension * (dimension + 1) + len(_LINE)
 
 
-@cache
-def _stencil(dimension: int) -> tuple[Array, Array, Array]:
-    first, second = np.triu_indices(dimension, 1)
-    axes = np.eye(dimension)
-    half = np.concatenate([axes, axes[first] + axes[second]])
-    return _STEP * np.concatenate([half, -half]), first, second
-
-
 def _derivatives(
     density: Density, points: Array, factors: Array, values: Array
 ) -> tuple[Array, Array]:
     """The gradient and minus the Hessian, in each point's whitened coordinates."""
     count, dimension = points.shape
-    stencil, first, second = _stencil(dimension)
-    around = points[:, None] + stencil @ factors.swapaxes(1, 2)
-    changes = density(around.reshape(-1, dimension)).reshape(count, 2, -1) - values[:, None, None]
-    bends = -changes.sum(axis=1) / _STEP**2
-    own = bends[:, :dimension]
-    curvature = own[:, :, None] * np.eye(dimension)
-    mixed = (bends[:, dimension:] - own[:, first] - own[:, second]) / 2
-    curvature[:, first, second] = curvature[:, second, first] = mixed
-    return (changes[:, 0, :dimension] - changes[:, 1, :dimension]) / (2 * _STEP), curvature
+    around = points[:, None] + _STEP * differences.stencil(dimension) @ factors.swapaxes(1, 2)
+    changes = density(around.reshape(-1, dimension)).reshape(count, -1) - values[:, None]
+    gradient, curvature = differences.derivatives(changes, dimension)
+    return gradient / _STEP, curvature / _STEP**2
 
 
 def climb(
@@ -82,7 +71,7 @@ def climb(
     points, values = starts.copy(), density(starts)
     factors = np.tile(0.1 * np.eye(dimension) if factor is None else factor, (count, 1, 1))
     active = np.flatnonzero(np.isfinite(values))
-    stalls = np.zeros(count, dtype=int)
+    stalls, crawls = np.zeros((2, count), dtype=int)
     modes = list(known)
     with np.errstate(all="ignore"):
         for _ in range(_MOST_STEPS):
@@ -95,7 +84,10 @@ def climb(
             ended = done | (stalls[active] > _MOST_STALLS)
             for start, settled in zip(active[ended], done[ended], strict=True):
                 _record(modes, Mode(points[start], factors[start], values[start], bool(settled)))
+            peak = max((mode.log_density for mode in modes if mode.settled), default=-np.inf)
+            crawls[active] += values[active] - before < (peak - before) / 10
             active = _drop_arrivals(modes, points, values, active[~ended])
+            active = _drop_stragglers(density, modes, points, values, active, crawls)
         for start in active:
             _record(modes, Mode(points[start], factors[start], values[start], settled=False))
     ranked = _ranked(modes)
@@ -112,12 +104,14 @@ def _on_slope(density: Density, stalled: Mode, peak: Mode) -> bool:
 
 def probed(density: Density, mode: Mode) -> Mode:
     """A search that ended at a cliff or on a step, with its width measured along each axis."""
+    if mode.settled:
+        return mode
     dimension = len(mode.point)
     distances = np.geomspace(1e-9, 1e9, 73)
     offsets = np.concatenate([distances, -distances])[:, None, None] * np.eye(dimension)
     heights = density((mode.point + offsets).reshape(-1, dimension)).reshape(2, -1, dimension)
     fallen = heights < mode.log_density - 1
-    if mode.settled or not fallen.any(axis=1).all():
+    if not fallen.any(axis=1).all():
         return mode
     widths = distances[fallen.argmax(axis=1)] * np.array([[1], [-1]])
     centre = mode.point + widths.sum(axis=0) / 2
@@ -167,6 +161,22 @@ def _drop_arrivals(modes: list[Mode], points: Array, values: Array, active: Arra
         mode.hits += int(arrived.sum())
         active = active[~arrived]
     return active
+
+
+def _drop_stragglers(
+    density: Density, modes: list[Mode], points: Array, values: Array, active: Array, crawls: Array
+) -> Array:
+    """Nor need those that crawl far below the best mode, if the way to it is uphill throughout."""
+    slow = active[crawls[active] >= _MOST_CRAWLS]
+    if not len(slow):
+        return active
+    crawls[slow] = 0
+    peak = max((mode for mode in modes if mode.settled), key=lambda mode: mode.log_density)
+    paths = points[slow, None] + _PATH[:, None] * (peak.point - points[slow, None])
+    along = density(paths.reshape(-1, points.shape[1])).reshape(len(slow), -1)
+    uphill = (np.diff(along) > 0).all(axis=1) & (values[slow] < peak.log_density - _NEGLIGIBLE)
+    peak.hits += int(uphill.sum())
+    return np.setdiff1d(active, slow[uphill])
 
 
 def _ranked(modes: list[Mode]) -> list[Mode]:

@@ -133,13 +133,14 @@ def _level_rays(density: Density, mode: Mode) -> Array:
     heights = heights.reshape(len(reach), -1)
     fallen = np.isfinite(heights) & (heights < mode.log_density - 0.02)
     flat = heights >= mode.log_density - 1e-3
-    return np.asarray(rays[flat[:2].any(axis=0) | (flat[-1] & ~fallen.any(axis=0))])
+    level = flat[:2].any(axis=0)
+    return np.asarray(rays[level if level.any() else flat[-1] & ~fallen.any(axis=0)])
 
 
 def no_peak(space: Space, optimum: Optimum, remedy: str) -> Caution:
     moved = np.abs(optimum.level) / np.linalg.norm(optimum.mode.factor, axis=1)
     moving = (moved > 0.3 * moved.max(axis=1, keepdims=True)).any(axis=0)
-    names = list(dict.fromkeys(map(space.owner, np.flatnonzero(moving).tolist())))
+    names = space.owners(moving)
     return Caution(
         code="no_optimum",
         message=f"There is no peak in {listing(names)}: the highest point is at the edge of the "

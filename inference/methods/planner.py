@@ -2,17 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from inference.methods.enumeration import Enumerated, can_enumerate
-from inference.methods.gaussian.linearity import Linearity, find_linearity, is_gaussian
+from inference.methods.gaussian.linearity import (
+    Linearity,
+    find_linearity,
+    has_modelled_scale,
+    is_gaussian,
+)
 from inference.methods.reduction import Reduction
 from inference.methods.survey import MOST_DIMENSIONS, survey_cost
 from inference.methods.target import Target, non_centred_target
-from inference.model.model import Model
+from inference.model.compaction import merge_rows
+from inference.model.model import Model, Observation
+from inference.model.space import Space
 from schemas.errors import listing
 
 # Nanoseconds within which a search for modes needs no help from the model's structure.
 _CHEAP_SEARCH = 1e7
+# With more different scales than this, a normal approximation is quicker than the exact integral.
+_FEW_SCALES = 200
 
 
 @dataclass(frozen=True)
@@ -24,44 +34,61 @@ class Route:
     subject: Linearity | Target
     exact: bool
     """Whether the method `exact` may take it."""
+    dimension: int
+    """Of the parameters that it does not integrate out."""
 
 
 def routes(model: Model) -> Iterator[Route]:
-    seen: list[list[str]] = []
+    return (route for route in _all_routes(model) if route.dimension <= MOST_DIMENSIONS)
 
-    def collapsing(*, approximate: bool) -> Iterator[Route]:
-        for reweight in (True, False):
-            linearity = find_linearity(model, reweight=reweight, approximate=approximate)
-            names = [variable.name for variable in linearity.latent]
-            normal = (names and model.observations) or any(
-                map(is_gaussian, model.observations.values())
-            )
-            if (linearity.predictors if approximate else normal) and names not in seen:
-                seen.append(names)
-                yield _collapsing(model, linearity)
 
+def _all_routes(model: Model) -> Iterator[Route]:
     if any(variable.discrete for variable in model.variables.values()):
-        if can_enumerate(model):
-            yield from _covering(Enumerated(model))
+        yield from [_covering(Enumerated(model))] if can_enumerate(model) else []
         return
-    if model.observations and all(map(is_gaussian, model.observations.values())):
-        yield from collapsing(approximate=False)
-        yield from _covering(non_centred_target(model))
+    exact, approximate = (_linear_routes(model, approximate=each) for each in (False, True))
+    observed = model.observations.values()
+    if observed and all(is_gaussian(o) and not _has_many_scales(model, o) for o in observed):
+        yield from chain(exact, approximate)
+        yield _covering(non_centred_target(model))
         return
     whole = non_centred_target(model)
-    simple = not whole.space.non_centred and survey_cost(whole) < _CHEAP_SEARCH
-    yield from _covering(whole) if simple else ()
-    yield from collapsing(approximate=True)
-    yield from collapsing(approximate=False)
-    yield from () if simple else _covering(whole)
+    if not whole.space.non_centred and survey_cost(whole) < _CHEAP_SEARCH:
+        yield from chain([_covering(whole)], approximate, exact)
+    else:
+        yield from chain(approximate, exact, [_covering(whole)])
+
+
+def _has_many_scales(model: Model, observation: Observation) -> bool:
+    if observation.rows <= _FEW_SCALES or not has_modelled_scale(observation):
+        return False
+    merged = merge_rows(observation.law.nodes[1:], model.table)
+    return not merged or len(merged.at) > _FEW_SCALES
+
+
+def _linear_routes(model: Model, *, approximate: bool) -> Iterator[Route]:
+    """First with every prior that can enter by the acceptance ratio, then with normal ones only."""
+    normal = any(map(is_gaussian, model.observations.values()))
+    before = None
+    for reweight in (True, False):
+        linearity = find_linearity(model, reweight=reweight, approximate=approximate)
+        names = [variable.name for variable in linearity.latent]
+        applies = linearity.predictors if approximate else normal or (names and model.observations)
+        if applies and names != before:
+            before = names
+            yield _collapsing(model, linearity)
 
 
 def _collapsing(model: Model, linearity: Linearity) -> Route:
     names = listing(variable.name for variable in linearity.latent)
+    others = linearity.others
+    dimension = len(others)
+    if dimension <= MOST_DIMENSIONS and any(variable.node.rank for variable in others):
+        dimension = Space(others, model.table).dimension
     if not names:
         story = "The normal likelihood reduces to its sufficient statistics."
-        return Route("Sampling from sufficient statistics", story, linearity, exact=False)
-    given = " given the other parameters" * (len(model.variables) > len(linearity.latent))
+        return Route("Sampling from sufficient statistics", story, linearity, False, dimension)
+    given = " given the other parameters" * bool(others)
     if linearity.predictors:
         name = f"A normal approximation for {names}"
         story = (
@@ -76,16 +103,14 @@ def _collapsing(model: Model, linearity: Linearity) -> Route:
         )
     if reweighted := listing(variable.name for variable in linearity.reweighted):
         story += f" The prior of {reweighted} enters through the acceptance ratio."
-    return Route(name, story, linearity, exact=not linearity.predictors)
+    return Route(name, story, linearity, not linearity.predictors, dimension)
 
 
-def _covering(target: Target) -> Iterator[Route]:
-    if target.dimension > MOST_DIMENSIONS:
-        return
+def _covering(target: Target) -> Route:
     story = f"With {target.dimension} dimension(s), one proposal can cover the whole posterior."
     if discrete := listing(name for name, v in target.model.variables.items() if v.discrete):
         story = f"The values of {discrete} are summed over, and then drawn exactly."
-    yield Route("Independence Metropolis", story, target, exact=not target.dimension)
+    return Route("Independence Metropolis", story, target, not target.dimension, target.dimension)
 
 
 def reduction_story(reduction: Reduction) -> list[str]:

@@ -18,7 +18,7 @@ from inference.methods.reduction import Reduction
 from inference.methods.run import Run, Trace
 from inference.methods.survey import survey_cost
 from inference.methods.target import Declined, Target, non_centred_target
-from inference.methods.weighting import OVERHEAD, first_proposal, pilot, tune, weigh
+from inference.methods.weighting import first_proposal, pilot, proposal_cost, tune, weigh
 from inference.model.model import Model
 from schemas.errors import FitError
 from schemas.fit import Sampling
@@ -132,7 +132,7 @@ def sample(run: Run) -> Trace:
 def _draw(attempt: Attempt, target: Target, envelope: Envelope) -> tuple[dict[str, Array], float]:
     """A proposal above the bound voids the draws so far, which start again under a higher one."""
     rng, bound = attempt.run.rng, envelope.log_bound
-    attempt.afford(attempt.draws / envelope.rate * (target.cost + OVERHEAD))
+    attempt.afford(attempt.draws / envelope.rate * proposal_cost(target))
     parts: list[dict[str, Array]] = []
     kept = restarts = 0
     while kept < attempt.draws:

@@ -1,19 +1,16 @@
 """What a search for modes says about a posterior, before and after it is sampled."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import compress
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from inference.arrays import Array, Values
-from inference.methods import convergence
+from inference.methods import convergence, propriety
 from inference.methods.modes import Mode, climb, evaluations_per_step, probed
 from inference.methods.target import Target
 from inference.posterior import Posterior
-from schemas.errors import listing
 from schemas.results import Caution
 
 MOST_DIMENSIONS = 40
@@ -25,8 +22,6 @@ _STARTS = (4, 16)
 _MOST_ROUNDS = 4
 # A mode with less of the mass than this may go unvisited.
 _SHARE_THAT_MATTERS = 0.01
-# The log of a value, about 1e100, that no data call for.
-_ENDLESS_LOG = 230
 
 
 def survey_cost(target: Target) -> float:
@@ -57,12 +52,7 @@ class Survey:
         first = self.peaks[0]
         gaps = np.abs([mode.point - first.point for mode in self.peaks]).max(axis=0)
         ratio = gaps / np.linalg.norm(first.factor, axis=1)
-        return self._owners(ratio >= min(2, ratio.max()))
-
-    def _owners(self, coordinates: Array) -> list[str]:
-        return list(
-            dict.fromkeys(map(self.target.space.owner, np.flatnonzero(coordinates).tolist()))
-        )
+        return self.target.space.owners(ratio >= min(2, ratio.max()))
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
         """What is wrong with a Markov chain's draws that it could not have noticed itself."""
@@ -87,82 +77,11 @@ class Survey:
             return [convergence.multimodal(self.differing())]
         if unvisited and mixed:  # The chains agree on a mode that the search ranked as negligible.
             gaps = np.abs(np.median(points, axis=0) - peaks[0].point) / points.std(axis=0)
-            return [convergence.multimodal(self._owners(gaps >= min(3, gaps.max())))]
+            return [convergence.multimodal(self.target.space.owners(gaps >= min(3, gaps.max())))]
         return []
 
     def impropriety(self) -> list[Caution]:
-        """A fault if, under flat priors, the density stays level far out in some direction."""
-        flat = [name for name, v in self.target.model.variables.items() if not v.prior.proper]
-        if not flat or not self.modes:
-            return []
-        top = max(self.modes, key=lambda mode: mode.log_density)
-        if escaped := self._escaped(top):
-            return [improper(escaped)]
-        rays = _rays(top)
-        ray = next(chain(self._level_with_top(top, rays), self._on_a_shelf(top, rays)), None)
-        if ray is None:
-            return []
-        moving = self._owners(np.abs(ray) > 0.01 * np.abs(ray).max())
-        return [improper([name for name in moving if name in flat] or flat)]
-
-    def _escaped(self, top: Mode) -> list[str]:
-        """Positive parameters with flat priors that a climb took to the edge of overflow."""
-        variables = self.target.space.variables
-        far = self._owners(top.point > _ENDLESS_LOG)
-        return [n for n in far if variables[n].prior.name == "HalfFlat" and not top.settled]
-
-    def _along(self, top: Mode, rays: Array, distances: ArrayLike) -> Array:
-        """The log density for each ray and distance."""
-        points = top.point + rays[:, None] * np.reshape(distances, (-1, 1))
-        return self.target(points.reshape(-1, len(top.point))).reshape(points.shape[:2])
-
-    def _level_with_top(self, top: Mode, rays: Array) -> Iterator[Array]:
-        """A proper posterior may be very wide, but it falls off within dozens of its own sds."""
-        floor = top.log_density - 2
-        for ray in rays[(self._along(top, rays, [10, 20, 40, 100]) > floor).all(axis=1)]:
-            sds = float(np.linalg.norm(np.linalg.solve(top.factor, ray)))
-            far = np.geomspace(30, max(100, min(100 / sds, 1e12)), 8)
-            heights = self._along(top, ray[None], far)
-            if (heights[np.isfinite(heights)] > floor).all():
-                yield ray
-
-    def _on_a_shelf(self, top: Mode, rays: Array) -> Iterator[Array]:
-        """However far below the mode it lies, an endless shelf holds infinite mass.
-
-        A prior that is flat in the log of a group scale makes one, as the scale goes to zero. One
-        that is flat in degrees of freedom makes a ramp, as the Jacobian of their log grows.
-        """
-        near = self._along(top, rays, [60, 80, 100])
-        with np.errstate(invalid="ignore"):
-            first, second = np.diff(near).T
-            level = (np.abs(second - first) < 0.05) & (second > -0.02)
-        for ray, shelf in zip(rays[level], near[level, 0], strict=True):
-            heights = self._along(top, ray[None], np.geomspace(100, 1e12, 100))
-            if (heights[np.isfinite(heights)] > shelf - 2).all():
-                yield ray
-
-
-def _rays(top: Mode) -> Array:
-    """Steps of about one sd from a mode: along its axes, each coordinate, and away from zero."""
-    axes, lengths, _ = np.linalg.svd(top.factor)
-    spread = np.linalg.norm(top.factor, axis=1)
-    rays = np.concatenate([(axes * lengths).T, top.factor.T, np.diag(spread), top.point[None]])
-    rays = np.concatenate([rays, -rays])
-    sds = np.linalg.norm(np.linalg.solve(top.factor, rays.T), axis=0)
-    rays = rays[sds > 0] / sds[sds > 0, None]
-    # Logs of scales would overflow, and a flat direction may have been stretched without end.
-    return np.asarray(rays / np.maximum(1, np.abs(rays).max(axis=1, keepdims=True) / 2))
-
-
-def improper(names: list[str]) -> Caution:
-    return Caution(
-        code="improper",
-        message=f"There is no posterior: the data do not bound {listing(names)}, and neither do "
-        "the flat priors. Collinear predictors, a perfectly separated outcome, or a flat prior on "
-        "the log of a group scale can cause this.",
-        parameters=names[: convergence.MOST_NAMED],
-        remedy="Give these parameters proper priors, such as Normal(0, 2.5), or drop a predictor.",
-    )
+        return propriety.check(self.target, self.modes) if self.modes else []
 
 
 def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:

@@ -18,6 +18,8 @@ from schemas.errors import FitError, InputError, did_you_mean
 # Points in one call of the evaluator, so that their own arrays stay small.
 _BATCH_ENTRIES = 2**20
 _BATCH_POINTS = 2048
+# In nanoseconds, so that progress is reported; but each batch has to read every row.
+_BATCH_COST, _LEAST_POINTS = 5e8, 128
 
 
 class Declined(Exception):
@@ -80,7 +82,9 @@ class Target:
     @property
     def batch(self) -> int:
         """How many points to evaluate at once."""
-        return max(8, min(_BATCH_POINTS, _BATCH_ENTRIES // (1 + self.dimension + self.hidden)))
+        by_time = max(_LEAST_POINTS, int(_BATCH_COST / (1 + self.cost)))
+        by_memory = _BATCH_ENTRIES // (1 + self.dimension + self.hidden)
+        return max(8, min(_BATCH_POINTS, by_time, by_memory))
 
     @cached_property
     def _program(self) -> Program:

@@ -1,6 +1,9 @@
 """Proposals weighed against a target, and refitted to it by those weights."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
+from typing import Self
 
 import numpy as np
 
@@ -10,11 +13,11 @@ from inference.methods.proposals import Proposal
 from inference.methods.run import Run
 from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
+from inference.parallel import SHARES, WORTH_A_THREAD, in_threads
 from inference.statistics import pareto
 
-# In nanoseconds: what a proposal costs besides its density, and what is too little to be noticed.
-OVERHEAD = 150
 UNNOTICED = 6e6
+"""Nanoseconds that are too few to be noticed."""
 _GOOD_EFFICIENCY = 0.85
 _MOST_ROUNDS = 8
 _MOST_COMPONENTS = 4
@@ -27,6 +30,11 @@ class Weighted:
 
     points: Array
     log_weights: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        points = np.concatenate([part.points for part in parts])
+        return cls(points, np.concatenate([part.log_weights for part in parts]))
 
     @property
     def weights(self) -> Array:
@@ -58,7 +66,7 @@ def first_proposal(found: Survey) -> Proposal:
     if not found.complete:
         raise Declined("the search kept on finding new modes")
     if target.dimension <= _MOST_PROBED_DIMENSIONS:
-        modes = [mode if mode.settled else probed(target, mode) for mode in modes]
+        modes = [probed(target, mode) for mode in modes]
     if target.dimension and not (modes and all(mode.settled for mode in modes)):
         raise Declined("the search for a mode did not settle")
     return Proposal.at_modes(modes, target.dimension)
@@ -73,19 +81,35 @@ def weigh(
     return Weighted(points, np.where(log_weights < np.inf, log_weights, -np.inf)), drawn
 
 
+def proposal_cost(target: Target) -> float:
+    """Roughly the nanoseconds that drawing and weighing one proposal take."""
+    return target.cost + 15 * target.hidden + 150
+
+
+def weigh_in_batches(
+    target: Target,
+    proposal: Proposal,
+    count: int,
+    rng: np.random.Generator,
+    report: Callable[[float], None] = lambda _: None,
+) -> Iterator[tuple[Weighted, dict[str, Array]]]:
+    """Each batch has a generator of its own, so the draws are the same on any number of cores."""
+    together = SHARES if count * proposal_cost(target) > SHARES * WORTH_A_THREAD else 1
+    turns = -(-count // (together * target.batch))
+    sizes = np.diff(np.arange(turns * together + 1) * count // (turns * together)).tolist()
+    batches = zip(sizes, rng.spawn(len(sizes)), strict=True)
+    for turn, parts in enumerate(batched(batches, together)):
+        report(turn / turns)
+        yield from in_threads(lambda part: weigh(target, proposal, *part), parts)
+
+
 def pilot(
     target: Target, proposal: Proposal, rng: np.random.Generator, count: int | None = None
 ) -> Weighted:
     count = count or int(
-        np.clip(UNNOTICED / (target.cost + OVERHEAD), 300, 1500) + 4 * target.dimension**2
+        np.clip(UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
     )
-    parts = [
-        weigh(target, proposal, min(target.batch, count - done), rng)[0]
-        for done in range(0, count, target.batch)
-    ]
-    return Weighted(
-        np.concatenate([p.points for p in parts]), np.concatenate([p.log_weights for p in parts])
-    )
+    return Weighted.joined([part for part, _ in weigh_in_batches(target, proposal, count, rng)])
 
 
 def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposal:

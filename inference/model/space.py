@@ -256,8 +256,9 @@ class Space:
             mask[self.slices[name]] = variable.discrete
         return mask
 
-    def owner(self, coordinate: int) -> str:
-        return next(name for name, place in self.slices.items() if coordinate < place.stop)
+    def owners(self, chosen: Array) -> list[str]:
+        """The variables that a mask of the coordinates touches."""
+        return [name for name, place in self.slices.items() if chosen[place].any()]
 
     def constrain(self, points: Array) -> dict[str, Array]:
         """From an array of shape (draws, dimension)."""

@@ -9,7 +9,9 @@ FITS = {
     "integrated": 60,
     "independence": 150,
     "approximation": 40,
-    "hamiltonian": 3,
+    "skewed groups": 6,
+    "several predictors": 15,
+    "hamiltonian": 1,
     "enumeration": 60,
 }
 LEAST_P = 1e-3

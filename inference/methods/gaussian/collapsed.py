@@ -19,11 +19,12 @@ from inference.methods.gaussian.linearity import (
     multiplied,
     normal_parts,
 )
+from inference.methods.gaussian.noise import Noise
 from inference.methods.gaussian.quadratic import Conditional, Quadratic
 from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Expansion, Term
 from inference.methods.target import Declined, Target, cost_of
-from inference.model import algebra, kernels
+from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.compaction import compact_total
 from inference.model.distributions.continuous import NORMAL
@@ -36,9 +37,6 @@ from inference.model.space import POINT, Space
 # A result in which fewer digits than this survive counts as zero density, and draws that come near
 # to that edge fail the route.
 UNUSABLE, _DOUBTFUL = 1e-11, 1e-9
-# A likelihood's tails may be longer than its normal approximation's. If so, some entries of the
-# noise are stretched: by this much, and up to this many in a draw.
-_STRETCH, _MOST_STRETCHES = 2.2, 2.0
 _PRECISION = "\0precision"
 LOG_WEIGHT = "\0log weight"
 
@@ -84,8 +82,7 @@ class Collapsed(Target):
         self.expansion = Expansion(model.table, [variable.node for variable in linearity.latent])
         # A residual of zero, so that there is a form even where no term is normal.
         self.residuals = [Residuals(1, [Term(np.array([self.hidden]), np.zeros(1))])]
-        rest = [v for name, v in model.variables.items() if name not in self.expansion.slices]
-        density = [variable.log_prior() for variable in rest]
+        density = [variable.log_prior() for variable in linearity.others]
         density += [compact_total(potential, model.table) for potential in model.potentials]
         self.corrections: dict[str, Node] = {}
         """For each prior that is not normal: its log density less its stand-in's, by entry."""
@@ -98,14 +95,16 @@ class Collapsed(Target):
                 own = variable.prior.log_density(variable.node)
                 self.corrections[variable.name] = apply("-", own, stand_in)
         for observation in model.observations.values():
+            if observation.name in linearity.predictors:
+                continue
             if is_gaussian(observation):
                 density.append(self._add_observation(model, observation))
-            elif observation.name not in linearity.predictors:
+            else:
                 density.append(compact_total(observation.log_likelihood(), model.table))
-        super().__init__(model, Space(rest, model.table), algebra.add(density))
+        super().__init__(model, Space(linearity.others, model.table), algebra.add(density))
         correction = algebra.add([algebra.total(node) for node in self.corrections.values()])
         self._correction = Program([correction], model.table) if self.corrections else None
-        self._stretches = 0.0
+        self.noise = Noise(self.hidden)
         self.form: Quadratic
 
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
@@ -220,25 +219,13 @@ class Collapsed(Target):
         return np.where(marginal > -np.inf, height, -np.inf)
 
     def lengthen_tails(self) -> bool:
-        if not self.linearity.predictors or self._stretches >= _MOST_STRETCHES:
-            return False
-        self._stretches = max(2.5 * self._stretches, _MOST_STRETCHES / 4)
-        return True
-
-    def _noise(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Standard noise, a few entries of which may be stretched, and its log density."""
-        noise = rng.standard_normal((self.hidden, count))
-        if not self._stretches:
-            return noise, -0.5 * np.einsum("ij,ij->j", noise, noise)
-        share = min(0.3, self._stretches / self.hidden)
-        noise[rng.random(noise.shape, dtype=np.float32) < share] *= _STRETCH
-        half_squares = 0.5 * np.square(noise)
-        odds = np.log(share / (1 - share) / _STRETCH) + (1 - _STRETCH**-2) * half_squares
-        log_density = (kernels.softplus(odds) - half_squares).sum(axis=0)
-        return noise, log_density + self.hidden * np.log1p(-share)
+        before = self.noise.stretches
+        if self.linearity.predictors:
+            self.noise = self.noise.longer_tailed()
+        return self.noise.stretches > before
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
-        noise, log_noise = self._noise(len(points), rng)
+        noise, log_noise = self.noise.draw(len(points), rng)
         density, found = self.conditional(points, noise)
         latent = self.named(found.latent)
         if self.linearity.predictors:

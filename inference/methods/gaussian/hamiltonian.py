@@ -13,14 +13,13 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods.gaussian.approximation import Approximation
 from inference.methods.gaussian.cholesky import LANES
 from inference.methods.gaussian.collapsed import UNUSABLE
+from inference.methods.gaussian.noise import half_squares
 from inference.methods.gaussian.quadratic import Factored
-from inference.methods.gaussian.residuals import Design
-from inference.methods.gaussian.sites import Approximation
 from inference.methods.proposals import Proposal
 from inference.methods.target import Declined
-from inference.model.evaluator import Program
 
 _WARM_UP = (30, 40, 60)
 _GOOD_ACCEPTANCE = 0.7
@@ -56,12 +55,6 @@ class SplitHamiltonian:
     ) -> None:
         self._approximation, self._target = approximation, approximation.target
         self._proposal, self._rng = proposal, rng
-        responses = approximation.responses
-        self._design = Design([response.predictor for response in responses]) if responses else None
-        self._corrections = {
-            name: Program([correction], self._target.model.table)
-            for name, correction in self._target.corrections.items()
-        }
         self.steps = 1
         self._state = self._at(proposal.draw(LANES, rng).T, self._noise())
         for _ in range(20):
@@ -85,26 +78,10 @@ class SplitHamiltonian:
         target, points = self._target, state.points.T
         factored = Factored(target.form, state.factor, np.empty(0))
         latent = factored.latent(noise)
-        slopes = np.zeros((target.hidden + 1, LANES))
-        if self._design:
-            values = self._approximation.values(points, latent)
-            errors = [
-                response.slope_errors(values, points) for response in self._approximation.responses
-            ]
-            slopes = self._design.pull_back(np.concatenate(errors), state.factors, target.hidden)
-        named = target.named(latent)
-        for name, program in self._corrections.items():
-            step = 1e-6 * (np.abs(named[name]) + 1e-8)
-            before, after = np.split(
-                program({name: np.concatenate([named[name], named[name] + step])})[0][0], 2
-            )
-            slopes[target.expansion.slices[name]] += ((after - before) / step).reshape(LANES, -1).T
-        kick = factored.whiten(np.nan_to_num(slopes, nan=0, posinf=0, neginf=0))
-        weight = (
-            state.base + target.joint(points, named) + _half_squares(noise)
-            if weighed
-            else state.base
-        )
+        kick = self._approximation.kicks(points, state.factors, factored, latent)
+        weight = state.base
+        if weighed:
+            weight = weight + target.joint(points, target.named(latent)) + half_squares(noise)
         return _State(
             state.points, state.factors, state.factor, state.base, noise, latent, weight, kick
         )
@@ -118,7 +95,7 @@ class SplitHamiltonian:
         start = state = self._state
         angle = self._rng.uniform(0.8, 1.2) * np.pi / 2 / self.steps
         momentum = self._noise()
-        energy = _half_squares(momentum) + _half_squares(start.noise) - start.log_weight
+        energy = half_squares(momentum) + half_squares(start.noise) - start.log_weight
         for step in range(self.steps):
             momentum = momentum + angle / 2 * state.kick
             noise = np.cos(angle) * state.noise + np.sin(angle) * momentum
@@ -126,7 +103,7 @@ class SplitHamiltonian:
             state = self._moved(state, noise, weighed=step == self.steps - 1)
             momentum += angle / 2 * state.kick
         return self._accept(
-            state, energy - _half_squares(momentum) - _half_squares(state.noise) + state.log_weight
+            state, energy - half_squares(momentum) - half_squares(state.noise) + state.log_weight
         )
 
     def _move_points(self) -> Array:
@@ -171,7 +148,3 @@ class SplitHamiltonian:
                     visited, np.full(len(visited), 1 / len(visited))
                 ).widened(1.1)
         return max(0.01, float(accepted.mean(axis=1).min()))
-
-
-def _half_squares(vectors: Array) -> Array:
-    return np.asarray(0.5 * np.einsum("ij,ij->j", vectors, vectors))

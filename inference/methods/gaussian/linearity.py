@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from inference.methods.gaussian.terms import REARRANGING
+from inference.model.compaction import separate
 from inference.model.graph import Across, Apply, Node, Parameter, parameters_of, walk
-from inference.model.laws import Distribution, Law
+from inference.model.laws import Distribution, Law, Mixture
 from inference.model.model import Model, Observation, Variable
 
 # Priors that are wide and smooth, or log-concave, so that they can enter by the acceptance ratio.
@@ -23,6 +24,7 @@ _REWEIGHTED = (
     "Exponential",
     "TruncatedNormal",
 )
+_MOST_PREDICTORS = 10
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:
@@ -38,11 +40,21 @@ def is_gaussian(observation: Observation) -> bool:
     return bool(normal_parts(law)) or (isinstance(law, Distribution) and law.name == "LogNormal")
 
 
+def has_modelled_scale(observation: Observation) -> bool:
+    """Whether a normal response's scale is more than a parameter times a column."""
+    if not is_gaussian(observation) or observation.law.event:
+        return False
+    varying = separate(observation.law.nodes[1])[1]
+    return bool(varying and varying.rows)
+
+
 @dataclass(frozen=True)
 class Linearity:
     latent: list[Variable]
-    predictors: dict[str, Node]
-    """For each response that is not Gaussian: the one affine node through which it sees them."""
+    others: list[Variable]
+    predictors: dict[str, list[Node]]
+    """For each response that is not Gaussian in the latent variables: the affine nodes through
+    which it sees them."""
 
     @property
     def reweighted(self) -> list[Variable]:
@@ -79,21 +91,33 @@ class _Search:
                 elif products:
                     self.strike(min(inner, key=self.weight))
 
-    def predictor(self, observation: Observation) -> Node | None:
-        """The largest affine node with rows that a response's law is a function of."""
+    def predictors(self, observation: Observation) -> list[Node]:
+        """The largest affine nodes with rows that a response's law is a function of."""
         roots = observation.law.nodes
         found = _affine_parts(roots, self.names)
         outside = walk(roots, lambda node: node.operands if found.get(node) is False else ())
         tops = [node for node in outside if found.get(node)]
         usable = [
-            node for node in tops if node.rows and not node.rank and not observation.value.rank
+            node
+            for node in tops
+            if node.rows and node.rank < 2 and node.size <= _MOST_PREDICTORS
+            if not observation.value.rank
         ]
-        best = max(usable, key=self.weight, default=None)
-        if best and len(tops) > 1:  # As in exp(a + b * x) * c, or in a law with two predictors.
-            self.strike(*(node for node in tops if node is not best))
-        elif not best:
-            self.strike(*tops)
-        return best
+        if not _are_separate(usable, observation.law):
+            usable = [max(usable, key=self.weight)]
+        self.strike(*(node for node in tops if node not in usable))
+        return usable
+
+
+def _are_separate(predictors: Sequence[Node], law: Law) -> bool:
+    """Whether each models an argument of its own. Two in one place can often swap roles."""
+    names = [name for predictor in predictors for name in parameters_of(predictor)]
+    arguments = sum(bool(node.rows and node.varies) for node in law.nodes)
+    return len(predictors) < 2 or (
+        not isinstance(law, Mixture)
+        and len(predictors) <= arguments
+        and len(set(names)) == len(names)
+    )
 
 
 def is_affine(node: Node, name: str) -> bool:
@@ -146,8 +170,9 @@ def find_linearity(model: Model, *, reweight: bool, approximate: bool) -> Linear
         return not variable.ordered and (other or prior.name == "Flat" or bool(normal_parts(prior)))
 
     search = _Search(model, [name for name, v in model.variables.items() if candidate(v)])
-    gaussian = [o for o in model.observations.values() if is_gaussian(o)]
-    others = [o for o in model.observations.values() if not is_gaussian(o)]
+    observed = model.observations.values()
+    others = [o for o in observed if not is_gaussian(o) or (approximate and has_modelled_scale(o))]
+    gaussian = [o for o in observed if all(o is not other for other in others)]
     search.strike(*model.potentials, *(o.law.nodes[1] for o in gaussian))
     search.strike(*(node for o in others if not approximate for node in o.law.nodes))
     while True:
@@ -163,9 +188,11 @@ def find_linearity(model: Model, *, reweight: bool, approximate: bool) -> Linear
         if search.names != before:
             continue
         _settle_products(search, others)
-        predictors = {o.name: node for o in others if (node := search.predictor(o))}
+        predictors = {o.name: nodes for o in others if (nodes := search.predictors(o))}
         if search.names == before:
-            return Linearity([v for n, v in model.variables.items() if n in before], predictors)
+            latent = [v for name, v in model.variables.items() if name in before]
+            rest = [v for name, v in model.variables.items() if name not in before]
+            return Linearity(latent, rest, predictors)
 
 
 def _settle_products(search: _Search, observations: Sequence[Observation]) -> None:

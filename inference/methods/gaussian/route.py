@@ -5,20 +5,20 @@ import numpy as np
 from inference.arrays import Array
 from inference.methods import convergence, independence
 from inference.methods.attempt import Attempt, Improper
+from inference.methods.gaussian.approximation import Approximation
 from inference.methods.gaussian.bases import Singular
 from inference.methods.gaussian.cholesky import LANES
 from inference.methods.gaussian.collapsed import Collapsed
 from inference.methods.gaussian.hamiltonian import SplitHamiltonian
 from inference.methods.gaussian.linearity import Linearity
-from inference.methods.gaussian.sites import Approximation
 from inference.methods.identification import not_identified
 from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
+from inference.methods.propriety import improper
 from inference.methods.run import Trace
-from inference.methods.survey import MOST_DIMENSIONS, Survey, improper
-from inference.methods.target import Declined, Target
+from inference.methods.survey import Survey
+from inference.methods.target import Declined
 from inference.methods.weighting import pilot
-from inference.model.space import Space
 from schemas.errors import listing
 from schemas.results import Caution
 
@@ -37,12 +37,7 @@ def search(attempt: Attempt, linearity: Linearity) -> Survey:
 
 
 def _search(attempt: Attempt, linearity: Linearity) -> tuple[Survey, Approximation]:
-    model = attempt.reduction.rest
-    latent = {variable.name for variable in linearity.latent}
-    others = [variable for name, variable in model.variables.items() if name not in latent]
-    if len(others) > MOST_DIMENSIONS or Space(others, model.table).dimension > MOST_DIMENSIONS:
-        raise Declined("too many other parameters remained")
-    target = Collapsed(model, linearity)
+    target = Collapsed(attempt.reduction.rest, linearity)
     approximation = Approximation.of(target)
     try:
         if linearity.predictors:
@@ -88,11 +83,6 @@ def _explain(target: Collapsed, singular: Singular) -> Exception:
 def _integrate(attempt: Attempt, target: Collapsed) -> Survey:
     middle, spread = target.middle(attempt.run.rng)
     target.anchor(middle + spread / 3)  # Not at zero, where a factor such as sin(w * x) vanishes.
-    few = target.dimension + target.hidden <= _FEW and not any(
-        v.parents for v in target.linearity.latent
-    )
-    if few and attempt.has_other_routes and target.cost > 3000 + 2 * Target(target.model).cost:
-        raise Declined("each row has a scale of its own, which makes the integral slow")
     found = attempt.search(target)
     # The form was made accurate near a guess, which may have been far off.
     if found.modes and target.conditional(found.modes[0].point[None], None)[1].precision[0] < 1e-5:
@@ -132,6 +122,8 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
         moved = [mode for peak in peaks for mode in climb(target, peak.point[None], peak.factor)]
         found = Survey(target, moved, found.complete)
     else:
+        for _ in range(2 if target.hidden > _FEW else 0):
+            approximation.bend(found.peaks[0] if found.peaks else None, rng)
         target.lengthen_tails()
     return found
 

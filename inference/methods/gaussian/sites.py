@@ -1,238 +1,212 @@
-"""Gaussian stand-ins for a likelihood that is not normal in its predictor, one for each row.
+"""Gaussian stand-ins for a likelihood that is not normal in its predictors, one for each row.
 
 They are the pseudo-observations of iteratively reweighted least squares. Their slopes and
 curvatures are finite differences of the model's own log likelihood, so any family will do.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from inference.arrays import Array, Values
+from inference.methods import differences
 from inference.methods.gaussian.collapsed import Collapsed
 from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Term
-from inference.methods.modes import Mode, climb
 from inference.methods.target import Declined
+from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.compaction import fused, merge_rows
 from inference.model.evaluator import Program, Rows
-from inference.model.graph import Parameter, parameters_of, rewrite
+from inference.model.graph import Node, Parameter, constant, parameters_of, rewrite
 from inference.model.model import Observation
-from inference.model.prior import draw_prior
+from inference.posterior import spread_places
 
 _SHIFT = "\0shift"
-_LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
-_MOST_NEWTON_STEPS = 40
-_MOST_ROUNDS = 12
-_OTHER_STARTS = 3
 _NUDGE = 1e-3
-_SETTLED = 0.02
+_MOST_CORRELATION = 0.99
+_MOST_PROBED_ROWS = 4096
 
 
 class Response:
-    """One response's log likelihood as a function of its predictor, in rows that differ."""
+    """One response's log likelihood as a function of its predictors, in rows that differ."""
 
     def __init__(self, target: Collapsed, observation: Observation) -> None:
-        table, predictor = target.model.table, target.linearity.predictors[observation.name]
-        term = observation.log_likelihood()
-        merged = merge_rows([term, predictor], table)
-        at = merged.at if merged else None
+        self._table, self._space, self._constant = target.model.table, target.space, target.hidden
+        nodes, term = target.linearity.predictors[observation.name], observation.log_likelihood()
+        merged = merge_rows([term, *nodes], self._table)
+        self._at = merged.at if merged else None
         self._counts = merged.counts if merged else np.ones(observation.rows)
-        self._constant = target.hidden
-        self.predictor = Residuals.of(target.expansion.terms(predictor, at), (len(self._counts),))
-        shifted = apply("+", predictor, Parameter(_SHIFT))
-        [term] = rewrite([term], lambda node: shifted if node is predictor else node)
-        self._program = Program(fused([term, predictor]), table, Rows(table, at))
-        self._step = 1e-2
+        entries = {node: _entries(node) for node in nodes}
+        expanded = {e: self._expand(target, e) for each in entries.values() for e in each}
+        moving = [entry for entry, linear in expanded.items() if linear]
+        self.predictors = [linear for linear in expanded.values() if linear]
+        self._outputs = fused([_shifted(term, entries, moving), *moving])
+        self._program = Program(self._outputs, self._table, Rows(self._table, self._at))
+        self._steps = np.full(len(moving), 1e-2)
         # The coordinates of the law's other parameters, such as cutpoints, and their factors.
-        inside = parameters_of(predictor)
-        outside = [n for n in parameters_of(term) if n in target.space.slices and n not in inside]
-        self._others = [k for n in outside for k in range(target.dimension)[target.space.slices[n]]]
-        self._space = target.space
+        inside, slices = parameters_of(*nodes), target.space.slices
+        outside = [name for name in parameters_of(term) if name in slices and name not in inside]
+        self._others = [k for name in outside for k in range(target.dimension)[slices[name]]]
         if self._others:
             [point] = target.expansion.terms(target.space.point)
             self._factors = point.factors[0][0]
 
-    def _around(self, values: Values, shifts: Array) -> tuple[Array, Array]:
-        """Each row's log likelihood at each shift, and its predictor: means over the draws."""
-        count = len(next(iter(values.values())))
+    def _expand(self, target: Collapsed, entry: Node) -> Residuals | None:
+        """None if no latent entry moves it, as with the zero of a reference category."""
+        terms = [term for term in target.expansion.terms(entry, self._at) if term.value.any()]
+        moves = any((term.column < self._constant).any() for term in terms)
+        return Residuals.of(terms, self._counts.shape) if moves else None
+
+    def _around(
+        self, values: Values, shifts: Array, program: Program | None = None
+    ) -> tuple[Array, Array]:
+        """Each row's log likelihood at each shift, and its predictors: means over the draws."""
+        program, count = program or self._program, len(next(iter(values.values())))
         repeated = {name: np.concatenate([value] * len(shifts)) for name, value in values.items()}
-        heights, centres = np.empty((len(self._counts), len(shifts))), np.empty(len(self._counts))
-        for rows, (height, centre) in self._program.blocks(
-            repeated | {_SHIFT: np.repeat(shifts, count)}
-        ):
+        repeated[_SHIFT] = np.repeat(shifts * self._steps, count, axis=0)
+        heights = np.empty((program.length, len(shifts)))
+        centres = np.empty((program.length, len(self._steps)))
+        for rows, (height, *predictors) in program.blocks(repeated):
             heights[rows] = height.reshape(len(height), len(shifts), count).mean(axis=2)
-            centres[rows] = centre[:, :count].mean(axis=1)
+            for k, predictor in enumerate(predictors):
+                centres[rows, k] = predictor[:, :count].mean(axis=1)
         return heights, centres
 
-    def sites(self, values: Values, point: Array) -> Residuals:
-        """With the slope and curvature that each row has on average over these draws."""
-        for _ in range(8):  # The step must suit the predictor's units, which are not known.
-            heights, centres = self._around(values, np.array([-self._step, 0, self._step]))
-            bends = 2 * heights[:, 1] - heights[:, 0] - heights[:, 2]
-            typical = np.mean(np.abs(bends))
-            if 1e-8 < typical < 1e-2 or (typical <= 1e-8 and self._step > 1e6):
+    def _derivatives(self, values: Values) -> tuple[Array, Array, Array]:
+        """Each row's predictors, and the slopes and curvatures in them."""
+        width = len(self._steps)
+        shifts = np.concatenate([np.zeros((1, width)), differences.stencil(width)])
+        for _ in range(8):  # The steps must suit the predictors' units, which are not known.
+            steps = self._steps
+            heights, centres = self._around(values, shifts)
+            slopes, bends = differences.derivatives(heights[:, 1:] - heights[:, :1], width)
+            typical = np.abs(np.einsum("rkk->rk", bends)).mean(axis=0)
+            suited = (typical < 1e-2) & ((typical > 1e-8) | (steps > 1e6))
+            if suited.all():
                 break
-            self._step *= np.clip(np.sqrt(1e-5 / typical), 1e-3, 30) if typical >= 0 else 1e-3
+            change = np.nan_to_num(np.clip(np.sqrt(1e-5 / typical), 1e-3, 30), nan=1e-3)
+            self._steps = np.where(suited, steps, steps * change)
         if not np.isfinite(bends).all():
             raise Declined("the likelihood is not smooth in its predictor")
-        slopes = (heights[:, 2] - heights[:, 0]) / (2 * self._step)
-        bends = (
-            np.maximum(bends, 0) * min(1, bends.sum() / np.maximum(bends, 0).sum())
-            if bends.sum() > 0
-            else np.abs(bends)
-        )
-        # A row with a slope and no curvature would put its pseudo-observation at infinity.
-        curvatures = np.maximum(
-            bends / self._step**2,
-            1e-4 * np.abs(slopes) / np.abs(slopes).max() * typical / self._step**2 + 1e-300,
-        )
-        self._curvatures = curvatures
+        return centres, slopes / steps, bends / np.outer(steps, steps)
+
+    def sites(self, values: Values, point: Array) -> list[Residuals]:
+        """With the slopes and curvatures that each row has on average over these draws."""
+        centres, slopes, bends = self._derivatives(values)
+        roots = _positive_roots(bends, slopes, self._counts)
+        self._curvatures = np.einsum("rik,rjk->rij", roots, roots)
         # The best predictor moves with the other parameters, so each pseudo-observation does too.
-        self._drift = self._slope_changes(values, point) / curvatures
-        self._observed = centres + slopes / curvatures - point[self._others] @ self._drift
-        one = np.array([self._constant])
-        terms = [*self.predictor.terms, Term(one, -self._observed)]
-        terms += [
-            Term(one, -d, (self._factors[[k]],))
-            for k, d in zip(self._others, self._drift, strict=True)
-        ]
-        root = Term(one, np.sqrt(curvatures * self._counts))
-        return Residuals(len(centres), [term.times(root) for term in terms])
+        self._drift = self._slope_changes(values, point)
+        self._slope_at_zero = slopes + np.einsum("rij,rj->ri", self._curvatures, centres)
+        self._slope_at_zero -= self._drift @ point[self._others]
+        pulls = np.concatenate([self._slope_at_zero[..., None], self._drift], axis=2)
+        factors = [(), *((self._factors[[k]],) for k in self._others)]
+        one, weights = np.array([self._constant]), np.sqrt(self._counts)
+        sites = []
+        for k, observed in enumerate(_forward_solved(roots, pulls)):
+            terms = [Term(one, -weights * o, f) for o, f in zip(observed.T, factors, strict=True)]
+            for j, predictor in enumerate(self.predictors[k:], k):
+                root = Term(one, weights * roots[:, j, k])
+                terms += [term.times(root) for term in predictor.terms]
+            sites.append(Residuals(len(centres), terms))
+        return sites
 
     def _slope_changes(self, values: Values, point: Array) -> Array:
-        """The derivative of each row's slope in each of the other coordinates."""
-        changes = np.empty((len(self._others), len(self._counts)))
+        """The derivatives of each row's slopes in the other coordinates."""
+        width = len(self._steps)
+        changes = np.zeros((len(self._counts), width, len(self._others)))
         means = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
-        for change, k in zip(changes, self._others, strict=True):
-            slopes = []
+        shifts = np.concatenate([np.eye(width), -np.eye(width)])
+        for place, k in enumerate(self._others):
             for nudge in (-_NUDGE, _NUDGE):
                 moved = self._space.constrain((point + nudge * (np.arange(len(point)) == k))[None])
-                heights, _ = self._around(means | moved, np.array([-self._step, self._step]))
-                slopes.append(np.diff(heights)[:, 0] / (2 * self._step))
-            change[:] = np.nan_to_num((slopes[1] - slopes[0]) / (2 * _NUDGE))
-        return changes
+                after, before = np.split(self._around(means | moved, shifts)[0], 2, axis=1)
+                changes[..., place] += (after - before) / (4 * self._steps * nudge)
+        return np.nan_to_num(changes)
 
     def slope_errors(self, values: Values, points: Array) -> Array:
-        """For each row and draw: the log likelihood's slope in the predictor, less its site's."""
-        step = self._step / 100
-        observed = self._observed[:, None] + (points[:, self._others] @ self._drift).T
-        errors = np.empty((len(self._counts), len(next(iter(values.values())))))
-        blocks = (
-            self._program.blocks({**values, _SHIFT: np.array([shift])}) for shift in (0, step)
-        )
-        for (rows, (before, centre)), (_, (after, _)) in zip(*blocks, strict=True):
-            site = self._curvatures[rows, None] * (observed[rows] - centre)
-            errors[rows] = ((after - before) / step - site) * self._counts[rows, None]
+        """The log likelihood's slopes less the sites', as (predictors, rows, draws)."""
+        steps = self._steps / 100
+        errors = np.empty((len(steps), len(self._counts), len(points)))
+        shifts = [0 * steps, *np.diag(steps)]
+        blocks = [self._program.blocks({**values, _SHIFT: shift[None]}) for shift in shifts]
+        others = points[:, self._others].T
+        for (rows, (before, *centres)), *shifted in zip(*blocks, strict=True):
+            for k, (_, (after, *_)) in enumerate(shifted):
+                error = (after - before) * (1 / steps[k]) - self._slope_at_zero[rows, k, None]
+                for j, centre in enumerate(centres):
+                    error += self._curvatures[rows, k, j, None] * centre
+                if self._others:
+                    error -= self._drift[rows, k] @ others
+                errors[k, rows] = error * self._counts[rows, None]
         return errors
 
     def is_concave(self, values: Values) -> bool:
-        """Over a wide range of each row's predictor. If so, the latent part has only one mode."""
-        reach = self._step * 30 * 2.0 ** np.arange(8)
-        shifts = np.concatenate([-reach[::-1], [0], reach])
-        heights = np.maximum(self._around(values, shifts)[0], -1e300)
-        slopes = np.diff(heights) / np.diff(shifts)
-        usable = np.minimum(heights[:, :-2], heights[:, 2:]) > -1e3 + heights.max(
-            axis=1, keepdims=True
-        )
-        return not (np.diff(slopes) > 1e-6 * (np.abs(slopes[:, 1:]) + 1 / reach[-1]))[usable].any()
+        """Over a wide range of the predictors. If so, the latent part has only one mode."""
+        chosen = spread_places(len(self._counts), _MOST_PROBED_ROWS)
+        rows = Rows(self._table, chosen if self._at is None else self._at[chosen])
+        whole = len(chosen) == len(self._counts)
+        program = self._program if whole else Program(self._outputs, self._table, rows)
+        reach = 30 * 2.0 ** np.arange(8)
+        distances = np.concatenate([-reach[::-1], [0], reach])
+        for way in np.split(differences.stencil(len(self._steps)), 2)[0]:
+            heights = np.maximum(self._around(values, np.outer(distances, way), program)[0], -1e300)
+            slopes = np.diff(heights) / np.diff(distances)
+            floor = heights.max(axis=1, keepdims=True) - 1e3
+            usable = np.minimum(heights[:, :-2], heights[:, 2:]) > floor
+            if (np.diff(slopes) > 1e-6 * (np.abs(slopes[:, 1:]) + 1 / reach[-1]))[usable].any():
+                return False
+        return True
 
 
-@dataclass
-class Approximation:
-    """Fits a collapsed target's sites to its posterior."""
+def _entries(node: Node) -> list[Node]:
+    return [algebra.select(node, k) for k in range(node.size)] if node.rank else [node]
 
-    target: Collapsed
-    responses: list[Response]
 
-    @classmethod
-    def of(cls, target: Collapsed) -> "Approximation":
-        observed = target.model.observations
-        return cls(
-            target, [Response(target, observed[name]) for name in target.linearity.predictors]
-        )
+def _shifted(term: Node, entries: dict[Node, list[Node]], moving: Sequence[Node]) -> Node:
+    """The term with an entry of one new parameter added to each moving predictor."""
+    shift = Parameter(_SHIFT, shape=(len(moving),))
+    shifts = {entry: algebra.select(shift, k) for k, entry in enumerate(moving)}
 
-    def values(self, points: Array, latent: Array) -> dict[str, Array]:
-        return self.target.space.constrain(points) | self.target.named(latent)
+    def shifted(node: Node) -> Node:
+        if node not in entries:
+            return node
+        own = [shifts.get(entry, constant(0)) for entry in entries[node]]
+        return apply("+", node, algebra.stack(own) if node.rank else own[0])
 
-    def expand_at(self, point: Array, values: Values) -> None:
-        self.target.anchor(point, [response.sites(values, point) for response in self.responses])
+    return rewrite([term], shifted)[0]
 
-    def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
-        """Latent entries at zero, or near it; where their priors forbid that, at their middle."""
-        target = self.target
-        prior = draw_prior(target.model.variables.values(), target.model.table, 33, rng)
-        parts = []
-        for variable in target.linearity.latent:
-            draws = prior[variable.name].reshape(33, -1)
-            bounded = any(variable.prior.bounds())
-            parts.append(draws[0] if scattered else np.median(draws, axis=0) * bounded)
-        return np.concatenate(parts).reshape(-1, 1)
 
-    def is_concave(self, point: Array, latent: Array) -> bool:
-        values = self.values(point[None], latent)
-        return all(response.is_concave(values) for response in self.responses)
+def _positive_roots(bends: Array, slopes: Array, counts: Array) -> Array:
+    """For each row, the Cholesky factor of a positive matrix near its curvature.
 
-    def require_one_mode(self, point: Array, latent: Array, rng: np.random.Generator) -> None:
-        """Climbs in the latent entries from draws of the prior, and must come to the same place."""
-        height = self.target.joint(point[None], self.target.named(latent))[0]
-        for _ in range(_OTHER_STARTS):
-            other = self._newton(point, self.start(rng, scattered=True))
-            path = latent + (other - latent) * np.linspace(0, 1, 5)
-            along = self.target.joint(np.tile(point, (5, 1)), self.target.named(path))
-            if along[-1] > height + 1 or (
-                along[-1] > height - 15 and along.min() < along[-1] - 0.5
-            ):
-                raise Declined("it has several modes")
-        self._newton(point, latent)
+    A row may well curve the wrong way. What that adds is taken from all rows, so the sum is kept.
+    """
+    total, own = np.tensordot(counts, bends, 1), np.einsum("rkk->rk", bends)
+    # A row with a slope and no curvature would put its pseudo-observation at infinity.
+    least = 1e-4 * np.abs(own).mean(axis=0) * np.abs(slopes) / np.abs(slopes).max(axis=0)
+    left = np.fmax(np.where(np.diag(total) > 0, own, np.abs(own)), np.fmax(least, 1e-300))
+    roots = np.zeros_like(bends)
+    for k in range(len(total)):
+        roots[:, k, k] = np.sqrt(left[:, k])
+        for i in range(k + 1, len(total)):
+            shared = bends[:, i, k] - np.einsum("rj,rj->r", roots[:, i, :k], roots[:, k, :k])
+            most = _MOST_CORRELATION * np.sqrt(left[:, i])
+            roots[:, i, k] = np.clip(shared / roots[:, k, k], -most, most)
+            left[:, i] -= np.square(roots[:, i, k])
+    with suppress(np.linalg.LinAlgError):
+        made = np.tensordot(roots * counts[:, None, None], roots, ([0, 2], [0, 2]))
+        mend = np.linalg.cholesky(total) @ np.linalg.inv(np.linalg.cholesky(made))
+        return np.asarray(np.einsum("ij,rjk->rik", np.tril(mend), roots))
+    return roots
 
-    def settle(self, point: Array, latent: Array) -> tuple[Array, Array]:
-        """Climbs in the latent entries and in the other parameters by turns, to a joint mode."""
-        factor = None
-        for _ in range(_MOST_ROUNDS):
-            latent = self._newton(point, latent)
-            if not self.target.dimension:
-                return point, latent
-            before = self.target(point[None])[0]
-            modes = climb(self.target, point[None], factor)
-            if not modes:
-                break
-            point, factor = modes[0].point, modes[0].factor
-            latent = self._mean(point)
-            if modes[0].log_density - before < 5 * _SETTLED:
-                return point, latent
-        raise Declined("its mode could not be found")
 
-    def _mean(self, point: Array) -> Array:
-        return self.target.conditional(point[None], np.zeros((self.target.hidden, 1)))[1].latent
-
-    def _newton(self, point: Array, latent: Array) -> Array:
-        points = np.tile(point, (len(_LINE), 1))
-        for _ in range(_MOST_NEWTON_STEPS):
-            self.expand_at(point, self.values(point[None], latent))
-            trials = latent + (self._mean(point) - latent) * _LINE
-            heights = self.target.joint(points, self.target.named(trials))
-            best = int(np.argmax(heights))
-            latent = np.array(trials[:, best : best + 1])
-            if heights[best] - heights[0] < _SETTLED:
-                return latent
-        raise Declined("its mode could not be found")
-
-    def average(self, mode: Mode | None, rng: np.random.Generator, pairs: int = 24) -> None:
-        """Moves the sites from the mode toward the bulk of a skewed posterior.
-
-        Sites averaged over the approximation's own draws are a step toward the Gaussian nearest
-        to the posterior (Opper and Archambeau 2009). Mirrored draws cancel most of the noise.
-        """
-        target = self.target
-        centre = mode.point if mode else np.zeros(0)
-        offsets = (
-            rng.standard_normal((pairs, target.dimension)) @ mode.factor.T
-            if mode
-            else np.zeros((pairs, 0))
-        )
-        points = np.tile(centre + 0.7 * offsets, (2, 1))
-        noise = rng.standard_normal((target.hidden, pairs))
-        latent = target.conditional(points, np.concatenate([noise, -noise], axis=1))[1].latent
-        self.expand_at(centre, self.values(points, latent))
+def _forward_solved(lower: Array, right: Array) -> list[Array]:
+    """The rows of inverse(lower) right, for a long stack of small matrices."""
+    solved: list[Array] = []
+    for k in range(lower.shape[1]):
+        known = sum(lower[:, k, j, None] * row for j, row in enumerate(solved))
+        solved.append((right[:, k] - known) / lower[:, k, k, None])
+    return solved

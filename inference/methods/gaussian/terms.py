@@ -13,6 +13,7 @@ from itertools import zip_longest
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods.target import Declined
 from inference.model import algebra
 from inference.model.compaction import merge_rows, separate
 from inference.model.evaluator import from_data, whole
@@ -26,8 +27,11 @@ _MOST_CELLS = 2e8
 _MOST_TERMS = 20_000
 
 
-class TooLarge(Exception):
+class TooLarge(Declined):
     """The Gaussian structure is there, but using it would cost more than it saves."""
+
+    def __init__(self) -> None:
+        super().__init__("it would have taken too long")
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,13 @@ from scipy import stats
 from scipy.special import expit
 
 from benchmarks.random_models import disagreement
+from inference.methods import planner
 from inference.methods.gaussian import route
+from inference.methods.gaussian.linearity import find_linearity
+from inference.methods.reduction import reduce_model
+from inference.model.evaluator import Program
 from schemas.errors import InputError
-from tests.support.fitting import assert_posterior, draws_of, fit_of, prepared
+from tests.support.fitting import assert_posterior, draws_of, fit_of, model_of, prepared
 
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(2, 30))
@@ -245,6 +249,62 @@ def test_hamiltonian_steps_agree_with_independent_proposals(monkeypatch):
     assert disagreement(independent, hamiltonian) < 4.5
 
 
+def test_hundreds_of_small_skewed_groups_are_proposed_at_once():
+    y = np.random.default_rng(4).poisson(np.exp(np.linspace(-1.5, 1.5, 400)) * 8)
+    model = ["y ~ Poisson(8 * exp(u[g]))", "u[g] ~ Normal(0, t)", "t ~ HalfNormal(1)"]
+    fit = fit_of(model, {"y": y, "g": np.arange(400)})
+    u, t = middles(-4, 3, 700), middles(0.65, 1.15, 100)
+    likelihoods = stats.poisson.pmf(y[:, None], 8 * np.exp(u))
+    priors = stats.norm.pdf(u[:, None], 0, t)
+    evidences = likelihoods @ priors
+    exact = on_grid(lambda t: np.log(evidences).sum(axis=0) - t**2 / 2, t=t)
+    prior = (priors / evidences[0]) @ exact["t"].pdf(t)
+    exact |= on_grid(lambda _: np.log(likelihoods[0] * prior + 1e-300), **{"u[0]": u})
+    assert fit.verdict.method == "independence"
+    assert_marginals(fit, exact)
+
+
+@pytest.mark.parametrize(
+    ("law", "simulate"),
+    [
+        ("Normal(a + b * x, exp(c + d * w))", lambda rng, x: rng.normal(x)),
+        ("Categorical(logit_p=[0, a + b * x, c + d * w])", lambda rng, x: rng.choice(3, len(x))),
+        (
+            "ZeroInflatedPoisson(invlogit(c + d * w), exp(a + b * x))",
+            lambda rng, x: rng.poisson(np.exp(1 + x / 2)) * rng.binomial(1, 0.7, len(x)),
+        ),
+        ("Gamma(exp(c + d * w), exp(a + b * x))", lambda rng, x: rng.gamma(3, np.exp(x))),
+    ],
+)
+def test_several_predictors_agree_with_one_proposal_for_all(law, simulate, monkeypatch):
+    rng = np.random.default_rng(5)
+    x, w = rng.normal(size=(2, 300))
+    model = [f"y ~ {law}", *(f"{name} ~ Normal(0, 2)" for name in "abcd")]
+    data = {"y": simulate(rng, x), "x": x, "w": w}
+    fits = []
+    for cheap in (0, np.inf):
+        monkeypatch.setattr(planner, "_CHEAP_SEARCH", cheap)
+        fits.append(fit_of(model, data))
+    assert ["normal approximation" in fit.verdict.plan for fit in fits] == [True, False]
+    assert all(fit.converged for fit in fits)
+    assert disagreement(*fits) < 4.5
+
+
+@pytest.mark.parametrize(
+    "law",
+    [
+        "Poisson(exp(a + b * x) + exp(c + d * x))",
+        "Mixture([0.5, 0.5], [Poisson(exp(a + b * x)), Poisson(exp(c + d * x))])",
+    ],
+)
+def test_predictors_that_can_swap_roles_are_not_approximated_together(law):
+    model = [f"y ~ {law}", *(f"{name} ~ Normal(0, 2)" for name in "abcd")]
+    linearity = find_linearity(
+        model_of(model, {"y": GROUP, "x": X}), reweight=True, approximate=True
+    )
+    assert len(linearity.latent) == 2
+
+
 def test_conjugate_groups_are_summed_out_under_unknown_hyperparameters():
     wins, tries = np.array([1, 4, 9, 2, 6]), 10
     model = ["y ~ Binomial(10, p[g])", "p[g] ~ Beta(a, 2)", "a ~ Exponential(0.5)"]
@@ -255,6 +315,24 @@ def test_conjugate_groups_are_summed_out_under_unknown_hyperparameters():
     )
     assert "conjugate" in fit.verdict.plan
     assert_marginals(fit, exact)
+
+
+@pytest.mark.parametrize(
+    ("statements", "exact"),
+    [
+        (["y ~ Binomial(10, p[g])", "p[g] ~ Beta(k / 4, 3 * k / 4)"], stats.binom(10, 0.25)),
+        (["y ~ Poisson(p[g])", "p[g] ~ Gamma(3 * k, k)"], stats.poisson(3)),
+        (["y ~ Categorical(p)", "p ~ Dirichlet(k * [1, 1, 1, 1, 1])"], stats.randint(0, 5)),
+        (["y ~ BetaBinomial(k / 4, 3 * k / 4, 10)"], stats.binom(10, 0.25)),
+        (["y ~ StudentT(k, 1, 2)"], stats.norm(1, 2)),
+    ],
+)
+def test_a_huge_concentration_has_the_density_of_its_limit(statements, exact):
+    y = np.array([1, 4, 0, 2, 3])
+    model = model_of([*statements, "k ~ HalfFlat()"], {"y": y, "g": np.arange(5)})
+    joint = Program([reduce_model(model).rest.log_joint], model.table)
+    expected = (exact.logpmf if hasattr(exact, "pmf") else exact.logpdf)(y).sum()
+    assert joint({"k": np.array([1e10, 1e20, 1e90])})[0][0] == pytest.approx(expected)
 
 
 def test_a_change_point_is_summed_over():

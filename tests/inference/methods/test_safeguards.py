@@ -14,6 +14,8 @@ Y = X + RNG.normal(size=200)
 RARE = (np.arange(200) < 4) * 1
 GROUPS = {"y": Y[:30] + np.arange(30) % 3, "g": np.arange(30) % 3}
 FLAT = ["a ~ Flat()", "b ~ Flat()"]
+TIMES = np.linspace(0, 5, 200)
+DECAY = {"t": TIMES, "y": 4 * np.exp(-0.7 * TIMES) + 0.1 * X}
 FAR_MODES = ["x ~ Flat()", "target += log(0.3 * exp(-(x - 30)^2 / 2) + 0.7 * exp(-(x + 10)^2 / 2))"]
 
 
@@ -42,6 +44,15 @@ def warning(fit, code):
             ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(0, t)", "t ~ HalfFlat()", "target += -log(t)"],
             GROUPS,
         ),
+        (["y ~ Normal(a * exp(-b * t), 0.1)", *FLAT], DECAY),
+        (
+            ["y ~ Normal(a * exp(-b * t), s)", "a ~ Flat()", "b ~ HalfFlat()", "s ~ HalfFlat()"],
+            DECAY,
+        ),
+        (["y ~ Normal(a * exp(-t / b), 0.1)", "a ~ Normal(0, 9)", "b ~ HalfFlat()"], DECAY),
+        (["y ~ StudentT(4, 5 * invlogit(a + b * t), 0.1)", *FLAT], DECAY),
+        (["x ~ Normal(0, 1)", "target += x^3 / 500"], {}),
+        (["x ~ Flat()", "target += -log(1 + x^2) / 2"], {}),
         (["y ~ Normal(z * b * x, 1)", "z ~ Bernoulli(0.5)", "b ~ Flat()"], {"y": Y, "x": X}),
         (
             ["y ~ NegativeBinomial(mu=m, alpha=a)", "m ~ HalfFlat()", "a ~ HalfFlat()"],
@@ -139,14 +150,37 @@ def test_a_constant_derived_value_fails_no_check():
     ).converged
 
 
+@pytest.mark.parametrize(
+    ("statements", "data"),
+    [
+        (["y ~ Normal(a * exp(-b * t), 0.1)", "a ~ Flat()", "b ~ Uniform(0, 9)"], DECAY),
+        (
+            ["y ~ Binomial(3, invlogit(a + b * x))", *FLAT],
+            {"y": np.digitize(Y, [-1, 0, 1]), "x": X},
+        ),
+        (["y ~ Poisson(exp(a + b * x))", *FLAT], {"y": np.digitize(Y, [-1, 0, 1]), "x": X}),
+        (["y ~ Cauchy(a + b * x, 1)", *FLAT], {"y": Y, "x": X}),
+        (["x ~ Flat()", "target += -log(1 + x^2)"], {}),
+        (
+            [
+                "k ~ HalfCauchy(9)",
+                "target += gammaln(k + 3) + gammaln(k + 5) - gammaln(k + 8) - gammaln(k)",
+            ],
+            {},
+        ),
+    ],
+)
+def test_tails_that_fall_however_slowly_are_proper(statements, data):
+    assert "improper" not in codes_of(fit_of(statements, data, method="metropolis"))
+
+
 def test_a_wide_shelf_that_ends_is_proper():
     density = "target += log(exp(-x^2 / 2) + 1e-12 * exp(-(x / 1e4)^2 / 2))"
     assert "improper" not in codes_of(fit_of(["x ~ Flat()", density], method="metropolis"))
 
 
 @pytest.mark.parametrize(
-    ("chances", "conjugate"),
-    [("[p[2], p[0], p[1]]", True), ("[p[0], p[1]]", False), ("[p[0], p[0], p[1]]", False)],
+    ("chances", "conjugate"), [("[p[2], p[0], p[1]]", True), ("[p[0], p[1] + p[2]]", False)]
 )
 def test_only_a_whole_simplex_is_conjugate(chances, conjugate):
     model = model_of([f"y ~ Categorical({chances})", "p ~ Dirichlet([1, 2, 3])"], {"y": [0, 1, 1]})
@@ -160,7 +194,7 @@ def test_a_ramp_to_another_mode_is_proper():
     assert "improper" not in codes_of(fit)
 
 
-@pytest.mark.parametrize("unit", [1e-12, 1e10, 1e12])
+@pytest.mark.parametrize("unit", [1e-12, 1e10, 1e12, 1e16])
 def test_the_units_of_the_data_do_not_make_a_posterior_improper(unit):
     y = Y[:30] * unit
     fit = fit_of(["y ~ Normal(m, s)", "m ~ Flat()", "s ~ HalfFlat()"], {"y": y})

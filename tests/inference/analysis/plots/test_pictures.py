@@ -106,7 +106,9 @@ def test_a_character_is_set_in_a_font_that_has_it_or_the_plot_says_so():
             return sheet.panels[0].get_yticklabels()[0], sheet.figure.texts[-1].get_text()
 
     label, footnote = texts("の")  # DejaVu Sans lacks it; STIX, which matplotlib brings, has it.
-    fonts = [get_font(findfont(FontProperties(family=[family]))) for family in label.get_fontfamily()]
+    fonts = [
+        get_font(findfont(FontProperties(family=[family]))) for family in label.get_fontfamily()
+    ]
     assert any(font.get_char_index(ord("の")) for font in fonts)
     assert "no font" not in footnote
     assert "no font" in texts("\U0002f9ff\U00018b00\U0001b170")[1]

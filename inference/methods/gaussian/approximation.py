@@ -1,0 +1,175 @@
+"""Fits a collapsed target's sites and noise to its posterior."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inference.arrays import Array, Values
+from inference.methods.gaussian.cholesky import LANES
+from inference.methods.gaussian.collapsed import Collapsed
+from inference.methods.gaussian.quadratic import Factored
+from inference.methods.gaussian.residuals import Design
+from inference.methods.gaussian.sites import Response
+from inference.methods.modes import Mode, climb
+from inference.methods.target import Declined
+from inference.model.evaluator import Program
+from inference.model.prior import draw_prior
+from inference.parallel import in_threads
+
+_LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
+_MOST_NEWTON_STEPS = 40
+_MOST_ROUNDS = 12
+_OTHER_STARTS = 3
+_SETTLED = 0.02
+_DEEPEST = 30
+"""In log density, for each row."""
+_AVERAGED_PAIRS = 24
+_BENDING_BATCHES = 6
+
+
+@dataclass
+class Approximation:
+    """Fits a collapsed target's sites to its posterior."""
+
+    target: Collapsed
+    responses: list[Response]
+
+    @classmethod
+    def of(cls, target: Collapsed) -> "Approximation":
+        observed = target.model.observations
+        return cls(
+            target, [Response(target, observed[name]) for name in target.linearity.predictors]
+        )
+
+    def values(self, points: Array, latent: Array) -> dict[str, Array]:
+        return self.target.space.constrain(points) | self.target.named(latent)
+
+    def expand_at(self, point: Array, values: Values) -> None:
+        sites = [site for response in self.responses for site in response.sites(values, point)]
+        self.target.anchor(point, sites)
+
+    def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
+        """Latent entries at zero, or near it; where their priors forbid that, at their middle."""
+        target = self.target
+        prior = draw_prior(target.model.variables.values(), target.model.table, 33, rng)
+        parts = []
+        for variable in target.linearity.latent:
+            draws = prior[variable.name].reshape(33, -1)
+            bounded = any(variable.prior.bounds())
+            parts.append(draws[0] if scattered else np.median(draws, axis=0) * bounded)
+        return np.concatenate(parts).reshape(-1, 1)
+
+    def is_concave(self, point: Array, latent: Array) -> bool:
+        values = self.values(point[None], latent)
+        return all(response.is_concave(values) for response in self.responses)
+
+    def require_one_mode(self, point: Array, latent: Array, rng: np.random.Generator) -> None:
+        """Climbs in the latent entries from draws of the prior, and must come to the same place."""
+        height = self._heights(point, latent)[0]
+        for _ in range(_OTHER_STARTS):
+            starts = latent + (self.start(rng, scattered=True) - latent) * 0.6 ** np.arange(12)
+            # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
+            sane = self._heights(point, starts) > height - _DEEPEST * self.target.model.rows
+            other = self._newton(point, starts[:, [sane.argmax() if sane.any() else -1]])
+            along = self._heights(point, latent + (other - latent) * np.linspace(0, 1, 5))
+            if along[-1] > height + 1 or (
+                along[-1] > height - 15 and along.min() < along[-1] - 0.5
+            ):
+                raise Declined("it has several modes")
+        self._newton(point, latent)
+
+    def settle(self, point: Array, latent: Array) -> tuple[Array, Array]:
+        """Climbs in the latent entries and in the other parameters by turns, to a joint mode."""
+        factor = None
+        for _ in range(_MOST_ROUNDS):
+            latent = self._newton(point, latent)
+            if not self.target.dimension:
+                return point, latent
+            before = self.target(point[None])[0]
+            modes = climb(self.target, point[None], factor)
+            if not modes:
+                break
+            point, factor = modes[0].point, modes[0].factor
+            latent = self._mean(point)
+            if modes[0].log_density - before < 5 * _SETTLED:
+                return point, latent
+        raise Declined("its mode could not be found")
+
+    def _heights(self, point: Array, latent: Array) -> Array:
+        return self.target.joint(np.tile(point, (latent.shape[1], 1)), self.target.named(latent))
+
+    def _mean(self, point: Array) -> Array:
+        return self.target.conditional(point[None], np.zeros((self.target.hidden, 1)))[1].latent
+
+    def _newton(self, point: Array, latent: Array) -> Array:
+        for _ in range(_MOST_NEWTON_STEPS):
+            self.expand_at(point, self.values(point[None], latent))
+            trials = latent + (self._mean(point) - latent) * _LINE
+            heights = self._heights(point, trials)
+            best = int(np.argmax(heights))
+            latent = np.array(trials[:, best : best + 1])
+            if heights[best] - heights[0] < _SETTLED:
+                return latent
+        raise Declined("its mode could not be found")
+
+    def average(self, mode: Mode | None, rng: np.random.Generator) -> None:
+        """Moves the sites from the mode toward the bulk of a skewed posterior.
+
+        Sites averaged over the approximation's own draws are a step toward the Gaussian nearest
+        to the posterior (Opper and Archambeau 2009). Mirrored draws cancel most of the noise.
+        """
+        target = self.target
+        pairs = max(4, _AVERAGED_PAIRS // max(len(each.predictors) for each in self.responses))
+        points = np.tile(_near(mode, pairs, rng), (2, 1))
+        noise = rng.standard_normal((target.hidden, pairs))
+        latent = target.conditional(points, np.concatenate([noise, -noise], axis=1))[1].latent
+        self.expand_at(mode.point if mode else np.zeros(0), self.values(points, latent))
+
+    def bend(self, mode: Mode | None, rng: np.random.Generator) -> None:
+        """Fits the noise to the skew that no Gaussian can have."""
+        target = self.target
+        plain = rng.standard_normal((_BENDING_BATCHES, target.hidden, LANES))
+
+        def kicks(batch: tuple[Array, Array]) -> Array:
+            points, noise = batch[0], target.noise.bent(batch[1])[0]
+            factors = target.factors(points)[1]
+            factored = target.form.factored(factors)
+            return self.kicks(points, factors, factored, factored.latent(noise))
+
+        batches = [(_near(mode, LANES, rng), each) for each in plain]
+        found = in_threads(kicks, batches, cost=3 * LANES * target.cost)
+        target.noise = target.noise.refitted(np.hstack(list(plain)), np.hstack(found))
+
+    def kicks(self, points: Array, factors: Array, factored: Factored, latent: Array) -> Array:
+        """For each lane: the slopes, in the noise, of the log of posterior over approximation."""
+        target = self.target
+        slopes = np.zeros((target.hidden + 1, LANES))
+        if self.responses:
+            values = self.values(points, latent)
+            errors = [r.slope_errors(values, points).reshape(-1, LANES) for r in self.responses]
+            slopes = self._design.pull_back(np.concatenate(errors), factors, target.hidden)
+        named = target.named(latent)
+        for name, program in self._corrections.items():
+            step = 1e-6 * (np.abs(named[name]) + 1e-8)
+            both = program({name: np.concatenate([named[name], named[name] + step])})[0][0]
+            before, after = np.split(both, 2)
+            slopes[target.expansion.slices[name]] += ((after - before) / step).reshape(LANES, -1).T
+        return factored.whiten(np.nan_to_num(slopes, nan=0, posinf=0, neginf=0))
+
+    @cached_property
+    def _design(self) -> Design:
+        return Design([predictor for each in self.responses for predictor in each.predictors])
+
+    @cached_property
+    def _corrections(self) -> dict[str, Program]:
+        table = self.target.model.table
+        return {name: Program([node], table) for name, node in self.target.corrections.items()}
+
+
+def _near(mode: Mode | None, count: int, rng: np.random.Generator) -> Array:
+    """Points in the bulk of the other parameters' posterior, if there are any others."""
+    if not mode:
+        return np.zeros((count, 0))
+    noise = rng.standard_normal((count, len(mode.point)))
+    return np.asarray(mode.point + 0.7 * noise @ mode.factor.T)
