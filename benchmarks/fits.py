@@ -5,7 +5,7 @@ from statistics import median
 
 import orjson
 
-from benchmarks.peer import Peer, Timing, best_peer
+from benchmarks.peer import Criteria, Peer, Timing, best_peer
 from benchmarks.timing import (
     Table,
     duration,
@@ -53,7 +53,7 @@ class Comparison:
             "model, rows, parameters, method, bayesd, peer, peer runs, ratio, first fit",
         )
         self.nuts = Table("The method `nuts`, compiled already", "model, bayesd, peer, time ratio")
-        self.criteria = Table("Criteria and checks", "model, route, bayesd, peer, ratio")
+        self.criteria = Table("Criteria and checks", "model, route, bayesd, peer's work, peer, ratio")
         self.memory = Table("Memory", "model, route, time, extra MB")
 
     def add(self, name):
@@ -79,7 +79,7 @@ class Comparison:
         if name in WITH_NUTS:
             self._add_nuts(name, workload, theirs)
         for route in ROUTES * (name in WITH_CRITERIA):
-            self._add_criterion(name, route, ours, getattr(peer, route), first.result)
+            self._add_criterion(name, route, ours, Criteria(peer.model), first.result)
         for route in ROUTES * (name in WITH_MEMORY):
             with extra_memory(self.client.process) as gained:
                 seconds = timed(self.client.get, f"{ours[0].result}/{route}?wait=300")[0]
@@ -96,11 +96,13 @@ class Comparison:
     def _add_criterion(self, name, route, ours, peer, trace):
         # Each job is asked once, so that no reply comes from a cache.
         own = median(timed(fetch, self.client, f"{run.result}/{route}?wait=300")[0] for run in ours)
-        peer(trace.isel(draw=slice(0, 200)))
-        other = self.repeats.median_seconds(lambda _: peer(trace))
-        self.criteria.add(
-            name, route, duration(own), duration(other), verdict(other / own, CRITERIA)
-        )
+        works = [("the same reply", getattr(peer, route), CRITERIA)]
+        works += [("100 replicates alone", peer.replicates, 0)] * (route == "ppc")
+        for label, work, target in works:
+            work(trace.isel(draw=slice(0, 200)))
+            other = self.repeats.median_seconds(lambda _, work=work: work(trace))
+            times = duration(own), label, duration(other)
+            self.criteria.add(name, route, *times, verdict(other / own, target))
 
 
 def compare(client, names, repeats):

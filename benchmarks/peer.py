@@ -8,8 +8,13 @@ import arviz as az
 import numpy as np
 import nutpie
 import pymc as pm
+import xarray as xr
+from pymc.distributions import moments
+from scipy import stats
 
 from benchmarks.timing import timed
+from inference.analysis.calibration import COVERAGES, draws_used
+from inference.posterior import spread_places
 
 
 class Timing(NamedTuple):
@@ -50,22 +55,60 @@ class Peer:
         with az.rc_context({"stats.ci_prob": 0.95}), warnings.catch_warnings(action="ignore"):
             return trace, az.summary(trace, round_to="none")
 
-    def _log_likelihood(self, trace):
-        return pm.compute_log_likelihood(trace.copy(), model=self.model, progressbar=False)
+
+class Criteria:
+    """What a user of PyMC and ArviZ calls for the replies of /loo, /waic and /ppc."""
+
+    def __init__(self, model):
+        self._model, self._with_mean = model, model.copy()
+        [observed] = self._with_mean.observed_RVs
+        self._name = observed.name
+        pm.Deterministic("expected", moments.mean(observed), model=self._with_mean)
+
+    def log_likelihood(self, trace):
+        return pm.compute_log_likelihood(trace.copy(), model=self._model, progressbar=False)
 
     def loo(self, trace):
         with warnings.catch_warnings(action="ignore"):
-            return az.loo(self._log_likelihood(trace))
+            return az.loo(self.log_likelihood(trace), pointwise=True)
 
     def waic(self, trace):
-        [terms] = self._log_likelihood(trace).log_likelihood.data_vars.values()
-        terms = terms.values.reshape(-1, terms.shape[-1])
+        terms = self.log_likelihood(trace).log_likelihood[self._name].values
+        terms = terms.reshape(-1, terms.shape[-1])
         peak = terms.max(axis=0)
         return (peak + np.log(np.exp(terms - peak).mean(axis=0)) - terms.var(axis=0, ddof=1)).sum()
 
+    def replicates(self, trace):
+        return pm.sample_posterior_predictive(_thinned(trace, 100), self._model, progressbar=False)
+
     def ppc(self, trace):
-        hundred = trace.posterior.to_dataset().isel(draw=slice(None, None, 40))
-        return pm.sample_posterior_predictive(hundred, model=self.model, progressbar=False)
+        """On as many draws as the service uses, which spares the peer most of the 4,000."""
+        observed = self._model.rvs_to_values[self._model[self._name]].eval()
+        tree = self.log_likelihood(_thinned(trace, draws_used(observed.size, 100)))
+        found = pm.sample_posterior_predictive(
+            tree, self._with_mean, var_names=[self._name, "expected"], progressbar=False
+        )
+        tree["posterior_predictive"] = found.posterior_predictive
+        tree["observed_data"] = found.observed_data
+        tree.posterior["expected"] = means = found.posterior_predictive["expected"]
+        copies = found.posterior_predictive[self._name].values.reshape(-1, observed.size)[:100]
+        both = np.vstack([observed, copies])
+        statistics = [own(both, axis=1) for own in (np.mean, np.std, np.min, np.max, stats.skew)]
+        ranks = (copies < observed).mean(axis=0)
+        with warnings.catch_warnings(action="ignore"):
+            return (
+                [(own[1:] > own[0]).mean() for own in (*statistics, (both == 0).mean(axis=1))],
+                [(np.abs(ranks - 0.5) < share / 2).mean() for share in COVERAGES],
+                observed - means.mean(("chain", "draw")).values,
+                az.loo_pit(tree, var_names=self._name),
+                az.residual_r2(tree, pred_mean="expected", obs_name=self._name),
+            )
+
+
+def _thinned(trace, draws):
+    posterior = trace.posterior.to_dataset()
+    kept = spread_places(posterior.sizes["draw"], draws // posterior.sizes["chain"])
+    return xr.DataTree.from_dict({"posterior": posterior.isel(draw=kept)})
 
 
 def best_peer(workload):

@@ -124,7 +124,7 @@ class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped):
 
 class Effect(Reply):
     response: str
-    category: str | None = Field(description="For a response with several: whose probability.")
+    category: str | None = Field(description="For a response of categories: whose probability.")
     by: dict[str, str]
     value: Cell | None = None
     reference: Cell | None = Field(None, description="For a contrast: the value subtracted.")
@@ -142,6 +142,7 @@ class Effects(Result):
     contrasts: list[Effect] = Field([], description="Each later value against the first.")
     slopes: list[Effect] = Field([], description="At each value of a continuous variable.")
     average_slopes: list[Effect] = Field([], description="At each row's own value.")
+    warnings: list[Caution] = []
 
 
 class UpdateRequest(WithData):

@@ -32,9 +32,13 @@ def describe(draws: Array, asked: IntervalQuery, probabilities: Sequence[float] 
 def bands(
     block: Array, asked: IntervalQuery, probabilities: Sequence[float] = (), kept: int = 0
 ) -> list[Band]:
-    """One for each row of (rows, draws, *shape). Its fields have that shape."""
+    """One for each row of (rows, draws, *shape). Its fields have that shape.
+
+    The block may be left sorted.
+    """
     rows, draws, *shape = block.shape
-    by_cell = np.array(block.reshape(rows, draws, -1).swapaxes(1, 2), float, order="C")
+    samples = block[:, spread_places(draws, kept)].tolist() if kept else []
+    by_cell = np.ascontiguousarray(block.reshape(rows, draws, -1).swapaxes(1, 2), float)
     table = describe(by_cell.reshape(-1, draws), asked, probabilities)
     fields = table.shape[1]
     by_row = table.reshape(rows, -1, fields).swapaxes(1, 2).reshape(rows, fields, *shape).tolist()
@@ -44,6 +48,6 @@ def bands(
         for band, row in zip(found, by_row, strict=True):
             band["quantiles"] = dict(zip(keys, row[4:], strict=True))
     if kept:
-        for band, own in zip(found, block[:, spread_places(draws, kept)].tolist(), strict=True):
+        for band, own in zip(found, samples, strict=True):
             band["draws"] = own
     return found

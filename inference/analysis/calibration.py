@@ -68,9 +68,9 @@ def calibration(
     found = sweep(nodes, table, fit.posterior.spread(draws), compare, rng=rng)
     with np.errstate(all="ignore"):
         return Calibration(
-            _loo_pit(fit, observation, weighted, draws, rng),
+            _loo_pit(_censored(fit, observation, weighted, 1), draws, rng),
             variances.explained(np.sum([sums for _, sums in found], axis=0)),
-            _coverage(plain, len(judged)),
+            _coverage(_censored(fit, observation, plain, len(judged)), len(judged)),
             discrepancies.statistics([tally for tally, _ in found]),
             replicates,
         )
@@ -89,14 +89,17 @@ def _leave_out_weights(log_likelihood: Array) -> Array:
     return weights
 
 
-def _loo_pit(
-    fit: Fit, observation: Observation, shares: Array, draws: int, rng: np.random.Generator
-) -> Array:
-    """From the shares of replicates below and up to each value; ties and censoring are random."""
-    below, up_to = shares
+def _censored(fit: Fit, observation: Observation, ranks: Array, top: int) -> Array:
+    """`ranks` holds the replicates below and up to each value. A censored one may lie beyond."""
     if isinstance(law := observation.law, Censored):
-        below = np.where(from_data(law.left, fit.model.table).T, 0, below.T).T
-        up_to = np.where(from_data(law.right, fit.model.table).T, 1, up_to.T).T
+        ranks[0] = np.where(from_data(law.left, fit.model.table).T, 0, ranks[0].T).T
+        ranks[1] = np.where(from_data(law.right, fit.model.table).T, top, ranks[1].T).T
+    return ranks
+
+
+def _loo_pit(shares: Array, draws: int, rng: np.random.Generator) -> Array:
+    """A random place in each value's range of ranks."""
+    below, up_to = shares
     # The value itself counts as one more draw, which makes its rank exactly uniform.
     ranks = draws * below + rng.random(below.shape) * (draws * (up_to - below) + 1)
     return np.asarray(ranks / (draws + 1))

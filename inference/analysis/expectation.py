@@ -136,7 +136,7 @@ def fitted_values(fit: Fit, node: Node) -> Array:
     values = posterior.spread(max(_MEAN_ENTRIES // len(at), _FEWEST_DRAWS))
     for name, variable in fit.model.variables.items():
         free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
-        if free and len(values[name]) < posterior.draws:
+        if free and not variable.ordered and len(values[name]) < posterior.draws:
             values[name] += posterior.values[name].mean(axis=0) - values[name].mean(axis=0)
     means = np.concatenate(sweep([node], table, values, lambda _, own: own.mean(axis=1), at=at))
     return means[merged.kinds] if merged else means

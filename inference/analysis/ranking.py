@@ -74,7 +74,7 @@ def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparis
             elpd=entrant.score.elpd,
             p=entrant.score.p,
             elpd_diff=differences.sum(),
-            dse=np.sqrt(len(differences) * differences.var()),
+            dse=_error_of_sum(differences),
             weight=weight,
         )
         for entrant, differences, weight in zip(
@@ -82,6 +82,13 @@ def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparis
         )
     ]
     return _judged(models, criterion, LEAST_DIFFERENCE, "predicts best")
+
+
+def _error_of_sum(differences: Array) -> float | None:
+    """As ArviZ has it. One row has none, but a model does not differ from itself."""
+    if len(differences) == 1 and differences[0]:
+        return None
+    return float(np.sqrt(len(differences) * differences.var()))
 
 
 def by_evidence(entrants: Sequence[Entrant[Evidence]]) -> Comparison:
@@ -107,14 +114,15 @@ def _judged(models: list[Ranked], criterion: str, least: float, praise: str) -> 
     close = [
         model
         for model in others
-        if not -(model.elpd_diff or 0) >= max(LEAST_STANDARD_ERRORS * (model.dse or 0), least)
+        if model.dse is None
+        or not -(model.elpd_diff or 0) >= max(LEAST_STANDARD_ERRORS * model.dse, least)
     ]
     rival = (close or others)[0]
     verdict = TOO_CLOSE if close else f"{best.job} {praise}"
+    error = "no standard error" if rival.dse is None else f"a standard error of {rival.dse:.1f}"
     reason = (
-        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with a standard error "
-        f"of {rival.dse:.1f}. A clear lead is at least {least:.2g}, and at least "
-        f"{LEAST_STANDARD_ERRORS} standard errors."
+        f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with {error}. A clear "
+        f"lead is at least {least:.2g}, and at least {LEAST_STANDARD_ERRORS} standard errors."
     )
     if failed := [model.job for model in models if not model.converged]:
         verdict, reason = "not converged", f"The score of {listing(failed)} cannot be trusted."

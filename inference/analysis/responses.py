@@ -39,11 +39,12 @@ def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Ar
     """Statistics of each row's log likelihood, with the axes (rows, statistics).
 
     `reduce` is given one block of rows at a time, with the axes (rows, draws). The terms of
-    responses of one length are summed row by row; those of other lengths follow as further rows.
+    responses of one length are summed row by row; those of shorter ones follow as further rows,
+    so that the rows of two models match however their statements are ordered.
     """
     table, values = fit.model.table, fit.posterior.values
     parts = []
-    for length in dict.fromkeys(observation.rows for observation in chosen):
+    for length in sorted({observation.rows for observation in chosen}, reverse=True):
         term = algebra.add([o.log_likelihood() for o in chosen if o.rows == length])
         merged = merge_rows([term], table)
         at = merged.at if merged else None

@@ -19,12 +19,12 @@ from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.graph import Apply, Node, Numbers, columns_of, walk
-from inference.model.model import Observation
+from inference.model.graph import Apply, Node, Numbers, columns_of, parameters_of, walk
+from inference.model.model import Model, Observation
 from inference.model.table import Column, read_json
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
-from schemas.results import Interval, IntervalQuery
+from schemas.results import Caution, Interval, IntervalQuery
 
 _DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
@@ -59,6 +59,8 @@ def _describe(
 def _outcomes(observation: Observation) -> dict[str | None, Node]:
     if len(by_label := chances(observation)) > 2:
         return {**by_label}  # type: ignore[dict-item]
+    if by_label:  # Of two, the second says it all.
+        return dict([by_label.popitem()])
     mean = expected(observation)
     if not mean.rank:
         return {None: mean}
@@ -101,6 +103,7 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
         needed = [n for n in predictors[observation.name] if n != variable or n in table]
         rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
         grouping = Grouping.of(rows, request.by, request.weights, "mean")
+        reply.warnings += _held_paths(population.model, observation, variable)
         averages = Averages(rows, grouping, list(outcomes.values()), variable)
         subjects = [
             {"response": observation.name, "category": category, "by": key}
@@ -109,6 +112,27 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
         ]
         _add(reply, averages, observation, subjects, request, inquiry)
     return reply
+
+
+def _held_paths(model: Model, observation: Observation, variable: str) -> list[Caution]:
+    """Where the variable also acts through a group's effect or another response."""
+    laws = {
+        name: model.variables[name].prior_by_row for name in parameters_of(*observation.law.nodes)
+    }
+    read = columns_of(*observation.law.nodes)
+    laws |= {name: other.law for name, other in model.observations.items() if name in read}
+    laws.pop(observation.name, None)
+    held = [name for name, law in laws.items() if law and variable in columns_of(*law.nodes)]
+    if not held:
+        return []
+    return [
+        Caution(
+            code="direct_effect",
+            message=f"'{variable}' also acts on '{observation.name}' through {listing(held)}, "
+            "which is held as it is. So this is only the direct effect.",
+            remedy="For the total effect, add the paths with /query.",
+        )
+    ]
 
 
 def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:

@@ -193,8 +193,9 @@ def _forecast(
 def _describe(
     blocks: Sequence[Array], response: Response, request: PredictRequest
 ) -> list[dict[str, Any]]:
-    kept = request.kept_of(blocks[0].shape[1])
-    means, news, *others = (bands(block, request, request.quantiles, kept) for block in blocks)
+    rows, draws = blocks[0].shape[:2]
+    every = bands(np.concatenate(blocks), request, request.quantiles, request.kept_of(draws))
+    means, news, *others = (every[at : at + rows] for at in range(0, len(every), rows))
     found: list[dict[str, Any]] = [
         {"expected": mean, "predictive": new} for mean, new in zip(means, news, strict=True)
     ]
