@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.analysis.censoring import sides
 from inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
 from inference.analysis.sweep import sweep
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import kernels
 from inference.model.evaluator import from_data
-from inference.model.laws import Censored
+from inference.model.graph import constant
 from inference.model.model import Observation
 from inference.posterior import spread_places
 from inference.statistics import discrepancies, pareto
@@ -40,15 +41,20 @@ def draws_used(cells: int, asked: int) -> int:
 
 
 def calibration(
-    fit: Fit, observation: Observation, asked: int, rng: np.random.Generator
+    fit: Fit,
+    observation: Observation,
+    asked: int,
+    rng: np.random.Generator,
+    at: Array | None = None,
 ) -> Calibration:
-    table, observed = fit.model.table, observed_outcome(observation, fit.model.table)
+    """Of all fitted rows, or of those at `at`."""
+    table, observed = fit.model.table, observed_outcome(observation, fit.model.table, at)
     draws = min(draws_used(observed.size, asked), fit.posterior.draws)
     judged = spread_places(draws, max(asked, _FEWEST_DRAWS))
     sent = spread_places(len(judged), asked) if asked else judged[:0]
     replicates = np.empty((len(sent), *observed.shape))
     weighted, plain = np.empty((2, 2, *observed.shape))
-    variances = _Variances(fit, observation, observed)
+    variances = _Variances(observed, from_data(observation.weights or constant(1), table, at))
 
     def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
         weights, own = _leave_out_weights(terms), observed[rows, None]
@@ -65,12 +71,13 @@ def calibration(
         observation.value.rank or observation.censored or observation.law.name == "Categorical"
     ):
         nodes.append(mean_outcome(observation))
-    found = sweep(nodes, table, fit.posterior.spread(draws), compare, rng=rng)
+    found = sweep(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
+    side = sides(fit, observation)[slice(None) if at is None else at]
     with np.errstate(all="ignore"):
         return Calibration(
-            _loo_pit(_censored(fit, observation, weighted, 1), draws, rng),
+            _loo_pit(_widened(side, weighted, 1), draws, rng),
             variances.explained(np.sum([sums for _, sums in found], axis=0)),
-            _coverage(_censored(fit, observation, plain, len(judged)), len(judged)),
+            _coverage(_widened(side, plain, len(judged)), len(judged)),
             discrepancies.statistics([tally for tally, _ in found]),
             replicates,
         )
@@ -89,12 +96,9 @@ def _leave_out_weights(log_likelihood: Array) -> Array:
     return weights
 
 
-def _censored(fit: Fit, observation: Observation, ranks: Array, top: int) -> Array:
+def _widened(side: Array, ranks: Array, top: int) -> Array:
     """`ranks` holds the replicates below and up to each value. A censored one may lie beyond."""
-    if isinstance(law := observation.law, Censored):
-        ranks[0] = np.where(from_data(law.left, fit.model.table).T, 0, ranks[0].T).T
-        ranks[1] = np.where(from_data(law.right, fit.model.table).T, top, ranks[1].T).T
-    return ranks
+    return np.array([np.where(side < 0, 0, ranks[0]), np.where(side > 0, top, ranks[1])])
 
 
 def _loo_pit(shares: Array, draws: int, rng: np.random.Generator) -> Array:
@@ -118,10 +122,8 @@ def _coverage(counts: Array, draws: int) -> dict[float, float]:
 class _Variances:
     """For R²: var(expected) / (var(expected) + var(residuals)), as brms has it."""
 
-    def __init__(self, fit: Fit, observation: Observation, observed: Array) -> None:
-        shares = np.ones(len(observed))
-        if observation.weights:
-            shares *= from_data(observation.weights, fit.model.table)
+    def __init__(self, observed: Array, weights: Array) -> None:
+        shares = np.ones(len(observed)) * weights
         self._shares = shares / shares.sum()
         cells = observed.reshape(len(observed), -1)[:, 0]
         self._centre = self._shares @ cells

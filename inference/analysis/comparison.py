@@ -13,6 +13,7 @@ from inference.model.evaluator import from_data
 from inference.model.graph import Node
 from inference.model.laws import Censored
 from inference.model.model import Observation
+from inference.model.table import Column
 from schemas.errors import InputError, listing
 from schemas.results import Caution
 
@@ -106,6 +107,12 @@ def _require_same(ours: _Scored, theirs: _Scored, pair: str, name: str) -> None:
     raise InputError(f"{pair} {fault}", _LOC)
 
 
+def _values(column: Column) -> Array:
+    """The same labels may have other codes in another table."""
+    numbers = column.as_numbers
+    return np.array(list(column.labels), dtype=object)[column.cells] if numbers is None else numbers
+
+
 def _differing_columns(fit: Fit, other: Fit, pair: str) -> list[Caution]:
     """Equal outcomes, such as 0s and then 1s, need not be of the same cases."""
     ours, theirs = fit.model.table, other.model.table
@@ -116,7 +123,7 @@ def _differing_columns(fit: Fit, other: Fit, pair: str) -> list[Caution]:
         and name not in fit.model.observations
         and ours[name].rows
         and ours[name].cells.shape == theirs[name].cells.shape
-        and not np.array_equal(ours[name].cells, theirs[name].cells)
+        and not np.array_equal(_values(ours[name]), _values(theirs[name]))
     ]
     if not differing:
         return []

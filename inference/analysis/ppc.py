@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from inference.analysis.calibration import calibration
+from inference.analysis.censoring import completed
 from inference.analysis.documents import MOST_NUMBERS, as_json, require_sendable
 from inference.analysis.expectation import fitted_values
 from inference.analysis.outcomes import compact, mean_outcome, observed_outcome
@@ -49,15 +50,16 @@ def _check(
     shape = fit.model.table[observation.name].cells.shape or (1,)
     observed = observed_outcome(observation, fit.model.table)
     found = calibration(fit, observation, count, rng)
+    whole = completed(fit, observation, rng)
     with np.errstate(all="ignore"):
         lower, upper = np.quantile(found.r2, _RANGE)
         r2 = RSquared(mean=found.r2.mean(), sd=found.r2.std(), lower=lower, upper=upper)
     return {
         "observed": compact(observation, observed).reshape(shape),
         "draws": compact(observation, found.replicates).reshape(count, *shape),
-        "statistics": _tests(observed, found.statistics),
+        "statistics": _tests(whole, found.statistics),
         "coverage": {str(p): share for p, share in found.coverage.items()},
-        "residuals": (observed - fitted_values(fit, mean_outcome(observation))).reshape(shape),
+        "residuals": (whole - fitted_values(fit, mean_outcome(observation))).reshape(shape),
         "loo_pit": found.pit.reshape(shape),
         "r2": r2,
     }
@@ -92,6 +94,7 @@ def _censoring_caution(name: str) -> Caution:
     return Caution(
         code="censored",
         message=f"The replicates of '{name}' are not censored, but some observed values are, so "
-        "the two differ even under a correct model.",
-        remedy="Censor the replicates as the study did before you compare them.",
+        "the two differ even under a correct model. For the statistics and residuals, each "
+        "censored value was drawn from the fit, given its bound.",
+        remedy="Before you compare 'draws' with 'observed', censor them as the study did.",
     )

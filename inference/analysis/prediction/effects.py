@@ -156,13 +156,16 @@ def _add(
     rows, variable, nodes = averages.rows, request.variable, averages.nodes
     fitted = rows.population.model.table[variable]
     numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
+    if numeric and not fitted.is_boolean:  # The numbers may have been sent in quotes.
+        fitted = Column(rows.population.model.table.numbers(variable))
     values = request.values or _default_values(fitted, numeric=numeric)
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
     described, spread = partial(_describe, subjects=subjects, asked=request), fitted.cells.std()
     first = None
     for number, value in enumerate(values):
         inquiry.monitor.report("averaging", number / len(values))
-        column = repeated(read_json({variable: value}, inquiry.limits)[variable], rows.length)
+        one = read_json({variable: value}, inquiry.limits)
+        column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
             explain_undefined(averages.rows_with(column), observation)
@@ -174,6 +177,7 @@ def _add(
         reply.predictions += described(draws, value=value)
         del draws
         if sloped:
-            reply.slopes += described(_slope(averages, column.cells, spread), value=value)
+            points = np.full(rows.length, one.numbers(variable))
+            reply.slopes += described(_slope(averages, points, spread), value=value)
     if sloped and variable in rows.table:
         reply.average_slopes += described(_slope(averages, rows.table.numbers(variable), spread))

@@ -102,4 +102,4 @@ def _joined(first: Column, second: Column) -> Column:
         np.array([*(places[label] for label in own), -1], dtype=np.int32)[cells]
         for cells, own in (first.categories, second.categories)
     ]
-    return Column(numbers, np.concatenate(codes), labels)
+    return Column(numbers, np.concatenate(codes), labels, first.verbatim)

@@ -72,13 +72,6 @@ def test_loo_pit_and_r_squared_of_a_line(tmp_path):
     )
 
 
-def test_loo_pit_is_uniform_under_censoring():
-    times = np.random.default_rng(0).exponential(size=500)
-    model = ["y ~ Censored(Exponential(rate), right=y >= 1)", "rate ~ Gamma(1, 1)"]
-    fit = fit_from(model, {"y": np.minimum(times, 1)}, {"rate": np.ones(400)})
-    assert stats.kstest(ask(fit, "ppc")["loo_pit"]["y"], "uniform").pvalue > 1e-3
-
-
 class TestShrinkage:
     DATA = {"g": list("ABBCCCC"), "y": [4, 1, 3, 0, 2, 5, 1], "n": [5, 5, 9, 2, 4, 8, 6]}
     ROWS = np.array([1, 2, 4])

@@ -117,7 +117,7 @@ def test_twice_the_exposure_is_twice_the_mean():
         ({"day": [1]}, "needs the column 'days'.*'day'"),
         ({"days": [1, None]}, "'days' in row 1"),
         ({"days": [1] * 600 + [-1]}, "column 'days' is nan in row 600"),
-        ({"days": ["2"]}, "without quotes"),
+        ({"days": ["2,5"]}, "without quotes"),
         ({"days": [[1, 2]]}, "one value in each row"),
         ({"days": []}, "no values"),
         ({"days": [1, 2], "y": [1, 2, 3]}, "2 rows, but 'y' has 3"),

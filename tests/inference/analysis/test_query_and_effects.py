@@ -208,3 +208,57 @@ class TestEffects:
     def test_bad_requests_are_refused(self, fit, options, words):
         with pytest.raises(InputError, match=words):
             ask(fit, "effects", **options)
+
+
+def test_effects_over_many_rows_equal_a_plain_average():
+    rng = np.random.default_rng(0)
+    (x, z), X, g = rng.normal(size=(2, 900)), rng.normal(size=(900, 2)), np.arange(900) % 4
+    model = [
+        "y ~ Normal(twice + twice - z * (X @ b + x * u[g]) + exp(a * x) / 2 - -z, 1)",
+        "twice = a + x * (b[0] - u[g])",
+        *("a ~ Normal(0, 1)", "b ~ Normal(0, 1, shape=2)", "u[g] ~ Normal(0, 1)"),
+    ]
+    a, b, u = rng.normal(size=400), rng.normal(size=(400, 2)), rng.normal(size=(400, 4))
+    data = {"x": x, "z": z, "X": X, "g": g, "y": z, "h": np.arange(900) % 3, "w": x**2}
+    fit = fit_from(model, data, {"a": a, "b": b, "u": u})
+    reply = ask(fit, "effects", variable="x", values=[2], by="h", weights="w")
+    a, own = a[:, None], b[:, :1] - u[:, g]
+    means = 2 * (a + 2 * own) - z * (b @ X.T + 2 * u[:, g]) + np.exp(2 * a) / 2 + z
+    slopes = 2 * own - z * u[:, g] + a * np.exp(a * x) / 2
+    for field, by_row in (("predictions", means), ("average_slopes", slopes)):
+        for h, found in enumerate(reply[field]):
+            exact = np.average(by_row[:, h::3], axis=1, weights=x[h::3] ** 2)
+            assert (found["mean"], found["sd"]) == pytest.approx((exact.mean(), exact.std(ddof=1)))
+
+
+def test_an_effect_on_two_labels_says_which_it_means():
+    model = ["y ~ Bernoulli(logit_p=b * x)", "b ~ Normal(0, 1)"]
+    data, levels = {"x": [0, 1, 2], "y": ["won", "lost", "won"]}, {"y": ["won", "lost"]}
+    fit = fit_from(model, data, {"b": np.ones(8)}, fields={"levels": levels})
+    [found] = ask(fit, "effects", variable="x", values=[1])["predictions"]
+    assert (found["category"], found["mean"]) == ("lost", pytest.approx(special.expit(1)))
+
+
+@pytest.mark.parametrize(
+    ("statements", "draws", "warned"),
+    [
+        (["y ~ Normal(b * x + m, 1)", "m ~ Normal(b * x, 1)"], {}, True),
+        (["y ~ Normal(b * x + u[g], 1)", "u[g] ~ Normal(b * x, 1)"], {"u": np.ones((8, 2))}, True),
+        (["y ~ Normal(b * x + m, 1)", "m ~ Normal(b, 1)"], {}, False),
+    ],
+)
+def test_an_effect_that_holds_another_path_fixed_says_so(statements, draws, warned):
+    data = {name: [0, 1] for name in "xmgy"}
+    fit = fit_from([*statements, "b ~ Normal(0, 1)"], data, {"b": np.ones(8), **draws})
+    reply = ask(fit, "effects", variable="x", response="y")
+    assert [warning["code"] for warning in reply["warnings"]] == ["direct_effect"] * warned
+
+
+def test_numbers_in_quotes_have_the_effects_of_numbers():
+    x = [10, 2, 35, 7, 100, 4, 61]
+    model = ["y ~ Normal(b * x^2, 1)", "b ~ Normal(0, 1)"]
+    plain, quoted = (
+        ask(fit_from(model, {"x": cells, "y": x}, {"b": np.arange(8)}), "effects", variable="x")
+        for cells in (x, list(map(str, x)))
+    )
+    assert plain == quoted

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from inference.analysis.ranking import Entrant, by_prediction
 from schemas.errors import InputError
+from schemas.results import Waic
 from tests.support.asking import ask, document, downloaded, fit_from, line_data, line_fit
 from tests.support.fitting import fit_of
 
@@ -223,3 +225,40 @@ def test_residuals_do_not_depend_on_the_replicates():
     a, b = fit.posterior.pooled.mean(axis=1)
     found = ask(fit, "ppc", draws=2)["residuals"]["y"]
     np.testing.assert_allclose(found, data["y"] - a - b * data["x"], atol=1e-9)
+
+
+@pytest.mark.parametrize("far", [0, 30, 1e4])
+def test_waic_of_unlikely_rows(far):
+    y, a = np.array([0.3, far]), np.random.default_rng(0).normal(0, 0.01, 400)
+    fit = fit_from(["y ~ Normal(a, 1)", "a ~ Normal(0, 1)"], {"y": y}, {"a": a})
+    terms = stats.norm(a[:, None]).logpdf(y)
+    found = ask(fit, "waic", pointwise=True)["pointwise"]
+    np.testing.assert_allclose(found["p"], terms.var(axis=0, ddof=1), 1e-6)
+    exact = special.logsumexp(terms, axis=0, b=1 / 400) - terms.var(axis=0, ddof=1)
+    np.testing.assert_allclose(found["elpd"], exact)
+
+
+def scores(models, data, means):
+    draws = np.random.default_rng(0).normal(0, 0.1, 400)
+    fits = [
+        fit_from(own, data, {"a": mean + draws}) for own, mean in zip(models, means, strict=True)
+    ]
+    return [Waic.model_validate(ask(fit, "loo", pointwise=True)) for fit in fits]
+
+
+def test_one_row_has_no_standard_error():
+    near, far = scores([["y ~ Normal(a, 1)", "a ~ Normal(0, 9)"]] * 2, {"y": 0}, [0, 5])
+    reply = by_prediction([Entrant("near", None, near), Entrant("far", None, far)], "loo")
+    assert near.se is reply.models[1].dse is reply.best is None
+
+
+def test_models_are_compared_row_by_row_however_their_statements_are_ordered():
+    model = ["u ~ Normal(a, 1)", "w ~ Normal(a, 3)", "a ~ Normal(0, 1)"]
+    first, second = scores([model, model[::-1]], {"u": [0.1, -3, 0.9], "w": [1, 2]}, [0, 0])
+    assert first.pointwise == second.pointwise
+
+
+def test_an_undefined_draw_is_an_empty_cell():
+    fit = fit_from(["a ~ Normal(0, 1)", "null = sqrt(a)"], {}, {"a": [-1, 4]}, chains=1)
+    lines = document(fit, "draws", format="csv").decode().split("\r\n")
+    assert lines == ["chain,draw,a,null", "0,0,-1.0,", "0,1,4.0,2.0", ""]

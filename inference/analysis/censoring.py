@@ -1,0 +1,50 @@
+"""Censored values are only bounds. Taken at face value, they make a right model look wrong."""
+
+import numpy as np
+
+from inference.analysis.outcomes import new_outcome, observed_outcome
+from inference.analysis.sweep import sweep
+from inference.arrays import Array
+from inference.fit import Fit
+from inference.model import algebra
+from inference.model.evaluator import from_data
+from inference.model.laws import Censored
+from inference.model.model import Observation
+
+# Censored cells times draws that are spent on finding values beyond the bounds; the draws' range.
+_ENTRIES = 2**22
+_DRAWS = (30, 1000)
+
+
+def sides(fit: Fit, observation: Observation) -> Array:
+    """For each cell: 1 if its value is at least the one recorded, -1 if at most, and else 0."""
+    law, shape = observation.law, (observation.rows, *observation.value.shape)
+    if not isinstance(law, Censored):
+        return np.zeros(shape, dtype=int)
+    right, left = (
+        np.broadcast_to(from_data(algebra.broadcast(flag, shape[1:]), fit.model.table), shape)
+        for flag in (law.right, law.left)
+    )
+    return np.where(right, 1, np.where(left, -1, 0))
+
+
+def completed(fit: Fit, observation: Observation, rng: np.random.Generator) -> Array:
+    """The observed values, each censored one drawn from the fit given its bound.
+
+    One stays at its bound if no draw passes it.
+    """
+    table, side = fit.model.table, sides(fit, observation)
+    values = observed_outcome(observation, table)
+    if not len(at := np.unique(np.nonzero(side)[0])):
+        return values
+
+    def first_beyond(rows: slice, simulated: Array) -> Array:
+        bound, toward = values[at[rows]], side[at[rows], None]
+        beyond = (toward != 0) & (toward * (simulated - bound[:, None]) >= 0)
+        chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
+        return np.where(beyond.any(axis=1), chosen, bound)
+
+    draws = fit.posterior.spread(int(np.clip(_ENTRIES // side[at].size, *_DRAWS)))
+    found = sweep([new_outcome(observation)], table, draws, first_beyond, at=at, rng=rng)
+    values[at] = np.concatenate(found)
+    return values
