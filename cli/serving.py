@@ -4,9 +4,9 @@ import socket
 from functools import partial
 from importlib import import_module
 
-from cli.allocator import keep_freed_memory
 from cli.supervisor import Part, supervise
 from schemas.errors import ForbiddenError
+from store.allocator import keep_freed_memory
 from store.database import connect
 from store.jobs import QUEUES, Queue
 from store.keys import Keys

@@ -8,7 +8,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 class Request(BaseModel):
     """Unknown fields are refused, so that a misspelt option is never ignored."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, frozen=True, ser_json_inf_nan="strings"
+    )
 
 
 class Reply(BaseModel):

@@ -6,6 +6,7 @@ A path needs a key, and a method other than GET needs a full one, unless it is l
 import re
 import time
 from dataclasses import dataclass
+from functools import lru_cache
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -13,10 +14,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from inference.analysis.questions import QUESTIONS
 from schemas.errors import ForbiddenError, UnauthorizedError
+from service.context import Context
 from store.database import LOCAL_OWNER
-from store.keys import KeyRow, Keys, digest_of
+from store.keys import KeyRow, digest_of
 from store.logs import note
-from store.settings import Settings, is_loopback
+from store.settings import is_loopback
 
 # These hold nothing of any user's, and a browser or a health check comes to them with no key.
 PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
@@ -51,22 +53,22 @@ def _refuse_other_sites(headers: Headers) -> None:
 
 @dataclass
 class Guard:
-    """Refuses a request, or puts its owner in the scope."""
+    """Refuses a request, or puts in its scope a context that can reach only what is its owner's."""
 
     app: ASGIApp
-    settings: Settings
-    keys: Keys
+    context: Context
 
     def __post_init__(self) -> None:
+        self._view = lru_cache(1000)(self.context.of)
         self._load()
 
     def _load(self) -> None:
-        self._known = {row.digest: row for row in self.keys.all()}
+        self._known = {row.digest: row for row in self.context.keys.all()}
         self._loaded_at = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":
-            scope["owner"] = await self._admit(scope)
+            scope["context"] = self._view(await self._admit(scope))
         await self.app(scope, receive, send)
 
     async def _admit(self, scope: Scope) -> str:
@@ -75,7 +77,7 @@ class Guard:
         # The health checks must answer while the database does not.
         if not is_public and time.monotonic() > self._loaded_at + _STALE_SECONDS:
             await run_in_threadpool(self._load)
-        if not self._known and not self.settings.is_exposed:
+        if not self._known and not self.context.settings.is_exposed:
             _refuse_other_sites(headers)
             return LOCAL_OWNER
         if is_public:

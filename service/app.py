@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -19,14 +20,19 @@ from schemas.errors import Fault, Problem
 from service import middleware, problems
 from service.access import Guard
 from service.context import Context
+from service.rehearsal import rehearse
 from service.routes import ROUTERS
 from service.watcher import LOOK_SECONDS
 from store import reaper
+from store.allocator import Trimmer
 from store.logs import log
-from store.queue import rehearse
+from store.queue import rehearse_publishing
 from store.settings import Settings
 
 _RETRY_SECONDS = 0.5
+_PROBLEM: dict[int | str, dict[str, Any]] = {
+    "4XX": problems.described("A problem (RFC 9457) that names the cause.")
+}
 
 
 def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
@@ -50,10 +56,14 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
         (partial(reaper.expire, context), 60),
         (partial(reaper.clear_orphans, context), 3600),
         (context.metrics.count_ended, 5),
+        (Trimmer(), 1),
     ]
     for chore, seconds in chores:
         threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()
-    threading.Thread(target=rehearse, args=(context.broker,), daemon=True).start()
+    threading.Thread(target=rehearse_publishing, args=(context.broker,), daemon=True).start()
+    await rehearse(app, context)
+    gc.freeze()  # A full collection over all that was imported would stall a request.
+    gc.enable()
     yield
     stop.set()
 
@@ -78,17 +88,20 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         lifespan=_background,
         swagger_ui_parameters={"validatorUrl": None},
-        responses={"4XX": problems.described("A problem (RFC 9457) that names the cause.")},
+        # It would hand addresses and the text of exceptions to any tracer that is installed.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.context = context = Context(settings)
     problems.install(app)
     _declare_keys(app)
     # The last to be added is the first to see a request.
-    app.add_middleware(Guard, settings, context.keys)
+    app.add_middleware(Guard, context)
     app.add_middleware(middleware.keep_escaped_slashes)
     app.add_middleware(middleware.record, context.metrics)
-    for router in ROUTERS:
-        app.include_router(router)
+    # Not by `include_router`, which builds each route again when a request first passes it.
+    for route in (route for router in ROUTERS for route in router.routes):
+        cast(APIRoute, route).responses = _PROBLEM | cast(APIRoute, route).responses
+        app.router.routes.append(route)
     return app
 
 
@@ -124,6 +137,4 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         timeout_keep_alive=30,
         timeout_graceful_shutdown=1,
     )
-    gc.freeze()  # A full collection over all that was imported would stall a request.
-    gc.enable()
     _Server(config).run([listener])

@@ -84,9 +84,8 @@ class Context(Backend):
 
 
 async def _context(request: Request) -> Context:
-    """A route is given only the caller's view, so it cannot reach what is another owner's."""
-    context: Context = request.app.state.context
-    return context.of(request.scope["owner"])
+    context: Context = request.scope["context"]
+    return context
 
 
 Shared = Annotated[Context, Depends(_context)]

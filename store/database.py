@@ -106,6 +106,8 @@ keys = sa.Table(
 _OPTIONS: dict[str, Any] = {
     # Every change is one statement, so none needs a transaction around it.
     "isolation_level": "AUTOCOMMIT",
+    "pool_reset_on_return": None,
+    "skip_autocommit_rollback": True,
     "hide_parameters": True,
     "json_serializer": lambda value: orjson.dumps(
         value, option=orjson.OPT_SERIALIZE_NUMPY

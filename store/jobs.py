@@ -82,6 +82,7 @@ def _requeued(**values: Any) -> dict[str, Any]:
 
 _COLUMNS = [column for column in jobs.c if column.name not in ("summary", "task")]
 _SELECT = sa.select(*_COLUMNS)
+NO_ROW = JobRow(*[None] * len(_COLUMNS))  # type: ignore[arg-type]
 
 # What every job runs is built once, as building a statement costs more than running it.
 # An insert or an update takes the columns that it sets as further parameters.
@@ -139,6 +140,14 @@ class Jobs:
     def _update_held(self, row: JobRow, values: dict[str, Any]) -> list[JobRow]:
         """Changes nothing unless this attempt is still the current one."""
         return self._rows(_UPDATE_HELD, row=row.number, by_attempt=row.attempt, **values)
+
+    def rehearse(self) -> None:
+        """Runs the statements of a job's life on no job, as each is compiled on its first use."""
+        self.get("")
+        self.count_queued()
+        self.claim("", "quick", "")
+        self.succeed(NO_ROW, "", 0, {})
+        self.summary(NO_ROW)
 
     # What the API does.
 
@@ -220,9 +229,16 @@ class Jobs:
         return bool(self._update_held(row, values))
 
     def succeed(
-        self, row: JobRow, file: str, file_bytes: int, outcome: dict[str, Any], **summary: Any
+        self,
+        row: JobRow,
+        file: str,
+        file_bytes: int,
+        outcome: dict[str, Any],
+        summary: bytes | None = None,
+        summary_key: str | None = None,
     ) -> JobRow | None:
-        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome, **summary)
+        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
+        values |= {"summary": summary, "summary_key": summary_key}
         ended = self._update_held(row, values | {"converged": outcome.get("converged")})
         return next(iter(ended), None)
 
@@ -234,14 +250,14 @@ class Jobs:
             row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
         )
 
-    def record_crash(self, job: str, worker: str) -> None:
-        """The process that ran this job has died, and its parent has lived to see it."""
+    def record_crash(self, job: str, worker: str) -> bool:
+        """The process that ran this job has died. False if that was only to stop the job."""
         running = (jobs.c.id == job) & (jobs.c.worker == worker) & (jobs.c.status == "running")
         message = (
             f"The job ended its worker process {MOST_CRASHES} times, most likely by running out of "
             "memory. Try fewer draws or a smaller model."
         )
-        self._retry(running, "crashes", MOST_CRASHES, message)
+        return self._retry(running, "crashes", MOST_CRASHES, message)
 
     def retire(self, worker: str) -> None:
         """The worker is gone, through no fault of the jobs that it was running."""
@@ -257,12 +273,12 @@ class Jobs:
             which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message
         )
 
-    def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> None:
+    def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> bool:
         count = jobs.c[counter] + 1
-        self._update(
+        failed = self._update(
             which & (count >= most), _failure(FitError(message).problem()) | {counter: count}
         )
-        self._update(which, _requeued(**{counter: count}))
+        return bool(failed + self._update(which, _requeued(**{counter: count})))
 
     def report_alive(self, worker: str, queue: Queue) -> None:
         now = time.time()

@@ -1,14 +1,15 @@
 """NetCDF-4 files, through h5py: xarray takes ten times as long, and is not safe in threads.
 
-Arrays go through h5py's low-level calls, as its objects cost more than a small fit's numbers do.
+It uses h5py's low-level calls, as its objects cost more than a small fit's numbers do.
 """
 
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5ds, h5p, h5s, h5t
+from h5py import h5a, h5d, h5ds, h5g, h5p, h5s, h5t
 
 from schemas.archive import Archive, Group, Labelled
 
@@ -19,17 +20,35 @@ _UTF8_NAME = h5p.create(h5p.LINK_CREATE)
 _UTF8_NAME.set_char_encoding(h5t.CSET_UTF8)
 _UNTIMED = h5p.create(h5p.DATASET_CREATE)
 _UNTIMED.set_obj_track_times(False)
+_ORDERED = h5p.create(h5p.GROUP_CREATE)
+_ORDERED.set_obj_track_times(False)
+_ORDERED.set_link_creation_order(h5p.CRT_ORDER_TRACKED | h5p.CRT_ORDER_INDEXED)
+_ORDERED.set_attr_creation_order(h5p.CRT_ORDER_TRACKED | h5p.CRT_ORDER_INDEXED)
+_SCALAR = h5s.create(h5s.SCALAR)
+_TEXT = h5py.string_dtype()
+
+
+@cache
+def _types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
+    """In the file, and in memory."""
+    return h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
 
 
 def write(archive: Archive, target: Path | BinaryIO) -> None:
     with h5py.File(target, "w", track_order=True, locking=False) as file:
+        root = h5g.open(file.id, b"/")
         for name, value in archive.attributes.items():
-            file.attrs[name] = value
+            _write_attribute(root, name, value)
         for name, group in archive.groups.items():
-            _write_group(file.create_group(name, track_order=True), group)
+            _write_group(h5g.create(root, name.encode(), gcpl=_ORDERED), group)
 
 
-def _write_group(target: h5py.Group, group: Group) -> None:
+def _write_attribute(target: h5g.GroupID | h5d.DatasetID, name: str, text: str) -> None:
+    stored, held = _types(_TEXT)
+    h5a.create(target, name.encode(), stored, _SCALAR).write(np.array(text, _TEXT), held)
+
+
+def _write_group(target: h5g.GroupID, group: Group) -> None:
     scales = {}
     for variable in group.variables.values():
         for dim, length in zip(variable.dims, variable.values.shape, strict=True):
@@ -42,7 +61,7 @@ def _write_group(target: h5py.Group, group: Group) -> None:
 
 
 def _write_dimension(
-    target: h5py.Group, name: str, length: int, labels: tuple[str, ...] | None
+    target: h5g.GroupID, name: str, length: int, labels: tuple[str, ...] | None
 ) -> h5d.DatasetID:
     if labels is None and (name == "byte" or length > _LONGEST_NUMBERED):
         scale = _create(target, name, (length,), np.dtype("f4"))
@@ -55,22 +74,22 @@ def _write_dimension(
 
 
 def _create(
-    target: h5py.Group, name: str, shape: tuple[int, ...], dtype: np.dtype
+    target: h5g.GroupID, name: str, shape: tuple[int, ...], dtype: np.dtype
 ) -> h5d.DatasetID:
-    kind, space = h5t.py_create(dtype, logical=True), h5s.create_simple(shape)
-    return h5d.create(target.id, name.encode(), kind, space, dcpl=_UNTIMED, lcpl=_UTF8_NAME)
+    kind, space = _types(dtype)[0], h5s.create_simple(shape)
+    return h5d.create(target, name.encode(), kind, space, dcpl=_UNTIMED, lcpl=_UTF8_NAME)
 
 
-def _write_array(target: h5py.Group, name: str, values: np.ndarray) -> h5d.DatasetID:
+def _write_array(target: h5g.GroupID, name: str, values: np.ndarray) -> h5d.DatasetID:
     is_boolean = values.dtype == bool
     if values.dtype == object:  # HDF5 ends a string at a NUL.
         texts = [text.replace("\0", "\ufffd") for text in values.flat]
-        values = np.array(texts, dtype=h5py.string_dtype()).reshape(values.shape)
+        values = np.array(texts, dtype=_TEXT).reshape(values.shape)
     values = np.asarray(values, np.int8 if is_boolean else None, order="C")
     dataset = _create(target, name, values.shape, values.dtype)
-    dataset.write(h5s.ALL, h5s.ALL, values)
+    dataset.write(h5s.ALL, h5s.ALL, values, _types(values.dtype)[1])
     if is_boolean:  # NetCDF has no such type; this is xarray's convention.
-        h5py.Dataset(dataset).attrs["dtype"] = "bool"
+        _write_attribute(dataset, "dtype", "bool")
     return dataset
 
 

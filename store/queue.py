@@ -57,7 +57,7 @@ def publish(app: Celery, rows: Iterable[JobRow]) -> bool:
     return _send(app, [(row.id, row.queue) for row in rows])
 
 
-def rehearse(app: Celery) -> None:
+def rehearse_publishing(app: Celery) -> None:
     """Sends messages for no job, so that no job pays for the first use of the connection."""
     _send(app, [("", queue) for queue in QUEUES])
 

@@ -1,7 +1,12 @@
 import os
+import tempfile
 
 # As in the service: one thread for each process, set before NumPy loads.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Or each function that a test compiles would leave a file of its own in the temporary folder.
+os.environ.setdefault(
+    "PYTENSOR_FLAGS", f"generated_src_dir={tempfile.gettempdir()}/pytensor-{os.getuid()}"
+)
 
 import pytest
 from hypothesis import settings

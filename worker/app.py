@@ -5,6 +5,7 @@ it and handing its jobs back; Celery's own way waits for those jobs, or takes fo
 """
 
 import gc
+import logging
 import os
 import resource
 import signal
@@ -22,9 +23,11 @@ from celery.worker import state
 
 from inference import engine
 from inference.analysis.plots import canvas
+from store.allocator import Trimmer
 from store.backend import Backend
 from store.database import OUTAGES
-from store.jobs import Queue
+from store.jobs import Jobs, Queue
+from store.logs import log
 from store.queue import TASK, celery_app
 from store.settings import Settings
 from worker import tasks
@@ -49,7 +52,7 @@ def _contain_memory(settings: Settings) -> None:
 
 
 def _connect_signals(
-    settings: Settings, queue: Queue, name: str, backend: Callable[[], Backend]
+    settings: Settings, queue: Queue, name: str, backend: Callable[[], Backend], trim: Trimmer
 ) -> None:
     def on_ready(**_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -58,17 +61,27 @@ def _connect_signals(
         # An init system sends this to every process at once, and that is no crash of the job's.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         with suppress(*OUTAGES):
-            # A first query is slow, and no job should pay for it.
-            backend().jobs.get("")
-            backend().leases.claim("", "quick", name)
+            backend().jobs.rehearse()
+            backend().leases.rehearse()
         if queue == "quick":  # Its first fit would otherwise pay for copying the parent's pages.
             engine.warm_up(with_pymc=False)
+            tasks.rehearse()
         _contain_memory(settings)
+        trim()
+
+    def record_crash(jobs: Jobs, job: str) -> None:
+        if jobs.record_crash(job, name):
+            log.error("The process that ran job %s has died.", job)
 
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
-            tell(settings, lambda jobs: jobs.record_crash(args[0], name))
+            tell(settings, lambda jobs: record_crash(jobs, args[0]))
+        else:
+            log.error("An attempt at job %s broke off.", args[0], exc_info=exception)
 
+    # These report each child that ends as an error, though a cancel may have ended it.
+    for logger in ("multiprocessing", "celery.worker.request"):
+        logging.getLogger(logger).disabled = True
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves ours alone.
     signals.worker_ready.connect(on_ready, weak=False)
     signals.worker_process_init.connect(on_child_start, weak=False)
@@ -93,10 +106,12 @@ def work(settings: Settings, queue: Queue) -> None:
         settings, _POLLING_SECONDS[queue], has_room=lambda: len(state.reserved_requests) < children
     )
     backend = cache(lambda: Backend(settings))  # Opened in each child, after the fork.
+    trim = Trimmer()
 
     @app.task(name=TASK)  # type: ignore[untyped-decorator]
     def run(job: str) -> None:
         tasks.run(backend(), job, queue, name)
+        trim()
 
     # Celery's warning about root is about pickled messages, and ours are ids in JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
@@ -110,7 +125,7 @@ def work(settings: Settings, queue: Queue) -> None:
         _load_libraries(queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()
-    _connect_signals(settings, queue, name, backend)
+    _connect_signals(settings, queue, name, backend, trim)
     app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(
         hostname=name,

@@ -11,11 +11,13 @@ from inference import engine
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
-from inference.methods.run import NeedsLongQueue
+from inference.methods.run import NeedsLongQueue, Unwatched
 from inference.model.table import Table
-from inference.preparation import Task
+from inference.preparation import Task, prepare
 from schemas.errors import BayesdError, FitError, NotFoundError
+from schemas.fit import FitRequest
 from schemas.jobs import Outcome
+from schemas.limits import UNLIMITED
 from store import netcdf
 from store.backend import Backend, task_file
 from store.database import OUTAGES
@@ -45,6 +47,15 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
             log.info("Ended an attempt.")
     except OUTAGES:
         log.exception("The storage cannot be reached. The reaper will send the job again.")
+
+
+def rehearse() -> None:
+    """Fits, summarises and encodes a job of no one's, as the first time costs most."""
+    body = {"model": {"statements": ["x ~ Normal(0, 1)"]}, "sampling": {"seed": 0}}
+    task, _ = prepare(FitRequest.model_validate(body), Table({}), UNLIMITED)
+    fit = engine.fit(Task.from_bytes(task.to_bytes()), Unwatched())
+    _summary(fit, "")
+    encode(fit.to_archive())
 
 
 def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:

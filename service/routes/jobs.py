@@ -1,6 +1,5 @@
 """Starting, finding, stopping and removing jobs."""
 
-import hashlib
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from typing import Annotated
@@ -40,10 +39,9 @@ async def fit(
     ] = None,
 ) -> Response:
     """Check a model against its data, and start a job that fits it."""
-    content = await request.body()
 
     def accept() -> JobRow:
-        fingerprint = hashlib.sha256(content).hexdigest() if idempotency_key else None
+        fingerprint = request.state.fingerprint if idempotency_key else None
         if earlier := earlier_job(context, idempotency_key, fingerprint):
             return earlier
         require_room(context)

@@ -115,7 +115,9 @@ def test_a_busy_worker_leaves_jobs_to_an_idle_one_and_sigterm_hands_them_back(se
         service.delete(f"/jobs/{job}")
 
 
-def test_after_everything_is_killed_a_restart_finishes_every_job(service, undisturbed):
+def test_after_everything_is_killed_a_restart_finishes_every_job(
+    service, undisturbed, tmp_path, monkeypatch
+):
     done = service.start_walk(100)
     before = draws(service, done)
     jobs = [service.start_walk(STEPS), service.start_walk(STEPS)]
@@ -126,6 +128,7 @@ def test_after_everything_is_killed_a_restart_finishes_every_job(service, undist
     for broker_file in service.data_dir.glob("broker.sqlite*"):
         broker_file.unlink()
 
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     with serving(service.data_dir, port=service.base_url.port, **SETTINGS) as again:
         assert [draws(again, job) for job in jobs] == [undisturbed] * 2
         assert [draws(again, job) for job in (done, *quick)] == [before] * 7
@@ -135,3 +138,4 @@ def test_after_everything_is_killed_a_restart_finishes_every_job(service, undist
         family = family_of(again.process)
         again.process.kill()
         eventually(lambda: not living(family))
+    assert not list(tmp_path.iterdir()), "temporary files were left behind"
