@@ -1,8 +1,9 @@
 FROM python:3.12-slim
 
-# PyTensor, which compiles PyMC's models, expects a C++ compiler.
+# PyTensor, which compiles PyMC's models, expects a C++ compiler. The font is for
+# Chinese, Japanese and Korean labels in plots.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ \
+    && apt-get install --yes --no-install-recommends fonts-wqy-microhei g++ \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 bayesd \
     && install --directory --owner bayesd --group bayesd --mode 700 /data

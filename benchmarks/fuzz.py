@@ -17,7 +17,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.load import REGRESSION
-from inference.formulas.families import FAMILIES
+from schemas.families import FAMILIES
 from tests.inference.model import test_fuzzing as grammar
 from tests.support.fitting import plain
 from tests.support.servers import Client, serving

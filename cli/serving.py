@@ -19,7 +19,7 @@ _API_DRAIN_SECONDS = 2
 
 
 def _serve(settings: Settings, listener: socket.socket) -> None:
-    from service.app import serve
+    from service.server import serve
 
     serve(settings, listener)
 

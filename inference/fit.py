@@ -23,6 +23,7 @@ from schemas.results import Verdict
 
 FORMAT = 1
 SAMPLE_DIMS = ("chain", "draw")
+_MOST_REMEMBERED = 32
 _QUANTITIES = TypeAdapter(dict[str, Quantity])
 
 
@@ -52,9 +53,11 @@ class Fit:
 
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """For graphs and other small things that each question would otherwise work out anew."""
-        if key not in self._remembered:
-            self._remembered[key] = compute()
-        return self._remembered[key]  # type: ignore[no-any-return]
+        if (value := self._remembered.get(key)) is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:  # Requests choose the keys.
+                self._remembered.clear()
+            value = self._remembered[key] = compute()
+        return value
 
     @property
     def converged(self) -> bool:

@@ -5,10 +5,10 @@ A path needs a key, and a method other than GET needs a full one, unless it is l
 
 import re
 import time
+from asyncio import to_thread
 from dataclasses import dataclass
 from functools import lru_cache
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -76,7 +76,7 @@ class Guard:
         is_public = reads and PUBLIC.fullmatch(scope["path"])
         # The health checks must answer while the database does not.
         if not is_public and time.monotonic() > self._loaded_at + _STALE_SECONDS:
-            await run_in_threadpool(self._load)
+            await to_thread(self._load)
         if not self._known and not self.context.settings.is_exposed:
             _refuse_other_sites(headers)
             return LOCAL_OWNER
@@ -96,7 +96,7 @@ class Guard:
             raise UnauthorizedError(message, ("header", "Authorization"))
         digest = digest_of(secret.strip())
         if digest not in self._known:  # It may have been made a moment ago.
-            await run_in_threadpool(self._load)
+            await to_thread(self._load)
         if (key := self._known.get(digest)) is None or key.revoked:
             raise UnauthorizedError("The key is unknown or revoked.", ("header", "Authorization"))
         return key

@@ -1,16 +1,16 @@
 """Answers a question about a fit: here if that is cheap, and otherwise on a worker."""
 
 import time
+from asyncio import to_thread
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from fastapi import Request as HttpRequest
 from fastapi import Response
 from fastapi.responses import FileResponse
-from starlette.concurrency import run_in_threadpool
 
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
@@ -51,6 +51,10 @@ class ResultRoute(JsonRoute):
                 return instead.response
 
         return handle_or_defer
+
+
+class _LargeFile(FileResponse):
+    chunk_size = 2**20  # Each is read in another thread.
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,7 @@ def open_fit(context: Context, row: JobRow) -> Fit:
 
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Document | Delegated:
     question, key = QUESTIONS[route], key_of(row.id, route, request)
-    has_data = isinstance(request, WithData) and request.has_data
-    table = context.table(cast(WithData, request)) if has_data else None
+    table = context.table(request) if isinstance(request, WithData) and request.has_data else None
     inquiry = Inquiry(context.settings, table=table)
     assert row.submission is not None
     if question.seconds(Size(**row.submission["size"]), request, inquiry) > CHEAP_SECONDS:
@@ -111,9 +114,9 @@ def _delegate(
 ) -> JobRow:
     """Rows that came with the request go to the worker packed, as its task."""
     require_room(context)
-    is_sent = table is not None and not cast(WithData, request).dataset
-    options = request.model_dump_json(exclude=None if is_sent else {"data"}, warnings=False)
-    task = table.to_bytes() if table and is_sent else b""
+    sent = None if isinstance(request, WithData) and request.dataset else table
+    options = request.model_dump_json(exclude=None if sent else {"data"}, warnings=False)
+    task = sent.to_bytes() if sent else b""
     added = context.enqueue(key, fit.id, task, route=route, request=options, queue="results")
     if result := added or context.jobs.get(key):
         return result
@@ -127,10 +130,10 @@ async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[P
         raise _NoResult(job_response(work.fit, 202))
     if result.file is None or result.outcome is None:
         # The failure is reported once; the same request afterwards is tried afresh.
-        await run_in_threadpool(context.jobs.delete, result.id)
+        await to_thread(context.jobs.delete, result.id)
         raise _NoResult(problems.respond(Problem.model_validate(result.error)))
     with _unless_deleted():
-        path = await run_in_threadpool(context.files.path, work.fit.id, result.file)
+        path = await to_thread(context.files.path, work.fit.id, result.file)
     return path, result.outcome["media_type"]
 
 
@@ -139,7 +142,7 @@ async def content_of(context: Context, work: Document | Delegated, deadline: flo
         return work.content
     path, _ = await _stored(context, work, deadline)
     with _unless_deleted():
-        return await run_in_threadpool(path.read_bytes)
+        return await to_thread(path.read_bytes)
 
 
 def respond(document: Document) -> Response:
@@ -154,8 +157,8 @@ async def answer(
     is_stored = route == "summary" and key_of(row.id, route, request) == row.summary_key
     if is_stored and (summary := await context.read(context.jobs.summary, row)):
         return Response(summary, media_type="application/json")
-    work = await run_in_threadpool(obtain, context, row, route, request)
+    work = await to_thread(obtain, context, row, route, request)
     if isinstance(work, Document):
         return respond(work)
     path, media_type = await _stored(context, work, deadline)
-    return FileResponse(path, media_type=media_type)
+    return _LargeFile(path, media_type=media_type)

@@ -2,21 +2,18 @@
 
 import asyncio
 import gc
-import socket
 import threading
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from typing import Any, cast
 
-import uvicorn
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from schemas.errors import Fault, Problem
 from service import middleware, problems
 from service.access import Guard
 from service.context import Context
@@ -30,6 +27,8 @@ from store.queue import rehearse_publishing
 from store.settings import Settings
 
 _RETRY_SECONDS = 0.5
+# For `to_thread`, which costs less than Starlette's pool. Most would be waiting for storage.
+_THREADS = 40
 _PROBLEM: dict[int | str, dict[str, Any]] = {
     "4XX": problems.described("A problem (RFC 9457) that names the cause.")
 }
@@ -49,6 +48,7 @@ def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) ->
 async def _background(app: FastAPI) -> AsyncIterator[None]:
     context: Context = app.state.context
     stop, loop = threading.Event(), asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     chores: list[tuple[Callable[[], None], float]] = [
         (partial(context.watcher.listen, loop), 0),
         (partial(context.watcher.look, loop), LOOK_SECONDS),
@@ -103,38 +103,3 @@ def create_app(settings: Settings) -> FastAPI:
         cast(APIRoute, route).responses = _PROBLEM | cast(APIRoute, route).responses
         app.router.routes.append(route)
     return app
-
-
-class _Protocol(HttpToolsProtocol):
-    def send_400_response(self, _: str) -> None:
-        """A request that is not HTTP never reaches the application, but gets a problem too."""
-        fault = Fault(
-            loc=[], message="The request is not valid HTTP, or its address is past 64 KB."
-        )
-        reply = problems.respond(Problem.of(400, [fault]), {"Connection": "close"})
-        lines = (b"HTTP/1.1 400 Bad Request", *map(b": ".join, reply.raw_headers), b"", reply.body)
-        self.transport.write(b"\r\n".join(lines))
-        self.transport.close()
-
-
-class _Server(uvicorn.Server):
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        cast(FastAPI, self.config.app).state.context.watcher.release()
-        await super().shutdown(sockets)
-
-
-def serve(settings: Settings, listener: socket.socket) -> None:
-    """Answers requests until SIGTERM."""
-    config = uvicorn.Config(
-        create_app(settings),
-        http=_Protocol,
-        lifespan="on",  # By default a failure there is ignored, and no reaper would run.
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_keep_alive=30,
-        timeout_graceful_shutdown=1,
-    )
-    _Server(config).run([listener])

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,7 +11,6 @@ import orjson
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 
 from schemas.errors import InputError, TooLargeError
@@ -82,7 +82,7 @@ class _ParsedRequest(Request):
         if "idempotency-key" in self.headers:
             self.state.fingerprint = hashlib.sha256(body).hexdigest()
         if len(body) > _PARSED_INLINE_BYTES:
-            self.parsed = await run_in_threadpool(_parse, body, limits)
+            self.parsed = await to_thread(_parse, body, limits)
         elif body:
             self.parsed = _parse(body, limits)
 

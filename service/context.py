@@ -1,6 +1,7 @@
 """What the routes share, and how they find a job."""
 
 import threading
+from asyncio import to_thread
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Annotated
@@ -8,7 +9,6 @@ from urllib.parse import unquote
 
 from cachetools import LRUCache
 from fastapi import Depends, Path, Request
-from starlette.concurrency import run_in_threadpool
 
 from inference.analysis.inquiry import table_of
 from inference.fit import Fit
@@ -60,7 +60,7 @@ class Context(Backend):
     async def read[A, T](self, look_up: Callable[[A], T], argument: A) -> T:
         """One row by its key. SQLite makes no reader wait, and is quicker than a thread."""
         if self.settings.database_url:
-            return await run_in_threadpool(look_up, argument)
+            return await to_thread(look_up, argument)
         return look_up(argument)
 
     def find(self, reference: str) -> JobRow:

@@ -65,7 +65,7 @@ jobs = sa.Table(
     # The reply to a request for the default summary, and the key of that request.
     sa.Column("summary_key", sa.String(64)),
     sa.Column("summary", sa.LargeBinary),
-    # A small task waits here and not in a file, which saves three waits for the disk.
+    # A small task waits here and not in a file, which saves a wait for the disk.
     sa.Column("task", sa.LargeBinary),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),

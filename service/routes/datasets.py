@@ -1,10 +1,10 @@
 """Uploading, listing and removing tables."""
 
+from asyncio import to_thread
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
-from starlette.concurrency import run_in_threadpool
 
 from inference.reading import describe, read_table
 from schemas.datasets import Dataset, ReadOptions
@@ -44,7 +44,7 @@ async def upload(
         contents = describe(table).model_dump(mode="json")
         return context.datasets.add(table.to_bytes(), contents, options.temporary)
 
-    row = await run_in_threadpool(store)
+    row = await to_thread(store)
     response.headers["Location"] = f"/datasets/{row.id}"
     return _view(row)
 

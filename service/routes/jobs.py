@@ -1,12 +1,12 @@
 """Starting, finding, stopping and removing jobs."""
 
+from asyncio import to_thread
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse
-from starlette.concurrency import run_in_threadpool
 
 from inference.preparation import prepare
 from schemas.errors import ConflictError, NotFoundError
@@ -48,7 +48,7 @@ async def fit(
         task, model = prepare(body, context.table(body), context.settings)
         return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
 
-    row = await context.settle(await run_in_threadpool(accept), query.wait)
+    row = await context.settle(await to_thread(accept), query.wait)
     return job_response(row, 200 if query.wait and row.finished else 202)
 
 

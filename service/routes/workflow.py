@@ -2,10 +2,10 @@
 
 import hashlib
 import time
+from asyncio import to_thread
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
-from starlette.concurrency import run_in_threadpool
 
 from inference.analysis import comparison, preview, ranking
 from inference.analysis.prediction.update import updated
@@ -53,7 +53,7 @@ async def update(
     """Start a job that fits the old rows and these new ones together."""
     deadline = time.monotonic() + query.wait
     row = await finished_fit(context, row, deadline)
-    new = await run_in_threadpool(_start_update, context, row, body, idempotency_key)
+    new = await to_thread(_start_update, context, row, body, idempotency_key)
     new = await context.settle(new, deadline - time.monotonic())
     return job_response(new, 200 if query.wait and new.finished else 202)
 
@@ -79,19 +79,17 @@ async def compare(
 ) -> Response:
     """Rank fits of the same rows by how well they predict, or by their evidence."""
     deadline, question = time.monotonic() + query.wait, _scoring(body)
-    rows = [await run_in_threadpool(context.find, reference) for reference in body.jobs]
+    rows = [await to_thread(context.find, reference) for reference in body.jobs]
     if len({row.id for row in rows}) < len(rows):
         raise InputError("The same job is named twice.", ("jobs",))
     rows = [await finished_fit(context, row, deadline) for row in rows]
-    warnings = await run_in_threadpool(
+    warnings = await to_thread(
         lambda: comparison.require_comparable(
             ((row.id, open_fit(context, row)) for row in rows), body.response
         )
     )
     # All are started before any is waited for, so that workers can share them.
-    started = [
-        await run_in_threadpool(obtain, context, row, body.criterion, question) for row in rows
-    ]
+    started = [await to_thread(obtain, context, row, body.criterion, question) for row in rows]
     scores = [await content_of(context, work, deadline) for work in started]
 
     def entrants[Score: (Waic, Evidence)](kind: type[Score]) -> list[ranking.Entrant[Score]]:
@@ -106,7 +104,7 @@ async def compare(
         reply.warnings += warnings
         return respond(encode(reply))
 
-    return await run_in_threadpool(rank)
+    return await to_thread(rank)
 
 
 def _scoring(body: CompareRequest) -> Request:

@@ -1,0 +1,48 @@
+"""The HTTP server around the application."""
+
+import socket
+from typing import cast
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from schemas.errors import Fault, Problem
+from service import problems
+from service.app import create_app
+from store.settings import Settings
+
+
+class _Protocol(HttpToolsProtocol):
+    def send_400_response(self, _: str) -> None:
+        """A request that is not HTTP never reaches the application, but gets a problem too."""
+        fault = Fault(
+            loc=[], message="The request is not valid HTTP, or its address is past 64 KB."
+        )
+        reply = problems.respond(Problem.of(400, [fault]), {"Connection": "close"})
+        lines = (b"HTTP/1.1 400 Bad Request", *map(b": ".join, reply.raw_headers), b"", reply.body)
+        self.transport.write(b"\r\n".join(lines))
+        self.transport.close()
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cast(FastAPI, self.config.app).state.context.watcher.release()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings, listener: socket.socket) -> None:
+    """Answers requests until SIGTERM."""
+    config = uvicorn.Config(
+        create_app(settings),
+        http=_Protocol,
+        lifespan="on",  # By default a failure there is ignored, and no reaper would run.
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        timeout_keep_alive=30,
+        timeout_graceful_shutdown=1,
+    )
+    _Server(config).run([listener])
