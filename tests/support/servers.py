@@ -139,7 +139,9 @@ def bayesd(*arguments, **settings):
 
 @contextmanager
 def running(command, environment=None, **options):
-    process = subprocess.Popen(command, env=only_with(environment), **options)
+    """In a session of its own, as a service is, so that its long jobs do not yield to the tests."""
+    environment = only_with(environment)
+    process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
     try:
         yield process
     finally:
