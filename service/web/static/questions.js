@@ -38,9 +38,9 @@ const effects = action($("effects-error"), $("effects"), async (signal) => {
       ...reply.average_slopes.map((each) => change(each, "one unit more")),
       ...reply.contrasts.map((each) => change(each, `${shown(each.reference)} to ${shown(each.value)}`)),
     ], [2, 3, 4, 5, 6]),
+    paragraph("quiet", `Every fitted row is given each value of ${variable}, and keeps its other columns.`),
     table("Averages", ["Average of", `At ${variable}`, ...header],
       reply.predictions.map((each) => row(each, shown(each.value))), [2, 3, 4, 5]),
-    paragraph("quiet", `Every fitted row is given that value of ${variable}, and keeps its other columns.`),
   );
 });
 
@@ -48,7 +48,7 @@ const effects = action($("effects-error"), $("effects"), async (signal) => {
 function forecasts(name, rows, write) {
   const labels = Object.keys(rows[0].probabilities ?? {});
   const names = labels.length
-    ? labels.map((label) => `P(${name} = ${label})`)
+    ? labels.map((label) => `P(${label})`)
     : [`Mean ${name}`, "95% from", "to", "A new value, 95% from", "to"];
   const numbers = ({ probabilities, expected, predictive }) => (labels.length
     ? labels.flatMap((label) => write(probabilities[label], ["mean"]))
@@ -71,6 +71,7 @@ const predict = action($("predict-error"), $("predictions"), async (signal, file
   $("predictions").append(...cautions(reply), ...Object.entries(reply.predictions).flatMap(([name, rows]) => {
     const [header, lines] = forecasts(name, rows, band);
     return [
+      rows[0].probabilities ? paragraph("quiet", `The probability of each value of ${name}:`) : "",
       table(`Predictions of ${name}`, header, lines, [...header.keys()].slice(1, -1)),
       button("Download predictions (CSV)", () => saveForecasts(name, rows)),
     ];

@@ -39,6 +39,7 @@ def test_the_report_is_whole_in_itself_keeps_names_as_text_and_repeats_the_fit()
     page = Page(fit, name=MARKUP, job="abc")
 
     assert page.within("h1") == [MARKUP]
+    assert page.within("pre")[0] == formula["formula"]
     sections = ["Can it be trusted?", "Estimates", "The model and its priors", "Checks"]
     assert page.within("h2") == [*sections, "To repeat it"]
     assert not {"script", "link", "iframe", "a"} & {tag for tag, _ in page.tags}
