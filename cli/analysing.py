@@ -148,10 +148,12 @@ def plot(
     service: "Connection", job: str, kind: str, options: Pairs, output: Path | None, as_json: bool
 ) -> None:
     """Save a plot of JOB, such as regression, forest, ppc or trace."""
-    from urllib.parse import quote
+    from cli.connection import segment
 
-    kind = quote(kind, safe="")
-    asked = [*options, ("format", output.suffix[1:].lower() if output else "png")]
+    kind, image_format = segment(kind), output.suffix[1:].lower() if output else "png"
+    if image_format not in ("png", "svg"):
+        raise click.BadParameter("it must end in .png or .svg", param_hint="--output")
+    asked = [*options, ("format", image_format)]
     _save(service, job, f"/plots/{kind}", output or f"{kind}-{{}}.png", as_json, asked)
 
 

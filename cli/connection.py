@@ -24,9 +24,15 @@ _HINTS = {
 }
 
 
+def segment(text: str) -> str:
+    """As one part of a path, whatever it holds: a slash or a dot too."""
+    if not text:
+        raise Refused("A job or a plot cannot be named by an empty argument.")
+    return quote(text, safe="@").replace(".", "%2E")
+
+
 def address(job: str, route: str = "") -> str:
-    """A name may hold any character, a slash too."""
-    return f"/jobs/{quote(job, safe='@')}{route}"
+    return f"/jobs/{segment(job)}{route}"
 
 
 def has_ended(job: dict[str, Any]) -> bool:

@@ -124,7 +124,11 @@ def effects(reply: Reply) -> None:
         return f"{cell:g}" if isinstance(cell, float) else cell
 
     def row(each: Reply, words: str) -> list[str]:
-        of = each["response"] if each["category"] is None else f"P({each['category']})"
+        of = (
+            each["response"]
+            if each["category"] is None
+            else f"P({each['response']} = {each['category']})"
+        )
         where = ", ".join([words, *(f"{name} = {label}" for name, label in each["by"].items())])
         return [of, where, *_band(each, _SPREAD)]
 

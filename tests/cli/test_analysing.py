@@ -119,6 +119,7 @@ def test_labels_cannot_steer_the_terminal(bayesd):
 def test_exit_codes_tell_the_outcomes_apart(bayesd):
     assert "no column 'xx'" in bayesd("fit", "line.csv", "y ~ xx", code=1).stderr
     assert "MODEL" in bayesd("fit", "line.csv", "absent.txt", code=2).stderr
+    assert all(bayesd("report", job, code=1).stderr for job in ("", ".", ".."))
     few = bayesd("fit", "line.csv", "y ~ x", "--method", "metropolis", "--draws", "10", code=3)
     assert "NOT CONVERGED" in few.stdout
     with socket.socket() as closed:

@@ -75,7 +75,8 @@ def trace(subject: Subject) -> Sheet:
             colour = COLOURS[which]
             line = marginal(shape, chain, colour, subject.query.style, filled=False)
             sheet.legend[f"chain {which}"] = line
-            path.plot(*_extremes(chain), color=colour, linewidth=0.5, alpha=0.6)
+            thickness = 0.5 if len(chain) > 300 else 1.2
+            path.plot(*_extremes(chain), color=colour, linewidth=thickness, alpha=0.6)
         if len(diverged):
             sheet.legend["divergence"] = _rug(path, np.unique(diverged))
         subject.mark(sheet, shape, place)

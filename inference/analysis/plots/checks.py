@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from inference.analysis import criteria
+from inference.analysis import censoring, criteria
 from inference.analysis.calibration import calibration
 from inference.analysis.expectation import expected, fitted_values
-from inference.analysis.plots import censoring
 from inference.analysis.plots.canvas import (
     BLUE,
     GREY,
@@ -23,7 +22,9 @@ from inference.analysis.plots.canvas import (
 )
 from inference.analysis.plots.curves import FEWEST_CELLS, bin_edges, binned_means, finite
 from inference.analysis.plots.predictors import Predictor
+from inference.analysis.plots.replication import sample_note, sampled_rows
 from inference.analysis.plots.subject import Subject, plot
+from inference.analysis.plots.survival import COMPLETED
 from inference.analysis.responses import request_rows, require_draws
 from inference.arrays import Array
 from inference.fit import Fit
@@ -40,7 +41,9 @@ _LARGEST_K = 3
 def loo_pit(subject: Subject) -> Sheet:
     observation = subject.observation
     require_draws(subject.fit)
-    pit = finite(calibration(subject.fit, observation, 0, subject.rng())[0].ravel())
+    rng = subject.rng()
+    cells = calibration(subject.fit, observation, 0, rng, sampled_rows(observation, rng)).pit
+    pit = finite(cells.ravel())
     if len(pit) < 5:
         raise InputError(f"Calibration needs at least 5 values; there are {len(pit)}.")
     collection = arviz().plot_ecdf_pit(
@@ -58,6 +61,7 @@ def loo_pit(subject: Subject) -> Sheet:
         "A calibrated model stays near zero; red marks where it fails a test of that. Above zero "
         "and then below: predictions are too narrow. Below and then above: too wide. All on one "
         "side: biased.",
+        *sample_note(cells.size, observation),
         *subject.other_responses(),
     ]
     for outcome in list(sheet.panels[0].texts):  # A line that fails the test would cross it.
@@ -98,7 +102,7 @@ def residuals(subject: Subject) -> Sheet:
     side.set_ylim(panel.get_ylim())
     side.set_axis_off()
     sheet.notes = ["A trend or a bend in the local means is something that the model misses."]
-    sheet.notes += [censoring.COMPLETED] * observation.censored
+    sheet.notes += [COMPLETED] * observation.censored
     sheet.notes += subject.other_responses()
     return sheet
 

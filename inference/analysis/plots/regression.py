@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.analysis.censoring import sides
 from inference.analysis.expectation import chances, expected, uncensored
 from inference.analysis.plots.canvas import COLOURS, INK, RED, Sheet, cloud, estimate_words, short
-from inference.analysis.plots.censoring import sides
 from inference.analysis.plots.curves import (
     binned_means,
     finite,

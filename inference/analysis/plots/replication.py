@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inference.analysis.plots import censoring
+from inference.analysis import censoring
 from inference.analysis.plots.canvas import BLUE, INK, PALE, Sheet, arviz, short
 from inference.analysis.plots.curves import (
     FEWEST_CELLS,
@@ -18,6 +18,7 @@ from inference.analysis.plots.curves import (
 )
 from inference.analysis.plots.predictors import label_levels
 from inference.analysis.plots.subject import Subject, plot
+from inference.analysis.plots.survival import COMPLETED, survival
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.compaction import fused
@@ -29,6 +30,17 @@ _MOST_CELLS = 20_000
 _SPIKE = 8
 
 
+def sampled_rows(observation: Observation, rng: np.random.Generator) -> Array | None:
+    """None stands for all. More than these would not change a picture."""
+    most = max(1, _MOST_CELLS // observation.value.size)
+    return rng.choice(observation.rows, most, replace=False) if observation.rows > most else None
+
+
+def sample_note(shown: int, observation: Observation) -> list[str]:
+    entries = observation.value.entries
+    return [f"Of a random {shown:,} of the {entries:,} values."] * (shown < entries)
+
+
 def replicates(
     fit: Fit, observation: Observation, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -36,8 +48,7 @@ def replicates(
 
     A censored cell is given a value beyond its bound.
     """
-    table, most = fit.model.table, max(1, _MOST_CELLS // observation.value.size)
-    at = rng.choice(observation.rows, most, replace=False) if observation.rows > most else None
+    table, at = fit.model.table, sampled_rows(observation, rng)
     program = Program(fused([observation.draw()]), table, Rows(table, at))
     values = fit.posterior.spread(count)
     copies = np.concatenate([block for _, [block] in program.blocks(values, rng)], dtype=float)
@@ -66,7 +77,7 @@ def ppc(subject: Subject) -> Sheet:
     if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
         observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
     if curve:
-        sheet = censoring.survival(title, observed, side, copies, whole=whole)
+        sheet = survival(title, observed, side, copies, whole=whole)
     elif few:
         sheet = _few_values(title, observed, copies)
     elif lumpy or query.style == "hist" or not _are_smooth(observed, copies):
@@ -77,11 +88,8 @@ def ppc(subject: Subject) -> Sheet:
     panel.set_xlabel(label)
     if observation.categories:
         label_levels(sheet, panel, observation.categories.labels)
-    if len(observed) < observation.value.entries:
-        sheet.notes.append(
-            f"Of a random {len(observed):,} of the {observation.value.entries:,} values."
-        )
-    sheet.notes += [censoring.COMPLETED] * bool(side.any() and not curve)
+    sheet.notes += sample_note(len(observed), observation)
+    sheet.notes += [COMPLETED] * bool(side.any() and not curve)
     sheet.notes += subject.other_responses()
     return sheet
 

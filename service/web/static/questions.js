@@ -29,7 +29,7 @@ const effects = action($("effects-error"), $("effects"), async (signal) => {
   const reply = await put("effects", signal, { variable });
   const shown = (value) => String(typeof value === "number" ? Number(value.toPrecision(6)) : value);
   const row = (each, words) =>
-    [each.category === null ? each.response : `P(${each.category})`, words, ...band(each, SPREAD)];
+    [each.category === null ? each.response : `P(${each.response} = ${each.category})`, words, ...band(each, SPREAD)];
   const change = (each, words) => [...row(each, words), fixed(each.p_positive, 3)];
   const header = ["Mean", "SD", "95% from", "to"];
   $("effects").append(

@@ -113,7 +113,7 @@ def test_ordered_answers_go_from_a_file_to_an_effect(page, api):
     press(page, "Fit")
     assert number(page, "Estimates", "wait", 1) == pytest.approx(-0.5, abs=0.2)
     press(page, "Show effects")
-    assert number(page, "Changes", "P(poor)", 6) == 1
+    assert number(page, "Changes", "= poor)", 6) == 1
     press(page, "Predict")
     expect(page.locator("#predictions")).to_contain_text("good")
     press(page, "Heights")
