@@ -111,7 +111,7 @@ def test_a_character_is_set_in_a_font_that_has_it_or_the_plot_says_so():
     ]
     assert any(font.get_char_index(ord("の")) for font in fonts)
     assert "no font" not in footnote
-    assert "no font" in texts("\U0002f9ff\U00018b00\U0001b170")[1]
+    assert "no font" in texts("\U00012f90\U00018b00\U0001b170")[1]
 
 
 def test_a_heap_of_zeros_does_not_flatten_the_other_bars():
