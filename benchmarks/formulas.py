@@ -3,6 +3,7 @@
 import io
 import secrets
 import warnings
+from dataclasses import replace
 
 import arviz as az
 import bambi
@@ -84,7 +85,7 @@ def _add(table, client, name, repeats):
         body = {"model": model, "sampling": {"seed": secrets.randbits(31)}, **source}
         assert fit_and_summarise(client, orjson.dumps(body))[1]["converged"]
 
-    def peer(seed):
+    def peer(seed, tune=400, draws=1000):
         formula = f"{'p(y, n)' if of_trials else 'y'} ~ {terms}"
         data = frame.astype({"y": "category"}) if family == "cumulative" else frame
         with warnings.catch_warnings(action="ignore"):
@@ -92,30 +93,36 @@ def _add(table, client, name, repeats):
                 formula, data, family=FAMILIES[family][0], link="log" if family == "gamma" else None
             )
             options = {"chains": 4, "cores": 4, "random_seed": seed, "progressbar": False}
-            az.summary(built.fit(inference_method="nutpie", tune=400, **options))
+            az.summary(built.fit(inference_method="nutpie", tune=tune, draws=draws, **options))
 
     file = frame.to_csv(index=False).encode()
     as_json = repeats.median_seconds(lambda _: fit({"data": frame.to_dict("list")}))
     uploaded = repeats.median_seconds(
         lambda _: fit({"dataset": fetch(client, "/datasets", file)["id"]})
     )
-    peer(0)  # This fills its disk cache.
-    other = repeats.median_seconds(peer)
+    peer(0, tune=10, draws=10)  # This fills its disk cache.
+    # Its runs take seconds, and one is enough to show which is ahead.
+    few = replace(repeats, count=min(repeats.count, 1 if target == AHEAD else 3))
+    other = few.median_seconds(peer)
     times = map(duration, (as_json, uploaded, other))
     table.add(name, f"{rows:,}", *times, verdict(other / max(as_json, uploaded), target))
 
 
 def _add_reading(table, repeats):
-    file = _table("gaussian", 1_000_000).to_csv(index=False).encode()
-    ours = repeats.median_seconds(lambda _: read_table(file, ReadOptions(), Limits()))
-    alone = repeats.median_seconds(lambda _: pyarrow.csv.read_csv(io.BytesIO(file)))
-    ratio = f"{ours / alone:.1f}" + f" (target {READING})" * (ours > READING * alone)
-    table.add(f"{len(file) / 1e6:.0f} MB", duration(ours), duration(alone), ratio)
+    frame = _table("gaussian", 1_000_000)
+    order = np.random.default_rng(0).permutation(len(frame))
+    named = frame.assign(name=[f"user-{number:07d}" for number in order])
+    for title, each in {"numbers and groups": frame, "with a million labels": named}.items():
+        file = each.to_csv(index=False).encode()
+        ours = repeats.median_seconds(lambda _, f=file: read_table(f, ReadOptions(), Limits()))
+        alone = repeats.median_seconds(lambda _, f=file: pyarrow.csv.read_csv(io.BytesIO(f)))
+        ratio = f"{ours / alone:.1f}" + f" (target {READING})" * (ours > READING * alone)
+        table.add(f"{len(file) / 1e6:.0f} MB, {title}", duration(ours), duration(alone), ratio)
 
 
 def compare(client, names, repeats):
     fits = Table("Formulas, from table to summary", "model, rows, JSON, upload, Bambi, ratio")
-    reading = Table("Reading a CSV file of a million rows", "size, bayesd, pyarrow, time ratio")
+    reading = Table("Reading a CSV file of a million rows", "file, bayesd, pyarrow, time ratio")
     for name in MODELS:
         if not names or name in names:
             _add(fits, client, name, repeats)

@@ -27,7 +27,7 @@ class Task:
     """All that a fit is made from."""
 
     recipe: Recipe
-    data: bytes
+    data: bytes | memoryview
     """A packed `Table`."""
 
     def model(self) -> Model:
@@ -36,12 +36,12 @@ class Task:
         return build_model(outline, table, self.recipe.levels, self.recipe.frozen)
 
     def to_bytes(self) -> bytes:
-        return self.recipe.model_dump_json().encode() + b"\n" + self.data
+        return b"\n".join([self.recipe.model_dump_json().encode(), self.data])
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> "Task":
-        recipe, _, data = packed.partition(b"\n")
-        return cls(Recipe.model_validate_json(recipe), data)
+        end = packed.index(b"\n")  # The data may be hundreds of megabytes, so they are not copied.
+        return cls(Recipe.model_validate_json(packed[:end]), memoryview(packed)[end + 1 :])
 
 
 def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:

@@ -1,6 +1,7 @@
 """The user's data, as arrays."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -120,8 +121,8 @@ class Table:
         return b"".join([header, b"\n", *(each.data for each in arrays)])
 
     @classmethod
-    def from_bytes(cls, packed: bytes) -> "Table":
-        start = packed.index(b"\n") + 1
+    def from_bytes(cls, packed: bytes | memoryview) -> "Table":
+        start = next(re.finditer(b"\n", packed)).end()
         header = orjson.loads(packed[:start])
 
         def loaded(kind: str, shape: list[int]) -> Array:
