@@ -29,6 +29,7 @@ from inference.spelling import (
 from schemas.errors import InputError, listing
 
 _MOST_GRADES = 10
+_MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
 _MEASUREMENT = re.compile(MEASUREMENT)
 # Collinearity is judged on at most this many rows, and among at most this many columns.
 _SAMPLED_ROWS = 5_000
@@ -150,6 +151,11 @@ class VariableReader:
             return True
         if column.numbers is not None or _are_plainly_numbers(column):
             return False
+        if len(column.held) > MOST_DOSES and all(map(_MOMENT.fullmatch, column.held)):
+            raise GraphError(
+                f"'{name}' holds dates or times, each of which would be a category. For a trend, "
+                f"send a number, such as the days since the first; else write C({spell(name)})."
+            )
         if _may_be_numbers(column):
             row, words = self._scope.table.first_text(name)
             raise InputError(

@@ -81,7 +81,7 @@ class Column:
         codes, labels = self.categories
         return np.bincount(codes.ravel() + 1, minlength=len(labels) + 1)[1:]
 
-    @property
+    @cached_property
     def held(self) -> list[str]:
         """The labels that some cell holds."""
         pairs = zip(self.categories[1], self.counts.tolist(), strict=True)

@@ -16,7 +16,7 @@ from schemas.fit import Levels
 def settle_labels(model: Model, levels: Levels) -> dict[str, Column]:
     """Refuses a label that is spelt in two ways. Gives, as numbers, those that came in quotes."""
     table = model.table
-    texts = {name for name in model.columns if table[name].numbers is None}
+    texts = {name for name in model.columns if table[name].labels}
     if not texts:
         return {}
     as_numbers: set[str] = set()
@@ -33,8 +33,8 @@ def settle_labels(model: Model, levels: Levels) -> dict[str, Column]:
     for names in dict.fromkeys(map(tuple, together.values())):
         if texts & {*names} and not any(n in levels or table[n].verbatim for n in names):
             _require_one_spelling(table, names)
-    as_numbers = as_numbers.difference(*together.values())
-    return {name: Column(table.numbers(name)) for name in texts & as_numbers}
+    quoted = [n for n in as_numbers.difference(*together.values()) if table[n].numbers is None]
+    return {name: Column(table.numbers(name)) for name in quoted}
 
 
 def _require_one_spelling(table: Table, names: Sequence[str]) -> None:

@@ -216,3 +216,28 @@ def test_arguments_that_break_a_rule_whatever_the_parameters_are_refused(likelih
         assert model_of(model, data).size == 4
     else:
         assert re.search("statement 0.*(add to 1|symmetric)", refusal(model, data).message)
+
+
+def test_new_rows_may_spell_a_numbered_level_in_another_way():
+    model = model_of(["y ~ Normal(e[g], 1)", "e[g] ~ Flat()"], {"y": Y[:3], "g": ["10", "9", "1"]})
+    mean = model.observations["y"].law.mean()
+    assert names_of(model) == ["e[1]", "e[9]", "e[10]"]
+    assert evaluate(model, mean, {"e": [1, 9, 10]}, {"g": ["9.0", "10"]}).tolist() == [9, 10]
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_ordered"),
+    [
+        (["A", "B", "C"], True),
+        (["5-9", "10-14", "15+"], True),
+        (["1 = poor", "2 = fair", "10 = best"], True),
+        (["L", "M", "H"], False),
+        (["3 days", "2 weeks", "1 month"], False),
+    ],
+)
+def test_an_order_is_read_from_labels_only_where_they_state_one(labels, is_ordered):
+    model, data = {"formula": "y ~ 1", "family": "cumulative"}, {"y": labels[::-1]}
+    if is_ordered:
+        assert list(model_of(model, data).observations["y"].categories.labels) == labels
+    else:
+        assert refusal(model, data).loc == ("levels", "y")
