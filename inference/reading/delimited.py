@@ -70,7 +70,7 @@ def as_utf8(content: bytes, encoding: str) -> bytes:
 def _head(content: bytes, options: ReadOptions) -> list[bytes]:
     """The first lines. Where they are short, a small part of a block has enough of them."""
     lines = content[: _BLOCK_BYTES // 16].splitlines(keepends=True)[:-1]
-    if len(content) > _BLOCK_BYTES and len(lines) > 2 * SAMPLE_ROWS + (options.header or 0):
+    if len(content) > _BLOCK_BYTES // 16 and len(lines) > 2 * SAMPLE_ROWS + (options.header or 0):
         return lines
     lines = content[:_BLOCK_BYTES].splitlines(keepends=True)
     if len(content) > _BLOCK_BYTES and len(lines) < 3:
@@ -85,7 +85,7 @@ def _rows(lines: list[bytes], delimiter: str, options: ReadOptions) -> list[Row]
     rows, line = [], skipped + 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
+            cells = list(map(str.strip, cells))
             if any(cells) and not (line == 1 and lines[0].lower().startswith(b"sep=")):
                 rows.append(Row(line, cells))
             if len(rows) == SAMPLE_ROWS:
@@ -108,7 +108,8 @@ def _delimiter(lines: list[bytes], options: ReadOptions) -> str:
         share = max(widths.values(), default=0) / max(len(rows), 1)
         return share if share > 0.5 or sum(widths.values()) > 1 or len(rows) == 2 else 0
 
-    shares = {delimiter: agreement(delimiter) for delimiter in "\t;|,"}
+    head = b"".join(lines)
+    shares = {each: agreement(each) if each.encode() in head else 0 for each in "\t;|,"}
     best = max(shares, key=shares.__getitem__)
     if shares[best] > 0.25:
         return best

@@ -65,8 +65,8 @@ def _read_columns(grid: Grid, options: ReadOptions) -> Iterator[tuple[str, Colum
         except InputError as error:
             return error.with_traceback(None)
 
-    with ThreadPoolExecutor(pa.cpu_count() if len(grid.lines) > 10_000 else 1) as threads:
-        readings = list(threads.map(read, columns))
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        readings = list((threads.map if len(grid.lines) > 10_000 else map)(read, columns))
     shown = {each.mark for each in readings if isinstance(each, Reading) and each.mark}
     for cells, reading in zip(columns, readings, strict=True):
         if isinstance(reading, Doubt):
