@@ -12,8 +12,9 @@ from inference.language.syntax import Expression, Source, spell
 from inference.model import algebra
 from inference.model.building.arguments import bind
 from inference.model.building.expressions import Placed
+from inference.model.building.ordinals import ordinal_labels
 from inference.model.building.scope import Scope
-from inference.model.factors import factor_of, listed_factor, ordinal_labels
+from inference.model.factors import factor_of, listed_factor
 from inference.model.graph import GraphError
 from inference.model.model import SCALES
 from inference.model.table import name_rows

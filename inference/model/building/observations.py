@@ -8,10 +8,11 @@ from inference.model.building import checks
 from inference.model.building.arguments import labels_of, split_options
 from inference.model.building.distributions import law_of
 from inference.model.building.expressions import Translator
+from inference.model.building.ordinals import ordinal_labels
 from inference.model.building.outline import Definition
 from inference.model.building.parameters import shape_of
 from inference.model.building.scope import Scope
-from inference.model.factors import Factor, factor_of, listed_factor, ordinal_labels
+from inference.model.factors import Factor, factor_of, listed_factor
 from inference.model.graph import Codes, GraphError, Node, Numbers, constant
 from inference.model.laws import Law
 from inference.model.model import SCALES, Observation

@@ -231,7 +231,10 @@ def test_new_rows_may_spell_a_numbered_level_in_another_way():
         (["A", "B", "C"], True),
         (["5-9", "10-14", "15+"], True),
         (["1 = poor", "2 = fair", "10 = best"], True),
+        (["2 weeks", "4 weeks", "12 weeks"], True),
         (["L", "M", "H"], False),
+        (["500-999", "1,000-1,999", "2,000+"], False),
+        (["500", "1k", "2k"], False),
         (["3 days", "2 weeks", "1 month"], False),
     ],
 )
