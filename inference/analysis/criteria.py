@@ -10,6 +10,7 @@ from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import kernels
+from inference.model.operations import logsumexp
 from inference.statistics import pareto
 from inference.statistics.mixing import ess_of_mean
 from schemas.errors import listing
@@ -17,21 +18,28 @@ from schemas.results import Caution, CriterionQuery, Loo, ParetoK, Waic
 
 # Above this variance of a row's log likelihood, WAIC's expansion is unreliable.
 _WAIC_VARIANCE = 0.4
+# Logs no larger than this keep their digits in plain sums of their powers and their squares.
+_PLAIN_LOG = 50
+
+
+def log_mean_likelihood(log_likelihood: Array) -> Array:
+    """For each row, over its draws. Most rows need no pass to take out their largest term."""
+    draws = log_likelihood.shape[1]
+    totals = kernels.exp(log_likelihood) @ np.ones(draws)
+    logs = np.log(totals)
+    if (extreme := ~(np.abs(logs) < _PLAIN_LOG)).any():
+        logs[extreme] = logsumexp(log_likelihood[extreme])
+    return np.asarray(logs - np.log(draws))
 
 
 def _waic_terms(log_likelihood: Array) -> Array:
     """For each row: the log of its mean likelihood, and the variance of its log likelihood."""
-    draws = log_likelihood.shape[1]
-    ones, peak = np.ones(draws), np.zeros(1)
-    totals = log_likelihood @ ones
-    likelihood = kernels.exp(log_likelihood) @ ones
-    # Likelihoods near 1, as most are, keep their digits without a pass to take out the largest.
-    if not (np.abs(totals).max() < 50 * draws and np.isfinite(likelihood).all()):
-        peak = log_likelihood.max(axis=1)
-        log_likelihood = log_likelihood - peak[:, None]
-        totals, likelihood = log_likelihood @ ones, kernels.exp(log_likelihood) @ ones
+    within, draws = log_mean_likelihood(log_likelihood), log_likelihood.shape[1]
+    if not np.abs(within).max() < _PLAIN_LOG:
+        log_likelihood = log_likelihood - within[:, None]
+    totals = log_likelihood @ np.ones(draws)
     squares = np.maximum(np.vecdot(log_likelihood, log_likelihood) - totals**2 / draws, 0)
-    return np.array([peak + np.log(likelihood / draws), squares / (draws - 1)]).T
+    return np.array([within, squares / (draws - 1)]).T
 
 
 def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
@@ -40,9 +48,9 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
     tail = pareto.tail_length(draws, efficiency)
     least, peak = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
     weights = kernels.exp(least[:, None] - log_likelihood)
-    within = least + np.log((1 / weights).mean(axis=1))
+    within = least + np.log((1 / weights) @ np.ones(draws) / draws)
     if (wide := ~np.isfinite(within)).any():
-        within[wide] = _waic_terms(log_likelihood[wide])[:, 0]
+        within[wide] = log_mean_likelihood(log_likelihood[wide])
     weights.partition(draws - tail - 1, axis=1)
     largest = np.sort(weights[:, -tail - 1 :], axis=1)
     smoothed, k = pareto.smooth_tails(largest)
@@ -52,7 +60,9 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
         - tail
         + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
     )
-    left_out = least + np.log(products / (weights[:, :-tail].sum(axis=1) + smoothed.sum(axis=1)))
+    left_out = least + np.log(
+        products / (weights[:, :-tail] @ np.ones(draws - tail) + smoothed.sum(axis=1))
+    )
     # Weights that span hundreds of powers of ten leave no tail to fit, and are the worst kind.
     k = np.where(np.isnan(k) & (largest[:, 0] < 1e-100) & (peak > least), np.inf, k)
     return np.stack([within, left_out, k], axis=1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inference import engine
-from inference.analysis.criteria import totals
+from inference.analysis.criteria import log_mean_likelihood, totals
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.binding import Population
 from inference.analysis.prediction.inputs import outline_of, reached_from
@@ -20,7 +20,6 @@ from inference.model.building.missing import require_complete
 from inference.model.factors import combinations
 from inference.model.graph import Position, columns_of, walk
 from inference.model.model import Observation
-from inference.model.operations import logsumexp
 from inference.preparation import Task
 from schemas.criticism import Folds, Kfold, KfoldRequest
 from schemas.errors import BayesdError, InputError, listing
@@ -125,7 +124,7 @@ def kfold(fit: Fit, request: KfoldRequest, inquiry: Inquiry) -> Kfold:
             ) from None
         if not refit.converged:
             failed.append(fold)
-    within = by_row(fit, chosen, logsumexp) - np.log(fit.posterior.draws)
+    within = by_row(fit, chosen, log_mean_likelihood)
     return Kfold(
         **totals(fit, within, elpd) | {"converged": fit.converged and not failed},
         k=k,

@@ -11,13 +11,11 @@ from inference.model.compaction import fused
 from inference.model.evaluator import BLOCK_ENTRIES, Program, Rows
 from inference.model.graph import Node
 from inference.model.table import Table
-from inference.parallel import SHARES, in_threads
+from inference.parallel import SHARES, array_work, in_threads
 from inference.posterior import Posterior
 
 # With fewer rows times draws, threads cost more than they save.
 _WORTH_SHARING = 2**18
-# Unless its buffer is shorter than a row, NumPy copies each broadcast operand through it.
-_BUFFER = 1024
 
 
 def sweep[R](
@@ -52,8 +50,7 @@ def sweep_rows[R](
     def run(share: tuple[int, Rows, np.random.Generator | None]) -> list[R]:
         start, own, generator = share
         found = []
-        with np.errstate(all="ignore"):
-            np.setbufsize(_BUFFER)
+        with array_work():
             for at, blocks in Program(nodes, fitted, own).blocks(values, generator, entries):
                 shapes = ((at.stop - at.start, draws, *node.shape) for node in nodes)
                 place = slice(start + at.start, start + at.stop)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from inference.analysis.criteria import log_mean_likelihood
 from inference.analysis.expectation import uncensored
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import aligned
@@ -17,12 +18,11 @@ from inference.model.compaction import fused
 from inference.model.evaluator import from_data
 from inference.model.graph import GraphError, Node, columns_of, fixed_inputs
 from inference.model.model import Observation
-from inference.model.operations import logsumexp
 from inference.model.table import Table, name_rows
 from schemas.errors import InputError
 
 # Rows times draws that are bound at once. Each of those rows may bring a new level.
-_PART_ENTRIES = 2**21
+_PART_ENTRIES = 2**22
 
 
 def new_rows(
@@ -104,5 +104,5 @@ def checked_likelihood(rows: Binding, observation: Observation) -> Node:
 
 def log_predictive(rows: Binding, term: Node) -> Array:
     """For each row, the log of its likelihood averaged over the draws."""
-    sums = sweep_new(rows, fused([term]), lambda _, block: logsumexp(block))
-    return np.asarray(np.concatenate(list(sums)) - np.log(rows.population.fit.posterior.draws))
+    logs = sweep_new(rows, fused([term]), lambda _, block: log_mean_likelihood(block))
+    return np.concatenate(list(logs))
