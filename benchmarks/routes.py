@@ -7,7 +7,6 @@ import io
 import json
 import re
 import warnings
-from contextlib import redirect_stdout
 from statistics import median
 
 import arviz as az
@@ -173,8 +172,7 @@ class Calls:
         """compute_log_prior, compute_log_likelihood, az.psense_summary"""
         densities = self._criteria.log_likelihood(trace)
         densities = pm.compute_log_prior(densities, model=self.model, progressbar=False)
-        with redirect_stdout(io.StringIO()):
-            az.psense_summary(densities)
+        az.psense_summary(densities)
 
     def compare(self, trace):
         """the second az.loo, az.compare"""

@@ -60,9 +60,8 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
         - tail
         + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
     )
-    left_out = least + np.log(
-        products / (weights[:, :-tail] @ np.ones(draws - tail) + smoothed.sum(axis=1))
-    )
+    total = weights[:, :-tail] @ np.ones(draws - tail) + smoothed.sum(axis=1)
+    left_out = least + np.log(products / total)
     # Weights that span hundreds of powers of ten leave no tail to fit, and are the worst kind.
     k = np.where(np.isnan(k) & (largest[:, 0] < 1e-100) & (peak > least), np.inf, k)
     return np.stack([within, left_out, k], axis=1)

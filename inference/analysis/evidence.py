@@ -6,20 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from inference.analysis.inquiry import Inquiry
+from inference.analysis.point_null import NULL, null_model
 from inference.fit import Fit
 from inference.methods.approximation import improper_priors
 from inference.methods.importance import unnormalised
 from inference.methods.integral import Integral, integrate
-from inference.methods.pinning import pinned
 from inference.methods.run import JUDGED_DRAWS, Run
 from inference.methods.target import Declined
-from inference.model import algebra
-from inference.model.algebra import apply
-from inference.model.evaluator import from_data
-from inference.model.graph import Node, constant
-from inference.model.model import Model, Observation, Variable
-from inference.posterior import Posterior, element_names
-from schemas.errors import FitError, InputError, did_you_mean, listing
+from inference.model.model import Model
+from inference.posterior import Posterior
+from schemas.errors import FitError, InputError, listing
 from schemas.evidence import BayesFactor, BayesFactorQuery, Evidence, EvidenceQuery
 from schemas.fit import Sampling
 from schemas.results import Caution
@@ -29,9 +25,6 @@ _THRESHOLDS = np.log([3, 10, 30, 100]).tolist()
 _WORDS = ("anecdotal", "moderate", "strong", "very strong", "extreme")
 # With a larger error in the log, a Bayes factor could be read a whole step of the scale amiss.
 _GREATEST_SE = 0.25
-# No column can have this name.
-_NULL = "\0null"
-_LOC = ("query", "parameter")
 
 
 def strength(log_bayes_factor: float) -> str:
@@ -54,7 +47,7 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
 def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFactor:
     """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
     run = _run(fit, query, inquiry)
-    null = _null(fit.model, query.parameter, query.value)
+    null = null_model(fit.model, query.parameter, query.value)
     full, full_mass = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
     try:
         nested, nested_mass = _integrals(run, null, _prior_of(null), None)
@@ -99,7 +92,7 @@ def _exact_draws(fit: Fit) -> Posterior | None:
 
 def _prior_of(model: Model) -> Model | None:
     """The model without its data, if that may not integrate to 1."""
-    told = {name: each for name, each in model.observations.items() if name == _NULL}
+    told = {name: each for name, each in model.observations.items() if name == NULL}
     return replace(model, observations=told, potentials=()) if told or unnormalised(model) else None
 
 
@@ -140,92 +133,3 @@ def _notes(fit: Fit) -> list[Caution]:
         remedy="Compare only models whose added terms keep their constants, or leave out the same.",
     )
     return [note] if fit.model.potentials else []
-
-
-def _find(model: Model, parameter: str) -> tuple[Variable, int]:
-    places = {
-        element: (variable, place)
-        for name, variable in model.variables.items()
-        for place, element in enumerate(element_names(name, variable.node))
-    }
-    if parameter in places:
-        return places[parameter]
-    if parameter in model.variables:
-        first = element_names(parameter, model.variables[parameter].node)[0]
-        message = f"'{parameter}' has several entries. Name one, such as {first}."
-    elif parameter in model.derived or parameter.partition("[")[0] in model.derived:
-        message = (
-            f"'{parameter}' is derived, so it has no prior of its own. Write the model with it as "
-            "a parameter, or fit the null model and use /compare with the criterion 'evidence'."
-        )
-    else:
-        message = f"The fit has no parameter '{parameter}'."
-        message += did_you_mean(parameter, list(places)[-2000:])
-    raise InputError(message, _LOC)
-
-
-def _null(model: Model, parameter: str, value: float) -> Model:
-    """The model given the null.
-
-    One entry of a vector stays as a parameter that nothing uses, and so integrates to 1.
-    """
-    variable, place = _find(model, parameter)
-    node, prior = variable.node, variable.prior
-    if variable.ordered or prior.event:
-        raise InputError(
-            f"The entries of '{variable.name}' depend on one another, so one cannot be fixed "
-            "alone. Fit the null model, and use /compare with the criterion 'evidence'.",
-            _LOC,
-        )
-    _require_in_range(model, variable, place, parameter, value)
-    chosen = constant(np.arange(node.size).reshape(node.shape) == place)
-    fixed = (
-        apply("where", chosen, value, node)
-        if node.size > 1
-        else constant(np.full(node.shape, value))
-    )
-    told = {_NULL: _as_observed(variable, place, value)} if variable.parents else {}
-    null = pinned(
-        replace(model, observations={**model.observations, **told}), {variable.name: fixed}
-    )
-    return _without_zero_scales(null)
-
-
-def _as_observed(variable: Variable, place: int, value: float) -> Observation:
-    """The null tells of the variable's parents, just as one row of data would."""
-
-    def entry(node: Node, rank: int) -> Node:
-        own = node.shape[node.rank - rank :]
-        each = algebra.broadcast(node, variable.node.shape + own)
-        return algebra.select(algebra.reshape(each, (variable.node.size, *own)), place, -rank - 1)
-
-    return Observation(_NULL, algebra.by_row(constant([value]), 1), variable.prior.changed(entry))
-
-
-def _require_in_range(
-    model: Model, variable: Variable, place: int, parameter: str, value: float
-) -> None:
-    lower, upper = (
-        np.broadcast_to(from_data(end, model.table)[0], variable.node.shape).flat[place]
-        if end and not end.varies
-        else side
-        for end, side in zip(variable.prior.bounds(), (-np.inf, np.inf), strict=True)
-    )
-    if not lower <= value <= upper or (variable.discrete and value % 1):
-        kind = "whole numbers" if variable.discrete else "values"
-        raise InputError(
-            f"The prior of {parameter} allows {kind} from {lower:g} to {upper:g}, so the null "
-            f"{value:g} is no case of this model.",
-            ("query", "value"),
-        )
-
-
-def _without_zero_scales(model: Model) -> Model:
-    """Effects whose scale the null sets to zero are all at their location."""
-    for name, variable in model.variables.items():
-        if variable.prior.name in ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic"):
-            location, scale = variable.prior.nodes[-2:]
-            if not scale.varies and not from_data(scale, model.table).any():
-                at = algebra.broadcast(location, variable.node.shape)
-                return _without_zero_scales(pinned(model, {name: at}))
-    return model

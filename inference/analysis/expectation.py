@@ -16,7 +16,7 @@ from inference.model.laws import Censored, Distribution, Law, Mixture
 from inference.model.model import Observation, Scale
 
 # Each of these ends its arguments with a centre and a scale.
-_SYMMETRIC = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
+SYMMETRIC = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
 # The factor c of each scale whose inverse is exp(c z), give or take a constant.
 _RATES = {"log": 1.0, "log1p": 1.0, "log10": float(np.log(10))}
 # The log of E exp(s Z), for each standard law that has one. It is undefined past s = 1 for two.
@@ -72,7 +72,7 @@ def _mean(law: Law, scale: Scale | None) -> Node:
         shares = (algebra.select(law.weights, k) for k in range(len(law.components)))
         parts = zip(shares, law.components, strict=True)
         return algebra.add([apply("*", share, _mean(part, scale)) for share, part in parts])
-    if isinstance(law, Distribution) and law.name in _SYMMETRIC:
+    if isinstance(law, Distribution) and law.name in SYMMETRIC:
         return _transformed_mean(law, scale) if scale else law.nodes[-2]
     return constant(np.nan) if scale else law.mean()
 

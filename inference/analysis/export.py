@@ -11,6 +11,7 @@ from inference.fit import SAMPLE_DIMS, Fit, netcdf_names
 from inference.model.model import Observation
 from schemas.archive import Archive, Group, Labelled
 from schemas.errors import InputError, did_you_mean
+from schemas.jobs import Size
 from schemas.results import NetcdfQuery
 
 BY_DRAW_AND_ROW = ("log_likelihood", "posterior_predictive")
@@ -19,11 +20,20 @@ DEFAULT_BYTES = 200 * 10**6
 MOST_BYTES = 2 * 10**9
 
 
+def _asked(query: NetcdfQuery) -> list[str]:
+    return [name.strip() for text in query.groups for name in text.split(",") if name.strip()]
+
+
+def nanoseconds(size: Size, query: NetcdfQuery) -> float:
+    asked, cells = _asked(query), size.rows * size.draws
+    by_row = set(asked) & set(BY_DRAW_AND_ROW) if asked else 8 * cells <= DEFAULT_BYTES
+    return 10 * size.parameters * size.draws + 100 * size.rows + 50 * cells * bool(by_row)
+
+
 def _chosen_groups(fit: Fit, query: NetcdfQuery) -> list[str]:
-    observations = fit.model.observations.values()
+    observations, asked = fit.model.observations.values(), _asked(query)
     entries = (fit.model.rows, sum(o.rows * o.value.size for o in observations))
     sizes = {g: 8 * fit.posterior.draws * n for g, n in zip(BY_DRAW_AND_ROW, entries, strict=True)}
-    asked = [name.strip() for text in query.groups for name in text.split(",") if name.strip()]
     if not asked:
         spent = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
         return [group for group in GROUPS if spent.get(group, 0) <= DEFAULT_BYTES]

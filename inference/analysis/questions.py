@@ -91,10 +91,10 @@ QUESTIONS: dict[str, Question[Any]] = {
     "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
     "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
     "draws": _of_fit(results.TableQuery, summary.draws, _per_value(50)),
-    "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(15)),
+    "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(10)),
     "loo": _of_fit(results.CriterionQuery, criteria.loo, _per_row_and_draw(25)),
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
-    "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, _per_row_and_draw(100)),
+    "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
     "sensitivity": _of_fit(
         results.ParametersQuery,
         sensitivity.sensitivity,

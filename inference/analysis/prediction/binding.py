@@ -38,6 +38,9 @@ from inference.model.operations import ELEMENTWISE
 from inference.model.table import Table, label_of, name_rows
 from schemas.errors import InputError, did_you_mean, listing
 
+MOST_VALUES = 20_000_000
+"""Entries times draws that one request may hold at once."""
+
 
 @dataclass(frozen=True, eq=False)
 class Newcomer:

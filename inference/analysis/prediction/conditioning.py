@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from inference.analysis.prediction.binding import Binding, Newcomer
+from inference.analysis.prediction.binding import MOST_VALUES, Binding, Newcomer
 from inference.arrays import Array, Values
 from inference.methods.run import Monitor
 from inference.model.compaction import fused
@@ -18,7 +18,6 @@ from inference.model.graph import Node
 from schemas.errors import InputError
 
 MOST_LINKED = 20
-MOST_VALUES = 20_000_000
 _STEPS_PER_VALUE = 40
 _MOST_ROUNDS = 40
 _LOC = ("given",)

@@ -6,14 +6,12 @@ from typing import Literal, Self
 
 import numpy as np
 
-from inference.analysis.prediction.binding import Binding
+from inference.analysis.prediction.binding import MOST_VALUES, Binding
 from inference.arrays import Array, Shape
 from inference.model.building.missing import require_complete
 from inference.model.factors import combinations
 from inference.model.table import name_rows
 from schemas.errors import InputError
-
-MOST_VALUES = 20_000_000
 
 type Shares = dict[int, list[Array]]
 """By group: an addend for each total."""
