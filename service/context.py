@@ -47,8 +47,9 @@ class Context(Backend):
         self.watcher = Watcher(self.jobs, self.notices)
         self.metrics = Metrics(self.jobs)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
+        # Any of these is quickly computed again from an open fit.
         self.documents: Cache[Document] = Cache(
-            settings.cache_bytes, lambda d: len(d.content) + 1000
+            settings.cache_bytes // 4, lambda d: len(d.content) + 1000
         )
 
     def table(self, request: WithData) -> Table:

@@ -1,6 +1,8 @@
 """The HTTP server around the application."""
 
 import socket
+import sys
+from importlib.abc import MetaPathFinder
 from typing import cast
 
 import uvicorn
@@ -11,6 +13,14 @@ from schemas.errors import Fault, Problem
 from service import problems
 from service.app import create_app
 from store.settings import Settings
+
+
+class _WithoutPandas(MetaPathFinder):
+    """pyarrow loads pandas if it can, for 35 MB and half a second, though no reader needs it."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
 
 
 class _Protocol(HttpToolsProtocol):
@@ -33,6 +43,7 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, listener: socket.socket) -> None:
     """Answers requests until SIGTERM."""
+    sys.meta_path.insert(0, _WithoutPandas())
     config = uvicorn.Config(
         create_app(settings),
         http=_Protocol,

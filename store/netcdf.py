@@ -16,6 +16,7 @@ from schemas.archive import Archive, Group, Labelled
 # How the NetCDF library marks a dimension that has no coordinate values.
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable.{:10d}"
 _LONGEST_NUMBERED = 1_000_000
+_COPIED_BYTES = 2**23
 _UTF8_NAME = h5p.create(h5p.LINK_CREATE)
 _UTF8_NAME.set_char_encoding(h5t.CSET_UTF8)
 _UNTIMED = h5p.create(h5p.DATASET_CREATE)
@@ -85,12 +86,25 @@ def _write_array(target: h5g.GroupID, name: str, values: np.ndarray) -> h5d.Data
     if values.dtype == object:  # HDF5 ends a string at a NUL.
         texts = [text.replace("\0", "\ufffd") for text in values.flat]
         values = np.array(texts, dtype=_TEXT).reshape(values.shape)
-    values = np.asarray(values, np.int8 if is_boolean else None, order="C")
+    values = values.view(np.int8) if is_boolean else values
     dataset = _create(target, name, values.shape, values.dtype)
-    dataset.write(h5s.ALL, h5s.ALL, values, _types(values.dtype)[1])
+    if values.nbytes > _COPIED_BYTES and not values.flags.c_contiguous:
+        _write_in_parts(h5py.Dataset(dataset), values)
+    else:
+        dataset.write(h5s.ALL, h5s.ALL, np.asarray(values, order="C"), _types(values.dtype)[1])
     if is_boolean:  # NetCDF has no such type; this is xarray's convention.
         _write_attribute(dataset, "dtype", "bool")
     return dataset
+
+
+def _write_in_parts(dataset: h5py.Dataset, values: np.ndarray, at: tuple[int, ...] = ()) -> None:
+    """Draws lie in another order in memory, and a reordered copy of all would double it."""
+    step = _COPIED_BYTES // values[0].nbytes
+    for start in range(0, len(values), step or 1):
+        if step:
+            dataset[*at, start : start + step] = values[start : start + step]
+        else:
+            _write_in_parts(dataset, values[start], (*at, start))
 
 
 def read(source: Path) -> Archive:

@@ -48,7 +48,7 @@ class Settings(BaseSettings, Limits):
         description="Long jobs that run at once. Each runs its chains on all cores.",
     )
     lease_seconds: float = Field(10, ge=1, description="Silence after which a job is run again.")
-    cache_bytes: int = Field(32 * 2**20, ge=0, description="For each of the API's caches.")
+    cache_bytes: int = Field(32 * 2**20, ge=0, description="For the API's open fits.")
     result_bytes: int = Field(2**30, ge=0, description="For results that workers have computed.")
     download_bytes: int = Field(2**30, ge=0, description="For local copies of a bucket's files.")
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
