@@ -54,7 +54,7 @@ def sweep_rows[R](
             for at, blocks in Program(nodes, fitted, own).blocks(values, generator, entries):
                 shapes = ((at.stop - at.start, draws, *node.shape) for node in nodes)
                 place = slice(start + at.start, start + at.stop)
-                found.append(work(place, *map(_filled, blocks, shapes)))
+                found.append(work(place, *map(filled, blocks, shapes)))
         return found
 
     if length < SHARES or length * draws * nodes[0].size <= _WORTH_SHARING:
@@ -65,14 +65,20 @@ def sweep_rows[R](
     return list(chain.from_iterable(in_threads(run, shares)))
 
 
+def in_runs[R](work: Callable[[slice], R], length: int, draws: int) -> list[R]:
+    """For things that each have that many draws: `work` on each run that fits the cache."""
+    step = max(1, BLOCK_ENTRIES // draws)
+    return in_threads(work, [slice(at, at + step) for at in range(0, max(length, 1), step)])
+
+
 def by_element(
     posterior: Posterior, chosen: Sequence[int], reduce: Callable[[Array], Array]
 ) -> Array:
     """Statistics of each chosen element. `reduce` is given a copy of a few: (elements, draws)."""
-    step = max(1, BLOCK_ENTRIES // posterior.draws)
-    parts = [list(chosen[at : at + step]) for at in range(0, max(len(chosen), 1), step)]
-    return np.concatenate(in_threads(lambda part: reduce(posterior.pooled[part]), parts))
+    pooled, places = posterior.pooled, np.array(chosen, dtype=int)
+    found = in_runs(lambda run: reduce(pooled[places[run]]), len(places), posterior.draws)
+    return np.concatenate(found)
 
 
-def _filled(block: Array, shape: Shape) -> Array:
+def filled(block: Array, shape: Shape) -> Array:
     return block if block.shape == shape else np.broadcast_to(block, shape)

@@ -168,7 +168,7 @@ class Binding:
         if not node.rows:
             return self.population.stored.get(node, node)
         if isinstance(node, Reading):
-            self._check_reading(node)
+            self.check_reading(node)
         operands = tuple(self._bound[operand] for operand in node.operands)
         bound = replace(node, rows=self.length, operands=operands)
         if not (isinstance(node, Apply) and node.operation == "gather"):
@@ -182,7 +182,7 @@ class Binding:
             return algebra.operate("where", choices, node.shape, node.factors)
         return bound
 
-    def _check_reading(self, reading: Reading) -> None:
+    def check_reading(self, reading: Reading) -> None:
         if isinstance(reading, Position):
             raise InputError(
                 "The model pairs a vector with the fitted rows by position, so it says nothing of "

@@ -16,6 +16,7 @@ from inference.analysis.prediction.inputs import model_for, repeated
 from inference.analysis.prediction.rows import explain_undefined, new_rows
 from inference.analysis.prediction.totals import Grouping
 from inference.analysis.responses import responses
+from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
@@ -48,7 +49,7 @@ def _describe(
     draws: Array, subjects: Sequence[dict[str, Any]], asked: IntervalQuery, **fields: Cell | None
 ) -> list[Effect]:
     """Sorts the draws, which have a row for each subject."""
-    table = describe(draws, asked)
+    table = np.concatenate(in_runs(lambda run: describe(draws[run], asked), *draws.shape))
     positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
     return [
         Effect.model_validate(subject | fields | dict(zip(_FIGURES, row, strict=True)))

@@ -1,9 +1,10 @@
 """Predictions for new rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -25,8 +26,10 @@ from inference.analysis.prediction.rows import (
     new_rows,
     sweep_new,
 )
+from inference.analysis.prediction.single import SingleRow
 from inference.analysis.prediction.totals import Grouping, Shares, add_shares
 from inference.analysis.responses import responses
+from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.compaction import fused
@@ -176,7 +179,7 @@ def _forecast(
 
     reply.predictions[name], undefined = [], []
     rng = fit.rng(f"predict {name}", request.seed)
-    for start, text, meanless, shares in sweep_new(rows, response.nodes, work, rng):
+    for start, text, meanless, shares in _sweep(rows, response, work, rng):
         inquiry.monitor.report("predicting", start / rows.length)
         reply.predictions[name].append(text)
         undefined += meanless
@@ -184,10 +187,26 @@ def _forecast(
     if undefined:
         reply.warnings.append(_undefined(name, undefined))
     if grouping:
-        totals = zip(_describe(sums, response, request), grouping.keys, grouping.sizes, strict=True)
+        described = in_runs(
+            lambda run: _describe([own[run] for own in sums], response, request), *sums[0].shape[:2]
+        )
+        totals = zip(chain(*described), grouping.keys, grouping.sizes, strict=True)
         reply.aggregate[name] = [
             cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
         ]
+
+
+def _sweep[R](
+    rows: Binding, response: Response, work: Callable[..., R], rng: np.random.Generator
+) -> Iterable[R]:
+    population, nodes = rows.population, response.nodes
+    if rows.length == 1:
+        single = population.fit.remember(
+            ("single", *nodes), lambda: SingleRow.of(population, nodes)
+        )
+        if single and (blocks := single.blocks(rows, rng)):
+            return [work(slice(0, 1), *blocks)]
+    return sweep_new(rows, nodes, work, rng)
 
 
 def _describe(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from inference.analysis.prediction.single import SingleRow
 from schemas.errors import InputError
 from tests.support.asking import ask, document, fit_from, line_data, line_fit, line_posterior
 from tests.support.fitting import LIMIT, fit_of
@@ -359,3 +360,25 @@ class TestGroups:
         fit = fixed(model, {"y": [1], "g": ["A"]}, u=[1], a=0.1)
         [mean] = means(fit, {"g": "p", "y": 1}, given="y")
         assert abs((mean - 0.05) / 0.9 - 0.095 / 0.14) < NOISE / 2
+
+
+@pytest.mark.parametrize(
+    ("law", "y"),
+    [
+        ('Normal(X @ b + u[g] * log(x) + (g == "p"), x)', [1.0, 2, 3]),
+        ("NegativeBinomial(x * exp(u[g] - mean(u)), 2)", [1, 2, 3]),
+        ("Mixture([0.3, 0.7], [Normal(u[g], 1), Normal(x, 2)])", [1.0, 2, 3]),
+        ("OrderedLogistic(u[g] * x, [-1, 1])", [0, 1, 2]),
+        ("Categorical(logit_p=[0, b[0] * x, u[g]])", ["bus", "car", "foot"]),
+        ("MvNormal(b * x, [[1, 0.5], [0.5, 1]])", [[1, 2], [3, 4], [5, 6]]),
+    ],
+)
+def test_a_single_row_is_predicted_the_same_either_way(law, y, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {"X": rng.normal(size=(3, 2)), "x": [1, 2, 3], "g": list("pqr"), "y": y}
+    model = [f"y ~ {law}", "b ~ Normal(0, 1, shape=2)", "u[g] ~ Normal(0, 1)"]
+    draws = {"b": rng.normal(size=(40, 2)), "u": rng.normal(size=(40, 3))}
+    row = {"X": [[0.5, -1]], "x": [2.5], "g": ["q"]}
+    prepared = ask(fit_from(model, data, draws), "predict", data=row, draws=True)
+    monkeypatch.setattr(SingleRow, "of", lambda *_: None)
+    assert prepared == ask(fit_from(model, data, draws), "predict", data=row, draws=True)
