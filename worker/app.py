@@ -9,6 +9,7 @@ import logging
 import os
 import resource
 import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -64,7 +65,6 @@ def _connect_signals(
             backend().jobs.rehearse()
             backend().leases.rehearse()
         if queue == "quick":  # Its first fit would otherwise pay for copying the parent's pages.
-            engine.warm_up(with_pymc=False)
             tasks.rehearse()
         _contain_memory(settings)
         trim()
@@ -88,10 +88,33 @@ def _connect_signals(
     signals.task_failure.connect(on_failure, weak=False)
 
 
+def _beat_once_warm(settings: Settings, name: str, children: int) -> None:
+    """So that the service is ready only when a small fit would start at once."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+
+    def on_child_start(**_: Any) -> None:
+        with suppress(BlockingIOError):
+            os.write(writing, b"!")
+
+    def wait() -> None:
+        for _ in range(children):
+            os.read(reading, 1)
+        start_beating(settings, "quick", name)
+
+    def on_ready(**_: Any) -> None:
+        threading.Thread(target=wait, daemon=True).start()
+
+    signals.worker_process_init.connect(on_child_start, weak=False)
+    signals.worker_ready.connect(on_ready, weak=False)
+
+
 def _load_libraries(queue: Queue) -> None:
     if queue != "quick":
         time.sleep(_HEAD_START_SECONDS)
     engine.warm_up(with_pymc=queue == "long")
+    if queue == "quick":
+        tasks.rehearse()
     if queue == "results":
         canvas.warm_up()
 
@@ -117,15 +140,15 @@ def work(settings: Settings, queue: Queue) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":
         os.nice(_LONG_NICENESS)
-    if queue == "quick":
-        signals.worker_ready.connect(lambda **_: start_beating(settings, queue, name), weak=False)
-    else:  # Readiness does not wait for the large libraries; the first jobs of this queue do.
+    if queue != "quick":  # Readiness does not wait for the large libraries; their first jobs do.
         start_beating(settings, queue, name)
     if settings.preload or queue == "quick":
         _load_libraries(queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()
     _connect_signals(settings, queue, name, backend, trim)
+    if queue == "quick":
+        _beat_once_warm(settings, name, children)
     app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(
         hostname=name,

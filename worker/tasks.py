@@ -12,7 +12,7 @@ from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue, Unwatched
-from inference.model.table import Table
+from inference.model.table import Table, read_json
 from inference.preparation import Task, prepare
 from schemas.errors import BayesdError, FitError, NotFoundError
 from schemas.fit import FitRequest
@@ -51,8 +51,9 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
 
 def rehearse() -> None:
     """Fits, summarises and encodes a job of no one's, as the first time costs most."""
-    body = {"model": {"statements": ["x ~ Normal(0, 1)"]}, "sampling": {"seed": 0}}
-    task, _ = prepare(FitRequest.model_validate(body), Table({}), UNLIMITED)
+    request = FitRequest.model_validate({"model": {"formula": "y ~ x"}, "sampling": {"seed": 0}})
+    table = read_json({"x": [*range(40)], "y": [row % 7 for row in range(40)]}, UNLIMITED)
+    task, _ = prepare(request, table, UNLIMITED)
     fit = engine.fit(Task.from_bytes(task.to_bytes()), Unwatched())
     _summary(fit, "")
     encode(fit.to_archive())
