@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from schemas.errors import FitError, Problem
 from schemas.jobs import UNFINISHED, Progress, Status
+from store import prepared
 from store.database import LOCAL_OWNER, jobs, workers
 
 type Queue = Literal["quick", "results", "long"]
@@ -131,15 +132,16 @@ class Jobs:
         with self._engine.connect() as connection:
             return [JobRow(*row) for row in connection.execute(statement, parameters)]
 
-    def _one(self, statement: sa.Executable, **parameters: Any) -> JobRow | None:
-        return next(iter(self._rows(statement, **parameters)), None)
+    def _one(self, statement: prepared.Statement, **parameters: Any) -> JobRow | None:
+        rows = prepared.run(self._engine, statement, **parameters)
+        return JobRow(*rows[0]) if rows else None
 
     def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
         return self._rows(jobs.update().where(where).values(values).returning(*_COLUMNS))
 
-    def _update_held(self, row: JobRow, values: dict[str, Any]) -> list[JobRow]:
+    def _update_held(self, row: JobRow, values: dict[str, Any]) -> JobRow | None:
         """Changes nothing unless this attempt is still the current one."""
-        return self._rows(_UPDATE_HELD, row=row.number, by_attempt=row.attempt, **values)
+        return self._one(_UPDATE_HELD, row=row.number, by_attempt=row.attempt, **values)
 
     def rehearse(self) -> None:
         """Runs the statements of a job's life on no job, as each is compiled on its first use."""
@@ -186,12 +188,11 @@ class Jobs:
             return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
 
     def summary(self, row: JobRow) -> bytes | None:
-        with self._engine.connect() as connection:
-            return connection.scalar(_SUMMARY, {"row": row.number})  # type: ignore[no-any-return]
+        rows = prepared.run(self._engine, _SUMMARY, row=row.number)
+        return rows[0][0] if rows else None
 
     def count_queued(self) -> int:
-        with self._engine.connect() as connection:
-            return connection.scalar(_COUNT_QUEUED) or 0
+        return int(prepared.run(self._engine, _COUNT_QUEUED)[0][0])
 
     def cancel(self, job: str) -> JobRow | None:
         self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
@@ -239,13 +240,12 @@ class Jobs:
     ) -> JobRow | None:
         values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
         values |= {"summary": summary, "summary_key": summary_key}
-        ended = self._update_held(row, values | {"converged": outcome.get("converged")})
-        return next(iter(ended), None)
+        return self._update_held(row, values | {"converged": outcome.get("converged")})
 
     def fail(self, row: JobRow, problem: Problem) -> bool:
         return bool(self._update_held(row, _failure(problem)))
 
-    def move(self, row: JobRow, queue: Queue) -> list[JobRow]:
+    def move(self, row: JobRow, queue: Queue) -> JobRow | None:
         return self._update_held(
             row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
         )

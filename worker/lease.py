@@ -57,7 +57,8 @@ class Lease:
             raise NeedsLongQueue
 
     def move_to_long_queue(self) -> None:
-        publish(self._backend.broker, self._backend.jobs.move(self._row, "long"))
+        if moved := self._backend.jobs.move(self._row, "long"):
+            publish(self._backend.broker, [moved])
 
     @property
     def is_stranded(self) -> bool:

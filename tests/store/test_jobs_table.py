@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -78,6 +79,19 @@ def test_a_nul_is_stored_or_matches_nothing(jobs):
     assert jobs.page("\0", None, None, 9) == []
     row = jobs.add(id="b", route="fit", queue="long", submission={"statements": ["\0"]})
     assert row.submission == {"statements": ["\0"]}
+
+
+def test_a_prepared_statement_reads_and_fails_as_any_other(jobs, database):
+    outcome = {"converged": True, "plan": ["β", None]}
+    ended = jobs.succeed(jobs.claim("a", "long", "w"), "a.nc", 1, outcome, b"\0{}", "key")
+    assert [ended] == [jobs.get("a")] == jobs.page(None, None, None, 9)
+    assert (ended.converged is True, ended.error, jobs.summary(ended)) == (True, None, b"\0{}")
+    assert jobs.add(id="a", route="fit", queue="long") is None
+    with database.connect() as connection:
+        connection.exec_driver_sql("DROP TABLE jobs")
+    with pytest.raises(sa.exc.DBAPIError):
+        jobs.get("a")
+    assert database.pool.checkedout() == 0
 
 
 def test_one_of_many_claims_wins(jobs):
