@@ -36,8 +36,8 @@ from worker.presence import start_beating, tell, worker_name
 
 # How often a worker whose children are all busy looks whether one has become free.
 _POLLING_SECONDS: dict[Queue, float] = {"quick": 0.004, "results": 0.005, "long": 0.05}
-# Long jobs yield the cores to the work that someone is waiting for.
-_LONG_NICENESS = 10
+# Long jobs yield the cores to the work that someone is waiting for. At 10 they would starve.
+_LONG_NICENESS = 5
 # At start-up, the API and the quick worker have the cores to themselves for this long.
 _HEAD_START_SECONDS = 1
 
