@@ -60,6 +60,7 @@ class Host:
         self.port, self._log = free_port(), log
         self._command = [BAYESD, command]
         self._environment = only_with(variables(settings | {"port": self.port}))
+        self._environment["TMPDIR"] = str(log.parent)  # A host that is killed clears up nothing.
 
     def start(self) -> None:
         with self._log.open("a") as log:

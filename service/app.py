@@ -56,7 +56,7 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
         (partial(reaper.expire, context), 60),
         (partial(reaper.clear_orphans, context), 3600),
         (context.metrics.count_ended, 5),
-        (Trimmer(), 1),
+        (Trimmer(while_busy=True), 1),
     ]
     for chore, seconds in chores:
         threading.Thread(target=_repeat, args=(chore, seconds, stop), daemon=True).start()

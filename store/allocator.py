@@ -30,7 +30,9 @@ def keep_freed_memory() -> None:
 class Trimmer:
     """Gives back what a large request has freed, which one block in use above it would keep."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, while_busy: bool = False) -> None:
+        """If it is called `while_busy`, memory still in use may be free at the next call."""
+        self._step = _SLACK_BYTES / 8 if while_busy else float("inf")
         self._least = float("inf")
 
     def __call__(self) -> None:
@@ -39,8 +41,7 @@ class Trimmer:
             if resident > self._least + _SLACK_BYTES:
                 gc.collect()
                 _GLIBC.malloc_trim(0)
-                # If much is still in use, it is tried again until that has lasted a while.
-                self._least = min(_resident_bytes(), self._least + _SLACK_BYTES / 8)
+                self._least = min(_resident_bytes(), self._least + self._step)
 
 
 def _resident_bytes() -> int:

@@ -5,6 +5,7 @@ import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from inference import engine
@@ -30,6 +31,8 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # The default summary of a fit up to this size is kept in its row, at about 400 bytes a parameter.
 _MOST_SUMMARISED = 20_000
+_KEPT_OPEN_BYTES = 2**28
+_last_opened: dict[Path, Fit] = {}
 
 type _Stored = dict[str, Any]
 """The columns of the row that describe the result."""
@@ -138,12 +141,23 @@ def _summary(fit: Fit, job: str) -> _Stored:
     return {}
 
 
+def _open(path: Path) -> Fit:
+    """The last one stays open, as questions about a fit tend to come together."""
+    if path in _last_opened:
+        return _last_opened[path]
+    _last_opened.clear()
+    fit = Fit.from_archive(netcdf.read(path))
+    if fit.nbytes <= _KEPT_OPEN_BYTES:
+        _last_opened[path] = fit
+    return fit
+
+
 def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     def open_fit(job: str) -> Fit:
         found = lease.patiently(lambda: backend.jobs.get(job))
         if found is None or found.parent or not (name := found.file):
             raise NotFoundError("The job has been deleted.")
-        return Fit.from_archive(netcdf.read(lease.patiently(lambda: backend.files.path(job, name))))
+        return _open(lease.patiently(lambda: backend.files.path(job, name)))
 
     def dataset(name: str) -> bytes:
         return lease.patiently(lambda: backend.datasets.read(name))
