@@ -7,8 +7,8 @@ from itertools import chain
 from inference.methods.enumeration import Enumerated, can_enumerate
 from inference.methods.gaussian.linearity import (
     Linearity,
+    curves,
     find_linearity,
-    has_modelled_scale,
     is_gaussian,
 )
 from inference.methods.reduction import Reduction
@@ -16,13 +16,15 @@ from inference.methods.survey import MOST_DIMENSIONS, survey_cost
 from inference.methods.target import Target, non_centred_target
 from inference.model.compaction import merge_rows
 from inference.model.model import Model, Observation
-from inference.model.space import Space
+from inference.model.space import Space, location_and_scale
 from schemas.errors import listing
 
 # Nanoseconds within which a search for modes needs no help from the model's structure.
 _CHEAP_SEARCH = 1e7
-# With more different scales than this, a normal approximation is quicker than the exact integral.
-_FEW_SCALES = 200
+# With a curve that takes more values than this, each draw of an exact integral is slow.
+_FEW_VALUES = 200
+_FEW_DIMENSIONS = 12
+_LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
 
 
 @dataclass(frozen=True)
@@ -48,22 +50,44 @@ def _all_routes(model: Model) -> Iterator[Route]:
         return
     exact, approximate = (_linear_routes(model, approximate=each) for each in (False, True))
     observed = model.observations.values()
-    if observed and all(is_gaussian(o) and not _has_many_scales(model, o) for o in observed):
-        yield from chain(exact, approximate)
+    if observed and all(is_gaussian(o) and not _has_long_curve(model, o) for o in observed):
+        # An exact integral that leaves group effects over, and so their funnel, is a last resort.
+        later = []
+        for route in exact:
+            if _leaves_groups(route):
+                later.append(route)
+            else:
+                yield route
+        yield from chain(approximate, later)
         yield _covering(non_centred_target(model))
         return
     whole = non_centred_target(model)
-    if not whole.space.non_centred and survey_cost(whole) < _CHEAP_SEARCH:
+    # A curve may have many modes, which only a search in all the parameters would find.
+    curved = whole.dimension <= _FEW_DIMENSIONS and any(map(_is_curved, observed))
+    if not whole.space.non_centred and (curved or survey_cost(whole) < _CHEAP_SEARCH):
         yield from chain([_covering(whole)], approximate, exact)
     else:
         yield from chain(approximate, exact, [_covering(whole)])
 
 
-def _has_many_scales(model: Model, observation: Observation) -> bool:
-    if observation.rows <= _FEW_SCALES or not has_modelled_scale(observation):
+def _leaves_groups(route: Route) -> bool:
+    assert isinstance(route.subject, Linearity)
+    return any(location_and_scale(v) and v.node.size > 1 for v in route.subject.others)
+
+
+def _is_curved(observation: Observation) -> bool:
+    """Whether it is more than a link function away from being linear."""
+    nodes = observation.law.nodes
+    if is_gaussian(observation) and curves(nodes[:1]):
+        return True
+    return any(node.operation not in _LINKS for node in curves(nodes))
+
+
+def _has_long_curve(model: Model, observation: Observation) -> bool:
+    if observation.rows <= _FEW_VALUES or not (bent := curves(observation.law.nodes)):
         return False
-    merged = merge_rows(observation.law.nodes[1:], model.table)
-    return not merged or len(merged.at) > _FEW_SCALES
+    merged = merge_rows(bent, model.table)
+    return not merged or len(merged.at) > _FEW_VALUES
 
 
 def _linear_routes(model: Model, *, approximate: bool) -> Iterator[Route]:

@@ -139,17 +139,28 @@ def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
 def _scatter(target: Target, count: int, rng: np.random.Generator, init: Values | None) -> Array:
     """Some starts near the prior's middle, some from all over it, and the best of many more."""
     near = target.starts(max(1, count // 4), rng, init)
-    many = int(np.clip(_POOL_BUDGET / (target.cost + 30 * target.dimension), 16 * count, 8192))
-    pool = target.prior_points(many, rng)
-    # Under flat priors there is no telling how far away a mode may be.
-    for name, variable in target.space.variables.items():
-        if variable.prior.name == "Flat":
-            pool[:, target.space.slices[name]] *= 10 ** rng.uniform(-0.5, 3, (many, 1))
+    pool = _pool(target, 16 * count, rng)
     heights = target(pool)
     pool, heights = pool[np.isfinite(heights)], heights[np.isfinite(heights)]
     best = np.argsort(-heights)
     anywhere = rng.permutation(best[: max(1, len(best) * 3 // 4)])[: (count - len(near)) // 2]
     return np.concatenate([near, pool[anywhere], pool[best[: count - len(near) - len(anywhere)]]])
+
+
+def _pool(target: Target, least: int, rng: np.random.Generator) -> Array:
+    """Draws from the prior. Where each is costly, half are the best of many more, by a sketch."""
+    budget = max(_POOL_BUDGET, least * target.cost)
+    sketch = target.sketch() if budget > _POOL_BUDGET else target
+    many = int(np.clip(budget / (sketch.cost + 30 * target.dimension), least, 8192))
+    pool = target.prior_points(many, rng)
+    # Under flat priors there is no telling how far away a mode may be.
+    for name, variable in target.space.variables.items():
+        if variable.prior.name == "Flat":
+            pool[:, target.space.slices[name]] *= 10 ** rng.uniform(-0.5, 3, (many, 1))
+    if sketch is target or many == least:
+        return pool
+    plain, rest = pool[: least // 2], pool[least // 2 :]
+    return np.concatenate([plain, rest[np.argsort(-sketch(rest))[: least // 2]]])
 
 
 def affordable_survey(target: Target, rng: np.random.Generator) -> Survey | None:

@@ -1,12 +1,14 @@
 """A log density over a vector of coordinates: all that a general sampler sees of a model."""
 
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from inference.arrays import Array, Values
 from inference.model import algebra
+from inference.model.compaction import thinned
 from inference.model.evaluator import Program
 from inference.model.graph import Across, Apply, Node, constant, walk
 from inference.model.model import Model
@@ -20,6 +22,7 @@ _BATCH_ENTRIES = 2**20
 _BATCH_POINTS = 2048
 # In nanoseconds, so that progress is reported; but each batch has to read every row.
 _BATCH_COST, _LEAST_POINTS = 5e8, 128
+_SKETCHED_ROWS = 128
 
 
 class Declined(Exception):
@@ -110,6 +113,14 @@ class Target:
 
     def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
         """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
+
+    def sketch(self) -> "Target":
+        """A cheap likeness, from a few of the rows, by which to rank many starting points."""
+        likeness = copy(self)
+        likeness.node = thinned(self.node, _SKETCHED_ROWS)
+        for cached in ("_cost", "_program"):
+            vars(likeness).pop(cached, None)
+        return likeness
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
         return self.space.unconstrain(

@@ -1,4 +1,4 @@
-"""Rewrites that leave a graph's value as it is, and make it quicker to evaluate."""
+"""Rewrites that make a graph quicker to evaluate. All but `thinned` leave its value as it is."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from inference.arrays import Array
 from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.evaluator import from_data
-from inference.model.graph import Apply, Node, constant, fixed_inputs, walk
+from inference.model.graph import Across, Apply, Node, constant, fixed_inputs, rewrite, walk
 from inference.model.table import Table
 
 # Merging costs a sort, and is dropped unless it saves this share of the rows.
@@ -121,3 +121,19 @@ def compact_total(term: Node, table: Table) -> Node:
     merged = merge_rows([term], table) if term.rows else None
     [term] = fused([term])
     return algebra.total(term, merged.at, merged.counts) if merged else algebra.total(term)
+
+
+def thinned(total: Node, rows: int) -> Node:
+    """With each long sum over rows estimated from that many of them."""
+
+    def thin(node: Node) -> Node:
+        if not isinstance(node, Across) or not node.summed:
+            return node
+        at = np.arange(node.operands[0].rows or 1) if node.at is None else node.at
+        if len(at) <= rows:
+            return node
+        counts = np.ones(len(at)) if node.counts is None else node.counts
+        chosen = np.random.default_rng(0).choice(at, rows, p=counts / counts.sum())
+        return replace(node, at=chosen, counts=np.full(rows, counts.sum() / rows))
+
+    return rewrite([total], thin)[0]

@@ -15,7 +15,7 @@ from inference.methods.modes import Mode, climb
 from inference.methods.target import Declined
 from inference.model.evaluator import Program
 from inference.model.prior import draw_prior
-from inference.parallel import in_threads
+from inference.parallel import WORTH_A_THREAD, in_threads
 
 _LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 _MOST_NEWTON_STEPS = 40
@@ -25,7 +25,7 @@ _SETTLED = 0.02
 _DEEPEST = 30
 """In log density, for each row."""
 _AVERAGED_PAIRS = 24
-_BENDING_BATCHES = 6
+_BENDING_DRAWS = 6 * LANES
 
 
 @dataclass
@@ -72,10 +72,9 @@ class Approximation:
             # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
             sane = self._heights(point, starts) > height - _DEEPEST * self.target.model.rows
             other = self._newton(point, starts[:, [sane.argmax() if sane.any() else -1]])
-            along = self._heights(point, latent + (other - latent) * np.linspace(0, 1, 5))
-            if along[-1] > height + 1 or (
-                along[-1] > height - 15 and along.min() < along[-1] - 0.5
-            ):
+            along = self._heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
+            # Even a low mode shows a rugged density, whose highest may not have been found.
+            if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
                 raise Declined("it has several modes")
         self._newton(point, latent)
 
@@ -129,32 +128,33 @@ class Approximation:
     def bend(self, mode: Mode | None, rng: np.random.Generator) -> None:
         """Fits the noise to the skew that no Gaussian can have."""
         target = self.target
-        plain = rng.standard_normal((_BENDING_BATCHES, target.hidden, LANES))
+        size = _BENDING_DRAWS if target.cost * _BENDING_DRAWS < WORTH_A_THREAD else LANES
+        plain = rng.standard_normal((_BENDING_DRAWS // size, target.hidden, size))
 
         def kicks(batch: tuple[Array, Array]) -> Array:
             points, noise = batch[0], target.noise.bent(batch[1])[0]
             factors = target.factors(points)[1]
-            factored = target.form.factored(factors)
+            factored = target.form.factored(factors, size)
             return self.kicks(points, factors, factored, factored.latent(noise))
 
-        batches = [(_near(mode, LANES, rng), each) for each in plain]
-        found = in_threads(kicks, batches, cost=3 * LANES * target.cost)
+        batches = [(_near(mode, size, rng), each) for each in plain]
+        found = in_threads(kicks, batches, cost=3 * size * target.cost)
         target.noise = target.noise.refitted(np.hstack(list(plain)), np.hstack(found))
 
     def kicks(self, points: Array, factors: Array, factored: Factored, latent: Array) -> Array:
-        """For each lane: the slopes, in the noise, of the log of posterior over approximation."""
-        target = self.target
-        slopes = np.zeros((target.hidden + 1, LANES))
+        """For each draw: the slopes, in the noise, of the log of posterior over approximation."""
+        target, count = self.target, len(points)
+        slopes = np.zeros((target.hidden + 1, count))
         if self.responses:
             values = self.values(points, latent)
-            errors = [r.slope_errors(values, points).reshape(-1, LANES) for r in self.responses]
+            errors = [r.slope_errors(values, points).reshape(-1, count) for r in self.responses]
             slopes = self._design.pull_back(np.concatenate(errors), factors, target.hidden)
         named = target.named(latent)
         for name, program in self._corrections.items():
             step = 1e-6 * (np.abs(named[name]) + 1e-8)
             both = program({name: np.concatenate([named[name], named[name] + step])})[0][0]
             before, after = np.split(both, 2)
-            slopes[target.expansion.slices[name]] += ((after - before) / step).reshape(LANES, -1).T
+            slopes[target.expansion.slices[name]] += ((after - before) / step).reshape(count, -1).T
         return factored.whiten(np.nan_to_num(slopes, nan=0, posinf=0, neginf=0))
 
     @cached_property

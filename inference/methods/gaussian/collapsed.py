@@ -166,6 +166,9 @@ class Collapsed(Target):
     def hidden(self) -> int:
         return self.expansion.size
 
+    def sketch(self) -> Target:
+        return self
+
     def factors(self, points: Array) -> tuple[Array, Array]:
         """The part of the density that is not in the quadratic form, and the form's factors."""
         density, *values = self._program({POINT: points})

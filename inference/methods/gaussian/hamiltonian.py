@@ -15,13 +15,16 @@ import numpy as np
 from inference.arrays import Array
 from inference.methods.gaussian.approximation import Approximation
 from inference.methods.gaussian.cholesky import LANES
-from inference.methods.gaussian.collapsed import UNUSABLE
+from inference.methods.gaussian.collapsed import UNUSABLE, Collapsed
 from inference.methods.gaussian.noise import half_squares
 from inference.methods.gaussian.quadratic import Factored
 from inference.methods.proposals import Proposal
 from inference.methods.target import Declined
 
-_WARM_UP = (30, 40, 60)
+_WARM_UP = np.array([30, 40, 60])
+"""For one row of lanes. More chains learn more in a step, and take fewer."""
+# The nanoseconds of a step's calls, whatever they compute.
+_CALL_COST = 5e5
 _GOOD_ACCEPTANCE = 0.7
 _MOST_STEPS = 8
 
@@ -47,8 +50,17 @@ class _State:
         return _State(*(old if old is new else np.where(accepted, new, old) for old, new in pairs))
 
 
+def chains_for(target: Collapsed) -> int:
+    return LANES * int(np.clip(_CALL_COST // (2 * LANES * target.cost), 1, 5))
+
+
+def pass_cost(target: Collapsed, draws: int) -> float:
+    """The nanoseconds of one evaluation for each draw."""
+    return draws * (_CALL_COST / chains_for(target) + 2 * target.cost)
+
+
 class SplitHamiltonian:
-    """Runs as many chains as the Cholesky factor has lanes."""
+    """Runs a chain in each lane of the Cholesky factor, and several where steps are cheap."""
 
     def __init__(
         self, approximation: Approximation, proposal: Proposal, rng: np.random.Generator
@@ -56,20 +68,23 @@ class SplitHamiltonian:
         self._approximation, self._target = approximation, approximation.target
         self._proposal, self._rng = proposal, rng
         self.steps = 1
-        self._state = self._at(proposal.draw(LANES, rng).T, self._noise())
+        self.chains = chains_for(self._target)
+        self._state = self._at(proposal.draw(self.chains, rng).T, self._noise())
         for _ in range(20):
-            fresh = self._at(proposal.draw(LANES, rng).T, self._noise())
+            fresh = self._at(proposal.draw(self.chains, rng).T, self._noise())
             self._state = self._state.where(~np.isfinite(self._state.log_weight), fresh)
             if np.isfinite(self._state.log_weight).all():
                 return
         raise Declined("it found no point of finite density")
 
     def _noise(self) -> Array:
-        return self._rng.standard_normal((self._target.hidden, LANES))
+        return self._rng.standard_normal((self._target.hidden, self.chains))
 
     def _at(self, points: Array, noise: Array) -> _State:
-        factors = np.broadcast_to((own := self._target.factors(points.T)[1]), (len(own), LANES))
-        factored = self._target.form.factored(factors)
+        factors = np.broadcast_to(
+            (own := self._target.factors(points.T)[1]), (len(own), self.chains)
+        )
+        factored = self._target.form.factored(factors, self.chains)
         usable = factored.shares[:-1].min(axis=0) > UNUSABLE
         base = np.where(usable, -np.log(factored.diagonal[:-1]).sum(axis=0), -np.inf)
         return self._moved(_State(points, factors, factored.factor, base, *[noise] * 4), noise)
@@ -87,7 +102,7 @@ class SplitHamiltonian:
         )
 
     def _accept(self, proposed: _State, log_ratio: Array) -> Array:
-        accepted = -self._rng.standard_exponential(LANES) < log_ratio
+        accepted = -self._rng.standard_exponential(self.chains) < log_ratio
         self._state = self._state.where(accepted, proposed)
         return np.asarray(accepted)
 
@@ -108,9 +123,9 @@ class SplitHamiltonian:
 
     def _move_points(self) -> Array:
         if not self._target.dimension:
-            return np.ones(LANES, dtype=bool)
+            return np.ones(self.chains, dtype=bool)
         old = self._state
-        new = self._at(self._proposal.draw(LANES, self._rng).T, old.noise)
+        new = self._at(self._proposal.draw(self.chains, self._rng).T, old.noise)
         before, after = np.split(
             self._proposal.log_density(np.concatenate([old.points.T, new.points.T])), 2
         )
@@ -120,9 +135,9 @@ class SplitHamiltonian:
         self, draws: int, thinning: int, report: Callable[[float], None]
     ) -> tuple[Array, Array, Array]:
         """Points and latent entries as (entries, chains, draws), and both acceptance rates."""
-        points = np.empty((draws, self._target.dimension, LANES))
-        latent = np.empty((draws, self._target.hidden, LANES))
-        accepted = np.zeros((2, LANES))
+        points = np.empty((draws, self._target.dimension, self.chains))
+        latent = np.empty((draws, self._target.hidden, self.chains))
+        accepted = np.zeros((2, self.chains))
         for draw in range(draws):
             report(draw / draws)
             for _ in range(thinning):
@@ -132,7 +147,7 @@ class SplitHamiltonian:
 
     def warm_up(self, report: Callable[[float], None]) -> float:
         """Sets the number of steps and refits the proposal. Gives the lower acceptance rate."""
-        for window in _WARM_UP:
+        for window in np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist():
             while True:
                 points, _, accepted = self.advance(window, 1, report)
                 if accepted[1].mean() > _GOOD_ACCEPTANCE:

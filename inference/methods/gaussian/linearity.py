@@ -24,6 +24,7 @@ _REWEIGHTED = (
     "Exponential",
     "TruncatedNormal",
 )
+_STRAIGHT = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
 
 
@@ -40,12 +41,24 @@ def is_gaussian(observation: Observation) -> bool:
     return bool(normal_parts(law)) or (isinstance(law, Distribution) and law.name == "LogNormal")
 
 
-def has_modelled_scale(observation: Observation) -> bool:
-    """Whether a normal response's scale is more than a parameter times a column."""
-    if not is_gaussian(observation) or observation.law.event:
+def curves(roots: Sequence[Node]) -> list[Apply]:
+    """The values by row under these nodes that are no mere sums or products of parameters."""
+    reached = walk(roots, lambda n: n.operands if n.rows and n.varies else ())
+    return [
+        node
+        for node in reached
+        if node.rows and node.varies and isinstance(node, Apply)
+        if node.operation not in _STRAIGHT
+        or (node.operation == "/" and node.operands[1].rows and node.operands[1].varies)
+    ]
+
+
+def _has_linear_part(observation: Observation) -> bool:
+    """Whether a normal response's scale or mean may be a function of a linear predictor."""
+    if observation.law.event:
         return False
-    varying = separate(observation.law.nodes[1])[1]
-    return bool(varying and varying.rows)
+    scale = separate(observation.law.nodes[1])[1]
+    return bool(curves(observation.law.nodes) or (scale and scale.rows))
 
 
 @dataclass(frozen=True)
@@ -171,7 +184,7 @@ def find_linearity(model: Model, *, reweight: bool, approximate: bool) -> Linear
 
     search = _Search(model, [name for name, v in model.variables.items() if candidate(v)])
     observed = model.observations.values()
-    others = [o for o in observed if not is_gaussian(o) or (approximate and has_modelled_scale(o))]
+    others = [o for o in observed if not is_gaussian(o) or (approximate and _has_linear_part(o))]
     gaussian = [o for o in observed if all(o is not other for other in others)]
     search.strike(*model.potentials, *(o.law.nodes[1] for o in gaussian))
     search.strike(*(node for o in others if not approximate for node in o.law.nodes))

@@ -82,13 +82,15 @@ class Quadratic:
         latent = solved if noise is None else self.restored(solved)
         return Conditional(log_determinant, least_squares, precision, latent)
 
-    def factored(self, factors: Array) -> "Factored":
-        """For one set of factors in each lane, or one for all."""
-        lanes = self.sums.multipliers(np.broadcast_to(factors, (len(factors), cholesky.LANES)))
-        factor = np.empty((self.pattern[0][-1], cholesky.LANES))
-        return Factored(
-            self, factor, cholesky.factorise(*self.pattern, *self._assembly, lanes, factor)
-        )
+    def factored(self, factors: Array, count: int = cholesky.LANES) -> "Factored":
+        """For that many sets of factors, or one for all. They must fill whole rows of lanes."""
+        multipliers = self.sums.multipliers(np.broadcast_to(factors, (len(factors), count)))
+        factor = np.empty((count // cholesky.LANES, self.pattern[0][-1], cholesky.LANES))
+        shares = [
+            cholesky.factorise(*self.pattern, *self._assembly, lanes, own)
+            for lanes, own in zip(_in_lanes(multipliers), factor, strict=True)
+        ]
+        return Factored(self, _side_by_side(factor), np.hstack(shares))
 
     def restored(self, solved: Array) -> Array:
         """From the columns as they are factored to the latent entries themselves."""
@@ -98,6 +100,14 @@ class Quadratic:
             latent[columns] = 0
             latent += combinations.T @ own
         return latent[:-1]
+
+
+def _in_lanes(columns: Array) -> Array:
+    return np.ascontiguousarray(columns.reshape(len(columns), -1, cholesky.LANES).swapaxes(0, 1))
+
+
+def _side_by_side(blocks: Array) -> Array:
+    return blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
 
 
 def _with_one(latent: Array) -> Array:
@@ -117,9 +127,12 @@ class Factored:
     def diagonal(self) -> Array:
         return self.factor[self.form.pattern[0][:-1]]
 
-    def solve(self, x: Array) -> Array:
-        cholesky.solve(*self.form.pattern, self.factor, x, True)
-        return x
+    def solve(self, x: Array, *, transposed: bool = True) -> Array:
+        """It may overwrite x."""
+        blocks = _in_lanes(x)
+        for factor, block in zip(_in_lanes(self.factor), blocks, strict=True):
+            cholesky.solve(*self.form.pattern, factor, block, transposed)
+        return _side_by_side(blocks)
 
     def latent(self, noise: Array) -> Array:
         return self.form.restored(self.solve(_with_one(noise)))
@@ -128,6 +141,4 @@ class Factored:
         """From slopes in the latent entries and the 1, to slopes in the noise."""
         for columns, combinations in self.form.changes:
             slopes[columns] = combinations @ slopes
-        ordered = slopes[self.form.order]
-        cholesky.solve(*self.form.pattern, self.factor, ordered, False)
-        return ordered[:-1]  # type: ignore[no-any-return]
+        return self.solve(slopes[self.form.order], transposed=False)[:-1]

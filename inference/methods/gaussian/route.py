@@ -7,9 +7,8 @@ from inference.methods import convergence, independence
 from inference.methods.attempt import Attempt, Improper
 from inference.methods.gaussian.approximation import Approximation
 from inference.methods.gaussian.bases import Singular
-from inference.methods.gaussian.cholesky import LANES
 from inference.methods.gaussian.collapsed import Collapsed
-from inference.methods.gaussian.hamiltonian import SplitHamiltonian
+from inference.methods.gaussian.hamiltonian import SplitHamiltonian, pass_cost
 from inference.methods.gaussian.linearity import Linearity
 from inference.methods.identification import not_identified
 from inference.methods.modes import climb
@@ -27,8 +26,6 @@ _FEW = 12
 # Below this efficiency, independent proposals cost more than Hamiltonian steps.
 _HAMILTONIAN_BELOW = 0.3
 _NEARLY_EXACT = 0.9
-# The nanoseconds of one call of the evaluator.
-_CALL_COST = 5e5
 
 
 def search(attempt: Attempt, linearity: Linearity) -> Survey:
@@ -130,17 +127,16 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
 
 def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Proposal) -> Trace:
     target, run = approximation.target, attempt.run
-    each = -(-attempt.draws // LANES)
-    # Of one evaluation for each draw. It is worth going on only while NUTS would take longer.
-    pass_cost = each * (_CALL_COST + LANES * 2 * target.cost)
-    most_passes = attempt.nuts_cost / 2 / pass_cost
-    attempt.afford(3 * pass_cost)
+    one_pass = pass_cost(target, attempt.draws)
+    most_passes = attempt.nuts_cost / 2 / one_pass  # Past that, NUTS would be no slower.
+    attempt.afford(3 * one_pass)
     sampler = SplitHamiltonian(approximation, proposal, run.rng)
+    each = -(-attempt.draws // sampler.chains)
     thinning = int(np.ceil(0.45 / sampler.warm_up(lambda _: run.monitor.report("tuning", 0))))
     for _ in range(2):
         if thinning * (sampler.steps + 1) > most_passes:
             break
-        attempt.afford(thinning * (sampler.steps + 1) * pass_cost)
+        attempt.afford(thinning * (sampler.steps + 1) * one_pass)
         trace = _hamiltonian_trace(
             attempt, approximation, *sampler.advance(each, thinning, attempt.report)
         )
@@ -157,7 +153,8 @@ def _hamiltonian_trace(attempt: Attempt, approximation: Approximation, *found: A
     target, (points, latent, rates) = approximation.target, found
     each = latent.shape[2]
     rates = np.repeat(rates, each, axis=1)[:, : attempt.draws]
-    points, latent = (a.reshape(len(a), LANES * each)[:, : attempt.draws] for a in (points, latent))
+    made = latent.shape[1] * each
+    points, latent = (a.reshape(len(a), made)[:, : attempt.draws] for a in (points, latent))
     target.require_wide_priors(target.named(latent))
     trace = attempt.trace("hamiltonian", approximation.values(points.T, latent))
     others, linear = rates.reshape(2, attempt.run.chains, -1).mean(axis=2)

@@ -273,10 +273,11 @@ def test_hundreds_of_small_skewed_groups_are_proposed_at_once():
             "ZeroInflatedPoisson(invlogit(c + d * w), exp(a + b * x))",
             lambda rng, x: rng.poisson(np.exp(1 + x / 2)) * rng.binomial(1, 0.7, len(x)),
         ),
+        ("Normal(exp(a + b * x + c * w), exp(d))", lambda rng, x: rng.normal(np.exp(x / 2))),
         ("Gamma(exp(c + d * w), exp(a + b * x))", lambda rng, x: rng.gamma(3, np.exp(x))),
     ],
 )
-def test_several_predictors_agree_with_one_proposal_for_all(law, simulate, monkeypatch):
+def test_approximated_predictors_agree_with_one_proposal_for_all(law, simulate, monkeypatch):
     rng = np.random.default_rng(5)
     x, w = rng.normal(size=(2, 300))
     model = [f"y ~ {law}", *(f"{name} ~ Normal(0, 2)" for name in "abcd")]
@@ -284,6 +285,7 @@ def test_several_predictors_agree_with_one_proposal_for_all(law, simulate, monke
     fits = []
     for cheap in (0, np.inf):
         monkeypatch.setattr(planner, "_CHEAP_SEARCH", cheap)
+        monkeypatch.setattr(planner, "_FEW_DIMENSIONS", cheap)
         fits.append(fit_of(model, data))
     assert ["normal approximation" in fit.verdict.plan for fit in fits] == [True, False]
     assert all(fit.converged for fit in fits)

@@ -105,6 +105,19 @@ def test_a_second_mode_of_the_same_height_is_not_taken_for_a_plateau(seed):
     assert np.mean(draws_of(fit, "a") > 6) == pytest.approx(0.5, abs=4.5 * np.sqrt(0.25 / 2000))
 
 
+@pytest.mark.parametrize("law", ["Normal(wave, 0.5)", "Poisson(exp(wave))"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_one_true_frequency_is_found_among_many_rows(law, seed):
+    rng = np.random.default_rng(seed)
+    x, frequency = rng.uniform(0, 30, 1500), rng.uniform(1, 9)
+    wave = np.sin(frequency * x)
+    y = rng.poisson(np.exp(wave)) if "Poisson" in law else rng.normal(wave, 0.5)
+    model = [f"y ~ {law}", "wave = a * sin(w * x)", "a ~ Normal(0, 2)", "w ~ Uniform(0, 10)"]
+    fit = fit_of(model, {"y": y, "x": x}, seed=seed)
+    assert fit.converged
+    assert draws_of(fit, "w").mean() == pytest.approx(frequency, abs=0.02)
+
+
 def test_both_labellings_of_a_mixture_are_found():
     model = ["y ~ Mixture([w, 1 - w], [Normal(m[0], 1), Normal(m[1], 1)])", "w ~ Beta(2, 2)"]
     fit = fit_of([*model, "m ~ Normal(0, 5, shape=2)"], {"y": X + 6 * (np.arange(200) < 60)})

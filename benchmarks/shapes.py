@@ -1,0 +1,142 @@
+"""Models of many shapes, each at any number of rows, with the PyMC model that a user would write."""
+
+import numpy as np
+import pymc as pm
+from scipy.special import expit
+
+from benchmarks.workloads import HIERARCHICAL, LARGE, OTHER, SMALL, Workload, effects
+
+_GROUPED = (("diag", True), ("diag", False))
+_LINE = ["a ~ Normal(0, 5)", "b ~ Normal(0, 2)"]
+_NOISE = ["s ~ HalfNormal(2)"]
+_INTERCEPTS = ["u[g] ~ Normal(0, t)", "t ~ HalfNormal(1)"]
+
+
+def _table(rows):
+    """A generator, and columns: `x`, and groups `g` of about 100 rows with their true effects."""
+    rng = np.random.default_rng(rows)
+    levels = max(8, rows // 100)
+    g = rng.permutation(rows) % levels
+    return rng, {"x": rng.normal(size=rows).round(4), "g": g}, rng.normal(0, 0.7, levels)[g]
+
+
+def _workload(statements, data, peer, large, *, grouped=False, small=SMALL):
+    used = {name: cells for name, cells in data.items() if name != "g" or grouped}
+    target = large if len(data["y"]) >= 3000 else small
+    return Workload(statements, used, peer, target, _GROUPED if grouped else Workload.variants)
+
+
+def _line(d):
+    return pm.Normal("a", 0, 5) + pm.Normal("b", 0, 2) * d["x"]
+
+
+def _intercepts(d, centred, column="g"):
+    return effects(f"u_{column}", d[column], 0, pm.HalfNormal(f"t_{column}", 1), centred)
+
+
+def wide(rows):
+    rng, width = np.random.default_rng(rows), min(rows // 2, 300, 20_000_000 // rows)
+    design = (rng.normal(size=(rows, width)) + rng.normal(size=(rows, 1))).round(3)
+    data = {"X": design, "y": rng.normal(design @ rng.normal(size=width) / np.sqrt(width))}
+
+    def peer(d, _):
+        mu = pm.Normal("a", 0, 5) + d["X"] @ pm.Normal("b", 0, 1, shape=width)
+        pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(a + X @ b, s)", _LINE[0], f"b ~ Normal(0, 1, shape={width})"]
+    return _workload(statements + _NOISE, data, peer, LARGE)
+
+
+def groups(rows):
+    rng, data, u = _table(rows)
+    data["y"] = rng.normal(1 + data["x"] / 2 + u)
+
+    def peer(d, centred):
+        pm.Normal("y", _line(d) + _intercepts(d, centred), pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(a + b * x + u[g], s)", *_LINE, *_INTERCEPTS, *_NOISE]
+    return _workload(statements, data, peer, LARGE, grouped=True)
+
+
+def crossed(rows):
+    rng, data, u = _table(rows)
+    levels = round(rows ** (1 / 3))
+    data["h"] = rng.permutation(rows) % levels
+    data["y"] = rng.normal(1 + data["x"] / 2 + u + rng.normal(0, 0.4, levels)[data["h"]])
+
+    def peer(d, centred):
+        mu = _line(d) + _intercepts(d, centred) + _intercepts(d, centred, "h")
+        pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(a + b * x + u[g] + v[h], s)", *_LINE, *_INTERCEPTS, *_NOISE]
+    statements += ["v[h] ~ Normal(0, r)", "r ~ HalfNormal(1)"]
+    return _workload(statements, data, peer, LARGE, grouped=True)
+
+
+def logistic(rows):
+    rng, data, _ = _table(rows)
+    data["w"] = rng.uniform(0, 10, rows).round(2)
+    data["y"] = rng.binomial(1, expit(data["x"] + data["w"] / 5 - 1))
+
+    def peer(d, _):
+        pm.Bernoulli("y", logit_p=_line(d) + pm.Normal("c", 0, 2) * d["w"], observed=d["y"])
+
+    statements = ["y ~ Bernoulli(logit_p=a + b * x + c * w)", *_LINE, "c ~ Normal(0, 2)"]
+    return _workload(statements, data, peer, LARGE)
+
+
+def grouped_counts(rows):
+    rng, data, u = _table(rows)
+    data["y"] = rng.poisson(np.exp(data["x"] / 3 + u - 0.5))
+
+    def peer(d, centred):
+        pm.Poisson("y", np.exp(_line(d) + _intercepts(d, centred)), observed=d["y"])
+
+    statements = ["y ~ Poisson(exp(a + b * x + u[g]))", *_LINE, *_INTERCEPTS]
+    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
+
+
+def growth(rows):
+    rng, data, _ = _table(rows)
+    data["y"] = rng.normal(6 * expit(2 * (data["x"] - 0.3)), 0.5)
+
+    def peer(d, _):
+        rise = pm.math.invlogit(pm.HalfNormal("k", 3) * (d["x"] - pm.Normal("m", 0, 2)))
+        pm.Normal("y", pm.HalfNormal("top", 10) * rise, pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(top * invlogit(k * (x - m)), s)", "top ~ HalfNormal(10)"]
+    statements += ["k ~ HalfNormal(3)", "m ~ Normal(0, 2)", *_NOISE]
+    return _workload(statements, data, peer, OTHER)
+
+
+def grouped_decay(rows):
+    rng, data, u = _table(rows)
+    data["x"] = np.abs(data["x"])
+    data["y"] = rng.normal(np.exp(1 + u / 2 - 0.8 * data["x"]), 0.3)
+
+    def peer(d, centred):
+        mu = np.exp(_line(d) + _intercepts(d, centred))
+        pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(exp(a + b * x + u[g]), s)", *_LINE, *_INTERCEPTS, *_NOISE]
+    return _workload(statements, data, peer, OTHER, grouped=True, small=OTHER)
+
+
+def mixture(rows):
+    rng = np.random.default_rng(rows)
+    data = {"y": np.where(rng.random(rows) < 0.3, *rng.normal([[-2], [2]], 1, (2, rows)))}
+
+    def peer(d, _):
+        ordered = pm.distributions.transforms.ordered
+        m = pm.Normal("m", 0, 3, shape=2, transform=ordered, initval=[-1, 1])
+        pm.NormalMixture("y", pm.Dirichlet("w", [2, 2]), m, pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Mixture(w, [Normal(m[0], s), Normal(m[1], s)])", "w ~ Dirichlet([2, 2])"]
+    statements += ["m ~ Normal(0, 3, shape=2, ordered=true)", *_NOISE]
+    return _workload(statements, data, peer, OTHER)
+
+
+SHAPES = {
+    shape.__name__: shape
+    for shape in (wide, groups, crossed, logistic, grouped_counts, growth, grouped_decay, mixture)
+}
