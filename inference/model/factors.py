@@ -1,6 +1,5 @@
 """The levels of grouping columns, matched by label."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -167,23 +166,6 @@ def fixed_factor(
     if all(reference is None for reference in references):
         return Factor(name, levels, closed=True)
     return Contrasts(name, levels, tuple(references), seen, closed=True)
-
-
-def ordinal_labels(table: Table, name: str, order: Levels) -> list[str]:
-    """From lowest to highest. The alphabet would put 'high' below 'low', so words need `levels`."""
-    labels = list(factor_of(name, table, [(name,)], order).labels)
-    if name in order or table[name].as_numbers is not None:
-        return labels
-    numbers = {float(m[0]): label for label in labels if (m := re.match(r"-?\d+(\.\d+)?", label))}
-    if len(numbers) == len(labels):
-        return [numbers[number] for number in sorted(numbers)]
-    if len(labels) > 2 and any(len(label) > 1 for label in labels):
-        raise InputError(
-            f"The order of the categories of '{name}' ({listing(labels)}) is unknown. "
-            f'List them from lowest to highest: "levels": {{"{name}": [...]}}.',
-            ("levels", name),
-        )
-    return labels
 
 
 def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Levels) -> Factor:

@@ -48,8 +48,9 @@ def invlogit(x: Array) -> Array:
 
 
 def log_add_exp(a: Array, b: Array) -> Array:
+    larger = np.maximum(a, b)
     # Between two infinities the gap is undefined, and makes no difference.
-    return np.asarray(np.maximum(a, b) + softplus(np.fmin(-np.abs(a - b), 0)))
+    return np.asarray(larger + softplus(np.fmin(np.minimum(a, b) - larger, 0)))
 
 
 def log_rising(a: Array, x: Array) -> Array:

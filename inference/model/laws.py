@@ -6,6 +6,7 @@ A law answers with nodes, so a mixture or a censored law needs no code in either
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Literal, Self
 
 import numpy as np
@@ -233,8 +234,7 @@ class Mixture(Law):
             apply("+", apply("log", algebra.select(self.weights, k)), log)
             for k, log in enumerate(logs)
         ]
-        stacked = algebra.stack(terms, last=True)
-        mixed = algebra.operate("logsumexp", [stacked], stacked.shape[:-1])
+        mixed = reduce(partial(apply, "logaddexp"), terms)
         return apply("+", mixed, apply("where", apply("<", excess, 1e-6), 0, -np.inf))
 
 

@@ -80,11 +80,29 @@ def _aligned(entries: int) -> Any:
 
 
 @inlined
-def _enlist(k: int, starts: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
+def _enlist(k: int, stops: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
     next_entry[k] += 1
-    if next_entry[k] < starts[k + 1]:
+    if next_entry[k] < stops[k]:
         row = rows[next_entry[k]]
         behind[k], waiting[row] = waiting[row], k
+
+
+@inlined
+def _update_corner(k: int, corner: int, starts: Any, rows: Any, factor: Any) -> Any:
+    """Takes a finished column from all the full columns at the end, while it is still in the cache.
+
+    Gives the first of its entries that this has dealt with.
+    """
+    first = stop = starts[k + 1]
+    while rows[np.uint64(first - 1)] >= corner:
+        first -= 1
+        column = rows[np.uint64(first)]
+        offset = starts[np.uint64(column)] - column
+        for entry in range(first, stop):
+            _add_product(
+                factor, offset + rows[np.uint64(entry)], -1.0, factor, entry, factor, first
+            )
+    return first
 
 
 @inlined
@@ -159,6 +177,9 @@ def factorise(
     place_of = np.empty(size, dtype=np.int64)
     # Each finished column waits in the list of the next row in which it has an entry.
     waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
+    stops, corner = starts[1:].copy(), size
+    while corner and starts[corner] - starts[corner - 1] == size - corner + 1:
+        corner -= 1
     for j in range(size):
         diagonal, stop = starts[j], starts[j + 1]
         for entry in range(diagonal, stop):
@@ -170,7 +191,7 @@ def factorise(
             for entry in range(top, starts[k + 1]):
                 row = rows[np.uint64(entry)]
                 _add_product(factor, place_of[np.uint64(row)], -1.0, factor, entry, factor, top)
-            _enlist(k, starts, rows, waiting, behind, next_entry)
+            _enlist(k, stops, rows, waiting, behind, next_entry)
             k = following
         for lane in range(LANES):
             pivot, whole = factor[np.uint64(diagonal), lane], shares[np.uint64(j), lane]
@@ -185,7 +206,9 @@ def factorise(
         _root_of_first(factor, diagonal, factor, diagonal, factor, diagonal)
         for entry in range(diagonal + 1, stop):
             _divide(factor, entry, factor, entry, factor, diagonal)
-        _enlist(j, starts, rows, waiting, behind, next_entry)
+        if j < corner:
+            stops[j] = _update_corner(j, corner, starts, rows, factor)
+        _enlist(j, stops, rows, waiting, behind, next_entry)
     return shares
 
 
