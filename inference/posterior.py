@@ -31,9 +31,11 @@ class Quantity(BaseModel, frozen=True):
     axes: tuple[Axis | None, ...]
     hidden: bool = False
     """Stored, but listed only when it is asked for by name."""
+    column_of: str | None = None
+    """The parameter that it makes up, with its neighbours, and that is not stored itself."""
 
     @classmethod
-    def of(cls, name: str, node: Node) -> "Quantity":
+    def of(cls, name: str, node: Node, column_of: str | None = None) -> "Quantity":
         factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
         axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
         return cls(
@@ -41,6 +43,7 @@ class Quantity(BaseModel, frozen=True):
             shape=node.shape,
             axes=axes,
             hidden=isinstance(node, Parameter) and node.hidden,
+            column_of=column_of,
         )
 
     @property
@@ -78,7 +81,12 @@ class Posterior:
         derived = {name: node for name, node in model.reported.items() if name not in values}
         computed = Program(list(derived.values()), model.table)(values) if derived else []
         everything = {**values, **{n: v[0] for n, v in zip(derived, computed, strict=True)}}
-        quantities = [Quantity.of(name, node) for name, node in model.reported.items()]
+        wholes = {part: name for name, parts in model.named_columns.items() for part in parts}
+        quantities = [
+            Quantity.of(name, node, wholes.get(name))
+            for name, node in model.reported.items()
+            if name not in model.named_columns
+        ]
         return cls.from_arrays(quantities, everything, chains)
 
     @classmethod
@@ -87,8 +95,8 @@ class Posterior:
     ) -> "Posterior":
         draws = max(map(len, values.values())) // chains
         posterior = cls(quantities, np.empty((sum(q.size for q in quantities), chains, draws)))
-        for name, view in posterior.values.items():
-            view[:] = values[name]
+        for quantity in quantities:
+            posterior.values[quantity.name][:] = values[quantity.name]
         return posterior
 
     @property
@@ -107,11 +115,13 @@ class Posterior:
 
     @cached_property
     def slices(self) -> dict[str, slice]:
+        slices: dict[str, slice] = {}
         stops = accumulate(quantity.size for quantity in self.quantities)
-        return {
-            q.name: slice(stop - q.size, stop)
-            for q, stop in zip(self.quantities, stops, strict=True)
-        }
+        for quantity, stop in zip(self.quantities, stops, strict=True):
+            own = slices[quantity.name] = slice(stop - quantity.size, stop)
+            if whole := quantity.column_of:
+                slices[whole] = slice(slices.get(whole, own).start, stop)
+        return slices
 
     @cached_property
     def names(self) -> list[str]:
@@ -120,10 +130,13 @@ class Posterior:
     @cached_property
     def values(self) -> Mapping[str, Array]:
         """Views of the matrix, as the evaluator takes them."""
-        return {
-            q.name: np.moveaxis(self.pooled[self.slices[q.name]].reshape(*q.shape, -1), -1, 0)
-            for q in self.quantities
-        }
+        values = {}
+        for q in self.quantities:
+            own = self.pooled[self.slices[q.name]]
+            values[q.name] = np.moveaxis(own.reshape(*q.shape, -1), -1, 0)
+            if whole := q.column_of:
+                values[whole] = self.pooled[self.slices[whole]].reshape(-1, *own.shape).T
+        return values
 
     def spread(self, count: int) -> dict[str, Array]:
         """At most that many draws, spread evenly over all chains."""

@@ -24,7 +24,7 @@ def _worst(posterior: Posterior, failed: Array, badness: Array) -> list[str]:
 
 def _sampled(model: Model, posterior: Posterior) -> Array:
     """Which elements belong to parameters, rather than to derived values."""
-    sampled = [quantity.name in model.variables for quantity in posterior.quantities]
+    sampled = [(q.column_of or q.name) in model.variables for q in posterior.quantities]
     return np.repeat(sampled, [quantity.size for quantity in posterior.quantities])
 
 

@@ -11,7 +11,7 @@ from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.compaction import compact_total
 from inference.model.factors import Factor
-from inference.model.graph import Node, Parameter, parameters_of
+from inference.model.graph import Apply, Node, Parameter, parameters_of
 from inference.model.laws import Censored, Law
 from inference.model.table import Table
 
@@ -156,10 +156,28 @@ class Model:
         }
         return {name: nodes[name] for name in self.order if not nodes[name].rows}
 
+    @cached_property
+    def named_columns(self) -> dict[str, list[str]]:
+        """The hidden matrices whose columns are all reported, one after another, and their names.
+
+        A formula's correlated effects are such. Only the columns are stored.
+        """
+        names, found = list(self.reported), {}
+        columns = [_column_of(node) for node in self.reported.values()]
+        for name, variable in self.variables.items():
+            whole = variable.node
+            if whole.hidden and whole.rank == 2 and (whole, 0) in columns:
+                first, width = columns.index((whole, 0)), whole.shape[1]
+                if columns[first : first + width] == [(whole, k) for k in range(width)]:
+                    found[name] = names[first : first + width]
+        return found
+
     @property
     def size(self) -> int:
         """How many numbers one draw stores."""
-        return sum(node.size for node in self.reported.values())
+        return sum(
+            node.size for name, node in self.reported.items() if name not in self.named_columns
+        )
 
     @property
     def rows(self) -> int:
@@ -185,3 +203,11 @@ class Model:
     @cached_property
     def log_joint(self) -> Node:
         return apply("+", self.log_prior(), self.log_likelihood())
+
+
+def _column_of(node: Node) -> tuple[Node, int] | None:
+    if isinstance(node, Apply) and node.operation == "select" and node.options["axis"] == -1:
+        return (
+            (node.operands[0], place) if isinstance(place := node.options["places"], int) else None
+        )
+    return None

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from inference.fit import Fit
 from schemas.families import FAMILIES
 from schemas.fit import Family
 from tests.inference.model.reading import log_likelihood
@@ -174,6 +175,17 @@ def test_weights_count_rows_and_join_other_additions():
     model = model_of(source | {"formula": "y | trials(n) + weights(n / 2) ~ x"}, data)
     expected = n / 2 @ stats.binom(n, MEANS["logit"]).logpmf(data["y"])
     assert log_likelihood(model, LINE) == pytest.approx(expected)
+
+
+def test_correlated_effects_are_stored_once():
+    g, x = np.arange(60) % 6, np.cos(np.arange(60))
+    fit = fit_of(
+        {"formula": "y ~ x + (x|g)"}, {"y": np.sin(np.arange(60) ** 2) + g, "x": x, "g": g}
+    )
+    again = Fit.from_archive(fit.to_archive()).posterior
+    assert len(again.matrix) == fit.model.size == len(again.select([]))
+    columns = [fit.posterior.values[name] for name in ("1|g", "x|g")]
+    assert np.array_equal(again.values["g_effects"], np.stack(columns, axis=-1))
 
 
 def test_correlated_group_effects():
