@@ -30,6 +30,7 @@ from schemas.errors import listing
 from schemas.results import Caution
 
 GREATEST_K = 0.5
+_HOPELESS_K = 0.75
 _POINTS = "\0points"
 _BURN_IN = 32
 _LEAST_EFFICIENCY = 0.04
@@ -87,13 +88,16 @@ def sample(
             _tell(run, found, chains, trace)
             return trace
         lengthened = uncovered and target.lengthen_tails()
+        # With nothing to change, another run would be the same proposal with other luck.
+        if uncovered and not (target.dimension or lengthened):
+            break
+        if turn and trace.pareto_k > _HOPELESS_K:
+            break
         if target.dimension:
             proposal = improved(proposal, weighted, richer=turn > 0)
             proposal = proposal.heavier() if uncovered else proposal
-        elif (
-            uncovered and not lengthened
-        ):  # Another run would be the same proposal with other luck.
-            break
+            if weighted.efficiency < least_efficiency:  # One huge weight may have been the cause.
+                proposal, weighted = tune(run, target, proposal)
     raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
 
 

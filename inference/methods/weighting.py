@@ -73,10 +73,13 @@ def first_proposal(found: Survey) -> Proposal:
 
 
 def weigh(
-    target: Target, proposal: Proposal, count: int, rng: np.random.Generator
+    target: Target, proposal: Proposal, count: int, rng: np.random.Generator, *, whole: bool = True
 ) -> tuple[Weighted, dict[str, Array]]:
+    """Unless they are wanted `whole`, what is integrated out is drawn only if the weights need it."""
     points = proposal.draw(count, rng)
-    density, drawn = target.weigh(points, rng)
+    density, drawn = (
+        target.weigh(points, rng) if whole or not target.exact else (target(points), {})
+    )
     log_weights = density - proposal.log_density(points) if target.dimension else density
     return Weighted(points, np.where(log_weights < np.inf, log_weights, -np.inf)), drawn
 
@@ -92,6 +95,8 @@ def weigh_in_batches(
     count: int,
     rng: np.random.Generator,
     report: Callable[[float], None] = lambda _: None,
+    *,
+    whole: bool = True,
 ) -> Iterator[tuple[Weighted, dict[str, Array]]]:
     """Each batch has a generator of its own, so the draws are the same on any number of cores."""
     together = SHARES if count * proposal_cost(target) > SHARES * WORTH_A_THREAD else 1
@@ -100,7 +105,7 @@ def weigh_in_batches(
     batches = zip(sizes, rng.spawn(len(sizes)), strict=True)
     for turn, parts in enumerate(batched(batches, together)):
         report(turn / turns)
-        yield from in_threads(lambda part: weigh(target, proposal, *part), parts)
+        yield from in_threads(lambda part: weigh(target, proposal, *part, whole=whole), parts)
 
 
 def pilot(
@@ -109,7 +114,8 @@ def pilot(
     count = count or int(
         np.clip(UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
     )
-    return Weighted.joined([part for part, _ in weigh_in_batches(target, proposal, count, rng)])
+    batches = weigh_in_batches(target, proposal, count, rng, whole=False)
+    return Weighted.joined([part for part, _ in batches])
 
 
 def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposal:

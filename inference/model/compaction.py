@@ -120,7 +120,23 @@ def compact_total(term: Node, table: Table) -> Node:
     """The sum of a term over all rows, with rows that are alike evaluated once."""
     merged = merge_rows([term], table) if term.rows else None
     [term] = fused([term])
-    return algebra.total(term, merged.at, merged.counts) if merged else algebra.total(term)
+    at, counts = (merged.at, merged.counts) if merged else (None, None)
+    return _total_by_case(term, table, at, counts)
+
+
+def _total_by_case(term: Node, table: Table, at: Array | None, counts: Array | None) -> Node:
+    """Where the data choose between two terms, as in censoring, each row computes only its own."""
+    chooses = isinstance(term, Apply) and term.operation == "where" and not term.rank
+    if not chooses or term.operands[0].varies or not all(o.rows for o in term.operands):
+        return algebra.total(term, at, counts)
+    chosen = from_data(term.operands[0], table, at) != 0
+    rows = np.arange(len(chosen)) if at is None else at
+    cases = [
+        _total_by_case(case, table, rows[own], None if counts is None else counts[own])
+        for case, own in zip(term.operands[1:], (chosen, ~chosen), strict=True)
+        if own.any()
+    ]
+    return algebra.add(cases)
 
 
 def thinned(total: Node, rows: int) -> Node:
