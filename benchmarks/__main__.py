@@ -4,29 +4,39 @@ import argparse
 import logging
 import os
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 # Chains run in threads of their own, for the service and the peer alike.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import fits, formulas, plots, predictions
+from benchmarks import fits, formulas, plots, predictions, routes, scaling
 from benchmarks.load import wait_until_idle
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
+from tests.support.storage import PostgreSQL, Redis
 
-SUITES = {"fits": fits, "predictions": predictions, "formulas": formulas, "plots": plots}
+SUITES = {
+    suite.__name__.removeprefix("benchmarks."): suite
+    for suite in (fits, scaling, routes, predictions, formulas, plots)
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help="the models to time; by default all")
 parser.add_argument("--suite", choices=SUITES, action="append", help="by default all")
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--patience", type=float, default=600, help="seconds to spend on repeats")
+parser.add_argument("--servers", action="store_true", help="use Redis and PostgreSQL")
 arguments = parser.parse_args()
 for library in ("pymc", "bambi"):
     logging.getLogger(library).setLevel(logging.ERROR)
 repeats = Repeats(arguments.repeats, arguments.patience)
 tables = []
-with tempfile.TemporaryDirectory() as folder, serving(Path(folder), log_level="warning") as client:
+with ExitStack() as stack:
+    folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+    for server in (Redis, PostgreSQL) if arguments.servers else ():
+        settings |= stack.enter_context(server()).settings()
+    client = stack.enter_context(serving(folder, log_level="warning", **settings))
     wait_until_idle(client.process)
     for suite in arguments.suite or SUITES:
         tables += SUITES[suite].compare(client, arguments.names, repeats)

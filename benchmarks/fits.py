@@ -53,7 +53,9 @@ class Comparison:
             "model, rows, parameters, method, bayesd, peer, peer runs, ratio, first fit",
         )
         self.nuts = Table("The method `nuts`, compiled already", "model, bayesd, peer, time ratio")
-        self.criteria = Table("Criteria and checks", "model, route, bayesd, peer's work, peer, ratio")
+        self.criteria = Table(
+            "Criteria and checks", "model, route, bayesd, peer's work, peer, ratio"
+        )
         self.memory = Table("Memory", "model, route, time, extra MB")
 
     def add(self, name):

@@ -25,6 +25,16 @@ class Timing(NamedTuple):
     result: object
 
 
+def pymc_model(workload, centred=None):
+    with pm.Model() as model:
+        workload.peer({name: np.array(cells) for name, cells in workload.data.items()}, centred)
+    return model
+
+
+def least_ess(summary):
+    return summary[["ess_bulk", "ess_tail"]].min().min()
+
+
 @dataclass(frozen=True)
 class Peer:
     model: pm.Model
@@ -34,13 +44,12 @@ class Peer:
 
     @classmethod
     def of(cls, workload, centred):
-        with pm.Model() as model:
-            workload.peer({name: np.array(cells) for name, cells in workload.data.items()}, centred)
+        model = pymc_model(workload, centred)
         return cls(model, nutpie.compile_pymc_model(model), centred)
 
     def fit(self, seed):
         seconds, (trace, summary) = timed(self._sample, seed)
-        return Timing(seconds, summary[["ess_bulk", "ess_tail"]].min().min(), trace)
+        return Timing(seconds, least_ess(summary), trace)
 
     def _sample(self, seed):
         trace = nutpie.sample(

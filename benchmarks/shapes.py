@@ -1,4 +1,4 @@
-"""Models of many shapes, each at any number of rows, with the PyMC model that a user would write."""
+"""Models of many shapes, at any number of rows, with the PyMC model that a user would write."""
 
 import numpy as np
 import pymc as pm
@@ -35,7 +35,7 @@ def _intercepts(d, centred, column="g"):
 
 
 def wide(rows):
-    rng, width = np.random.default_rng(rows), min(rows // 2, 300, 20_000_000 // rows)
+    rng, width = np.random.default_rng(rows), min(rows // 2, 300, 10_000_000 // rows)
     design = (rng.normal(size=(rows, width)) + rng.normal(size=(rows, 1))).round(3)
     data = {"X": design, "y": rng.normal(design @ rng.normal(size=width) / np.sqrt(width))}
 
@@ -60,7 +60,7 @@ def groups(rows):
 
 def crossed(rows):
     rng, data, u = _table(rows)
-    levels = round(rows ** (1 / 3))
+    levels = min(40, rows // 20)
     data["h"] = rng.permutation(rows) % levels
     data["y"] = rng.normal(1 + data["x"] / 2 + u + rng.normal(0, 0.4, levels)[data["h"]])
 

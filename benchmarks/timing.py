@@ -94,5 +94,5 @@ def duration(seconds):
 
 
 def verdict(ratio, target):
-    text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.1f}"
+    text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.{2 if ratio < 3 else 1}f}"
     return text if ratio >= target else f"**{text}** (target {round(target, 1):g})"
