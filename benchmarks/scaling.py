@@ -48,7 +48,7 @@ def _optimum(model):
     pm.find_hessian(pm.find_MAP(model=model, **QUIET), model=model)
 
 
-# For each method: a shape that it suits, its peer if not nutpie, and the most rows at which it is timed.
+# For each method: a shape that it suits, its peer if not nutpie, and the most rows to time.
 METHODS = {
     "exact": ("groups", None, SIZES[-1]),
     "empirical_bayes": ("groups", None, SIZES[-1]),

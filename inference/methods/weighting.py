@@ -75,7 +75,7 @@ def first_proposal(found: Survey) -> Proposal:
 def weigh(
     target: Target, proposal: Proposal, count: int, rng: np.random.Generator, *, whole: bool = True
 ) -> tuple[Weighted, dict[str, Array]]:
-    """Unless they are wanted `whole`, what is integrated out is drawn only if the weights need it."""
+    """Unless `whole`, what is integrated out is drawn only if the weights need it."""
     points = proposal.draw(count, rng)
     density, drawn = (
         target.weigh(points, rng) if whole or not target.exact else (target(points), {})
