@@ -31,6 +31,9 @@ from schemas.limits import Limits
 
 type Answer = Reply | results.Document | Archive
 
+# In nanoseconds: a cost that is worth a closer look, and the most to spend on opening a fit for it.
+_SLIGHT = 5e7
+
 
 @dataclass(frozen=True)
 class Question[Q: Request]:
@@ -38,13 +41,20 @@ class Question[Q: Request]:
     compute: Callable[[Fit, Q, Inquiry], Answer]
     nanoseconds: Callable[[Size, Q, Inquiry], float]
     """A rough cost, which decides where it is computed."""
+    closer_look: Callable[[Fit, Q, Inquiry], float] | None = None
+    """The cost as the fit shows it, where its size gives only an upper bound."""
 
     def answer(self, fit: Fit, request: Q, inquiry: Inquiry | None = None) -> Answer:
         return self.compute(fit, request, inquiry or Inquiry.of(request, Limits()))
 
-    def seconds(self, size: Size, request: Q, inquiry: Inquiry) -> float:
+    def seconds(
+        self, size: Size, request: Q, inquiry: Inquiry, open_fit: Callable[[], Fit] | None = None
+    ) -> float:
         opening = 5 * size.parameters * size.draws + 200 * size.rows
-        return (opening + self.nanoseconds(size, request, inquiry)) * 1e-9
+        cost = self.nanoseconds(size, request, inquiry)
+        if self.closer_look and open_fit and opening < _SLIGHT < cost:
+            cost = min(cost, self.closer_look(open_fit(), request, inquiry))
+        return (opening + cost) * 1e-9
 
 
 def _of_fit[Q: Request](
@@ -101,7 +111,7 @@ QUESTIONS: dict[str, Question[Any]] = {
         lambda size, _: size.draws * (400 * size.parameters + 15 * size.rows),
     ),
     "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
-    "query": Question(prediction.QueryRequest, query.query, _query_cost),
+    "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
     "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
     "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),

@@ -1,5 +1,6 @@
 """The posterior of any expression, computed within each draw."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -21,11 +22,14 @@ from inference.model.evaluator import Program
 from inference.model.graph import GraphError, Node, walk
 from inference.posterior import Posterior, Quantity
 from schemas.errors import InputError, listing
+from schemas.limits import Limits
 from schemas.prediction import QueryRequest, QueryResults
 from schemas.results import Interval
 
 _BLOCK_ENTRIES = 2**20
 _SPARE_WORK = 100_000
+# Characters that are quick to translate twice, once for the cost and once for the answer.
+_SHORT_TEXT = 2000
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -81,8 +85,28 @@ def _mentions(expression: Expression) -> list[syntax.Name]:
 
 
 def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
-    table, limits = inquiry.table, inquiry.limits
+    table = inquiry.table
     names = Names(fit) if table is None else NamesInNewRows(fit, table, request.seed)
+    nodes = _translate(names, request, inquiry.limits)
+    _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
+    posterior = _evaluate(fit, nodes, names, inquiry.monitor)
+    return QueryResults(
+        converged=fit.converged,
+        interval=Interval(kind=request.interval, prob=request.prob),
+        results=estimates(posterior, posterior.select([]), request),
+    )
+
+
+def nanoseconds(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> float:
+    """Of a query without data. Only the model can tell a scalar's name from that of a column."""
+    if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
+        return math.inf
+    nodes = _translate(Names(fit), request, inquiry.limits).values()
+    computed = sum(part.entries for part in walk(nodes))
+    return fit.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
+
+
+def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str, Node]:
     limits.enforce("max_statements", len(request.expressions), ("expressions",))
     limits.enforce(
         "max_model_length", sum(map(len, request.expressions.values())), ("expressions",)
@@ -97,13 +121,7 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
             node = _QueryTranslator(names, source).node(expression)
         names.spend(node.entries)
         nodes[name] = node
-    _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
-    posterior = _evaluate(fit, nodes, names, inquiry.monitor)
-    return QueryResults(
-        converged=fit.converged,
-        interval=Interval(kind=request.interval, prob=request.prob),
-        results=estimates(posterior, posterior.select([]), request),
-    )
+    return nodes
 
 
 def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
