@@ -17,7 +17,8 @@ from inference.model.building.probing import require_sound_arguments
 from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
-from inference.model.table import Table, label_of
+from inference.model.table import Table
+from inference.spelling import label_of
 from schemas.fit import FitRequest, Recipe, Response
 from schemas.limits import UNLIMITED, Limits
 
@@ -68,16 +69,14 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     return _bind(recipe, statements, table, limits, request.missing)
 
 
-def prepare_again(
-    recipe: Recipe, table: Table, limits: Limits, missing: Missing = "error"
-) -> tuple[Task, Model]:
+def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
     """A stored model on other rows, with its priors and frozen values. New groups are added."""
     levels = {}
     for name in filter(table.__contains__, recipe.levels):
         listed = recipe.levels[name]
         levels[name] = [*listed, *sorted({*table[name].held} - set(map(label_of, listed)))]
     recipe = recipe.model_copy(update={"levels": levels, "dropped_rows": []})
-    return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, missing)
+    return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, "error")
 
 
 def _bind(

@@ -17,6 +17,9 @@ MOST_GROUPS = 20_000
 MOST_DOSES = 20
 """So many numbers with a unit, such as 10 mg, are still fine labels."""
 
+MOST_GRADES = 10
+"""So many whole numbers may well be categories."""
+
 # In a column of labels, only these mean that a value is missing: 'None' and '-' may be categories.
 ABSENT_LABELS = frozenset(["", "#N/A", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"])
 ABSENT_NUMBERS = ABSENT_LABELS | {
@@ -67,6 +70,13 @@ def is_numeral(label: str) -> bool:
 def are_codes(figures: Collection[str]) -> bool:
     """Beside `007`, `7` is a label too."""
     return any(map(_PADDED.fullmatch, figures)) and all(map(str.isdigit, figures))
+
+
+def are_grades(labels: Collection[str]) -> bool:
+    """A few counts with an open end, such as 0, 1, 2 and 3+, can only be categories."""
+    if len(labels) > MOST_GRADES or all(map(str.isdigit, labels)):
+        return False
+    return all(label.removesuffix("+").isdigit() for label in labels)
 
 
 def tidy(text: str) -> str:

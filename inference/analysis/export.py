@@ -86,9 +86,9 @@ def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
     predictors = {n: model.table[n] for n in model.columns if n not in model.observations}
     if "constant_data" in chosen and predictors:
         cells = {
-            name: np.asarray(np.array(column.labels, dtype=object)[column.cells], dtype=object)
-            if column.numbers is None
-            else column.numbers
+            name: np.asarray(np.array(column.labels, dtype=object)[column.keys], dtype=object)
+            if column.is_text
+            else column.cells
             for name, column in predictors.items()
         }
         groups["constant_data"] = _group(cells, names, ())

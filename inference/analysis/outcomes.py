@@ -12,16 +12,15 @@ from inference.model.algebra import apply
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, constant
 from inference.model.model import Observation
-from inference.model.table import Table, is_numeral, label_of
-
-_TRUTHS = {"false": "0", "true": "1"}
+from inference.model.table import Table
+from inference.spelling import TRUTHS, is_numeral, label_of
 
 
 def own_numbers(observation: Observation) -> list[float] | None:
     """What each category stands for, if all are numbers and differ from 0, 1, ..."""
     if not observation.categories or observation.value.rank:
         return None
-    labels = [_TRUTHS.get(label, label) for label in observation.categories.labels]
+    labels = [label_of(TRUTHS.get(label, label)) for label in observation.categories.labels]
     if not all(is_numeral(label) and label_of(float(label)) == label for label in labels):
         return None
     numbers = [float(label) for label in labels]

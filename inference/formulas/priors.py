@@ -10,7 +10,7 @@ from inference.arrays import Array
 from inference.formulas.coding import Effect
 from inference.formulas.variables import Numeric
 from inference.model.graph import GraphError
-from inference.model.table import label_of
+from inference.spelling import label_of
 
 # A prior sd, in typical steps of the linear predictor for one typical change in the predictor.
 WIDTH = 2.5

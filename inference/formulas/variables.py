@@ -22,13 +22,14 @@ from inference.spelling import (
     ABSENT_NUMBERS,
     MEASUREMENT,
     MOST_DOSES,
+    MOST_GRADES,
     are_codes,
+    are_grades,
     are_mostly_numbers,
     is_figure,
 )
 from schemas.errors import InputError, listing
 
-_MOST_GRADES = 10
 _MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
 _MEASUREMENT = re.compile(MEASUREMENT)
 # Collinearity is judged on at most this many rows, and among at most this many columns.
@@ -193,7 +194,7 @@ def _are_plainly_numbers(column: Column) -> bool:
     """In quotes, a few grades or many whole numbers, such as postcodes, may well be categories."""
     if column.as_numbers is None:
         return False
-    is_measured = len(column.held) > _MOST_GRADES and (column.as_numbers % 1).any()
+    is_measured = len(column.held) > MOST_GRADES and (column.as_numbers % 1).any()
     return bool(is_measured) or set(column.held) <= {"0", "1"}
 
 
@@ -205,7 +206,7 @@ def _may_be_numbers(column: Column) -> bool:
     if len(with_units := list(filter(_MEASUREMENT.fullmatch, counts))) > MOST_DOSES:
         units = {label.strip("0123456789.,+- ") for label in with_units}
         figures.update(with_units if len(units) == 1 else ())
-    if not figures or are_codes(figures):
+    if not figures or are_codes(figures) or are_grades(counts):
         return False
     return are_mostly_numbers(
         np.array([*counts.values()]), np.array([k in figures for k in counts])

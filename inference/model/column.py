@@ -59,6 +59,11 @@ class Column:
         return cells
 
     @property
+    def keys(self) -> Array:
+        """Equal only where the cells are, which long identifiers as floats are not."""
+        return self.cells if self.codes is None else self.codes
+
+    @property
     def rows(self) -> int | None:
         """None for a single value."""
         return len(self.cells) if self.cells.ndim else None
@@ -66,6 +71,11 @@ class Column:
     @property
     def is_boolean(self) -> bool:
         return bool(self.labels) and all(label in TRUTHS for label in self.labels)
+
+    @property
+    def is_text(self) -> bool:
+        """Words, or identifiers too long for a float."""
+        return self.numbers is None or (self.codes is not None and has_long(self.numbers))
 
     @cached_property
     def categories(self) -> tuple[Array, Sequence[str]]:
@@ -98,6 +108,13 @@ class Column:
         """Whether each row lacks a value."""
         gaps = np.isnan(self.cells) if self.codes is None else self.codes < 0
         return gaps.any(axis=tuple(range(1, gaps.ndim))) if gaps.ndim > 1 else gaps.reshape(-1)
+
+    def spelt_like(self, other: "Column") -> "Column":
+        """Alone, "True" is read as a boolean. Beside "Unsure" it was a word, and must stay one."""
+        if not self.is_boolean or other.numbers is not None:
+            return self
+        words = {label.lower(): label for label in other.labels}
+        return Column(None, self.codes, tuple(words.get(label, label) for label in self.labels))
 
     def reshaped(self, *shape: int) -> Self:
         numbers, codes = (a if a is None else a.reshape(shape) for a in (self.numbers, self.codes))

@@ -18,7 +18,7 @@ from inference.spelling import is_figure, is_numeral, label_of, tidy
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.limits import Limits
 
-__all__ = ["Column", "Table", "is_numeral", "label_of", "name_rows", "read_json", "table_from"]
+__all__ = ["Column", "Table", "label_of", "name_rows", "read_json", "table_from"]
 
 # A null or an absent key can stand for many cells, which a small request must not fill memory with.
 _MOST_IMPLIED_CELLS = 5_000_000

@@ -69,7 +69,8 @@ class Cells:
             if not _has_codes(self._distinct.filter(is_numeral)):
                 if (is_numeral == present).all():
                     return self._numbers(present, mark)
-                self._refuse_spoilt_numbers(present, is_numeral)
+                if not spelling.are_grades(words[: spelling.MOST_GRADES + 1].to_pylist()):
+                    self._refuse_spoilt_numbers(present, is_numeral)
         is_label = self.na_is_label or not among(self._distinct, ["NA"]).any()
         if not is_label and not among(words, ["YES"]).any():  # Beside YES, NO is not Norway.
             is_label = bool(matching(words, _CODE).any())

@@ -8,9 +8,8 @@ from schemas.errors import InputError
 
 
 def parse_records(content: bytes) -> object:
-    if re.match(
-        rb"\s*\{[^\r\n]*\}\s*[\r\n]\{", content[:100_000]
-    ):  # JSON Lines: a record on each line.
+    # JSON Lines has a record on each line.
+    if re.match(rb"\s*\{[^\r\n]*\}\s*[\r\n]\{", content[:100_000]):
         content = b"[%s]" % re.sub(rb"\} *[\r\n](?=\s*\{)", b"},\n", content)
     try:
         return orjson.loads(content)

@@ -111,7 +111,7 @@ class Averages:
     def _distinct(self, rows: Binding, columns: tuple[str, ...]) -> tuple[Array, Array]:
         """The first row of each kind, and each row's kind."""
         if self.variable in columns or columns not in self._kinds:
-            cells = np.column_stack([self.grouping.groups, *(rows.table[n].cells for n in columns)])
+            cells = np.column_stack([self.grouping.groups, *(rows.table[n].keys for n in columns)])
             keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
             self._kinds[columns] = np.unique(keys, return_index=True, return_inverse=True)[1:]
         return self._kinds[columns]

@@ -35,7 +35,8 @@ from inference.model.graph import (
 from inference.model.laws import Law
 from inference.model.model import Model, Observation, Variable
 from inference.model.operations import ELEMENTWISE
-from inference.model.table import Table, label_of, name_rows
+from inference.model.table import Table, name_rows
+from inference.spelling import label_of
 from schemas.errors import InputError, did_you_mean, listing
 
 MOST_VALUES = 20_000_000
@@ -260,7 +261,7 @@ class Binding:
         new = self.rows.codes(codes) < 0
         for name in columns:
             require_complete(self.table.take(np.flatnonzero(new), self.length), [name])
-            cells = self.table[name].cells.reshape(self.length, -1)
+            cells = self.table[name].keys.reshape(self.length, -1)
             if (differs := new & (cells != cells[first]).any(axis=1)).any():
                 raise InputError(
                     f"Column '{name}' must be constant within each level of '{codes.factor.name}', "

@@ -166,7 +166,7 @@ def _add(
     for number, value in enumerate(values):
         inquiry.monitor.report("averaging", number / len(values))
         one = read_json({variable: value}, inquiry.limits)
-        column = repeated(one[variable], rows.length)
+        column = repeated(one[variable].spelt_like(fitted), rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
             explain_undefined(averages.rows_with(column), observation)

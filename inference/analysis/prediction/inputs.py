@@ -64,6 +64,8 @@ def aligned(model: Model, table: Table, needed: Sequence[str], hint: str = "") -
         for name, length in lengths.items()
         if length in (rows, None)
     }
+    for name in columns.keys() & model.table.columns.keys():
+        columns[name] = columns[name].spelt_like(model.table[name])
     return replace(table, columns=columns), rows
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from inference.language import syntax
 from inference.language.syntax import Expression
 from inference.model.graph import GraphError
-from inference.model.table import label_of
+from inference.spelling import label_of
 from schemas.errors import did_you_mean
 
 CATEGORY_CALLS = ("C", "factor", "as.factor")

@@ -9,7 +9,8 @@ from inference.model.distributions.domains import BINARY, COUNT, NON_NEGATIVE, D
 from inference.model.graph import GraphError, Node, columns_of
 from inference.model.laws import Censored, Distribution, Law, Mixture
 from inference.model.model import Observation
-from inference.model.table import label_of, name_rows
+from inference.model.table import name_rows
+from inference.spelling import label_of
 from schemas.errors import InputError
 
 

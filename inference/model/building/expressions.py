@@ -25,6 +25,7 @@ from inference.model.distributions import FAMILIES
 from inference.model.factors import fixed_factor, listed_factor
 from inference.model.graph import Codes, Constant, GraphError, Matches, Node, constant
 from inference.model.table import name_rows
+from inference.spelling import TRUTHS
 from schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
@@ -138,10 +139,12 @@ class Translator:
         texts = [side.value for side in test.operands if isinstance(side, syntax.Text)]
         if len(columns) + len(texts) < 2 or not columns:
             return None
-        if not texts and all(table[name].numbers is not None for name in columns):
+        if not texts and not any(table[name].is_text for name in columns):
             return None
         if any(table[name].cells.ndim > 1 for name in columns):
             raise GraphError("only a column with one label in each row can be compared with text.")
+        if texts and table[columns[0]].is_boolean and texts[0].lower() in TRUTHS:
+            texts[0] = texts[0].lower()
         if texts and texts[0] not in (labels := table[columns[0]].categories[1]):
             hint = did_you_mean(texts[0], labels[:1000]) or f" It holds {listing(labels)}."
             raise GraphError(f"column '{columns[0]}' never holds '{texts[0]}'.{hint}")

@@ -23,7 +23,8 @@ from inference.model.graph import (
     constant,
     walk,
 )
-from inference.model.table import label_of, name_rows
+from inference.model.table import name_rows
+from inference.spelling import label_of
 from schemas.errors import did_you_mean, listing
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ def _level(
     codes = Codes(columns, factor, rows=rows)
     if (places := scope.cells(codes)).min() < 0:
         unknown = name_rows(table.rows_where(places < 0))
-        raise GraphError(f"'{columns[0]}' is not a level of '{factor.name}' in {unknown}.")
+        raise GraphError(f"'{columns[0]}' holds a label that the vector lacks, in {unknown}.")
     if isinstance(factor, Contrasts):
         test = OffReference(columns, factor, rows=rows)
         has_effect = algebra.apply("*", has_effect, test if rows else scope.cells(test)[0])

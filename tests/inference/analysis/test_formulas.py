@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from inference.analysis.prediction.update import updated
+from inference.fit import Fit
 from inference.model.prior import draw_prior
 from inference.model.table import read_json
 from schemas.errors import InputError
 from schemas.limits import Limits
 from schemas.prediction import UpdateRequest
-from tests.support.asking import ask, fit_from, line_data
+from tests.support.asking import ask, downloaded, fit_from, line_data
 from tests.support.fitting import LIMIT, fit_of, model_of
 
 DATA = line_data(24) | {
@@ -92,3 +93,43 @@ def test_folds_that_leave_out_a_level_of_a_fixed_effect_are_refused():
     assert ask(fit, "kfold", k=3)["converged"]
     with pytest.raises(InputError, match="cannot be predicted from the others"):
         ask(fit, "kfold", group="region")
+
+
+def test_identifiers_too_long_for_a_float_stay_apart(tmp_path):
+    ids, effects = [10**17 + k for k in (1, 2, 2, 2)], np.tile([0, 8], (8, 1))
+    data = {"y": [0] * 4, "x": [0, 1, 0, 1], "g": ids, "h": ids[::-1]}
+    model = ["y ~ Normal(exp(x) * u[g] + (g == h), 1)", "u[g] ~ Normal(0, 1)"]
+    fit = fit_from(model, data, {"u": effects})
+    [average] = ask(fit, "effects", variable="x", values=[0])["predictions"]
+    assert average["mean"] == pytest.approx(6.5)
+    stored = downloaded(fit, tmp_path, groups=["constant_data"]).constant_data
+    assert stored["g"].values.tolist() == list(map(str, ids))
+
+
+@pytest.mark.parametrize("answers", [["True", "False", "Unsure"], ["True", "False"]])
+def test_the_word_true_is_one_label_in_old_and_new_rows(answers):
+    model = ['y ~ Normal(b * (said == "True"), 1)', "b ~ Normal(0, 1)"]
+    fit = fit_from(model, {"y": [0] * len(answers), "said": answers}, {"b": [2] * 8})
+    new = {"y": [1], "said": ["True"]}
+    assert ask(fit, "predict", data=new)["predictions"]["y"][0]["expected"]["mean"] == 2
+    [contrast] = ask(fit, "effects", variable="said", values=["False", "True"])["contrasts"]
+    assert contrast["mean"] == 2
+    _, again = updated(fit, UpdateRequest(data=new), read_json(new, Limits()), Limits())
+    assert len(again.table["said"].held) == len(answers)
+
+
+def test_correlated_effects_serve_every_route_from_the_stored_columns(tmp_path):
+    first = fit_of({"formula": "y ~ x + (1 + x|g)"}, DATA, draws=250)
+    fit = Fit.from_archive(first.to_archive())
+    slopes = ask(fit, "draws", vars=["x|g[B]"])["draws"]["x|g[B]"]
+    assert np.array_equal(np.ravel(slopes), fit.posterior.values["g_effects"][:, 1, 1])
+    assert np.array_equal(downloaded(fit, tmp_path).posterior["x|g"].sel(g="B"), slopes)
+    new = {"x": np.linspace(0, 1, 300), "g": ["A", "Y", "Z"] * 100}
+    [effect] = ask(fit, "effects", variable="x", values=[2], data=new)["predictions"]
+    [total] = ask(fit, "predict", data=new | {"x": 2}, aggregate={"stat": "mean"})["aggregate"]["y"]
+    assert effect["sd"] == pytest.approx(total["expected"]["sd"])
+    assert ask(fit, "kfold", k=2, group="g")["elpd"] < ask(fit, "loo")["elpd"] + 10
+    assert ask(fit, "evidence")["log_evidence"] < ask(fit, "loo")["elpd"]
+    more = {"x": [1], "y": [1], "g": ["Z"]}
+    _, model = updated(fit, UpdateRequest(data=more), read_json(more, Limits()), Limits())
+    assert model.size == fit.model.size + 2

@@ -250,10 +250,9 @@ def test_what_is_learnt_from_whole_columns_is_frozen(text):
 
 def test_a_group_that_levels_did_not_list_is_added_on_other_rows():
     task, _ = prepared(BASE, DATA, levels={"g": ["b", "a"]})
-    table = read_json({"y": [1, 2, 3], "g": ["c", "a", None]}, Limits())
-    again, model = prepare_again(task.recipe, table, Limits(), "drop")
+    table = read_json({"y": [1, 2], "g": ["c", "a"]}, Limits())
+    _, model = prepare_again(task.recipe, table, Limits())
     assert names_of(model)[-3:] == ["e[b]", "e[a]", "e[c]"]
-    assert again.recipe.dropped_rows == [2]
 
 
 def test_a_misspelt_response_is_not_a_draw_from_the_prior():

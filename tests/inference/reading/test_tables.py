@@ -134,7 +134,7 @@ SETTLED = {
         {"text": ["g"]},
         {"g": ["male", "Male", "male"]},
     ),
-    "text=k": ("k\n1\n2\n3+", {"text": ["k"]}, {"k": ["1", "2", "3+"]}),
+    "text=k": ("k\n1\n2\n<3", {"text": ["k"]}, {"k": ["1", "2", "<3"]}),
     "delimiter=semicolon": ("x\n1,5\n2,5", {"delimiter": "semicolon"}, {"x": [1.5, 2.5]}),
     "decimal=point if the first": ("x\n1,5\n2,5", {"decimal": "point"}, {"x": [5, 5]}),
     "sheet=old": (workbook(old=[["a"], [1]], new=SHEET), {"sheet": "new"}, CLEAN),
@@ -373,3 +373,7 @@ def test_measurements_are_no_labels_even_if_most_are_below_a_limit():
     cells = ["<0.5"] * 60 + [f"{k}.5" for k in range(30)]
     content = "level,y\n" + "".join(f"{cell},1\n" for cell in cells)
     assert "'<0.5' on line 2" in table_of(content).unreadable["level"].message
+
+
+def test_a_few_counts_with_an_open_end_are_labels():
+    assert read("children\n0\n1\n3+\n1") == {"children": ["0", "1", "3+", "1"]}
