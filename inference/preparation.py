@@ -18,8 +18,8 @@ from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
 from inference.model.table import Table
-from inference.spelling import label_of
-from schemas.fit import FitRequest, Recipe, Response
+from inference.spelling import TRUTHS, label_of
+from schemas.fit import FitRequest, Levels, Recipe, Response
 from schemas.limits import UNLIMITED, Limits
 
 
@@ -51,22 +51,32 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
     dropped: list[int] = []
+    levels = _as_read(request.levels, table)
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
     else:
         formula = Formula(request.model, limits)
         table, dropped = complete_rows(table, formula.columns(table), request.missing)
-        texts = formula.expand(table, request.levels)
+        texts = formula.expand(table, levels)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
     recipe = Recipe(
         statements=texts,
         formula=request.model if request.model.formula else None,
         sampling=sampling,
-        levels=request.levels,
+        levels=levels,
         dropped_rows=dropped,
     )
     return _bind(recipe, statements, table, limits, request.missing)
+
+
+def _as_read(levels: Levels, table: Table) -> Levels:
+    """A column of "TRUE" and "FALSE" has become booleans, so its levels must too."""
+    booleans = (name for name in levels if name in table.columns and table[name].is_boolean)
+    return levels | {
+        name: [word if (word := label_of(v).lower()) in TRUTHS else v for v in levels[name]]
+        for name in booleans
+    }
 
 
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:

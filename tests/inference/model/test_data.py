@@ -248,3 +248,9 @@ def test_an_order_is_read_from_labels_only_where_they_state_one(labels, is_order
         assert list(model_of(model, data).observations["y"].categories.labels) == labels
     else:
         assert refusal(model, data).loc == ("levels", "y")
+
+
+def test_levels_may_spell_booleans_as_the_data_do():
+    data, levels = {"y": [1, 2], "k": ["FALSE", "TRUE"]}, {"k": ["TRUE", "FALSE"]}
+    model = model_of(["y ~ Normal(e[k], 1)", "e[k] ~ Flat()"], data, levels=levels)
+    assert names_of(model) == ["e[true]", "e[false]"]
