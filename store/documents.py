@@ -27,6 +27,6 @@ def encode(answer: Reply | Document | Archive) -> Document:
         return Document(answer.__pydantic_serializer__.to_json(answer), "application/json")
     if isinstance(answer, Archive):
         buffer = io.BytesIO()
-        netcdf.write(answer, buffer)
+        netcdf.write_to(answer, buffer)
         return Document(buffer.getvalue(), "application/x-netcdf")
     return answer

@@ -3,6 +3,8 @@
 It uses h5py's low-level calls, as its objects cost more than a small fit's numbers do.
 """
 
+import io
+from collections.abc import Buffer
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -35,8 +37,40 @@ def _types(dtype: np.dtype) -> tuple[h5t.TypeID, h5t.TypeID]:
     return h5t.py_create(dtype, logical=True), h5t.py_create(dtype)
 
 
-def write(archive: Archive, target: Path | BinaryIO) -> None:
-    with h5py.File(target, "w", track_order=True, locking=False) as file:
+class _Output(io.FileIO):
+    """Keeps a failure from HDF5, which would crash on it, or drop it and leave a gap."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Buffer, /) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+
+def write(archive: Archive, path: Path) -> None:
+    """Raises `OSError` unless every byte was written."""
+    with _Output(path, "w+") as output:
+        try:
+            write_to(archive, output)
+        finally:
+            if output.failure:
+                raise output.failure
+
+
+def write_to(archive: Archive, target: BinaryIO) -> None:
+    with h5py.File(target, "w", track_order=True) as file:
         root = h5g.open(file.id, b"/")
         for name, value in archive.attributes.items():
             _write_attribute(root, name, value)
