@@ -122,7 +122,7 @@ def _newton_step(
     density: Density, points: Array, factors: Array, values: Array, tolerance: float
 ) -> tuple[Array, Array, Array, Array]:
     gradient, curvature = _derivatives(density, points, factors, values)
-    usable = np.isfinite(curvature).all(axis=(1, 2))
+    usable = (np.abs(curvature) < 1e150).all(axis=(1, 2))  # Past that, eigh may overflow.
     curvature[~usable], gradient[~usable] = 100 * np.eye(points.shape[1]), 0
     bends, axes = np.linalg.eigh(curvature)
     # Below this, a difference is rounding noise. A saddle is left along its own steepest way.

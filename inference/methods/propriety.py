@@ -1,7 +1,7 @@
 """Looks, along rays from the highest mode, for a direction in which the mass has no end."""
 
 from collections.abc import Iterator
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from inference.arrays import Array
 from inference.methods.convergence import MOST_NAMED
 from inference.methods.modes import Mode
 from inference.methods.target import Target
+from inference.model import algebra
 from inference.model.graph import parameters_of
 from schemas.errors import listing
 from schemas.results import Caution
@@ -17,6 +18,22 @@ from schemas.results import Caution
 # The log of a value, about 1e100, that no data call for.
 _ENDLESS_LOG = 230
 _TRUSTED_LOG = 20
+# A coordinate leads a ray if it moves this share of the most that any does, in sds.
+_LEADING = 0.5
+# A log likelihood that gains less than this, far out, has levelled off.
+_LEVEL = 0.01
+# A shelf that ends, and lies this far below the mode in log mass, holds too little to matter.
+_NEGLIGIBLE = 7
+
+
+class _Shelf(NamedTuple):
+    ray: Array
+    names: list[str]
+    """Of the parameters that lead along it."""
+    points: Array
+    """The last few with a finite density."""
+    heights: Array
+    log_mass: float
 
 
 def improper(names: list[str]) -> Caution:
@@ -30,6 +47,16 @@ def improper(names: list[str]) -> Caution:
     )
 
 
+def _too_vague(names: list[str]) -> Caution:
+    return Caution(
+        code="improper",
+        message=f"The posterior is all but improper: the data do not bound {listing(names)}, and "
+        "the prior is so vague that much of the mass lies past the numbers that a computer holds.",
+        parameters=names[:MOST_NAMED],
+        remedy="Use a prior that rules out absurd values, such as HalfNormal for a scale.",
+    )
+
+
 def check(target: Target, modes: list[Mode]) -> list[Caution]:
     flat = [name for name, variable in target.model.variables.items() if not variable.prior.proper]
     if not (free := flat or parameters_of(*target.model.potentials)):
@@ -40,12 +67,19 @@ def check(target: Target, modes: list[Mode]) -> list[Caution]:
         return [improper(escaped)]
     rays = _rays(top)
     distances = _far(top, rays) if flat else _within_digits(target, rays, _far(top, rays))
-    level = _level_with_top(target, top, rays) if flat else ()
-    ray = next(chain(level, _endless(target, top, rays, distances)), None)
-    if ray is None:
-        return []
+    for shelf in _shelves(target, top, rays, distances):
+        if not _ended_by_priors(target, shelf):
+            return [improper(_blamed(target, shelf.ray, free))]
+        # Only under flat priors has the ray gone on until the numbers gave out.
+        if flat and shelf.log_mass > top.log_density - _NEGLIGIBLE:
+            return [_too_vague(shelf.names)]
+    level = next(_level_with_top(target, top, rays), None) if flat else None
+    return [] if level is None else [improper(_blamed(target, level, free))]
+
+
+def _blamed(target: Target, ray: Array, free: list[str]) -> list[str]:
     moving = target.space.owners(np.abs(ray) > 0.01 * np.abs(ray).max())
-    return [improper([name for name in moving if name in free] or free)]
+    return [name for name in moving if name in free] or free
 
 
 def _escaped(target: Target, top: Mode) -> list[str]:
@@ -82,7 +116,10 @@ def _within_digits(target: Target, rays: Array, distances: Array) -> Array:
     for name, variable in target.space.variables.items():
         bounded[target.space.slices[name]] = any(variable.prior.bounds())
     reach = np.abs(rays * bounded).max(axis=1, keepdims=True) * distances[:, -1:]
-    return np.asarray(distances / np.maximum(1, reach / _TRUSTED_LOG))
+    # In even steps, so that the last few are all past the slope that leads down to a shelf.
+    steps = np.linspace(0, 1, distances.shape[1] + 1)[1:]
+    shortened = distances[:, -1:] * _TRUSTED_LOG / np.maximum(reach, _TRUSTED_LOG) * steps
+    return np.where(reach > _TRUSTED_LOG, shortened, distances)
 
 
 def _along(target: Target, top: Mode, rays: Array, distances: ArrayLike) -> Array:
@@ -102,7 +139,7 @@ def _level_with_top(target: Target, top: Mode, rays: Array) -> Iterator[Array]:
             yield ray
 
 
-def _endless(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[Array]:
+def _shelves(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Shelf]:
     """However far below the mode it lies, an endless shelf or ramp holds infinite mass.
 
     A prior that is flat in the log of a group scale makes one, as the scale goes to zero; so does
@@ -114,8 +151,31 @@ def _endless(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[Arr
         tried = np.take_along_axis(far, last + step, 1)
         last += step * np.isfinite(_along(target, top, rays, tried))
     distances = np.take_along_axis(far, np.maximum(last, 3) + np.arange(-3, 1), 1)
-    masses = _along(target, top, rays, distances) + np.log(distances)
+    rising = _rising(_along(target, top, rays, distances), distances)
+    for ray, own in zip(rays[rising], distances[rising], strict=True):
+        # Far below the mode, a slight drift in other coordinates can lift a tail that falls.
+        sds = np.abs(ray) / np.linalg.norm(top.factor, axis=1)
+        leading = sds > _LEADING * sds.max()
+        points = top.point + ray * np.where(leading, own[:, None], own[-1])
+        heights = target(points)
+        if _rising(heights, own):
+            names = target.space.owners(leading)
+            yield _Shelf(ray, names, points, heights, heights[-1] + np.log(own[-1]))
+
+
+def _rising(heights: Array, distances: Array) -> Array:
+    masses = heights + np.log(distances)
     with np.errstate(invalid="ignore"):
         # In a huge log density, a fall could be lost to rounding.
-        rising = (np.diff(masses) > -1e-3) & (masses[:, 1:] > -1e12)
-    yield from rays[rising.all(axis=1)]
+        return np.asarray(((np.diff(masses) > -1e-3) & (masses[..., 1:] > -1e12)).all(axis=-1))
+
+
+def _ended_by_priors(target: Target, shelf: _Shelf) -> bool:
+    """Whether a shelf is that of proper priors, such as Gamma(0.001, 0.001), and so has an end."""
+    model, variables = target.model, target.space.variables
+    known = {name: v for name, v in variables.items() if set(v.parents) <= variables.keys()}
+    if not all(name in known and known[name].prior.proper for name in shelf.names):
+        return False
+    prior = Target(model, target.space, algebra.add([v.log_prior() for v in known.values()]))
+    likelihood = shelf.heights - prior(shelf.points)
+    return bool(likelihood[-1] < likelihood[0] + _LEVEL)
