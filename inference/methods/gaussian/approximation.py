@@ -21,6 +21,11 @@ _LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 _MOST_NEWTON_STEPS = 40
 _MOST_ROUNDS = 12
 _OTHER_STARTS = 3
+_MOST_SCANNED = 24
+_SCAN, _FINE_SCAN = (np.geomspace(1, 100, count) for count in (14, 100))
+"""In sds."""
+# In log density: a dip that draws seldom cross, and a mode too far below the top to matter.
+_VALLEY, _SLIGHT = 2, 5
 _SETTLED = 0.02
 _DEEPEST = 30
 """In log density, for each row."""
@@ -30,8 +35,6 @@ _BENDING_DRAWS = 6 * LANES
 
 @dataclass
 class Approximation:
-    """Fits a collapsed target's sites to its posterior."""
-
     target: Collapsed
     responses: list[Response]
 
@@ -77,6 +80,41 @@ class Approximation:
             if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
                 raise Declined("it has several modes")
         self._newton(point, latent)
+        if self._has_split_entry(point, latent, rng):
+            raise Declined("it has several modes")
+
+    def _has_split_entry(self, point: Array, latent: Array, rng: np.random.Generator) -> bool:
+        """Under heavy tails, a group whose rows disagree has a mode at each of their clusters.
+
+        A climb in all the entries at once may step over the second, so each is moved by itself.
+        """
+        target, suspects = self.target, self._worst_fitted(point, latent)
+        noise = rng.standard_normal((target.hidden, 2 * LANES))
+        sds = target.conditional(np.tile(point, (2 * LANES, 1)), noise)[1].latent.std(axis=1)
+        entries, steps = np.tile(suspects, 2), np.concatenate([sds[suspects], -sds[suspects]])
+        rough = self._moved_singly(point, latent, entries, np.outer(steps, _SCAN))
+        risen = (rough > np.minimum.accumulate(rough, axis=1) + 0.5).any(axis=1)
+        fine = self._moved_singly(point, latent, entries[risen], np.outer(steps[risen], _FINE_SCAN))
+        apart = fine > np.minimum.accumulate(fine, axis=1) + _VALLEY
+        return bool((fine[apart] > self._heights(point, latent)[0] - _SLIGHT).any())
+
+    def _moved_singly(self, point: Array, latent: Array, entries: Array, moves: Array) -> Array:
+        """The log density when one entry alone makes one move; each has a row of moves."""
+        which, heights = np.repeat(entries, moves.shape[1]), np.empty(moves.size)
+        for start in range(0, moves.size, self.target.batch):
+            own = slice(start, start + self.target.batch)
+            moved = np.repeat(latent, len(which[own]), axis=1)
+            moved[which[own], np.arange(moved.shape[1])] += moves.ravel()[own]
+            heights[own] = self._heights(point, moved)
+        return heights.reshape(moves.shape)
+
+    def _worst_fitted(self, point: Array, latent: Array) -> Array:
+        """The entries whose rows have the lowest log likelihood, on average."""
+        target, values = self.target, self.values(point[None], latent)
+        losses = np.concatenate([response.losses(values) for response in self.responses])
+        factors = target.factors(point[None])[1]
+        total, count = self._design.pull_back(losses, factors, target.hidden)[:-1].T
+        return np.argsort(-total / count)[:_MOST_SCANNED]
 
     def settle(self, point: Array, latent: Array) -> tuple[Array, Array]:
         """Climbs in the latent entries and in the other parameters by turns, to a joint mode."""

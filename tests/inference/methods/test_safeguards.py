@@ -5,7 +5,15 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from inference.methods.attempt import Attempt
+from inference.methods.marginal import search
+from inference.methods.planner import routes
 from inference.methods.reduction import reduce_model
+from inference.methods.run import Run, Unwatched
+from inference.methods.survey import survey
+from inference.methods.target import Declined, non_centred_target
+from inference.parallel import array_work
+from schemas.fit import Sampling
 from tests.support.fitting import assert_posterior, codes_of, draws_of, fit_of, model_of
 
 RNG = np.random.default_rng(0)
@@ -13,6 +21,8 @@ X = RNG.normal(size=200)
 Y = X + RNG.normal(size=200)
 RARE = (np.arange(200) < 4) * 1
 GROUPS = {"y": Y[:30] + np.arange(30) % 3, "g": np.arange(30) % 3}
+FAR_GROUPS = {"y": Y[:96] + 3 * X[np.arange(96) % 12], "g": np.arange(96) % 12}
+MIXED = ["y ~ Normal(a + u[g], s)", "u[g] ~ Normal(0, t)", "a ~ Flat()", "s ~ HalfNormal(5)"]
 FLAT = ["a ~ Flat()", "b ~ Flat()"]
 TIMES = np.linspace(0, 5, 200)
 DECAY = {"t": TIMES, "y": 4 * np.exp(-0.7 * TIMES) + 0.1 * X}
@@ -43,6 +53,15 @@ def warning(fit, code):
         (
             ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(0, t)", "t ~ HalfFlat()", "target += -log(t)"],
             GROUPS,
+        ),
+        (
+            [
+                "y ~ Normal(u[g], 1)",
+                "u[g] ~ Normal(0, t)",
+                "t ~ HalfCauchy(3)",
+                "target += -log(t)",
+            ],
+            FAR_GROUPS,
         ),
         (["y ~ Normal(a * exp(-b * t), 0.1)", *FLAT], DECAY),
         (
@@ -185,6 +204,39 @@ def test_a_constant_derived_value_fails_no_check():
 )
 def test_tails_that_fall_however_slowly_are_proper(statements, data):
     assert "improper" not in codes_of(fit_of(statements, data, method="metropolis"))
+
+
+@pytest.mark.parametrize("prior", ["HalfCauchy(5)", "HalfFlat()", "Gamma(0.001, 0.001)"])
+@pytest.mark.parametrize("spread", [1, 3, 10])
+def test_groups_that_clearly_differ_are_proper_under_a_flat_intercept(prior, spread):
+    g = FAR_GROUPS["g"]
+    assert fit_of([*MIXED, f"t ~ {prior}"], {"y": Y[:96] + 2 * spread * X[g], "g": g}).converged
+
+
+def test_a_prior_whose_mass_lies_past_the_floating_point_numbers_is_named():
+    fit = fit_of([*MIXED, "t ~ Gamma(0.001, 0.001)"], FAR_GROUPS | {"y": Y[:96]})
+    assert not fit.converged
+    assert warning(fit, "improper").parameters == ["t"]
+    assert "all but improper" in warning(fit, "improper").message
+
+
+def test_a_search_survives_a_curvature_at_the_edge_of_overflow():
+    rng, g = np.random.default_rng(3), np.repeat(np.arange(12), 8)
+    data = {"y": rng.normal(0, 3, 12)[g] + rng.normal(size=96), "g": [f"g{i}" for i in g]}
+    target = non_centred_target(model_of([*MIXED, "t ~ Gamma(0.001, 0.001)"], data))
+    with array_work():
+        assert survey(target, np.random.default_rng(0)).modes
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_group_with_two_clusters_is_never_fitted_at_one_of_them(seed):
+    g = np.repeat(np.arange(20), 6)
+    y = np.concatenate([[-2, -2.1, -1.9, 3, 3.1, 2.9], (2 * X[g] + 0.3 * X[-120:])[6:]])
+    priors = ["u[g] ~ Normal(0, t)", "a ~ Normal(0, 5)", "s ~ HalfNormal(1)", "t ~ HalfCauchy(2)"]
+    model = model_of(["y ~ StudentT(3, a + u[g], s)", *priors], {"y": y, "g": g})
+    run = Run(model, Sampling(), np.random.default_rng(seed), Unwatched())
+    with array_work(), pytest.raises(Declined, match="several modes"):
+        search(Attempt(run, reduce_model(model)), next(routes(model)))
 
 
 def test_a_wide_shelf_that_ends_is_proper():
