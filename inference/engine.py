@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -59,6 +60,8 @@ class Method:
     """Those of `_SPECIAL_OPTIONS` that it takes."""
     check: Callable[[Model, Sampling], object] = lambda *_: None
     """Raises `InputError` for a model that it cannot fit. It runs before the job is accepted."""
+    intention: Callable[[Model, Sampling], str] | None = None
+    """What it would try first, in words, if it has a choice."""
 
 
 def _walk_seconds(model: Model, sampling: Sampling) -> float:
@@ -73,13 +76,12 @@ def _needs_pymc(*_: object) -> float:
 _MOST_JUDGED_VALUES = 10**9
 _WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
 _SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
+_planned = partial(Method, seconds=auto.expected_seconds, intention=auto.intention)
 
 METHODS: dict[str, Method] = {
-    "auto": Method(auto.sample, auto.expected_seconds),
-    "exact": Method(closed_forms.sample, auto.expected_seconds, check=auto.check_exact),
-    "independence": Method(
-        auto.sample_by_name, auto.expected_seconds, check=auto.check_independence
-    ),
+    "auto": _planned(auto.sample),
+    "exact": _planned(closed_forms.sample, check=auto.check_exact),
+    "independence": _planned(auto.sample_by_name, check=auto.check_independence),
     "nuts": Method(nuts.sample, _needs_pymc),
     "metropolis": Method(metropolis.sample, _walk_seconds, _WALK_OPTIONS, metropolis.check),
     "gibbs": Method(gibbs.sample, gibbs.seconds),
@@ -122,8 +124,8 @@ def check(model: Model, sampling: Sampling) -> None:
 
 def plan(model: Model, sampling: Sampling) -> str:
     """What a fit would begin with, in words."""
-    if sampling.method in ("auto", "exact", "independence"):
-        return auto.intention(model, sampling)
+    if intention := METHODS[sampling.method].intention:
+        return intention(model, sampling)
     return f"The method '{sampling.method}' is used, as asked."
 
 

@@ -8,7 +8,7 @@ from inference.arrays import Array
 from inference.methods import approximation, marginal
 from inference.methods.approximation import Detailed
 from inference.methods.attempt import Attempt
-from inference.methods.planner import Route, routes
+from inference.methods.planner import routes
 from inference.methods.proposals import Proposal
 from inference.methods.reduction import Reduction
 from inference.methods.run import Run
@@ -89,12 +89,8 @@ def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, 
     return points, {name: drawn[name] for name in drawn.keys() & target.model.variables.keys()}
 
 
-def _routes(model: Model) -> list[Route]:
-    return list(routes(model))
-
-
 def check(model: Model, _: Sampling) -> None:
-    if not _routes(model):
+    if not any(routes(model)):
         raise approximation.refusal(
             "importance",
             f"it takes up to {MOST_DIMENSIONS} continuous dimensions besides linear coefficients, "
@@ -105,7 +101,7 @@ def check(model: Model, _: Sampling) -> None:
 def sample(run: Run) -> Detailed:
     attempt = Attempt(run, Reduction(run.model, [], []), has_other_routes=False)
     try:
-        return marginal.first_to_serve(attempt, _routes(run.model), lambda f: _sample(attempt, f))
+        return marginal.first_to_serve(attempt, routes(run.model), lambda f: _sample(attempt, f))
     except Declined as reason:
         raise FitError(f"Importance sampling failed: {reason}. Use the method 'auto'.") from None
 
