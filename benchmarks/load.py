@@ -96,7 +96,7 @@ def occupy(api: Client) -> None:
     """Starts more NUTS fits than the workers can take, each of which would run for minutes."""
     data = orjson.loads(request(0))["data"]
     jobs = [
-        api.submit(REGRESSION, data, method="nuts", tune=10**7).json()["id"]
+        api.submit(REGRESSION, data, method="nuts", tune=10**6).json()["id"]
         for _ in range(api.backend.settings.workers + 1)
     ]
     eventually(lambda: api.job(jobs[0])["progress"]["fraction"], 300)

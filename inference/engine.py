@@ -82,7 +82,7 @@ METHODS: dict[str, Method] = {
     "auto": _planned(auto.sample),
     "exact": _planned(closed_forms.sample, check=auto.check_exact),
     "independence": _planned(auto.sample_by_name, check=auto.check_independence),
-    "nuts": Method(nuts.sample, _needs_pymc),
+    "nuts": Method(nuts.sample, _needs_pymc, check=nuts.check),
     "metropolis": Method(metropolis.sample, _walk_seconds, _WALK_OPTIONS, metropolis.check),
     "gibbs": Method(gibbs.sample, gibbs.seconds),
     "importance": Method(importance.sample, auto.expected_seconds, check=importance.check),

@@ -22,9 +22,8 @@ def keep_freed_memory() -> None:
         _GLIBC.mallopt(_MMAP_THRESHOLD, 8 * 2**20)
         _GLIBC.mallopt(_TRIM_THRESHOLD, _SLACK_BYTES)
         _GLIBC.mallopt(_ARENA_MAX, 1)
-        os.environ.setdefault(
-            "ARROW_DEFAULT_MEMORY_POOL", "system"
-        )  # So that `Trimmer` reaches it.
+        # So that `Trimmer` reaches Arrow's memory too.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 class Trimmer:

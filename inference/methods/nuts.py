@@ -11,7 +11,7 @@ import numpy as np
 
 from inference.arrays import Array, Values
 from inference.methods import convergence
-from inference.methods.run import Run, Trace, evenly, thinned_stats
+from inference.methods.run import JUDGED_CHAINS, Run, Trace, evenly, thinned_stats
 from inference.methods.survey import Survey, affordable_survey
 from inference.methods.target import Target, initial_values, non_centred_target
 from inference.model.algebra import apply, diagonal, reduce
@@ -19,7 +19,8 @@ from inference.model.evaluator import Program
 from inference.model.model import Model
 from inference.model.space import location_and_scale
 from inference.posterior import Posterior
-from schemas.errors import listing
+from schemas.errors import InputError, listing
+from schemas.fit import Sampling
 
 # The low-rank mass matrix undoes correlations, but its cost soars with the dimension.
 _LOW_RANK_DIMENSIONS = 80
@@ -31,6 +32,7 @@ _MOST_THINNING = 16
 # No further run starts if it would take more nanoseconds than this, by the model's own count.
 _MOST_EFFORT = 2e11
 _MOST_VALUES = 100_000_000
+_MOST_WARM_UP_VALUES, _STATISTICS = 250_000_000, 35
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,17 @@ class Tuning:
 _PILOT = Tuning(tune=120, draws=60, target_accept=0.8, adaptation="diag")
 
 
+def check(model: Model, sampling: Sampling) -> None:
+    """nutpie holds every step of its warm-up in memory, with its statistics."""
+    step = max(sampling.chains, JUDGED_CHAINS) * (model.size + _STATISTICS)
+    if (sampling.tune or 0) > (most := max(_LONG_TUNE, _MOST_WARM_UP_VALUES // step)):
+        message = f"For a model of this size, NUTS takes a 'tune' of at most {most:,}."
+        raise InputError(message, ("sampling", "tune"))
+
+
 def sample(run: Run, found: Survey | None = None) -> Trace:
     """`found` is a search for modes, if one has been made already."""
+    check(run.model, run.sampling)
     run.monitor.expect_long()
     from inference.methods.pymc import compound, hamiltonian
 

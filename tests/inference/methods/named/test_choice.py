@@ -82,3 +82,8 @@ for method in engine.METHODS:
 assert not {"numba", "pymc"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+def test_a_warm_up_that_would_fill_the_memory_is_refused():
+    with pytest.raises(InputError, match="'tune' of at most"):
+        prepared(["x ~ Normal(0, 1)"], sampling={"method": "nuts", "tune": 10**7})
