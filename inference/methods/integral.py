@@ -18,7 +18,7 @@ from inference.posterior import Posterior
 from schemas.methods import LogEvidence
 from schemas.results import Caution
 
-_EFFECTIVE_PROPOSALS = 20_000
+_EFFECTIVE_PROPOSALS = 4000
 # Nanoseconds past which fewer proposals, and so a larger error, are the better bargain.
 _BUDGET = 3e8
 
