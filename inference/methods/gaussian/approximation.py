@@ -52,7 +52,7 @@ class Approximation:
         sites = [site for response in self.responses for site in response.sites(values, point)]
         self.target.anchor(point, sites)
 
-    def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
+    def _start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
         """Latent entries at zero, or near it; where their priors forbid that, at their middle."""
         target = self.target
         prior = draw_prior(target.model.variables.values(), target.model.table, 33, rng)
@@ -63,6 +63,17 @@ class Approximation:
             parts.append(draws[0] if scattered else np.median(draws, axis=0) * bounded)
         return np.concatenate(parts).reshape(-1, 1)
 
+    def first_guess(self, known: Values, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A point and latent entries in the middle of the prior, or at these values if better."""
+        target = self.target
+        plain = target.middle(rng)[0], self._start(rng)
+        if not known:
+            return plain
+        values = {**self.values(plain[0][None], plain[1]), **known}
+        latent = np.concatenate([values[v.name].ravel() for v in target.linearity.latent])
+        guess = target.space.unconstrain(values)[0], latent[:, None]
+        return max(plain, guess, key=lambda start: self._heights(*start)[0])
+
     def is_concave(self, point: Array, latent: Array) -> bool:
         values = self.values(point[None], latent)
         return all(response.is_concave(values) for response in self.responses)
@@ -71,7 +82,7 @@ class Approximation:
         """Climbs in the latent entries from draws of the prior, and must come to the same place."""
         height = self._heights(point, latent)[0]
         for _ in range(_OTHER_STARTS):
-            starts = latent + (self.start(rng, scattered=True) - latent) * 0.6 ** np.arange(12)
+            starts = latent + (self._start(rng, scattered=True) - latent) * 0.6 ** np.arange(12)
             # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
             sane = self._heights(point, starts) > height - _DEEPEST * self.target.model.rows
             other = self._newton(point, starts[:, [sane.argmax() if sane.any() else -1]])

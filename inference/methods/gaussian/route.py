@@ -10,6 +10,7 @@ from inference.methods.gaussian.bases import Singular
 from inference.methods.gaussian.collapsed import Collapsed
 from inference.methods.gaussian.hamiltonian import SplitHamiltonian, pass_cost
 from inference.methods.gaussian.linearity import Linearity
+from inference.methods.gaussian.pooling import pooled_mode
 from inference.methods.identification import not_identified
 from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
@@ -104,7 +105,8 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
     target, rng = approximation.target, attempt.run.rng
     attempt.afford(attempt.draws * target.joint_cost)
     attempt.run.monitor.report("searching", 0)
-    point, latent = approximation.settle(target.middle(rng)[0], approximation.start(rng))
+    start = approximation.first_guess(pooled_mode(attempt, target.linearity), rng)
+    point, latent = approximation.settle(*start)
     if not approximation.is_concave(point, latent):
         approximation.require_one_mode(point, latent, rng)
     found = attempt.search(target)

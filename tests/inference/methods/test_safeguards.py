@@ -234,9 +234,43 @@ def test_a_group_with_two_clusters_is_never_fitted_at_one_of_them(seed):
     y = np.concatenate([[-2, -2.1, -1.9, 3, 3.1, 2.9], (2 * X[g] + 0.3 * X[-120:])[6:]])
     priors = ["u[g] ~ Normal(0, t)", "a ~ Normal(0, 5)", "s ~ HalfNormal(1)", "t ~ HalfCauchy(2)"]
     model = model_of(["y ~ StudentT(3, a + u[g], s)", *priors], {"y": y, "g": g})
+    with pytest.raises(Declined, match="several modes"):
+        search_by_first_route(model, seed)
+
+
+def search_by_first_route(model, seed):
     run = Run(model, Sampling(), np.random.default_rng(seed), Unwatched())
-    with array_work(), pytest.raises(Declined, match="several modes"):
-        search(Attempt(run, reduce_model(model)), next(routes(model)))
+    with array_work():
+        return search(Attempt(run, reduce_model(model)), next(routes(model)))
+
+
+def curved_by_group(mean, y, rate="Normal(0, 3)"):
+    priors = [*(f"{name} ~ Normal(0, 3)" for name in "abc"), f"d ~ {rate}"]
+    groups = ["u[g] ~ Normal(0, s)", "s ~ HalfNormal(0.02)"]
+    data = {"t": TIMES, "y": y + 0.1 * X, "g": np.arange(200) % 8}
+    return model_of([f"y ~ Normal({mean}, 0.1)", *priors, *groups], data)
+
+
+TWO_DECAYS = "exp(a + u[g] - b * t) + exp(c - d * t)", np.exp(1.5 - 3 * TIMES) + np.exp(-TIMES / 3)
+
+
+@pytest.mark.parametrize(
+    ("mean", "y"),
+    [
+        TWO_DECAYS,
+        ("c + d * invlogit(a + u[g] + b * t)", 3 * expit(2 * TIMES - 5) - 1),
+        ("d * tanh(a + u[g] + b * t)", 2 * np.tanh(TIMES - 2)),
+    ],
+)
+def test_a_mode_that_moves_a_predictor_and_other_parameters_together_is_seen(mean, y):
+    with pytest.raises(Declined, match="several modes"):
+        search_by_first_route(curved_by_group(mean, y), 0)
+
+
+def test_a_curve_whose_priors_leave_one_mode_keeps_the_quick_route():
+    found = search_by_first_route(curved_by_group(*TWO_DECAYS, "Normal(0.3, 0.2)"), 0)
+    rate = found.target.space.constrain(found.peaks[0].point[None])["d"]
+    assert rate == pytest.approx(1 / 3, abs=0.1)
 
 
 def test_a_wide_shelf_that_ends_is_proper():
