@@ -47,6 +47,8 @@ class Attempt:
     has_other_routes: bool = True
     survey: Survey | None = None
     """The latest search for modes."""
+    pooled: Survey | None = None
+    """A search with the groups pooled, if it found several modes."""
     failed: Trace | None = None
     """The latest draws that failed their checks."""
 

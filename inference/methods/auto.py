@@ -71,7 +71,8 @@ def _choices(model: Model, method: str) -> tuple[Reduction, Iterable[Route]]:
 def sample(run: Run) -> Trace:
     reduction, candidates = _choices(run.model, "auto")
     attempt = Attempt(run, reduction)
-    return _first_to_pass(attempt, candidates) or nuts.sample(run, attempt.survey)
+    trace = _first_to_pass(attempt, candidates)
+    return trace or nuts.sample(run, attempt.pooled or attempt.survey)
 
 
 def sample_by_name(run: Run) -> Trace:

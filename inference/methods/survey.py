@@ -21,7 +21,7 @@ _POOL_BUDGET = 5e5
 _STARTS = (4, 16)
 _MOST_ROUNDS = 4
 # A mode with less of the mass than this may go unvisited.
-_SHARE_THAT_MATTERS = 0.01
+SHARE_THAT_MATTERS = 0.01
 
 
 def survey_cost(target: Target) -> float:
@@ -63,7 +63,7 @@ class Survey:
         peaks = [
             m
             for m, share in zip(self.peaks, self.shares, strict=True)
-            if share > _SHARE_THAT_MATTERS
+            if share > SHARE_THAT_MATTERS
         ]
         if not peaks:
             return []
@@ -103,7 +103,7 @@ def survey(target: Target, rng: np.random.Generator, init: Values | None = None)
             target, climb(target, np.concatenate(starts), None, tolerance, found.modes), True
         )
         novel = [not any(peak is old for old in before) for peak in found.peaks]
-        if found.shares[novel].sum() < _SHARE_THAT_MATTERS:
+        if found.shares[novel].sum() < SHARE_THAT_MATTERS:
             return found
         fresh, doubtful = list(compress(found.peaks, novel)), True
     return Survey(target, found.modes, complete=False)

@@ -8,18 +8,36 @@ import numpy as np
 
 from inference.arrays import Values
 from inference.methods.attempt import Attempt
+from inference.methods.convergence import multimodal
 from inference.methods.gaussian.linearity import Linearity, normal_parts
 from inference.methods.pinning import pinned
 from inference.methods.reduction import reduce_model
-from inference.methods.survey import MOST_DIMENSIONS, survey, survey_cost
+from inference.methods.survey import (
+    MOST_DIMENSIONS,
+    SHARE_THAT_MATTERS,
+    Survey,
+    survey,
+    survey_cost,
+)
 from inference.methods.target import Declined, non_centred_target
 from inference.model import algebra
 from inference.model.graph import Apply, Constant, Node, walk
 from inference.model.laws import Law, Mixture
 from inference.model.model import Model, Variable
+from inference.posterior import Posterior
+from schemas.results import Caution
 
-# Pooling changes the modes' masses, so a slight one counts.
-_SHARE_THAT_MATTERS = 1e-3
+# Pooling changes the modes' masses, so even a slight one rules out sites.
+_SLIGHT_SHARE = 1e-3
+
+
+class _PooledSurvey(Survey):
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """The whole model's modes are only near these, so each draw counts for the nearest."""
+        points = self.target.space.unconstrain(posterior.spread(4000))
+        nearest = np.argmin([peak.squared_distances(points) for peak in self.peaks], axis=0)
+        reached = np.isin(np.flatnonzero(self.shares > SHARE_THAT_MATTERS), nearest).all()
+        return [] if mixed and reached else [multimodal(self.differing())]
 
 
 def pooled_mode(attempt: Attempt, linearity: Linearity) -> Values:
@@ -33,7 +51,8 @@ def pooled_mode(attempt: Attempt, linearity: Linearity) -> Values:
         return {}
     attempt.afford(survey_cost(target))
     found = survey(target, attempt.run.rng)
-    if found.shares[1:].sum() > _SHARE_THAT_MATTERS:
+    if found.shares[1:].sum() > _SLIGHT_SHARE:
+        attempt.pooled = _PooledSurvey(target, found.modes, found.complete)
         raise Declined("it has several modes")
     return target.space.constrain(found.peaks[0].point[None]) if found.peaks else {}
 
