@@ -51,6 +51,8 @@ def log_constant(found: Survey, rng: np.random.Generator) -> float:
     target = found.target
     if not isinstance(target, Collapsed):
         return 0
+    if target.dimension and not found.modes:
+        raise Declined("no peak was found")
     points = np.tile(found.modes[0].point if found.modes else np.zeros(0), (64, 1))
     drawn = target.weigh(points, rng)[1]
     latent = {variable.name: drawn[variable.name] for variable in target.linearity.latent}

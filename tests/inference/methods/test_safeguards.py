@@ -1,12 +1,14 @@
 """A fit that cannot be trusted says so."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.special import expit
 
 from inference.methods.attempt import Attempt
-from inference.methods.marginal import search
+from inference.methods.marginal import log_constant, search
 from inference.methods.planner import routes
 from inference.methods.reduction import reduce_model
 from inference.methods.run import Run, Unwatched
@@ -315,3 +317,11 @@ def test_the_units_of_the_data_do_not_make_a_posterior_improper(unit):
     fit = fit_of(["y ~ Normal(m, s)", "m ~ Flat()", "s ~ HalfFlat()"], {"y": y})
     assert fit.converged
     assert_posterior(fit, "m", stats.t(28, y.mean(), y.std() / np.sqrt(28)))
+
+
+def test_an_evidence_is_declined_where_the_search_finds_no_mode():
+    statements = ["y ~ Normal(1e12 + b * x, s)", "b ~ Normal(0, 10)", "s ~ HalfNormal(5)"]
+    model = model_of(statements, {"x": np.arange(12), "y": np.arange(12) % 6 * 5})
+    found = replace(search_by_first_route(model, 0), modes=[])
+    with pytest.raises(Declined, match="no peak"):
+        log_constant(found, np.random.default_rng(0))
