@@ -5,6 +5,7 @@ from asyncio import to_thread
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,8 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Docum
     table = context.table(request) if isinstance(request, WithData) and request.has_data else None
     inquiry = Inquiry(context.settings, table=table)
     assert row.submission is not None
-    if question.seconds(Size(**row.submission["size"]), request, inquiry) > CHEAP_SECONDS:
+    size = Size(**row.submission["size"])
+    if question.seconds(size, request, inquiry, partial(open_fit, context, row)) > CHEAP_SECONDS:
         result = context.jobs.get(key) or _delegate(context, row, key, route, request, table)
         return Delegated(row, result)
     return context.documents.get(

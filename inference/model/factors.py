@@ -55,9 +55,12 @@ class Factor:
         return level in self.places
 
     def _respelt(self, level: Level) -> Level:
-        """New rows may write "1.0" for the level 1."""
+        """New rows may write "1.0" for the level 1. But version "1.10" is not "1.1"."""
         pairs = zip(self._spellings, level, strict=True)
-        return tuple(known.get(by_value(label), label) for known, label in pairs)
+        return tuple(
+            label if "." in by_value(label) else known.get(by_value(label), label)
+            for known, label in pairs
+        )
 
     @cached_property
     def _spellings(self) -> list[dict[str, str]]:
