@@ -16,7 +16,7 @@ from inference.model import kernels
 _BENT_WITHIN, _MOST_SKEW = 3, 0.1
 # A likelihood's tails may be longer than its normal approximation's. If so, some entries of the
 # noise are stretched: by this much, and up to this many in a draw.
-_STRETCH, _MOST_STRETCHES = 2.2, 2.0
+_STRETCH, _MOST_STRETCHES = 2.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,18 @@ class Noise:
         return noise, log_density - kernels.log(slope).sum(axis=0)
 
     def _stretch(self, plain: Array, rng: np.random.Generator) -> Array:
-        share = min(0.3, self.stretches / self.size)
-        plain[rng.random(plain.shape, dtype=np.float32) < share] *= _STRETCH
-        odds = np.log(share / (1 - share) / _STRETCH) + (1 - _STRETCH**-2) / 2 * np.square(plain)
-        mixed = kernels.softplus(odds).sum(axis=0) + self.size * np.log1p(-share)
+        """The more skewed an entry, the more often; and then mostly into its long tail."""
+        skew = np.broadcast_to(self._bend()[2], (self.size, 1))
+        need = np.square(skew / _MOST_SKEW) + 0.02
+        share = np.minimum(0.3, self.stretches * need / need.sum())
+        lean = 0.9 * np.clip(3 * skew / _MOST_SKEW, -1, 1)
+        chance = rng.random(plain.shape, dtype=np.float32)
+        chosen = chance < share
+        upward = (chance < share * (1 + lean) / 2)[chosen]
+        plain[chosen] = np.abs(plain[chosen]) * np.where(upward, _STRETCH, -_STRETCH)
+        up, down = (np.log(share * (1 + way) / (1 - share) / _STRETCH) for way in (lean, -lean))
+        odds = np.where(plain > 0, up, down) + (1 - _STRETCH**-2) / 2 * np.square(plain)
+        mixed = kernels.softplus(odds).sum(axis=0) + np.log1p(-share).sum()
         return np.asarray(mixed - half_squares(plain))
 
     def _bend(self) -> Array:

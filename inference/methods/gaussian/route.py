@@ -121,7 +121,7 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
         moved = [mode for peak in peaks for mode in climb(target, peak.point[None], peak.factor)]
         found = Survey(target, moved, found.complete)
     else:
-        for _ in range(2 if target.hidden > _FEW else 0):
+        for _ in range(2):
             approximation.bend(found.peaks[0] if found.peaks else None, rng)
         target.lengthen_tails()
     return found
