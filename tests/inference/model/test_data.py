@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from inference.model.factors import Factor
 from inference.model.table import Table, read_json
-from schemas.limits import Limits
+from schemas.limits import UNLIMITED, Limits
 from tests.inference.model.reading import evaluate, log_likelihood, names_of, refusal
 from tests.support.fitting import model_of, prepared
 
@@ -177,6 +178,12 @@ def test_labels_that_only_look_like_numbers_or_gaps_survive(x):
 def test_levels_say_that_two_spellings_differ():
     x = ["1.1", "1.10", "1.1", "1.2"]
     assert fitted("y ~ x", x, levels={"x": ["1.1", "1.2", "1.10"]})[2][1:3] == ["x[1.2]", "x[1.10]"]
+
+
+def test_a_new_label_is_respelt_only_if_it_is_a_whole_number():
+    factor = Factor("g", (("1",), ("1.1",)))
+    for label, place in [("1.0", 0), ("1.10", -1)]:
+        assert factor.find(read_json({"g": [label, "beta"]}, UNLIMITED), ["g"])[0] == place
 
 
 def test_columns_that_index_one_vector_spell_their_labels_alike():
