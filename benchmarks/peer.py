@@ -127,5 +127,7 @@ def best_peer(workload):
         if centred not in compiled:
             compiled[centred] = Peer.of(workload, centred)
         peer = replace(compiled[centred], adaptation=adaptation)
-        tried.append((peer, peer.fit(0)))
+        first = peer.fit(0)
+        # A first run also pays for what is loaded on first use, which would decide a short race.
+        tried.append((peer, peer.fit(0) if first.seconds < 2 else first))
     return max(tried, key=lambda each: each[1].ess / each[1].seconds)

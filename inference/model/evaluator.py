@@ -29,6 +29,8 @@ from inference.parallel import SHARES, in_threads
 
 # Entries in one block of rows: a few such arrays fit in a core's cache together.
 BLOCK_ENTRIES = 2**16
+# Sums run in threads, which hold each other up at every call, so they take longer strides.
+_SUMMED_ENTRIES = 2**17
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,9 @@ class Program:
         self._slots: list[Any] = [None] * len(order)
         with np.errstate(all="ignore"):
             _run(fixed, self._slots, _Batch(1, None))
+        for node, step in steps.items():
+            if isinstance(node, Statistic) and node.kind == "log_density" and node.varies:
+                step.compute = node.family.guarded([self._slots[each] for each in step.operands])
         per_row = [node for node in order if node.rows]
         self._columns = [slot[n] for n in per_row if self._slots[slot[n]] is not None]
         self._width = max((node.size for node in per_row if node.varies), default=1)
@@ -157,13 +162,13 @@ class Program:
             [value] = self._block(slots, batch, slice(0, self.length))
             return value.swapaxes(0, 1)[None]
         counts = np.ones(self.length) if node.counts is None else node.counts
-        blocks = list(self._cut(batch.draws, BLOCK_ENTRIES))
+        blocks = list(self._cut(batch.draws, _SUMMED_ENTRIES))
 
         def add_up(share: Sequence[slice]) -> Any:
             own, sizes = slots.copy(), replace(batch)
             return sum(counts[block] @ self._block(own, sizes, block)[0] for block in share)
 
-        if len(blocks) < 8 * SHARES or batch.rng:
+        if len(blocks) < 4 * SHARES or batch.rng:
             return np.asarray(add_up(blocks))[None]
         shares = [blocks[k::SHARES] for k in range(SHARES)]
         return np.asarray(sum(in_threads(add_up, shares)))[None]

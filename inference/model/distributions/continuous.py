@@ -91,17 +91,10 @@ def _from_precision(tau: Node) -> Arguments:
     return {"sigma": apply("^", tau, -0.5)}
 
 
-def _normal_kernel(z: Array) -> Any:
-    """In place, as WAIC and LOO spend most of their time here."""
-    z *= z
-    z *= -0.5
-    return z
-
-
 NORMAL = _symmetric(
     "Normal",
     {"mu": REAL, "sigma": POSITIVE},
-    log_kernel=_normal_kernel,
+    log_kernel=lambda z: -0.5 * np.square(z),
     log_constant=lambda: -LOG_ROOT_TWO_PI,
     log_cdf=special.log_ndtr,
     draw=lambda rng, size: rng.standard_normal(size),
@@ -109,6 +102,17 @@ NORMAL = _symmetric(
     defaults={"mu": 0, "sigma": 1},
     alternatives=[_from_precision],
 )
+
+
+def _normal_log_density(x: Array, mu: Array, sigma: Array) -> Any:
+    """In few passes, and in place: WAIC and LOO spend most of their time here."""
+    z = np.asarray(x - mu, dtype=float)
+    scale = np.sqrt(0.5) / sigma
+    z = np.multiply(z, scale, out=z if np.broadcast(z, scale).shape == z.shape else None)
+    return np.subtract(-log(sigma) - LOG_ROOT_TWO_PI, np.square(z, out=z), out=z)
+
+
+NORMAL = replace(NORMAL, log_density=_normal_log_density)
 STUDENT_T = _symmetric(
     "StudentT",
     {"nu": POSITIVE, "mu": REAL, "sigma": POSITIVE},

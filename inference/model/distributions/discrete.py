@@ -106,13 +106,18 @@ def _poisson_draw(rng: np.random.Generator, size: Shape, mu: Array) -> Any:
     return np.where(mu > 1e18, mu, rng.poisson(np.minimum(mu, 1e18), size))
 
 
+def _poisson_log_density(x: Array, log_mu: Array) -> Any:
+    density = x * np.maximum(log_mu, _LOG_ZERO)
+    density -= exp(log_mu)
+    density -= log_factorial(x)
+    return density
+
+
 POISSON = Family(
     "Poisson",
     {"mu": NON_NEGATIVE},
     COUNT,
-    log_density=lambda x, log_mu: (
-        x * np.maximum(log_mu, _LOG_ZERO) - exp(log_mu) - log_factorial(x)
-    ),
+    log_density=_poisson_log_density,
     draw=_poisson_draw,
     mean=lambda mu: mu,
     log_cdf=lambda x, mu: _below(x, log(special.gammaincc(x + 1, mu))),

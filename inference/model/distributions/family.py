@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -48,14 +49,20 @@ class Family:
     """The shape of one multivariate value."""
 
     def function(self, kind: str) -> Formula:
-        if kind == "log_density":
-            watched = [(0, self.support)] + [
-                (place, domain)
-                for place, (name, domain) in enumerate(self.arguments.items(), 1)
-                if name not in self.links
-            ]
-            return partial(_guarded, self.log_density, [w for w in watched if w[1] is not REAL])
-        return getattr(self, kind)  # type: ignore[no-any-return]
+        return self.guarded() if kind == "log_density" else getattr(self, kind)
+
+    def guarded(self, known: Sequence[Array | None] = ()) -> Formula:
+        """The log density, with -inf outside any domain. Operands `known` now are checked once."""
+        domains = [
+            self.support,
+            *(REAL if n in self.links else d for n, d in self.arguments.items()),
+        ]
+        watched = [
+            (place, domain)
+            for place, (domain, value) in enumerate(zip_longest(domains, known))
+            if domain is not REAL and (value is None or not domain.contains(value).all())
+        ]
+        return partial(_guarded, self.log_density, watched)
 
     def simulate(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
         """Draws, which are NaN where an argument is outside its domain."""
