@@ -1,5 +1,7 @@
 """Models of many shapes, at any number of rows, with the PyMC model that a user would write."""
 
+from dataclasses import replace
+
 import numpy as np
 import pymc as pm
 from scipy.special import expit
@@ -35,7 +37,7 @@ def _intercepts(d, centred, column="g"):
 
 
 def wide(rows):
-    rng, width = np.random.default_rng(rows), min(rows // 2, 300, 10_000_000 // rows)
+    rng, width = np.random.default_rng(rows), min(rows // 2, 100, 10_000_000 // rows)
     design = (rng.normal(size=(rows, width)) + rng.normal(size=(rows, 1))).round(3)
     data = {"X": design, "y": rng.normal(design @ rng.normal(size=width) / np.sqrt(width))}
 
@@ -44,7 +46,8 @@ def wide(rows):
         pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
 
     statements = ["y ~ Normal(a + X @ b, s)", _LINE[0], f"b ~ Normal(0, 1, shape={width})"]
-    return _workload(statements + _NOISE, data, peer, LARGE)
+    # With correlated columns, a diagonal mass matrix takes many times as long.
+    return replace(_workload(statements + _NOISE, data, peer, LARGE), variants=[("low_rank", None)])
 
 
 def groups(rows):
