@@ -96,10 +96,14 @@ def _gather(source: Array, places: Array, rank: int) -> Any:
     # A discrete parameter may be proposed out of range; its prior then rejects it.
     if len(source) == 1 and places.shape[1:] == (1,):
         chosen = np.clip(places[:, 0], -1, source.shape[2] - 1)
-        if chosen.ndim == 1 and len(chosen) > source.shape[1]:  # The long axis goes innermost.
+        if chosen.ndim > 1 or len(chosen) <= source.shape[1]:
+            return source[0].swapaxes(0, 1)[chosen]
+        # The long axis goes innermost. `take` copies all of its source, so that must be short.
+        if 2 * source.shape[2] < len(chosen):
             taken = np.moveaxis(source[0], 1, -1).take(chosen, axis=-1)
-            return np.moveaxis(taken, -1, 0)
-        return source[0].swapaxes(0, 1)[chosen]
+        else:
+            taken = np.ascontiguousarray(np.moveaxis(source[0].swapaxes(0, 1)[chosen], 0, -1))
+        return np.moveaxis(taken, -1, 0)
     rows, draws = np.ogrid[: source.shape[0], : source.shape[1]]
     lead = (..., *(None,) * (places.ndim - 2))
     return source[rows[lead], draws[lead], places.clip(0, source.shape[-rank] - 1)]
