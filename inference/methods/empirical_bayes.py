@@ -172,11 +172,4 @@ def _integrated(target: Target, rng: np.random.Generator) -> Density:
         return target
     noise = rng.standard_normal((target.hidden, _PAIRS))
     noise = np.c_[noise, -noise] / np.sqrt(np.square(noise).mean(axis=1, keepdims=True))
-
-    def mean_log_weight(point: Array) -> float:
-        points = np.tile(point, (2 * _PAIRS, 1))
-        found = target.conditional(points, noise)[1]
-        joint = target.joint(points, target.named(found.latent))
-        return float((joint - found.log_determinant).mean() + target.hidden / 2)
-
-    return lambda points: np.array([mean_log_weight(point) for point in points])
+    return lambda points: target.mean_log_weight(points, noise) + target.hidden / 2

@@ -105,7 +105,7 @@ def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
     each = attempt.draws * proposal_cost(target)
     needed = np.ceil(1.1 / efficiency - 0.45)
-    return int(max(min(UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
+    return int(max(min(3 * UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
 
 
 def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:

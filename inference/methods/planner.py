@@ -22,7 +22,7 @@ from schemas.errors import listing
 # Nanoseconds within which a search for modes needs no help from the model's structure.
 _CHEAP_SEARCH = 1e7
 # With a curve that takes more values than this, each draw of an exact integral is slow.
-_FEW_VALUES = 50
+_FEW_VALUES = 200
 _FEW_DIMENSIONS = 12
 _LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
 

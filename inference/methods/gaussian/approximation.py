@@ -1,7 +1,7 @@
 """Fits a collapsed target's sites and noise to its posterior."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from inference.model.evaluator import Program
 from inference.model.prior import draw_prior
 from inference.parallel import WORTH_A_THREAD, in_threads
 
+MANY_ENTRIES = 300
+"""With more, taking them all at their mean misplaces the other parameters by several sds."""
 _LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 _MOST_NEWTON_STEPS = 40
 _MOST_ROUNDS = 12
@@ -189,6 +191,15 @@ class Approximation:
         batches = [(_near(mode, size, rng), each) for each in plain]
         found = in_threads(kicks, batches, cost=3 * size * target.cost)
         target.noise = target.noise.refitted(np.hstack(list(plain)), np.hstack(found))
+
+    def recentred(self, peaks: list[Mode], rng: np.random.Generator) -> list[Mode]:
+        """The other parameters' modes, once the sites or the noise have changed."""
+        target, noise = self.target, np.zeros((self.target.hidden, 1))
+        if target.hidden > MANY_ENTRIES:
+            plain = rng.standard_normal(noise.shape)
+            noise = target.noise.bent(np.c_[plain, -plain])[0]
+        density = partial(target.mean_log_weight, noise=noise)
+        return [mode for peak in peaks for mode in climb(density, peak.point[None], peak.factor)]
 
     def kicks(self, points: Array, factors: Array, factored: Factored, latent: Array) -> Array:
         """For each draw: the slopes, in the noise, of the log of posterior over approximation."""

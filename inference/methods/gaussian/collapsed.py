@@ -217,9 +217,19 @@ class Collapsed(Target):
         if not self.linearity.predictors:
             return self.conditional(points, None)[0]
         # Laplace's approximation, which serves to find the modes.
-        marginal, found = self.conditional(points, np.zeros((self.hidden, len(points))))
-        height = self.joint(points, self.named(found.latent)) - found.log_determinant
-        return np.where(marginal > -np.inf, height, -np.inf)
+        return self.mean_log_weight(points, np.zeros((self.hidden, 1)))
+
+    def mean_log_weight(self, points: Array, noise: Array) -> Array:
+        """Of each point under the same few draws of noise, less a constant: a smooth function."""
+        means, count = np.empty(len(points)), noise.shape[1]
+        step = max(1, self.batch // count)
+        for start in range(0, len(points), step):
+            own = np.repeat(points[start : start + step], count, axis=0)
+            marginal, found = self.conditional(own, np.tile(noise, len(own) // count))
+            heights = self.joint(own, self.named(found.latent)) - found.log_determinant
+            heights = np.where(marginal > -np.inf, heights, -np.inf)
+            means[start : start + step] = heights.reshape(-1, count).mean(axis=1)
+        return means
 
     def lengthen_tails(self) -> bool:
         before = self.noise.stretches

@@ -1,18 +1,19 @@
 """Samples a model whose latent part is Gaussian, or nearly so, given a few other parameters."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from inference.arrays import Array
 from inference.methods import convergence, independence
 from inference.methods.attempt import Attempt, Improper
-from inference.methods.gaussian.approximation import Approximation
+from inference.methods.gaussian.approximation import MANY_ENTRIES, Approximation
 from inference.methods.gaussian.bases import Singular
 from inference.methods.gaussian.collapsed import Collapsed
 from inference.methods.gaussian.hamiltonian import SplitHamiltonian, pass_cost
 from inference.methods.gaussian.linearity import Linearity
 from inference.methods.gaussian.pooling import pooled_mode
 from inference.methods.identification import not_identified
-from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
 from inference.methods.propriety import improper
 from inference.methods.run import Trace
@@ -118,12 +119,13 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
         if pilot(target, proposal, rng, 128).efficiency > _NEARLY_EXACT:
             break
         approximation.average(peaks[0] if peaks else None, rng)
-        moved = [mode for peak in peaks for mode in climb(target, peak.point[None], peak.factor)]
-        found = Survey(target, moved, found.complete)
+        found = replace(found, modes=approximation.recentred(peaks, rng))
     else:
         for _ in range(2):
             approximation.bend(found.peaks[0] if found.peaks else None, rng)
         target.lengthen_tails()
+        if target.hidden > MANY_ENTRIES:
+            found = replace(found, modes=approximation.recentred(found.peaks, rng))
     return found
 
 

@@ -264,6 +264,16 @@ def test_hundreds_of_small_skewed_groups_are_proposed_at_once():
     assert_marginals(fit, exact)
 
 
+def test_thousands_of_groups_do_not_bias_the_search_for_a_noise_scale():
+    rng, g = np.random.default_rng(6), np.arange(8000) % 1000
+    y = rng.normal(np.exp(rng.normal(1, 0.3, 1000))[g], 0.2)
+    model = ["y ~ Normal(exp(u[g]), s)", "u[g] ~ Normal(1, 0.3)", "s ~ HalfNormal(1)"]
+    fit = fit_of(model, {"y": y, "g": g})
+    assert fit.verdict.method == "independence"
+    within = y.reshape(8, -1).std(axis=0, ddof=1)
+    assert draws_of(fit, "s").mean() == pytest.approx(np.sqrt(np.mean(within**2)), abs=4e-4)
+
+
 @pytest.mark.parametrize(
     ("law", "simulate"),
     [
