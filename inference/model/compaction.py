@@ -10,15 +10,20 @@ from inference.arrays import Array
 from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.evaluator import from_data
-from inference.model.graph import Across, Apply, Node, constant, fixed_inputs, rewrite, walk
+from inference.model.graph import Across, Apply, Codes, Node, constant, fixed_inputs, rewrite, walk
 from inference.model.table import Table
 
 # Merging costs a sort, and is dropped unless it saves this share of the rows.
 _WORTHWHILE = 0.1
+# Up to this many levels, a product with their indicators is quicker than looking each row's up.
+_MOST_LEVELS, _MOST_CELLS = 16, 5_000_000
 
 
-def fused(outputs: Sequence[Node]) -> list[Node]:
-    """The graph with each sum of columns times coefficients as one matrix product."""
+def fused(outputs: Sequence[Node], most_levels: int = 0) -> list[Node]:
+    """The graph with each sum of columns times coefficients as one matrix product.
+
+    In the fitted rows, an effect with up to `most_levels` can join it, as a column for each level.
+    """
     order = walk(outputs)
     uses = Counter(operand for node in order for operand in node.operands)
     uses.update(outputs)
@@ -28,9 +33,8 @@ def fused(outputs: Sequence[Node]) -> list[Node]:
         operands = tuple(new[operand] for operand in node.operands)
         new[node] = node if operands == node.operands else replace(node, operands=operands)
         if _is_sum(node) and node not in inner:
-            new[node] = (
-                _as_product([(sign, new[term]) for sign, term in _terms(node, inner)]) or new[node]
-            )
+            terms = [(sign, new[term]) for sign, term in _terms(node, inner)]
+            new[node] = _as_product(terms, most_levels) or new[node]
     return [new[node] for node in outputs]
 
 
@@ -65,19 +69,32 @@ def separate(term: Node) -> tuple[Node, Node | None]:
     return fixed, term
 
 
-def _as_product(terms: Sequence[tuple[int, Node]]) -> Node | None:
-    columns, coefficients, rest = [], [], []
+def _as_product(terms: Sequence[tuple[int, Node]], most_levels: int) -> Node | None:
+    columns, coefficients, indicators, effects, rest = [], [], [], [], []
     for sign, term in terms:
         column, coefficient = separate(term)
         if coefficient and not coefficient.rows:
             columns.append(apply("*", sign, column))
             coefficients.append(coefficient)
+        elif coefficient and _is_effect(coefficient, most_levels):
+            effect, codes = coefficient.operands
+            own = apply("==", algebra.append_axis(codes), constant(np.arange(effect.size)))
+            indicators.append(apply("*", own, algebra.append_axis(apply("*", sign, column))))
+            effects.append(effect)
         else:
             rest.append(term if sign > 0 else apply("negative", term))
-    if len(columns) < 2 or not any(column.rows for column in columns):
+    if not columns or (not effects and (len(columns) < 2 or not any(c.rows for c in columns))):
         return None
-    product = algebra.dot(algebra.stack(columns), algebra.stack(coefficients))
+    design = algebra.join([algebra.stack(columns), *indicators])
+    product = algebra.dot(design, algebra.join([algebra.stack(coefficients), *effects]))
     return algebra.add([product, *rest])
+
+
+def _is_effect(node: Node, most_levels: int) -> bool:
+    if not isinstance(node, Apply) or node.operation != "gather" or node.rank:
+        return False
+    effect, codes = node.operands
+    return isinstance(codes, Codes) and not effect.rows and effect.size <= most_levels
 
 
 @dataclass(frozen=True)
@@ -119,7 +136,7 @@ def merge_rows(nodes: Sequence[Node], table: Table) -> Merged | None:
 def compact_total(term: Node, table: Table) -> Node:
     """The sum of a term over all rows, with rows that are alike evaluated once."""
     merged = merge_rows([term], table) if term.rows else None
-    [term] = fused([term])
+    [term] = fused([term], min(_MOST_LEVELS, _MOST_CELLS // (term.rows or 1)))
     at, counts = (merged.at, merged.counts) if merged else (None, None)
     return _total_by_case(term, table, at, counts)
 

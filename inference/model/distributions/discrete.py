@@ -107,7 +107,7 @@ def _poisson_draw(rng: np.random.Generator, size: Shape, mu: Array) -> Any:
 
 
 def _poisson_log_density(x: Array, log_mu: Array) -> Any:
-    density = x * np.maximum(log_mu, _LOG_ZERO)
+    density = x * (log_mu if log_mu.min() > _LOG_ZERO else np.maximum(log_mu, _LOG_ZERO))
     density -= exp(log_mu)
     density -= log_factorial(x)
     return density
