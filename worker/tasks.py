@@ -54,8 +54,12 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
 
 def rehearse() -> None:
     """Fits, summarises and encodes a job of no one's, as the first time costs most."""
-    request = FitRequest.model_validate({"model": {"formula": "y ~ x"}, "sampling": {"seed": 0}})
-    table = read_json({"x": [*range(40)], "y": [row % 7 for row in range(40)]}, UNLIMITED)
+    request = FitRequest.model_validate(
+        {"model": {"formula": "y ~ x + (1|g)"}, "sampling": {"seed": 0}}
+    )
+    periods = {"y": 7, "x": 11, "g": 36}
+    data = {name: [row % period for row in range(600)] for name, period in periods.items()}
+    table = read_json(data, UNLIMITED)
     task, _ = prepare(request, table, UNLIMITED)
     fit = engine.fit(Task.from_bytes(task.to_bytes()), Unwatched())
     _summary(fit, "")

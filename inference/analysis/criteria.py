@@ -34,11 +34,13 @@ def log_mean_likelihood(log_likelihood: Array) -> Array:
 
 def _waic_terms(log_likelihood: Array) -> Array:
     """For each row: the log of its mean likelihood, and the variance of its log likelihood."""
-    within, draws = log_mean_likelihood(log_likelihood), log_likelihood.shape[1]
+    draws = log_likelihood.shape[1]
+    likelihoods, totals, squares = kernels.exp_and_power_sums(log_likelihood)
+    within = np.log(likelihoods / draws)
     if not np.abs(within).max() < _PLAIN_LOG:
-        log_likelihood = log_likelihood - within[:, None]
-    totals = log_likelihood @ np.ones(draws)
-    squares = np.maximum(np.vecdot(log_likelihood, log_likelihood) - totals**2 / draws, 0)
+        within = log_mean_likelihood(log_likelihood)
+        _, totals, squares = kernels.exp_and_power_sums(log_likelihood - within[:, None])
+    squares = np.maximum(squares - totals**2 / draws, 0)
     return np.array([within, squares / (draws - 1)]).T
 
 

@@ -77,3 +77,10 @@ def mean_log1p(factors: Array, values: Array) -> Array:
     if _compiled and factors.shape[1] > 1:
         return np.asarray(_compiled["mean_log1p"](*map(np.ascontiguousarray, (factors, values))))
     return np.asarray(np.log1p(factors[:, :, None] * values[:, None, :]).mean(axis=2))
+
+
+def exp_and_power_sums(values: Array) -> Array:
+    """For each row: the sums of the exponentials of its values, of them, and of their squares."""
+    if _compiled:
+        return np.asarray(_compiled["exp_and_power_sums"](np.ascontiguousarray(values)))
+    return np.array([np.exp(values).sum(axis=1), values.sum(axis=1), np.vecdot(values, values)])

@@ -24,6 +24,7 @@ _E = tuple(1 / math.factorial(n) for n in range(13))
 _A = tuple(2 / (2 * n + 1) for n in range(10))
 # Stirling's series, which is exact to rounding from 8 up.
 _S = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_RUN = 160
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
@@ -142,3 +143,20 @@ def mean_log1p(factors: Array, values: Array) -> Array:
             for j in range(count):
                 means[row, j] += _log(products[j]) * (1 / length)
     return means
+
+
+@compiled(MATRIX)
+def exp_and_power_sums(values: Array) -> Array:
+    """In one pass. Partial sums are kept side by side, so that the loop can be vectorised."""
+    sums = np.empty((3, len(values)))
+    exps, firsts, seconds = np.empty(_RUN), np.empty(_RUN), np.empty(_RUN)
+    for row in range(len(values)):
+        exps[:] = firsts[:] = seconds[:] = 0
+        for start in range(0, values.shape[1], _RUN):
+            run = values[row, start : start + _RUN]
+            for j in range(len(run)):
+                exps[j] += _exp(run[j])
+                firsts[j] += run[j]
+                seconds[j] += run[j] * run[j]
+        sums[0, row], sums[1, row], sums[2, row] = exps.sum(), firsts.sum(), seconds.sum()
+    return sums
