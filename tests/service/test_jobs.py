@@ -55,7 +55,7 @@ def test_the_summary_kept_in_the_row_is_the_one_that_the_file_gives(api):
     assert api.get(f"{job}/summary").content == kept
     assert api.get(f"{job}/summary?prob=0.5").json()["interval"]["prob"] == 0.5
     with api.backend.engine.connect() as connection:
-        change = "UPDATE jobs SET summary = 'x', summary_key = 'another release' WHERE id = ?"
+        change = "UPDATE jobs SET summary = X'78', summary_key = 'another release' WHERE id = ?"
         connection.exec_driver_sql(change, (row.id,))
     assert api.get(f"{job}/summary").json()["parameters"] == json.loads(kept)["parameters"]
 
