@@ -14,7 +14,7 @@ from benchmarks import fits, formulas, plots, predictions, routes, scaling
 from benchmarks.load import wait_until_idle
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
-from tests.support.storage import PostgreSQL, Redis
+from tests.support.storage import redis_and_postgresql
 
 SUITES = {
     suite.__name__.removeprefix("benchmarks."): suite
@@ -33,9 +33,8 @@ for library in ("pymc", "bambi"):
 repeats = Repeats(arguments.repeats, arguments.patience)
 tables = []
 with ExitStack() as stack:
-    folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
-    for server in (Redis, PostgreSQL) if arguments.servers else ():
-        settings |= stack.enter_context(server()).settings()
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    settings = stack.enter_context(redis_and_postgresql()) if arguments.servers else {}
     client = stack.enter_context(serving(folder, log_level="warning", **settings))
     wait_until_idle(client.process)
     for suite in arguments.suite or SUITES:

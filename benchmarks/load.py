@@ -17,7 +17,7 @@ import psutil
 import uvloop
 
 from tests.support.servers import Client, eventually, family_of, living, serving
-from tests.support.storage import PostgreSQL, Redis
+from tests.support.storage import redis_and_postgresql
 
 ROWS = 100
 WARM_UP_FITS = 100
@@ -138,9 +138,8 @@ def main() -> None:
     parser.add_argument("--busy", action="store_true", help="beside long NUTS fits")
     options = parser.parse_args()
     with ExitStack() as stack:
-        folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
-        for server in (Redis, PostgreSQL) if options.servers else ():
-            settings |= stack.enter_context(server()).settings()
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        settings = stack.enter_context(redis_and_postgresql()) if options.servers else {}
         log = stack.enter_context((folder / "log").open("w"))
         started = time.perf_counter()
         api = stack.enter_context(serving(folder / "data", log=log, **settings))

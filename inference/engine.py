@@ -1,10 +1,11 @@
 """Fits a task by the method that it names, and gives the verdict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -190,16 +191,21 @@ class _Brief(Unwatched):
 _REHEARSED = ({"formula": "y ~ x"}, {"formula": "y ~ x + (1|g)", "family": "bernoulli"})
 
 
+def made_up_task(model: Mapping[str, str], data: dict[str, Any]) -> Task:
+    """To rehearse on."""
+    request = FitRequest.model_validate({"model": model, "sampling": {"seed": 0}})
+    return prepare(request, read_json(data, UNLIMITED), UNLIMITED)[0]
+
+
 def warm_up(*, with_pymc: bool) -> None:
     """Loads what a job would otherwise wait for."""
     kernels.accelerate()
     # A process's first fit takes several times as long as its later ones.
     rows = np.arange(40)
     data = {"x": np.sin(rows), "g": rows % 4, "y": rows % 3 // 2}
-    table = read_json({name: cells.tolist() for name, cells in data.items()}, UNLIMITED)
+    columns = {name: cells.tolist() for name, cells in data.items()}
     for model in _REHEARSED:
-        request = FitRequest.model_validate({"model": model, "data": {}, "sampling": {"seed": 0}})
         with suppress(NeedsLongQueue):
-            fit(prepare(request, table, UNLIMITED)[0], _Brief())
+            fit(made_up_task(model, columns), _Brief())
     if with_pymc:
         import_module("inference.methods.pymc.compound")

@@ -13,12 +13,10 @@ from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
 from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue, Unwatched
-from inference.model.table import Table, read_json
-from inference.preparation import Task, prepare
+from inference.model.table import Table
+from inference.preparation import Task
 from schemas.errors import BayesdError, FitError, NotFoundError
-from schemas.fit import FitRequest
 from schemas.jobs import Outcome
-from schemas.limits import UNLIMITED
 from store import netcdf
 from store.backend import Backend, task_file
 from store.database import OUTAGES
@@ -54,13 +52,9 @@ def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
 
 def rehearse() -> None:
     """Fits, summarises and encodes a job of no one's, as the first time costs most."""
-    request = FitRequest.model_validate(
-        {"model": {"formula": "y ~ x + (1|g)"}, "sampling": {"seed": 0}}
-    )
     periods = {"y": 7, "x": 11, "g": 36}
     data = {name: [row % period for row in range(600)] for name, period in periods.items()}
-    table = read_json(data, UNLIMITED)
-    task, _ = prepare(request, table, UNLIMITED)
+    task = engine.made_up_task({"formula": "y ~ x + (1|g)"}, data)
     fit = engine.fit(Task.from_bytes(task.to_bytes()), Unwatched())
     _summary(fit, "")
     encode(fit.to_archive())

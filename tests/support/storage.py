@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -147,3 +147,10 @@ class S3(Server):
             "s3_access_key": "access",
             "s3_secret_key": "secret",
         }
+
+
+@contextmanager
+def redis_and_postgresql():
+    """Runs both, and gives the settings that point a service at them."""
+    with Redis() as broker, PostgreSQL() as database:
+        yield broker.settings() | database.settings()
