@@ -81,6 +81,7 @@ class Attempt:
         self.survey = survey(target, run.rng, initial_values(run.model, run.sampling.init))
         if cautions := self.survey.impropriety():
             raise Improper(*cautions)
+        self.survey.require_reach()
         return self.survey
 
     def trace(self, method: str, values: Values) -> Trace:
@@ -90,6 +91,7 @@ class Attempt:
         return Trace(method, run.model, Posterior.from_values(run.model, complete, run.chains))
 
     def passes(self, trace: Trace) -> bool:
+        trace.faults += self.survey.missed_shelves(trace.posterior) if self.survey else []
         if trace.failures:
             self.failed = trace
         return not trace.failures

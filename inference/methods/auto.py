@@ -54,7 +54,7 @@ def _first_to_pass(attempt: Attempt, candidates: Iterable[Route]) -> Trace | Non
 
 def _show_impropriety(run: Run, error: Improper) -> Trace:
     """No sampler can be right, so the cheapest one gives draws that show where the trouble is."""
-    run.plan.append("The posterior is improper.")
+    run.plan.append("No sampler can cover this posterior.")
     short = run.sampling.model_copy(update={"tune": 500, "target_accept": None})
     return replace(metropolis.sample(replace(run, sampling=short)), faults=error.cautions)
 

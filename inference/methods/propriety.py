@@ -9,21 +9,18 @@ from numpy.typing import ArrayLike
 from inference.arrays import Array
 from inference.methods.convergence import MOST_NAMED
 from inference.methods.modes import Mode
+from inference.methods.shelves import ENDLESS_LOG
 from inference.methods.target import Target
 from inference.model import algebra
 from inference.model.graph import parameters_of
 from schemas.errors import listing
 from schemas.results import Caution
 
-# The log of a value, about 1e100, that no data call for.
-_ENDLESS_LOG = 230
 _TRUSTED_LOG = 20
 # A coordinate leads a ray if it moves this share of the most that any does, in sds.
 _LEADING = 0.5
 # A log likelihood that gains less than this, far out, has levelled off.
 _LEVEL = 0.01
-# A shelf that ends, and lies this far below the mode in log mass, holds too little to matter.
-_NEGLIGIBLE = 7
 
 
 class _Shelf(NamedTuple):
@@ -33,7 +30,6 @@ class _Shelf(NamedTuple):
     points: Array
     """The last few with a finite density."""
     heights: Array
-    log_mass: float
 
 
 def improper(names: list[str]) -> Caution:
@@ -47,11 +43,11 @@ def improper(names: list[str]) -> Caution:
     )
 
 
-def _too_vague(names: list[str]) -> Caution:
+def too_vague(names: list[str]) -> Caution:
     return Caution(
         code="improper",
         message=f"The posterior is all but improper: the data do not bound {listing(names)}, and "
-        "the prior is so vague that much of the mass lies past the numbers that a computer holds.",
+        "the prior is so vague that real mass lies at absurd values, out of any sampler's reach.",
         parameters=names[:MOST_NAMED],
         remedy="Use a prior that rules out absurd values, such as HalfNormal for a scale.",
     )
@@ -69,22 +65,21 @@ def check(target: Target, modes: list[Mode]) -> list[Caution]:
     distances = _far(top, rays) if flat else _within_digits(target, rays, _far(top, rays))
     for shelf in _shelves(target, top, rays, distances):
         if not _ended_by_priors(target, shelf):
-            return [improper(_blamed(target, shelf.ray, free))]
-        # Only under flat priors has the ray gone on until the numbers gave out.
-        if flat and shelf.log_mass > top.log_density - _NEGLIGIBLE:
-            return [_too_vague(shelf.names)]
-    level = next(_level_with_top(target, top, rays), None) if flat else None
-    return [] if level is None else [improper(_blamed(target, level, free))]
+            return [improper(_moved(target, shelf.ray, free) or free)]
+    for ray in _level_with_top(target, top, rays) if flat else ():
+        if names := _moved(target, ray, flat):
+            return [improper(names)]
+    return []
 
 
-def _blamed(target: Target, ray: Array, free: list[str]) -> list[str]:
+def _moved(target: Target, ray: Array, among: list[str]) -> list[str]:
     moving = target.space.owners(np.abs(ray) > 0.01 * np.abs(ray).max())
-    return [name for name in moving if name in free] or free
+    return [name for name in moving if name in among]
 
 
 def _escaped(target: Target, top: Mode) -> list[str]:
     """Positive parameters with flat priors that a climb took to the edge of overflow."""
-    far = [] if top.settled else target.space.owners(top.point > _ENDLESS_LOG)
+    far = [] if top.settled else target.space.owners(top.point > ENDLESS_LOG)
     return [name for name in far if target.space.variables[name].prior.name == "HalfFlat"]
 
 
@@ -112,10 +107,7 @@ def _far(top: Mode, rays: Array) -> Array:
 
 def _within_digits(target: Target, rays: Array, distances: Array) -> Array:
     """Shortened, as a density written by hand is mostly rounding error once a scale is huge."""
-    bounded = np.zeros(target.dimension, dtype=bool)
-    for name, variable in target.space.variables.items():
-        bounded[target.space.slices[name]] = any(variable.prior.bounds())
-    reach = np.abs(rays * bounded).max(axis=1, keepdims=True) * distances[:, -1:]
+    reach = np.abs(rays * target.space.bounded).max(axis=1, keepdims=True) * distances[:, -1:]
     # In even steps, so that the last few are all past the slope that leads down to a shelf.
     steps = np.linspace(0, 1, distances.shape[1] + 1)[1:]
     shortened = distances[:, -1:] * _TRUSTED_LOG / np.maximum(reach, _TRUSTED_LOG) * steps
@@ -160,7 +152,7 @@ def _shelves(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Sh
         heights = target(points)
         if _rising(heights, own):
             names = target.space.owners(leading)
-            yield _Shelf(ray, names, points, heights, heights[-1] + np.log(own[-1]))
+            yield _Shelf(ray, names, points, heights)
 
 
 def _rising(heights: Array, distances: Array) -> Array:

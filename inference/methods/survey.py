@@ -1,15 +1,17 @@
 """What a search for modes says about a posterior, before and after it is sampled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 from scipy import special
 
 from inference.arrays import Array, Values
-from inference.methods import convergence, propriety
+from inference.methods import convergence, propriety, shelves
 from inference.methods.modes import Mode, climb, evaluations_per_step, probed
-from inference.methods.target import Target
+from inference.methods.shelves import Shelf
+from inference.methods.target import Declined, Target
 from inference.posterior import Posterior
 from schemas.results import Caution
 
@@ -22,6 +24,8 @@ _STARTS = (4, 16)
 _MOST_ROUNDS = 4
 # A mode with less of the mass than this may go unvisited.
 SHARE_THAT_MATTERS = 0.01
+# A shelf's mass is known only roughly, so it counts from a smaller share.
+_SHELF_SHARE = 0.004
 
 
 def survey_cost(target: Target) -> float:
@@ -47,6 +51,29 @@ class Survey:
             special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else []
         )
 
+    @cached_property
+    def shelves(self) -> list[tuple[Shelf, float]]:
+        """Those that matter and have no peak, each with its computable part's share of the mass."""
+        if not self.peaks:
+            return []
+        tops = np.array([peak.point for peak in self.peaks])
+        found = [s for s in shelves.find(self.target, self.peaks[0]) if not s.holds(tops).any()]
+        shares = special.softmax([m.log_mass for m in (*self.peaks, *(s.cover for s in found))])
+        pairs = zip(found, shares[len(self.peaks) :], strict=True)
+        return [(shelf, share) for shelf, share in pairs if share * (1 + shelf.lost) > _SHELF_SHARE]
+
+    def require_reach(self) -> None:
+        if any(share * shelf.lost > _SHELF_SHARE for shelf, share in self.shelves):
+            raise Declined("its arithmetic did not reach as far as the posterior's tail")
+
+    def missed_shelves(self, posterior: Posterior) -> list[Caution]:
+        for shelf, share in self.shelves:
+            points = self.target.space.unconstrain(posterior.spread(4000))
+            expected = share * (1 + shelf.lost) / (1 + share * shelf.lost)
+            if expected > SHARE_THAT_MATTERS and shelf.holds(points).mean() < expected / 3:
+                return [propriety.too_vague(self.target.space.owners(shelf.axis != 0))]
+        return []
+
     def differing(self) -> list[str]:
         """The variables in which the peaks differ."""
         first = self.peaks[0]
@@ -56,7 +83,8 @@ class Survey:
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
         """What is wrong with a Markov chain's draws that it could not have noticed itself."""
-        return self.impropriety() or self._missed_by(posterior, mixed=mixed)
+        unbounded = self.impropriety() or self.missed_shelves(posterior)
+        return unbounded or self._missed_by(posterior, mixed=mixed)
 
     def _missed_by(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
         """A fault if there are several modes, and the chains have missed one that matters."""
@@ -81,7 +109,10 @@ class Survey:
         return []
 
     def impropriety(self) -> list[Caution]:
-        return propriety.check(self.target, self.modes) if self.modes else []
+        if self.modes and (cautions := propriety.check(self.target, self.modes)):
+            return cautions
+        endless = [shelf for shelf, share in self.shelves if share * shelf.endless > _SHELF_SHARE]
+        return [propriety.too_vague(self.target.space.owners(s.axis != 0)) for s in endless[:1]]
 
 
 def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:

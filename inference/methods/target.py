@@ -134,9 +134,8 @@ class Target:
         with np.errstate(all="ignore"):
             low, middle, high = np.sort(np.nan_to_num(self.prior_points(33, rng)), axis=0)[8::8][:3]
             # The middle of a very vague prior says nothing, and may be absurd.
-            vague = ~(high - low < 20 * np.maximum(1, np.abs(middle) / 10)) | ~(
-                np.abs(middle) < 1e100
-            )
+            size = np.maximum(1, ~self.space.bounded * np.abs(middle) / 10)
+            vague = ~((high - low < 20 * size) & (np.abs(middle) < 1e100))
         return np.where(vague, 0, middle), np.where(vague, 1, np.clip(high - low, 1e-300, 1))
 
     def starts(

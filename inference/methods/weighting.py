@@ -69,7 +69,7 @@ def first_proposal(found: Survey) -> Proposal:
         modes = [probed(target, mode) for mode in modes]
     if target.dimension and not (modes and all(mode.settled for mode in modes)):
         raise Declined("the search for a mode did not settle")
-    return Proposal.at_modes(modes, target.dimension)
+    return Proposal.at_modes(modes + [shelf.cover for shelf, _ in found.shelves], target.dimension)
 
 
 def weigh(

@@ -251,9 +251,17 @@ class Space:
     @cached_property
     def discrete(self) -> Array:
         """Which coordinates are whole numbers."""
+        return self._where(lambda variable: variable.discrete)
+
+    @cached_property
+    def bounded(self) -> Array:
+        """Which coordinates are logs or logits, of values with a bound."""
+        return self._where(lambda variable: any(variable.prior.bounds()))
+
+    def _where(self, holds: Callable[[Variable], bool]) -> Array:
         mask = np.zeros(self.dimension, dtype=bool)
         for name, variable in self.variables.items():
-            mask[self.slices[name]] = variable.discrete
+            mask[self.slices[name]] = holds(variable)
         return mask
 
     def owners(self, chosen: Array) -> list[str]:

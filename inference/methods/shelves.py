@@ -1,0 +1,92 @@
+"""Finds mass that lies on a shelf: far below a mode, but for so long a way that it counts.
+
+Where the likelihood levels off, as it does when a group scale goes to zero, the posterior follows
+the prior. A vague prior then makes a shelf with no peak, which climbs and chains both miss.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.methods.modes import Mode, climb
+from inference.methods.target import Target
+from inference.model.distributions.continuous import LOG_ROOT_TWO_PI
+from inference.model.operations import logsumexp
+
+ENDLESS_LOG = 230
+"""The log of a value, about 1e100, that no data call for."""
+# This many sds out, a normal density has fallen by twice this much.
+_GATE, _DEEPEST = 15, 56
+_SDS = np.geomspace(2, 1e8, 64)
+_PRIOR_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Shelf:
+    axis: Array
+    """The direction of one coordinate, away from the mode."""
+    edge: float
+    """Where it begins, along the axis."""
+    cover: Mode
+    """A normal density with the mean, the spread and the mass of the part that can be computed."""
+    lost: float
+    """The mass past that part, where the target's numbers give out, as a multiple of it."""
+    endless: float
+    """Likewise, the mass past the numbers of any target."""
+
+    def holds(self, points: Array) -> Array:
+        along = np.flatnonzero(self.axis).item()
+        return np.asarray(points[:, along] * self.axis[along] > self.edge)
+
+
+def find(target: Target, top: Mode) -> list[Shelf]:
+    spread = np.linalg.norm(top.factor, axis=1)
+    rays = np.array([side * ray for side, ray in product((1, -1), np.diag(spread))])
+    slow = target(top.point + _GATE * rays) > top.log_density - _DEEPEST
+    return [shelf for ray in rays[slow] if (shelf := _follow(target, top, ray))]
+
+
+def _follow(target: Target, top: Mode, ray: Array) -> Shelf | None:
+    """A shelf begins where the mass between a distance and its double has stopped falling."""
+    masses = target(top.point + _SDS[:, None] * ray) + np.log(_SDS)
+    risen = masses > np.minimum.accumulate(masses) + 0.1
+    if not risen.any():
+        return None
+    first, sd = int(risen.argmax()), float(np.linalg.norm(ray))
+    axis, distances = ray / sd, _SDS[first - 1 :] * sd
+    across = _across(target, top, top.point + _SDS[first] * ray, axis != 0)
+    points = across.point + (distances - distances[1])[:, None] * axis
+    masses = target(points) + np.log(distances * np.log(_SDS[1] / _SDS[0]))
+    if not np.isfinite(total := float(logsumexp(masses))):
+        return None
+    weights, places = np.exp(masses - total), points @ axis
+    width = np.sqrt(weights @ np.square(places - weights @ places)) + distances[0] / 10
+    height = total - np.log(width) - LOG_ROOT_TWO_PI
+    cover = Mode(weights @ points, across.factor + np.diag(np.abs(axis) * width), height, True)
+    last = np.flatnonzero(np.isfinite(masses))[-1]
+    cut_off = last + 1 < len(masses) and masses[last] > masses.max() - 1
+    beyond = _beyond(target, axis, places[0], places[last]) if cut_off else (0, 0)
+    return Shelf(axis, places[0], cover, *beyond)
+
+
+def _across(target: Target, top: Mode, point: Array, held: Array) -> Mode:
+    """The other coordinates' mode on the shelf. With no group scale, say, the noise is larger."""
+    factor = np.zeros_like(top.factor)
+    if not held.all():
+        free = np.eye(len(held))[~held]
+        start = np.diag(1 / np.linalg.norm(np.linalg.inv(top.factor), axis=0)[~held])
+        found = climb(lambda own: target(point * held + own @ free), point[None, ~held], start)
+        factor[np.ix_(~held, ~held)] = found[0].factor if found and found[0].settled else start
+        point = point * held + found[0].point @ free if found else point
+    return Mode(point, factor, 0, settled=True)
+
+
+def _beyond(target: Target, axis: Array, edge: float, end: float) -> tuple[float, float]:
+    """On a shelf the mass is in proportion to the prior's, so draws from the prior measure it."""
+    along = np.flatnonzero(axis).item()
+    with np.errstate(all="ignore"):
+        draws = target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0))[:, along] * axis[along]
+    within = max(1, ((draws > edge) & (draws <= end)).sum())
+    return (draws > end).sum() / within, (draws > max(end, ENDLESS_LOG)).sum() / within

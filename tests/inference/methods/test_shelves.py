@@ -1,0 +1,85 @@
+"""Mass that a vague prior leaves on a shelf is sampled, or else the fit does not converge."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from inference.methods.survey import survey
+from inference.methods.target import non_centred_target
+from inference.parallel import array_work
+from inference.posterior import Posterior
+from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of
+
+SCORES = stats.zscore(np.random.default_rng(0).normal(size=12))
+LOGS = np.linspace(-500, 5, 20_000)
+
+
+def groups(spread):
+    return {"y": spread * SCORES, "g": np.arange(12)}
+
+
+def statements(prior):
+    return ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(0, t)", f"t ~ {prior}"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("prior", "log_prior"),
+    [("LogNormal(0, 20)", stats.norm(0, 20).logpdf), ("Gamma(0.1, 1)", stats.loggamma(0.1).logpdf)],
+)
+def test_a_shelf_gets_its_share_of_the_draws(prior, log_prior, seed):
+    data = groups(1.75)
+    sds = np.sqrt(1 + np.exp(2 * LOGS))[:, None]
+    mass = np.exp(stats.norm.logpdf(data["y"], 0, sds).sum(axis=1) + log_prior(LOGS))
+    share = mass[LOGS < -4].sum() / mass.sum()
+    fit = fit_of(statements(prior), data, seed=seed)
+    noise = np.sqrt(share * (1 - share) / np.nanmin(fit.posterior.mixing.ess_tail))
+    assert fit.converged
+    assert share > 0.015
+    assert abs((np.log(draws_of(fit, "t")) < -4).mean() - share) < LIMIT * noise
+
+
+def test_a_shelf_level_with_the_mode_is_sampled_beside_a_flat_prior():
+    model = ["y ~ Normal(a + u[g], 1)", "u[g] ~ Normal(0, t)", "a ~ Flat()"]
+    fit = fit_of([*model, "t ~ LogNormal(0, 100)"], groups(1.2))
+    mass = (1 + np.exp(2 * LOGS)) ** -5.5 * np.exp(-6 * 1.2**2 / (1 + np.exp(2 * LOGS)))
+    mass *= stats.norm(0, 100).pdf(LOGS)
+    share = mass[LOGS < -70].sum() / mass.sum()
+    noise = 0.5 / np.sqrt(np.nanmin(fit.posterior.mixing.ess_bulk))
+    assert fit.converged
+    assert abs((np.log(draws_of(fit, "t")) < -70).mean() - share) < LIMIT * noise
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("mean", ["0", "m"])
+def test_a_shelf_past_the_floating_point_numbers_never_converges(mean, seed):
+    model = ["y ~ Normal(u[g], 1)", f"u[g] ~ Normal({mean}, t)", "t ~ Gamma(0.001, 0.001)"]
+    fit = fit_of(model + ["m ~ Normal(0, 10)"] * (mean == "m"), groups(1.9), seed=seed)
+    assert not fit.converged
+    assert "improper" in codes_of(fit)
+
+
+def test_a_shelf_is_found_where_another_parameter_must_make_way():
+    rng, g = np.random.default_rng(1), np.arange(96) % 12
+    y = 0.67 * SCORES[g] + stats.zscore(rng.normal(size=(8, 12))).ravel()
+    model = ["y ~ Normal(u[g], s)", "u[g] ~ Normal(0, t)", "s ~ HalfNormal(5)"]
+    fit = fit_of([*model, "t ~ LogNormal(0, 10000)"], {"y": y, "g": g})
+    assert "improper" in codes_of(fit)
+
+
+@pytest.mark.parametrize("prior", ["Gamma(0.001, 0.001)", "Gamma(0.01, 0.01)", "LogNormal(0, 100)"])
+def test_a_shelf_with_no_mass_changes_nothing(prior):
+    model = ["y ~ Normal(u[g], 1)", "u[g] ~ Normal(m, t)", "m ~ Flat()", f"t ~ {prior}"]
+    fit = fit_of(model, groups(2.6))
+    assert fit.converged
+    assert fit.verdict.method == "exact"
+
+
+def test_chains_that_stay_at_the_peak_are_faulted():
+    model = model_of(statements("LogNormal(0, 20)"), groups(1.6))
+    fit = fit_of(statements("HalfNormal(5)"), groups(2.6))
+    values = fit.posterior.spread(4000)
+    with array_work():
+        found = survey(non_centred_target(model), np.random.default_rng(0))
+        [fault] = found.missed_shelves(Posterior.from_values(model, values, 4))
+    assert fault.parameters == ["t"]
