@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from cli import display
+from cli.addresses import address, segment
 from cli.client import FILE, JSON, PROB, READ, Pairs, client, finish, paired, stated
 from cli.outcomes import Refused, printable
 
@@ -29,9 +31,6 @@ def summary(
     service: "Connection", job: str, names: Sequence[str], prob: float, as_json: bool
 ) -> None:
     """Print the estimates of JOB, an id or @name."""
-    from cli import display
-    from cli.connection import address
-
     query = [("prob", str(prob)), *(("vars", name) for name in names)]
     reply = service.result(address(job, "/summary"), query=query)
     finish(reply.json(), as_json, partial(display.summary, whole=bool(names)))
@@ -47,9 +46,6 @@ def predict(
     service: "Connection", job: str, file: BinaryIO, read: Pairs, prob: float, as_json: bool
 ) -> None:
     """Predict the rows in FILE from JOB."""
-    from cli import display
-    from cli.connection import address
-
     with service.uploaded(file, read) as table:
         reply = service.result(address(job, "/predict"), table | {"prob": prob})
     finish(reply.json(), as_json, display.predictions)
@@ -61,8 +57,6 @@ def predict(
 @JSON
 def compare(service: "Connection", as_json: bool, **body: Any) -> None:
     """Rank fits of the same rows."""
-    from cli import display
-
     finish(service.result("/compare", stated(**body)).json(), as_json, display.comparison)
 
 
@@ -81,9 +75,6 @@ def effects(
     It is set to each VALUE in all the fitted rows; by default to its levels, or to five quantiles.
     Put -- before a negative one.
     """
-    from cli import display
-    from cli.connection import address
-
     body = {"variable": column, "values": [*map(_cell, values)], **rest}
     finish(service.result(address(job, "/effects"), body).json(), as_json, display.effects)
 
@@ -108,9 +99,6 @@ def query(
 
     The mean of a comparison, such as "hours > 2", is its probability.
     """
-    from cli import display
-    from cli.connection import address
-
     body = {"expressions": {printable(text)[:200]: text for text in expressions}, "prob": prob}
     finish(service.result(address(job, "/query"), body).json(), as_json, display.answers)
 
@@ -124,8 +112,6 @@ def _save(
     query: Pairs = (),
 ) -> None:
     """In an `output` that is text, {} stands for the job's id."""
-    from cli.connection import address
-
     job = service.send("GET", address(job)).json()["id"]
     content = service.result(address(job, route), query=query).content
     output = Path(output.replace("{}", job)) if isinstance(output, str) else output
@@ -148,8 +134,6 @@ def plot(
     service: "Connection", job: str, kind: str, options: Pairs, output: Path | None, as_json: bool
 ) -> None:
     """Save a plot of JOB, such as regression, forest, ppc or trace."""
-    from cli.connection import segment
-
     kind, image_format = segment(kind), output.suffix[1:].lower() if output else "png"
     if image_format not in ("png", "svg"):
         raise click.BadParameter("it must end in .png or .svg", param_hint="--output")

@@ -9,12 +9,14 @@ from typing import Any
 
 import click
 
+from cli.loading import uncollected
 from cli.outcomes import INTERRUPTED, NOT_CONVERGED, printable
 
 type Pairs = Sequence[tuple[str, str]]
 type Command = Callable[..., None]
 
 COMMANDS: list[click.Command] = []
+UNFINISHED = ("queued", "running")
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Pairs:
@@ -44,11 +46,10 @@ def client(run: Command) -> Command:
 
     @wraps(run)
     def connected(url: str, **options: Any) -> None:
-        # httpx's optional command line would take half of the time that importing it does.
-        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        import httpx
+        with uncollected():
+            import httpx
 
-        from cli.connection import Connection
+            from cli.connection import Connection
 
         try:
             # The key is no option, since other users of a machine can read a command line.

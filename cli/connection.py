@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
-from urllib.parse import quote
 
 import httpx
 
-from cli.client import Pairs
+from cli.addresses import address
+from cli.client import UNFINISHED, Pairs
 from cli.outcomes import Refused, Unreachable
 
 _WAIT_SECONDS = "30"
@@ -22,21 +22,6 @@ _HINTS = {
     '"missing": "drop"': "Here, that is --missing drop.",
     '"levels":': "Here, that is --levels COLUMN=FIRST,SECOND,...",
 }
-
-
-def segment(text: str) -> str:
-    """As one part of a path, whatever it holds: a slash or a dot too."""
-    if not text:
-        raise Refused("A job or a plot cannot be named by an empty argument.")
-    return quote(text, safe="@").replace(".", "%2E")
-
-
-def address(job: str, route: str = "") -> str:
-    return f"/jobs/{segment(job)}{route}"
-
-
-def has_ended(job: dict[str, Any]) -> bool:
-    return job["status"] not in ("queued", "running")
 
 
 class Connection:
@@ -76,7 +61,7 @@ class Connection:
 
     def follow(self, job: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """The job after each change, until it has ended."""
-        while not has_ended(job):
+        while job["status"] in UNFINISHED:
             with self._reaching(), self._http.stream("GET", address(job["id"], "/events")) as reply:
                 for line in _checked(reply).iter_lines():
                     if line.startswith("data:"):

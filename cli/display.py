@@ -10,7 +10,6 @@ from datetime import datetime
 from typing import Any
 
 import click
-from rich.cells import cell_len
 
 from cli.outcomes import printable
 
@@ -37,15 +36,21 @@ def _fixed(value: float | None, decimals: int) -> str:
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]], words: Sequence[int]) -> None:
     """`words` are the columns that are aligned to the left."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    columns = zip(header, *rows, strict=True)
+    padded = [_padded(cells, left=place in words) for place, cells in enumerate(columns)]
+    first, *rest = ("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+    click.echo(click.style(first, bold=True))
+    if rest:
+        click.echo("\n".join(rest))
 
-    def padded(cell: str, place: int) -> str:
-        room = " " * (widths[place] - cell_len(cell))
-        return cell + room if place in words else room + cell
 
-    first, *rest = ("  ".join(map(padded, line, range(len(line)))).rstrip() for line in lines)
-    click.echo("\n".join([click.style(first, bold=True), *rest]))
+def _padded(column: Sequence[object], *, left: bool) -> list[str]:
+    from rich.cells import cell_len
+
+    cells = [*map(printable, column)]
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    pad, width = str.ljust if left else str.rjust, max(lengths)
+    return [pad(cell, width + len(cell) - own) for cell, own in zip(cells, lengths, strict=True)]
 
 
 def _say(text: str, colour: str | None = None) -> None:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from cli.client import FILE, JSON, PROB, READ, client, finish, paired, stated
+from cli import display
+from cli.addresses import address
+from cli.client import FILE, JSON, PROB, READ, UNFINISHED, client, finish, paired, stated
 from cli.outcomes import Refused, printable
 
 if TYPE_CHECKING:
@@ -49,8 +51,6 @@ def _watch(service: "Connection", job: dict[str, Any]) -> dict[str, Any]:
     """The job once it has ended. Ctrl-C cancels it."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    from cli.connection import address
 
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
@@ -97,9 +97,6 @@ def fit(
 
     MODEL is a formula such as "y ~ x + (1|group)", or statements, or a file of either.
     """
-    from cli import display
-    from cli.connection import address, has_ended
-
     source = stated(family=given["family"], link=given["link"], priors=dict(given["priors"]))
     sampling = {name: given[name] for name in ("method", "draws", "tune", "chains", "seed")}
     body = stated(
@@ -115,7 +112,8 @@ def fit(
     if given["detach"]:
         click.echo(json.dumps(job) if as_json else job["id"])
         return
-    job = job if has_ended(job) else _watch(service, job)
+    if job["status"] in UNFINISHED:
+        job = _watch(service, job)
     reply = service.result(address(job["id"], "/summary"), query=[("prob", given["prob"])]).json()
     if not as_json:
         display.fitted(job)
@@ -129,8 +127,6 @@ def fit(
 @JSON
 def jobs(service: "Connection", as_json: bool, **query: Any) -> None:
     """List jobs, newest first."""
-    from cli import display
-
     finish(service.send("GET", "/jobs", params=stated(**query)).json(), as_json, display.jobs)
 
 
@@ -139,7 +135,5 @@ def jobs(service: "Connection", as_json: bool, **query: Any) -> None:
 @JSON
 def cancel(service: "Connection", job: str, as_json: bool) -> None:
     """Stop JOB, if it is queued or running."""
-    from cli.connection import address
-
     reply = service.send("POST", address(job, "/cancel")).json()
     finish(reply, as_json, lambda _: click.echo(f"Canceled job {reply['id']}."))

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cli.loading import uncollected
+
 if TYPE_CHECKING:
     from store.backend import Backend
     from store.settings import Settings
@@ -25,11 +27,12 @@ _WORKERS = click.option("--workers", type=int, help="Long jobs at once.  [defaul
 @contextmanager
 def _settings(options: dict[str, Any]) -> Iterator["Settings"]:
     """Within it, what an operator can mend is reported in one line."""
-    from pydantic import ValidationError
-    from sqlalchemy.exc import OperationalError
+    with uncollected():
+        from pydantic import ValidationError
+        from sqlalchemy.exc import OperationalError
 
-    from schemas.errors import BayesdError
-    from store.settings import Settings
+        from schemas.errors import BayesdError
+        from store.settings import Settings
 
     try:
         settings = Settings(**{name: value for name, value in options.items() if value is not None})
@@ -46,8 +49,9 @@ def _settings(options: dict[str, Any]) -> Iterator["Settings"]:
 
 @contextmanager
 def _backend(options: dict[str, Any], *, create: bool = False) -> Iterator["Backend"]:
-    from store.backend import Backend
-    from store.migrations import upgrade
+    with uncollected():
+        from store.backend import Backend
+        from store.migrations import upgrade
 
     with _settings(options) as settings:
         if not (create or settings.database_url or (settings.data_dir / "jobs.sqlite").exists()):
@@ -65,8 +69,8 @@ def _start(options: dict[str, Any], *, api: bool, workers: bool) -> None:
     # Celery lets these override its configuration, and they are meant for some other program.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    gc.disable()  # Imports make no garbage. Each process turns it on when it has loaded.
     with _settings(options) as settings:
+        gc.disable()  # Each process turns it on when it has loaded its own libraries.
         from cli.serving import run
 
         run(settings, api=api, workers=workers)
