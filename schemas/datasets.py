@@ -1,6 +1,6 @@
 """Uploaded tables: the options that settle how one is read, and what was understood of it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,10 @@ class ReadOptions(Request):
     text: _Words = Field([], max_length=10_000, description="Columns to keep as they are written.")
 
 
+class UploadQuery(ReadOptions):
+    temporary: bool = Field(False, description="Give it an id of its own, and delete it in a day.")
+
+
 class DatasetColumn(Reply):
     name: str
     type: Literal["number", "boolean", "text", "unreadable"]
@@ -49,3 +53,11 @@ class Contents(Reply):
 
 class Dataset(Contents):
     id: str = Field(description="Send it as `dataset`, in place of `data`.")
+
+
+class FirstRowsQuery(Request):
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class FirstRows(Reply):
+    data: dict[str, Any] = Field(description="The readable columns; a missing cell is null.")

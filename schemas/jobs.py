@@ -33,6 +33,9 @@ class Submission(Reply):
     statements: list[str]
     dropped_rows: list[int] = Field(description="Counted from 0.")
     responses: dict[str, Response] = Field({}, description="How each observed column was read.")
+    predictors: dict[str, float | str] = Field(
+        {}, description="The other columns that the model uses, each with its first value."
+    )
     size: Size
 
 

@@ -3,7 +3,7 @@
 import time
 from asyncio import to_thread
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 from fastapi import Request as HttpRequest
 from fastapi import Response
 from fastapi.responses import FileResponse
+from pydantic import ValidationError
 
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
@@ -21,10 +22,10 @@ from schemas.base import Request
 from schemas.data import WithData
 from schemas.errors import ConflictError, NotFoundError, Problem
 from schemas.jobs import Size
-from schemas.results import Document
+from schemas.results import Document, Patience
 from service import problems
 from service.bodies import JsonRoute
-from service.context import Context
+from service.context import Context, found_job
 from service.submission import require_room
 from service.views import job_response
 from store import netcdf
@@ -42,6 +43,15 @@ class _NoResult(Exception):
 
 
 class ResultRoute(JsonRoute):
+    async def before_turn(self, request: HttpRequest) -> None:
+        """New rows are of no use until their fit has ended. The route gets the rest of `wait`."""
+        with suppress(ValidationError):  # The route will report it.
+            deadline = time.monotonic() + Patience.model_validate(dict(request.query_params)).wait
+            if reference := request.path_params.get("id"):
+                row = await found_job(request, reference)
+                await finished_fit(request.scope["context"], row, deadline)
+                request.scope["query_string"] = b"wait=%f" % max(0, deadline - time.monotonic())
+
     def get_route_handler(self) -> Callable[[HttpRequest], Any]:
         handle = super().get_route_handler()
 

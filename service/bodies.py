@@ -1,9 +1,7 @@
-"""Request bodies: read up to the limit, and as JSON whatever their Content-Type."""
+"""Request bodies as JSON, whatever their Content-Type."""
 
 import hashlib
-import io
 import re
-from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -13,25 +11,12 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.datastructures import MutableHeaders
 
-from schemas.errors import InputError, TooLargeError
+from schemas.errors import InputError
 from schemas.limits import Limits
+from service.intake import Body, received
 
-_PARSED_INLINE_BYTES = 2**18
 _STRIDE_BYTES = 2**16
 _NOT_A_NUMBER = re.compile(rb"[\[,:]\s*(NaN|-?Infinity)")
-
-
-async def read_body(request: Request, limits: Limits) -> bytes:
-    def refuse_past(size: int) -> None:
-        if size > limits.max_body_bytes:
-            raise TooLargeError(f"The body is past {limits.describe('max_body_bytes')}.")
-
-    refuse_past(int(request.headers.get("content-length", 0)))
-    body = io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
-    async for chunk in request.stream():
-        refuse_past(body.tell() + len(chunk))
-        body.write(chunk)
-    return body.getvalue()
 
 
 def _parse(body: bytes, limits: Limits) -> Any:
@@ -74,17 +59,25 @@ class _ParsedRequest(Request):
     """It keeps no bytes, as a request may go on to wait for an hour."""
 
     has_body: bool
-    parsed: Any
+    parsed: Any = None
 
-    async def parse(self, limits: Limits) -> None:
-        body = await read_body(self, limits)
-        self.has_body = bool(body)
-        if "idempotency-key" in self.headers:
-            self.state.fingerprint = hashlib.sha256(body).hexdigest()
-        if len(body) > _PARSED_INLINE_BYTES:
-            self.parsed = await to_thread(_parse, body, limits)
-        elif body:
-            self.parsed = _parse(body, limits)
+    async def parse(self, body: Body, limits: Limits) -> None:
+        def decode(content: bytes) -> None:
+            if "idempotency-key" in self.headers:
+                self.state.fingerprint = hashlib.sha256(content).hexdigest()
+            self.parsed = _parse(content, limits) if content else None
+
+        self.has_body = bool(body.size)
+        if body.is_small:  # A thread would cost more than the parsing does.
+            decode(body.read())
+        else:
+            await body.decode(decode)
+            body.held.callback(self._drop_data)
+
+    def _drop_data(self) -> None:
+        """A retry joins its job without reading its data, and must not keep them as it waits."""
+        if isinstance(self.parsed, dict) and isinstance(self.parsed.get("data"), dict | list):
+            self.parsed["data"].clear()
 
     async def body(self) -> bytes:
         return b"..." if self.has_body else b""
@@ -94,6 +87,9 @@ class _ParsedRequest(Request):
 
 
 class JsonRoute(APIRoute):
+    async def before_turn(self, request: Request) -> None:
+        """What a request with a large body must wait for while that is still in its file."""
+
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
         if self.body_field is None:
@@ -101,8 +97,12 @@ class JsonRoute(APIRoute):
 
         async def handle_json(original: Request) -> Response:
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
-            request = _ParsedRequest(original.scope, original.receive)
-            await request.parse(original.scope["context"].settings)
-            return await handle(request)
+            settings = original.scope["context"].settings
+            async with received(original, settings) as body:
+                if not body.is_small:
+                    await self.before_turn(original)
+                request = _ParsedRequest(original.scope, original.receive)
+                await request.parse(body, settings)
+                return await handle(request)
 
         return handle_json

@@ -16,6 +16,7 @@ from inference.model.table import Table
 from schemas.data import WithData
 from schemas.errors import NotFoundError
 from schemas.results import Document
+from service import intake
 from service.metrics import Metrics
 from service.watcher import Watcher
 from store.backend import Backend
@@ -78,6 +79,7 @@ class Context(Backend):
         """The row once it has ended, or as it is when the time is up."""
         if row.finished or seconds <= 0:
             return row
+        intake.let_go()
         await self.watcher.wait(row.number, seconds)
         if later := await self.read(self.jobs.get, row.id):
             return later
@@ -92,7 +94,7 @@ async def _context(request: Request) -> Context:
 Shared = Annotated[Context, Depends(_context)]
 
 
-async def _job(
+async def found_job(
     request: Request,
     reference: Annotated[
         str, Path(alias="id", description="An id, or `@name` for the newest converged of a name.")
@@ -104,4 +106,4 @@ async def _job(
     return row
 
 
-FoundJob = Annotated[JobRow, Depends(_job)]
+FoundJob = Annotated[JobRow, Depends(found_job)]

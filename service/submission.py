@@ -4,7 +4,9 @@ import uuid
 
 from inference import engine
 from inference.model.model import Model
+from inference.model.table import Table
 from inference.preparation import Task, describe_responses
+from inference.reading import describe
 from schemas.errors import InputError, QueueFullError
 from schemas.jobs import Size, Submission
 from service.context import Context
@@ -29,6 +31,11 @@ def require_room(context: Context) -> None:
         raise QueueFullError(f"The queue is at {context.settings.describe('max_queued_jobs')}.")
 
 
+def _predictors(model: Model) -> dict[str, float | str]:
+    used = {name: model.table[name] for name in model.columns if name not in model.observations}
+    return {each.name: each.examples[0] for each in describe(Table(used)).columns if each.examples}
+
+
 def submit(
     context: Context,
     task: Task,
@@ -45,6 +52,7 @@ def submit(
         statements=recipe.statements,
         dropped_rows=recipe.dropped_rows,
         responses=describe_responses(model),
+        predictors=_predictors(model),
         size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
     )
     row = context.enqueue(

@@ -1,4 +1,4 @@
-"""Uploaded tables. A job copies the columns that it uses, so it never depends on one."""
+"""Uploaded tables. A job keeps a copy of its table, so it never depends on one."""
 
 import hashlib
 import time
@@ -67,13 +67,13 @@ class Datasets:
             return row
         raise NotFoundError(f"There is no dataset '{dataset[:200]}'.", loc)
 
-    def read(self, dataset: str) -> bytes:
+    def read(self, dataset: str, loc: Location = ("dataset",)) -> bytes:
         """The packed table that a request names."""
         try:
-            folder = self.find(dataset, ("dataset",)).folder
+            folder = self.find(dataset, loc).folder
             return self._files.path(folder, TABLE_FILE).read_bytes()
         except FileNotFoundError:
-            raise NotFoundError("The dataset has been deleted.", ("dataset",)) from None
+            raise NotFoundError("The dataset has been deleted.", loc) from None
 
     def page(self, before: int | None, limit: int) -> list[DatasetRow]:
         query = datasets.select().where(datasets.c.owner == self._owner)

@@ -1,16 +1,16 @@
 """Uploading, listing and removing tables."""
 
-from asyncio import to_thread
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
-from pydantic import Field
 
+from inference.model.table import Column, Table
 from inference.reading import describe, read_table
-from schemas.datasets import Dataset, ReadOptions
+from schemas.datasets import Dataset, FirstRows, FirstRowsQuery, UploadQuery
 from schemas.jobs import DatasetPage, PageQuery
-from service.bodies import read_body
 from service.context import Shared
+from service.intake import received
 from service.views import next_page
 from store.datasets import DatasetRow
 
@@ -24,10 +24,6 @@ _FILE = {
 }
 
 
-class UploadQuery(ReadOptions):
-    temporary: bool = Field(False, description="Give it an id of its own, and delete it in a day.")
-
-
 def _view(row: DatasetRow) -> Dataset:
     return Dataset(id=row.id, **row.contents)
 
@@ -37,14 +33,14 @@ async def upload(
     context: Shared, request: Request, response: Response, options: Annotated[UploadQuery, Query()]
 ) -> Dataset:
     """Store a table, and say how it was understood."""
-    content = await read_body(request, context.settings)
 
-    def store() -> DatasetRow:
+    def store(content: bytes) -> DatasetRow:
         table = read_table(content, options, context.settings)
         contents = describe(table).model_dump(mode="json")
         return context.datasets.add(table.to_bytes(), contents, options.temporary)
 
-    row = await to_thread(store)
+    async with received(request, context.settings) as body:
+        row = await body.decode(store)
     response.headers["Location"] = f"/datasets/{row.id}"
     return _view(row)
 
@@ -61,6 +57,23 @@ def list_datasets(context: Shared, query: Annotated[PageQuery, Query()]) -> Data
 def get_dataset(context: Shared, dataset: _Id) -> Dataset:
     """The table's rows and column types."""
     return _view(context.datasets.find(dataset))
+
+
+@router.get("/{id}/rows")
+def first_rows(
+    context: Shared, dataset: _Id, query: Annotated[FirstRowsQuery, Query()]
+) -> FirstRows:
+    """The table's first rows, as they were read."""
+    table = Table.from_bytes(context.datasets.read(dataset, ("path", "id")))
+    return FirstRows(data={name: _cells(c, query.limit) for name, c in table.columns.items()})
+
+
+def _cells(column: Column, most: int) -> Any:
+    first = column.take(np.arange(min(most, column.rows))) if column.rows else column
+    if first.codes is None:
+        return first.cells.tolist()
+    label = np.frompyfunc(lambda code: first.labels[code] if code >= 0 else None, 1, 1)
+    return np.asarray(label(first.codes)).tolist()
 
 
 @router.delete("/{id}", status_code=204)

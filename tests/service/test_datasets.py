@@ -1,5 +1,6 @@
 """An uploaded table is stored once, and stands for `data`."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,6 +63,14 @@ def test_a_temporary_table_is_shared_with_no_other_upload_and_goes_in_time(api):
     assert submit(api, second, wait=60).json()["status"] == "succeeded"
     api.backend.datasets.delete_temporary(before=time.time())
     assert [api.get(f"/datasets/{each}").status_code for each in (kept, second)] == [200, 404]
+
+
+def test_the_first_rows_are_shown_as_they_were_read(api):
+    text = upload(api, "x;g\n1,5;007\n;a\n3;\n4;b")
+    shown = api.get(f"/datasets/{text}/rows?limit=3").json()["data"]
+    assert shown == {"x": [1.5, None, 3], "g": ["007", "a", None]}
+    data = {"n": 3, "kind": "a", "X": [[1, 2], [3, None]], "words": [["a", "b"], ["c", "a"]]}
+    assert api.get(f"/datasets/{upload(api, json.dumps(data))}/rows").json()["data"] == data
 
 
 def test_data_and_dataset_exclude_each_other(api):

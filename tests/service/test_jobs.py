@@ -75,6 +75,12 @@ def test_a_job_says_which_rows_it_used(api):
     assert (job["dropped_rows"], job["responses"]["y"]["rows"]) == ([1], 2)
 
 
+def test_a_job_names_the_columns_that_a_prediction_needs(api):
+    data = {"y": [1, 2, 4], "x": [0.5, 1, 2], "g": ["b", "a", "b"], "unused": [1, 2, 3]}
+    job = api.submit({"formula": "log(y) ~ scale(x) + (1|g)"}, data).json()
+    assert job["predictors"] == {"x": 0.5, "g": "b"}
+
+
 def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled(api):
     job, behind = api.start_walk(), api.start_walk()
     first = eventually(lambda: api.job(job)["progress"]["fraction"])

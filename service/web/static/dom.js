@@ -1,6 +1,6 @@
 // Everything shown is built here, from text nodes, so that no name or label becomes markup.
 
-const MOST_ROWS = 500;
+export const MOST_ROWS = 500;
 
 export const $ = (id) => document.getElementById(id);
 

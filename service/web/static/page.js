@@ -144,7 +144,7 @@ const submit = action($("model-error"), $("preview"), async (signal, fits) => {
   try {
     if (fits) {
       // Never abandoned, or a job could run that nobody sees.
-      showJob(await ask("fit?wait=0.3", undefined, body), dataset).then(() => listFits());
+      showJob(await ask("fit?wait=0.3", undefined, body)).then(() => listFits());
       listFits();
     } else {
       showPreview(await ask("check", signal, body));

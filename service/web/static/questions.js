@@ -1,7 +1,7 @@
 // What a finished fit is asked: the effect of a column, and predictions for new rows.
 
-import { discard, result, upload } from "./api.js";
-import { $, action, band, button, cautions, element, fixed, onSubmit, paragraph, save, table } from "./dom.js";
+import { ask, discard, result, upload } from "./api.js";
+import { $, MOST_ROWS, action, band, button, cautions, element, fixed, onSubmit, paragraph, save, table } from "./dom.js";
 
 const SPREAD = ["mean", "sd", "lower", "upper"];
 let job;
@@ -9,18 +9,16 @@ let job;
 const csvCell = (text) => (/[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 const put = async (route, signal, body) => (await result(`jobs/${job.id}/${route}`, signal, body)).json();
 
-/** Clears the answers, and suggests questions from the columns of `dataset` that the model mentions. */
-export function offerQuestions(finished, dataset) {
+/** Clears the answers, and suggests questions from the columns that the model uses. */
+export function offerQuestions(finished) {
   job = finished;
   for (const earlier of [effects, predict]) earlier.abandon();
   for (const id of ["effects", "predictions"]) $(id).replaceChildren();
-  const words = new Set(job.statements.join("\n").match(/`(?:[^`]|``)*`|[\p{L}\p{N}_.]+/gu)
-    .map((word) => (word[0] === "`" ? word.slice(1, -1).replaceAll("``", "`") : word.replace(/^data\./, ""))));
-  const used = (dataset?.columns ?? []).filter(({ name }) => !Object.hasOwn(job.responses, name) && words.has(name));
-  const line = (cell) => used.map((column) => csvCell(String(cell(column) ?? ""))).join(",");
-  $("new-rows").value = used.length ? `${line(({ name }) => name)}\n${line(({ examples }) => examples[0])}\n` : "";
-  $("predictors").replaceChildren(...used.map(({ name }) => element("option", { value: name })));
-  $("variable").value = used[0]?.name ?? "";
+  const names = Object.keys(job.predictors);
+  const line = (cells) => `${cells.map(String).map(csvCell).join(",")}\n`;
+  $("new-rows").value = names.length ? line(names) + line(Object.values(job.predictors)) : "";
+  $("predictors").replaceChildren(...names.map((name) => element("option", { value: name })));
+  $("variable").value = names[0] ?? "";
 }
 
 const effects = action($("effects-error"), $("effects"), async (signal) => {
@@ -64,18 +62,35 @@ function saveForecasts(name, rows) {
   save(new Blob([text], { type: "text/csv" }), `${job.id}-predictions.csv`);
 }
 
+/** The reply, and the first of the new rows as the service read them. */
+async function predicted(dataset, signal) {
+  try {
+    const reply = await put("predict", signal, { dataset });
+    return [reply, (await ask(`datasets/${dataset}/rows?limit=${MOST_ROWS}`, signal)).data];
+  } finally {
+    discard(dataset);
+  }
+}
+
+/** Each row is shown by the values from which it was predicted. With none, it has its number. */
+function forecastTable(name, rows, data) {
+  const [header, lines] = forecasts(name, rows, band);
+  const used = Object.keys(data).filter((column) => Object.hasOwn(job.predictors, column));
+  const cell = (cells, number) => String((Array.isArray(cells) ? cells[number] : cells) ?? "");
+  const known = ([first, ...rest], cells) => [...(used.length ? cells : [first]), ...rest];
+  const titles = known(header, used);
+  const shown = lines.map((line, number) => known(line, used.map((column) => cell(data[column], number))));
+  return table(`Predictions of ${name}`, titles, shown, [...titles.keys()].slice(used.length || 1, -1));
+}
+
 const predict = action($("predict-error"), $("predictions"), async (signal, file, options) => {
   $("predictions").replaceChildren();
-  const { id } = await upload(file, signal, options);
-  const reply = await put("predict", signal, { dataset: id }).finally(() => discard(id));
-  $("predictions").append(...cautions(reply), ...Object.entries(reply.predictions).flatMap(([name, rows]) => {
-    const [header, lines] = forecasts(name, rows, band);
-    return [
-      rows[0].probabilities ? paragraph("quiet", `The probability of each value of ${name}:`) : "",
-      table(`Predictions of ${name}`, header, lines, [...header.keys()].slice(1, -1)),
-      button("Download predictions (CSV)", () => saveForecasts(name, rows)),
-    ];
-  }));
+  const [reply, data] = await predicted((await upload(file, signal, options)).id, signal);
+  $("predictions").append(...cautions(reply), ...Object.entries(reply.predictions).flatMap(([name, rows]) => [
+    rows[0].probabilities ? paragraph("quiet", `The probability of each value of ${name}:`) : "",
+    forecastTable(name, rows, data),
+    button("Download predictions (CSV)", () => saveForecasts(name, rows)),
+  ]));
 });
 
 $("new-file").onchange = ({ target }) => {

@@ -47,8 +47,7 @@ function showSummary(summary) {
   );
 }
 
-/** `dataset` is the table that the job was fitted to, if the page knows it. */
-export const showJob = action($("results-error"), null, async (signal, started, dataset) => {
+export const showJob = action($("results-error"), null, async (signal, started) => {
   draw.abandon();
   for (const id of ["verdict", "plot"]) $(id).replaceChildren();
   $("finished").hidden = true;
@@ -64,7 +63,7 @@ export const showJob = action($("results-error"), null, async (signal, started, 
     $("plot-kind").value = "posterior";
   }
   showSummary(summary);
-  offerQuestions(job, dataset);
+  offerQuestions(job);
   $("plot-vars").value = $("plot-x").value = "";
   $("finished").hidden = false;
   if (document.activeElement === $("results-title")) $("results").scrollIntoView();

@@ -84,16 +84,21 @@ def test_from_upload_to_prediction_with_text_that_stays_text(page, api, tmp_path
     assert page.locator("img").count() == 1
     assert "dose" in [row[0] for row in download(page, "Summary (CSV)")]
 
-    expect(page.locator("#new-rows")).to_have_value("dose,g\n0,0z\n")
-    page.fill("#new-rows", "dose,g\n5,0z")
-    press(page, "Predict")
-    assert number(page, "Predictions of y", "0", 1) == pytest.approx(11, abs=0.4)
-    assert float(download(page, "Download predictions (CSV)")[1][1]) == pytest.approx(11, abs=0.4)
-
     command = page.locator("#curl").text_content()
     shell = {"cwd": tmp_path, "env": os.environ | {"no_proxy": "*"}}
     assert json.loads(subprocess.check_output(["sh", "-c", command], **shell))["name"] == HOSTILE
     assert not list(tmp_path.iterdir())
+
+    page.reload()
+    page.get_by_role("button", name=HOSTILE).first.click()
+    expect(page.locator("#new-rows")).to_have_value("g,dose\n0z,0\n")
+    page.fill("#new-rows", f"dose;g;unused\n5,5;{HOSTILE}z;1")
+    press(page, "Predict")
+    assert [number(page, "Predictions of y", HOSTILE, column) for column in (0, 2)] == [
+        5.5,
+        pytest.approx(12, abs=0.4),
+    ]
+    assert float(download(page, "Download predictions (CSV)")[1][1]) == pytest.approx(12, abs=0.4)
 
 
 def test_ordered_answers_go_from_a_file_to_an_effect(page, api):
