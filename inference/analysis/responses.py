@@ -1,19 +1,20 @@
 """The observed variables of a fit, and their log likelihood row by row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from inference.analysis.sweep import sweep
+from inference.analysis.readings import MatchedRows
+from inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.compaction import merge_rows
+from inference.model.compaction import fused, merge_rows
+from inference.model.graph import Node
 from inference.model.model import Model, Observation
 from schemas.errors import InputError, Location, did_you_mean, listing
 
-# Larger than the evaluator's own blocks: a row's statistics have steps of their own to pay for.
-_ENTRIES = 2**17
 FEWEST_DRAWS = 25
 
 
@@ -42,17 +43,25 @@ def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Ar
     responses of one length are summed row by row; those of shorter ones follow as further rows,
     so that the rows of two models match however their statements are ordered.
     """
-    table, values = fit.model.table, fit.posterior.values
-    parts = []
-    for length in sorted({observation.rows for observation in chosen}, reverse=True):
-        term = algebra.add([o.log_likelihood() for o in chosen if o.rows == length])
-        merged = merge_rows([term], table)
-        at = merged.at if merged else None
-        found = np.concatenate(
-            sweep([term], table, values, lambda _, block: reduce(block), at=at, entries=_ENTRIES)
-        )
-        parts.append(found[merged.kinds] if merged else found)
-    return np.concatenate(parts)
+    lengths = sorted({observation.rows for observation in chosen}, reverse=True)
+    terms = (algebra.add([o.log_likelihood() for o in chosen if o.rows == n]) for n in lengths)
+    return np.concatenate([_reduced(fit, term, reduce) for term in terms])
+
+
+def _reduced(fit: Fit, term: Node, reduce: Callable[[Array], Array]) -> Array:
+    table, merged = fit.model.table, merge_rows([term], fit.model.table)
+    at, rows = merged.at if merged else np.arange(term.rows or 1), MatchedRows(table)
+    order = rows.group_by_group(term, at)
+    blocks = sweep_rows(
+        fused([term]),
+        table,
+        replace(rows, at=at[order]),
+        fit.posterior.values,
+        lambda _, block: reduce(block),
+        entries=LONG_BLOCK_ENTRIES,
+    )
+    found = np.concatenate(blocks)[np.argsort(order)]
+    return found[merged.kinds] if merged else found
 
 
 def request_rows(fit: Fit, rows: Array) -> list[int]:

@@ -5,8 +5,8 @@ from scipy import special
 
 from inference.analysis.expectation import fitted_values, uncensored
 from inference.analysis.outcomes import mean_outcome, observed_outcome
-from inference.analysis.prediction.binding import readings
 from inference.analysis.prediction.pooling import pooled_variables
+from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra

@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from inference.analysis.readings import MatchedRows
 from inference.arrays import Array, Shape, Values
 from inference.model.compaction import fused
 from inference.model.evaluator import BLOCK_ENTRIES, Program, Rows
@@ -16,6 +17,8 @@ from inference.posterior import Posterior
 
 # With fewer rows times draws, threads cost more than they save.
 _WORTH_SHARING = 2**18
+LONG_BLOCK_ENTRIES = 2**17
+"""For work with many small steps of its own on each block, during which the other threads wait."""
 
 
 def sweep[R](
@@ -26,13 +29,12 @@ def sweep[R](
     *,
     at: Array | None = None,
     rng: np.random.Generator | None = None,
-    entries: int = BLOCK_ENTRIES,
 ) -> list[R]:
     """`work(rows, *blocks)` for each run of the fitted rows, or of those at `at`, in order.
 
     Each node's block has the axes (rows, draws, *shape).
     """
-    return sweep_rows(fused(nodes), table, Rows(table, at), values, work, rng, entries)
+    return sweep_rows(fused(nodes), table, MatchedRows(table, at), values, work, rng)
 
 
 def sweep_rows[R](

@@ -10,7 +10,7 @@ import numpy as np
 from inference.analysis.expectation import expected
 from inference.analysis.plots.canvas import WIDTH, Sheet, short
 from inference.analysis.plots.fonts import width
-from inference.analysis.prediction.binding import readings
+from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.evaluator import from_data

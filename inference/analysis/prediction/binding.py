@@ -5,7 +5,7 @@ each posterior draw. Its random numbers follow from its label, so it is the same
 every request that holds it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,11 +13,12 @@ import numpy as np
 
 from inference.analysis.prediction.inputs import require_columns
 from inference.analysis.prediction.pooling import pooled_variables
+from inference.analysis.readings import MatchedRows
 from inference.arrays import Array, Values
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.building.missing import require_complete
-from inference.model.evaluator import Program, Rows, from_data
+from inference.model.evaluator import Program, from_data
 from inference.model.factors import Factor, Level, combinations
 from inference.model.graph import (
     Across,
@@ -95,23 +96,6 @@ class Population:
         }
 
 
-@dataclass(frozen=True)
-class _NewRows(Rows):
-    """Labels are matched once, though the binding, the flags and the program all read them."""
-
-    matched: dict[tuple[int, tuple[str, ...]], tuple[Factor, Array]] = field(default_factory=dict)
-
-    def codes(self, node: Codes) -> Array:
-        if (key := (id(node.factor), node.columns)) not in self.matched:
-            self.matched[key] = node.factor, node.read(self.table)
-        return self.matched[key][1]
-
-    def read(self, node: Reading) -> Array:
-        if isinstance(node, Codes):
-            return self.codes(node)[slice(None) if self.at is None else self.at, None]
-        return super().read(node)
-
-
 class Binding:
     """Calling it gives, for a node of the fitted rows, the same node of this table's rows."""
 
@@ -119,7 +103,7 @@ class Binding:
         self.population = population
         self.table = table
         self.length = length
-        self.rows = _NewRows(table, count=length)
+        self.rows = MatchedRows(table, count=length)
         self.newcomers: dict[str, Newcomer] = {}
         """Each after those that its prior depends on."""
         self._complete: set[str] = set()
@@ -338,8 +322,3 @@ def require_known_labels(fitted: Table, table: Table, column: str) -> None:
             raise _unseen_label(
                 column, labels[code], rows, known, "the model compares it with text"
             )
-
-
-def readings(*nodes: Node) -> Iterator[Reading]:
-    by_row = walk(nodes, lambda node: node.operands if node.rows else ())
-    return (node for node in by_row if isinstance(node, Reading))

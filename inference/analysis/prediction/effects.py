@@ -11,10 +11,11 @@ from inference.analysis.bands import describe
 from inference.analysis.expectation import chances, expected
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.averages import Averages
-from inference.analysis.prediction.binding import Population, readings
+from inference.analysis.prediction.binding import Population
 from inference.analysis.prediction.inputs import model_for, repeated
 from inference.analysis.prediction.rows import explain_undefined, new_rows
 from inference.analysis.prediction.totals import Grouping
+from inference.analysis.readings import readings
 from inference.analysis.responses import responses
 from inference.analysis.sweep import in_runs
 from inference.arrays import Array

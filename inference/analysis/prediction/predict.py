@@ -15,7 +15,7 @@ from inference.analysis.documents import as_json, encoded_items, require_sendabl
 from inference.analysis.expectation import chances
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.outcomes import mean_outcome, new_outcome
-from inference.analysis.prediction.binding import Binding, Population, readings
+from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.conditioning import condition
 from inference.analysis.prediction.inputs import model_for
 from inference.analysis.prediction.rows import (
@@ -28,6 +28,7 @@ from inference.analysis.prediction.rows import (
 )
 from inference.analysis.prediction.single import SingleRow
 from inference.analysis.prediction.totals import Grouping, Shares, add_shares
+from inference.analysis.readings import readings
 from inference.analysis.responses import responses
 from inference.analysis.sweep import in_runs
 from inference.arrays import Array

@@ -10,7 +10,7 @@ from inference.analysis.criteria import log_mean_likelihood
 from inference.analysis.expectation import uncensored
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import aligned
-from inference.analysis.sweep import sweep_rows
+from inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
 from inference.arrays import Array
 from inference.model.building import checks
 from inference.model.building.scope import Scope
@@ -53,9 +53,9 @@ def sweep_new[R](
         def shifted(at: slice, *blocks: Array, start: int = start) -> R:
             return work(slice(start + at.start, start + at.stop), *blocks)
 
-        bound = [part(node) for node in nodes]
+        bound, fitted = [part(node) for node in nodes], rows.population.model.table
         yield from sweep_rows(
-            bound, rows.population.model.table, part.rows, part.values(), shifted, rng
+            bound, fitted, part.rows, part.values(), shifted, rng, LONG_BLOCK_ENTRIES
         )
 
 
@@ -104,5 +104,6 @@ def checked_likelihood(rows: Binding, observation: Observation) -> Node:
 
 def log_predictive(rows: Binding, term: Node) -> Array:
     """For each row, the log of its likelihood averaged over the draws."""
-    logs = sweep_new(rows, fused([term]), lambda _, block: log_mean_likelihood(block))
-    return np.concatenate(list(logs))
+    order = rows.rows.group_by_group(term, np.arange(rows.length))
+    logs = sweep_new(rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block))
+    return np.concatenate(list(logs))[np.argsort(order)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from inference.analysis.prediction.binding import readings, require_known_labels
+from inference.analysis.prediction.binding import require_known_labels
 from inference.analysis.prediction.inputs import (
     aligned,
     changed_values,
@@ -13,6 +13,7 @@ from inference.analysis.prediction.inputs import (
     readers,
     with_rows,
 )
+from inference.analysis.readings import readings
 from inference.analysis.responses import responses
 from inference.fit import Fit
 from inference.model.building.missing import drop_incomplete, require_complete
