@@ -26,14 +26,17 @@ _WORDS = ("anecdotal", "moderate", "strong", "very strong", "extreme")
 # With a larger error in the log, a Bayes factor could be read a whole step of the scale amiss.
 _GREATEST_SE = 0.25
 
+type _Integrals = tuple[Integral, list[Integral]]
+"""A model's own, and its prior's if that is needed."""
+
 
 def strength(log_bayes_factor: float) -> str:
     return _WORDS[bisect(_THRESHOLDS, abs(log_bayes_factor))]
 
 
 def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
-    run = _run(fit, query, inquiry)
-    above, below = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
+    _require_evidence(fit.model)
+    above, below = _own_integrals(fit, query, inquiry)
     value, se, faults = _combined([above], below)
     return Evidence(
         converged=fit.converged and not faults,
@@ -46,11 +49,11 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
 
 def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFactor:
     """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
-    run = _run(fit, query, inquiry)
+    _require_evidence(fit.model)
     null = null_model(fit.model, query.parameter, query.value)
-    full, full_mass = _integrals(run, fit.model, _prior_of(fit.model), _exact_draws(fit))
+    full, full_mass = _own_integrals(fit, query, inquiry)
     try:
-        nested, nested_mass = _integrals(run, null, _prior_of(null), None)
+        nested, nested_mass = _integrals(null, fit.rng("null", query.seed), inquiry)
     except FitError:
         raise InputError(
             "The model has no density with that value, as with a noise of zero. For the scale of "
@@ -72,8 +75,7 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFa
     )
 
 
-def _run(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Run:
-    model = fit.model
+def _require_evidence(model: Model) -> None:
     if flat := improper_priors(model):
         raise InputError(
             f"The prior of {listing(flat)} is improper, so the evidence has no value. Give each "
@@ -81,7 +83,14 @@ def _run(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Run:
         )
     if not model.observations and not model.potentials:
         raise InputError("This model observes no data, so there is no evidence for it.")
-    return Run(model, Sampling(), fit.rng("evidence", query.seed), inquiry.monitor)
+
+
+def _own_integrals(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> _Integrals:
+    """The evidence and every Bayes factor of a fit need the same ones."""
+    rng = fit.rng("evidence", query.seed)
+    return fit.remember(
+        ("integrals", query.seed), lambda: _integrals(fit.model, rng, inquiry, _exact_draws(fit))
+    )
 
 
 def _exact_draws(fit: Fit) -> Posterior | None:
@@ -97,13 +106,12 @@ def _prior_of(model: Model) -> Model | None:
 
 
 def _integrals(
-    run: Run, model: Model, prior: Model | None, draws: Posterior | None
-) -> tuple[Integral, list[Integral]]:
-    """A model's own, and its prior's if that is needed."""
+    model: Model, rng: np.random.Generator, inquiry: Inquiry, draws: Posterior | None = None
+) -> _Integrals:
+    run, prior = Run(model, Sampling(), rng, inquiry.monitor), _prior_of(model)
     try:
         with np.errstate(all="ignore"):
-            own = integrate(replace(run, model=model), draws)
-            return own, [integrate(replace(run, model=prior))] if prior else []
+            return integrate(run, draws), [integrate(replace(run, model=prior))] if prior else []
     except Declined as reason:
         raise InputError(f"The evidence cannot be computed, as {reason}.") from None
 

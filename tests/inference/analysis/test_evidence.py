@@ -192,3 +192,13 @@ def test_improper_priors_are_refused():
 def test_the_scale():
     words = [strength(np.log(factor)) for factor in (1, 2.9, 1 / 4, 11, 31, 1 / 101)]
     assert words == ["anecdotal", "anecdotal", "moderate", "strong", "very strong", "extreme"]
+
+
+def test_a_bayes_factor_does_not_depend_on_what_was_asked_before():
+    model = ["y ~ Poisson(exp(a + b * x + c * x^2))", *(f"{name} ~ Normal(0, 1)" for name in "abc")]
+    data = {"x": np.linspace(-1, 1, 6), "y": [1, 0, 2, 3, 2, 6]}
+    fresh, used = fit_of(model, data), fit_of(model, data)
+    evidence = ask(used, "evidence")
+    ask(used, "bayes-factor", parameter="c")
+    assert ask(used, "bayes-factor", parameter="b") == ask(fresh, "bayes-factor", parameter="b")
+    assert ask(fresh, "evidence") == evidence != ask(fresh, "evidence", seed=7)
