@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from inference.analysis.outcomes import observed_outcome
 from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
@@ -18,6 +19,7 @@ from schemas.errors import InputError, listing
 from schemas.results import Caution
 
 _LOC = ("jobs",)
+_SAME_ROWS = "Fit every model to the same rows, in the same order."
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,13 @@ class _Scored:
     censoring: Array
     is_mass: Array
     """Where the likelihood is a probability, and no density of the column's own values."""
-    labels: tuple[str, ...] | None
+    labels: Array | None
+    """For a response of categories."""
 
     @classmethod
     def of(cls, fit: Fit, observation: Observation) -> "_Scored":
-        law, values = observation.law, from_data(observation.value, fit.model.table)
+        law, categories = observation.law, observation.categories
+        values = observed_outcome(observation, fit.model.table)
 
         def cells(node: Node) -> Array:
             return np.broadcast_to(from_data(node, fit.model.table).T, values.T.shape).T
@@ -47,13 +51,12 @@ class _Scored:
             cells(observation.weights) if observation.weights else zero + 1,
             censoring,
             (atoms * (1 + rooted) | law.support.discrete) * (censoring == 0),
-            observation.categories.labels if observation.categories else None,
+            np.array(categories.labels)[cells(observation.value)] if categories else None,
         )
 
     def has_values_of(self, other: "_Scored") -> bool:
-        if self.labels and other.labels:
-            ours, theirs = (np.array(side.labels)[side.values] for side in (self, other))
-            return np.array_equal(ours, theirs)
+        if self.labels is not None and other.labels is not None:
+            return np.array_equal(self.labels, other.labels)
         return np.array_equal(self.values, other.values)
 
 
@@ -80,9 +83,6 @@ def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) ->
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
         warnings += _differing_columns(model, other, pair)
     return warnings
-
-
-_SAME_ROWS = "Fit every model to the same rows, in the same order."
 
 
 def _require_same(ours: _Scored, theirs: _Scored, pair: str, name: str) -> None:
