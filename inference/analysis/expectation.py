@@ -11,12 +11,13 @@ from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.compaction import merge_rows
 from inference.model.distributions.domains import REAL, VECTOR
-from inference.model.graph import Apply, Node, constant
+from inference.model.graph import Apply, Constant, Node, constant
 from inference.model.laws import Censored, Distribution, Law, Mixture
 from inference.model.model import Observation, Scale
 
 # Each of these ends its arguments with a centre and a scale.
 SYMMETRIC = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
+_OF_CATEGORIES = ("Categorical", "OrderedLogistic", "OrderedProbit")
 # The factor c of each scale whose inverse is exp(c z), give or take a constant.
 _RATES = {"log": 1.0, "log1p": 1.0, "log10": float(np.log(10))}
 # The log of E exp(s Z), for each standard law that has one. It is undefined past s = 1 for two.
@@ -46,6 +47,11 @@ _FEWEST_DRAWS = 64
 def expected(observation: Observation) -> Node:
     """NaN where there is no mean. A symmetric law's centre counts as one, whatever its tails."""
     return in_every_row(_mean(uncensored(observation.law), observation.scale), observation.value)
+
+
+def is_nominal(observation: Observation) -> bool:
+    """Whether its values are unordered categories, whose codes have no mean worth showing."""
+    return observation.law.name == "Categorical"
 
 
 def uncensored(law: Law) -> Law:
@@ -113,9 +119,8 @@ def chances(observation: Observation) -> dict[str, Node]:
         return {}
     if categories:
         labels = list(categories.labels)
-    elif law.name in ("Categorical", "OrderedLogistic"):
-        count = law.nodes[-1].shape[-1] + (law.name == "OrderedLogistic")
-        labels = [str(k) for k in range(count)]
+    elif law.name in _OF_CATEGORIES and isinstance(last := law.bounds()[1], Constant):
+        labels = [str(k) for k in range(int(last.value) + 1)]
     else:
         return {}
     return {

@@ -1,6 +1,7 @@
 """What the names in a query stand for."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from inference.language import syntax
 from inference.model import algebra
 from inference.model.building.missing import require_complete
 from inference.model.building.scope import Scope
-from inference.model.graph import Node, Parameter, Position, columns_of
+from inference.model.graph import Codes, Node, Parameter, Position, columns_of
 from inference.model.table import Table
 from schemas.errors import InputError
 
@@ -75,6 +76,18 @@ class NamesInNewRows(Names):
 
     def expected(self, response: str) -> Node:
         return self._compute(f"expected({response})", super().expected(response), response)
+
+    def by_level(self, vector: syntax.Name, index: Sequence[syntax.Expression]) -> Node | None:
+        """Each row's own entry, if the index is of columns that hold a level that is new."""
+        node = None if vector.in_data else self.model.reported.get(vector.name)
+        factor = node and node.factors.get(-node.rank)
+        columns = tuple(name for item in index if (name := self.scope.column_named(item)))
+        if not (node and factor) or factor.closed or not factor.width == len(index) == len(columns):
+            return None
+        if factor.codes(self.scope.table, columns).min() >= 0:
+            return None
+        entries = algebra.gather(node, Codes(columns, factor, rows=1))
+        return self._compute(repr((vector.name, columns)), entries, "")
 
     def meet(self, name: syntax.Name) -> None:
         model, key = self.model, name.name

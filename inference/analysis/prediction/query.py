@@ -41,8 +41,27 @@ class _QueryTranslator(Translator):
     def node(self, expression: Expression) -> Node:
         if isinstance(expression, syntax.Chain):
             expression = self._with_labels_as_numbers(expression)
-        if not (isinstance(expression, syntax.Call) and expression.function == "expected"):
-            return super().node(expression)
+        if isinstance(expression, syntax.Call) and expression.function == "expected":
+            return self._expected(expression)
+        if isinstance(expression, syntax.Index) and (entries := self._at_new_levels(expression)):
+            return entries
+        return super().node(expression)
+
+    def _at_new_levels(self, indexed: syntax.Index) -> Node | None:
+        """`effect[group]`, where a new group has the draw that its predictions have."""
+        if not (isinstance(self._names, NamesInNewRows) and isinstance(indexed.base, syntax.Name)):
+            return None
+        for width in range(1, len(indexed.items) + 1):
+            level, rest = indexed.items[:width], indexed.items[width:]
+            with self.at(indexed):
+                entries = self._names.by_level(indexed.base, level)
+            if entries and rest:
+                return self.node(replace(indexed, base=replace(indexed, items=level), items=rest))
+            if entries:
+                return entries
+        return None
+
+    def _expected(self, expression: syntax.Call) -> Node:
         observed = self._names.model.observations
         with self.at(expression):
             match expression.children():

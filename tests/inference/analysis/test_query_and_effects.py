@@ -262,3 +262,52 @@ def test_numbers_in_quotes_have_the_effects_of_numbers():
         for cells in (x, list(map(str, x)))
     )
     assert plain == quoted
+
+
+@pytest.fixture(scope="module")
+def sloped_groups():
+    rng = np.random.default_rng(0)
+    data = {"g": list("ABCD") * 5, "x": rng.normal(size=20), "y": rng.normal(size=20)}
+    constants = {"Intercept": 1, "x": 2, "1|g_sigma": 3, "x|g_sigma": 0.5, "sigma": 1}
+    draws = {name: np.full(4000, value) for name, value in constants.items()}
+    draws["g_corr"] = np.tile([[1, 0.6], [0.6, 1]], (4000, 1, 1))
+    draws["g_effects"] = rng.normal(size=(4000, 4, 2))
+    return fit_from({"formula": "y ~ x + (1 + x|g)"}, data, draws)
+
+
+@pytest.mark.parametrize("slope", ["`x|g`[g]", "g_effects[g, 1]", "g_effects[data.g][1]"])
+def test_a_new_groups_effect_is_the_one_in_its_predictions(sloped_groups, slope):
+    asked = {
+        "slope": slope,
+        "both": f"`1|g`[g] * {slope}",
+        "gap": f"abs(expected(y) - Intercept - `1|g`[g] - (x + {slope}) * data.x)",
+        "fitted": '`x|g`["B"]',
+    }
+    rows = {"g": ["B", "new", "other"], "x": [1, 2, 3]}
+    found = ask(sloped_groups, "query", expressions=asked, data=rows)["results"]
+    assert found["slope[0]"]["mean"] == found["fitted"]["mean"]
+    assert abs(found["slope[1]"]["sd"] / 0.5 - 1) < LIMIT / np.sqrt(2 * 4000)
+    assert abs(found["both[2]"]["mean"] - 0.6 * 3 * 0.5) < LIMIT * found["both[2]"]["mcse_mean"]
+    assert max(found[f"gap[{row}]"]["mean"] for row in range(3)) < 1e-12
+    alone = answered(sloped_groups, {"g": "new"}, slope=slope)
+    assert alone["slope"] == found["slope[1]"]["mean"]
+
+
+def test_a_new_level_of_a_fixed_effect_is_named():
+    model = ["y ~ Binomial(10, rate[arm])", "rate[arm] ~ Beta(1, 1)"]
+    fit = fit_from(model, {"y": [2, 7], "arm": ["A", "B"]}, {"rate": np.full((40, 2), 0.5)})
+    with pytest.raises(InputError, match=r"'C' in row 1.*fixed effect"):
+        answered(fit, {"arm": ["A", "C"]}, own="rate[arm]")
+
+
+@pytest.mark.parametrize(
+    ("law", "link"), [("OrderedLogistic", special.expit), ("OrderedProbit", special.ndtr)]
+)
+def test_ordered_responses_that_count_from_zero_have_probabilities(law, link):
+    model = [f"y ~ {law}(b * x, [-1, 1])", "b ~ Normal(0, 1)"]
+    fit = fit_from(model, {"y": [0, 1, 2], "x": [0, 1, 2]}, {"b": np.ones(40)})
+    exact = np.diff([0, link(-3), link(-1), 1])
+    [row] = ask(fit, "predict", data={"x": 2})["predictions"]["y"]
+    assert [band["mean"] for band in row["probabilities"].values()] == pytest.approx(exact)
+    averages = ask(fit, "effects", variable="x", values=[2])["predictions"]
+    assert [each["mean"] for each in averages] == pytest.approx(exact)
