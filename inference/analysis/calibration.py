@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.analysis.censoring import sides
+from inference.analysis.expectation import is_nominal
 from inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
 from inference.analysis.sweep import sweep
 from inference.arrays import Array
@@ -67,9 +68,7 @@ def calibration(
         return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
 
     nodes = [new_outcome(observation), observation.log_likelihood()]
-    if not (
-        observation.value.rank or observation.censored or observation.law.name == "Categorical"
-    ):
+    if not (observation.value.rank or observation.censored or is_nominal(observation)):
         nodes.append(mean_outcome(observation))
     found = sweep(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
     side = sides(fit, observation)[slice(None) if at is None else at]

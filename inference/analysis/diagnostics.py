@@ -1,5 +1,7 @@
 """How well the sampler did."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from inference.analysis.documents import require_sendable
@@ -49,7 +51,7 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
     sizes = [q.size for q in posterior.quantities for _ in range(q.size)]
     searched = sorted(chosen, key=sizes.__getitem__)[:MOST_SEARCHED]
     lagged = by_element(posterior, chosen, lambda own: _autocorrelation(own, posterior.chains))
-    depth = stats.get("tree_depth")
+    has_energies = "energy" in stats and stats["energy"].shape[1] > 1
     return Diagnostics(
         **dict(fit.verdict),
         parameters={
@@ -67,12 +69,11 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
         ],
         correlation_matrix=matrix,
         divergences=int(stats["diverging"].sum()) if "diverging" in stats else None,
-        e_bfmi=energy_bfmi(stats["energy"]).tolist()
-        if "energy" in stats and stats["energy"].shape[1] > 1
-        else None,
-        tree_depth=None
-        if depth is None
-        else TreeDepth(
-            mean=depth.mean(), max=depth.max(), saturated=stats["reached_max_treedepth"].sum()
-        ),
+        e_bfmi=energy_bfmi(stats["energy"]).tolist() if has_energies else None,
+        tree_depth=_tree_depth(stats) if "tree_depth" in stats else None,
     )
+
+
+def _tree_depth(stats: Mapping[str, Array]) -> TreeDepth:
+    depth, saturated = stats["tree_depth"], stats["reached_max_treedepth"]
+    return TreeDepth(mean=depth.mean(), max=depth.max(), saturated=saturated.sum())

@@ -6,7 +6,8 @@ The model counts categories from 0. Someone who sent ratings of 1 to 5 means tho
 import numpy as np
 
 from inference.analysis.expectation import chances, expected
-from inference.arrays import Array
+from inference.analysis.sweep import sweep
+from inference.arrays import Array, Values
 from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.evaluator import from_data
@@ -44,6 +45,26 @@ def new_outcome(observation: Observation) -> Node:
 def observed_outcome(observation: Observation, table: Table, at: Array | None = None) -> Array:
     cells, numbers = from_data(observation.value, table, at), own_numbers(observation)
     return np.array(numbers)[cells.astype(int)] if numbers else cells.astype(float)
+
+
+def simulated_outcomes(
+    observation: Observation,
+    table: Table,
+    values: Values,
+    rng: np.random.Generator,
+    at: Array | None = None,
+) -> Array:
+    """A data set from each draw, with the axes (cells, draws)."""
+    blocks = sweep([new_outcome(observation)], table, values, lambda _, own: own, at=at, rng=rng)
+    simulated = np.concatenate(blocks)
+    return np.moveaxis(simulated, 1, -1).reshape(-1, simulated.shape[1])
+
+
+def as_codes(observation: Observation, outcomes: Array) -> Array:
+    """Each category's place in their order, from its own number."""
+    if not (numbers := own_numbers(observation)):
+        return outcomes
+    return np.asarray(np.interp(outcomes, np.sort(numbers), np.argsort(numbers)))
 
 
 def compact(observation: Observation, outcomes: Array) -> Array:

@@ -66,7 +66,7 @@ def _check(
 
 
 def check_statistics(observed: Array, replicated: Array) -> dict[str, TestStatistic]:
-    """The observed cells are one column, and each replicate is another."""
+    """`replicated` has the axes (cells, replicates)."""
     with np.errstate(all="ignore"):
         return _tests(observed, statistics([tally(replicated)]))
 

@@ -4,14 +4,13 @@ import numpy as np
 
 from inference import engine
 from inference.analysis.bands import bands
-from inference.analysis.outcomes import new_outcome, observed_outcome
+from inference.analysis.outcomes import observed_outcome, simulated_outcomes
 from inference.analysis.ppc import check_statistics
 from inference.analysis.summary import QUANTILES
-from inference.analysis.sweep import sweep
-from inference.arrays import Array, Values
+from inference.arrays import Array
 from inference.language.parser import parse_statements
 from inference.model.building.outline import Outline
-from inference.model.model import Model, Observation
+from inference.model.model import Model
 from inference.model.prior import draw_prior
 from inference.posterior import Posterior
 from inference.preparation import Task
@@ -25,6 +24,7 @@ _ENTRIES = 2**21
 _DRAWS = (20, 1000)
 MOST_ROWS = 5000
 MOST_DESCRIBED = 10_000
+_MOST_POOLED = 2**18
 
 
 def check(task: Task, model: Model, seed: int) -> Check:
@@ -80,26 +80,22 @@ def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
     described = bands(prior.pooled[shown], IntervalQuery(interval="eti"))
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
     for name, observation in model.observations.items():
-        observed, simulated = _data_sets(model, observation, values, rng)
-        defined = simulated[~np.isnan(simulated)]
-        [pooled] = bands(
-            defined[None] if len(defined) else simulated[:1], IntervalQuery(), QUANTILES
-        )
-        reply.prior_predictive[name] = PriorPredictive.model_validate(
-            {**pooled, "statistics": check_statistics(observed, simulated)}
-        )
-        reply.warnings += _surprises(name, simulated, reply.prior_predictive[name])
+        rows = observation.rows
+        at = rng.choice(rows, MOST_ROWS, replace=False) if rows > MOST_ROWS else None
+        simulated = simulated_outcomes(observation, model.table, values, rng, at)
+        statistics = check_statistics(observed_outcome(observation, model.table, at), simulated)
+        found = PriorPredictive.model_validate(_pooled(simulated, rng) | {"statistics": statistics})
+        reply.prior_predictive[name] = found
+        reply.warnings += _surprises(name, simulated, found)
 
 
-def _data_sets(
-    model: Model, observation: Observation, values: Values, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The observed cells as a column, and a simulated column for each draw."""
-    table, rows = model.table, observation.rows
-    at = rng.choice(rows, MOST_ROWS, replace=False) if rows > MOST_ROWS else None
-    blocks = sweep([new_outcome(observation)], table, values, lambda _, own: own, at=at, rng=rng)
-    observed, simulated = observed_outcome(observation, table, at), np.concatenate(blocks)
-    return observed.reshape(-1, 1), np.moveaxis(simulated, 1, -1).reshape(observed.size, -1)
+def _pooled(simulated: Array, rng: np.random.Generator) -> dict[str, object]:
+    """Of all cells together. The few draws decide the error, to which a sample adds little."""
+    cells = simulated.ravel()
+    if len(cells) > _MOST_POOLED:
+        cells = rng.choice(cells, _MOST_POOLED)
+    defined = cells[~np.isnan(cells)]
+    return dict(bands((defined if len(defined) else cells)[None], IntervalQuery(), QUANTILES)[0])
 
 
 def _surprises(name: str, simulated: Array, found: PriorPredictive) -> list[Caution]:

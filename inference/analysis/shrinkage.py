@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from inference.analysis.expectation import fitted_values, uncensored
+from inference.analysis.expectation import fitted_values, is_nominal, uncensored
 from inference.analysis.outcomes import mean_outcome, observed_outcome
 from inference.analysis.prediction.pooling import pooled_variables
 from inference.analysis.readings import readings
@@ -28,7 +28,7 @@ def shrinkage(fit: Fit) -> list[Pooling]:
     model, tables = fit.model, []
     pooled = sorted(pooled_variables(model), key=lambda variable: model.order.index(variable.name))
     for observation in model.observations.values() if pooled else ():
-        if observation.value.rank or observation.law.name == "Categorical":
+        if observation.value.rank or is_nominal(observation):
             continue
         mean = mean_outcome(observation)
         used = parameters_of(mean)

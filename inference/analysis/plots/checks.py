@@ -7,7 +7,8 @@ import numpy as np
 
 from inference.analysis import censoring, criteria
 from inference.analysis.calibration import calibration
-from inference.analysis.expectation import expected, fitted_values
+from inference.analysis.expectation import fitted_values, is_nominal
+from inference.analysis.outcomes import mean_outcome
 from inference.analysis.plots.canvas import (
     BLUE,
     GREY,
@@ -77,16 +78,13 @@ def loo_pit(subject: Subject) -> Sheet:
 @plot("What the model leaves unexplained.", "response", "x")
 def residuals(subject: Subject) -> Sheet:
     fit, observation = subject.fit, subject.observation
-    name, means = short(observation.name), fitted_values(fit, expected(observation))
-    unordered = observation.law.name == "Categorical"
-    if unordered or not (kept := np.isfinite(means).ravel()).any():
+    name, means = short(observation.name), fitted_values(fit, mean_outcome(observation))
+    if is_nominal(observation) or not (kept := np.isfinite(means).ravel()).any():
         raise InputError(f"'{name}' has no mean in this model, so no residuals. See the ppc plot.")
     errors = (censoring.completed(fit, observation, subject.rng()) - means).ravel()[kept]
     sheet = Sheet.grid(f"Residuals of {name}", 2, 2, width_ratios=(6, 1))
     (panel, side), sheet.gaps = sheet.panels, (0.1, 0)
-    x = _abscissa(
-        subject, sheet, panel, np.broadcast_to(means, (observation.rows, *means.shape[1:]))
-    )
+    x = _abscissa(subject, sheet, panel, means)
     sheet.legend["row"] = cloud(panel, x[kept], errors)
     if len(errors) >= 2 * FEWEST_CELLS:
         centres, averages, noise = binned_means(x[kept], errors)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.analysis.bands import describe
 from inference.analysis.plots.canvas import BLUE, GREEN, GREY, ORANGE, Sheet, estimate_words, number
 from inference.analysis.plots.curves import (
     Span,
@@ -23,7 +24,6 @@ from inference.model.graph import parameters_of
 from inference.model.model import Model
 from inference.model.prior import draw_prior
 from inference.posterior import Posterior
-from inference.statistics.intervals import interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,11 +69,7 @@ def posterior(subject: Subject) -> Sheet:
             shape = marginal(panel, draws, colour, subject.query.style)
             if subject.overlay:
                 sheet.legend[label] = shape
-            [ends], mean, sd = (
-                interval(np.sort(draws)[None], subject.query),
-                draws.mean(),
-                draws.std(),
-            )
+            [[mean, sd, *ends]] = describe(draws[None].copy(), subject.query)
             up = {"transform": panel.get_xaxis_transform(), "color": colour}
             panel.plot(ends, [0.04 + 0.06 * level] * 2, linewidth=2.5, **up)  # type: ignore[arg-type]
             panel.plot(mean, 0.04 + 0.06 * level, "o", markerfacecolor="white", markersize=5, **up)  # type: ignore[arg-type]
@@ -117,12 +113,11 @@ def prior_posterior(subject: Subject) -> Sheet:
     count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, subject.rng())
     prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
-    owners = [q.name for q in fit.posterior.quantities for _ in range(q.size)]
     note = "Each curve is scaled to fill its panel, and a wide prior is cut off at the sides."
     sheet, panels = _sheet(subject, "Prior and posterior", note)
     sheet.notes += ["The priors leave out what 'target +=' adds."] * bool(model.potentials)
     for place, panel in panels:
-        after, name = fit.posterior.pooled[place], owners[place]
+        after, name = fit.posterior.pooled[place], subject.owners[place].name
         before = after[:0] if name in flat else finite(prior.pooled[place])
         low, high = padded(span_of(after))
         wide = union((low, high), span_of(before)) if len(before) else (low, high)

@@ -16,7 +16,8 @@ from inference.fit import Fit
 from inference.model.evaluator import from_data
 from inference.model.graph import Numbers
 from inference.model.model import Observation
-from inference.model.table import Column, label_of
+from inference.model.table import Column
+from inference.spelling import label_of
 from schemas.errors import InputError, did_you_mean, listing
 
 if TYPE_CHECKING:

@@ -222,12 +222,8 @@ def _is_binary(observation: Observation) -> bool:
 
 
 def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> None:
-    [panel], observation, x, rng = (
-        sheet.panels,
-        subject.observation,
-        predictor.positions,
-        subject.rng(),
-    )
+    [panel], observation = sheet.panels, subject.observation
+    x, rng = predictor.positions, subject.rng()
     # Rows of the same few values would hide one another.
     distinct = np.unique(x)
     spread = 0.15 * np.diff(distinct).min() if predictor.continuous else 0.3

@@ -3,6 +3,7 @@
 import numpy as np
 
 from inference.analysis import censoring
+from inference.analysis.outcomes import as_codes, simulated_outcomes
 from inference.analysis.plots.canvas import BLUE, INK, PALE, Sheet, arviz, short
 from inference.analysis.plots.curves import (
     FEWEST_CELLS,
@@ -21,8 +22,7 @@ from inference.analysis.plots.subject import Subject, plot
 from inference.analysis.plots.survival import COMPLETED, survival
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.model.compaction import fused
-from inference.model.evaluator import Program, Rows, from_data
+from inference.model.evaluator import from_data
 from inference.model.model import Observation
 
 _MOST_CELLS = 20_000
@@ -48,12 +48,10 @@ def replicates(
 
     A censored cell is given a value beyond its bound.
     """
-    table, at = fit.model.table, sampled_rows(observation, rng)
-    program = Program(fused([observation.draw()]), table, Rows(table, at))
-    values = fit.posterior.spread(count)
-    copies = np.concatenate([block for _, [block] in program.blocks(values, rng)], dtype=float)
-    observed = censoring.completed(fit, observation, rng)[slice(None) if at is None else at].ravel()
-    return observed, np.moveaxis(copies, 1, 0).reshape(-1, len(observed))
+    at, values = sampled_rows(observation, rng), fit.posterior.spread(count)
+    copies = simulated_outcomes(observation, fit.model.table, values, rng, at)
+    observed = censoring.completed(fit, observation, rng)
+    return (observed if at is None else observed[at]).ravel(), copies.T
 
 
 @plot(
@@ -66,6 +64,7 @@ def ppc(subject: Subject) -> Sheet:
     few = observation.value.entries < FEWEST_CELLS
     count = max(1, query.lines) if query.lines is not None else 2000 if few else 50
     observed, copies = replicates(subject.fit, observation, count, subject.rng())
+    observed, copies = as_codes(observation, observed), as_codes(observation, copies)
     title = f"Observed and simulated {short(observation.name)}"
     side = censoring.sides(subject.fit, observation).ravel()
     one_sided = bool(side.any()) and side.min() * side.max() >= 0

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from inference.analysis import criteria
+from inference.analysis.expectation import is_nominal
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.plots import catalogue, checks, replication
 from inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
@@ -97,8 +98,8 @@ class _Author:
         observed, copies = replication.replicates(self.fit, observation, _REPLICATES, rng)
         statistics = {}
         # Codes of categories have no mean, and censored values none that the copies should match.
-        if not (observation.censored or observation.law.name == "Categorical"):
-            found = check_statistics(observed[:, None], copies.T).items()
+        if not (observation.censored or is_nominal(observation)):
+            found = check_statistics(observed, copies.T).items()
             statistics = {key: s for key, s in found if _is_telling(key, s)}
         surprises = [
             key for key, s in statistics.items() if not _RARE < (s.p_value or 0) < 1 - _RARE

@@ -64,11 +64,9 @@ def _label_rows(sheet: Sheet, panel: "Axes", names: Sequence[str]) -> None:
 
 def _panels(subject: Subject) -> list[tuple[str, list[int]]]:
     """Each long vector has a scale of its own. The rest come first, under no name."""
-    posterior = subject.fit.posterior
-    owners = [q.name for q in posterior.quantities for _ in range(q.size)]
     groups: dict[str, list[int]] = {}
     for place in subject.elements():
-        groups.setdefault(owners[place], []).append(place)
+        groups.setdefault(subject.owners[place].name, []).append(place)
     few = [groups.pop(name) for name in list(groups) if len(groups[name]) <= _FEW_ENTRIES]
     return [*(("", places) for places in _by_size(subject, few)), *groups.items()]
 
@@ -204,7 +202,8 @@ def comparison(compared: Comparison) -> Sheet:
         backend="matplotlib",
         visuals={"title": False, "error_bar": {"color": BLUE}, "point_estimate": {"color": BLUE}},
     )
-    verdict = f"{labels[compared.best]} predicts best" if compared.best else compared.verdict
+    best, verdict = compared.best, compared.verdict
+    verdict = verdict.replace(best, labels[best]) if best else verdict
     title = f"Comparison by {compared.criterion}: {verdict.strip()}"
     sheet = Sheet.of_arviz(title, collection, 0.35 * len(models) + 0.4)
     sheet.notes = ["Each model's distance from the best, with one standard error either side."]

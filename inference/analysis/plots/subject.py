@@ -13,6 +13,7 @@ from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.model import Observation
+from inference.posterior import Quantity
 from schemas.errors import InputError, listing
 from schemas.plots import PlotRequest
 
@@ -51,6 +52,11 @@ class Subject:
     @cached_property
     def observation(self) -> Observation:
         return responses(self.fit.model, self.query.response, ("query", "response"))[0]
+
+    @cached_property
+    def owners(self) -> list[Quantity]:
+        """For each element, the quantity of which it is an entry."""
+        return [each for each in self.fit.posterior.quantities for _ in range(each.size)]
 
     def other_responses(self) -> list[str]:
         """A note, if the model observes more than was asked about."""
@@ -99,8 +105,7 @@ class Subject:
         most *= 2 if self.query.vars else 1
         if len(places) <= most:
             return places.tolist(), []
-        sizes = np.array([q.size for q in posterior.quantities])
-        sizes = np.repeat(sizes, sizes)
+        sizes = np.array([owner.size for owner in self.owners])
         mixing = posterior.mixing
         priorities = (
             np.nan_to_num(mixing.ess_bulk[places], nan=np.inf),

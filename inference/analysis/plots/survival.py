@@ -1,4 +1,4 @@
-"""Censored values are only bounds. Taken at face value, they make a right model look wrong."""
+"""The predictive check of a response that is censored on one side: survival curves."""
 
 import numpy as np
 

@@ -102,3 +102,12 @@ def test_a_right_model_of_censored_times_passes():
     assert abs(np.mean(reply["residuals"]["y"])) < noise
     assert abs(reply["coverage"]["y"]["0.5"] - 0.5) < noise / 2
     assert stats.kstest(reply["loo_pit"]["y"], "uniform").pvalue > 1e-3
+
+
+def test_the_prior_predictive_of_many_rows_covers_them_all():
+    x = np.linspace(0, 100, 4000)
+    fit = fit_from(["y ~ Normal(x + m, 1)", "m ~ Normal(0, 0.01)"], {"x": x, "y": x}, {"m": x})
+    found = check(fit.task, fit.model, 0).prior_predictive["y"]
+    assert found.quantiles["0.25"] == pytest.approx(25, abs=LIMIT * 100 * 0.43 / 2**9)
+    assert found.mean == pytest.approx(50, abs=LIMIT * x.std() / 2**9)
+    assert found.statistics["max"].observed == 100

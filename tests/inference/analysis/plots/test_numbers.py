@@ -11,6 +11,7 @@ from inference.analysis.plots.catalogue import sheet_of
 from inference.analysis.plots.chains import rank_excess
 from inference.analysis.plots.curves import bin_edges
 from inference.analysis.plots.regression import curves
+from inference.analysis.plots.replication import replicates
 from inference.analysis.plots.subject import Subject
 from inference.analysis.plots.target import target_grid
 from inference.model.table import Column
@@ -166,3 +167,21 @@ def test_bins_of_whole_numbers_cover_them_evenly(low, width):
     edges = bin_edges((low, low + width), 50, whole=True)
     assert edges[0] < low and low + width < edges[-1] and len(edges) <= 51
     assert len(set(np.diff(edges))) == 1 and edges[0] % 1 == 0.5
+
+
+@pytest.mark.parametrize("levels", [[10, 20, 50], [3, 2, 1]])
+def test_ratings_are_set_against_a_fit_on_their_own_scale(levels):
+    y, shares = np.repeat(levels, [100, 100, 200]), [0.25, 0.25, 0.5]
+    draws = {"threshold": np.tile([-np.log(3), 0], (400, 1))}
+    model = {"formula": "y ~ 1", "family": "cumulative"}
+    fit = fit_from(model, {"y": y}, draws, fields={"levels": {"y": levels}})
+    assert panels_of(fit, "residuals")[0].lines[0].get_ydata() == pytest.approx(y - y.mean())
+
+    [panel] = panels_of(fit, "ppc")
+    assert [text.get_text() for text in panel.get_xticklabels()] == list(map(str, levels))
+    assert [bar.get_center()[0] for bar in panel.patches] == pytest.approx([0, 1, 2])
+    assert [bar.get_height() / 400 for bar in panel.patches] == shares
+    assert panel.lines[0].get_ydata() / 400 == pytest.approx(shares, abs=LIMIT * 0.5 / 20)
+
+    observed, copies = replicates(fit, fit.model.observations["y"], 50, np.random.default_rng(0))
+    assert set(copies.flat) == set(observed) == set(levels)
