@@ -147,7 +147,10 @@ class Binding:
             self._complete.update(unchecked)
 
     def take(self, rows: Array) -> "Binding":
-        return Binding(self.population, self.table.take(rows, self.length), len(rows))
+        part = Binding(self.population, self.table.take(rows, self.length), len(rows))
+        for key, (factor, codes) in self.rows.matched.copy().items():  # Threads may add to it.
+            part.rows.matched[key] = factor, codes[rows]
+        return part
 
     def _bind(self, node: Node) -> Node:
         if not node.rows:
