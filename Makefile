@@ -4,7 +4,9 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
 .PHONY: install serve test lint format bench faults fuzz load constraints
 
+# An editable install has no bytecode, and where Python may not write any, each start would pay.
 install: .venv/installed
+	@$(BIN)/python -m compileall -q cli inference schemas service store worker
 
 serve: install
 	exec $(BIN)/bayesd serve

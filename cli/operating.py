@@ -108,7 +108,7 @@ def worker(**options: Any) -> None:
 def alive(**options: Any) -> None:
     """Exit with 0 if this machine's workers are serving every queue."""
     with _backend(options) as backend:
-        if unserved := backend.jobs.unserved_queues(socket.gethostname()):
+        if unserved := backend.workers.unserved_queues(socket.gethostname()):
             raise click.ClickException(f"No worker here serves: {', '.join(unserved)}.")
 
 

@@ -19,6 +19,11 @@ class Reply(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="null")
 
 
+def example(body: dict[str, Any]) -> ConfigDict:
+    """For the page at /docs."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
 def _printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must not hold line breaks or other control characters")
@@ -36,3 +41,4 @@ Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+DerivedSeed = Annotated[Seed | None, Field(description="By default one derived from the job's.")]

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from schemas.base import Number, Reply, Request, Seed, Whole
+from schemas.base import Number, Reply, Request, Seed, Whole, example
 from schemas.prediction import Band
 from schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
 
@@ -55,7 +55,7 @@ class Folds(Request):
 
 
 class KfoldRequest(Folds, ResponseQuery):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"k": 4}]})
+    model_config = example({"k": 4})
 
     pointwise: bool = False
 
@@ -66,7 +66,7 @@ class Kfold(Waic):
 
 
 class CompareRequest(Folds, ResponseQuery):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"jobs": ["@line", "@curve"]}]})
+    model_config = example({"jobs": ["@line", "@curve"]})
 
     jobs: list[str] = Field(min_length=2, max_length=50, description="Ids, or `@name`s.")
     criterion: Literal["loo", "waic", "kfold", "evidence"] = "loo"

@@ -55,6 +55,11 @@ class Dataset(Contents):
     id: str = Field(description="Send it as `dataset`, in place of `data`.")
 
 
+class DatasetPage(Reply):
+    datasets: list[Dataset] = Field(description="Newest first.")
+    next: str | None = Field(description="The address of the next page, if there is one.")
+
+
 class FirstRowsQuery(Request):
     limit: int = Field(100, ge=1, le=1000)
 

@@ -55,6 +55,13 @@ class NotFoundError(BayesdError):
     status = 404
 
 
+class JobDeletedError(NotFoundError):
+    """The job was there when the request came."""
+
+    def __init__(self) -> None:
+        super().__init__("The job has been deleted.", ("path", "id"))
+
+
 class ConflictError(BayesdError):
     status = 409
 

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from schemas.base import Number, Request, Seed
+from schemas.base import DerivedSeed, Number, Request
 from schemas.methods import LogEvidence
 from schemas.results import Caution, Result
 
 
 class EvidenceQuery(Request):
-    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+    seed: DerivedSeed = None
 
 
 class Evidence(LogEvidence, Result):

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
-from schemas.base import Label, Probability, Reply, Request, Seed, Whole
+from schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
 from schemas.data import WithData
 from schemas.families import FAMILIES
 
@@ -99,7 +99,7 @@ EXAMPLE: dict[str, Any] = {
 
 
 class FitRequest(WithData):
-    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
+    model_config = example(EXAMPLE)
 
     model: ModelSource
     sampling: Sampling = Sampling()

@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 
 from schemas.base import Reply, Request
-from schemas.datasets import Dataset
 from schemas.errors import Problem
 from schemas.fit import Response
 
@@ -74,11 +73,6 @@ class JobsQuery(PageQuery):
 
 class JobPage(Reply):
     jobs: list[Job] = Field(description="Newest first.")
-    next: str | None = Field(description="The address of the next page, if there is one.")
-
-
-class DatasetPage(Reply):
-    datasets: list[Dataset] = Field(description="Newest first.")
     next: str | None = Field(description="The address of the next page, if there is one.")
 
 

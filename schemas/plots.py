@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from schemas.base import Reply, Request, Seed
+from schemas.base import DerivedSeed, Reply, Request
 from schemas.criticism import CompareRequest, Comparison
 from schemas.results import IntervalQuery, ParametersQuery
 
@@ -29,7 +29,7 @@ class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):  # type: ignore[mis
     lines: int | None = Field(None, ge=0, le=1000, description="How many single draws to show.")
     overlay: str | None = Field(None, description="Another job to show too: an id or `@name`.")
     response: str | None = Field(None, description="An observed variable; by default the first.")
-    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+    seed: DerivedSeed = None
 
 
 class PlotRequest(PlotQuery):

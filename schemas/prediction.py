@@ -1,10 +1,10 @@
 """The questions that apply a fit to new rows, and their replies."""
 
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
-from pydantic import BeforeValidator, ConfigDict, Field, NonNegativeInt, StrictBool
+from pydantic import BeforeValidator, Field, NonNegativeInt, StrictBool
 
-from schemas.base import Label, Number, Probability, Reply, Request, Seed
+from schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
 from schemas.data import WithData
 from schemas.fit import Sampling
 from schemas.results import Caution, Estimate, Interval, IntervalQuery, ResponseQuery, Result
@@ -18,12 +18,8 @@ Names = Annotated[
 Cell = bool | int | float | str
 
 
-def _example(body: dict[str, Any]) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [body]})
-
-
 class NewRowsRequest(WithData, IntervalQuery):
-    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+    seed: DerivedSeed = None
 
 
 class Grouped(Request):
@@ -40,7 +36,7 @@ class Aggregate(Grouped):
 
 
 class PredictRequest(NewRowsRequest, ResponseQuery):
-    model_config = _example({"data": {"weight": [40, 55]}})
+    model_config = example({"data": {"weight": [40, 55]}})
 
     quantiles: list[Probability] = Field([], max_length=999)
     draws: StrictBool | NonNegativeInt = Field(0, description="How many to return; true for all.")
@@ -103,7 +99,7 @@ class Predictions(Result):
 
 
 class QueryRequest(NewRowsRequest):
-    model_config = _example({"expressions": {"rises": "slope > 0"}})
+    model_config = example({"expressions": {"rises": "slope > 0"}})
 
     expressions: dict[Label, str] = Field(min_length=1, description="By the name to report.")
 
@@ -114,7 +110,7 @@ class QueryResults(Result):
 
 
 class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped):
-    model_config = _example({"variable": "weight", "values": [40, 55]})
+    model_config = example({"variable": "weight", "values": [40, 55]})
 
     variable: str = Field(description="The predictor to change.")
     values: list[Cell] = Field(
@@ -146,7 +142,7 @@ class Effects(Result):
 
 
 class UpdateRequest(WithData):
-    model_config = _example({"data": {"height": [150.2, 161.0], "weight": [44.1, 54.9]}})
+    model_config = example({"data": {"height": [150.2, 161.0], "weight": [44.1, 54.9]}})
 
     sampling: Sampling = Field(Sampling(), description="What is left out stays as it was.")
     missing: Literal["error", "drop"] = "error"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
-from schemas.base import Number, Probability, Reply, Request, Seed
+from schemas.base import DerivedSeed, Number, Probability, Reply, Request
 from schemas.jobs import LONGEST_WAIT
 from schemas.methods import Details
 
@@ -169,7 +169,7 @@ class Loo(Waic):
 
 class PpcQuery(ResponseQuery):
     draws: int | None = Field(None, ge=1, description="Replicates: 100, if a reply can hold them.")
-    seed: Seed | None = Field(None, description="By default one derived from the job's.")
+    seed: DerivedSeed = None
 
 
 class TestStatistic(Reply):

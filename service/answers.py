@@ -20,8 +20,8 @@ from inference.fit import Fit
 from inference.model.table import Table
 from schemas.base import Request
 from schemas.data import WithData
-from schemas.errors import ConflictError, NotFoundError, Problem
-from schemas.jobs import Size
+from schemas.errors import ConflictError, JobDeletedError, Problem
+from schemas.jobs import Job, Size
 from schemas.results import Document, Patience
 from service import problems
 from service.bodies import JsonRoute
@@ -33,6 +33,9 @@ from store.documents import encode, key_of
 from store.jobs import JobRow
 
 CHEAP_SECONDS = 0.15
+PENDING: dict[int | str, dict[str, Any]] = {
+    202: {"model": Job, "description": "Not ready within `wait`; repeat the request."}
+}
 
 
 class _NoResult(Exception):
@@ -76,7 +79,7 @@ class Delegated:
     result: JobRow
 
 
-def require_succeeded(row: JobRow) -> None:
+def _require_succeeded(row: JobRow) -> None:
     if row.status == "failed":
         raise ConflictError(f"Job {row.id} failed: {Problem.model_validate(row.error).detail}")
     if row.status == "canceled":
@@ -87,7 +90,7 @@ async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow
     row = await context.settle(row, deadline - time.monotonic())
     if not row.finished:
         raise _NoResult(job_response(row, 202))
-    require_succeeded(row)
+    _require_succeeded(row)
     return row
 
 
@@ -96,7 +99,7 @@ def _unless_deleted() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise NotFoundError("The job's files have been deleted.", ("path", "id")) from None
+        raise JobDeletedError from None
 
 
 def open_fit(context: Context, row: JobRow) -> Fit:
@@ -132,7 +135,7 @@ def _delegate(
     added = context.enqueue(key, fit.id, task, route=route, request=options, queue="results")
     if result := added or context.jobs.get(key):
         return result
-    raise NotFoundError("The job has been deleted.", ("path", "id"))
+    raise JobDeletedError
 
 
 async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[Path, str]:

@@ -13,7 +13,8 @@ from starlette.datastructures import MutableHeaders
 
 from schemas.errors import InputError
 from schemas.limits import Limits
-from service.intake import Body, received
+from service.context import Context
+from service.intake import SMALL_BYTES, Body, received, take_turn
 
 _STRIDE_BYTES = 2**16
 _NOT_A_NUMBER = re.compile(rb"[\[,:]\s*(NaN|-?Infinity)")
@@ -86,9 +87,15 @@ class _ParsedRequest(Request):
         return self.parsed
 
 
+async def _named_bytes(context: Context, request: _ParsedRequest) -> int:
+    """The size of the dataset that a request names. A wrong name is the route's to report."""
+    dataset = request.parsed.get("dataset") if isinstance(request.parsed, dict) else None
+    return await context.read(context.datasets.size, dataset) if isinstance(dataset, str) else 0
+
+
 class JsonRoute(APIRoute):
     async def before_turn(self, request: Request) -> None:
-        """What a request with a large body must wait for while that is still in its file."""
+        """What a request with a large table must wait for before that is in memory."""
 
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
@@ -97,12 +104,15 @@ class JsonRoute(APIRoute):
 
         async def handle_json(original: Request) -> Response:
             MutableHeaders(scope=original.scope)["content-type"] = "application/json"
-            settings = original.scope["context"].settings
-            async with received(original, settings) as body:
+            context: Context = original.scope["context"]
+            async with received(original, context.settings) as body:
                 if not body.is_small:
                     await self.before_turn(original)
                 request = _ParsedRequest(original.scope, original.receive)
-                await request.parse(body, settings)
+                await request.parse(body, context.settings)
+                if body.is_small and (size := await _named_bytes(context, request)) > SMALL_BYTES:
+                    await self.before_turn(original)
+                    await take_turn(size, body.held)
                 return await handle(request)
 
         return handle_json

@@ -14,7 +14,7 @@ from inference.analysis.inquiry import table_of
 from inference.fit import Fit
 from inference.model.table import Table
 from schemas.data import WithData
-from schemas.errors import NotFoundError
+from schemas.errors import JobDeletedError, NotFoundError
 from schemas.results import Document
 from service import intake
 from service.metrics import Metrics
@@ -46,7 +46,7 @@ class Context(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.watcher = Watcher(self.jobs, self.notices)
-        self.metrics = Metrics(self.jobs)
+        self.metrics = Metrics(self.jobs, self.workers)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
         # Any of these is quickly computed again from an open fit.
         self.documents: Cache[Document] = Cache(
@@ -83,7 +83,7 @@ class Context(Backend):
         await self.watcher.wait(row.number, seconds)
         if later := await self.read(self.jobs.get, row.id):
             return later
-        raise NotFoundError("The job has been deleted.", ("path", "id"))
+        raise JobDeletedError
 
 
 async def _context(request: Request) -> Context:

@@ -1,6 +1,6 @@
-"""Takes in request bodies in bounded memory, however many arrive at once.
+"""Takes in tables in bounded memory, however many requests bring or name one at once.
 
-A decoded body is many times its own size. So a large one arrives in a file, and takes its turn in
+A table in use is many times its own size. So a large body arrives in a file, and takes its turn in
 memory only when it is whole. A slow or stalled upload therefore holds up no other.
 """
 
@@ -16,7 +16,7 @@ from starlette.requests import Request
 from schemas.errors import TooLargeError
 from store.settings import Settings
 
-_SMALL_BYTES = 2**18
+SMALL_BYTES = 2**18
 _HUGE_BYTES = 2**24
 # Apart, so that a body of a megabyte never queues behind those of a hundred.
 _LARGE_TURNS, _HUGE_TURNS = asyncio.Semaphore(4), asyncio.Semaphore(1)
@@ -24,23 +24,28 @@ _LARGE_TURNS, _HUGE_TURNS = asyncio.Semaphore(4), asyncio.Semaphore(1)
 _held: ContextVar[ExitStack] = ContextVar("held")
 
 
+async def take_turn(size: int, held: ExitStack) -> None:
+    """Waits until a table of this many bytes may be in memory. The turn ends as `held` closes."""
+    if size > SMALL_BYTES:
+        turns = _HUGE_TURNS if size > _HUGE_BYTES else _LARGE_TURNS
+        await turns.acquire()
+        held.callback(turns.release)
+
+
 @dataclass(frozen=True)
 class Body:
     size: int
     file: SpooledTemporaryFile[bytes]
     held: ExitStack
-    """What is given up when the request has no more use for its body."""
+    """Closed by `let_go`, or else with the reply."""
 
     @property
     def is_small(self) -> bool:
-        return self.size <= _SMALL_BYTES
+        return self.size <= SMALL_BYTES
 
     async def decode[T](self, decoder: Callable[[bytes], T]) -> T:
-        """In a thread, once it is this body's turn. That lasts until `let_go`, or the reply."""
-        if not self.is_small:
-            turns = _HUGE_TURNS if self.size > _HUGE_BYTES else _LARGE_TURNS
-            await turns.acquire()
-            self.held.callback(turns.release)
+        """In a thread, once it is this body's turn."""
+        await take_turn(self.size, self.held)
         return await asyncio.to_thread(lambda: decoder(self.read()))
 
     def read(self) -> bytes:
@@ -58,7 +63,7 @@ async def received(request: Request, settings: Settings) -> AsyncIterator[Body]:
     refuse_past(int(request.headers.get("content-length", 0)))
     # In the data folder, since the temporary one may itself be memory. The file has no name.
     folder = str(settings.data_dir)
-    with SpooledTemporaryFile(_SMALL_BYTES, dir=folder) as file, ExitStack() as held:
+    with SpooledTemporaryFile(SMALL_BYTES, dir=folder) as file, ExitStack() as held:
         async for chunk in request.stream():
             refuse_past(file.tell() + len(chunk))
             file.write(chunk)

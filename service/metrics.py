@@ -17,6 +17,7 @@ from prometheus_client import (
 
 from schemas.jobs import UNFINISHED
 from store.jobs import QUEUES, JobRow, Jobs
+from store.workers import Workers
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 # A row can appear a little after the time that it gives, so each look reaches back this far.
@@ -24,8 +25,9 @@ _OVERLAP_SECONDS = 2
 
 
 class Metrics:
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, workers: Workers) -> None:
         self._jobs = jobs
+        self._workers = workers
         self._started_at = self._looked_at = time.time()
         self._counted: TTLCache[int, bool] = TTLCache(10**6, ttl=60)
         self._lock = threading.Lock()
@@ -84,7 +86,7 @@ class Metrics:
     def render(self) -> bytes:
         self.count_ended()
         now, counts = time.time(), self._jobs.count_unfinished()
-        unserved = self._jobs.unserved_queues()
+        unserved = self._workers.unserved_queues()
         for queue in QUEUES:
             for status in UNFINISHED:
                 self._depth[status].labels(queue).set(counts.get((queue, status), (0, now))[0])

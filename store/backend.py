@@ -11,6 +11,7 @@ from store.keys import Keys
 from store.notices import Notices, PipedNotices
 from store.queue import celery_app, publish
 from store.settings import Settings
+from store.workers import Workers
 
 TASK_FILE = "task"
 _TASK_IN_ROW_BYTES = 2**16
@@ -45,6 +46,7 @@ class Backend:
         self.files = _files(settings, "jobs")
         self.dataset_files = _files(settings, "datasets")
         self.keys = Keys(self.engine)
+        self.workers = Workers(self.engine, settings.lease_seconds)
         self.broker = celery_app(settings)
         self.notices = _notices(settings)
         self._confine(LOCAL_OWNER)

@@ -67,6 +67,11 @@ class Datasets:
             return row
         raise NotFoundError(f"There is no dataset '{dataset[:200]}'.", loc)
 
+    def size(self, dataset: str) -> int:
+        """About the bytes of its table, or 0 if there is none."""
+        rows = self._rows(datasets.select().where(self._own(dataset)))
+        return sum(8 * row.contents["rows"] * len(row.contents["columns"]) for row in rows)
+
     def read(self, dataset: str, loc: Location = ("dataset",)) -> bytes:
         """The packed table that a request names."""
         try:

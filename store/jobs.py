@@ -4,7 +4,7 @@ Each change of state is one conditional statement, so that two processes cannot 
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from schemas.errors import FitError, Problem
 from schemas.jobs import UNFINISHED, Progress, Status
 from store import prepared
-from store.database import LOCAL_OWNER, jobs, workers
+from store.database import LOCAL_OWNER, jobs
 
 type Queue = Literal["quick", "results", "long"]
 QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
@@ -259,11 +259,9 @@ class Jobs:
         )
         return self._retry(running, "crashes", MOST_CRASHES, message)
 
-    def retire(self, worker: str) -> None:
+    def take_back(self, worker: str) -> None:
         """The worker is gone, through no fault of the jobs that it was running."""
         self._interrupt(jobs.c.worker == worker)
-        with self._engine.connect() as connection:
-            connection.execute(workers.delete().where(workers.c.name == worker))
 
     def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
         message = (
@@ -280,36 +278,19 @@ class Jobs:
         )
         return bool(failed + self._update(which, _requeued(**{counter: count})))
 
-    def report_alive(self, worker: str, queue: Queue) -> None:
-        now = time.time()
-        with self._engine.connect() as connection:
-            known = workers.update().where(workers.c.name == worker).values(seen_at=now)
-            if not connection.execute(known).rowcount:
-                connection.execute(workers.delete().where(workers.c.seen_at < now - 3600))
-                connection.execute(workers.insert().values(name=worker, queue=queue, seen_at=now))
-
-    def unserved_queues(self, host: str | None = None) -> list[Queue]:
-        """Those with no living worker, or with none on that host."""
-        alive = workers.c.seen_at > time.time() - self._lease_seconds
-        if host:
-            alive &= workers.c.name.endswith(f"@{host}", autoescape=True)
-        with self._engine.connect() as connection:
-            served = set(connection.scalars(sa.select(workers.c.queue).where(alive)))
-        return [queue for queue in QUEUES if queue not in served]
-
     # What the reaper does.
 
     def requeue_expired(self) -> None:
         if self._one(_OVERDUE, state="running", now=(now := time.time())):
             self._interrupt(jobs.c.due_at < now)
 
-    def overdue(self) -> Sequence[JobRow]:
+    def has_overdue(self) -> bool:
+        return bool(self._one(_OVERDUE, state="queued", now=time.time()))
+
+    def overdue(self, queues: Iterable[Queue]) -> Sequence[JobRow]:
         """The queued jobs that need a message again."""
         now, due = time.time(), []
-        if not self._one(_OVERDUE, state="queued", now=now):
-            return []
-        # With no worker to take them, messages would only pile up.
-        for queue in set(QUEUES).difference(self.unserved_queues()):
+        for queue in queues:
             waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue)
             head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
             due += [row for row in head if (row.due_at or 0) <= now]

@@ -13,9 +13,7 @@ TASK = "bayesd.run"
 TIMEOUT_SECONDS = 2
 
 
-def celery_app(
-    settings: Settings, polling_seconds: float = 0.05, has_room: Callable[[], bool] = lambda: True
-) -> Celery:
+def celery_app(settings: Settings, has_room: Callable[[], bool] = lambda: True) -> Celery:
     """A worker takes a message only if it can start on it, so that no job waits behind another."""
     app = Celery("bayesd", fixups=[])
     app.conf.update(
@@ -45,7 +43,6 @@ def celery_app(
             broker_transport="store.sqlite_broker:Transport",
             broker_transport_options={
                 "path": str(settings.data_dir / "broker.sqlite"),
-                "polling_interval": polling_seconds,
                 "has_room": has_room,
             },
         )

@@ -5,7 +5,7 @@ from itertools import batched, groupby
 
 from store.backend import Backend
 from store.files import Files
-from store.jobs import JobRow
+from store.jobs import QUEUES, JobRow
 from store.queue import publish
 
 _RESULT_SPARED_SECONDS = 120
@@ -28,9 +28,16 @@ class Reminder:
         # After an outage every lease looks expired, until its worker has had time to renew it.
         if turns >= _TURNS_OF_GRACE:
             jobs.requeue_expired()
-        if (overdue := jobs.overdue()) and publish(self._backend.broker, overdue):
-            jobs.reminded(overdue)
+        if jobs.has_overdue():
+            self._remind()
         self._turns = turns + 1
+
+    def _remind(self) -> None:
+        backend = self._backend
+        # With no worker to take them, messages would only pile up.
+        served = set(QUEUES).difference(backend.workers.unserved_queues())
+        if (overdue := backend.jobs.overdue(served)) and publish(backend.broker, overdue):
+            backend.jobs.reminded(overdue)
 
 
 def expire(backend: Backend) -> None:

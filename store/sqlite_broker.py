@@ -21,6 +21,8 @@ from store import bells
 
 # An idle worker looks this often even if nothing wakes it.
 _LOOK_SECONDS = 0.25
+# A busy one looks this often for a free child, which a job sent right after another waits for.
+_BUSY_SECONDS = 0.003
 
 # SQLite must not be in use, nor even open, when a process forks; Celery's pool forks at any time.
 # Whatever else uses SQLite in such a process holds this lock, and closes the file under it.
@@ -99,7 +101,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         while not self.client.transport_options["has_room"]():
             if time.monotonic() > deadline:
                 raise TimeoutError
-            time.sleep(self.polling_interval)
+            time.sleep(_BUSY_SECONDS)
         try:
             self.cycle.get(self._deliver, timeout=timeout)
         except Empty:

@@ -10,7 +10,6 @@ import os
 import resource
 import signal
 import threading
-import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,19 +26,15 @@ from inference.analysis.plots import canvas
 from store.allocator import Trimmer
 from store.backend import Backend
 from store.database import OUTAGES
-from store.jobs import Jobs, Queue
+from store.jobs import Queue
 from store.logs import log
 from store.queue import TASK, celery_app
 from store.settings import Settings
 from worker import tasks
-from worker.presence import start_beating, tell, worker_name
+from worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
 
-# How often a worker whose children are all busy looks whether one has become free.
-_POLLING_SECONDS: dict[Queue, float] = {"quick": 0.004, "results": 0.005, "long": 0.05}
 # Long jobs yield the cores to the work that someone is waiting for. At 10 they would starve.
 _LONG_NICENESS = 5
-# At start-up, the API and the quick worker have the cores to themselves for this long.
-_HEAD_START_SECONDS = 1
 
 
 def _contain_memory(settings: Settings) -> None:
@@ -69,13 +64,9 @@ def _connect_signals(
         _contain_memory(settings)
         trim()
 
-    def record_crash(jobs: Jobs, job: str) -> None:
-        if jobs.record_crash(job, name):
-            log.error("The process that ran job %s has died.", job)
-
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
-            tell(settings, lambda jobs: record_crash(jobs, args[0]))
+            record_crash(settings, args[0], name)
         else:
             log.error("An attempt at job %s broke off.", args[0], exc_info=exception)
 
@@ -109,9 +100,9 @@ def _beat_once_warm(settings: Settings, name: str, children: int) -> None:
     signals.worker_ready.connect(on_ready, weak=False)
 
 
-def _load_libraries(queue: Queue) -> None:
+def _load_libraries(settings: Settings, queue: Queue) -> None:
     if queue != "quick":
-        time.sleep(_HEAD_START_SECONDS)
+        wait_for_quick_worker(settings)
     engine.warm_up(with_pymc=queue == "long")
     if queue == "quick":
         tasks.rehearse()
@@ -125,9 +116,7 @@ def work(settings: Settings, queue: Queue) -> None:
     several = max(2, settings.workers)
     # A quick job spends a good part of its time waiting for the disk.
     children = {"quick": 2 * several, "results": several, "long": settings.workers}[queue]
-    app = celery_app(
-        settings, _POLLING_SECONDS[queue], has_room=lambda: len(state.reserved_requests) < children
-    )
+    app = celery_app(settings, has_room=lambda: len(state.reserved_requests) < children)
     backend = cache(lambda: Backend(settings))  # Opened in each child, after the fork.
     trim = Trimmer()
 
@@ -143,7 +132,7 @@ def work(settings: Settings, queue: Queue) -> None:
     if queue != "quick":  # Readiness does not wait for the large libraries; their first jobs do.
         start_beating(settings, queue, name)
     if settings.preload or queue == "quick":
-        _load_libraries(queue)
+        _load_libraries(settings, queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()
     _connect_signals(settings, queue, name, backend, trim)

@@ -1,9 +1,10 @@
-"""What a worker's parent processes tell the job table: that it lives, or that it has died."""
+"""What a worker's parent processes tell the tables: that it lives, or that it has died."""
 
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import sqlalchemy as sa
@@ -13,6 +14,10 @@ from store.jobs import Jobs, Queue
 from store.logs import log
 from store.settings import Settings
 from store.sqlite_broker import fork_lock
+from store.workers import Workers
+
+_MOST_HEAD_START_SECONDS = 5
+_LOOK_SECONDS = 0.1
 
 
 def worker_name(queue: Queue, pid: int) -> str:
@@ -24,12 +29,13 @@ def _database(settings: Settings) -> sa.Engine:
     return connect(settings, durable=False)
 
 
-def tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
-    """Changes the job table from a process that forks, and so must not keep it open."""
+@contextmanager
+def _tables(settings: Settings) -> Iterator[tuple[Jobs, Workers]]:
+    """For a process that forks, and so must not keep them open. A failure is only logged."""
     with fork_lock:
         database = _database(settings)
         try:
-            change(Jobs(database, settings.lease_seconds))
+            yield Jobs(database, settings.lease_seconds), Workers(database, settings.lease_seconds)
         except Exception:
             log.exception("The job table cannot be reached.")
         finally:
@@ -39,12 +45,31 @@ def tell(settings: Settings, change: Callable[[Jobs], None]) -> None:
 def start_beating(settings: Settings, queue: Queue, name: str) -> None:
     def beat() -> None:
         while True:
-            tell(settings, lambda jobs: jobs.report_alive(name, queue))
+            with _tables(settings) as (_, workers):
+                workers.report_alive(name, queue)
             time.sleep(settings.lease_seconds / 4)
 
     threading.Thread(target=beat, daemon=True).start()
 
 
+def wait_for_quick_worker(settings: Settings) -> None:
+    """Leaves the cores to it and to the API, which are all that readiness waits for."""
+    deadline = time.monotonic() + _MOST_HEAD_START_SECONDS
+    while time.monotonic() < deadline:
+        with _tables(settings) as (_, workers):
+            if "quick" not in workers.unserved_queues(socket.gethostname()):
+                return
+        time.sleep(_LOOK_SECONDS)
+
+
+def record_crash(settings: Settings, job: str, name: str) -> None:
+    with _tables(settings) as (jobs, _):
+        if jobs.record_crash(job, name):
+            log.error("The process that ran job %s has died.", job)
+
+
 def hand_back(settings: Settings, queue: Queue, pid: int) -> None:
     """Requeues the jobs of a worker that is dead, with no wait for their leases to run out."""
-    tell(settings, lambda jobs: jobs.retire(worker_name(queue, pid)))
+    with _tables(settings) as (jobs, workers):
+        jobs.take_back(name := worker_name(queue, pid))
+        workers.remove(name)

@@ -15,7 +15,7 @@ from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue, Unwatched
 from inference.model.table import Table
 from inference.preparation import Task
-from schemas.errors import BayesdError, FitError, NotFoundError
+from schemas.errors import BayesdError, FitError, JobDeletedError
 from schemas.jobs import Outcome
 from store import netcdf
 from store.backend import Backend, task_file
@@ -154,7 +154,7 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     def open_fit(job: str) -> Fit:
         found = lease.patiently(lambda: backend.jobs.get(job))
         if found is None or found.parent or not (name := found.file):
-            raise NotFoundError("The job has been deleted.")
+            raise JobDeletedError
         return _open(lease.patiently(lambda: backend.files.path(job, name)))
 
     def dataset(name: str) -> bytes:

@@ -1,5 +1,7 @@
 """Uploading, listing and removing tables."""
 
+from asyncio import to_thread
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import numpy as np
@@ -7,10 +9,10 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from inference.model.table import Column, Table
 from inference.reading import describe, read_table
-from schemas.datasets import Dataset, FirstRows, FirstRowsQuery, UploadQuery
-from schemas.jobs import DatasetPage, PageQuery
+from schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
+from schemas.jobs import PageQuery
 from service.context import Shared
-from service.intake import received
+from service.intake import received, take_turn
 from service.views import next_page
 from store.datasets import DatasetRow
 
@@ -60,12 +62,18 @@ def get_dataset(context: Shared, dataset: _Id) -> Dataset:
 
 
 @router.get("/{id}/rows")
-def first_rows(
+async def first_rows(
     context: Shared, dataset: _Id, query: Annotated[FirstRowsQuery, Query()]
 ) -> FirstRows:
     """The table's first rows, as they were read."""
-    table = Table.from_bytes(context.datasets.read(dataset, ("path", "id")))
-    return FirstRows(data={name: _cells(c, query.limit) for name, c in table.columns.items()})
+
+    def read() -> FirstRows:
+        table = Table.from_bytes(context.datasets.read(dataset, ("path", "id")))
+        return FirstRows(data={name: _cells(c, query.limit) for name, c in table.columns.items()})
+
+    with ExitStack() as held:
+        await take_turn(await context.read(context.datasets.size, dataset), held)
+        return await to_thread(read)
 
 
 def _cells(column: Column, most: int) -> Any:

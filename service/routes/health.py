@@ -23,7 +23,7 @@ async def health() -> Health:
 def ready(context: Shared) -> Health:
     """A job sent now would be run: all storage and the broker work, and each queue has a worker."""
     try:
-        unserved = context.jobs.unserved_queues()
+        unserved = context.workers.unserved_queues()
     except OUTAGES:
         raise UnavailableError("The database cannot be reached.") from None
     if unserved:

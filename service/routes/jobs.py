@@ -9,7 +9,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
 from inference.preparation import prepare
-from schemas.errors import ConflictError, NotFoundError
+from schemas.errors import ConflictError, JobDeletedError, NotFoundError
 from schemas.fit import FitRequest
 from schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
 from service.bodies import JsonRoute
@@ -82,7 +82,7 @@ def cancel(context: Shared, row: FoundJob) -> Job:
     """Stop a job that is queued or running."""
     after = context.jobs.cancel(row.id)
     if after is None:
-        raise NotFoundError("The job has been deleted.", ("path", "id"))
+        raise JobDeletedError
     if after.status != "canceled":
         raise ConflictError(f"The job has already {after.status}, so it cannot be canceled.")
     context.files.remove_all(row.id)

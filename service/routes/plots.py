@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
-from starlette.concurrency import run_in_threadpool
 
 from inference.analysis.plots import catalogue
 from schemas.criticism import CompareRequest, Comparison
@@ -20,9 +19,8 @@ from schemas.plots import (
     ReportRequest,
 )
 from schemas.results import IntervalQuery, Patience
-from service.answers import ResultRoute, answer, finished_fit
+from service.answers import PENDING, ResultRoute, answer, finished_fit
 from service.context import Context, FoundJob, Shared
-from service.routes.results import PENDING
 from service.routes.workflow import compare
 from store.jobs import JobRow
 
@@ -65,7 +63,7 @@ async def plot(
     catalogue.require_valid(kind, query)
     deadline, options = time.monotonic() + query.wait, query.model_dump(exclude={"wait"})
     if query.overlay:
-        other = await run_in_threadpool(_overlaid, context, row, query.overlay)
+        other = await _overlaid(context, row, query.overlay)
         await finished_fit(context, other, deadline)
         named = row.name != other.name
         labels = [(named and each.name) or each.id for each in (row, other)]
@@ -74,9 +72,9 @@ async def plot(
     return await answer(context, row, "plots", request, deadline - time.monotonic())
 
 
-def _overlaid(context: Context, row: JobRow, reference: str) -> JobRow:
+async def _overlaid(context: Context, row: JobRow, reference: str) -> JobRow:
     try:
-        other = context.find(reference)
+        other = await context.read(context.find, reference)
     except NotFoundError as error:
         raise NotFoundError(error.message, ("query", "overlay")) from None
     if other.id == row.id:
@@ -93,7 +91,7 @@ async def compare_plot(
     asked = CompareRequest(**body.model_dump(exclude={"format"}, exclude_unset=True))
     compared = Comparison.model_validate_json(bytes((await compare(context, asked, query)).body))
     request = PlotRequest(kind="comparison", format=body.format, comparison=compared)
-    best = await run_in_threadpool(context.find, compared.models[0].job)
+    best = await context.read(context.find, compared.models[0].job)
     return await answer(context, best, "plots", request, deadline - time.monotonic())
 
 

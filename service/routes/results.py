@@ -8,16 +8,11 @@ from pydantic import create_model
 from inference.analysis.questions import QUESTIONS
 from schemas import criticism, evidence, prediction, results
 from schemas.base import Reply
-from schemas.jobs import Job
 from schemas.results import Patience
-from service.answers import ResultRoute, answer
+from service.answers import PENDING, ResultRoute, answer
 from service.context import FoundJob, Shared
 
 router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=ResultRoute)
-
-PENDING: dict[int | str, dict[str, Any]] = {
-    202: {"model": Job, "description": "Not ready within `wait`; repeat the request."}
-}
 
 
 def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None = None) -> None:

@@ -18,9 +18,16 @@ from schemas.fit import FitRequest
 from schemas.jobs import Job
 from schemas.prediction import UpdateRequest
 from schemas.results import CriterionQuery, Patience, Waic
-from service.answers import ResultRoute, content_of, finished_fit, obtain, open_fit, respond
+from service.answers import (
+    PENDING,
+    ResultRoute,
+    content_of,
+    finished_fit,
+    obtain,
+    open_fit,
+    respond,
+)
 from service.context import Context, FoundJob, Shared
-from service.routes.results import PENDING
 from service.submission import earlier_job, require_room, submit
 from service.views import job_response
 from store.documents import encode
@@ -79,7 +86,7 @@ async def compare(
 ) -> Response:
     """Rank fits of the same rows by how well they predict, or by their evidence."""
     deadline, question = time.monotonic() + query.wait, _scoring(body)
-    rows = [await to_thread(context.find, reference) for reference in body.jobs]
+    rows = [await context.read(context.find, reference) for reference in body.jobs]
     if len({row.id for row in rows}) < len(rows):
         raise InputError("The same job is named twice.", ("jobs",))
     rows = [await finished_fit(context, row, deadline) for row in rows]

@@ -17,7 +17,7 @@ PAST_A_TURN = b" " * 2**24
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    """One of its own, whose peak of memory no other test has raised."""
+    """One of its own, whose memory no other test disturbs."""
     with serving(tmp_path_factory.mktemp("bodies"), workers=1, preload=False) as client:
         yield client
 
@@ -30,18 +30,24 @@ def another_gets_through(api):
     return api.post("/check", content=huge(model=MODEL, data=LINE), timeout=20).is_success
 
 
-def test_many_at_once_take_no_more_memory_than_one(api):
-    status = Path(f"/proc/{api.http_process().pid}/status")
-    body = huge(model=MODEL, data=LINE | {"unused": [0.5] * 2_000_000})
+@pytest.mark.parametrize("uploaded", [False, True])
+def test_many_at_once_take_no_more_memory_than_one(api, uploaded):
+    process = Path(f"/proc/{api.http_process().pid}")
+    data = LINE | {f"unused{number}": [0.5] * 2_000_000 for number in range(1 + 3 * uploaded)}
+    body = huge(model=MODEL, data=data)
+    if uploaded:
+        dataset = api.post("/datasets", json=data).json()["id"]
+        body = json.dumps({"model": MODEL, "dataset": dataset})
 
-    def peak_after(count):
-        with ThreadPoolExecutor(count or 1) as pool:
+    def peak_of(count):
+        (process / "clear_refs").write_text("5")  # Forgets the peak so far.
+        with ThreadPoolExecutor(count) as pool:
             replies = pool.map(lambda _: api.post("/check", content=body), range(count))
             assert all(reply.is_success for reply in replies)
-        return int(status.read_text().split("VmHWM:")[1].split()[0])
+        return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
 
-    before, one, many = map(peak_after, (0, 1, 6))
-    assert many - before < 1.5 * (one - before)
+    one, many = map(peak_of, (1, 8))
+    assert many < 1.3 * one
 
 
 def test_a_stalled_upload_holds_up_no_other(api):

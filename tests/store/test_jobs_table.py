@@ -7,9 +7,11 @@ from alembic.migration import MigrationContext
 
 from schemas.errors import ConflictError
 from schemas.jobs import Progress
+from store.backend import Backend
 from store.database import connect, metadata
 from store.jobs import MOST_INTERRUPTIONS, Jobs
 from store.migrations import migrate, upgrade
+from store.reaper import Reminder
 from store.settings import Settings
 
 
@@ -103,9 +105,8 @@ def test_one_of_many_claims_wins(jobs):
 
 def test_an_expired_attempt_is_requeued_and_can_change_nothing(jobs, database):
     stale = Jobs(database, lease_seconds=-1).claim("a", "long", "w")
-    jobs.report_alive("v", "long")
     jobs.requeue_expired()
-    assert [row.id for row in jobs.overdue()] == ["a"]
+    assert [row.id for row in jobs.overdue(["long"])] == ["a"]
     current = jobs.claim("a", "long", "v")
     assert not jobs.renew(stale, Progress(stage="sampling", fraction=0))
     assert not jobs.succeed(stale, "stale.nc", 1, {})
@@ -124,14 +125,20 @@ def test_an_attempt_at_a_deleted_row_does_not_hold_a_new_row_of_that_id(jobs):
 def test_interruptions_have_a_cap_of_their_own(jobs):
     for _ in range(MOST_INTERRUPTIONS):
         assert jobs.claim("a", "long", "w")
-        jobs.retire("w")
+        jobs.take_back("w")
     assert (jobs.get("a").status, jobs.get("a").crashes) == ("failed", 0)
 
 
-def test_no_messages_pile_up_for_a_queue_with_no_worker(jobs):
+def test_no_messages_pile_up_for_a_queue_with_no_worker(jobs, settings):
+    backend = Backend(settings)
     jobs.claim("a", "long", "w")
-    jobs.retire("w")
-    assert jobs.overdue() == []
+    jobs.take_back("w")
+    Reminder(backend)()
+    assert jobs.has_overdue()
+    backend.workers.report_alive("v", "long")
+    Reminder(backend)()
+    assert not jobs.has_overdue()
+    backend.engine.dispose()
 
 
 def test_the_oldest_results_are_evicted_and_the_rest_go_with_their_fit(jobs):
