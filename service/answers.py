@@ -79,6 +79,9 @@ class Delegated:
     result: JobRow
 
 
+type Work = Document | Delegated
+
+
 def _require_succeeded(row: JobRow) -> None:
     if row.status == "failed":
         raise ConflictError(f"Job {row.id} failed: {Problem.model_validate(row.error).detail}")
@@ -110,7 +113,7 @@ def open_fit(context: Context, row: JobRow) -> Fit:
     return context.fits.get(row.id, read)
 
 
-def obtain(context: Context, row: JobRow, route: str, request: Request) -> Document | Delegated:
+def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
     question, key = QUESTIONS[route], key_of(row.id, route, request)
     table = context.table(request) if isinstance(request, WithData) and request.has_data else None
     inquiry = Inquiry(context.settings, table=table)
@@ -138,26 +141,33 @@ def _delegate(
     raise JobDeletedError
 
 
-async def _stored(context: Context, work: Delegated, deadline: float) -> tuple[Path, str]:
-    """The result's file, and its media type."""
+async def _collect(context: Context, work: Work, deadline: float) -> Document | _LargeFile:
+    """If a worker computes it: once that has ended, from its row or as its file."""
+    if isinstance(work, Document):
+        return work
     result = await context.settle(work.result, deadline - time.monotonic())
     if not result.finished:
         raise _NoResult(job_response(work.fit, 202))
-    if result.file is None or result.outcome is None:
+    if result.outcome is None:
         # The failure is reported once; the same request afterwards is tried afresh.
         await to_thread(context.jobs.delete, result.id)
         raise _NoResult(problems.respond(Problem.model_validate(result.error)))
-    with _unless_deleted():
-        path = await to_thread(context.files.path, work.fit.id, result.file)
-    return path, result.outcome["media_type"]
+    media_type = result.outcome["media_type"]
+    if result.file:
+        with _unless_deleted():
+            path = await to_thread(context.files.path, work.fit.id, result.file)
+        return _LargeFile(path, media_type=media_type)
+    if (content := await context.read(context.jobs.reply, result)) is None:
+        raise JobDeletedError
+    return Document(content, media_type)
 
 
-async def content_of(context: Context, work: Document | Delegated, deadline: float) -> bytes:
-    if isinstance(work, Document):
-        return work.content
-    path, _ = await _stored(context, work, deadline)
+async def content_of(context: Context, work: Work, deadline: float) -> bytes:
+    found = await _collect(context, work, deadline)
+    if isinstance(found, Document):
+        return found.content
     with _unless_deleted():
-        return await to_thread(path.read_bytes)
+        return await to_thread(Path(found.path).read_bytes)
 
 
 def respond(document: Document) -> Response:
@@ -170,10 +180,8 @@ async def answer(
     deadline = time.monotonic() + wait
     row = await finished_fit(context, row, deadline)
     is_stored = route == "summary" and key_of(row.id, route, request) == row.summary_key
-    if is_stored and (summary := await context.read(context.jobs.summary, row)):
+    if is_stored and (summary := await context.read(context.jobs.reply, row)):
         return Response(summary, media_type="application/json")
     work = await to_thread(obtain, context, row, route, request)
-    if isinstance(work, Document):
-        return respond(work)
-    path, media_type = await _stored(context, work, deadline)
-    return _LargeFile(path, media_type=media_type)
+    found = await _collect(context, work, deadline)
+    return respond(found) if isinstance(found, Document) else found

@@ -14,7 +14,8 @@ from store.settings import Settings
 from store.workers import Workers
 
 TASK_FILE = "task"
-_TASK_IN_ROW_BYTES = 2**16
+# A task or a result up to this size is kept in its row, which saves a file and a wait for the disk.
+IN_ROW_BYTES = 2**16
 
 
 def task_file(job: str, parent: str | None) -> str:
@@ -63,7 +64,7 @@ class Backend:
 
     def enqueue(self, job: str, parent: str | None, task: bytes, **values: Any) -> JobRow | None:
         """Stores the task, then the row, and only then sends a message. None as for `Jobs.add`."""
-        in_row = len(task) <= _TASK_IN_ROW_BYTES
+        in_row = len(task) <= IN_ROW_BYTES
         if not in_row:
             self.files.write(parent or job, task_file(job, parent), task)
         # If this raises, the row may have been stored all the same. So the file is the reaper's.

@@ -62,10 +62,10 @@ jobs = sa.Table(
     sa.Column("converged", sa.Boolean),
     sa.Column("file", sa.Text),
     sa.Column("file_bytes", sa.BigInteger),
-    # The reply to a request for the default summary, and the key of that request.
+    # A small result's reply; or a fit's default summary, and the key of the request for that.
     sa.Column("summary_key", sa.String(64)),
-    sa.Column("summary", sa.LargeBinary),
-    # A small task waits here and not in a file, which saves a wait for the disk.
+    sa.Column("reply", sa.LargeBinary),
+    # A small task, until the job has ended.
     sa.Column("task", sa.LargeBinary),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),

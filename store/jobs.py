@@ -81,7 +81,7 @@ def _requeued(**values: Any) -> dict[str, Any]:
     return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
 
 
-_COLUMNS = [column for column in jobs.c if column.name not in ("summary", "task")]
+_COLUMNS = [column for column in jobs.c if column.name not in ("reply", "task")]
 _SELECT = sa.select(*_COLUMNS)
 NO_ROW = JobRow(*[None] * len(_COLUMNS))  # type: ignore[arg-type]
 
@@ -97,7 +97,7 @@ _NEWEST = (
     .limit(1)
 )
 _COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
-_SUMMARY = sa.select(jobs.c.summary).where(jobs.c.number == sa.bindparam("row"))
+_REPLY = sa.select(jobs.c.reply).where(jobs.c.number == sa.bindparam("row"))
 _UNFINISHED = sa.select(jobs.c.number).where(
     jobs.c.number.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
 )
@@ -149,7 +149,7 @@ class Jobs:
         self.count_queued()
         self.claim("", "quick", "")
         self.succeed(NO_ROW, "", 0, {})
-        self.summary(NO_ROW)
+        self.reply(NO_ROW)
 
     # What the API does.
 
@@ -187,8 +187,8 @@ class Jobs:
         with self._engine.connect() as connection:
             return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
 
-    def summary(self, row: JobRow) -> bytes | None:
-        rows = prepared.run(self._engine, _SUMMARY, row=row.number)
+    def reply(self, row: JobRow) -> bytes | None:
+        rows = prepared.run(self._engine, _REPLY, row=row.number)
         return rows[0][0] if rows else None
 
     def count_queued(self) -> int:
@@ -232,14 +232,14 @@ class Jobs:
     def succeed(
         self,
         row: JobRow,
-        file: str,
+        file: str | None,
         file_bytes: int,
         outcome: dict[str, Any],
-        summary: bytes | None = None,
+        reply: bytes | None = None,
         summary_key: str | None = None,
     ) -> JobRow | None:
         values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
-        values |= {"summary": summary, "summary_key": summary_key}
+        values |= {"reply": reply, "summary_key": summary_key}
         return self._update_held(row, values | {"converged": outcome.get("converged")})
 
     def fail(self, row: JobRow, problem: Problem) -> bool:

@@ -18,7 +18,7 @@ from inference.preparation import Task
 from schemas.errors import BayesdError, FitError, JobDeletedError
 from schemas.jobs import Outcome
 from store import netcdf
-from store.backend import Backend, task_file
+from store.backend import IN_ROW_BYTES, Backend, task_file
 from store.database import OUTAGES
 from store.documents import encode, key_of
 from store.jobs import FIT, JobRow, Queue
@@ -66,7 +66,7 @@ def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
     after = None
     try:
         stored = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
-        after = lease.patiently(lambda: backend.jobs.succeed(row, file, **stored))
+        after = lease.patiently(lambda: backend.jobs.succeed(row, **stored))
     except LeaseLost:
         pass
     except NeedsLongQueue:
@@ -125,7 +125,7 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     outcome = Outcome(
         method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
     )
-    return {"file_bytes": size, "outcome": outcome.model_dump(), **summary}
+    return {"file": file, "file_bytes": size, "outcome": outcome.model_dump(), **summary}
 
 
 def _summary(fit: Fit, job: str) -> _Stored:
@@ -135,7 +135,7 @@ def _summary(fit: Fit, job: str) -> _Stored:
         request = question.request()
         with suppress(Exception):  # The fit is still good, and that route will report the fault.
             content = encode(question.answer(fit, request)).content
-            return {"summary": content, "summary_key": key_of(job, "summary", request)}
+            return {"reply": content, "summary_key": key_of(job, "summary", request)}
     return {}
 
 
@@ -166,8 +166,11 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     if table := _task(backend, row, lease):
         inquiry = replace(inquiry, table=Table.from_bytes(table))
     document = encode(question.answer(open_fit(row.folder), request, inquiry))
+    stored = {"file_bytes": len(document.content), "outcome": {"media_type": document.media_type}}
+    if len(document.content) <= IN_ROW_BYTES:
+        return {**stored, "file": None, "reply": document.content}
     lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
-    return {"file_bytes": len(document.content), "outcome": {"media_type": document.media_type}}
+    return {**stored, "file": file}
 
 
 def _explain(error: Exception) -> BayesdError:

@@ -51,11 +51,11 @@ def test_the_summary_kept_in_the_row_is_the_one_that_the_file_gives(api):
     rng = np.random.default_rng(0)
     job = api.fit({"formula": "y ~ (1|g)"}, {"y": rng.normal(size=40), "g": np.arange(40) % 5})
     row = api.backend.jobs.get(job.rpartition("/")[2])
-    kept = api.backend.jobs.summary(row)
+    kept = api.backend.jobs.reply(row)
     assert api.get(f"{job}/summary").content == kept
     assert api.get(f"{job}/summary?prob=0.5").json()["interval"]["prob"] == 0.5
     with api.backend.engine.connect() as connection:
-        change = "UPDATE jobs SET summary = X'78', summary_key = 'another release' WHERE id = ?"
+        change = "UPDATE jobs SET reply = X'78', summary_key = 'another release' WHERE id = ?"
         connection.exec_driver_sql(change, (row.id,))
     assert api.get(f"{job}/summary").json()["parameters"] == json.loads(kept)["parameters"]
 
@@ -67,6 +67,16 @@ def test_many_new_rows_reach_a_worker_packed_and_leave_only_the_result(api):
     fit, result = api.backend.jobs.in_folders([job.rpartition("/")[2]])[:2]
     assert len(fit.request or result.request) < 1000
     eventually(lambda: len(api.backend.files.names(fit.folder)) == 2)
+
+
+def test_a_small_result_of_a_worker_is_kept_in_its_row_and_served_again(api):
+    job = api.fit(["m ~ Normal(0, 1)", "y ~ Normal(m, 1)"], {"y": [1, 2]})
+    first, again = (api.get(f"{job}/evidence?wait=120") for _ in range(2))
+    folder = job.rpartition("/")[2]
+    (result,) = (row for row in api.backend.jobs.in_folders([folder]) if row.parent)
+    assert first.content == again.content == api.backend.jobs.reply(result)
+    assert first.headers["content-type"] == "application/json"
+    assert len(api.backend.files.names(folder)) == 1
 
 
 def test_a_job_says_which_rows_it_used(api):

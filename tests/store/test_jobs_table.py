@@ -87,7 +87,7 @@ def test_a_prepared_statement_reads_and_fails_as_any_other(jobs, database):
     outcome = {"converged": True, "plan": ["β", None]}
     ended = jobs.succeed(jobs.claim("a", "long", "w"), "a.nc", 1, outcome, b"\0{}", "key")
     assert [ended] == [jobs.get("a")] == jobs.page(None, None, None, 9)
-    assert (ended.converged is True, ended.error, jobs.summary(ended)) == (True, None, b"\0{}")
+    assert (ended.converged is True, ended.error, jobs.reply(ended)) == (True, None, b"\0{}")
     assert jobs.add(id="a", route="fit", queue="long") is None
     with database.connect() as connection:
         connection.exec_driver_sql("DROP TABLE jobs")

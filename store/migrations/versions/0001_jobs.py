@@ -37,7 +37,7 @@ def upgrade() -> None:
         sa.Column("file", sa.Text),
         sa.Column("file_bytes", sa.BigInteger),
         sa.Column("summary_key", sa.String(64)),
-        sa.Column("summary", sa.LargeBinary),
+        sa.Column("reply", sa.LargeBinary),
         sa.Column("task", sa.LargeBinary),
         sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
         sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
