@@ -91,7 +91,7 @@ def _turn(client):
 
 
 def _peers(*, is_first):
-    """The seconds of each script. Only `fit` has work to cache, which its first run does."""
+    """The seconds of each script. An untimed fit first fills the disk cache of compiled code."""
     fit = PEERS["fit"][1]
     _run(sys.executable, "-c", fit.replace(FULL, RIVAL).replace("full.nc", "rival.nc"))
     if is_first:
