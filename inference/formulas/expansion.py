@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from inference.arrays import Array
+from inference.formulas import targets
+from inference.formulas.design import Design
 from inference.formulas.links import LINKS, ORDERED, Units, typical_spread
+from inference.formulas.pilot import Target, censored_reach
 from inference.formulas.predictor import Predictor
 from inference.formulas.priors import scale_text
 from inference.formulas.response import (
@@ -31,6 +34,9 @@ from schemas.errors import InputError, listing
 from schemas.families import FAMILIES, Auxiliary
 from schemas.fit import Levels, ModelSource
 from schemas.limits import Limits
+
+# A log shape or precision this far above the typical one is past what its usual prior allows.
+_PRECISE = 3
 
 
 class Formula:
@@ -93,6 +99,9 @@ def _sources(model: ModelSource, limits: Limits) -> list[Source]:
 
 
 class _Expansion:
+    design: Design
+    """Of the mean, which is written first."""
+
     def __init__(self, formula: Formula, scope: Scope) -> None:
         self.formula, self.family, self.left = formula, formula.family, formula.left
         self.scope = scope
@@ -103,9 +112,13 @@ class _Expansion:
         require_suitable(self.name, self.family, scope)
         self.labels = labels_of_response(self.name, self.family, scope)
         self.script.require_within("max_statements", len(self.labels))
-        values = rough_values(self.left, self.family, self.labels, scope, self.reader)
-        self.usable = ~np.isnan(values)
-        self.values = values[self.usable]
+        self.rough = rough_values(self.left, self.family, self.labels, scope, self.reader)
+        self.usable = ~np.isnan(self.rough)
+        self.values = self.rough[self.usable]
+        self.weights = np.ones(self.rows)
+        for name, key in (("trials", "n"), ("weights", "w")):
+            if name in self.left.additions:
+                self.weights *= self.reader.cells(self.left.additions[name][key])
 
     def statements(self) -> list[str]:
         given = self._additions()
@@ -145,20 +158,36 @@ class _Expansion:
         formula, kind = self.formula, self.family.response
         if kind in ("real", "amount", "log"):
             self._require_variation()
-        units = Units(0, 1)
-        if len(self.values):
-            offset = self._offset(formula.mean, self.reader)[self.usable]
-            units = LINKS[formula.link].units(self.values, offset)
-        if formula.link == "identity" and (errors := self.left.additions.get("se")):
-            noise = np.abs(self.reader.cells(errors["s"])).mean()
-            units = Units(units.centre, math.hypot(units.step, noise))
+        units, link = self._units(), LINKS[formula.link]
         outcomes = self.labels[1:] if kind == "nominal" else ()
         predictor = Predictor(self.script, formula.mean, self.reader, units, "", outcomes)
+        self.design = predictor.design
+        explained = targets.of_mean(self.family, formula.link, self.rough, self.weights, units)
         if kind == "ordinal":
-            return self._named("mu", predictor.write(len(self.labels) - 1), formula.mean)
-        return self._named(
-            "mu", LINKS[formula.link].inverse.format(predictor.write()), formula.mean
-        )
+            return self._named("mu", predictor.write(explained, len(self.labels) - 1), formula.mean)
+        return self._named("mu", link.inverse.format(predictor.write(explained)), formula.mean)
+
+    def _units(self) -> Units:
+        link, offset = LINKS[self.formula.link], self.reader.offset(self.formula.mean.offsets)
+        if self.family.response in ("nominal", "ordinal"):
+            return link.units(np.full(self.rows, 0.5), offset)
+        if not len(self.values):
+            return Units(0, 1)
+        units = link.units(self.values, offset[self.usable])
+        step = max(units.step, self._censored_reach(link.forward(self.rough) - offset))
+        if self.formula.link == "identity" and (errors := self.left.additions.get("se")):
+            step = math.hypot(step, np.abs(self.reader.cells(errors["s"])).mean())
+        return Units(units.centre, step)
+
+    def _censored_reach(self, values: Array) -> float:
+        """Under heavy censoring, the recorded values vary far less than the true ones."""
+        if "cens" not in self.left.additions:
+            return 0
+        sides = np.zeros(self.rows)
+        for side, test in self.left.additions["cens"].items():
+            sides[self.reader.cells(test) != 0] = 1 if side == "right" else -1
+        finite = np.isfinite(values)
+        return censored_reach(values[finite], sides[finite])
 
     def _require_variation(self) -> None:
         is_constant = self.usable.all() and self.rows > 1 and not np.ptp(self.values)
@@ -166,9 +195,6 @@ class _Expansion:
             raise GraphError(
                 f"'{self.name}' is the same in every row, so its spread would be zero."
             )
-
-    def _offset(self, side: RightSide, reader: VariableReader) -> Array:
-        return sum(map(reader.cells, side.offsets), np.zeros(self.rows))
 
     def _named(self, name: str, expression: str, side: RightSide) -> str:
         """One that has no rows is written in place, or it would be listed in the summary."""
@@ -178,17 +204,47 @@ class _Expansion:
 
     def _auxiliary(self, name: str, auxiliary: Auxiliary) -> str:
         spread = typical_spread(self.values) if len(self.values) else 1
+        if name == "sigma":
+            spread = max(spread, self._censored_reach(self.rough))
         if name not in self.formula.others:
-            prior = auxiliary.prior.format(spread=scale_text(spread))
+            prior = self._default(auxiliary, spread)
             domain = PROBABILITY if auxiliary.link == "logit" else POSITIVE
             return self.script.parameter(Slot(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
         with Placed(side.source, None):
             reader = VariableReader(self.scope, side.source, self.rows)
             typical = np.full(self.rows, auxiliary.typical or spread)
-            units = link.units(typical, self._offset(side, reader))
+            units = link.units(typical, reader.offset(side.offsets))
             predictor = Predictor(self.script, side, reader, units, f"{name}_")
-            return self._named(name, link.inverse.format(predictor.write()), side)
+            return self._named(name, link.inverse.format(predictor.write(self._shown(name))), side)
+
+    def _shown(self, name: str) -> list[Target]:
+        """What the data show directly of a parameter other than the mean."""
+        if name == "psi":
+            return [
+                Target("binomial", 1.0 * (self.reader.cells(self.left.column) > 0), self.weights)
+            ]
+        if name == "sigma" and self.formula.link == "identity":
+            return [targets.of_spread(self.design.residuals(self.rough), self.weights, 1)]
+        if self.family.response == "amount":
+            return [targets.of_spread(self._relative_errors(), self.weights, -2)]
+        return []
+
+    def _relative_errors(self) -> Array:
+        """Of an amount. Its shape or precision is roughly one over their variance."""
+        link = self.formula.link
+        scaled = LINKS[link].forward(self.rough)
+        residuals = self.design.residuals(scaled)
+        return residuals / scaled if link in ("identity", "inverse") else residuals
+
+    def _default(self, auxiliary: Auxiliary, spread: float) -> str:
+        if self.family.response == "amount" and auxiliary.typical:
+            errors, centre = self._relative_errors(), math.log(auxiliary.typical)
+            errors = errors[np.isfinite(errors)]
+            distance = -np.log(errors.var()) - centre if len(errors) else 0
+            if _PRECISE < distance < math.inf:
+                return f"LogNormal({centre:.2f}, {scale_text(distance)})"
+        return auxiliary.prior.format(spread=scale_text(spread))
 
     def _with_errors(self, sigma: Auxiliary) -> str:
         """As in brms, known standard errors replace sigma, unless `sigma=true` adds it to them."""

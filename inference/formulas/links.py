@@ -21,6 +21,7 @@ class Units:
 @dataclass(frozen=True)
 class Link:
     inverse: str
+    forward: Callable[[Any], Any]
     units: Callable[[Array, Array], Units]
     """From the response on the scale of its mean, and the offset."""
 
@@ -50,16 +51,16 @@ def _share_link(inverse: str, link: Callable[[Any], Any], step: float) -> Link:
         share = np.clip(y, 0, 1).mean() if y.any() else 0.5 / len(y)
         return Units(link(share if share < 1 else 1 - 0.5 / len(y)) - offset.mean(), step)
 
-    return Link(inverse, units)
+    return Link(inverse, link, units)
 
 
 LINKS = {
-    "identity": Link("{}", _identity_units),
-    "log": Link("exp({})", _log_units),
-    "inverse": Link("1 / ({})", _inverse_units),
+    "identity": Link("{}", np.positive, _identity_units),
+    "log": Link("exp({})", np.log, _log_units),
+    "inverse": Link("1 / ({})", np.reciprocal, _inverse_units),
     "logit": _share_link("invlogit({})", special.logit, 1),
     "probit": _share_link("invprobit({})", special.ndtri, 0.6),
     "cloglog": _share_link("invcloglog({})", lambda p: np.log(-np.log1p(-p)), 1),
-    "softmax": Link("softmax({})", lambda *_: Units(0, 1)),
+    "softmax": Link("softmax({})", special.logit, lambda *_: Units(0, 1)),
 }
 ORDERED = {"logit": "OrderedLogistic", "probit": "OrderedProbit"}

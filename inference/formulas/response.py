@@ -154,11 +154,10 @@ def rough_values(
 ) -> Array:
     """The response on the scale of its mean, for scaling priors.
 
-    It is NaN in rows that say nothing of that, and in invalid ones, which the builder will name.
+    Categories are given by their codes. It is NaN in rows that say nothing of the mean, and in
+    invalid ones, which the builder will name.
     """
     name = left.column.name
-    if family.response in ("nominal", "ordinal"):
-        return np.full(scope.table[name].rows or 1, 0.5)
     if labels:
         return listed_factor(name, labels).codes(scope.table, [name]) * 1.0
     values = reader.cells(left.column)

@@ -32,7 +32,7 @@ from schemas.errors import InputError, listing
 
 _MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
 _MEASUREMENT = re.compile(MEASUREMENT)
-# Collinearity is judged on at most this many rows, and among at most this many columns.
+# Priors are scaled on at most this many rows, and collinearity is judged among this many columns.
 _SAMPLED_ROWS = 5_000
 _MOST_COMPARED = 400
 
@@ -47,6 +47,7 @@ class Numeric:
     spread: Array
     """A typical change in it. Zero if it is constant."""
     sample: Array
+    """Its columns, in the reader's `sampled` rows."""
 
     @property
     def shape(self) -> Shape:
@@ -97,6 +98,7 @@ class VariableReader:
         self.source = source
         self._scope = scope
         self._rows = rows
+        self.sampled = slice(None, None, -(-rows // _SAMPLED_ROWS))
         self._translator = Translator(scope, source)
 
     def variables(self, atoms: Sequence[Atom]) -> dict[Atom, Variable]:
@@ -123,6 +125,18 @@ class VariableReader:
                 raise GraphError("a group is a column, or columns joined by ':' or '/'.")
             self._require_rows(self._scope.table[name.name].rows or 1)
             return name.name
+
+    def offset(self, expressions: Sequence[Expression]) -> Array:
+        return sum(map(self.cells, expressions), np.zeros(self._rows))
+
+    def indicators(self, category: Categorical, reference: str | None, most: int) -> Array | None:
+        """In the sampled rows, a column for each level but the reference; None if over `most`."""
+        table = self._scope.table
+        factor = fixed_factor(table, [category.column], [None], self._scope.levels)
+        places = [place for place, label in enumerate(factor.labels) if label != reference]
+        if len(places) > most:
+            return None
+        return np.equal.outer(factor.codes(table, [category.column])[self.sampled], places)
 
     def _require_rows(self, rows: int) -> None:
         if rows != self._rows:
@@ -177,7 +191,11 @@ class VariableReader:
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
         found = np.array([_mean_and_spread(each) for each in cells.reshape(self._rows, -1).T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
-        sample = cells[:: -(-self._rows // _SAMPLED_ROWS)].reshape(-1, spread.size).copy()
+        sample = cells[self.sampled].reshape(-1, spread.size).copy()
+        if not spread.ndim:
+            # The sd of a skewed predictor, or of one with outliers, is no typical change in it.
+            ordered, quarter = np.sort(sample[:, 0]), len(sample) // 4
+            spread = np.minimum(spread, ordered[-1 - quarter] - ordered[quarter] or np.inf)
         return Numeric(atom.name, self.text(expression), mean, spread, sample)
 
 

@@ -1,0 +1,176 @@
+"""Default priors leave to the data what the data settle."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from inference.formulas.pilot import censored_reach
+from tests.support.fitting import LIMIT, draws_of, fit_of, prepared
+
+DOSES = np.array([0, 0.1, 0.3, 1, 3, 10, 30, 100, 1000])
+CASES = {}
+
+
+def case(formula, family="gaussian"):
+    def register(simulate):
+        CASES[simulate.__name__] = {"formula": formula, "family": family}, simulate
+
+    return register
+
+
+@case("y | trials(n) ~ x", "binomial")
+def doses_over_decades(rng):
+    return {"x": DOSES, "n": [20] * 9, "y": rng.binomial(20, expit(-2 + 0.8 * DOSES))}
+
+
+@case("y ~ x", "bernoulli")
+def skewed_predictor(rng):
+    x = rng.lognormal(0, 2, 300)
+    return {"x": x, "y": rng.binomial(1, expit(-2 + 1.5 * x))}
+
+
+@case("y ~ x", "bernoulli")
+def sharp_turn(rng):
+    x = rng.uniform(-50, 50, 400)
+    return {"x": x, "y": rng.binomial(1, expit(0.4 * x))}
+
+
+@case("y ~ x + I(x^2)", "bernoulli")
+def narrow_window(rng):
+    x = rng.uniform(-10, 10, 600)
+    return {"x": x, "y": rng.binomial(1, expit(3 - x**2))}
+
+
+@case("y ~ x", "poisson")
+def counts_that_die_out(rng):
+    x = np.repeat(DOSES, 2)
+    return {"x": x, "y": rng.poisson(20 * np.exp(-0.8 * x))}
+
+
+@case("y | weights(w) ~ x", "bernoulli")
+def rare_events_in_a_table_of_counts(rng):
+    return {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "w": [2e6, 8, 1e6, 15]}
+
+
+@case("y ~ x + offset(o)", "bernoulli")
+def wide_offset(rng):
+    x = rng.normal(size=300)
+    o = -12 * x + rng.normal(size=300)
+    return {"x": x, "o": o, "y": rng.binomial(1, expit(12 * x + o))}
+
+
+@case("y ~ x * g")
+def a_range_for_each_group(rng):
+    share, g = rng.random(60), np.repeat(["a", "b"], 30)
+    return {"x": share * np.where(g == "a", 1, 1000), "g": g, "y": rng.normal(5 * share)}
+
+
+@case("y ~ x", "student_t")
+def outlier_in_the_predictor(rng):
+    x = rng.normal(size=60)
+    return {"x": np.append(x[1:], 999), "y": np.append(rng.normal(2 * x[1:]), 1998)}
+
+
+@case("y ~ x", "cumulative")
+def skewed_ordinal(rng):
+    x = np.repeat(DOSES, 30)
+    return {"x": x, "y": np.digitize(2 * x + rng.logistic(size=len(x)), [0.5, 2.5])}
+
+
+@case("y ~ x", "categorical")
+def skewed_nominal(rng):
+    x = np.repeat(DOSES, 30)
+    scores = np.outer(1 - x, [0, 1, 2]) + rng.gumbel(size=(len(x), 3))
+    return {"x": x, "y": np.array(["a", "b", "c"])[scores.argmax(axis=1)]}
+
+
+@case(["y ~ 1", "psi ~ x"], "hurdle_lognormal")
+def mostly_zeros(rng):
+    x = np.repeat(DOSES, 30)
+    return {"x": x, "y": rng.lognormal(size=len(x)) * rng.binomial(1, expit(1 - x))}
+
+
+@case(["y ~ g", "sigma ~ g"])
+def almost_no_noise(rng):
+    g = np.repeat(["a", "b"], 10)
+    return {"g": g, "y": np.where(g == "a", rng.normal(0, 1e-3, 20), rng.normal(100, 5, 20))}
+
+
+@case("y ~ x", "gamma")
+def precise_amounts(rng):
+    x = rng.normal(size=20)
+    return {"x": x, "y": np.exp(x) * rng.gamma(1e5, 1e-5, 20)}
+
+
+@case("y ~ x", "beta")
+def precise_shares(rng):
+    x = rng.normal(size=20)
+    return {"x": x, "y": rng.beta(1e5 * expit(x), 1e5 * expit(-x))}
+
+
+@case("y | cens(left=c) ~ x")
+def tobit(rng):
+    x = rng.normal(size=600)
+    y = rng.normal(-1500 + 500 * x, 800)
+    return {"x": x, "y": np.maximum(y, 0), "c": y < 0}
+
+
+@case("y | cens(c) ~ x", "lognormal")
+def few_events(rng):
+    x = rng.integers(2, size=1000)
+    y = rng.lognormal(7.5 + 0.5 * x, 1.2)
+    return {"x": x, "y": np.minimum(y, 365), "c": y > 365}
+
+
+@case("y | cens(c) ~ x", "weibull")
+def few_failures(rng):
+    x = rng.integers(2, size=1000)
+    y = rng.weibull(0.6, 1000) * np.exp(11 + 0.5 * x)
+    return {"x": x, "y": np.minimum(y, 365), "c": y > 365}
+
+
+def loosened(statement):
+    """With a default scale that is far wider."""
+    for law in ("~ Normal(", "~ HalfStudentT(", "~ LogNormal("):
+        head, found, arguments = statement.partition(law)
+        if found and not statement.startswith("y "):
+            first, scale = arguments.split(", ", 1)
+            return f"{head}{law}{first}, {3 if 'Log' in law else 30} * {scale}"
+    return statement
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_defaults_agree_with_wide_priors(name):
+    model, simulate = CASES[name]
+    data = simulate(np.random.default_rng(0))
+    fit = fit_of(model, data)
+    wide = fit_of([*map(loosened, fit.task.recipe.statements)], data)
+    assert fit.converged and wide.converged
+    noise = np.sqrt(1 / fit.posterior.mixing.ess_bulk + 1 / wide.posterior.mixing.ess_bulk)
+    for parameter, error in zip(fit.posterior.names, noise, strict=True):
+        found, free = draws_of(fit, parameter), draws_of(wide, parameter)
+        assert abs(found.mean() - free.mean()) < (0.15 + LIMIT * error) * free.std(), parameter
+        assert found.std() == pytest.approx(free.std(), rel=0.2), parameter
+
+
+def test_separated_doses_give_the_observed_shares():
+    data = {"x": DOSES, "n": [20] * 9, "y": 20 * (DOSES > 2)}
+    fit = fit_of({"formula": "y | trials(n) ~ x", "family": "binomial"}, data)
+    intercept, slope = draws_of(fit, "Intercept"), draws_of(fit, "x")
+    assert fit.converged and slope.mean() < 10
+    assert expit(intercept + slope).mean() < 0.15 and expit(intercept + 3 * slope).mean() > 0.85
+
+
+def test_a_category_without_events_keeps_its_default():
+    data = {"g": np.repeat(["a", "b"], 30), "y": np.arange(60) < 12}
+    task, _ = prepared({"formula": "y ~ g", "family": "bernoulli"}, data)
+    assert task.recipe.statements[-1].endswith("Normal(0, 5)")
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_reach_of_censored_values_agrees_with_scipy(side):
+    values = np.minimum(np.random.default_rng(0).normal(10, 3, 200), 6)
+    mean, sd = stats.norm.fit(stats.CensoredData.right_censored(values, values == 6))
+    reach = censored_reach(side * values, side * (values == 6))
+    assert reach == pytest.approx(np.hypot(sd, mean - values.mean()), rel=0.01)
