@@ -105,8 +105,7 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
         return []
     middle = int(np.argmin(np.square((points - points.mean(axis=0)) / spread).sum(axis=1)))
     steps = _STEP * np.linalg.qr(points - points.mean(axis=0), mode="r") / np.sqrt(len(points))
-    moved = space.constrain(points[middle] + np.concatenate([steps, -steps]))
-    values = {name: value[[middle] * 2 * space.dimension] for name, value in draws.items()} | moved
+    values = _moved(space, draws, middle, points[middle] + np.concatenate([steps, -steps]))
     features = fused(_features(model))
     # A few rows mostly show that nothing is flat; only all of them can show that something is.
     for most_rows in (_FIRST_ROWS + 2 * space.dimension, None):
@@ -119,6 +118,8 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
         if strengths[0] > _FLAT:
             return []
     share = np.linalg.norm(directions[:, strengths <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
+    suspects = np.flatnonzero(share > 0.05)
+    share[suspects[_on_stairs(model, space, draws, middle, suspects)]] = 0
     names: list[str] = []
     for name, variable in space.variables.items():
         involved = share[space.slices[name]] > 0.05
@@ -129,6 +130,33 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
             else [name] * bool(involved.any())
         )
     return names
+
+
+def _moved(space: Space, draws: dict[str, Array], middle: int, points: Array) -> dict[str, Array]:
+    """The middle draw, with the space's variables at each of the points."""
+    held = {name: value[[middle] * len(points)] for name, value in draws.items()}
+    return held | space.constrain(points)
+
+
+def _on_stairs(
+    model: Model, space: Space, draws: dict[str, Array], middle: int, places: Array
+) -> Array:
+    """Which coordinates move nothing by a small step, yet something across their posterior.
+
+    A change point is one: the likelihood is flat between two rows, but the data do inform it.
+    """
+    points, features = space.unconstrain(draws), fused(_features(model))
+    own = np.eye(space.dimension, dtype=bool)[np.tile(places, 2)]
+
+    def matters(low: Array, high: Array) -> Array:
+        ends = np.where(own, np.repeat([high, low], len(places), axis=0), points[middle])
+        values = _moved(space, draws, middle, ends)
+        changes = [_information(model, node, values, None).diagonal() > 0 for node in features]
+        return np.asarray(np.any([np.zeros(len(places), bool), *changes], axis=0))
+
+    step = _STEP * points.std(axis=0)
+    inert = ~matters(points[middle] - step, points[middle] + step)
+    return inert & matters(points.min(axis=0), points.max(axis=0)) if inert.any() else inert
 
 
 def _information(
