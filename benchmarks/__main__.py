@@ -26,11 +26,12 @@ parser.add_argument("names", nargs="*", help="the models to time; by default all
 parser.add_argument("--suite", choices=SUITES, action="append", help="by default all")
 parser.add_argument("--repeats", type=int, default=5)
 parser.add_argument("--patience", type=float, default=600, help="seconds to spend on repeats")
+parser.add_argument("--peer-rows", type=int, default=20_000, help="the most to run a peer at")
 parser.add_argument("--servers", action="store_true", help="use Redis and PostgreSQL")
 arguments = parser.parse_args()
 for library in ("pymc", "bambi"):
     logging.getLogger(library).setLevel(logging.ERROR)
-repeats = Repeats(arguments.repeats, arguments.patience)
+repeats = Repeats(arguments.repeats, arguments.patience, arguments.peer_rows)
 tables = []
 with ExitStack() as stack:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

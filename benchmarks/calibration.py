@@ -9,7 +9,7 @@ posterior draws is uniform. The simulations here use NumPy alone, and nothing of
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unittest.mock import patch
 
 import numpy as np
@@ -29,8 +29,8 @@ class Scenario:
     sign: str
     """Words in the plan of a fit that took the route."""
     method: str = "auto"
-    least_efficiency: float = route._HAMILTONIAN_BELOW
-    """Of independent proposals. Above 1, Hamiltonian steps are taken instead."""
+    thresholds: dict = field(default_factory=dict)
+    """In place of the route's own, to make it give way to a later sampler."""
 
 
 def conjugate(rng):
@@ -44,6 +44,14 @@ def crossed(rng):
     g, h = np.arange(12) % 4, np.arange(12) % 3
     a, s, (tg, th) = 2 * rng.standard_t(4), rng.exponential(), np.abs(rng.normal(size=2))
     u, v = tg * rng.normal(size=4), rng.normal(size=3)
+    truth = {"a": a, "s": s, "tg": tg, "th": th, "u[0]": u[0], "v[1]": v[1]}
+    return truth, {"y": rng.normal(a + u[g] + th * v[h], s), "g": g, "h": h}
+
+
+def widely_crossed(rng):
+    g, h = np.arange(2000) % 110, rng.permutation(2000) % 110
+    a, s, (tg, th) = rng.normal(0, 2), rng.lognormal(0, 0.2), rng.lognormal(0, 0.5, 2)
+    u, v = tg * rng.normal(size=110), rng.normal(size=110)
     truth = {"a": a, "s": s, "tg": tg, "th": th, "u[0]": u[0], "v[1]": v[1]}
     return truth, {"y": rng.normal(a + u[g] + th * v[h], s), "g": g, "h": h}
 
@@ -91,6 +99,9 @@ def schools(rng):
 SPARSE_COUNTS = (
     "y ~ Poisson(exp(a + u[g])); a ~ Normal(0, 0.2); u[g] ~ Normal(0, t); t ~ LogNormal(0.3, 0.1)"
 )
+TO_GROUPWISE = {"_GROUPWISE_BELOW": 2}
+TO_HAMILTONIAN = {"_HAMILTONIAN_BELOW": 2, "lone_effect": lambda *_: None}
+SLOW = ("crossed", "skewed groups", "hamiltonian", "group by group", "nuts")
 SCENARIOS = {
     "conjugate": Scenario(
         "y ~ Poisson(rate[g] * t); rate[g] ~ Gamma(2, 1)", conjugate, "conjugate"
@@ -100,6 +111,12 @@ SCENARIOS = {
         "u[g] ~ Normal(0, tg); v[h] ~ Normal(0, 1); tg ~ HalfNormal(1); th ~ HalfNormal(1)",
         crossed,
         "integrated out",
+    ),
+    "crossed": Scenario(
+        "y ~ Normal(a + u[g] + th * v[h], s); a ~ Normal(0, 2); s ~ LogNormal(0, 0.2);"
+        "u[g] ~ Normal(0, tg); v[h] ~ Normal(0, 1); tg ~ LogNormal(0, 0.5); th ~ LogNormal(0, 0.5)",
+        widely_crossed,
+        "Hamiltonian step",
     ),
     "independence": Scenario(
         "y ~ Weibull(shape, scale); shape ~ LogNormal(0.5, 0.5); scale ~ Gamma(2, 1)",
@@ -112,14 +129,19 @@ SCENARIOS = {
         logistic_groups,
         "corrected by the exact likelihood",
     ),
-    "skewed groups": Scenario(SPARSE_COUNTS, sparse_counts, "Independence Metropolis accepted"),
+    "skewed groups": Scenario(
+        SPARSE_COUNTS, sparse_counts, "likelihood. Independence Metropolis", "independence"
+    ),
     "several predictors": Scenario(
         "y ~ Categorical(logit_p=[0, a + u[g], b * x]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
         choices,
         "corrected by the exact likelihood",
     ),
-    "hamiltonian": Scenario(SPARSE_COUNTS, sparse_counts, "Hamiltonian step", least_efficiency=2),
+    "hamiltonian": Scenario(
+        SPARSE_COUNTS, sparse_counts, "Hamiltonian step", thresholds=TO_HAMILTONIAN
+    ),
+    "group by group": Scenario(SPARSE_COUNTS, sparse_counts, "on its own", thresholds=TO_GROUPWISE),
     "enumeration": Scenario(
         "y ~ Poisson(where(t < k, early, late)); k ~ DiscreteUniform(1, 7);"
         "early ~ Exponential(scale=3); late ~ Exponential(scale=3)",
@@ -150,7 +172,7 @@ def calibrate(scenario, fits, seed=0):
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
         sampling = {"method": scenario.method, "seed": int(rng.integers(2**31))}
-        with patch.object(route, "_HAMILTONIAN_BELOW", scenario.least_efficiency):
+        with patch.dict(vars(route), scenario.thresholds):
             fit = fit_of(scenario.model.split(";"), data, **sampling)
         on_route += scenario.sign in fit.verdict.plan
         converged += fit.converged
@@ -167,7 +189,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| route | fits | took the route | converged | p |\n| --- | --- | --- | --- | --- |")
     for name, each in SCENARIOS.items():
-        fits = count // 10 if name in ("hamiltonian", "nuts") else count
+        fits = count // 4 if name in SLOW else count
         found = calibrate(each, fits, seed=1)
         shares = f"{found.on_route:.1%} | {found.converged:.1%}"
         print(f"| {name} | {fits} | {shares} | {found.p:.2f} |", flush=True)

@@ -15,7 +15,7 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from benchmarks.routes import MOST_PEER_ROWS, MOST_REPEATS, SIZES, generate
+from benchmarks.routes import FEW_ROWS, MOST_REPEATS, SIZES, generate
 from benchmarks.timing import Table, duration, timed, verdict
 from tests.support.servers import BAYESD, only_with, serving, variables
 
@@ -103,9 +103,9 @@ def _add_clients(table, client, rows, repeats, *, is_first):
     frame = pd.DataFrame(generate(rows, np.clip(rows // 100, 5, 1000)))
     frame.to_csv("rows.csv", index=False)
     frame[: rows // 10].drop(columns="y").to_csv("new.csv", index=False)
-    is_small = rows <= MOST_PEER_ROWS
+    is_small = rows <= FEW_ROWS
     turns = [_turn(client) for _ in range(min(repeats.count, MOST_REPEATS) if is_small else 1)]
-    theirs = _peers(is_first=is_first) if is_small else {}
+    theirs = _peers(is_first=is_first) if rows <= repeats.peer_rows else {}
     for name in turns[0]:
         ours, peer = median(turn[name] for turn in turns), ("", "", "")
         if name in theirs:

@@ -1,9 +1,13 @@
-"""From a table to a summary, against Bambi with nutpie; and reading a large CSV file."""
+"""From a table to a summary, against Bambi with nutpie; and reading a large CSV file.
+
+The names are models, families or sizes: `make bench ARGS="--suite formulas 10000 gamma"`.
+"""
 
 import io
 import secrets
 import warnings
 from dataclasses import replace
+from itertools import product
 
 import arviz as az
 import bambi
@@ -13,6 +17,7 @@ import pandas as pd
 import pyarrow.csv
 from scipy.special import expit
 
+from benchmarks.scaling import MOST_JSON_ROWS, sizes_and_names
 from benchmarks.timing import Table, duration, fetch, fit_and_summarise, verdict
 from inference.reading import read_table
 from schemas.datasets import ReadOptions
@@ -63,7 +68,6 @@ MODELS = {
     "formula_mixed": ("gaussian", 3000, "x + z + (1|group)", LINEAR),
     "formula_logistic": ("bernoulli", 5000, "x + z + kind", LINEAR),
     "formula_counts": ("poisson", 5000, "x + z + kind", LINEAR),
-    **{f"family_{family}": (family, 400, "x + z", AHEAD) for family in FAMILIES},
 }
 
 
@@ -76,13 +80,13 @@ def _table(family, rows):
     return pd.DataFrame({"y": FAMILIES[family][1](rng, eta), **columns})
 
 
-def _add(table, client, name, repeats):
-    family, rows, terms, target = MODELS[name]
+def _add(table, client, name, model, repeats):
+    family, rows, terms, target = model
     frame, of_trials = _table(family, rows), family in ("binomial", "beta_binomial")
-    model = {"formula": f"y {'| trials(n)' * of_trials} ~ {terms}", "family": family}
+    source = {"formula": f"y {'| trials(n)' * of_trials} ~ {terms}", "family": family}
 
-    def fit(source):
-        body = {"model": model, "sampling": {"seed": secrets.randbits(31)}, **source}
+    def fit(data):
+        body = {"model": source, "sampling": {"seed": secrets.randbits(31)}, **data}
         assert fit_and_summarise(client, orjson.dumps(body))[1]["converged"]
 
     def peer(seed, tune=400, draws=1000):
@@ -96,16 +100,17 @@ def _add(table, client, name, repeats):
             az.summary(built.fit(inference_method="nutpie", tune=tune, draws=draws, **options))
 
     file = frame.to_csv(index=False).encode()
-    as_json = repeats.median_seconds(lambda _: fit({"data": frame.to_dict("list")}))
-    uploaded = repeats.median_seconds(
-        lambda _: fit({"dataset": fetch(client, "/datasets", file)["id"]})
-    )
-    peer(0, tune=10, draws=10)  # This fills its disk cache.
-    # Its runs take seconds, and one is enough to show which is ahead.
-    few = replace(repeats, count=min(repeats.count, 1 if target == AHEAD else 3))
-    other = few.median_seconds(peer)
-    times = map(duration, (as_json, uploaded, other))
-    table.add(name, f"{rows:,}", *times, verdict(other / max(as_json, uploaded), target))
+    ways = [lambda _: fit({"dataset": fetch(client, "/datasets", file)["id"]})]
+    ways += [lambda _: fit({"data": frame.to_dict("list")})] * (rows <= MOST_JSON_ROWS)
+    ours = [repeats.median_seconds(way) for way in ways]
+    theirs = "", ""
+    if rows <= repeats.peer_rows:
+        peer(0, tune=10, draws=10)  # This fills its disk cache.
+        # Its runs take seconds, and one is enough to show which is ahead.
+        few = replace(repeats, count=min(repeats.count, 1 if target == AHEAD else 3))
+        other = few.median_seconds(peer)
+        theirs = duration(other), verdict(other / max(ours), target)
+    table.add(name, f"{rows:,}", *[*map(duration, ours), ""][:2], *theirs)
 
 
 def _add_reading(table, repeats):
@@ -121,11 +126,15 @@ def _add_reading(table, repeats):
 
 
 def compare(client, names, repeats):
-    fits = Table("Formulas, from table to summary", "model, rows, JSON, upload, Bambi, ratio")
+    fits = Table("Formulas, from table to summary", "model, rows, upload, JSON, Bambi, ratio")
     reading = Table("Reading a CSV file of a million rows", "file, bayesd, pyarrow, time ratio")
     for name in MODELS:
         if not names or name in names:
-            _add(fits, client, name, repeats)
+            _add(fits, client, name, MODELS[name], repeats)
+    sizes, wanted = sizes_and_names(names, FAMILIES)
+    for family, rows in product(FAMILIES, sizes):
+        if family in wanted:
+            _add(fits, client, family, (family, rows, "x + z", AHEAD), repeats)
     if not names or "csv" in names:
         _add_reading(reading, repeats)
     return [fits, reading]

@@ -20,11 +20,9 @@ from benchmarks.peer import Criteria
 from benchmarks.timing import Table, duration, extra_memory, fetch, timed, verdict
 
 SIZES = ("100", "10000", "1000000")
-# The peer holds rows times draws at once, which is 32 GB at a million rows.
-MOST_PEER_ROWS = 20_000
-# With thousands of groups, only the calls whose cost is by parameter are worth their time.
-MOST_PEER_GROUPS = 500
-BY_PARAMETER = ("summary", "diagnostics", "draws", "netcdf", "sensitivity")
+FEW_ROWS = 20_000
+# These peers never read the rows. Others hold rows times draws: 32 GB at a million rows.
+BY_PARAMETER = ("summary", "diagnostics", "draws", "netcdf", "query", "bayes-factor")
 WITH_NUTPIE = ("update", "kfold")
 MOST_REPEATS, FOLDS = 3, 2
 PRIORS = ["a ~ Normal(0, 5)", "b ~ Normal(0, 2)", "u[g] ~ Normal(0, tau)", "tau ~ HalfNormal(1)"]
@@ -213,17 +211,17 @@ def _warm_up(client):
 
 
 def _add(table, client, rows, groups, repeats):
-    data, affordable = generate(rows, groups), rows <= MOST_PEER_ROWS
-    turns = min(repeats.count, MOST_REPEATS) if affordable and groups <= MOST_PEER_GROUPS else 1
+    data = generate(rows, groups)
+    turns = min(repeats.count, MOST_REPEATS) if rows <= FEW_ROWS else 1
     asked = [requests(client, data, seed) for seed in range(turns)]
-    if affordable:
+    if repeats.peer_rows:
         trace, calls = _downloaded(client, asked[0]), Calls(data)
     for route in asked[0]:
         sent = [(path, body and _encoded(body)) for path, body in (own[route] for own in asked)]
         with extra_memory(client.process) as gained:
             ours = median(timed(_receive, client, *each)[0] for each in sent)
         peer = ("", "", "")
-        wanted = affordable and (groups <= MOST_PEER_GROUPS or route in BY_PARAMETER)
+        wanted = rows <= repeats.peer_rows or (repeats.peer_rows and route in BY_PARAMETER)
         if wanted and (call := calls.of(route)):
             if route in WITH_NUTPIE:
                 calls.compile()
@@ -236,7 +234,7 @@ def compare(client, names, repeats):
     table = Table("Routes", "rows, groups, route, bayesd, extra MB, peer's calls, peer, ratio")
     sizes = [found for name in names or SIZES if (found := re.fullmatch(r"(\d+)(?::(\d+))?", name))]
     with warnings.catch_warnings(action="ignore"):
-        if any(int(size[1]) <= MOST_PEER_ROWS for size in sizes):
+        if sizes and repeats.peer_rows:
             _warm_up(client)
         for size in sizes:
             rows = int(size[1])

@@ -16,12 +16,11 @@ import pyarrow.parquet
 import pymc as pm
 
 from benchmarks.peer import Timing, best_peer, least_ess, pymc_model
-from benchmarks.shapes import SHAPES
+from benchmarks.shapes import MOST_ROWS, SHAPES
 from benchmarks.timing import Table, duration, extra_memory, fetch, timed, verdict
 
 SIZES = (100, 10_000, 1_000_000)
-# Past this, a run of the peer takes from ten minutes to hours.
-MOST_PEER_ROWS = 20_000
+MOST_JSON_ROWS = 20_000
 QUIET = {"progressbar": False}
 
 
@@ -48,21 +47,21 @@ def _optimum(model):
     pm.find_hessian(pm.find_MAP(model=model, **QUIET), model=model)
 
 
-# For each method: a shape that it suits, its peer if not nutpie, and the most rows to time.
+# For each method: a shape that it suits, and its peer if not nutpie.
 METHODS = {
-    "exact": ("groups", None, SIZES[-1]),
-    "empirical_bayes": ("groups", None, SIZES[-1]),
-    "independence": ("logistic", None, SIZES[-1]),
-    "importance": ("logistic", None, SIZES[-1]),
-    "rejection": ("logistic", None, MOST_PEER_ROWS),
-    "nuts": ("logistic", None, MOST_PEER_ROWS),
-    "metropolis": ("logistic", _walk, MOST_PEER_ROWS),
-    "gibbs": ("logistic", _walk, MOST_PEER_ROWS),
-    "smc": ("logistic", _tempering, MOST_PEER_ROWS),
-    "advi": ("logistic", _variational, MOST_PEER_ROWS),
-    "laplace": ("logistic", _optimum, SIZES[-1]),
-    "map": ("logistic", _optimum, SIZES[-1]),
-    "mle": ("logistic", _optimum, SIZES[-1]),
+    "exact": ("groups", None),
+    "empirical_bayes": ("groups", None),
+    "independence": ("logistic", None),
+    "importance": ("logistic", None),
+    "rejection": ("logistic", None),
+    "nuts": ("logistic", None),
+    "metropolis": ("logistic", _walk),
+    "gibbs": ("logistic", _walk),
+    "smc": ("logistic", _tempering),
+    "advi": ("logistic", _variational),
+    "laplace": ("logistic", _optimum),
+    "map": ("logistic", _optimum),
+    "mle": ("logistic", _optimum),
 }
 
 
@@ -80,7 +79,7 @@ def _parquet(data):
 
 def _fitter(client, workload, method="auto"):
     """Small tables go as JSON, and large ones as an upload, which is timed too."""
-    file = _parquet(workload.data) if len(workload.data["y"]) > MOST_PEER_ROWS else None
+    file = _parquet(workload.data) if len(workload.data["y"]) > MOST_JSON_ROWS else None
 
     def fit():
         request = {"model": {"statements": workload.statements}}
@@ -97,7 +96,7 @@ def _fitter(client, workload, method="auto"):
         assert summary["converged"] or method != "auto", summary["warnings"]
         rows = summary["parameters"].values()
         ess = min(min(row["ess_bulk"] or 0, row["ess_tail"] or 0) for row in rows)
-        found = fetch(client, job)
+        found = fetch(client, job) | {"converged": summary["converged"]}
         client.delete(job)
         return Timing(seconds, ess, found)
 
@@ -130,12 +129,14 @@ class Comparison:
         return self._peers[shape, rows]
 
     def add_shape(self, shape, rows):
+        if rows > MOST_ROWS.get(shape, rows):
+            return
         workload = SHAPES[shape](rows)
         fit = _fitter(self.client, workload)
         with extra_memory(self.client.process) as gained:
             ours = _middle(self.repeats.of(fit))
         other = ("", "")
-        if rows <= MOST_PEER_ROWS:
+        if rows <= self.repeats.peer_rows:
             theirs = self._peer(shape, rows)[1]
             other = _cell(theirs), verdict(_ratio(ours, theirs), workload.target)
         job = ours.result
@@ -143,21 +144,20 @@ class Comparison:
         self.shapes.add(shape, *size, job["method"], _cell(ours), f"{gained[0]:.0f}", *other)
 
     def add_method(self, method, rows):
-        shape, call, most_rows = METHODS[method]
-        if rows > most_rows:
-            return
+        shape, call = METHODS[method]
         fit = _fitter(self.client, SHAPES[shape](rows), method)
         if method in ("nuts", "advi"):
-            fit(0)  # It compiles.
+            _fitter(self.client, SHAPES[shape](SIZES[0]), method)(0)  # It compiles.
         ours, other = _middle(self.repeats.of(fit)), ("", "", "")
-        if rows <= MOST_PEER_ROWS:
+        if rows <= self.repeats.peer_rows:
             theirs = self._called(call, shape, rows)
             other = (
                 call.__doc__ if call else "nutpie",
                 _cell(theirs),
                 verdict(_ratio(ours, theirs), 1 / 1.1),
             )
-        self.methods.add(method, f"{rows:,}", _cell(ours), *other)
+        note = "" if ours.result["converged"] else ", not converged"
+        self.methods.add(method, f"{rows:,}", _cell(ours) + note, *other)
 
     def _called(self, call, shape, rows):
         """Once for all the methods that share it. Its first run only fills its disk cache."""
@@ -174,9 +174,13 @@ class Comparison:
         return self._peers[call, rows]
 
 
-def compare(client, names, repeats):
+def sizes_and_names(names, everything):
     sizes = [int(name) for name in names if name.isdigit()] or SIZES
-    wanted = [name for name in names if not name.isdigit()] or [*SHAPES, *METHODS]
+    return sizes, [name for name in names if not name.isdigit()] or everything
+
+
+def compare(client, names, repeats):
+    sizes, wanted = sizes_and_names(names, [*SHAPES, *METHODS])
     comparison = Comparison(client, repeats)
     with warnings.catch_warnings(action="ignore"):
         for name in wanted:

@@ -12,6 +12,7 @@ _GROUPED = (("diag", True), ("diag", False))
 _LINE = ["a ~ Normal(0, 5)", "b ~ Normal(0, 2)"]
 _NOISE = ["s ~ HalfNormal(2)"]
 _INTERCEPTS = ["u[g] ~ Normal(0, t)", "t ~ HalfNormal(1)"]
+_CROSSED = [*_INTERCEPTS, "v[h] ~ Normal(0, r)", "r ~ HalfNormal(1)"]
 
 
 def _table(rows):
@@ -37,7 +38,7 @@ def _intercepts(d, centred, column="g"):
 
 
 def wide(rows):
-    rng, width = np.random.default_rng(rows), min(rows // 2, 100, 10_000_000 // rows)
+    rng, width = np.random.default_rng(rows), min(rows // 2, 100, 25_000_000 // rows)
     design = (rng.normal(size=(rows, width)) + rng.normal(size=(rows, 1))).round(3)
     data = {"X": design, "y": rng.normal(design @ rng.normal(size=width) / np.sqrt(width))}
 
@@ -61,19 +62,79 @@ def groups(rows):
     return _workload(statements, data, peer, LARGE, grouped=True)
 
 
+def _crossed_table(rows):
+    """Both groupings grow with the rows: 8 by 5, 400 by 200, and 10,000 by 2,000."""
+    rng, data = np.random.default_rng(rows), {}
+    data["x"] = rng.normal(size=rows).round(4)
+    eta = data["x"] / 2
+    for name, levels, sd in (("g", (8, 400, 10_000), 0.7), ("h", (5, 200, 2000), 0.4)):
+        count = round(np.interp(rows, (100, 10_000, 1_000_000), levels))
+        data[name] = rng.permutation(rows) % count
+        eta += rng.normal(0, sd, count)[data[name]]
+    return rng, data, eta
+
+
+def _both_intercepts(d, centred):
+    return _line(d) + _intercepts(d, centred) + _intercepts(d, centred, "h")
+
+
 def crossed(rows):
-    rng, data, u = _table(rows)
-    levels = min(40, rows // 20)
-    data["h"] = rng.permutation(rows) % levels
-    data["y"] = rng.normal(1 + data["x"] / 2 + u + rng.normal(0, 0.4, levels)[data["h"]])
+    rng, data, eta = _crossed_table(rows)
+    data["y"] = rng.normal(1 + eta)
 
     def peer(d, centred):
-        mu = _line(d) + _intercepts(d, centred) + _intercepts(d, centred, "h")
+        pm.Normal("y", _both_intercepts(d, centred), pm.HalfNormal("s", 2), observed=d["y"])
+
+    statements = ["y ~ Normal(a + b * x + u[g] + v[h], s)", *_LINE, *_CROSSED, *_NOISE]
+    return _workload(statements, data, peer, LARGE, grouped=True)
+
+
+def crossed_binary(rows):
+    rng, data, eta = _crossed_table(rows)
+    data["y"] = rng.binomial(1, expit(eta))
+
+    def peer(d, centred):
+        pm.Bernoulli("y", logit_p=_both_intercepts(d, centred), observed=d["y"])
+
+    statements = ["y ~ Bernoulli(logit_p=a + b * x + u[g] + v[h])", *_LINE, *_CROSSED]
+    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
+
+
+def slopes(rows):
+    rng, data, u = _table(rows)
+    levels = data["g"].max() + 1
+    tilts = u / 4 + rng.normal(0, 0.3, levels)[data["g"]]
+    data["y"] = rng.normal(1 + u + (0.5 + tilts) * data["x"])
+
+    def peer(d, centred):
+        sds = pm.HalfNormal.dist(1, shape=2)
+        chol = pm.expand_packed_triangular(
+            2, pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=sds, compute_corr=False)
+        )
+        if centred:
+            both = pm.MvNormal("u", np.zeros(2), chol=chol, shape=(levels, 2))
+        else:
+            both = pm.Normal("u", 0, 1, shape=(levels, 2)) @ chol.T
+        mu = _line(d) + both[d["g"], 0] + both[d["g"], 1] * d["x"]
         pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
 
-    statements = ["y ~ Normal(a + b * x + u[g] + v[h], s)", *_LINE, *_INTERCEPTS, *_NOISE]
-    statements += ["v[h] ~ Normal(0, r)", "r ~ HalfNormal(1)"]
+    statements = ["y ~ Normal(a + b * x + u[g, 0] + u[g, 1] * x, s)", *_LINE, *_NOISE]
+    statements += ["u[g] ~ MvNormal([0, 0], chol=diag(t) @ cholesky(R))"]
+    statements += ["t ~ HalfNormal(1, shape=2)", "R ~ LKJCorr(2, eta=2)"]
     return _workload(statements, data, peer, LARGE, grouped=True)
+
+
+def small_groups(rows):
+    """Of four binary outcomes each."""
+    rng = np.random.default_rng(rows)
+    data = {"x": rng.normal(size=rows).round(4), "g": np.arange(rows) // 4}
+    data["y"] = rng.binomial(1, expit(data["x"] + rng.normal(0, 1.5, rows)[data["g"]]))
+
+    def peer(d, centred):
+        pm.Bernoulli("y", logit_p=_line(d) + _intercepts(d, centred), observed=d["y"])
+
+    statements = ["y ~ Bernoulli(logit_p=a + b * x + u[g])", *_LINE, *_INTERCEPTS]
+    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
 
 
 def logistic(rows):
@@ -139,7 +200,9 @@ def mixture(rows):
     return _workload(statements, data, peer, OTHER)
 
 
-SHAPES = {
-    shape.__name__: shape
-    for shape in (wide, groups, crossed, logistic, grouped_counts, growth, grouped_decay, mixture)
-}
+_NORMAL = (wide, groups, slopes, crossed)
+_OTHER_FAMILIES = (logistic, grouped_counts, small_groups, crossed_binary)
+_CURVED = (growth, grouped_decay, mixture)
+SHAPES = {shape.__name__: shape for shape in (*_NORMAL, *_OTHER_FAMILIES, *_CURVED)}
+# Past this, its groups would pass the limit on stored values.
+MOST_ROWS = {"small_groups": 200_000}

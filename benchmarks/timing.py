@@ -23,6 +23,8 @@ class Repeats:
     count: int
     patience: float
     """Seconds after which a slow measurement is not repeated again."""
+    peer_rows: int
+    """The most rows at which a peer is run."""
 
     def of(self, measure):
         """The results of `measure(0)`, `measure(1)`, ..."""
@@ -38,6 +40,8 @@ class Repeats:
 def fetch(client, path, body=None):
     """The parsed reply. The body is encoded beforehand, as the peer has its data in memory too."""
     reply = client.request("GET" if body is None else "POST", path, content=body)
+    while body is None and reply.status_code == 202:
+        reply = client.get(path)
     assert reply.is_success, reply.text
     return orjson.loads(reply.content)
 

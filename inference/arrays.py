@@ -1,11 +1,17 @@
-"""The array type of the statistics."""
+"""The array type of the statistics, and its convention for log densities."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
 type Shape = tuple[int, ...]
 type Values = Mapping[str, Array]
 """A batch of draws: for each parameter, an array of shape (draws, *the parameter's shape)."""
+
+
+def or_impossible(log_density: Array) -> Array:
+    """Where a log density is undefined or has overflown, it counts as -inf."""
+    return np.where(log_density < np.inf, log_density, -np.inf)

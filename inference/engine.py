@@ -26,11 +26,11 @@ from inference.methods import (
     rejection,
     smc,
 )
-from inference.methods.approximation import Detailed
 from inference.methods.gibbs import sampler as gibbs
 from inference.methods.run import (
     JUDGED_CHAINS,
     JUDGED_DRAWS,
+    Detailed,
     Monitor,
     NeedsLongQueue,
     Run,

@@ -8,9 +8,9 @@ import numpy as np
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.point_null import NULL, null_model
 from inference.fit import Fit
-from inference.methods.approximation import improper_priors
 from inference.methods.importance import unnormalised
 from inference.methods.integral import Integral, integrate
+from inference.methods.refusals import improper_priors
 from inference.methods.run import JUDGED_DRAWS, Run
 from inference.methods.target import Declined
 from inference.model.model import Model

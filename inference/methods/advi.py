@@ -7,8 +7,8 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.methods import approximation
-from inference.methods.approximation import Detailed
-from inference.methods.run import Run
+from inference.methods.refusals import require_continuous
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey, affordable_survey
 from inference.methods.target import Target, initial_values, non_centred_target
 from inference.model.model import Model
@@ -26,7 +26,7 @@ _TRACED = 100
 
 
 def check(model: Model, _: Sampling) -> None:
-    approximation.require_continuous(model, "advi")
+    require_continuous(model, "advi")
 
 
 def _start(run: Run, target: Target, found: Survey | None) -> tuple[Array, Array]:

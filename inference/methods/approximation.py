@@ -1,35 +1,24 @@
 """What the methods share that do not draw from the exact posterior."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from inference.arrays import Array, Values
 from inference.methods import convergence
-from inference.methods.run import Run, Trace
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey
 from inference.methods.target import Target
 from inference.methods.weighting import Weighted
 from inference.model.model import Model
 from inference.posterior import Posterior
 from inference.statistics import pareto
-from schemas.errors import InputError, listing
-from schemas.methods import Details
+from schemas.errors import listing
 from schemas.results import Caution
 
-LOC = ("sampling", "method")
 GREATEST_K = 0.7
 # Weights as even as this have no tail to speak of, whatever shape is fitted to it.
 _EVEN = 0.95
 # How far the weights may move a mean, in sds, and by what factor they may change an sd.
 _MOST_SHIFT, _MOST_STRETCH = 0.3, 1.25
-
-
-@dataclass
-class Detailed(Trace):
-    details: Details | None = None
-    holds_fixed: bool = False
-    """Whether some parameters have the same value in every draw."""
 
 
 def approximate(message: str, names: list[str] | None = None) -> Caution:
@@ -39,19 +28,6 @@ def approximate(message: str, names: list[str] | None = None) -> Caution:
         parameters=(names or [])[: convergence.MOST_NAMED],
         remedy="The method 'auto' draws from the exact posterior.",
     )
-
-
-def refusal(method: str, reason: str, instead: str = "Use the method 'auto'.") -> InputError:
-    return InputError(f"The method '{method}' does not apply: {reason}. {instead}", LOC)
-
-
-def require_continuous(model: Model, method: str) -> None:
-    if discrete := [name for name, variable in model.variables.items() if variable.discrete]:
-        raise refusal(method, f"it needs a smooth density, and {listing(discrete)} is discrete")
-
-
-def improper_priors(model: Model) -> list[str]:
-    return [name for name, variable in model.variables.items() if not variable.prior.proper]
 
 
 def has_heavy_tail(weighted: Weighted) -> bool:

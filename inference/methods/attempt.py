@@ -52,6 +52,11 @@ class Attempt:
     failed: Trace | None = None
     """The latest draws that failed their checks."""
 
+    @classmethod
+    def unreduced(cls, run: Run) -> "Attempt":
+        """For a named method, which takes no closed forms and has nothing to fall back on."""
+        return cls(run, Reduction(run.model, [], []), has_other_routes=False)
+
     @property
     def draws(self) -> int:
         return self.run.chains * self.run.draws

@@ -12,14 +12,13 @@ from inference.methods.attempt import Attempt, Improper, declining
 from inference.methods.gaussian.linearity import is_gaussian
 from inference.methods.planner import Route, reduction_story, routes
 from inference.methods.reduction import Reduction, reduce_model
+from inference.methods.refusals import LOC
 from inference.methods.run import JUDGED_CHAINS, JUDGED_DRAWS, Run, Trace
 from inference.methods.survey import MOST_DIMENSIONS
 from inference.methods.target import Declined, Target
 from inference.model.model import Model
 from schemas.errors import FitError, InputError, listing
 from schemas.fit import Sampling
-
-_LOC = ("sampling", "method")
 
 
 def _take(attempt: Attempt, route: Route) -> Trace:
@@ -94,7 +93,7 @@ def check_exact(model: Model, _: Sampling) -> None:
             f"{listing(rest.variables)} is conjugate, and none of them is a linear coefficient of "
             f"a normal mean with at most {MOST_DIMENSIONS} other dimensions. "
             "Use the method 'auto'.",
-            _LOC,
+            LOC,
         )
 
 
@@ -104,7 +103,7 @@ def check_independence(model: Model, _: Sampling) -> None:
             f"The method 'independence' takes up to {MOST_DIMENSIONS} continuous dimensions "
             "besides linear coefficients, and discrete parameters with few values. This model has "
             "more; use the method 'auto'.",
-            _LOC,
+            LOC,
         )
 
 

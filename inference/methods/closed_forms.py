@@ -6,12 +6,11 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.methods import auto, marginal
-from inference.methods.approximation import Detailed
 from inference.methods.attempt import Attempt
 from inference.methods.gaussian.linearity import Linearity, is_gaussian
 from inference.methods.planner import routes
 from inference.methods.reduction import reduce_model
-from inference.methods.run import Run
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey
 from inference.methods.target import Declined
 from inference.model import algebra

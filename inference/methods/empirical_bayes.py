@@ -8,16 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, or_impossible
 from inference.methods import auto, marginal, optimum
-from inference.methods.approximation import Detailed, approximate, refusal, require_continuous
+from inference.methods.approximation import approximate
 from inference.methods.attempt import Attempt
 from inference.methods.modes import Density, climb
 from inference.methods.pinning import pinned
 from inference.methods.planner import Route, routes
 from inference.methods.point import estimates
 from inference.methods.reduction import Reduction, reduce_model
-from inference.methods.run import Run
+from inference.methods.refusals import refusal, require_continuous
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey
 from inference.methods.target import Declined, Target
 from inference.model import algebra
@@ -155,7 +156,7 @@ def _maximum(
 
     def likelihood(points: Array) -> Array:
         heights = density(points) - excess({POINT: points})[0][0] + missing
-        return np.where(heights < np.inf, heights, -np.inf)
+        return or_impossible(heights)
 
     modes = [top for m in found.modes for top in climb(likelihood, m.point[None], m.factor)]
     return target, optimum.polish(likelihood, optimum.highest(modes))

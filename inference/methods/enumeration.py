@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, or_impossible
 from inference.methods.target import Target
 from inference.model.graph import Constant
 from inference.model.model import Model, Variable
@@ -71,7 +71,7 @@ class Enumerated(Target):
             point, combination = np.divmod(pairs, self.combinations)
             values = {name: grid[combination] for name, grid in self._grid.items()}
             table[pairs] = self._program({POINT: points[point], **values})[0][0]
-        return np.where(table < np.inf, table, -np.inf).reshape(len(points), -1)
+        return or_impossible(table).reshape(len(points), -1)
 
     def _log_density(self, points: Array) -> Array:
         return logsumexp(self._table(points))

@@ -118,8 +118,8 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
         if strengths[0] > _FLAT:
             return []
     share = np.linalg.norm(directions[:, strengths <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
-    suspects = np.flatnonzero(share > 0.05)
-    share[suspects[_on_stairs(model, space, draws, middle, suspects)]] = 0
+    if len(suspects := np.flatnonzero(share > 0.05)):
+        share[suspects[_on_stairs(model, space, draws, middle, suspects)]] = 0
     names: list[str] = []
     for name, variable in space.variables.items():
         involved = share[space.slices[name]] > 0.05

@@ -6,12 +6,11 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.methods import approximation, marginal
-from inference.methods.approximation import Detailed
 from inference.methods.attempt import Attempt
 from inference.methods.planner import routes
 from inference.methods.proposals import Proposal
-from inference.methods.reduction import Reduction
-from inference.methods.run import Run
+from inference.methods.refusals import improper_priors, refusal
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import MOST_DIMENSIONS, Survey
 from inference.methods.target import Declined, Target
 from inference.methods.weighting import Weighted, first_proposal, improved, tune, weigh_in_batches
@@ -91,7 +90,7 @@ def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, 
 
 def check(model: Model, _: Sampling) -> None:
     if not any(routes(model)):
-        raise approximation.refusal(
+        raise refusal(
             "importance",
             f"it takes up to {MOST_DIMENSIONS} continuous dimensions besides linear coefficients, "
             "and discrete parameters with few values",
@@ -99,7 +98,7 @@ def check(model: Model, _: Sampling) -> None:
 
 
 def sample(run: Run) -> Detailed:
-    attempt = Attempt(run, Reduction(run.model, [], []), has_other_routes=False)
+    attempt = Attempt.unreduced(run)
     try:
         return marginal.first_to_serve(attempt, routes(run.model), lambda f: _sample(attempt, f))
     except Declined as reason:
@@ -120,7 +119,7 @@ def _sample(attempt: Attempt, found: Survey) -> Detailed:
     )
     if approximation.has_heavy_tail(weighted):
         trace.faults.append(approximation.heavy_weights(k))
-    elif not approximation.improper_priors(run.model) and not unnormalised(run.model):
+    elif not improper_priors(run.model) and not unnormalised(run.model):
         trace.details = Details(evidence=sample.log_evidence(marginal.log_constant(found, run.rng)))
     run.plan.append(
         f"Importance sampling weighed {count:,} proposals from around the mode(s), which were "
@@ -131,5 +130,4 @@ def _sample(attempt: Attempt, found: Survey) -> Detailed:
 
 def unnormalised(model: Model) -> bool:
     """An ordered vector's prior integrates to 1 only if all its entries have the same one."""
-    ordered = [variable for variable in model.variables.values() if variable.ordered]
-    return any(node.size > 1 for variable in ordered for node in variable.prior.nodes)
+    return any(variable.unevenly_ordered for variable in model.variables.values())

@@ -56,7 +56,11 @@ class Chains:
 
 
 def sample(
-    attempt: Attempt, found: Survey, method: str, least_efficiency: float = _LEAST_EFFICIENCY
+    attempt: Attempt,
+    found: Survey,
+    method: str,
+    least_efficiency: float = _LEAST_EFFICIENCY,
+    most_runs: int = _MOST_RUNS,
 ) -> Trace:
     """Raises `Declined` unless the draws pass every check."""
     run, target = attempt.run, found.target
@@ -69,7 +73,7 @@ def sample(
         return trace
     proposal, weighted = tune(run, target, proposal)
     thinning = 0
-    for turn in range(_MOST_RUNS):
+    for turn in range(most_runs):
         if weighted.efficiency < least_efficiency:
             raise PoorProposal(
                 f"the proposals were worth only {weighted.efficiency:.1%} of their number", proposal

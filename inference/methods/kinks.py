@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from inference.arrays import Array
-from inference.methods.modes import Density, Mode, climb, probed
+from inference.methods.modes import Density, Mode, climb, probed, within
 
 _OFFSETS = np.geomspace(1e-7, 30, 24)
 _ZOOMS = 8
@@ -55,17 +55,6 @@ def _kinked(density: Density, point: Array, widths: Array) -> Array:
     falls = density(point[None]) - density((point + steps).reshape(-1, len(point)))
     far, near = falls.reshape(2, 2, -1).sum(axis=1)
     return np.asarray(np.isfinite(far) & (far > 1e-6) & (near > 0.03 * far))
-
-
-def within(density: Density, point: Array, free: Array) -> Density:
-    """As a function of the free coordinates, with the others as they are at the point."""
-
-    def evaluate(points: Array) -> Array:
-        whole = np.tile(point, (len(points), 1))
-        whole[:, free] = points
-        return density(whole)
-
-    return evaluate
 
 
 def _newton(density: Density, point: Array, free: Array, widths: Array) -> Array:

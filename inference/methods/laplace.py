@@ -7,12 +7,11 @@ drawn given the rest (Rue, Martino and Chopin 2009): a joint mode lies far from 
 import numpy as np
 
 from inference.methods import approximation, marginal, optimum
-from inference.methods.approximation import Detailed
 from inference.methods.attempt import Attempt
 from inference.methods.gaussian.linearity import Linearity
 from inference.methods.planner import Route, routes
-from inference.methods.reduction import Reduction
-from inference.methods.run import Run
+from inference.methods.refusals import require_continuous
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import MOST_DIMENSIONS, Survey
 from inference.methods.target import Declined, non_centred_target
 from inference.model.model import Model
@@ -30,13 +29,13 @@ def _nested_routes(model: Model) -> list[Route]:
 
 
 def check(model: Model, _: Sampling) -> None:
-    approximation.require_continuous(model, "laplace")
+    require_continuous(model, "laplace")
     if not _nested_routes(model):
         optimum.require_small(model, "laplace")
 
 
 def sample(run: Run) -> Detailed:
-    attempt = Attempt(run, Reduction(run.model, [], []), has_other_routes=False)
+    attempt = Attempt.unreduced(run)
     try:
         try:
             return marginal.first_to_serve(

@@ -20,12 +20,13 @@ _QUADRATURE_ERROR = 1e-7
 
 
 def search(attempt: Attempt, route: Route) -> Survey:
-    # This loads numba, which the API process does without.
-    from inference.methods.gaussian import route as gaussian
+    # These load numba, which the API process does without.
+    from inference.methods.gaussian.approximation import Approximation
+    from inference.methods.gaussian.search import search as search_collapsed
 
     if isinstance(route.subject, Target):
         return attempt.search(route.subject)
-    return gaussian.search(attempt, route.subject)
+    return search_collapsed(attempt, Approximation.of(attempt.reduction.rest, route.subject))
 
 
 def first_to_serve[T](

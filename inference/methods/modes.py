@@ -18,6 +18,8 @@ _STEP = 0.15
 """Of the differences, in standard deviations."""
 _LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
 _PATH = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1])
+_STEEP = 25
+"""A squared slope in sds that no mode has, even at a kink."""
 _MOST_STEPS = 80
 _MOST_STALLS = 8
 _MOST_CRAWLS = 3
@@ -94,6 +96,17 @@ def climb(
     return [mode for mode in ranked if mode.settled or not _on_slope(density, mode, ranked[0])]
 
 
+def within(density: Density, point: Array, free: Array) -> Density:
+    """As a function of the free coordinates, with the others as they are at the point."""
+
+    def evaluate(points: Array) -> Array:
+        whole = np.tile(point, (len(points), 1))
+        whole[:, free] = points
+        return density(whole)
+
+    return evaluate
+
+
 def _on_slope(density: Density, stalled: Mode, peak: Mode) -> bool:
     """Whether a search has merely stalled on its way to a known mode, with no valley between."""
     if not peak.settled or stalled.log_density > peak.log_density:
@@ -137,7 +150,8 @@ def _newton_step(
     best = np.arange(len(points)), heights.argmax(axis=1)
     gain = np.maximum(heights[best] - values, 0)
     white = (np.abs(np.log(np.abs(bends))) < 1.5).all(axis=1)
-    done = usable & white & (gain < tolerance)
+    # Beside a cliff no trial may gain, though the slope is steep.
+    done = usable & white & (gain < tolerance) & (np.square(whitened).sum(axis=1) < _STEEP)
     # Not the old height plus the gain: from a start at -1e20, that sum has no digits left.
     reached = np.maximum(heights[best], values)
     return np.where(gain[:, None] > 0, trials[best], points), factors, reached, done
@@ -147,7 +161,8 @@ def _record(modes: list[Mode], found: Mode) -> None:
     if not np.isfinite(found.log_mass):
         return
     for mode in modes:
-        if mode.settled >= found.settled and mode.squared_distances(found.point[None])[0] < 1:
+        near = mode.squared_distances(found.point[None])[0] < 1
+        if near and mode.settled >= found.settled and found.log_density < mode.log_density + 1:
             mode.hits += 1
             return
     modes.append(found)

@@ -8,8 +8,8 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.methods import convergence, kinks
-from inference.methods.approximation import refusal
-from inference.methods.modes import Density, Mode, climb
+from inference.methods.modes import Density, Mode, climb, within
+from inference.methods.refusals import refusal
 from inference.methods.run import Run
 from inference.methods.survey import MOST_DIMENSIONS, Survey, survey, survey_cost
 from inference.methods.target import Target, initial_values
@@ -102,7 +102,7 @@ def _kink(density: Density, start: Mode) -> Mode | None:
         return None
     top, free = found[0], ~found[1]
     if free.any():
-        rest = kinks.within(density, top.point, free)
+        rest = within(density, top.point, free)
         modes = climb(rest, top.point[None, free], top.factor[np.ix_(free, free)])
         if not modes or polish(rest, modes[0]).kind == "edge":
             return None

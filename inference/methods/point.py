@@ -11,9 +11,10 @@ import numpy as np
 from inference.arrays import Array
 from inference.methods import convergence, optimum
 from inference.methods.annealing import anneal
-from inference.methods.approximation import Detailed, approximate, refusal, require_continuous
+from inference.methods.approximation import approximate
 from inference.methods.modes import Mode
-from inference.methods.run import Run
+from inference.methods.refusals import refusal, require_continuous
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey
 from inference.methods.target import Target
 from inference.model.graph import parameters_of

@@ -43,9 +43,7 @@ def reduce_model(model: Model) -> Reduction:
     held = set(parameters_of(*model.potentials))
     needed = held.union(*laws.values())
     for name, variable in reversed(list(model.variables.items())):
-        # Sorting gives an ordered vector's distribution only if its entries have one prior.
-        unlike = variable.ordered and any(node.size > 1 for node in variable.prior.nodes)
-        if name in needed or unlike or not variable.prior.proper:
+        if name in needed or variable.unevenly_ordered or not variable.prior.proper:
             needed.add(name)
             held.update(variable.parents)
             needed.update(variable.parents)

@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from inference.arrays import Array
-from inference.methods.approximation import refusal
+from inference.arrays import Array, or_impossible
 from inference.methods.attempt import Attempt, Improper
 from inference.methods.enumeration import Enumerated, can_enumerate
 from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
-from inference.methods.reduction import Reduction
+from inference.methods.refusals import refusal
 from inference.methods.run import Run, Trace
 from inference.methods.survey import survey_cost
 from inference.methods.target import Declined, Target, non_centred_target
@@ -57,7 +56,7 @@ def _target(model: Model) -> Target:
 
 
 def _attempt(run: Run) -> Attempt:
-    return Attempt(run, Reduction(run.model, [], []), has_other_routes=False)
+    return Attempt.unreduced(run)
 
 
 def check(model: Model, sampling: Sampling) -> None:
@@ -97,7 +96,7 @@ def _best_envelope(attempt: Attempt, target: Target) -> Envelope:
 def _envelope(target: Target, proposal: Proposal, rng: np.random.Generator) -> Envelope:
     def log_ratio(points: Array) -> Array:
         ratios = target(points) - proposal.log_density(points)
-        return np.where(ratios < np.inf, ratios, -np.inf)
+        return or_impossible(ratios)
 
     tried, factor = pilot(target, proposal, rng, 2000), proposal.factors[0]
     directions = rng.standard_normal((_RAYS, target.dimension)) @ factor.T

@@ -12,6 +12,7 @@ from inference.methods import convergence
 from inference.model.model import Model
 from inference.posterior import Posterior
 from schemas.fit import Sampling
+from schemas.methods import Details
 from schemas.results import Caution
 
 # Even perfect draws fail the checks when they are few, so at least these many are judged.
@@ -87,6 +88,13 @@ class Trace:
     def failures(self) -> list[Caution]:
         own = {fault.code for fault in self.faults}
         return self.faults + [failure for failure in self.failed_checks if failure.code not in own]
+
+
+@dataclass
+class Detailed(Trace):
+    details: Details | None = None
+    holds_fixed: bool = False
+    """Whether some parameters have the same value in every draw."""
 
 
 def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[str, Array]:

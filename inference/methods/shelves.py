@@ -4,13 +4,14 @@ Where the likelihood levels off, as it does when a group scale goes to zero, the
 the prior. A vague prior then makes a shelf with no peak, which climbs and chains both miss.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from inference.arrays import Array
-from inference.methods.modes import Mode, climb
+from inference.methods.modes import Mode, climb, within
 from inference.methods.target import Target
 from inference.model.distributions.continuous import LOG_ROOT_TWO_PI
 from inference.model.operations import logsumexp
@@ -30,22 +31,40 @@ class Shelf:
     edge: float
     """Where it begins, along the axis."""
     cover: Mode
-    """A normal density with the mean, the spread and the mass of the part that can be computed."""
+    """A normal density with the mean and the spread of the part that can be computed."""
+    log_odds: float
+    """Of that part's mass, over that of the highest mode."""
     lost: float
     """The mass past that part, where the target's numbers give out, as a multiple of it."""
     endless: float
     """Likewise, the mass past the numbers of any target."""
 
+    def beside(self, top: Mode) -> Mode:
+        """The cover, with its height on the same scale as a mode's."""
+        lift = top.log_mass + self.log_odds - self.cover.log_mass
+        return replace(self.cover, log_density=self.cover.log_density + lift)
+
     def holds(self, points: Array) -> Array:
-        along = np.flatnonzero(self.axis).item()
-        return np.asarray(points[:, along] * self.axis[along] > self.edge)
+        return np.asarray(_places(points, self.axis) > self.edge)
+
+    def share_far_out(self, points: Array) -> float:
+        """Of the draws, past the shelf's own mean."""
+        return float((_places(points, self.axis) > self.cover.point @ self.axis).mean())
 
 
-def find(target: Target, top: Mode) -> list[Shelf]:
+def _places(points: Array, axis: Array) -> Array:
+    """Other coordinates may be infinite, and so take no part."""
+    return np.asarray(points[:, axis != 0] @ axis[axis != 0])
+
+
+def find(target: Target, peaks: Sequence[Mode]) -> list[Shelf]:
+    """Along each coordinate from the first peak; but none on which another peak stands."""
+    top, tops = peaks[0], np.array([peak.point for peak in peaks])
     spread = np.linalg.norm(top.factor, axis=1)
     rays = np.array([side * ray for side, ray in product((1, -1), np.diag(spread))])
     slow = target(top.point + _GATE * rays) > top.log_density - _DEEPEST
-    return [shelf for ray in rays[slow] if (shelf := _follow(target, top, ray))]
+    found = (_follow(target, top, ray) for ray in rays[slow])
+    return [shelf for shelf in found if shelf and not shelf.holds(tops).any()]
 
 
 def _follow(target: Target, top: Mode, ray: Array) -> Shelf | None:
@@ -56,7 +75,7 @@ def _follow(target: Target, top: Mode, ray: Array) -> Shelf | None:
         return None
     first, sd = int(risen.argmax()), float(np.linalg.norm(ray))
     axis, distances = ray / sd, _SDS[first - 1 :] * sd
-    across = _across(target, top, top.point + _SDS[first] * ray, axis != 0)
+    across = _across(target, top, top.point + _SDS[first] * ray, axis == 0)
     points = across.point + (distances - distances[1])[:, None] * axis
     masses = target(points) + np.log(distances * np.log(_SDS[1] / _SDS[0]))
     if not np.isfinite(total := float(logsumexp(masses))):
@@ -68,25 +87,23 @@ def _follow(target: Target, top: Mode, ray: Array) -> Shelf | None:
     last = np.flatnonzero(np.isfinite(masses))[-1]
     cut_off = last + 1 < len(masses) and masses[last] > masses.max() - 1
     beyond = _beyond(target, axis, places[0], places[last]) if cut_off else (0, 0)
-    return Shelf(axis, places[0], cover, *beyond)
+    return Shelf(axis, places[0], cover, cover.log_mass - top.log_mass, *beyond)
 
 
-def _across(target: Target, top: Mode, point: Array, held: Array) -> Mode:
+def _across(target: Target, top: Mode, point: Array, free: Array) -> Mode:
     """The other coordinates' mode on the shelf. With no group scale, say, the noise is larger."""
-    factor = np.zeros_like(top.factor)
-    if not held.all():
-        free = np.eye(len(held))[~held]
-        start = np.diag(1 / np.linalg.norm(np.linalg.inv(top.factor), axis=0)[~held])
-        found = climb(lambda own: target(point * held + own @ free), point[None, ~held], start)
-        factor[np.ix_(~held, ~held)] = found[0].factor if found and found[0].settled else start
-        point = point * held + found[0].point @ free if found else point
+    point, factor = point.copy(), np.zeros_like(top.factor)
+    if free.any():
+        start = np.diag(1 / np.linalg.norm(np.linalg.inv(top.factor), axis=0)[free])
+        found = climb(within(target, point, free), point[None, free], start)
+        factor[np.ix_(free, free)] = found[0].factor if found and found[0].settled else start
+        point[free] = found[0].point if found else point[free]
     return Mode(point, factor, 0, settled=True)
 
 
 def _beyond(target: Target, axis: Array, edge: float, end: float) -> tuple[float, float]:
     """On a shelf the mass is in proportion to the prior's, so draws from the prior measure it."""
-    along = np.flatnonzero(axis).item()
     with np.errstate(all="ignore"):
-        draws = target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0))[:, along] * axis[along]
-    within = max(1, ((draws > edge) & (draws <= end)).sum())
+        draws = _places(target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0)), axis)
+    within = max(1, int(np.count_nonzero((draws > edge) & (draws <= end))))
     return (draws > end).sum() / within, (draws > max(end, ENDLESS_LOG)).sum() / within

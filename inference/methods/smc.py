@@ -5,10 +5,9 @@ Each chain is a run of its own, so the chains' agreement checks both the draws a
 
 import numpy as np
 
-from inference.methods import approximation
-from inference.methods.approximation import Detailed, refusal
 from inference.methods.enumeration import Enumerated, can_enumerate
-from inference.methods.run import Run
+from inference.methods.refusals import improper_priors, refusal
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import affordable_survey
 from inference.methods.target import Declined, Target, non_centred_target
 from inference.model import algebra
@@ -23,7 +22,7 @@ MOST_DIMENSIONS = 100
 
 
 def _target(model: Model) -> Target:
-    if flat := approximation.improper_priors(model):
+    if flat := improper_priors(model):
         raise refusal(
             "smc",
             f"it starts from draws of the prior, and that of {listing(flat)} is improper",

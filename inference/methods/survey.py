@@ -1,7 +1,7 @@
 """What a search for modes says about a posterior, before and after it is sampled."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -20,8 +20,11 @@ _USUAL_STEPS = 12
 # Nanoseconds that the search may take where its size is a matter of choice.
 _BUDGET = 2e7
 _POOL_BUDGET = 5e5
+_CHAIN_EVALUATIONS = 4000
 _STARTS = (4, 16)
 _MOST_ROUNDS = 4
+# In more dimensions than this, a search that settles nowhere is too costly to repeat.
+_MOST_PERSISTENT = 16
 # A mode with less of the mass than this may go unvisited.
 SHARE_THAT_MATTERS = 0.01
 # A shelf's mass is known only roughly, so it counts from a smaller share.
@@ -39,6 +42,8 @@ class Survey:
     modes: list[Mode]
     complete: bool
     """False if further starts kept on finding modes that matter."""
+    shelves: Sequence[tuple[Shelf, float]] = ()
+    """Those that matter, each with its computable part's share of the mass."""
 
     @property
     def peaks(self) -> list[Mode]:
@@ -51,17 +56,6 @@ class Survey:
             special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else []
         )
 
-    @cached_property
-    def shelves(self) -> list[tuple[Shelf, float]]:
-        """Those that matter and have no peak, each with its computable part's share of the mass."""
-        if not self.peaks:
-            return []
-        tops = np.array([peak.point for peak in self.peaks])
-        found = [s for s in shelves.find(self.target, self.peaks[0]) if not s.holds(tops).any()]
-        shares = special.softmax([m.log_mass for m in (*self.peaks, *(s.cover for s in found))])
-        pairs = zip(found, shares[len(self.peaks) :], strict=True)
-        return [(shelf, share) for shelf, share in pairs if share * (1 + shelf.lost) > _SHELF_SHARE]
-
     def require_reach(self) -> None:
         if any(share * shelf.lost > _SHELF_SHARE for shelf, share in self.shelves):
             raise Declined("its arithmetic did not reach as far as the posterior's tail")
@@ -70,7 +64,7 @@ class Survey:
         for shelf, share in self.shelves:
             points = self.target.space.unconstrain(posterior.spread(4000))
             expected = share * (1 + shelf.lost) / (1 + share * shelf.lost)
-            if expected > SHARE_THAT_MATTERS and shelf.holds(points).mean() < expected / 3:
+            if expected > SHARE_THAT_MATTERS and shelf.share_far_out(points) < expected / 20:
                 return [propriety.too_vague(self.target.space.owners(shelf.axis != 0))]
         return []
 
@@ -116,11 +110,23 @@ class Survey:
 
 
 def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:
+    found = _search(target, rng, init)
+    if not (peaks := found.peaks):
+        return found
+    level = shelves.find(target, peaks)
+    masses = [mode.log_mass for mode in (*peaks, *(shelf.cover for shelf in level))]
+    pairs = zip(level, special.softmax(masses)[len(peaks) :], strict=True)
+    return replace(found, shelves=[p for p in pairs if p[1] * (1 + p[0].lost) > _SHELF_SHARE])
+
+
+def _search(target: Target, rng: np.random.Generator, init: Values | None) -> Survey:
     """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
     count = int(np.clip(_BUDGET * _STARTS[0] / survey_cost(target), *_STARTS))
     flat = not all(variable.prior.proper for variable in target.model.variables.values())
     tolerance = 1e-4 if flat else 0.01
     found = Survey(target, climb(target, _scatter(target, count, rng, init), None, tolerance), True)
+    if not found.peaks and target.dimension > _MOST_PERSISTENT:
+        return found
     # A search that has not settled may stand on a spike, which has rays of its own.
     fresh = [probed(target, mode) for mode in found.modes]
     doubtful = len(found.modes) != 1 or 2 * found.modes[0].hits < count
@@ -198,4 +204,6 @@ def affordable_survey(target: Target, rng: np.random.Generator) -> Survey | None
     """For a Markov chain, which cannot itself know of a mode that it never reaches."""
     if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
         return None
-    return survey(target, rng) if survey_cost(target) <= 25 * _BUDGET else None
+    # However many the rows, a chain evaluates the density thousands of times itself.
+    budget = max(25 * _BUDGET, _CHAIN_EVALUATIONS * target.cost)
+    return survey(target, rng) if survey_cost(target) <= budget else None

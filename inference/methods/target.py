@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Array, Values
+from inference.arrays import Array, Values, or_impossible
 from inference.model import algebra
 from inference.model.compaction import thinned
 from inference.model.evaluator import Program
@@ -101,7 +101,7 @@ class Target:
         density, step = np.empty(len(points)), self.batch
         for start in range(0, len(points), step):
             density[start : start + step] = self._log_density(points[start : start + step])
-        return np.where(density < np.inf, density, -np.inf)
+        return or_impossible(density)
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:  # noqa: ARG002
         """Each point's log density and, drawn with it, the variables that were integrated out."""

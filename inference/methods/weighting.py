@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from inference.arrays import Array
+from inference.arrays import Array, or_impossible
 from inference.methods.modes import probed
 from inference.methods.proposals import Proposal
 from inference.methods.run import Run
@@ -69,7 +69,8 @@ def first_proposal(found: Survey) -> Proposal:
         modes = [probed(target, mode) for mode in modes]
     if target.dimension and not (modes and all(mode.settled for mode in modes)):
         raise Declined("the search for a mode did not settle")
-    return Proposal.at_modes(modes + [shelf.cover for shelf, _ in found.shelves], target.dimension)
+    covers = [shelf.beside(modes[0]) for shelf, _ in found.shelves]
+    return Proposal.at_modes(modes + covers, target.dimension)
 
 
 def weigh(
@@ -81,7 +82,7 @@ def weigh(
         target.weigh(points, rng) if whole or not target.exact else (target(points), {})
     )
     log_weights = density - proposal.log_density(points) if target.dimension else density
-    return Weighted(points, np.where(log_weights < np.inf, log_weights, -np.inf)), drawn
+    return Weighted(points, or_impossible(log_weights)), drawn
 
 
 def proposal_cost(target: Target) -> float:

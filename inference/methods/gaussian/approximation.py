@@ -8,12 +8,14 @@ import numpy as np
 from inference.arrays import Array, Values
 from inference.methods.gaussian.cholesky import LANES
 from inference.methods.gaussian.collapsed import Collapsed
+from inference.methods.gaussian.linearity import Linearity
 from inference.methods.gaussian.quadratic import Factored
 from inference.methods.gaussian.residuals import Design
 from inference.methods.gaussian.sites import Response
 from inference.methods.modes import Mode, climb
 from inference.methods.target import Declined
 from inference.model.evaluator import Program
+from inference.model.model import Model
 from inference.model.prior import draw_prior
 from inference.parallel import WORTH_A_THREAD, in_threads
 
@@ -22,15 +24,7 @@ MANY_ENTRIES = 300
 _LINE = np.array([0, 1, 2, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4, 1e-6, 1e-9])
 _MOST_NEWTON_STEPS = 40
 _MOST_ROUNDS = 12
-_OTHER_STARTS = 3
-_MOST_SCANNED = 24
-_SCAN, _FINE_SCAN = (np.geomspace(1, 100, count) for count in (14, 100))
-"""In sds."""
-# In log density: a dip that draws seldom cross, and a mode too far below the top to matter.
-_VALLEY, _SLIGHT = 2, 5
 _SETTLED = 0.02
-_DEEPEST = 30
-"""In log density, for each row."""
 _AVERAGED_PAIRS = 24
 _BENDING_DRAWS = 6 * LANES
 
@@ -41,11 +35,10 @@ class Approximation:
     responses: list[Response]
 
     @classmethod
-    def of(cls, target: Collapsed) -> "Approximation":
-        observed = target.model.observations
-        return cls(
-            target, [Response(target, observed[name]) for name in target.linearity.predictors]
-        )
+    def of(cls, model: Model, linearity: Linearity) -> "Approximation":
+        target = Collapsed(model, linearity)
+        observed = [model.observations[name] for name in linearity.predictors]
+        return cls(target, [Response(target, observation) for observation in observed])
 
     def values(self, points: Array, latent: Array) -> dict[str, Array]:
         return self.target.space.constrain(points) | self.target.named(latent)
@@ -54,86 +47,37 @@ class Approximation:
         sites = [site for response in self.responses for site in response.sites(values, point)]
         self.target.anchor(point, sites)
 
-    def _start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
+    def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
         """Latent entries at zero, or near it; where their priors forbid that, at their middle."""
         target = self.target
         prior = draw_prior(target.model.variables.values(), target.model.table, 33, rng)
         parts = []
         for variable in target.linearity.latent:
             draws = prior[variable.name].reshape(33, -1)
-            bounded = any(variable.prior.bounds())
-            parts.append(draws[0] if scattered else np.median(draws, axis=0) * bounded)
+            middle = np.where(any(variable.prior.bounds()), np.median(draws, axis=0), 0)
+            parts.append(np.where(scattered & np.isfinite(draws[0]), draws[0], middle))
         return np.concatenate(parts).reshape(-1, 1)
 
     def first_guess(self, known: Values, rng: np.random.Generator) -> tuple[Array, Array]:
         """A point and latent entries in the middle of the prior, or at these values if better."""
         target = self.target
-        plain = target.middle(rng)[0], self._start(rng)
+        plain = target.middle(rng)[0], self.start(rng)
         if not known:
             return plain
         values = {**self.values(plain[0][None], plain[1]), **known}
         latent = np.concatenate([values[v.name].ravel() for v in target.linearity.latent])
         guess = target.space.unconstrain(values)[0], latent[:, None]
-        return max(plain, guess, key=lambda start: self._heights(*start)[0])
+        return max(plain, guess, key=lambda start: self.heights(*start)[0])
 
     def is_concave(self, point: Array, latent: Array) -> bool:
         values = self.values(point[None], latent)
         return all(response.is_concave(values) for response in self.responses)
 
-    def require_one_mode(self, point: Array, latent: Array, rng: np.random.Generator) -> None:
-        """Climbs in the latent entries from draws of the prior, and must come to the same place."""
-        height = self._heights(point, latent)[0]
-        for _ in range(_OTHER_STARTS):
-            starts = latent + (self._start(rng, scattered=True) - latent) * 0.6 ** np.arange(12)
-            # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
-            sane = self._heights(point, starts) > height - _DEEPEST * self.target.model.rows
-            other = self._newton(point, starts[:, [sane.argmax() if sane.any() else -1]])
-            along = self._heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
-            # Even a low mode shows a rugged density, whose highest may not have been found.
-            if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
-                raise Declined("it has several modes")
-        self._newton(point, latent)
-        if self._has_split_entry(point, latent, rng):
-            raise Declined("it has several modes")
-
-    def _has_split_entry(self, point: Array, latent: Array, rng: np.random.Generator) -> bool:
-        """Under heavy tails, a group whose rows disagree has a mode at each of their clusters.
-
-        A climb in all the entries at once may step over the second, so each is moved by itself.
-        """
-        target, suspects = self.target, self._worst_fitted(point, latent)
-        noise = rng.standard_normal((target.hidden, 2 * LANES))
-        sds = target.conditional(np.tile(point, (2 * LANES, 1)), noise)[1].latent.std(axis=1)
-        entries, steps = np.tile(suspects, 2), np.concatenate([sds[suspects], -sds[suspects]])
-        rough = self._moved_singly(point, latent, entries, np.outer(steps, _SCAN))
-        risen = (rough > np.minimum.accumulate(rough, axis=1) + 0.5).any(axis=1)
-        fine = self._moved_singly(point, latent, entries[risen], np.outer(steps[risen], _FINE_SCAN))
-        apart = fine > np.minimum.accumulate(fine, axis=1) + _VALLEY
-        return bool((fine[apart] > self._heights(point, latent)[0] - _SLIGHT).any())
-
-    def _moved_singly(self, point: Array, latent: Array, entries: Array, moves: Array) -> Array:
-        """The log density when one entry alone makes one move; each has a row of moves."""
-        which, heights = np.repeat(entries, moves.shape[1]), np.empty(moves.size)
-        for start in range(0, moves.size, self.target.batch):
-            own = slice(start, start + self.target.batch)
-            moved = np.repeat(latent, len(which[own]), axis=1)
-            moved[which[own], np.arange(moved.shape[1])] += moves.ravel()[own]
-            heights[own] = self._heights(point, moved)
-        return heights.reshape(moves.shape)
-
-    def _worst_fitted(self, point: Array, latent: Array) -> Array:
-        """The entries whose rows have the lowest log likelihood, on average."""
-        target, values = self.target, self.values(point[None], latent)
-        losses = np.concatenate([response.losses(values) for response in self.responses])
-        factors = target.factors(point[None])[1]
-        total, count = self._design.pull_back(losses, factors, target.hidden)[:-1].T
-        return np.argsort(-total / count)[:_MOST_SCANNED]
-
     def settle(self, point: Array, latent: Array) -> tuple[Array, Array]:
         """Climbs in the latent entries and in the other parameters by turns, to a joint mode."""
         factor = None
         for _ in range(_MOST_ROUNDS):
-            latent = self._newton(point, latent)
+            latent = self.newton(point, latent)
             if not self.target.dimension:
                 return point, latent
             before = self.target(point[None])[0]
@@ -146,17 +90,17 @@ class Approximation:
                 return point, latent
         raise Declined("its mode could not be found")
 
-    def _heights(self, point: Array, latent: Array) -> Array:
+    def heights(self, point: Array, latent: Array) -> Array:
         return self.target.joint(np.tile(point, (latent.shape[1], 1)), self.target.named(latent))
 
     def _mean(self, point: Array) -> Array:
         return self.target.conditional(point[None], np.zeros((self.target.hidden, 1)))[1].latent
 
-    def _newton(self, point: Array, latent: Array) -> Array:
+    def newton(self, point: Array, latent: Array) -> Array:
         for _ in range(_MOST_NEWTON_STEPS):
             self.expand_at(point, self.values(point[None], latent))
             trials = latent + (self._mean(point) - latent) * _LINE
-            heights = self._heights(point, trials)
+            heights = self.heights(point, trials)
             best = int(np.argmax(heights))
             latent = np.array(trials[:, best : best + 1])
             if heights[best] - heights[0] < _SETTLED:
@@ -208,7 +152,7 @@ class Approximation:
         if self.responses:
             values = self.values(points, latent)
             errors = [r.slope_errors(values, points).reshape(-1, count) for r in self.responses]
-            slopes = self._design.pull_back(np.concatenate(errors), factors, target.hidden)
+            slopes = self.design.pull_back(np.concatenate(errors), factors, target.hidden)
         named = target.named(latent)
         for name, program in self._corrections.items():
             step = 1e-6 * (np.abs(named[name]) + 1e-8)
@@ -218,7 +162,7 @@ class Approximation:
         return factored.whiten(np.nan_to_num(slopes, nan=0, posinf=0, neginf=0))
 
     @cached_property
-    def _design(self) -> Design:
+    def design(self) -> Design:
         return Design([predictor for each in self.responses for predictor in each.predictors])
 
     @cached_property

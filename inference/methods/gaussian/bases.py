@@ -9,9 +9,11 @@ from inference.arrays import Array
 from inference.methods.gaussian.cholesky import LANES
 from inference.methods.gaussian.quadratic import Change, Quadratic
 from inference.methods.gaussian.residuals import CrossProducts, Design, Residuals
+from inference.methods.gaussian.split import Split
 from inference.methods.gaussian.terms import TooLarge
 
-_ILL_CONDITIONED = 1e-5
+_ILL_CONDITIONED, _VERY_ILL_CONDITIONED = 1e-5, 1e-8
+_FEW_COLUMNS = 16
 _MOST_PASSES = 5
 _MOST_CELLS = 1e8
 # A column of which less than this is left, in squared length, is a combination of the others.
@@ -34,18 +36,23 @@ def _weighted(sums: CrossProducts, factors: Array) -> Array:
     return np.asarray(sums.value * multipliers[sums.left] * multipliers[sums.right])
 
 
-def accurate_form(residuals: Sequence[Residuals], size: int, factors: Array) -> Quadratic:
+def accurate_form(
+    residuals: Sequence[Residuals], size: int, factors: Array, parts: Array | None = None
+) -> Quadratic:
     """The sum of squared residuals, in columns that keep their digits near these factors.
 
     Squaring loses digits where a column is nearly a combination of others, as with a huge offset.
     Such a column is replaced by what is left of it, row by row, and the squares are taken again.
     This is Gram-Schmidt, so it is as accurate as a QR decomposition, and its determinant is 1.
+
+    A form that is split into `parts` is right only at zero, so its least point is moved there.
     """
     changes: list[Change] = []
     lengths = []
     while True:
         sums = Design(residuals).cross_products()
-        form = Quadratic(sums, size, tuple(changes))
+        made = sums, size, tuple(changes)
+        form = Quadratic(*made) if parts is None else Split(*made, parts)
         factored = form.factored(factors)
         lengths.append(
             np.bincount(sums.row, _weighted(sums, factors) * (sums.row == sums.column), size + 1)
@@ -54,9 +61,14 @@ def accurate_form(residuals: Sequence[Residuals], size: int, factors: Array) -> 
             direction = np.abs(form.restored(1.0 * (form.order == gone[0])[:, None])[:, 0])
             effect = direction * np.sqrt(np.where(lengths[0][:size] > 0, lengths[0][:size], 1))
             raise Singular(np.flatnonzero(effect > 1e-9 * effect.max()))
-        shares, diagonal = factored.shares[:, 0], factored.diagonal[:, 0]
-        shares[-1] = (1 + diagonal[-1] ** 2) / (1 + shares[-1])
+        shares, diagonal = factored.precisions[:, 0], factored.diagonal[:, 0]
+        least = None
+        if isinstance(form, Split):
+            least = form.way_to_least(factored, factors)
+            shares[-1] = least is None
         poor = np.flatnonzero(shares <= _ILL_CONDITIONED)
+        if len(poor) > _FEW_COLUMNS:  # Each one fills a row of the factor.
+            poor = np.flatnonzero(shares <= _VERY_ILL_CONDITIONED)
         if not len(poor) or not np.isfinite(shares).all() or len(changes) == _MOST_PASSES:
             return form
         if len(poor) * sum(each.count for each in residuals) > _MOST_CELLS:
@@ -64,6 +76,8 @@ def accurate_form(residuals: Sequence[Residuals], size: int, factors: Array) -> 
         combinations = np.zeros((len(poor), size + 1, LANES))
         combinations[np.arange(len(poor)), poor] = np.where(poor < size, diagonal[poor], 1)[:, None]
         solved = np.stack([factored.solve(each)[form.rank, 0] for each in combinations])
+        if least is not None:
+            solved[-1] = least
         changes.append(Change(form.order[poor], solved))
         residuals = [each.substituted(*changes[-1]) for each in residuals]
 

@@ -80,6 +80,22 @@ def _aligned(entries: int) -> Any:
 
 
 @inlined
+def _take_lanes(lanes: Any, columns: Any, first: int) -> None:
+    """Past the end, the last column is repeated."""
+    last = columns.shape[1] - 1
+    for row in range(len(lanes)):
+        for lane in range(LANES):
+            lanes[row, lane] = columns[row, np.uint64(min(first + lane, last))]
+
+
+@inlined
+def _put_lanes(columns: Any, lanes: Any, first: int) -> None:
+    for row in range(len(lanes)):
+        for lane in range(min(LANES, columns.shape[1] - first)):
+            columns[row, np.uint64(first + lane)] = lanes[row, lane]
+
+
+@inlined
 def _enlist(k: int, stops: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
     next_entry[k] += 1
     if next_entry[k] < stops[k]:
@@ -174,6 +190,8 @@ def factorise(
     for e in range(len(values)):
         _add_product(factor, places[e], values[e], multipliers, left[e], multipliers, right[e])
     shares = np.empty((size, LANES))
+    for j in range(size):
+        _copy_first(shares, j, factor, starts[j], factor, starts[j])
     place_of = np.empty(size, dtype=np.int64)
     # Each finished column waits in the list of the next row in which it has an entry.
     waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
@@ -184,7 +202,6 @@ def factorise(
         diagonal, stop = starts[j], starts[j + 1]
         for entry in range(diagonal, stop):
             place_of[rows[entry]] = entry
-        _copy_first(shares, j, factor, diagonal, factor, diagonal)
         k = waiting[j]
         while k >= 0:
             following, top = behind[k], next_entry[k]
@@ -228,6 +245,39 @@ def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool)
                     _add_product(x, rows[entry], -1.0, factor, entry, x, j)
 
 
+@compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
+def multiply(
+    starts: Array,
+    others: Array,
+    values: Array,
+    places: Array,
+    products: Array,
+    multipliers: Array,
+    x: Array,
+) -> Array:
+    """The product of x with the matrix of some cross-products, for each column of multipliers.
+
+    Their symmetric cells are given by rows of atoms. An atom has a place in x, and a multiplier.
+    """
+    result = np.empty(x.shape)
+    atoms, totals, ones = _aligned(len(places)), _aligned(len(places)), np.ones((1, LANES))
+    own, by, found = _aligned(len(x)), _aligned(len(multipliers)), _aligned(len(x))
+    for first in range(0, x.shape[1], LANES):
+        _take_lanes(own, x, first)
+        _take_lanes(by, multipliers, first)
+        atoms[:] = totals[:] = found[:] = 0
+        for a in range(len(places)):
+            _add_product(atoms, a, 1.0, own, places[a], by, products[a])
+        for a in range(len(places)):
+            for e in range(starts[a], starts[a + 1]):
+                cell = np.uint64(e)
+                _add_product(totals, others[cell], values[cell], atoms, a, ones, 0)
+        for a in range(len(places)):
+            _add_product(found, places[a], 1.0, totals, a, by, products[a])
+        _put_lanes(result, found, first)
+    return result
+
+
 @compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
 def condition(
     starts: Array,
@@ -251,22 +301,13 @@ def condition(
     lanes, x = np.empty((len(multipliers), LANES)), np.empty((size, LANES))
     summary = np.empty((4, LANES))
     for first in range(0, count, LANES):
-        width = min(LANES, count - first)
         if first == 0 or multipliers.shape[1] > 1:
-            for m in range(len(multipliers)):
-                for lane in range(LANES):
-                    lanes[m, lane] = multipliers[m, min(first + lane, multipliers.shape[1] - 1)]
+            _take_lanes(lanes, multipliers, first)
             shares = factorise(starts, rows, places, left, right, values, lanes, factor)
             _summarise(starts, factor, shares, summary)
-        for i in range(4):
-            for lane in range(width):
-                found[i, first + lane] = summary[i, lane]
+        _put_lanes(found, summary, first)
         if solving:
-            for j in range(size):
-                for lane in range(LANES):
-                    x[j, lane] = noise[j, first + min(lane, width - 1)]
+            _take_lanes(x, noise, first)
             solve(starts, rows, factor, x, True)
-            for j in range(size):
-                for lane in range(width):
-                    noise[j, first + lane] = x[j, lane]
+            _put_lanes(noise, x, first)
     return found

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from inference.arrays import Array, Values
+from inference.arrays import Array, Values, or_impossible
 from inference.methods.gaussian.bases import accurate_form, cheapest_form
 from inference.methods.gaussian.linearity import (
     HEAVY_TAILED,
@@ -23,6 +23,7 @@ from inference.methods.gaussian.noise import Noise
 from inference.methods.gaussian.quadratic import Conditional, Quadratic
 from inference.methods.gaussian.residuals import Residuals
 from inference.methods.gaussian.terms import Expansion, Term
+from inference.methods.modes import Mode
 from inference.methods.target import Declined, Target, cost_of
 from inference.model import algebra
 from inference.model.algebra import apply
@@ -106,6 +107,8 @@ class Collapsed(Target):
         self._correction = Program([correction], model.table) if self.corrections else None
         self.noise = Noise(self.hidden)
         self.form: Quadratic
+        self.parts: Array | None = None
+        """If the form is `Split`, only Hamiltonian steps may draw from it."""
 
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
         residual = _standardised(value, *law.nodes, multivariate=bool(law.event))
@@ -179,9 +182,8 @@ class Collapsed(Target):
     def anchor(self, point: Array, sites: Sequence[Residuals] = ()) -> None:
         """Makes the form accurate near a point. `sites` stand in for other likelihoods."""
         factors = self.factors(point[None])[1]
-        self.form = cheapest_form(
-            accurate_form([*self.residuals, *sites], self.hidden, factors), factors
-        )
+        form = accurate_form([*self.residuals, *sites], self.hidden, factors, self.parts)
+        self.form = cheapest_form(form, factors) if self.parts is None else form
 
     def conditional(self, points: Array, noise: Array | None) -> tuple[Array, Conditional]:
         """The log density with the form integrated out, and the form's conditional distribution."""
@@ -200,18 +202,25 @@ class Collapsed(Target):
 
     def joint(self, points: Array, latent: Values) -> Array:
         density = self._joint[0]({POINT: points, **latent})[0][0]
-        return np.where(density < np.inf, density, -np.inf)
+        return or_impossible(density)
 
-    def fitted_exactly(self, point: Array) -> list[str]:
-        """The normal responses that the conditional mean at this point leaves no residual of."""
-        latent = self.conditional(point[None], np.zeros((self.hidden, 1)))[1].latent
-        values = self.space.constrain(point[None]) | self.named(latent)
-        exact = []
+    def correction(self, latent: Values) -> Array | float:
+        """The log of the latent entries' priors over their normal stand-ins."""
+        return self._correction(latent)[0][0] if self._correction else 0
+
+    def noiseless(self, mode: Mode) -> list[str]:
+        """The normal responses that are fitted exactly, so that their scale runs off to zero."""
+        latent = self.conditional(mode.point[None], np.zeros((self.hidden, 1)))[1].latent
+        values = self.space.constrain(mode.point[None]) | self.named(latent)
+        names = []
         for o in filter(is_gaussian, self.model.observations.values()):
-            value, mean = Program([_normal_value(o), o.law.nodes[0]], self.model.table)(values)
-            if np.abs(value - mean).max() <= 1e-8 * (np.ptp(value) or np.abs(value).max() or 1):
-                exact.append(o.name)
-        return exact
+            value, mean, scale = Program([_normal_value(o), *o.law.nodes], self.model.table)(values)
+            size = np.ptp(value) or np.abs(value).max() or 1
+            # Rounding errors may stop the climb, as if they were noise.
+            runs_off = not mode.settled or (o.law.nodes[1].varies and scale.max() < 1e-12 * size)
+            if runs_off and np.abs(value - mean).max() <= 1e-8 * size:
+                names.append(o.name)
+        return names
 
     def _log_density(self, points: Array) -> Array:
         if not self.linearity.predictors:
@@ -244,9 +253,9 @@ class Collapsed(Target):
         if self.linearity.predictors:
             exact = self.joint(points, latent) - found.log_determinant - log_noise
             density = np.where(density > -np.inf, exact, -np.inf)
-        elif self._correction:
-            density = density + self._correction(latent)[0][0]
-        density = np.where(density < np.inf, density, -np.inf)
+        else:
+            density = density + self.correction(latent)
+        density = or_impossible(density)
         expected = density + found.log_determinant + log_noise
         return density, {**latent, _PRECISION: found.precision, LOG_WEIGHT: expected}
 
@@ -256,9 +265,12 @@ class Collapsed(Target):
             raise Declined("its arithmetic lost too many digits")
         few = np.linspace(0, len(points) - 1, 12).astype(int)
         latent = {v.name: drawn[v.name][few] for v in self.linearity.latent}
-        if not np.ptp(self.joint(points[few], latent) - drawn[LOG_WEIGHT][few]) < 0.01:
-            raise Declined("its arithmetic did not agree with the model's own density")
+        self.require_agreement(points[few], latent, drawn[LOG_WEIGHT][few])
         self.require_wide_priors(drawn)
+
+    def require_agreement(self, points: Array, latent: Values, log_density: Array) -> None:
+        if not np.ptp(self.joint(points, latent) - log_density) < 0.01:
+            raise Declined("its arithmetic did not agree with the model's own density")
 
     def require_wide_priors(self, drawn: Mapping[str, Array]) -> None:
         """A narrow prior with heavy tails can hold a second mode where no proposal would go."""
@@ -267,3 +279,17 @@ class Collapsed(Target):
                 [scale] = Program([variable.prior.nodes[-1]], self.model.table)({})
                 if (scale[0, 0] < drawn[variable.name].std(axis=0)).any():
                     raise Declined(f"the prior of {variable.name} is narrower than its likelihood")
+
+
+class Marginal(Target):
+    """A target's density alone, with nothing drawn beside it."""
+
+    def __init__(self, target: Target) -> None:
+        self.model, self.space, self._target = target.model, target.space, target
+
+    @property
+    def cost(self) -> float:
+        return self._target.cost
+
+    def _log_density(self, points: Array) -> Array:
+        return self._target(points)

@@ -26,6 +26,8 @@ _REWEIGHTED = (
 )
 _STRAIGHT = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
+# The steps of a random walk all meet in the likelihood, so their form is dense.
+_LONGEST_WALK = 600
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:
@@ -169,6 +171,8 @@ def _keeps_affine(node: Node, inner: Sequence[Node]) -> bool:
             return last not in inner
         case "where":
             return not first.varies
+        case "cumsum":
+            return node.size <= _LONGEST_WALK
         case "gather":
             return not last.varies and not first.rows
     return node.operation in ("+", "-", "negative", "sum", *REARRANGING)

@@ -16,6 +16,8 @@ from inference.methods.gaussian.residuals import CrossProducts
 from inference.methods.gaussian.terms import TooLarge
 
 _MOST_ENTRIES = 5_000_000
+# A full corner of the factor with more columns than this no longer fits in a core's cache.
+_CACHED_CORNER = 48
 
 
 class Change(NamedTuple):
@@ -62,7 +64,8 @@ class Quadratic:
         solving = (
             0.5 * len(rows) + 5 * size + 0.1 * sum(change.combinations.size for change in changes)
         )
-        factoring = 0.1 * counts @ counts + 0.5 * len(places) + 10 * size + 2 * sums.products.size
+        products = 0.1 * counts @ counts * np.clip(counts.max() / _CACHED_CORNER, 1, 5)
+        factoring = products + 0.5 * len(places) + 10 * size + 2 * sums.products.size
         self.cost = float(solving + factoring * sums.products.any())
         """Roughly the nanoseconds that one draw takes."""
 
@@ -72,15 +75,19 @@ class Quadratic:
         Standard normal noise, of shape (size, count), gives draws from the conditional
         distribution; zero noise gives its mean.
         """
-        solved = np.empty((0, count)) if noise is None else _with_one(noise)
+        found = self._condition(factors, count, noise)
+        return found if noise is None else found._replace(latent=self.restored(found.latent))
+
+    def _condition(self, factors: Array, count: int, noise: Array | None) -> Conditional:
+        """With the entries in the columns as they are factored."""
+        solved = np.empty((0, count)) if noise is None else _with_one(self.stretched(noise))
         multipliers = self.sums.multipliers(factors if self.sums.products.any() else factors[:, :1])
         found = cholesky.condition(
             *self.pattern, *self._assembly, multipliers, solved, noise is not None
         )
         log_determinant, least_squares, all_squares, least_share = found
         precision = np.minimum(least_share, (1 + least_squares) / (1 + all_squares))
-        latent = solved if noise is None else self.restored(solved)
-        return Conditional(log_determinant, least_squares, precision, latent)
+        return Conditional(log_determinant, least_squares, precision, solved)
 
     def factored(self, factors: Array, count: int = cholesky.LANES) -> "Factored":
         """For that many sets of factors, or one for all. They must fill whole rows of lanes."""
@@ -91,6 +98,10 @@ class Quadratic:
             for lanes, own in zip(_in_lanes(multipliers), factor, strict=True)
         ]
         return Factored(self, _side_by_side(factor), np.hstack(shares))
+
+    def stretched(self, noise: Array) -> Array:
+        """A symmetric linear map that the noise goes through first; here, none."""
+        return noise
 
     def restored(self, solved: Array) -> Array:
         """From the columns as they are factored to the latent entries themselves."""
@@ -127,6 +138,12 @@ class Factored:
     def diagonal(self) -> Array:
         return self.factor[self.form.pattern[0][:-1]]
 
+    @property
+    def precisions(self) -> Array:
+        """For each column: about the share of its pivot that has not cancelled."""
+        last = (1 + self.diagonal[-1] ** 2) / (1 + self.shares[-1])
+        return np.concatenate([self.shares[:-1], last[None]])
+
     def solve(self, x: Array, *, transposed: bool = True) -> Array:
         """It may overwrite x."""
         blocks = _in_lanes(x)
@@ -135,10 +152,10 @@ class Factored:
         return _side_by_side(blocks)
 
     def latent(self, noise: Array) -> Array:
-        return self.form.restored(self.solve(_with_one(noise)))
+        return self.form.restored(self.solve(_with_one(self.form.stretched(noise))))
 
     def whiten(self, slopes: Array) -> Array:
         """From slopes in the latent entries and the 1, to slopes in the noise."""
         for columns, combinations in self.form.changes:
             slopes[columns] = combinations @ slopes
-        return self.solve(slopes[self.form.order], transposed=False)[:-1]
+        return self.form.stretched(self.solve(slopes[self.form.order], transposed=False)[:-1])

@@ -151,7 +151,8 @@ class Design:
         by_atom = self._scattered.T @ slopes
         for rows, dense in self._dense:
             for atom, value in dense.items():
-                by_atom[atom] += np.broadcast_to(value, rows.stop - rows.start) @ slopes[rows]
+                own = value if value.size > 1 else np.full(rows.stop - rows.start, value[0])
+                by_atom[atom] += own @ slopes[rows]
         by_atom *= factors[self._products].prod(axis=1)[self._multipliers]
         # Atoms are numbered column by column.
         present, starts = np.unique(self._columns, return_index=True)

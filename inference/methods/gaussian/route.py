@@ -1,54 +1,38 @@
 """Samples a model whose latent part is Gaussian, or nearly so, given a few other parameters."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from inference.arrays import Array
 from inference.methods import convergence, independence
-from inference.methods.attempt import Attempt, Improper
-from inference.methods.gaussian.approximation import MANY_ENTRIES, Approximation
-from inference.methods.gaussian.bases import Singular
-from inference.methods.gaussian.collapsed import Collapsed
-from inference.methods.gaussian.hamiltonian import SplitHamiltonian, pass_cost
+from inference.methods.attempt import Attempt
+from inference.methods.gaussian.approximation import Approximation
+from inference.methods.gaussian.collapsed import Collapsed, Marginal
+from inference.methods.gaussian.crossing import crossed_parts
+from inference.methods.gaussian.groupwise import Groupwise, lone_effect
+from inference.methods.gaussian.hamiltonian import SplitHamiltonian, has_drifted, pass_cost
 from inference.methods.gaussian.linearity import Linearity
-from inference.methods.gaussian.pooling import pooled_mode
-from inference.methods.identification import not_identified
+from inference.methods.gaussian.search import search
+from inference.methods.gaussian.split import Split
+from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
-from inference.methods.propriety import improper
 from inference.methods.run import Trace
 from inference.methods.survey import Survey
 from inference.methods.target import Declined
-from inference.methods.weighting import pilot
-from schemas.errors import listing
-from schemas.results import Caution
+from inference.methods.weighting import first_proposal, tune, weigh
+from inference.model.model import Variable
 
 # With no more entries than this, a proposal fitted to all of them does better than a fixed shape.
 _FEW = 12
-# Below this efficiency, independent proposals cost more than Hamiltonian steps.
-_HAMILTONIAN_BELOW = 0.3
-_NEARLY_EXACT = 0.9
-
-
-def search(attempt: Attempt, linearity: Linearity) -> Survey:
-    """The modes of the collapsed target, which is then ready to weigh proposals."""
-    return _search(attempt, linearity)[0]
-
-
-def _search(attempt: Attempt, linearity: Linearity) -> tuple[Survey, Approximation]:
-    target = Collapsed(attempt.reduction.rest, linearity)
-    approximation = Approximation.of(target)
-    try:
-        if linearity.predictors:
-            return _approximate(attempt, approximation), approximation
-        return _integrate(attempt, target), approximation
-    except Singular as singular:
-        raise _explain(target, singular) from None
+# Below these efficiencies, proposals cost more than integrating each group, or Hamiltonian steps.
+_GROUPWISE_BELOW, _HAMILTONIAN_BELOW = 0.4, 0.3
 
 
 def sample(attempt: Attempt, linearity: Linearity) -> Trace:
-    found, approximation = _search(attempt, linearity)
+    approximation = Approximation.of(attempt.reduction.rest, linearity)
     target = approximation.target
+    if attempt.has_other_routes and (trace := _in_parts(attempt, approximation)):
+        return trace
+    found = search(attempt, approximation)
     method = "exact" if linearity.latent and not linearity.predictors else "independence"
     uncertain = (
         target.hidden if linearity.predictors else sum(v.node.size for v in linearity.reweighted)
@@ -56,77 +40,61 @@ def sample(attempt: Attempt, linearity: Linearity) -> Trace:
     grouped = linearity.predictors and any(variable.parents for variable in linearity.latent)
     if (uncertain <= _FEW and not grouped) or not attempt.has_other_routes or len(found.peaks) > 1:
         return independence.sample(attempt, found, method)
+    effect = lone_effect(target.model, linearity) if linearity.predictors else None
+    effort = (_GROUPWISE_BELOW, 1) if effect else (_HAMILTONIAN_BELOW,)
     try:
-        return independence.sample(attempt, found, method, _HAMILTONIAN_BELOW)
+        return independence.sample(attempt, found, method, *effort)
     except independence.PoorProposal as poor:
-        attempt.run.plan.append(f"Independent proposals would not do: {poor}.")
-        return _hamiltonian(attempt, approximation, poor.proposal)
+        attempt.run.plan.append(f"Such proposals would not do: {poor}.")
+        proposal = poor.proposal
+    if effect:
+        try:
+            return _by_group(attempt, target, proposal, effect)
+        except Declined as reason:
+            attempt.run.plan.append(f"Nor would an integral for each group: {reason}.")
+    return _hamiltonian(attempt, approximation, proposal)
 
 
-def _explain(target: Collapsed, singular: Singular) -> Exception:
-    columns = np.arange(target.hidden)
-    involved = [
-        v
-        for v in target.linearity.latent
-        if np.isin(columns[target.expansion.slices[v.name]], singular.columns).any()
-    ]
-    names = [variable.name for variable in involved]
-    if (
-        all(variable.prior.name == "Flat" for variable in involved)
-        and not target.has_varying_design
-    ):
-        return Improper(improper(names), not_identified(names))
-    return Declined(f"the data do not tell {listing(names)} apart")
+def _by_group(attempt: Attempt, target: Collapsed, proposal: Proposal, effect: Variable) -> Trace:
+    rng, plan = attempt.run.rng, attempt.run.plan
+    weighted, latent = weigh(target, proposal, max(64, min(256, target.batch)), rng)
+    kept = weighted.log_weights >= np.quantile(weighted.log_weights, 0.25)
+    values = target.space.constrain(weighted.points) | latent
+    draws = {name: values[name][kept] for name in target.model.variables}
+    groupwise = Groupwise(target.model, effect, draws)
+    points = groupwise.space.unconstrain(draws)
+    groupwise.refine(points, rng)
+    attempt.afford(attempt.draws * groupwise.cost)
+    modes = climb(groupwise, points.mean(axis=0)[None], np.diag(points.std(axis=0)), 0.1)
+    place = len(plan)
+    trace = independence.sample(attempt, Survey(groupwise, modes, complete=True), "independence")
+    plan.insert(place, f"So each entry of {effect.name} was integrated out on its own.")
+    return trace
 
 
-def _integrate(attempt: Attempt, target: Collapsed) -> Survey:
-    middle, spread = target.middle(attempt.run.rng)
-    target.anchor(middle + spread / 3)  # Not at zero, where a factor such as sin(w * x) vanishes.
-    found = attempt.search(target)
-    # The form was made accurate near a guess, which may have been far off.
-    if found.modes and target.conditional(found.modes[0].point[None], None)[1].precision[0] < 1e-5:
-        target.anchor(found.modes[0].point)
-        found = attempt.search(target)
-    if found.modes and not found.peaks and (exact := target.fitted_exactly(found.modes[0].point)):
-        raise Improper(_no_noise(exact))
-    return found
+def _in_parts(attempt: Attempt, approximation: Approximation) -> Trace | None:
+    """None if no large groupings cross, or if the whole form has to be factored after all."""
+    target, plan = approximation.target, attempt.run.plan
+    target.parts = crossed_parts(approximation)
+    if target.parts is None:
+        return None
+    plan.append("Large groupings cross, which makes such draws costly.")
+    try:
+        found = search(attempt, approximation)
+        proposal = _fitted_to_marginal(attempt, found)
+        assert isinstance(target.form, Split)
+        point = found.peaks[0].point if found.peaks else np.zeros(0)
+        target.form.stretch(target.factors(point[None])[1], attempt.run.rng)
+        return _hamiltonian(attempt, approximation, proposal)
+    except Declined as reason:
+        plan.append(f"Taking them apart was tried, but {reason}.")
+        target.parts = None
+        return None
 
 
-def _no_noise(responses: list[str]) -> Caution:
-    return Caution(
-        code="improper",
-        message=f"There is no posterior: the model fits {listing(responses)} with no error at all, "
-        "so the density rises without end as the noise scale goes to zero.",
-        remedy="Check that no predictor is a copy of the response. For made-up data, add noise or "
-        "give the scale as a number.",
-    )
-
-
-def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
-    target, rng = approximation.target, attempt.run.rng
-    attempt.afford(attempt.draws * target.joint_cost)
-    attempt.run.monitor.report("searching", 0)
-    start = approximation.first_guess(pooled_mode(attempt, target.linearity), rng)
-    point, latent = approximation.settle(*start)
-    if not approximation.is_concave(point, latent):
-        approximation.require_one_mode(point, latent, rng)
-    found = attempt.search(target)
-    for _ in range(2):
-        peaks = found.peaks
-        if target.dimension and not peaks:
-            break
-        proposal = Proposal.at_modes(peaks, target.dimension)
-        if pilot(target, proposal, rng, 128).efficiency > _NEARLY_EXACT:
-            break
-        approximation.average(peaks[0] if peaks else None, rng)
-        found = replace(found, modes=approximation.recentred(peaks, rng))
-    else:
-        for _ in range(2):
-            approximation.bend(found.peaks[0] if found.peaks else None, rng)
-        target.lengthen_tails()
-        if target.hidden > MANY_ENTRIES:
-            found = replace(found, modes=approximation.recentred(found.peaks, rng))
-    return found
+def _fitted_to_marginal(attempt: Attempt, found: Survey) -> Proposal:
+    """To the other parameters' approximate density, which has none of the weights' noise."""
+    return tune(attempt.run, Marginal(found.target), first_proposal(found))[0].heavier()
 
 
 def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Proposal) -> Trace:
@@ -137,16 +105,19 @@ def _hamiltonian(attempt: Attempt, approximation: Approximation, proposal: Propo
     sampler = SplitHamiltonian(approximation, proposal, run.rng)
     each = -(-attempt.draws // sampler.chains)
     thinning = int(np.ceil(0.45 / sampler.warm_up(lambda _: run.monitor.report("tuning", 0))))
+    steps = sampler.tuning.steps
     for _ in range(2):
-        if thinning * (sampler.steps + 1) > most_passes:
+        if thinning * (steps + 1) > most_passes:
             break
-        attempt.afford(thinning * (sampler.steps + 1) * one_pass)
-        trace = _hamiltonian_trace(
-            attempt, approximation, *sampler.advance(each, thinning, attempt.report)
-        )
+        attempt.afford(thinning * (steps + 1) * one_pass)
+        points, latent, rates = sampler.advance(each, thinning, attempt.report)
+        sampler.verify()
+        if has_drifted(points):
+            continue
+        trace = _hamiltonian_trace(attempt, approximation, points, latent, rates)
         if attempt.passes(trace):
             kept = f", and 1 draw in {thinning} was kept" if thinning > 1 else ""
-            run.plan.append(f"So each draw took {sampler.steps} Hamiltonian step(s) instead{kept}.")
+            run.plan.append(f"So each draw took {steps} Hamiltonian step(s) instead{kept}.")
             return trace
         thinning *= convergence.lengthening(trace.model, trace.posterior)
     raise Declined("neither independent proposals nor Hamiltonian steps mixed well enough")

@@ -17,7 +17,7 @@ from inference.methods.target import Declined
 from inference.model import algebra
 from inference.model.compaction import merge_rows, separate
 from inference.model.evaluator import from_data, whole
-from inference.model.graph import Across, Apply, Node, Parameter, walk
+from inference.model.graph import Across, Apply, Node, Parameter, constant, walk
 from inference.model.operations import NUMPY, OPERATIONS
 from inference.model.table import Table
 
@@ -126,6 +126,9 @@ class Expansion:
                 for axis in node.options["axes"][::-1]:
                     terms = _summed(terms, -1, first.shape[axis])
                 return terms
+            case "cumsum":
+                ones = constant(np.triu(np.ones((node.shape[-1],) * 2)))
+                return self._dot(first, ones, first, done[first], at)
             case "dot":
                 return self._dot(first, last, inner[0], done[inner[0]], at)
         return self._rearranged(node, [done[operand] for operand in node.operands])

@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from inference.arrays import Array, Values
+from inference.arrays import Array, Values, or_impossible
 from inference.methods.gaussian.linearity import is_affine
 from inference.model import algebra
 from inference.model.compaction import compact_total, fused
-from inference.model.evaluator import Program, from_data
-from inference.model.graph import Apply, Constant, Node, Statistic, parameters_of, walk
+from inference.model.evaluator import Program
+from inference.model.graph import Apply, Constant, Node, parameters_of, walk
 from inference.model.laws import Distribution, Law
 from inference.model.model import Model, Variable
-from inference.model.operations import ELEMENTWISE
+from inference.model.separation import owners_of
 
 # The argument in whose power each family's log density is `a log t - b t`, and that power.
 _GAMMA_LIKE = {
@@ -45,7 +45,7 @@ class Conditional:
         potentials = [term for term in model.potentials if name in parameters_of(term)]
         terms = [v.prior.log_density(v.node) for v in (variable, *children)]
         terms += [*(observation.log_likelihood() for observation in observed), *potentials]
-        owners = [_owners(term, variable, model) for term in terms]
+        owners = [owners_of(term, variable.node, model.table) for term in terms]
         self.separable = variable.node.size == 1 or (
             not variable.ordered and all(owner is not None for owner in owners)
         )
@@ -64,7 +64,7 @@ class Conditional:
         given = {name: np.concatenate([value] * count) for name, value in values.items()}
         given[self.variable.name] = candidates.reshape(-1, *self.variable.node.shape)
         density = self._log_density(given)
-        return np.where(density < np.inf, density, -np.inf).reshape(count, chains, -1)
+        return or_impossible(density).reshape(count, chains, -1)
 
     def _log_density(self, values: Values) -> Array:
         terms = self._program(values)
@@ -75,33 +75,6 @@ class Conditional:
         for term, owners in zip(terms, self._owners, strict=True):
             density += np.bincount((owners[:, None] + offsets).ravel(), term.ravel(), len(density))
         return density
-
-
-def _owners(term: Node, variable: Variable, model: Model) -> Array | None:
-    """The one entry that each cell of a term depends on, by (row, cell); None if it has several."""
-    owners: dict[Node, Array] = {}
-    for node in walk([term], lambda n: n.operands if n.varies else ()):
-        inner = [owners[operand] for operand in node.operands if operand in owners]
-        operation = node.operation if isinstance(node, Apply) else ""
-        if node is variable.node:
-            owners[node] = np.arange(node.size).reshape(1, *node.shape)
-        elif not inner:
-            continue
-        elif operation == "gather" and not node.operands[1].varies and len(inner[0]) == 1:
-            owners[node] = inner[0][0][from_data(node.operands[1], model.table).astype(np.intp)]
-        elif operation in ELEMENTWISE or _is_scalar_density(node):
-            if any((owner != inner[0]).any() for owner in inner[1:]):
-                return None
-            owners[node] = np.broadcast_to(inner[0], (len(inner[0]), *node.shape))
-        else:
-            return None
-    if term not in owners:
-        return None
-    return np.broadcast_to(owners[term], (term.rows or 1, *term.shape)).reshape(-1, term.size)
-
-
-def _is_scalar_density(node: Node) -> bool:
-    return isinstance(node, Statistic) and all(o.rank == node.rank for o in node.operands)
 
 
 def _kernel(variable: Variable, laws: Sequence[Law]) -> Kernel | None:

@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 
 from inference.methods import convergence
-from inference.methods.approximation import Detailed
 from inference.methods.enumeration import finite_range
 from inference.methods.gaussian.linearity import find_linearity
 from inference.methods.gaussian.terms import TooLarge
@@ -13,7 +12,7 @@ from inference.methods.gibbs.conditional import Conditional
 from inference.methods.gibbs.steps import Conjugate, Enumeration, RandomWalk, State, Step
 from inference.methods.proposals import Proposal
 from inference.methods.reduction import Reduction, reduce_model
-from inference.methods.run import Run
+from inference.methods.run import Detailed, Run
 from inference.methods.survey import Survey, affordable_survey
 from inference.methods.target import initial_values, non_centred_target
 from inference.model.model import Model, Variable

@@ -7,7 +7,8 @@ from hypothesis.extra.numpy import arrays
 from scipy import special
 
 from inference.methods.gaussian.bases import accurate_form, cheapest_form
-from inference.methods.gaussian.residuals import Residuals
+from inference.methods.gaussian.quadratic import Quadratic
+from inference.methods.gaussian.residuals import Design, Residuals
 from inference.methods.gaussian.terms import Term
 from inference.model import kernels, simd
 
@@ -63,3 +64,10 @@ def test_the_vectorised_log_gamma_equals_scipys(x):
 def test_a_rising_factorial_keeps_its_digits(start, count):
     expected = np.log(start + np.arange(count)).sum()
     assert abs(kernels.log_rising(np.array(start), np.array(count)) - expected) < 1e-9
+
+
+def test_digits_that_sparse_columns_cancel_are_counted_as_lost():
+    size, one = 40, np.ones(40)
+    near = Residuals(size, [Term(np.arange(size), one), Term(np.array([size]), 1e7 * one)])
+    form = Quadratic(Design([near]).cross_products(), size)
+    assert form.condition(np.ones((1, 1)), 1).precision[0] < 1e-11

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from benchmarks.calibration import TO_HAMILTONIAN
 from benchmarks.random_models import disagreement
 from inference.methods import planner
 from inference.methods.gaussian import route
@@ -240,7 +241,8 @@ def test_hamiltonian_steps_agree_with_independent_proposals(monkeypatch):
     model = ["y ~ Poisson(exp(a + b * x + t * z[g]))", "z[g] ~ Normal(0, 1)", "a ~ Normal(0, 1)"]
     model += ["b ~ Laplace(0, 0.1)", "t ~ HalfNormal(1)"]
     independent = fit_of(model, data)
-    monkeypatch.setattr(route, "_HAMILTONIAN_BELOW", 2)
+    for name, value in TO_HAMILTONIAN.items():
+        monkeypatch.setattr(route, name, value)
     hamiltonian = fit_of(model, data)
     assert (independent.verdict.method, hamiltonian.verdict.method) == (
         "independence",
@@ -398,3 +400,50 @@ def test_a_seed_repeats_its_draws_whatever_the_order_of_statements():
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
     assert not np.array_equal(first[:1000], first[1000:2000])
+
+
+def test_a_random_walk_is_integrated_out():
+    steps = ["level = start + cumsum(z) * q", "z ~ Normal(0, 1, shape=30)", "q ~ HalfNormal(1)"]
+    times = np.arange(30)
+    fit = fit_of(
+        ["y ~ Normal(level[t], 1)", "start ~ Normal(0, 3)", *steps], {"y": Y + W, "t": times}
+    )
+    shared = np.minimum.outer(times, times) + 1
+
+    def log_density(scales):
+        covariances = (9 + q**2 * shared + np.eye(30) for q in scales)
+        logs = [stats.multivariate_normal(cov=each).logpdf(Y + W) for each in covariances]
+        return np.array(logs) - scales**2 / 2
+
+    assert "proposals for q" in fit.verdict.plan
+    assert_marginals(fit, on_grid(log_density, q=middles(0, 3)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("spike", [1e-2, 1e-4])
+def test_a_wide_mode_does_not_swallow_a_spike_within_it(spike, seed):
+    prior = f"b ~ Mixture([0.5, 0.5], [Normal(0, {spike}), Normal(0, 20)])"
+    fit = fit_of(["y ~ Normal(b, 10)", prior], {"y": [8]}, seed=seed)
+    narrow, wide = stats.norm.pdf(8, 0, [10, np.hypot(10, 20)])
+    found = (np.abs(draws_of(fit, "b")) < 5 * spike).mean()
+    assert fit.converged
+    assert abs(found - narrow / (narrow + wide)) < 4.5 * 0.5 / np.sqrt(1000)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_logistic_regression_under_vague_priors_takes_the_quick_route(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 100, 200)
+    model = ["y ~ Bernoulli(logit_p=a + b * x)", "a ~ Normal(0, 100)", "b ~ Normal(0, 100)"]
+    fit = fit_of(model, {"x": x, "y": rng.binomial(1, expit(0.4 * (x - 50)))})
+    assert fit.converged
+    assert "was tried" not in fit.verdict.plan
+
+
+def test_a_vague_precision_of_groups_keeps_the_normal_approximation():
+    rng, g = np.random.default_rng(1), np.arange(600) % 30
+    model = ["y ~ Poisson(exp(m + u[g]))", "u[g] ~ Normal(0, tau=q)", "q ~ Gamma(0.001, 0.001)"]
+    data = {"y": rng.poisson(np.exp(rng.normal(size=30)[g])), "g": g}
+    fit = fit_of([*model, "m ~ Normal(0, 1000)"], data)
+    assert fit.converged
+    assert "was tried" not in fit.verdict.plan

@@ -83,3 +83,13 @@ def test_chains_that_stay_at_the_peak_are_faulted():
         found = survey(non_centred_target(model), np.random.default_rng(0))
         [fault] = found.missed_shelves(Posterior.from_values(model, values, 4))
     assert fault.parameters == ["t"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_stairs_of_a_change_point_are_no_shelf(seed):
+    x = np.arange(50)
+    y = np.random.default_rng(0).poisson(np.where(x < 30, 3, 5))
+    model = ["y ~ Poisson(where(x < k, a, b))", "k ~ Uniform(0, 50)"]
+    model += ["a ~ Exponential(0.2)", "b ~ Exponential(0.2)"]
+    fit = fit_of(model, {"x": x, "y": y}, seed=seed, method="independence")
+    assert "improper" not in codes_of(fit)

@@ -1,0 +1,61 @@
+"""Small groups, integrated out one by one, against Gauss-Hermite quadrature on a grid."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from inference.methods.gaussian import route
+from inference.methods.gaussian.groupwise import lone_effect
+from inference.methods.gaussian.linearity import find_linearity
+from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
+
+RNG, GROUPS = np.random.default_rng(0), 120
+G = np.arange(2 * GROUPS) // 2
+Y = RNG.binomial(1, special.expit(RNG.normal(-0.5, 2, GROUPS)[G]))
+PRIORS = ["a ~ Normal(0, 2)", "t ~ HalfNormal(2)"]
+A, T = np.linspace(-3, 2, 250), np.linspace(0.01, 6, 300)
+NODES, WEIGHTS = special.roots_hermitenorm(80)
+LOGITS = A[:, None, None] + T[:, None] * NODES
+
+
+def pair(successes):
+    return special.expit(LOGITS) ** successes * special.expit(-LOGITS) ** (2 - successes) * WEIGHTS
+
+
+def histogram(mass, axis):
+    half = (axis[1] - axis[0]) / 2
+    return stats.rv_histogram((mass, np.append(axis - half, axis[-1] + half)), density=False)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        ["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(a, t)"],
+        ["y ~ Bernoulli(logit_p=e[g])", "e = a + t * z", "z[g] ~ Normal(0, 1)"],
+    ],
+)
+def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling, monkeypatch):
+    monkeypatch.setattr(route, "_GROUPWISE_BELOW", 2)
+    fit = fit_of(spelling + PRIORS, {"y": Y, "g": G})
+    successes = Y.reshape(-1, 2).sum(axis=1)
+    log = sum(count * np.log(pair(k).sum(axis=2)) for k, count in enumerate(np.bincount(successes)))
+    mass = special.softmax(log - (A[:, None] ** 2 + T**2) / 8)
+    assert fit.converged
+    assert "integrated out on its own" in fit.verdict.plan
+    assert_posterior(fit, "a", histogram(mass.sum(axis=1), A))
+    assert_posterior(fit, "t", histogram(mass.sum(axis=0), T))
+    for k in range(3):
+        shares = mass[..., None] * pair(k) / pair(k).sum(axis=2, keepdims=True)
+        mean = (shares * LOGITS).sum()
+        sd = np.sqrt((shares * (LOGITS - mean) ** 2).sum())
+        name = f"e[{np.flatnonzero(successes == k)[0]}]"
+        noise = sd / np.sqrt(fit.posterior.mixing.ess_bulk[fit.posterior.names.index(name)])
+        assert abs(draws_of(fit, name).mean() - mean) < LIMIT * noise
+        assert abs(draws_of(fit, name).std() - sd) < LIMIT * noise
+
+
+@pytest.mark.parametrize("eta", ["e[g] - e[h]", "e[g] - mean(e)", "cumsum(e)[h]"])
+def test_groups_that_share_a_row_are_not_integrated_alone(eta):
+    statements = [f"y ~ Bernoulli(logit_p={eta})", f"e ~ Normal(a, t, shape={GROUPS})", *PRIORS]
+    model = model_of(statements, {"y": Y, "g": G, "h": G[::-1]})
+    assert lone_effect(model, find_linearity(model, reweight=True, approximate=True)) is None
