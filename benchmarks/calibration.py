@@ -49,9 +49,9 @@ def crossed(rng):
 
 
 def widely_crossed(rng):
-    g, h = np.arange(2000) % 110, rng.permutation(2000) % 110
+    g, h = np.arange(6000) % 320, rng.permutation(6000) % 320
     a, s, (tg, th) = rng.normal(0, 2), rng.lognormal(0, 0.2), rng.lognormal(0, 0.5, 2)
-    u, v = tg * rng.normal(size=110), rng.normal(size=110)
+    u, v = tg * rng.normal(size=320), rng.normal(size=320)
     truth = {"a": a, "s": s, "tg": tg, "th": th, "u[0]": u[0], "v[1]": v[1]}
     return truth, {"y": rng.normal(a + u[g] + th * v[h], s), "g": g, "h": h}
 
@@ -189,7 +189,7 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| route | fits | took the route | converged | p |\n| --- | --- | --- | --- | --- |")
     for name, each in SCENARIOS.items():
-        fits = count // 4 if name in SLOW else count
+        fits = count // 5 if name in SLOW else count
         found = calibrate(each, fits, seed=1)
         shares = f"{found.on_route:.1%} | {found.converged:.1%}"
         print(f"| {name} | {fits} | {shares} | {found.p:.2f} |", flush=True)

@@ -26,6 +26,8 @@ from schemas.fit import Sampling
 _LOW_RANK_DIMENSIONS = 80
 _TUNE = {"diag": 400, "low_rank": 500}
 _LONG_TUNE = 1000
+# One peak in a few dimensions, with no groups, is quickly learnt.
+_BRIEF_TUNE, _FEW_DIMENSIONS = 200, 12
 _STRICTER = (0.95, 0.99)
 _MOST_RUNS = 4
 _MOST_THINNING = 16
@@ -69,7 +71,8 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
     draw = compound.draw if discrete else hamiltonian.draw
     found = found or affordable_survey(non_centred_target(model) if halfway else target, run.rng)
     starts = target.starts(8 * run.chains, run.rng, initial_values(model, run.sampling.init))
-    tuning = _first_tuning(run, target)
+    is_simple = bool(found and len(found.modes) == len(found.peaks) == 1 and not halfway)
+    tuning = _first_tuning(run, target, is_simple=is_simple)
     if halfway and not discrete:
         target, starts = _recentred(run, target, draw(run, target, starts, _PILOT, "tuning")[0])
         run.plan.append(f"A pilot run set how far to non-centre each entry of {listing(halfway)}.")
@@ -87,7 +90,7 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
     return trace
 
 
-def _first_tuning(run: Run, target: Target) -> Tuning:
+def _first_tuning(run: Run, target: Target, *, is_simple: bool) -> Tuning:
     low_rank = target.dimension <= _LOW_RANK_DIMENSIONS
     adaptation: Literal["diag", "low_rank"] = "low_rank" if low_rank else "diag"
     if target.space.discrete.any():
@@ -96,7 +99,8 @@ def _first_tuning(run: Run, target: Target) -> Tuning:
             "PyMC took Gibbs or Metropolis steps for discrete parameters, and NUTS for the rest."
         )
     else:
-        tune = _TUNE[adaptation]
+        is_brief = is_simple and target.dimension <= _FEW_DIMENSIONS
+        tune = _BRIEF_TUNE if is_brief else _TUNE[adaptation]
         matrix = "low-rank" if low_rank else "diagonal"
         run.plan.append(
             f"NUTS sampled {target.dimension:,} dimension(s), with a {matrix} mass matrix."

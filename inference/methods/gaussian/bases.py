@@ -37,7 +37,7 @@ def _weighted(sums: CrossProducts, factors: Array) -> Array:
 
 
 def accurate_form(
-    residuals: Sequence[Residuals], size: int, factors: Array, parts: Array | None = None
+    residuals: Sequence[Residuals], owners: Array, factors: Array, parts: Array | None = None
 ) -> Quadratic:
     """The sum of squared residuals, in columns that keep their digits near these factors.
 
@@ -48,10 +48,10 @@ def accurate_form(
     A form that is split into `parts` is right only at zero, so its least point is moved there.
     """
     changes: list[Change] = []
-    lengths = []
+    size, lengths = len(owners), []
     while True:
         sums = Design(residuals).cross_products()
-        made = sums, size, tuple(changes)
+        made = sums, owners, tuple(changes)
         form = Quadratic(*made) if parts is None else Split(*made, parts)
         factored = form.factored(factors)
         lengths.append(
@@ -131,4 +131,4 @@ def cheapest_form(form: Quadratic, factors: Array) -> Quadratic:
     diagonal = CrossProducts(
         sums.products, *(np.concatenate(part) for part in zip(*cells, strict=True))
     )
-    return Quadratic(diagonal, size, [*form.changes, Change(block, combinations)])
+    return Quadratic(diagonal, form.owners, [*form.changes, Change(block, combinations)])

@@ -182,7 +182,7 @@ class Collapsed(Target):
     def anchor(self, point: Array, sites: Sequence[Residuals] = ()) -> None:
         """Makes the form accurate near a point. `sites` stand in for other likelihoods."""
         factors = self.factors(point[None])[1]
-        form = accurate_form([*self.residuals, *sites], self.hidden, factors, self.parts)
+        form = accurate_form([*self.residuals, *sites], self.expansion.owners, factors, self.parts)
         self.form = cheapest_form(form, factors) if self.parts is None else form
 
     def conditional(self, points: Array, noise: Array | None) -> tuple[Array, Conditional]:

@@ -13,7 +13,7 @@ from inference.methods.gaussian.terms import TooLarge
 # A part with fewer entries than this costs little to keep whole with the largest.
 _FEW = 32
 # What Hamiltonian steps spend on as good a draw: nanoseconds, and evaluations of the likelihood.
-_EACH_CELL, _EACH_ENTRY, _EVALUATIONS = 3, 150, 12
+_EACH_CELL, _EACH_ENTRY, _EVALUATIONS = 5, 350, 12
 
 
 def crossed_parts(approximation: Approximation) -> Array | None:
@@ -28,7 +28,7 @@ def crossed_parts(approximation: Approximation) -> Array | None:
     steps: float = _EACH_CELL * len(sums.row) + _EACH_ENTRY * target.hidden
     steps += _EVALUATIONS * target.joint_cost if predictors else 0
     try:
-        return parts if Quadratic(sums, target.hidden).cost > steps else None
+        return parts if Quadratic(sums, target.expansion.owners).cost > steps else None
     except TooLarge:
         return parts
 
@@ -38,7 +38,7 @@ def _nests(target: Collapsed, sums: CrossProducts) -> Array:
     latent = target.linearity.latent
     sizes = np.array([variable.node.size for variable in latent])
     levels = np.array([(*variable.node.shape, 1)[0] for variable in latent])
-    owners = np.repeat(np.arange(len(latent)), sizes)
+    owners = target.expansion.owners
     by_owner = sparse.csr_array((np.ones(target.hidden), (np.arange(target.hidden), owners)))
     cells = sparse.csr_array((np.ones(len(sums.row), dtype=bool), (sums.row, sums.column)))
     meetings = (by_owner.T @ cells[: target.hidden, : target.hidden] @ by_owner).toarray()

@@ -30,7 +30,7 @@ _WARM_UP = np.array([30, 40, 60])
 _CALL_COST = 5e5
 # Those of each latent entry, and those between two reports of progress.
 _EACH_ENTRY, _BETWEEN_REPORTS = 15, 2e8
-_FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.7
+_FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
 _MOST_STEPS = 8
 # In standard errors over the chains.
 _DRIFT = 5
@@ -67,8 +67,9 @@ class _Tuning:
 
 def _team_size(target: Collapsed) -> tuple[int, int]:
     """How many teams of chains there are, each in a thread, and how many chains each has."""
-    rows_of_lanes = int(np.clip(_CALL_COST // (2 * LANES * _cost(target)), 1, 5))
-    return 1 if rows_of_lanes > 1 else 2, LANES * rows_of_lanes
+    cost = LANES * _cost(target)
+    # Threads hold each other up at every call, so they pay only where each call has much to do.
+    return (2, LANES) if cost > _CALL_COST else (1, LANES * (2 if 4 * cost > _CALL_COST else 4))
 
 
 def _cost(target: Collapsed) -> float:

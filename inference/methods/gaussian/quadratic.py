@@ -16,8 +16,6 @@ from inference.methods.gaussian.residuals import CrossProducts
 from inference.methods.gaussian.terms import TooLarge
 
 _MOST_ENTRIES = 5_000_000
-# A full corner of the factor with more columns than this no longer fits in a core's cache.
-_CACHED_CORNER = 48
 
 
 class Change(NamedTuple):
@@ -38,13 +36,16 @@ class Conditional(NamedTuple):
 
 
 class Quadratic:
-    def __init__(self, sums: CrossProducts, size: int, changes: Sequence[Change] = ()) -> None:
-        self.sums = sums
-        self.size = size
-        self.changes = changes
-        # Eliminating the least connected first keeps nested and crossed groups sparse.
-        degrees = np.bincount(sums.row, minlength=size + 1)
-        self.order = np.append(np.argsort(degrees[:size], kind="stable"), size)
+    """`owners` has, for each latent entry, the number of its variable."""
+
+    def __init__(self, sums: CrossProducts, owners: Array, changes: Sequence[Change] = ()) -> None:
+        self.sums, self.owners, self.changes = sums, owners, changes
+        self.size = size = len(owners)
+        # Eliminating the least connected first keeps nested and crossed groups sparse. Each
+        # variable goes whole: two crossed ones that took turns would fill in five times as much.
+        degrees = np.bincount(sums.row, minlength=size + 1)[:size]
+        typical = (np.bincount(owners, degrees) / np.bincount(owners))[owners]
+        self.order = np.append(np.lexsort((degrees, owners, typical)), size)
         self.rank = np.argsort(self.order)
         lower = np.flatnonzero(self.rank[sums.row] >= self.rank[sums.column])
         lower = lower[np.argsort(self.rank[sums.row[lower]], kind="stable")]
@@ -64,8 +65,7 @@ class Quadratic:
         solving = (
             0.5 * len(rows) + 5 * size + 0.1 * sum(change.combinations.size for change in changes)
         )
-        products = 0.1 * counts @ counts * np.clip(counts.max() / _CACHED_CORNER, 1, 5)
-        factoring = products + 0.5 * len(places) + 10 * size + 2 * sums.products.size
+        factoring = 0.1 * counts @ counts + 0.5 * len(places) + 10 * size + 2 * sums.products.size
         self.cost = float(solving + factoring * sums.products.any())
         """Roughly the nanoseconds that one draw takes."""
 

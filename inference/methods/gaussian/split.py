@@ -31,11 +31,14 @@ class Split(Quadratic):
     """`parts` has a number for each latent entry; only cells within a part are factored."""
 
     def __init__(
-        self, sums: CrossProducts, size: int, changes: Sequence[Change], parts: Array
+        self, sums: CrossProducts, owners: Array, changes: Sequence[Change], parts: Array
     ) -> None:
         first, second = (np.append(parts, -1)[each] for each in (sums.row, sums.column))
         kept = (first == second) | (np.minimum(first, second) < 0)
-        super().__init__(CrossProducts(sums.products, *(a[kept] for a in sums[1:])), size, changes)
+        super().__init__(
+            CrossProducts(sums.products, *(a[kept] for a in sums[1:])), owners, changes
+        )
+        size = self.size
         shape = (size + 1, len(sums.products))
         sides = (sums.row, sums.left), (sums.column, sums.right)
         left, right = (np.ravel_multi_index((self.rank[at], by), shape) for at, by in sides)

@@ -66,6 +66,9 @@ class Expansion:
         for parameter in latent:
             self.slices[parameter.name] = slice(self.size, self.size + parameter.size)
             self.size += parameter.size
+        sizes = np.array([parameter.size for parameter in latent], dtype=int)
+        self.owners = np.repeat(np.arange(len(latent)), sizes)
+        """For each latent entry, the number of its parameter."""
         self.factors: list[Node] = []
         """Nodes with no rows. Their entries, end to end, are what terms refer to."""
         self._entries = 1

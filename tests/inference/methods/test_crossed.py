@@ -71,11 +71,11 @@ def parts_of(formula, **columns):
 
 
 def test_only_large_groupings_that_cross_are_taken_apart():
-    g, h = (RNG.permutation(8000) % levels for levels in (800, 400))
+    g, h = (RNG.permutation(8000) % levels for levels in (800, 500))
     assert parts_of("y ~ (1|g) + (1|h)", g=g, h=g // 4) is None
     assert parts_of("y ~ (1|g) + (1|h)", g=g, h=h % 20) is None
-    parts = parts_of("y ~ (1|g) + (1|h) + (1|k)", g=g, h=h, k=h // 40)
-    assert np.bincount(parts).tolist() == [801, 410]
+    parts = parts_of("y ~ (1|g) + (1|h) + (1|k)", g=g, h=h, k=h // 50)
+    assert np.bincount(parts).tolist() == [801, 510]
 
 
 def test_a_drift_that_all_chains_share_is_noticed():
