@@ -46,7 +46,7 @@ class Attempt:
     reduction: Reduction
     has_other_routes: bool = True
     survey: Survey | None = None
-    """The latest search for modes."""
+    """The latest search for modes; or an earlier one, if only that found a shelf."""
     pooled: Survey | None = None
     """A search with the groups pooled, if it found several modes."""
     failed: Trace | None = None
@@ -83,11 +83,13 @@ class Attempt:
         run = self.run
         self.afford(max(survey_cost(target), self.draws * target.cost))
         run.monitor.report("searching", 0)
-        self.survey = survey(target, run.rng, initial_values(run.model, run.sampling.init))
-        if cautions := self.survey.impropriety():
+        found = survey(target, run.rng, initial_values(run.model, run.sampling.init))
+        if found.shelves or not (self.survey and self.survey.shelves):
+            self.survey = found
+        if cautions := found.impropriety():
             raise Improper(*cautions)
-        self.survey.require_reach()
-        return self.survey
+        found.require_reach()
+        return found
 
     def trace(self, method: str, values: Values) -> Trace:
         """From draws of the reduced model's variables."""

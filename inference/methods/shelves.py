@@ -58,13 +58,13 @@ def _places(points: Array, axis: Array) -> Array:
 
 
 def find(target: Target, peaks: Sequence[Mode]) -> list[Shelf]:
-    """Along each coordinate from the first peak; but none on which another peak stands."""
+    """Along each coordinate from the first peak; but none that another peak covers whole."""
     top, tops = peaks[0], np.array([peak.point for peak in peaks])
     spread = np.linalg.norm(top.factor, axis=1)
     rays = np.array([side * ray for side, ray in product((1, -1), np.diag(spread))])
     slow = target(top.point + _GATE * rays) > top.log_density - _DEEPEST
     found = (_follow(target, top, ray) for ray in rays[slow])
-    return [shelf for shelf in found if shelf and not shelf.holds(tops).any()]
+    return [shelf for shelf in found if shelf and (shelf.lost or not shelf.holds(tops).any())]
 
 
 def _follow(target: Target, top: Mode, ray: Array) -> Shelf | None:
@@ -106,4 +106,6 @@ def _beyond(target: Target, axis: Array, edge: float, end: float) -> tuple[float
     with np.errstate(all="ignore"):
         draws = _places(target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0)), axis)
     within = max(1, int(np.count_nonzero((draws > edge) & (draws <= end))))
-    return (draws > end).sum() / within, (draws > max(end, ENDLESS_LOG)).sum() / within
+    is_log = target.space.bounded[axis != 0].item()
+    endless = (draws > max(end, ENDLESS_LOG)).sum() * is_log
+    return (draws > end).sum() / within, endless / within

@@ -110,10 +110,13 @@ class Survey:
 
 
 def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:
-    found = _search(target, rng, init)
+    return with_shelves(_search(target, rng, init))
+
+
+def with_shelves(found: Survey) -> Survey:
     if not (peaks := found.peaks):
         return found
-    level = shelves.find(target, peaks)
+    level = shelves.find(found.target, peaks)
     masses = [mode.log_mass for mode in (*peaks, *(shelf.cover for shelf in level))]
     pairs = zip(level, special.softmax(masses)[len(peaks) :], strict=True)
     return replace(found, shelves=[p for p in pairs if p[1] * (1 + p[0].lost) > _SHELF_SHARE])

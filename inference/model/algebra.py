@@ -9,7 +9,16 @@ import numpy as np
 from inference.arrays import Array, Shape
 from inference.model.budget import charge
 from inference.model.factors import Factor
-from inference.model.graph import Across, Apply, Constant, GraphError, Node, Position, constant
+from inference.model.graph import (
+    Across,
+    Apply,
+    Constant,
+    GraphError,
+    Node,
+    Position,
+    are_alike,
+    constant,
+)
 from inference.model.operations import NUMPY, OPERATIONS
 
 # The outer function undoes the inner one, over all of the inner one's domain.
@@ -86,10 +95,20 @@ def apply(operation: str, *operands: Node | float) -> Node:
         return first
     if (operation == "*" and is_number(first, 1)) or (operation == "+" and is_number(first, 0)):
         return last
+    if operation == "/" and (odds := _odds(first, last)):
+        return apply("invlogit", odds.operands[0])
     shape = common_shape([node.shape for node in nodes])
     # A vector with one level that is stretched over many entries does not label them.
     factors = {a: f for a, f in common_factors(nodes).items() if len(f.levels) == shape[a]}
     return operate(operation, [pad(n, len(shape)) for n in nodes], shape, factors)
+
+
+def _odds(top: Node, bottom: Node) -> Node | None:
+    """The exp(x) of exp(x) / (1 + exp(x)), which would be undefined where it overflows."""
+    if getattr(top, "operation", "") != "exp" or getattr(bottom, "operation", "") != "+":
+        return None
+    pairs = bottom.operands, bottom.operands[::-1]
+    return top if any(is_number(one, 1) and are_alike(top, odds) for one, odds in pairs) else None
 
 
 def add(terms: Sequence[Node]) -> Node:

@@ -6,7 +6,7 @@ never includes the rows, so that a graph can be evaluated on any rows in any num
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -206,3 +206,20 @@ def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]
 def substitute(outputs: Sequence[Node], values: Mapping[str, Node]) -> list[Node]:
     """The graph with other nodes in place of the named parameters."""
     return rewrite(outputs, lambda n: values.get(n.name, n) if isinstance(n, Parameter) else n)
+
+
+def are_alike(first: Node, second: Node) -> bool:
+    """Whether two nodes were made by the same steps from the same values."""
+    pending, seen = [(first, second)], set()
+    while pending:
+        a, b = pair = pending.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if type(a) is not type(b) or (a.shape, len(a.operands)) != (b.shape, len(b.operands)):
+            return False
+        own = {each.name for each in fields(a)} - {each.name for each in fields(Node)}
+        if not all(np.array_equal(getattr(a, name), getattr(b, name)) for name in own):
+            return False
+        pending += zip(a.operands, b.operands, strict=True)
+    return True

@@ -16,7 +16,7 @@ from inference.methods.gaussian.split import Split
 from inference.methods.modes import climb
 from inference.methods.proposals import Proposal
 from inference.methods.run import Trace
-from inference.methods.survey import Survey
+from inference.methods.survey import Survey, with_shelves
 from inference.methods.target import Declined
 from inference.methods.weighting import first_proposal, tune, weigh
 from inference.model.model import Variable
@@ -65,9 +65,11 @@ def _by_group(attempt: Attempt, target: Collapsed, proposal: Proposal, effect: V
     points = groupwise.space.unconstrain(draws)
     groupwise.refine(points, rng)
     attempt.afford(attempt.draws * groupwise.cost)
-    modes = climb(groupwise, points.mean(axis=0)[None], np.diag(points.std(axis=0)), 0.1)
+    start = points.mean(axis=0)[None], np.diag(points.std(axis=0))
+    modes = climb(groupwise, *start, 0.1) if groupwise.dimension else []
+    found = with_shelves(Survey(groupwise, modes, complete=True))
     place = len(plan)
-    trace = independence.sample(attempt, Survey(groupwise, modes, complete=True), "independence")
+    trace = independence.sample(attempt, found, "independence")
     plan.insert(place, f"So each entry of {effect.name} was integrated out on its own.")
     return trace
 
@@ -81,6 +83,8 @@ def _in_parts(attempt: Attempt, approximation: Approximation) -> Trace | None:
     plan.append("Large groupings cross, which makes such draws costly.")
     try:
         found = search(attempt, approximation)
+        if len(found.peaks) > 1:
+            raise Declined("it has several modes")
         proposal = _fitted_to_marginal(attempt, found)
         assert isinstance(target.form, Split)
         point = found.peaks[0].point if found.peaks else np.zeros(0)

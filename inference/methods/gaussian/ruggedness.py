@@ -41,7 +41,7 @@ def _has_split_entry(
 ) -> bool:
     """Under heavy tails, a group whose rows disagree has a mode at each of their clusters.
 
-    A climb in all the entries at once may step over the second, so each is moved by itaround.
+    A climb in all the entries at once may step over the second, so each is moved by itself.
     """
     target, suspects = around.target, _worst_fitted(around, point, latent)
     noise = rng.standard_normal((target.hidden, 2 * LANES))

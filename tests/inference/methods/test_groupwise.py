@@ -59,3 +59,12 @@ def test_groups_that_share_a_row_are_not_integrated_alone(eta):
     statements = [f"y ~ Bernoulli(logit_p={eta})", f"e ~ Normal(a, t, shape={GROUPS})", *PRIORS]
     model = model_of(statements, {"y": Y, "g": G, "h": G[::-1]})
     assert lone_effect(model, find_linearity(model, reweight=True, approximate=True)) is None
+
+
+def test_effects_that_are_the_only_parameters_are_integrated_too(monkeypatch):
+    monkeypatch.setattr(route, "_GROUPWISE_BELOW", 2)
+    fit = fit_of(["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(0, 3)"], {"y": Y, "g": G})
+    logits = np.linspace(-15, 15, 600)
+    mass = stats.norm.pdf(logits, 0, 3) * stats.binom.pmf(Y[:2].sum(), 2, special.expit(logits))
+    assert fit.converged
+    assert_posterior(fit, "e[0]", histogram(mass, logits))

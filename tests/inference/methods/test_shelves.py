@@ -8,7 +8,7 @@ from inference.methods.survey import survey
 from inference.methods.target import non_centred_target
 from inference.parallel import array_work
 from inference.posterior import Posterior
-from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of
+from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, model_of
 
 SCORES = stats.zscore(np.random.default_rng(0).normal(size=12))
 LOGS = np.linspace(-500, 5, 20_000)
@@ -93,3 +93,22 @@ def test_the_stairs_of_a_change_point_are_no_shelf(seed):
     model += ["a ~ Exponential(0.2)", "b ~ Exponential(0.2)"]
     fit = fit_of(model, {"x": x, "y": y}, seed=seed, method="independence")
     assert "improper" not in codes_of(fit)
+
+
+@pytest.mark.parametrize("sd", [300, 1000, 10_000])
+def test_a_logistic_curve_written_out_does_not_cut_off_a_separated_slope(sd):
+    z = np.arange(40) % 2
+    model = ["y ~ Bernoulli(exp(a + b * z) / (1 + exp(a + b * z)))", "a ~ Normal(0, 2)"]
+    fit = fit_of([*model, f"b ~ Normal(0, {sd})"], {"z": z, "y": np.arange(40) % 4 > 0})
+    assert fit.converged
+    assert_posterior(fit, "b", stats.halfnorm(2, sd))
+
+
+def test_only_the_same_odds_make_a_logistic_curve():
+    def derived(expression):
+        model = model_of([f"p = {expression}", "a ~ Normal(0, 1)", "b ~ Normal(0, 1)"])
+        return model.derived["p"].operation
+
+    assert derived("exp(2 * a) / (exp(2 * a) + 1)") == "invlogit"
+    for other in ("1 + exp(2 * b)", "1 + exp(3 * a)", "2 + exp(2 * a)", "1 + exp(2 + a)"):
+        assert derived(f"exp(2 * a) / ({other})") == "/"
