@@ -1,6 +1,5 @@
 """The common effects of a formula as a matrix, on a sample of rows, for pilot fits."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -31,11 +30,11 @@ class Design:
         defaults = {effect: prior_sd(effect, self._effects, units.step) for effect in self._blocks}
         sds = [np.resize(defaults[e], block.shape[1]) for e, block in self._blocks.items()]
         design = np.hstack([*self._blocks.values()])
-        rows = slice(None, None, math.ceil(design.size / _MOST_CELLS))
+        rows = slice(_MOST_CELLS // design.shape[1])
         start = self._offset + units.centre
         found = [
             pilot.least_sds(
-                target.at(self._reader.sampled).at(rows), design[rows], start[rows], np.hstack(sds)
+                target.at(self._reader.sampled[rows]), design[rows], start[rows], np.hstack(sds)
             )
             for target in targets
         ]

@@ -17,6 +17,7 @@ from inference.formulas.response import (
     require_suitable,
     rough_values,
 )
+from inference.formulas.sampling import sampled_rows
 from inference.formulas.script import LOC, Script, Slot, label_list, with_options
 from inference.formulas.terms import RightSide, TermReader
 from inference.formulas.variables import VariableReader, columns_in
@@ -108,7 +109,11 @@ class _Expansion:
         self.script = Script(scope, formula.priors, formula.limits)
         self.name = self.left.column.name
         self.rows = scope.table[self.name].rows or 1
-        self.reader = VariableReader(scope, formula.mean.source, self.rows)
+        sides = (formula.mean, *formula.others.values())
+        parts = (part for side in sides for atom in side.atoms for part in atom.expression.names)
+        predictors = {part.name for part in parts if part.name in scope.table}
+        sampled = sampled_rows(self.rows, (scope.table[name].cells for name in predictors))
+        self.reader = VariableReader(scope, formula.mean.source, self.rows, sampled)
         require_suitable(self.name, self.family, scope)
         self.labels = labels_of_response(self.name, self.family, scope)
         self.script.require_within("max_statements", len(self.labels))
@@ -212,7 +217,7 @@ class _Expansion:
             return self.script.parameter(Slot(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
         with Placed(side.source, None):
-            reader = VariableReader(self.scope, side.source, self.rows)
+            reader = VariableReader(self.scope, side.source, self.rows, self.reader.sampled)
             typical = np.full(self.rows, auxiliary.typical or spread)
             units = link.units(typical, reader.offset(side.offsets))
             predictor = Predictor(self.script, side, reader, units, f"{name}_")

@@ -34,7 +34,7 @@ class Target:
     unit: float = 1
     """The model's linear predictor for each unit of this one's."""
 
-    def at(self, rows: slice) -> "Target":
+    def at(self, rows: Array) -> "Target":
         values, weights = self.values[rows], self.weights[rows]
         usable = np.isfinite(values) & np.isfinite(weights) & (weights > 0)
         return Target(

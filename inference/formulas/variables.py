@@ -32,9 +32,10 @@ from schemas.errors import InputError, listing
 
 _MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
 _MEASUREMENT = re.compile(MEASUREMENT)
-# Priors are scaled on at most this many rows, and collinearity is judged among this many columns.
-_SAMPLED_ROWS = 5_000
+# Collinearity is judged among at most this many columns.
 _MOST_COMPARED = 400
+# As shares of a predictor's sd: the least typical change, and a gap that is as good as none.
+_LEAST_SPREAD, _TIE = 0.1, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +95,11 @@ def columns_in(source: Source, expression: Expression, table: Table) -> list[str
 class VariableReader:
     """Reads the expressions of one formula, on as many rows as the response has."""
 
-    def __init__(self, scope: Scope, source: Source, rows: int) -> None:
+    def __init__(self, scope: Scope, source: Source, rows: int, sampled: Array) -> None:
         self.source = source
         self._scope = scope
         self._rows = rows
-        self.sampled = slice(None, None, -(-rows // _SAMPLED_ROWS))
+        self.sampled = sampled
         self._translator = Translator(scope, source)
 
     def variables(self, atoms: Sequence[Atom]) -> dict[Atom, Variable]:
@@ -191,12 +192,17 @@ class VariableReader:
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
         found = np.array([_mean_and_spread(each) for each in cells.reshape(self._rows, -1).T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
-        sample = cells[self.sampled].reshape(-1, spread.size).copy()
+        sample = cells[self.sampled].reshape(-1, spread.size)
         if not spread.ndim:
-            # The sd of a skewed predictor, or of one with outliers, is no typical change in it.
-            ordered, quarter = np.sort(sample[:, 0]), len(sample) // 4
-            spread = np.minimum(spread, ordered[-1 - quarter] - ordered[quarter] or np.inf)
+            spread = _typical_change(sample[:, 0], spread)
         return Numeric(atom.name, self.text(expression), mean, spread, sample)
+
+
+def _typical_change(sample: Array, sd: Array) -> Array:
+    """The sd overstates it under skew or outliers, and the quartiles understate it in a decay."""
+    ordered, quarter = np.sort(sample), len(sample) // 4
+    gap = ordered[-1 - quarter] - ordered[quarter]
+    return np.clip(gap, _LEAST_SPREAD * sd, sd) if gap > _TIE * sd else sd
 
 
 def _mean_and_spread(column: Array) -> tuple[float, float]:

@@ -162,6 +162,47 @@ def test_separated_doses_give_the_observed_shares():
     assert expit(intercept + slope).mean() < 0.15 and expit(intercept + 3 * slope).mean() > 0.85
 
 
+def default_sd(model, data, name):
+    statements = prepared(model, data)[0].recipe.statements
+    [prior] = [each for each in statements if each.removeprefix("param ").startswith(name)]
+    return float(prior.rpartition("(")[2].split(",")[-1].strip(" )"))
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(("rows", "period"), [(10_000, 2), (10_000, 4), (100_000, 400)])
+def test_the_pilot_sees_each_level_in_any_order(rows, period, shuffled):
+    rng = np.random.default_rng(0)
+    is_b, x = np.arange(rows) % period == 1, rng.normal(size=rows)
+    data = {"c": np.where(is_b, "b", "a"), "x": x, "y": rng.binomial(1, expit(60 * x * is_b))}
+    order = rng.permutation(rows) if shuffled else np.arange(rows)
+    # This table is read whole. Level a has no slope, so its rows add nothing.
+    few = np.append(np.flatnonzero(is_b)[:2500], np.flatnonzero(~is_b)[:2500])
+    model = {"formula": "y ~ c:x", "family": "bernoulli"}
+    found, whole = (
+        default_sd(model, {name: column[kept] for name, column in data.items()}, "`c:x`")
+        for kept in (order, few)
+    )
+    assert whole > 15 and found == pytest.approx(whole, rel=0.35)
+
+
+@pytest.mark.parametrize("end", [20, 40, 200, 2000])
+@pytest.mark.parametrize("shape", [lambda t: np.exp(-t), lambda t: np.exp(-((t - 10) ** 2) / 8)])
+def test_a_decay_or_a_bump_has_a_prior_of_its_own_size(shape, end):
+    x, y = shape(np.linspace(0, end, 400)), np.random.default_rng(0).normal(size=400)
+    assert 2 < default_sd({"formula": "y ~ x"}, {"x": x, "y": y}, "x ~") * x.std() < 30
+
+
+def test_rounding_dust_changes_no_prior():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random(400) < 0.2, rng.uniform(1, 3, 400), rng.choice([0, 5.6e-17], 400))
+    data = {"y": rng.normal(x), "g": np.arange(400) % 20}
+    dusty, clean = (
+        prepared({"formula": "y ~ x + (1 + x|g)"}, data | {"x": each})[0].recipe.statements
+        for each in (x, x.round(9))
+    )
+    assert dusty == clean
+
+
 def test_a_category_without_events_keeps_its_default():
     data = {"g": np.repeat(["a", "b"], 30), "y": np.arange(60) < 12}
     task, _ = prepared({"formula": "y ~ g", "family": "bernoulli"}, data)
