@@ -1,19 +1,21 @@
 """The marginal likelihood of a fit's model, and Bayes factors against a point null."""
 
 from bisect import bisect
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from inference.analysis.inquiry import Inquiry
-from inference.analysis.point_null import NULL, null_model
+from inference.analysis.point_null import NULL, find_entry, null_model
 from inference.fit import Fit
+from inference.formulas.script import left_to_default
 from inference.methods.importance import unnormalised
 from inference.methods.integral import Integral, integrate
 from inference.methods.refusals import improper_priors
 from inference.methods.run import JUDGED_DRAWS, Run
 from inference.methods.target import Declined
-from inference.model.model import Model
+from inference.model.model import Model, Variable
 from inference.posterior import Posterior
 from schemas.errors import FitError, InputError, listing
 from schemas.evidence import BayesFactor, BayesFactorQuery, Evidence, EvidenceQuery
@@ -43,7 +45,7 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
         log_evidence=value,
         se=se,
         estimator=above.estimate.estimator,
-        warnings=faults + _notes(fit),
+        warnings=faults + _notes(fit) + _default_priors(fit, fit.model.variables.values()),
     )
 
 
@@ -61,6 +63,7 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFa
             ("query", "value"),
         ) from None
     value, se, faults = _combined([full, *nested_mass], [nested, *full_mass])
+    tested, _ = find_entry(fit.model, query.parameter)
     claim = f"{query.parameter} = {query.value:.15g}"
     return BayesFactor(
         converged=fit.converged and not faults,
@@ -71,7 +74,7 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFa
         bf10=np.exp(value) if value < 709 else None,
         reading=f"{strength(value)} evidence {'against' if value > 0 else 'for'} {claim}",
         scale=SCALE,
-        warnings=faults + _notes(fit),
+        warnings=faults + _notes(fit) + _default_priors(fit, [tested]),
     )
 
 
@@ -132,6 +135,23 @@ def _combined(above: list[Integral], below: list[Integral]) -> tuple[float, floa
             )
         )
     return logs[0] - logs[1], se, faults
+
+
+def _default_priors(fit: Fit, variables: Iterable[Variable]) -> list[Caution]:
+    """Group effects take no prior from the user: theirs follows from their parents'."""
+    source = fit.task.recipe.formula
+    roots = (variable.name for variable in variables if not variable.parents)
+    if not source or not (names := left_to_default(roots, source.priors)):
+        return []
+    return [
+        Caution(
+            code="default_priors",
+            message=f"The answer depends on the width of the default prior of {listing(names)}. "
+            "A formula's defaults are wide, and most are scaled from these same data.",
+            parameters=names,
+            remedy="Fit again with 'priors' that say what you believed before you saw the data.",
+        )
+    ]
 
 
 def _notes(fit: Fit) -> list[Caution]:

@@ -19,7 +19,7 @@ NULL = "\0null"
 _LOC = ("query", "parameter")
 
 
-def _find(model: Model, parameter: str) -> tuple[Variable, int]:
+def find_entry(model: Model, parameter: str) -> tuple[Variable, int]:
     places = {
         element: (variable, place)
         for name, variable in model.variables.items()
@@ -46,7 +46,7 @@ def null_model(model: Model, parameter: str, value: float) -> Model:
 
     One entry of a vector stays as a parameter that nothing uses, and so integrates to 1.
     """
-    variable, place = _find(model, parameter)
+    variable, place = find_entry(model, parameter)
     node, prior = variable.node, variable.prior
     if variable.ordered or prior.event:
         raise InputError(

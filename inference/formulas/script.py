@@ -171,6 +171,12 @@ class Script:
                 )
 
 
+def left_to_default(names: Iterable[str], priors: Iterable[str]) -> list[str]:
+    """Those of an expansion's parameters that no key of the priors names."""
+    given = set(map(_loosely, priors))
+    return [name for name in names if _loosely(name) not in given]
+
+
 def _loosely(key: str) -> str:
     """`z:x` is `x:z`, and spaces and backticks make no difference."""
     return ":".join(sorted(without_spaces(key.replace("`", "")).split(":")))

@@ -202,3 +202,21 @@ def test_a_bayes_factor_does_not_depend_on_what_was_asked_before():
     ask(used, "bayes-factor", parameter="c")
     assert ask(used, "bayes-factor", parameter="b") == ask(fresh, "bayes-factor", parameter="b")
     assert ask(fresh, "evidence") == evidence != ask(fresh, "evidence", seed=7)
+
+
+def test_default_priors_are_named_where_they_matter():
+    def named(fit, route, **query):
+        warnings = ask(fit, route, **query)["warnings"]
+        return {name for w in warnings if w["code"] == "default_priors" for name in w["parameters"]}
+
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=30), "k": np.arange(30) % 3, "y": rng.normal(size=30)}
+    priors = {"C(k, reference=1)": "Normal(0, 1)"}
+    model = {"formula": "y ~ x + C(k, reference=1)", "priors": priors}
+    fit = fit_of(model, data)
+    assert named(fit, "evidence") == {"Intercept", "x", "sigma"}
+    assert named(fit, "bayes-factor", parameter="x") == {"x"}
+    assert not named(fit, "bayes-factor", parameter="C(k, reference=1)[2]")
+    assert not named(fit_of(fit.task.recipe.statements, data), "evidence")
+    priors |= dict.fromkeys(["Intercept", "x", "sigma"], "HalfNormal(1)")
+    assert not named(fit_of(model, data), "evidence")
