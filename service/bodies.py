@@ -14,7 +14,7 @@ from starlette.datastructures import MutableHeaders
 from schemas.errors import InputError
 from schemas.limits import Limits
 from service.context import Context
-from service.intake import SMALL_BYTES, Body, received, take_turn
+from service.intake import Body, received, take_turn
 
 _STRIDE_BYTES = 2**16
 _NOT_A_NUMBER = re.compile(rb"[\[,:]\s*(NaN|-?Infinity)")
@@ -110,8 +110,9 @@ class JsonRoute(APIRoute):
                     await self.before_turn(original)
                 request = _ParsedRequest(original.scope, original.receive)
                 await request.parse(body, context.settings)
-                if body.is_small and (size := await _named_bytes(context, request)) > SMALL_BYTES:
-                    await self.before_turn(original)
+                if not body.covers(size := await _named_bytes(context, request)):
+                    if body.is_small:
+                        await self.before_turn(original)
                     await take_turn(size, body.held)
                 return await handle(request)
 

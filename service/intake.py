@@ -1,7 +1,8 @@
 """Takes in tables in bounded memory, however many requests bring or name one at once.
 
 A table in use is many times its own size. So a large body arrives in a file, and takes its turn in
-memory only when it is whole. A slow or stalled upload therefore holds up no other.
+memory only when it is whole. A slow or stalled upload therefore holds up no other. The files have
+a budget of their own.
 """
 
 import asyncio
@@ -13,7 +14,8 @@ from tempfile import SpooledTemporaryFile
 
 from starlette.requests import Request
 
-from schemas.errors import TooLargeError
+from schemas.errors import InputError, QueueFullError, TooLargeError
+from schemas.limits import Limits
 from store.settings import Settings
 
 SMALL_BYTES = 2**18
@@ -22,12 +24,17 @@ _HUGE_BYTES = 2**24
 _LARGE_TURNS, _HUGE_TURNS = asyncio.Semaphore(4), asyncio.Semaphore(1)
 
 _held: ContextVar[ExitStack] = ContextVar("held")
+_spooled: dict[SpooledTemporaryFile[bytes], int] = {}
+"""The bytes written to each large body's file, which count until it is closed."""
+
+
+def _turns(size: int) -> asyncio.Semaphore | None:
+    return _HUGE_TURNS if size > _HUGE_BYTES else _LARGE_TURNS if size > SMALL_BYTES else None
 
 
 async def take_turn(size: int, held: ExitStack) -> None:
     """Waits until a table of this many bytes may be in memory. The turn ends as `held` closes."""
-    if size > SMALL_BYTES:
-        turns = _HUGE_TURNS if size > _HUGE_BYTES else _LARGE_TURNS
+    if turns := _turns(size):
         await turns.acquire()
         held.callback(turns.release)
 
@@ -43,10 +50,40 @@ class Body:
     def is_small(self) -> bool:
         return self.size <= SMALL_BYTES
 
+    def covers(self, size: int) -> bool:
+        """Whether its own turn will do for a table of this many bytes."""
+        return size <= self.size or _turns(size) is _turns(self.size)
+
     async def decode[T](self, decoder: Callable[[bytes], T]) -> T:
         """In a thread, once it is this body's turn."""
         await take_turn(self.size, self.held)
         return await asyncio.to_thread(lambda: decoder(self.read()))
+
+    async def unpack[T](self, reader: Callable[[bytes, Limits], T], limits: Limits) -> T:
+        """Like `decode`, for a file that may be compressed, whose size shows only as it is read.
+
+        The reader is held to what the turn allows. If it needs more, the file waits for a larger.
+        """
+        for most in (SMALL_BYTES, _HUGE_BYTES):
+            if self.size <= most < limits.max_body_bytes:
+                await take_turn(most, self.held)
+                within = limits.model_copy(update={"max_body_bytes": most})
+                if found := await asyncio.to_thread(self._attempt, reader, within):
+                    return found[0]
+                self.held.close()
+        await take_turn(limits.max_body_bytes, self.held)
+        return await asyncio.to_thread(lambda: reader(self.read(), limits))
+
+    def _attempt[T](self, reader: Callable[[bytes, Limits], T], within: Limits) -> tuple[T] | None:
+        self.file.seek(0)
+        try:
+            found = reader(self.file.read(), within)
+        except InputError as error:
+            if within.describe("max_body_bytes") in error.message:
+                return None
+            raise
+        self.file.close()
+        return (found,)
 
     def read(self) -> bytes:
         with self.file:
@@ -54,21 +91,37 @@ class Body:
             return self.file.read()
 
 
+def _require_room(file: SpooledTemporaryFile[bytes], size: int, settings: Settings) -> None:
+    """A body that is within its own limit always has room alone."""
+    others = sum(held for each, held in _spooled.items() if each is not file and not each.closed)
+    if others and others + size > settings.waiting_bytes:
+        limit = f"the limit of {settings.waiting_bytes:,} bytes (BAYESD_WAITING_BYTES)"
+        raise QueueFullError(f"With this one, the large bodies that wait would be past {limit}.")
+
+
 @asynccontextmanager
 async def received(request: Request, settings: Settings) -> AsyncIterator[Body]:
-    def refuse_past(size: int) -> None:
+    def admit(size: int) -> None:
         if size > settings.max_body_bytes:
             raise TooLargeError(f"The body is past {settings.describe('max_body_bytes')}.")
+        if size > SMALL_BYTES:
+            _require_room(file, size, settings)
 
-    refuse_past(int(request.headers.get("content-length", 0)))
     # In the data folder, since the temporary one may itself be memory. The file has no name.
     folder = str(settings.data_dir)
     with SpooledTemporaryFile(SMALL_BYTES, dir=folder) as file, ExitStack() as held:
-        async for chunk in request.stream():
-            refuse_past(file.tell() + len(chunk))
-            file.write(chunk)
-        _held.set(held)
-        yield Body(file.tell(), file, held)
+        # What is only announced reserves nothing, or idle connections could use up the budget.
+        admit(int(request.headers.get("content-length", 0)))
+        try:
+            async for chunk in request.stream():
+                admit(size := file.tell() + len(chunk))
+                file.write(chunk)
+                if size > SMALL_BYTES:
+                    _spooled[file] = size
+            _held.set(held)
+            yield Body(file.tell(), file, held)
+        finally:
+            _spooled.pop(file, None)
 
 
 def let_go() -> None:

@@ -50,6 +50,7 @@ class Datasets:
         digest = hashlib.sha256(f"{self._owner}\n".encode())
         digest.update(uuid.uuid4().bytes if temporary else packed)
         dataset = _TEMPORARY * temporary + digest.hexdigest()[:32]
+        contents = contents | {"bytes": len(packed)}
         while not (rows := self._rows(datasets.select().where(self._own(dataset)))):
             # A folder of its own, which the deletion of an earlier upload cannot remove.
             folder = uuid.uuid4().hex
@@ -68,9 +69,9 @@ class Datasets:
         raise NotFoundError(f"There is no dataset '{dataset[:200]}'.", loc)
 
     def size(self, dataset: str) -> int:
-        """About the bytes of its table, or 0 if there is none."""
+        """The bytes of its packed table, or 0 if there is none."""
         rows = self._rows(datasets.select().where(self._own(dataset)))
-        return sum(8 * row.contents["rows"] * len(row.contents["columns"]) for row in rows)
+        return sum(row.contents["bytes"] for row in rows)
 
     def read(self, dataset: str, loc: Location = ("dataset",)) -> bytes:
         """The packed table that a request names."""

@@ -51,6 +51,7 @@ class Settings(BaseSettings, Limits):
     cache_bytes: int = Field(32 * 2**20, ge=0, description="For the API's open fits.")
     result_bytes: int = Field(2**30, ge=0, description="For results that workers have computed.")
     download_bytes: int = Field(2**30, ge=0, description="For local copies of a bucket's files.")
+    waiting_bytes: int = Field(2**30, ge=0, description="For large bodies that await their turn.")
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
     retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
     preload: bool = Field(True, description="Load PyMC and matplotlib before they are needed.")

@@ -11,6 +11,7 @@ from inference.model.table import Column, Table
 from inference.reading import describe, read_table
 from schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
 from schemas.jobs import PageQuery
+from schemas.limits import Limits
 from service.context import Shared
 from service.intake import received, take_turn
 from service.views import next_page
@@ -27,7 +28,7 @@ _FILE = {
 
 
 def _view(row: DatasetRow) -> Dataset:
-    return Dataset(id=row.id, **row.contents)
+    return Dataset(id=row.id, rows=row.contents["rows"], columns=row.contents["columns"])
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": _FILE})
@@ -36,13 +37,13 @@ async def upload(
 ) -> Dataset:
     """Store a table, and say how it was understood."""
 
-    def store(content: bytes) -> DatasetRow:
-        table = read_table(content, options, context.settings)
+    def store(content: bytes, limits: Limits) -> DatasetRow:
+        table = read_table(content, options, limits)
         contents = describe(table).model_dump(mode="json")
         return context.datasets.add(table.to_bytes(), contents, options.temporary)
 
     async with received(request, context.settings) as body:
-        row = await body.decode(store)
+        row = await body.unpack(store, context.settings)
     response.headers["Location"] = f"/datasets/{row.id}"
     return _view(row)
 

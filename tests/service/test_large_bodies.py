@@ -1,24 +1,37 @@
 """Large bodies take turns in memory, and none that waits holds up another."""
 
+import io
 import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import sqlalchemy as sa
 
+from inference.model.table import read_json
+from inference.reading import describe
+from schemas.limits import Limits
+from store import database
+from store.datasets import Datasets
+from store.files import Files
 from tests.support.servers import assert_problem, eventually, serving
 
 MODEL = {"statements": ["b ~ Normal(0, 9)", "y ~ Normal(b * x, 1)"]}
 LINE = {"x": [1, 2], "y": [2, 4]}
 PAST_A_TURN = b" " * 2**24
+BUDGET = 250_000_000
 
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
     """One of its own, whose memory no other test disturbs."""
-    with serving(tmp_path_factory.mktemp("bodies"), workers=1, preload=False) as client:
+    folder = tmp_path_factory.mktemp("bodies")
+    with serving(folder, workers=1, preload=False, waiting_bytes=BUDGET) as client:
         yield client
 
 
@@ -30,24 +43,70 @@ def another_gets_through(api):
     return api.post("/check", content=huge(model=MODEL, data=LINE), timeout=20).is_success
 
 
+def peak_of(api, path, body, count):
+    process = Path(f"/proc/{api.http_process().pid}")
+    (process / "clear_refs").write_text("5")  # Forgets the peak so far.
+    with ThreadPoolExecutor(count) as pool:
+        replies = pool.map(lambda _: api.post(path, content=body), range(count))
+        assert all(reply.is_success for reply in replies)
+    return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+
+
 @pytest.mark.parametrize("uploaded", [False, True])
 def test_many_at_once_take_no_more_memory_than_one(api, uploaded):
-    process = Path(f"/proc/{api.http_process().pid}")
     data = LINE | {f"unused{number}": [0.5] * 2_000_000 for number in range(1 + 3 * uploaded)}
     body = huge(model=MODEL, data=data)
     if uploaded:
         dataset = api.post("/datasets", json=data).json()["id"]
         body = json.dumps({"model": MODEL, "dataset": dataset})
-
-    def peak_of(count):
-        (process / "clear_refs").write_text("5")  # Forgets the peak so far.
-        with ThreadPoolExecutor(count) as pool:
-            replies = pool.map(lambda _: api.post("/check", content=body), range(count))
-            assert all(reply.is_success for reply in replies)
-        return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
-
-    one, many = map(peak_of, (1, 8))
+    one, many = (peak_of(api, "/check", body, count) for count in (1, 8))
     assert many < 1.3 * one
+
+
+def parquet(rows, columns):
+    file, ones = io.BytesIO(), pa.array(np.ones(rows))
+    pq.write_table(pa.table({f"c{i}": ones for i in range(columns)}), file, compression="zstd")
+    return file.getvalue()
+
+
+def test_a_compressed_file_takes_its_turn_by_what_it_becomes(api):
+    file = parquet(1_000_000, 30)
+    assert len(file) < 2**18
+    one, many = (peak_of(api, "/datasets", file, count) for count in (1, 3))
+    assert many < 1.3 * one
+
+
+@pytest.mark.parametrize("rows", [10, 100_000, 3_000_000])
+def test_a_compressed_file_is_read_whole_in_any_turn(api, rows):
+    assert api.post("/datasets", content=parquet(rows, 1)).json()["rows"] == rows
+
+
+def test_a_file_that_outgrows_every_turn_is_told_the_real_limit(api):
+    assert_problem(api.post("/datasets", content=parquet(1_000_000, 40)), 422, "268,435,456")
+
+
+@pytest.mark.parametrize("cells", [[[0.5] * 500_000] * 2, ["a" * 4_000_000, "b" * 4_000_000]])
+def test_a_dataset_is_sized_with_its_matrices_and_text(tmp_path, cells):
+    engine = sa.create_engine("sqlite://", isolation_level="AUTOCOMMIT")
+    datasets = Datasets(engine, Files(tmp_path), "owner")
+    database.datasets.create(engine)
+    table = read_json({"x": cells}, Limits())
+    row = datasets.add(table.to_bytes(), describe(table).model_dump())
+    assert datasets.size(row.id) == pytest.approx(8_000_000, rel=0.01)
+
+
+def test_waiting_bodies_have_a_budget(api):
+    head = b"POST /check HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % BUDGET
+    body = huge(model=MODEL, data=LINE)
+    with socket.create_connection(("127.0.0.1", api.base_url.port)) as stalled:
+        stalled.sendall(head + b" " * (BUDGET - 1))
+        eventually(lambda: not another_gets_through(api))
+        for content in (body, iter([body])):  # With a stated length, and without.
+            reply = api.post("/check", content=content)
+            assert_problem(reply, 429, "BAYESD_WAITING_BYTES")
+            assert reply.headers["Retry-After"]
+        assert api.post("/check", json={"model": MODEL, "data": LINE}).is_success
+    eventually(lambda: another_gets_through(api))
 
 
 def test_a_stalled_upload_holds_up_no_other(api):
@@ -76,6 +135,10 @@ def test_requests_that_wait_for_a_job_hold_up_no_other(api):
         time.sleep(0.5)
         try:
             assert another_gets_through(api)
+            # The fit's body has been read and no longer counts. The new rows still do.
+            room = b"{" + b" " * (BUDGET - len(rows) - 1)
+            assert_problem(api.post("/check", content=room), 422)
+            assert_problem(api.post("/check", content=room + b" "), 429)
             assert not (fitting.done() or predicting.done())
         finally:
             api.delete(f"/jobs/{blocker}")
