@@ -14,7 +14,8 @@ from tempfile import SpooledTemporaryFile
 
 from starlette.requests import Request
 
-from schemas.errors import InputError, QueueFullError, TooLargeError
+from inference.reading.unpacking import ExpansionError
+from schemas.errors import QueueFullError, TooLargeError
 from schemas.limits import Limits
 from store.settings import Settings
 
@@ -78,10 +79,8 @@ class Body:
         self.file.seek(0)
         try:
             found = reader(self.file.read(), within)
-        except InputError as error:
-            if within.describe("max_body_bytes") in error.message:
-                return None
-            raise
+        except ExpansionError:
+            return None
         self.file.close()
         return (found,)
 
