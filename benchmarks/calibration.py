@@ -3,7 +3,7 @@
 If parameters come from the prior and data from the likelihood, the true value's place among the
 posterior draws is uniform. The simulations here use NumPy alone, and nothing of the service.
 
-    python -m benchmarks.calibration [FITS]
+    python -m benchmarks.calibration [FITS [ROUTE ...]]
 """
 
 import sys
@@ -161,7 +161,7 @@ SCENARIOS = {
 @dataclass(frozen=True)
 class Calibration:
     p: float
-    """The least over the parameters, by Kolmogorov and Smirnov's test, times their number."""
+    """The least over all tests of the parameters, times their number."""
     on_route: float
     converged: float
 
@@ -176,20 +176,31 @@ def calibrate(scenario, fits, seed=0):
             fit = fit_of(scenario.model.split(";"), data, **sampling)
         on_route += scenario.sign in fit.verdict.plan
         converged += fit.converged
+        own = defaultdict(list)
         for name, value in truth.items():
             draws = draws_of(fit, name)
             place = np.mean(draws < value) + rng.random() * np.mean(draws == value)
-            # The many effects of one vector are pooled: a posteriori they are nearly independent.
-            places[name.split("[")[0] if len(truth) > 20 else name].append(place)
-    least = min(stats.kstest(each, "uniform").pvalue for each in places.values())
-    return Calibration(min(1, least * len(places)), on_route / fits, converged / fits)
+            own[name.split("[")[0] if len(truth) > 20 else name].append(place)
+        for name, found in own.items():
+            places[name].append(found)
+    ps = [p for each in places.values() for p in _p_values(np.array(each))]
+    return Calibration(min(1, min(ps) * len(ps)), on_route / fits, converged / fits)
+
+
+def _p_values(places):
+    """For (fits, entries). One fit's places are correlated, so only their moments are compared."""
+    ps = [stats.kstest(places[:, 0], "uniform").pvalue]
+    if places.shape[1] > 1:
+        moments = {1 / 2: places, 1 / 12: np.square(places - 1 / 2)}
+        ps += [stats.ttest_1samp(each.mean(axis=1), mean).pvalue for mean, each in moments.items()]
+    return ps
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| route | fits | took the route | converged | p |\n| --- | --- | --- | --- | --- |")
-    for name, each in SCENARIOS.items():
+    for name in sys.argv[2:] or SCENARIOS:
         fits = count // 5 if name in SLOW else count
-        found = calibrate(each, fits, seed=1)
+        found = calibrate(SCENARIOS[name], fits, seed=1)
         shares = f"{found.on_route:.1%} | {found.converged:.1%}"
         print(f"| {name} | {fits} | {shares} | {found.p:.2f} |", flush=True)

@@ -7,7 +7,6 @@ import io
 import secrets
 import warnings
 from dataclasses import replace
-from itertools import product
 
 import arviz as az
 import bambi
@@ -128,13 +127,12 @@ def _add_reading(table, repeats):
 def compare(client, names, repeats):
     fits = Table("Formulas, from table to summary", "model, rows, upload, JSON, Bambi, ratio")
     reading = Table("Reading a CSV file of a million rows", "file, bayesd, pyarrow, time ratio")
-    for name in MODELS:
-        if not names or name in names:
+    sizes, wanted = sizes_and_names(names, [*MODELS, *FAMILIES, "csv"])
+    for name in wanted:
+        if name in MODELS:
             _add(fits, client, name, MODELS[name], repeats)
-    sizes, wanted = sizes_and_names(names, FAMILIES)
-    for family, rows in product(FAMILIES, sizes):
-        if family in wanted:
-            _add(fits, client, family, (family, rows, "x + z", AHEAD), repeats)
-    if not names or "csv" in names:
+        for rows in sizes if name in FAMILIES else ():
+            _add(fits, client, name, (name, rows, "x + z", AHEAD), repeats)
+    if "csv" in wanted:
         _add_reading(reading, repeats)
     return [fits, reading]

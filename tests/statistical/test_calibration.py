@@ -11,7 +11,7 @@ FITS = {
     "approximation": 40,
     "skewed groups": 6,
     "several predictors": 15,
-    "hamiltonian": 1,
+    "hamiltonian": 4,
     "group by group": 4,
     "enumeration": 60,
 }
