@@ -27,12 +27,14 @@ _SPAN, _TAIL = 3.0, 0.7
 # The mean gap between two log weights of one point that costs the proposals under a tenth.
 _TOLERABLE, _PROBES = 0.3, 16
 _NANOSECONDS_A_NODE = 15
+# Among fewer groups, the intercept and the scale form a funnel that no one proposal covers.
+_MANY = 40
 
 
 def lone_effect(model: Model, linearity: Linearity) -> Variable | None:
-    """The largest latent variable, if it is normal, each row sees one entry, and few are left."""
+    """The largest latent variable, if each row sees one of its many entries and few are left."""
     effect = max(linearity.latent, key=lambda variable: variable.node.size)
-    if effect.prior.name != "Normal" or effect.node.rank != 1:
+    if effect.prior.name != "Normal" or effect.node.rank != 1 or effect.node.size < _MANY:
         return None
     others = [variable for variable in model.variables.values() if variable is not effect]
     users = [*parameters_of(*model.potentials), *(name for v in others for name in v.parents)]
