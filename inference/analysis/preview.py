@@ -9,6 +9,7 @@ from inference.analysis.ppc import check_statistics
 from inference.analysis.summary import QUANTILES
 from inference.arrays import Array
 from inference.language.parser import parse_statements
+from inference.methods.refusals import improper_priors
 from inference.model.building.outline import Outline
 from inference.model.model import Model
 from inference.model.prior import draw_prior
@@ -57,7 +58,7 @@ def _width(model: Model) -> int:
 
 
 def _obstacles(model: Model) -> list[Caution]:
-    if flat := [name for name, variable in model.variables.items() if not variable.prior.proper]:
+    if flat := improper_priors(model):
         cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
     elif uneven := [name for name, own in model.variables.items() if own.unevenly_ordered]:
         cause = f"the entries of the ordered {listing(uneven)} have different priors"

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from inference.arrays import Array
 from inference.methods.convergence import MOST_NAMED
 from inference.methods.modes import Mode
+from inference.methods.refusals import improper_priors
 from inference.methods.shelves import ENDLESS_LOG
 from inference.methods.target import Target
 from inference.model import algebra
@@ -54,7 +55,7 @@ def too_vague(names: list[str]) -> Caution:
 
 
 def check(target: Target, modes: list[Mode]) -> list[Caution]:
-    flat = [name for name, variable in target.model.variables.items() if not variable.prior.proper]
+    flat = improper_priors(target.model)
     if not (free := flat or parameters_of(*target.model.potentials)):
         return []
     # Under proper priors, a climb that never settled has more likely been led off by rounding.

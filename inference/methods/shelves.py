@@ -105,7 +105,7 @@ def _beyond(target: Target, axis: Array, edge: float, end: float) -> tuple[float
     """On a shelf the mass is in proportion to the prior's, so draws from the prior measure it."""
     with np.errstate(all="ignore"):
         draws = _places(target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0)), axis)
-    within = max(1, int(np.count_nonzero((draws > edge) & (draws <= end))))
+    reached = max(1, int(np.count_nonzero((draws > edge) & (draws <= end))))
     is_log = target.space.bounded[axis != 0].item()
     endless = (draws > max(end, ENDLESS_LOG)).sum() * is_log
-    return (draws > end).sum() / within, endless / within
+    return (draws > end).sum() / reached, endless / reached

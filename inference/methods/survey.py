@@ -10,6 +10,7 @@ from scipy import special
 from inference.arrays import Array, Values
 from inference.methods import convergence, propriety, shelves
 from inference.methods.modes import Mode, climb, evaluations_per_step, probed
+from inference.methods.refusals import improper_priors
 from inference.methods.shelves import Shelf
 from inference.methods.target import Declined, Target
 from inference.posterior import Posterior
@@ -125,8 +126,7 @@ def with_shelves(found: Survey) -> Survey:
 def _search(target: Target, rng: np.random.Generator, init: Values | None) -> Survey:
     """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
     count = int(np.clip(_BUDGET * _STARTS[0] / survey_cost(target), *_STARTS))
-    flat = not all(variable.prior.proper for variable in target.model.variables.values())
-    tolerance = 1e-4 if flat else 0.01
+    tolerance = 1e-4 if improper_priors(target.model) else 0.01
     found = Survey(target, climb(target, _scatter(target, count, rng, init), None, tolerance), True)
     if not found.peaks and target.dimension > _MOST_PERSISTENT:
         return found
