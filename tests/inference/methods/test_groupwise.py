@@ -7,6 +7,7 @@ from scipy import special, stats
 from inference.methods.gaussian import route
 from inference.methods.gaussian.groupwise import lone_effect
 from inference.methods.gaussian.linearity import find_linearity
+from tests.support.exact import on_grid
 from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
 
 RNG, GROUPS = np.random.default_rng(0), 120
@@ -22,11 +23,6 @@ def pair(successes):
     return special.expit(LOGITS) ** successes * special.expit(-LOGITS) ** (2 - successes) * WEIGHTS
 
 
-def histogram(mass, axis):
-    half = (axis[1] - axis[0]) / 2
-    return stats.rv_histogram((mass, np.append(axis - half, axis[-1] + half)), density=False)
-
-
 @pytest.mark.parametrize(
     "spelling",
     [
@@ -39,11 +35,12 @@ def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling, monkeypat
     fit = fit_of(spelling + PRIORS, {"y": Y, "g": G})
     successes = Y.reshape(-1, 2).sum(axis=1)
     log = sum(count * np.log(pair(k).sum(axis=2)) for k, count in enumerate(np.bincount(successes)))
-    mass = special.softmax(log - (A[:, None] ** 2 + T**2) / 8)
+    log -= (A[:, None] ** 2 + T**2) / 8
+    mass = special.softmax(log)
     assert fit.converged
     assert "integrated out on its own" in fit.verdict.plan
-    assert_posterior(fit, "a", histogram(mass.sum(axis=1), A))
-    assert_posterior(fit, "t", histogram(mass.sum(axis=0), T))
+    assert_posterior(fit, "a", on_grid(A, special.logsumexp(log, axis=1)))
+    assert_posterior(fit, "t", on_grid(T, special.logsumexp(log, axis=0)))
     for k in range(3):
         shares = mass[..., None] * pair(k) / pair(k).sum(axis=2, keepdims=True)
         mean = (shares * LOGITS).sum()
@@ -67,4 +64,4 @@ def test_effects_that_are_the_only_parameters_are_integrated_too(monkeypatch):
     logits = np.linspace(-15, 15, 600)
     mass = stats.norm.pdf(logits, 0, 3) * stats.binom.pmf(Y[:2].sum(), 2, special.expit(logits))
     assert fit.converged
-    assert_posterior(fit, "e[0]", histogram(mass, logits))
+    assert_posterior(fit, "e[0]", on_grid(logits, np.log(mass)))
