@@ -38,6 +38,8 @@ class Table:
     """A malformed column is an error only for a model that uses it."""
     origins: Mapping[int, Array] = field(default_factory=dict)
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
+    lines: Array | None = None
+    """For a text file or a workbook: each row's line as an editor numbers it, from 1."""
 
     @cached_property
     def memory(self) -> dict[Any, Any]:
@@ -117,7 +119,8 @@ class Table:
             for name, c in self.columns.items()
         ]
         faults = [[name, error.message, error.loc] for name, error in self.unreadable.items()]
-        header = orjson.dumps({"columns": columns, "unreadable": faults})
+        lines = {} if self.lines is None else {"lines": stored(self.lines)}
+        header = orjson.dumps({"columns": columns, "unreadable": faults, **lines})
         return b"".join([header, b"\n", *(each.data for each in arrays)])
 
     @classmethod
@@ -141,7 +144,7 @@ class Table:
             for name, numbers, codes, own, asked in header["columns"]
         }
         faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
-        return cls(columns, faults)
+        return cls(columns, faults, lines=loaded(*header["lines"]) if "lines" in header else None)
 
 
 def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:
