@@ -1,5 +1,6 @@
 """The Celery app. A message is a task name and a job's id, and nothing more."""
 
+import ssl
 from collections.abc import Callable, Iterable
 
 from celery import Celery
@@ -65,15 +66,33 @@ def _send(app: Celery, messages: Iterable[tuple[str, Queue]]) -> bool:
             # Neither broker needs its queues declared, and Celery would do so each time.
             app.send_task(TASK, (job,), queue=queue, declare=[], argsrepr="", kwargsrepr="")
     except (KombuError, OSError) as error:
-        log.warning("The broker cannot be reached: %s", type(error).__name__)
+        log.warning("%s", _explain(error))
         return False
     return True
 
 
-def reachable(app: Celery) -> bool:
+def broker_fault(app: Celery) -> str | None:
+    """Why the broker cannot be used now, or None if it can."""
     with app.connection_for_write() as connection:
         try:
             connection.ensure_connection(max_retries=0).default_channel._size("quick")
-        except (KombuError, *connection.connection_errors):
-            return False
-    return True
+        except (KombuError, *connection.connection_errors) as error:
+            return _explain(error)
+    return None
+
+
+def _explain(error: BaseException) -> str:
+    """Names the cause, but no address or password, as anyone may read `/ready`."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        reason = error.verify_message.partition(",")[0]  # A host's name may follow.
+        return (
+            f"The broker's certificate is not trusted ({reason}). BAYESD_BROKER_URL must name a "
+            "host that it is valid for, and a private authority by ssl_ca_certs=FILE."
+        )
+    if isinstance(error, ssl.SSLError):
+        return f"TLS with the broker failed ({error.reason or type(error).__name__})."
+    if type(error).__name__ == "AuthenticationError":  # Without Redis, its client is not loaded.
+        return "The broker refused the user or password in BAYESD_BROKER_URL."
+    if cause := error.__cause__ or error.__context__:
+        return _explain(cause)
+    return f"The broker cannot be reached ({type(error).__name__})."

@@ -5,11 +5,16 @@ import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
+from urllib.parse import parse_qsl, urlencode
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from schemas.limits import Limits
+
+# kombu verifies nothing unless it is told to. It and redis-py both read these from the address.
+_VERIFYING = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+_TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 
 @lru_cache(16)
@@ -60,6 +65,31 @@ class Settings(BaseSettings, Limits):
     @property
     def is_exposed(self) -> bool:
         return not (is_loopback(self.host) or self.published_on_loopback)
+
+    @field_validator("broker_url")
+    @classmethod
+    def _verifies_server(cls, url: str | None) -> str | None:
+        """The address, with the options that make every client check a `rediss://` server."""
+        if url is None:
+            return None
+        if ";" in url:  # kombu would take what follows for a second server, with its own options.
+            raise ValueError("must be one address; write a ';' in a password as %3B")
+        address, _, query = url.partition("#")[0].partition("?")
+        options = dict(parse_qsl(query))
+        if not address.startswith("rediss://"):
+            if any(name.startswith("ssl") for name in options):
+                raise ValueError("has options of TLS, so it must start with rediss://")
+            return url
+        for name, value in _VERIFYING.items():
+            if options.get(name, value).lower().removeprefix("cert_") != value:
+                raise ValueError(
+                    f"the server is always verified, so remove {name}; to trust a private "
+                    "authority, add ssl_ca_certs=FILE"
+                )
+        for name in _TLS_FILES:
+            if name in options and not os.access(options[name], os.R_OK):
+                raise ValueError(f"{name} names no file that can be read")
+        return f"{address}?{urlencode(options | _VERIFYING)}"
 
     @field_validator("files_url")
     @classmethod

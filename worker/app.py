@@ -28,7 +28,7 @@ from store.backend import Backend
 from store.database import OUTAGES
 from store.jobs import Queue
 from store.logs import log
-from store.queue import TASK, celery_app
+from store.queue import TASK, broker_fault, celery_app
 from store.settings import Settings
 from worker import tasks
 from worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
@@ -125,6 +125,8 @@ def work(settings: Settings, queue: Queue) -> None:
         tasks.run(backend(), job, queue, name)
         trim()
 
+    if settings.broker_url and (fault := broker_fault(app)):
+        log.error("%s", fault)  # Celery will keep trying, but its lines do not give the cause.
     # Celery's warning about root is about pickled messages, and ours are ids in JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":

@@ -8,7 +8,7 @@ from schemas.jobs import Health
 from service import problems
 from service.context import Shared
 from store.database import OUTAGES
-from store.queue import reachable
+from store.queue import broker_fault
 
 router = APIRouter(tags=["service"])
 
@@ -26,10 +26,10 @@ def ready(context: Shared) -> Health:
         unserved = context.workers.unserved_queues()
     except OUTAGES:
         raise UnavailableError("The database cannot be reached.") from None
+    if fault := broker_fault(context.broker):  # First, since it also keeps workers from serving.
+        raise UnavailableError(fault)
     if unserved:
         raise UnavailableError(f"No worker serves these queues yet: {', '.join(unserved)}.")
-    if not reachable(context.broker):
-        raise UnavailableError("The broker cannot be reached.")
     try:
         context.files.check()
     except OSError:
