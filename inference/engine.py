@@ -41,6 +41,7 @@ from inference.methods.run import (
 )
 from inference.methods.target import initial_values
 from inference.model import kernels
+from inference.model.building.ordinals import assumed_orders
 from inference.model.model import Model
 from inference.model.table import read_json
 from inference.parallel import array_work
@@ -142,7 +143,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
         trace = METHODS[sampling.method].sample(run)
         monitor.report("checking", 0)
         failures = trace.failures
-        warnings = failures + trace.notes
+        warnings = failures + trace.notes + assumed_orders(model, task.recipe.levels)
         known = {warning.code for warning in warnings}
         if not (isinstance(trace, Detailed) and trace.holds_fixed):
             found = identification.check(model, trace.posterior)

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from inference.arrays import Array
+from inference.model.conventions import FORMAT
 from inference.model.model import Model
 from inference.posterior import Posterior, Quantity
 from inference.preparation import Task
@@ -21,7 +22,6 @@ from schemas.errors import ConflictError
 from schemas.fit import Recipe
 from schemas.results import Verdict
 
-FORMAT = 1
 SAMPLE_DIMS = ("chain", "draw")
 _MOST_REMEMBERED = 32
 _QUANTITIES = TypeAdapter(dict[str, Quantity])
@@ -118,13 +118,24 @@ class Fit:
         values = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
         matrix = Posterior.from_arrays(list(stored.values()), values, chains).matrix
         stats = archive.groups.get("sample_stats", Group()).variables
+        task = Task(Recipe.model_validate_json(attributes["recipe"]), own["data"].values.tobytes())
+        quantities = _labelled_apart(list(stored.values()), task)
         return cls(
-            Task(Recipe.model_validate_json(attributes["recipe"]), own["data"].values.tobytes()),
+            task,
             Verdict.model_validate_json(attributes["verdict"]),
-            Posterior(list(stored.values()), matrix, Mixing(*own["mixing"].values)),
+            Posterior(quantities, matrix, Mixing(*own["mixing"].values)),
             {name: stat.values for name, stat in stats.items()},
             attributes["libraries"],
         )
+
+
+def _labelled_apart(quantities: list[Quantity], task: Task) -> list[Quantity]:
+    """Format 1 stored one label for the levels (A, "B,C") and ("A,B", C)."""
+    axes = (axis for quantity in quantities for axis in quantity.axes if axis)
+    if task.recipe.format > 1 or all(len(set(axis.labels)) == len(axis.labels) for axis in axes):
+        return quantities
+    nodes = task.model().reported
+    return [Quantity.of(q.name, nodes[q.name], q.column_of) for q in quantities]
 
 
 def netcdf_names(names: Iterable[str], taken: Iterable[str] = SAMPLE_DIMS) -> list[str]:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from inference.arrays import Array, Values
 from inference.model.evaluator import Program
+from inference.model.factors import joined
 from inference.model.graph import Node, Parameter
 from inference.model.model import Model
 from inference.statistics.mixing import Mixing, mixing
@@ -56,7 +57,7 @@ class Quantity(BaseModel, frozen=True):
             return [self.name]
         axes = zip(self.axes, self.shape, strict=True)
         labels = [axis.labels if axis else map(str, range(length)) for axis, length in axes]
-        return [f"{self.name}[{','.join(each)}]" for each in product(*labels)]
+        return [f"{self.name}[{label}]" for label in joined(product(*labels))]
 
 
 def element_names(name: str, node: Node) -> list[str]:

@@ -14,6 +14,7 @@ from inference.model.building.labels import settle_labels
 from inference.model.building.missing import Missing, complete_rows
 from inference.model.building.outline import Outline
 from inference.model.building.probing import require_sound_arguments
+from inference.model.conventions import CONVENTIONS, FORMAT
 from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
@@ -32,7 +33,7 @@ class Task:
     """A packed `Table`."""
 
     def model(self) -> Model:
-        table = Table.from_bytes(self.data)
+        table = replace(Table.from_bytes(self.data), conventions=CONVENTIONS[self.recipe.format])
         outline = Outline(parse_statements(self.recipe.statements, UNLIMITED), table)
         return build_model(outline, table, self.recipe.levels, self.recipe.frozen)
 
@@ -66,6 +67,7 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         sampling=sampling,
         levels=levels,
         dropped_rows=dropped,
+        format=FORMAT,
     )
     return _bind(recipe, statements, table, limits, request.missing)
 
@@ -81,10 +83,11 @@ def _as_read(levels: Levels, table: Table) -> Levels:
 
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
     """A stored model on other rows, with its priors and frozen values. New groups are added."""
-    levels = {}
+    table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
         listed = recipe.levels[name]
-        levels[name] = [*listed, *sorted({*table[name].held} - set(map(label_of, listed)))]
+        new = {*table[name].held} - set(map(label_of, listed))
+        levels[name] = [*listed, *sorted(new, key=table.conventions.sort_key)]
     recipe = recipe.model_copy(update={"levels": levels, "dropped_rows": []})
     return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, "error")
 

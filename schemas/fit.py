@@ -117,6 +117,7 @@ class Recipe(Request):
     levels: Levels = {}
     frozen: dict[str, Any] = Field({}, description="Values computed from whole columns, by text.")
     dropped_rows: list[int] = []
+    format: int = Field(1, description="Whose conventions code its labels, in every refit too.")
 
 
 class Response(Reply):

@@ -7,15 +7,16 @@ with R's wherever R's design has full rank.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 from inference.arrays import Shape
 from inference.formulas.terms import Atom, Term
-from inference.formulas.variables import Categorical, Numeric, Variable
+from inference.formulas.variables import Categorical, Flag, Numeric, Variable
 from inference.model.graph import GraphError
+from inference.spelling import label_of
 
 _MOST_CATEGORIES = 6
 _MOST_COLUMNS = 5_000
@@ -33,10 +34,13 @@ class Effect:
     """The categories that keep their reference level."""
     term: str
     """The term that it came from, which may give several effects."""
+    outcomes: Mapping[Variable, bool] = field(default_factory=dict, hash=False)
+    """For each test that keeps both its levels: the one that this effect is for."""
 
     @property
     def name(self) -> str:
-        return ":".join(variable.name for variable in self.variables)
+        labels = ",".join(map(label_of, self.outcomes.values()))
+        return ":".join(variable.name for variable in self.variables) + f"[{labels}]" * bool(labels)
 
     @cached_property
     def members(self) -> frozenset[Variable]:
@@ -44,15 +48,22 @@ class Effect:
 
     @cached_property
     def numerics(self) -> list[Numeric]:
-        return [v for v in self.variables if isinstance(v, Numeric)]
+        return [v for v in map(self._coded, self.variables) if isinstance(v, Numeric)]
 
     @cached_property
     def categories(self) -> list[Categorical]:
-        return [v for v in self.variables if isinstance(v, Categorical)]
+        return [v for v in map(self._coded, self.variables) if isinstance(v, Categorical)]
+
+    def _coded(self, variable: Variable) -> Variable:
+        if not isinstance(variable, Flag) or variable not in self.full:
+            return variable
+        levels = variable.levels
+        return levels if isinstance(levels, Categorical) else levels[self.outcomes[variable]]
 
     @property
     def references(self) -> list[str | None]:
-        return [None if each in self.full else each.reference for each in self.categories]
+        contrasted = self.members - self.full
+        return [each.reference if each in contrasted else None for each in self.categories]
 
     @property
     def shape(self) -> Shape:
@@ -67,26 +78,37 @@ class Effect:
 
 def effects_of(terms: Sequence[Term], variables: Mapping[Atom, Variable]) -> list[Effect]:
     spanned: set[frozenset[Variable]] = set()
-    effects = []
+    effects: list[Effect] = []
     for term in terms:
         members = [variables[atom] for atom in term]
         whole = Effect(tuple(members), frozenset(), ":".join(atom.name for atom in term))
         _require_modest(whole)
+        categories = [v for v in members if isinstance(v, Categorical | Flag)]
+        numerics = whole.members.difference(categories)
         parts: list[_Part] = []
-        for count in range(len(whole.categories) + 1):
-            for chosen in combinations(whole.categories, count):
-                if (key := frozenset[Variable]([*whole.numerics, *chosen])) not in spanned:
+        for count in range(len(categories) + 1):
+            for chosen in combinations(categories, count):
+                if (key := numerics.union(chosen)) not in spanned:
                     spanned.add(key)
                     parts.append(frozenset((each, False) for each in chosen))
-        for part in map(dict, _merged(parts, whole.categories)):
-            kept = tuple(v for v in members if isinstance(v, Numeric) or v in part)
-            effects.append(Effect(kept, frozenset(v for v in part if part[v]), whole.term))
+        for part in map(dict, _merged(parts, categories)):
+            kept = tuple(v for v in members if v in numerics or v in part)
+            effects += _by_outcome(kept, frozenset(v for v in part if part[v]), whole.term)
         if len(effects) > _MOST_COLUMNS:
             raise GraphError(f"this expands past the limit of {_MOST_COLUMNS:,} terms.")
     return effects
 
 
-def _merged(parts: Sequence[_Part], categories: Sequence[Categorical]) -> list[_Part]:
+def _by_outcome(
+    kept: tuple[Variable, ...], full: frozenset[Variable], term: str
+) -> Iterator[Effect]:
+    """A test is no column that could index a vector, so each of its levels is an effect."""
+    tests = [v for v in kept if v in full and isinstance(v, Flag) and isinstance(v.levels, tuple)]
+    for outcomes in product((False, True), repeat=len(tests)):
+        yield Effect(kept, full, term, dict(zip(tests, outcomes, strict=True)))
+
+
+def _merged(parts: Sequence[_Part], categories: Sequence[Variable]) -> list[_Part]:
     merged = dict.fromkeys(parts)
     for category in reversed(categories):
         for part in list(merged):

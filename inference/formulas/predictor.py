@@ -18,7 +18,7 @@ from inference.formulas.terms import GroupTerms, RightSide
 from inference.formulas.variables import Variable, VariableReader, in_data
 from inference.language.syntax import spell
 from inference.model.distributions.domains import CORRELATION, POSITIVE
-from inference.model.factors import fixed_factor
+from inference.model.factors import fixed_factor, joined
 from inference.model.graph import GraphError
 
 _MOST_GROUP_COLUMNS = 200
@@ -211,13 +211,13 @@ class Predictor:
         is_alone = len(effects) == 1 and not effect.variables
         sds = prior_sd(effect, effects, self._units.step) if is_alone else self._sd(effect, effects)
         columns = []
-        for level, places, outcome in product(levels, np.ndindex(effect.shape), self._sums):
+        entries = list(product(levels, np.ndindex(effect.shape), self._sums))
+        titles = joined([*own, *map(str, at), *filter(None, [out])] for own, at, out in entries)
+        for (level, places, outcome), title in zip(entries, titles, strict=True):
             pairs = zip(names, level, strict=True)
             factors = [f"(C({in_data(name)}) == {quoted(label)})" for name, label in pairs]
-            parts = [part for part in (*level, *map(str, places), outcome) if part is not None]
-            label = ",".join(parts) if parts else None
             factors += _numbers(effect, places)
-            columns.append(_Column(label, factors, outcome, float(sds[places])))
+            columns.append(_Column(title or None, factors, outcome, float(sds[places])))
         return columns
 
 

@@ -12,9 +12,9 @@ from inference.language.syntax import Expression, Source, spell
 from inference.model import algebra
 from inference.model.building.arguments import bind
 from inference.model.building.expressions import Placed
-from inference.model.building.ordinals import ordinal_labels
+from inference.model.building.ordinals import category_labels, ordinal_labels
 from inference.model.building.scope import Scope
-from inference.model.factors import factor_of, listed_factor
+from inference.model.factors import listed_factor
 from inference.model.graph import GraphError
 from inference.model.model import SCALES
 from inference.model.table import name_rows
@@ -132,7 +132,7 @@ def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
     if family.response == "ordinal":
         labels = ordinal_labels(table, name, scope.levels)
     else:
-        labels = list(factor_of(name, table, [(name,)], scope.levels).labels)
+        labels = category_labels(table, name, scope.levels, binary=family.response == "binary")
     if len(labels) < 2:
         raise GraphError(f"'{name}' is '{labels[0]}' in every row. 'levels' can list the others.")
     numbers = None if name in scope.levels else table[name].as_numbers

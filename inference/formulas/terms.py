@@ -115,8 +115,13 @@ class TermReader:
         for key, term in others.items():
             if added:
                 terms.setdefault(key, term)
-            else:
-                terms.pop(key, None)
+            elif terms.pop(key, None) is None and term:  # `0 + x - 1` only says it twice.
+                name = ":".join(atom.name for atom in term)[:200]
+                raise self._source.error(
+                    f"'-' removes a term, but '{name}' is not among those before it. Arithmetic "
+                    "goes inside I(...), as in I(x - mean(x)).",
+                    place.start,
+                )
         if len(terms) > self._limits.max_statements:
             limit = self._limits.describe("max_statements")
             raise self._source.error(f"each term needs a statement, past {limit}.", place.start)

@@ -9,7 +9,7 @@ import numpy as np
 from inference.arrays import Array, Shape
 from inference.formulas.terms import Atom
 from inference.language import dialects, syntax
-from inference.language.syntax import Expression, Source, offer, spell
+from inference.language.syntax import TESTS, Expression, Source, offer, spell
 from inference.model.building.arguments import category_of
 from inference.model.building.expressions import Translator
 from inference.model.building.indexing import place_of
@@ -65,6 +65,14 @@ class Categorical:
 type Variable = Numeric | Categorical
 
 
+@dataclass(frozen=True, eq=False)
+class Flag(Numeric):
+    """True or false: as in R, a category of two levels. Set against false, it is just 1 or 0."""
+
+    levels: Categorical | tuple[Numeric, Numeric]
+    """For a term that keeps both: its column, or the indicators of a test's false and true."""
+
+
 def in_data(column: str) -> str:
     """A coefficient takes its column's name, so the statements always say which is meant."""
     return f"data.{spell(column)}"
@@ -103,7 +111,7 @@ class VariableReader:
         self._translator = Translator(scope, source)
 
     def variables(self, atoms: Sequence[Atom]) -> dict[Atom, Variable]:
-        read = {atom: self._categorical(atom) or self._numeric(atom) for atom in atoms}
+        read = {atom: self._categorical(atom) or self._computed(atom) for atom in atoms}
         return read | _narrowed({a: v for a, v in read.items() if isinstance(v, Numeric)})
 
     def text(self, expression: Expression) -> str:
@@ -182,20 +190,36 @@ class VariableReader:
             )
         return True
 
-    def _numeric(self, atom: Atom) -> Numeric:
+    def _computed(self, atom: Atom) -> Numeric:
         expression: Expression = atom.expression
         if isinstance(expression, syntax.Call) and expression.function == "I":
             if len(expression.arguments) != 1 or expression.keywords:
                 raise self.source.error("I takes one unnamed argument.", expression.start)
             [expression] = expression.arguments
         cells = self.cells(expression, most_axes=1)
+        numeric = self._numeric(atom.name, self.text(expression), cells)
+        if cells.ndim > 1 or not self._is_logical(expression) or not np.ptp(cells):
+            return numeric
+        if isinstance(expression, syntax.Name):
+            return Flag(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
+        opposite = self._numeric(atom.name, f"(not {numeric.text})", 1 - cells)
+        return Flag(**vars(numeric), levels=(opposite, numeric))
+
+    def _is_logical(self, expression: Expression) -> bool:
+        match expression:
+            case syntax.Chain((operator, *_)) | syntax.Prefix(operator):
+                return operator in TESTS
+        column = self._scope.column_named(expression)
+        return column is not None and self._scope.table[column].is_boolean
+
+    def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
         found = np.array([_mean_and_spread(each) for each in cells.reshape(self._rows, -1).T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
         sample = cells[self.sampled].reshape(-1, spread.size)
         if not spread.ndim:
             spread = _typical_change(sample[:, 0], spread)
-        return Numeric(atom.name, self.text(expression), mean, spread, sample)
+        return Numeric(name, text, mean, spread, sample)
 
 
 def _typical_change(sample: Array, sd: Array) -> Array:

@@ -30,7 +30,8 @@ _CHARACTERS = {
 }
 _RESPONSES = {
     **dict.fromkeys(["p", "prop", "proportion"], "Successes out of n are written y | trials(n)."),
-    "Surv": "For Surv(time, event), write time | cens(not event).",
+    "Surv": "For Surv(time, status), write time | cens(status == 0), with the value that marks a "
+    "censored row: 0 beside 1, 1 beside 2, or false beside true.",
     "censored": 'For censored(y, status), write y | cens(status == "right").',
     "mvbind": "Fit each response on its own, or write statements.",
 }

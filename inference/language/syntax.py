@@ -8,6 +8,9 @@ from typing import Literal
 
 from schemas.errors import InputError, Location, did_you_mean
 
+TESTS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
+"""The operators whose value is true or false."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Expression:

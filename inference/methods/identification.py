@@ -49,7 +49,7 @@ def _high_correlations(variables: list[Variable], posterior: Posterior) -> list[
             message=f"{names[0]} and {names[1]} have a posterior correlation of "
             f"{pairs[0][2]:.3f}, so neither can be read without the other.",
             parameters=names[:MOST_NAMED],
-            remedy="Centre the predictors, as in x - mean(x), or drop one of two that are alike.",
+            remedy="Centre the predictors, as in center(x), or drop one of two that are alike.",
         )
     ]
 

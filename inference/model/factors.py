@@ -17,6 +17,22 @@ type Level = tuple[str, ...]
 """One label for each grouping column."""
 
 
+def joined(levels: Iterable[Sequence[str]]) -> list[str]:
+    """One label for each, with commas between its parts.
+
+    If two would be alike, as (A, "B,C") and ("A,B", C) would, the parts are quoted as in CSV.
+    """
+    levels = list(levels)
+    labels = list(map(",".join, levels))
+    if len(set(labels)) == len(labels):
+        return labels
+    return [",".join(map(_quoted, level)) for level in levels]
+
+
+def _quoted(label: str) -> str:
+    return '"{}"'.format(label.replace('"', '""')) if "," in label or '"' in label else label
+
+
 @dataclass(frozen=True)
 class Factor:
     name: str
@@ -31,7 +47,7 @@ class Factor:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        return tuple(",".join(level) for level in self.levels)
+        return tuple(joined(self.levels))
 
     @cached_property
     def places(self) -> dict[Level, int]:
@@ -190,7 +206,7 @@ def _ranks(table: Table, columns: Sequence[str], labels: set[str], order: Levels
     listed = next((name for name in columns if name in order), None)
     if listed is None:
         numeric = all(table[n].as_numbers is not None for n in columns) and not labels & _TRUTHS
-        ordered = sorted(labels, key=(lambda label: (float(label), label)) if numeric else None)
+        ordered = sorted(labels, key=_by_value if numeric else table.conventions.sort_key)
         return {label: rank for rank, label in enumerate(ordered)}
     ranks = {label_of(value): rank for rank, value in enumerate(order[listed])}
     if len(ranks) < len(order[listed]):
@@ -199,6 +215,10 @@ def _ranks(table: Table, columns: Sequence[str], labels: set[str], order: Levels
         message = f"The levels of '{listed}' leave out {listing(left_out)}, which the data hold."
         raise InputError(message, ("levels", listed))
     return ranks
+
+
+def _by_value(label: str) -> tuple[float, str]:
+    return float(label), label
 
 
 _TRUTHS = {"false", "true"}

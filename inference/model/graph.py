@@ -12,8 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from inference.arrays import Array, Shape
+from inference.language.syntax import spell
 from inference.model.factors import Contrasts, Factor
-from inference.model.table import Table
+from inference.model.table import Table, name_rows
+from inference.spelling import label_of
+from schemas.errors import InputError
 
 if TYPE_CHECKING:
     from inference.model.distributions.family import Family
@@ -78,6 +81,26 @@ class Reading(Node):
 class Numbers(Reading):
     def read(self, table: Table) -> Array:
         return table.numbers(self.columns[0]).reshape(-1, *self.shape)
+
+
+class Truths(Numbers):
+    """A column that is used as a test. In new rows too, it may hold only 0 and 1."""
+
+    def read(self, table: Table) -> Array:
+        cells = super().read(table)
+        if fault := self.fault(cells, table):
+            raise InputError(f"The {fault}", ("data", self.columns[0]))
+        return cells
+
+    def fault(self, cells: Array, table: Table) -> str | None:
+        if not (bad := (cells != 0) & (cells != 1)).any():
+            return None
+        name, value = self.columns[0], label_of(float(cells[bad][0]))
+        return (
+            f"column '{name}' is used as true or false, so it must be 0 or 1, but it holds {value} "
+            f"in {name_rows(table.rows_where(cells == cells[bad][0]))}. Say which value is meant, "
+            f"as in {spell(name)} == {value} or {spell(name)} != {value}."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -14,6 +14,7 @@ import orjson
 from inference.arrays import Array
 from inference.language.syntax import spell
 from inference.model.column import Column, PackedLabels, column_of
+from inference.model.conventions import CONVENTIONS, FORMAT, Conventions
 from inference.spelling import is_figure, is_numeral, label_of, tidy
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.limits import Limits
@@ -40,6 +41,8 @@ class Table:
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
     lines: Array | None = None
     """For a text file or a workbook: each row's line as an editor numbers it, from 1."""
+    conventions: Conventions = CONVENTIONS[FORMAT]
+    """Those of the recipe that it is read for, which is where they are stored."""
 
     @cached_property
     def memory(self) -> dict[Any, Any]:

@@ -138,7 +138,7 @@ def _censored(translator: Translator, call: syntax.Call) -> Law:
     if isinstance(base, Censored):
         raise GraphError("give both right= and left= to one Censored.")
     right, left = (
-        translator.node(bound[k]) if k in bound else constant(0) for k in ("right", "left")
+        translator.test(bound[k]) if k in bound else constant(0) for k in ("right", "left")
     )
     if right.varies or left.varies:
         raise GraphError("which rows are censored must follow from the data alone.")

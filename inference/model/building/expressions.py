@@ -23,7 +23,16 @@ from inference.model.building.functions import FUNCTIONS, Function
 from inference.model.building.scope import Scope
 from inference.model.distributions import FAMILIES
 from inference.model.factors import fixed_factor, listed_factor
-from inference.model.graph import Codes, Constant, GraphError, Matches, Node, constant
+from inference.model.graph import (
+    Codes,
+    Constant,
+    GraphError,
+    Matches,
+    Node,
+    Numbers,
+    Truths,
+    constant,
+)
 from inference.model.table import name_rows
 from inference.spelling import TRUTHS
 from schemas.errors import did_you_mean, listing
@@ -65,9 +74,10 @@ class Translator:
                     return algebra.stack([self.node(item) for item in expression.items])
                 case syntax.Prefix(operator="+"):
                     return self.node(expression.operand)
+                case syntax.Prefix(operator="not"):
+                    return algebra.apply("not", self.test(expression.operand))
                 case syntax.Prefix():
-                    operation = "not" if expression.operator == "not" else "negative"
-                    return algebra.apply(operation, self.node(expression.operand))
+                    return algebra.apply("negative", self.node(expression.operand))
                 case syntax.Chain(operators=("==",) | ("!=",)) if test := self._match(expression):
                     return test if expression.operators == ("==",) else algebra.apply("not", test)
                 case syntax.Chain():
@@ -80,6 +90,22 @@ class Translator:
                     raise GraphError('text can be a label, as in effect["A"] or group == "A".')
             raise GraphError("':' belongs inside an index, as in X[:, 0].")
 
+    def test(self, expression: Expression) -> Node:
+        """A value that is true or false. `not status` would be false for both 1 and 2."""
+        node = self.node(expression)
+        if node.varies or not self.scope.table.conventions.strict:
+            return node
+        with self.at(expression):
+            cells = self.scope.cells(node)
+            if isinstance(node, Numbers):
+                truths = Truths(node.columns, shape=node.shape, rows=node.rows)
+                if fault := truths.fault(cells, self.scope.table):
+                    raise GraphError(f"the {fault}")
+                return truths
+            bad, span = (cells != 0) & (cells != 1), (expression.start, expression.end)
+            self._refuse(node, cells, bad, span, "but a test must be 0 or 1. Compare it with ==")
+        return node
+
     def whole(self, node: Node) -> Node:
         return self.scope.whole(node)
 
@@ -90,9 +116,10 @@ class Translator:
         return int(node.value)
 
     def _chain(self, chain: syntax.Chain) -> Node:
-        value = self.node(chain.operands[0])
+        read = self.test if {"and", "or"} & {*chain.operators} else self.node
+        value = read(chain.operands[0])
         for operator, operand in zip(chain.operators, chain.operands[1:], strict=True):
-            right = self.node(operand)
+            right = read(operand)
             with self.at(operand):
                 if operator == "@":
                     value = self._product(value, right)
@@ -176,7 +203,8 @@ class Translator:
         # `where(x > 0, log(x), 0)` is how one avoids log(0), so only its result is checked.
         is_guard = call.function == "where"
         self._guarded += is_guard
-        operands = [self.node(argument) for argument in call.arguments]
+        first, *others = call.arguments
+        operands = [self.test(first) if is_guard else self.node(first), *map(self.node, others)]
         self._guarded -= is_guard
         value = function.build(*operands)
         if is_guard and not value.varies and not self._guarded:

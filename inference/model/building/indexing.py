@@ -131,7 +131,7 @@ def _span(scope: Scope, node: Node) -> _Span:
 
 def _combined(node: Node, spans: Sequence[_Span]) -> _Span:
     operation = node.operation if isinstance(node, Apply) else "reshape"
-    if operation in ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not"):
+    if operation in syntax.TESTS:
         return 0, 1
     if operation in ("gather", "select", "expand", "reshape", "min", "max"):
         return spans[0]

@@ -1,26 +1,23 @@
 """From `column ~ likelihood` to an observation."""
 
-from dataclasses import replace
-
 from inference.language.syntax import Expression
 from inference.model import algebra
 from inference.model.building import checks
 from inference.model.building.arguments import labels_of, split_options
 from inference.model.building.distributions import law_of
 from inference.model.building.expressions import Translator
-from inference.model.building.ordinals import ordinal_labels
+from inference.model.building.ordinals import ORDINAL, category_labels, ordinal_labels
 from inference.model.building.outline import Definition
 from inference.model.building.parameters import shape_of
 from inference.model.building.scope import Scope
-from inference.model.factors import Factor, factor_of, listed_factor
+from inference.model.factors import Factor, listed_factor
 from inference.model.graph import Codes, GraphError, Node, Numbers, constant
 from inference.model.laws import Law
 from inference.model.model import SCALES, Observation
 from schemas.errors import listing
 
-_ORDINAL = ("OrderedLogistic", "OrderedProbit")
 # The distributions whose values may be given as labels.
-_OF_CATEGORIES = ("Bernoulli", "Categorical", "MarkovChain", *_ORDINAL)
+_OF_CATEGORIES = ("Bernoulli", "Categorical", "MarkovChain", *ORDINAL)
 
 
 def observation_of(definition: Definition, translator: Translator) -> Observation:
@@ -62,11 +59,10 @@ def _categories(name: str, law: Law, scope: Scope, listed: Expression | None) ->
         labels = labels_of(listed)
     elif table[name].numbers is not None and name not in scope.levels:
         return None
-    elif law.name in _ORDINAL:
+    elif law.name in ORDINAL:
         labels = ordinal_labels(table, name, scope.levels)
     else:
-        flat = replace(table, columns={name: table[name].reshaped(-1)})
-        labels = list(factor_of(name, flat, [(name,)], scope.levels).labels)
+        labels = category_labels(table, name, scope.levels, binary=law.name == "Bernoulli")
     upper = law.bounds()[1]
     assert upper is not None
     if len(labels) != (count := int(scope.cells(upper)[0]) + 1):

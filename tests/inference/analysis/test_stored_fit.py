@@ -20,7 +20,7 @@ ODD_MODEL = [
     "`.` = β",
     "u_dim_0 = [β, lambda]",
 ]
-LABELS = ["007", "7", "NA", "a,b", "é]"]
+LABELS = ["007", "7", "a,b", "é]", "NA"]
 ODD_DATA = {"km/h": [1, 2, 3, 4, 5], "draw": [0, 1, 0, 1, 2], "chain": LABELS}
 
 

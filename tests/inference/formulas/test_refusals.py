@@ -36,7 +36,7 @@ from tests.support.fitting import model_of
         ("y ~ factor(g, levels=['B'])", "gaussian", "no argument 'levels'"),
         ("y ~ x + I(y - x)", "gaussian", "is the response"),
         ("y | se(x, sigma=true) ~ 1", "gaussian", "negative in rows"),
-        ("Surv(y, won) ~ x", "weibull", "cens(not event)"),
+        ("Surv(y, won) ~ x", "weibull", "cens(status == 0)"),
         ("count ~ x", "gamma", "hurdle_lognormal"),
         ("y ~ body mass", "gaussian", "backticks"),
         ("y ~ x * y", "gaussian", "is the response"),

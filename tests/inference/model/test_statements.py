@@ -113,7 +113,7 @@ FAULTS = {
     "x ~ Normal(e, 1)": (4, "name[g]"),
     "x ~ Flat()": (4, "proper"),
     "x ~ Normal(a, y - 0.5)": (4, "rows 0, 2"),
-    "x ~ Censored(Normal(a, 1), right=y)": (4, "0 or 1"),
+    "x ~ Censored(Normal(a, 1), right=y)": (33, "0 or 1"),
     "x ~ Normal(a, 1, weights=y - 0.3)": (4, "row 0"),
     "g ~ Categorical(softmax(b))": (4, "3 categories here, but 'g' has 2"),
 }
