@@ -28,9 +28,13 @@ class ReadOptions(Request):
     footer: int | None = Field(
         None, ge=0, le=1000, description="How many of the last rows are totals or notes."
     )
+    totals: Literal["drop", "keep"] | None = Field(
+        None, description="Whether the rows that look like totals are left out, or are data."
+    )
     sheet: str | None = Field(None, max_length=200, description="The name of a workbook's sheet.")
     na: _Words = Field([], max_length=100, description="More ways to write a missing cell.")
     text: _Words = Field([], max_length=10_000, description="Columns to keep as they are written.")
+    number: _Words = Field([], max_length=10_000, description="Numbers that look like codes.")
 
 
 class UploadQuery(ReadOptions):
@@ -44,6 +48,7 @@ class DatasetColumn(Reply):
     levels: int | None = Field(None, description="How many distinct labels a text column has.")
     examples: list[float | str] = Field(description="The first few distinct values.")
     problem: str | None = Field(None, description="Why no model can use an unreadable column.")
+    note: str | None = Field(None, description="What reading has changed, or left out.")
 
 
 class Contents(Reply):
