@@ -66,6 +66,12 @@ class ConflictError(BayesdError):
     status = 409
 
 
+class DamagedError(BayesdError):
+    """Something that was stored has changed since, or is missing."""
+
+    status = 410
+
+
 class TooLargeError(BayesdError):
     status = 413
 

@@ -2,8 +2,8 @@
 
 import time
 from asyncio import to_thread
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,11 +16,12 @@ from pydantic import ValidationError
 
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
+from inference.coherence import is_coherent
 from inference.fit import Fit
 from inference.model.table import Table
 from schemas.base import Request
 from schemas.data import WithData
-from schemas.errors import ConflictError, JobDeletedError, Problem
+from schemas.errors import ConflictError, DamagedError, JobDeletedError, Problem
 from schemas.jobs import Job, Size
 from schemas.results import Document, Patience
 from service import problems
@@ -28,9 +29,11 @@ from service.bodies import JsonRoute
 from service.context import Context, found_job
 from service.submission import require_room
 from service.views import job_response
-from store import netcdf
 from store.documents import encode, key_of
+from store.fits import read_fit
+from store.integrity import Damage
 from store.jobs import JobRow
+from store.logs import log
 
 CHEAP_SECONDS = 0.15
 PENDING: dict[int | str, dict[str, Any]] = {
@@ -79,7 +82,7 @@ class Delegated:
     result: JobRow
 
 
-type Work = Document | Delegated
+type Work = Document | _LargeFile | Delegated
 
 
 def _require_succeeded(row: JobRow) -> None:
@@ -97,20 +100,8 @@ async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow
     return row
 
 
-@contextmanager
-def _unless_deleted() -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise JobDeletedError from None
-
-
 def open_fit(context: Context, row: JobRow) -> Fit:
-    def read() -> Fit:
-        with _unless_deleted():
-            return Fit.from_archive(netcdf.read(context.files.path(row.id, row.file or "")))
-
-    return context.fits.get(row.id, read)
+    return context.fits.get(row.id, lambda: read_fit(context, row, Fit.from_archive, is_coherent))
 
 
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
@@ -120,8 +111,12 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
     assert row.submission is not None
     size = Size(**row.submission["size"])
     if question.seconds(size, request, inquiry, partial(open_fit, context, row)) > CHEAP_SECONDS:
-        result = context.jobs.get(key) or _delegate(context, row, key, route, request, table)
-        return Delegated(row, result)
+        result = context.jobs.get(key)
+        if result and result.outcome:
+            if found := _stored(context, result):
+                return found
+            result = None
+        return Delegated(row, result or _delegate(context, row, key, route, request, table))
     return context.documents.get(
         key, lambda: encode(question.answer(open_fit(context, row), request, inquiry))
     )
@@ -141,9 +136,26 @@ def _delegate(
     raise JobDeletedError
 
 
+def _stored(context: Context, result: JobRow) -> Document | _LargeFile | None:
+    """A worker's answer. Unless it is known to be intact, it is dropped, to be computed again."""
+    assert result.outcome is not None
+    media_type, expected = result.outcome["media_type"], result.file_checksum
+    if result.file and expected is not None:
+        with suppress(Damage, FileNotFoundError):
+            path = context.files.verified(result.folder, result.file, expected, result.file_bytes)
+            return _LargeFile(path, media_type=media_type)
+    elif (content := context.jobs.reply(result)) is not None:
+        return Document(content, media_type)
+    log.warning("A stored answer is damaged, missing or without a checksum, and is dropped.")
+    context.jobs.delete(result.id)
+    if result.file:
+        context.files.remove(result.folder, result.file)
+    return None
+
+
 async def _collect(context: Context, work: Work, deadline: float) -> Document | _LargeFile:
     """If a worker computes it: once that has ended, from its row or as its file."""
-    if isinstance(work, Document):
+    if not isinstance(work, Delegated):
         return work
     result = await context.settle(work.result, deadline - time.monotonic())
     if not result.finished:
@@ -152,22 +164,21 @@ async def _collect(context: Context, work: Work, deadline: float) -> Document | 
         # The failure is reported once; the same request afterwards is tried afresh.
         await to_thread(context.jobs.delete, result.id)
         raise _NoResult(problems.respond(Problem.model_validate(result.error)))
-    media_type = result.outcome["media_type"]
-    if result.file:
-        with _unless_deleted():
-            path = await to_thread(context.files.path, work.fit.id, result.file)
-        return _LargeFile(path, media_type=media_type)
-    if (content := await context.read(context.jobs.reply, result)) is None:
-        raise JobDeletedError
-    return Document(content, media_type)
+    if found := await to_thread(_stored, context, result):
+        return found
+    if (fit := await context.read(context.jobs.get, work.fit.id)) and fit.file:
+        raise DamagedError("The stored answer is damaged or missing. Repeat the request.")
+    raise JobDeletedError
 
 
 async def content_of(context: Context, work: Work, deadline: float) -> bytes:
     found = await _collect(context, work, deadline)
     if isinstance(found, Document):
         return found.content
-    with _unless_deleted():
+    try:
         return await to_thread(Path(found.path).read_bytes)
+    except FileNotFoundError:
+        raise JobDeletedError from None
 
 
 def respond(document: Document) -> Response:

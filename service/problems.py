@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from schemas.errors import BayesdError, Fault, Problem, UnavailableError
-from store.database import OUTAGES
+from store.database import DAMAGED_TABLES, OUTAGES, is_damage
 from store.logs import log
 
 MEDIA_TYPE = "application/problem+json"
@@ -44,6 +44,8 @@ def explain(error: Exception) -> Problem:
     if isinstance(error, BayesdError):
         return error.problem()
     log.error("A request could not be carried out.", exc_info=error)
+    if is_damage(error):
+        return UnavailableError(DAMAGED_TABLES).problem()
     if isinstance(error, OUTAGES):
         return UnavailableError("The service's storage is full or cannot be reached.").problem()
     if isinstance(error, MemoryError):

@@ -6,6 +6,7 @@ from typing import Any, Self
 from store.database import LOCAL_OWNER, connect
 from store.datasets import Datasets
 from store.files import Files
+from store.integrity import checksum
 from store.jobs import JobRow, Jobs
 from store.keys import Keys
 from store.notices import Notices, PipedNotices
@@ -67,13 +68,15 @@ class Backend:
         in_row = len(task) <= IN_ROW_BYTES
         if not in_row:
             self.files.write(parent or job, task_file(job, parent), task)
+        values |= {"task": task if in_row else None, "task_checksum": checksum(task)}
         # If this raises, the row may have been stored all the same. So the file is the reaper's.
-        if row := self.jobs.add(id=job, parent=parent, task=task if in_row else None, **values):
+        if row := self.jobs.add(id=job, parent=parent, **values):
             publish(self.broker, [row])
         return row
 
     def delete_job(self, job: str) -> None:
         # The row goes last, so that a deletion which is cut short can be repeated.
         if self.jobs.cancel(job):
+            self.jobs.release_file(job)
             self.files.remove_all(job)
             self.jobs.delete(job)

@@ -1,8 +1,8 @@
-"""Files in an S3 bucket. They never change, so a local copy of one is always right."""
+"""Files in an S3 bucket. They never change, so a local copy of one is never stale."""
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import chain, groupby
@@ -12,6 +12,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from store.files import Files, draft_in, sync
+from store.integrity import Damage
 from store.settings import Settings
 
 # A copy that was asked for this lately may be about to be opened.
@@ -53,6 +54,13 @@ class Bucket(Files):
         except FileNotFoundError:
             self._download(f"{folder}/{name}", copy)
         return copy
+
+    def load[T](self, folder: str, name: str, reader: Callable[[Path], T]) -> T:
+        """Damage may be the local copy's alone, so the bucket's file is tried too."""
+        with suppress(Damage):
+            return super().load(folder, name, reader)
+        self._download(f"{folder}/{name}", self._copy_of(folder, name))
+        return super().load(folder, name, reader)
 
     def _download(self, key: str, copy: Path) -> None:
         with _as_os_error(), draft_in(self._root) as draft:

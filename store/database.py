@@ -1,11 +1,13 @@
 """The tables, and the connection to them."""
 
+import sqlite3
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 from sqlalchemy.pool import ConnectionPoolEntry
 
+from store.integrity import Damage
 from store.settings import Settings
 
 LOCAL_OWNER = "local"
@@ -13,6 +15,8 @@ LOCAL_OWNER = "local"
 
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, OSError)
 """What is raised while the database or the files cannot be reached, or are full."""
+
+DAMAGED_TABLES = "The service's database is damaged. Restore it from a backup."
 
 metadata = sa.MetaData()
 
@@ -67,6 +71,10 @@ jobs = sa.Table(
     sa.Column("reply", sa.LargeBinary),
     # A small task, until the job has ended.
     sa.Column("task", sa.LargeBinary),
+    # See `store.integrity`. The task's holds whether it is in the row or in a file.
+    sa.Column("file_checksum", sa.BigInteger),
+    sa.Column("reply_checksum", sa.BigInteger),
+    sa.Column("task_checksum", sa.BigInteger),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
     # A number is never used again, so that it tells apart two rows that had one id.
@@ -90,6 +98,7 @@ datasets = sa.Table(
     sa.Column("folder", sa.Text, nullable=False, unique=True),
     sa.Column("contents", sa.JSON, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("checksum", sa.BigInteger),
 )
 
 # A revoked key keeps its row, so that revoking the last one does not open the service to all.
@@ -103,6 +112,25 @@ keys = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
 )
 
+
+def is_damage(error: BaseException) -> bool:
+    """Whether a statement failed because the database's own bytes have changed."""
+    cause = getattr(error, "orig", error)
+    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF  # Without the extended part.
+    return (
+        isinstance(cause, Damage)
+        or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or getattr(cause, "sqlstate", None) in ("XX001", "XX002")  # PostgreSQL: data, index.
+    )
+
+
+def _from_json(text: str | bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise Damage from error
+
+
 _OPTIONS: dict[str, Any] = {
     # Every change is one statement, so none needs a transaction around it.
     "isolation_level": "AUTOCOMMIT",
@@ -112,7 +140,7 @@ _OPTIONS: dict[str, Any] = {
     "json_serializer": lambda value: orjson.dumps(
         value, option=orjson.OPT_SERIALIZE_NUMPY
     ).decode(),
-    "json_deserializer": orjson.loads,
+    "json_deserializer": _from_json,
     "pool_size": 8,
 }
 # So that a server which has vanished is given up on in seconds, and not in hours.

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from schemas.errors import Location, NotFoundError
 from store.database import datasets
 from store.files import Files
+from store.integrity import Damage, checksum, reported, verify
 
 TABLE_FILE = "table"
 _TEMPORARY = "tmp-"
@@ -25,6 +27,22 @@ class DatasetRow:
     folder: str
     contents: dict[str, Any]
     created_at: float
+    checksum: int | None
+
+    def verify[T: (bytes, Path)](self, content: T) -> T:
+        """Returns its packed table or the file of that, or raises `Damage`."""
+        verify(content, self.checksum, self.contents["bytes"])
+        if self.checksum is None and not self.id.startswith(_TEMPORARY):  # The id is a hash too.
+            packed = content.read_bytes() if isinstance(content, Path) else content
+            if _hash(self.owner, packed) != self.id:
+                raise Damage
+        return content
+
+
+def _hash(owner: str, content: bytes) -> str:
+    digest = hashlib.sha256(f"{owner}\n".encode())
+    digest.update(content)
+    return digest.hexdigest()[:32]
 
 
 class Datasets:
@@ -45,11 +63,10 @@ class Datasets:
     def add(self, packed: bytes, contents: dict[str, Any], temporary: bool = False) -> DatasetRow:
         """The id follows from the owner and the table, so a table sent twice is stored once.
 
-        A temporary one has an id of its own, so that deleting it can harm no other upload.
+        That also mends one whose file is damaged or missing. A temporary one has an id of its
+        own, so that deleting it can harm no other upload.
         """
-        digest = hashlib.sha256(f"{self._owner}\n".encode())
-        digest.update(uuid.uuid4().bytes if temporary else packed)
-        dataset = _TEMPORARY * temporary + digest.hexdigest()[:32]
+        dataset = _TEMPORARY + uuid.uuid4().hex if temporary else _hash(self._owner, packed)
         contents = contents | {"bytes": len(packed)}
         while not (rows := self._rows(datasets.select().where(self._own(dataset)))):
             # A folder of its own, which the deletion of an earlier upload cannot remove.
@@ -57,10 +74,16 @@ class Datasets:
             self._files.write(folder, TABLE_FILE, packed)
             values = {"id": dataset, "owner": self._owner, "folder": folder, "contents": contents}
             try:
-                insert = datasets.insert().values(**values, created_at=time.time())
+                insert = datasets.insert().values(
+                    **values, created_at=time.time(), checksum=checksum(packed)
+                )
                 return self._rows(insert.returning(datasets))[0]
             except sa.exc.IntegrityError:  # The same upload came in between.
                 self._files.remove_all(folder)
+        try:
+            self._files.load(rows[0].folder, TABLE_FILE, rows[0].verify)
+        except (Damage, FileNotFoundError):
+            self._files.write(rows[0].folder, TABLE_FILE, packed)
         return rows[0]
 
     def find(self, dataset: str, loc: Location = ("path", "id")) -> DatasetRow:
@@ -74,12 +97,17 @@ class Datasets:
         return sum(row.contents["bytes"] for row in rows)
 
     def read(self, dataset: str, loc: Location = ("dataset",)) -> bytes:
-        """The packed table that a request names."""
-        try:
-            folder = self.find(dataset, loc).folder
-            return self._files.path(folder, TABLE_FILE).read_bytes()
-        except FileNotFoundError:
-            raise NotFoundError("The dataset has been deleted.", loc) from None
+        """The packed table that a request names. Raises `NotFoundError` or `DamagedError`."""
+        row = self.find(dataset, loc)
+        with reported(f"The file of dataset {row.id}", "Upload the table again.", loc):
+            try:
+                return self._files.load(
+                    row.folder, TABLE_FILE, lambda p: row.verify(p.read_bytes())
+                )
+            except FileNotFoundError:
+                if self.in_folders([row.folder]):
+                    raise
+                raise NotFoundError("The dataset has been deleted.", loc) from None
 
     def page(self, before: int | None, limit: int) -> list[DatasetRow]:
         query = datasets.select().where(datasets.c.owner == self._owner)

@@ -2,9 +2,11 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from store.integrity import verify
 
 
 class Files:
@@ -18,6 +20,18 @@ class Files:
         """Where the file can be read. Raises `FileNotFoundError` if there is none."""
         (path := self._root / folder / name).stat()
         return path
+
+    def load[T](self, folder: str, name: str, reader: Callable[[Path], T]) -> T:
+        """What `reader` makes of the file. It is for the reader to raise `Damage`."""
+        return reader(self.path(folder, name))
+
+    def read(self, folder: str, name: str, checksum: int | None, size: int | None = None) -> bytes:
+        """The content. Raises `Damage` or `FileNotFoundError` unless it is as it was written."""
+        return self.load(folder, name, lambda path: verify(path.read_bytes(), checksum, size))
+
+    def verified(self, folder: str, name: str, checksum: int | None, size: int | None) -> Path:
+        """Like `read`, for content that need not be in memory."""
+        return self.load(folder, name, lambda path: verify(path, checksum, size))
 
     @contextmanager
     def writing(self, folder: str, name: str) -> Iterator[Path]:

@@ -14,6 +14,7 @@ from schemas.errors import FitError, Problem
 from schemas.jobs import UNFINISHED, Progress, Status
 from store import prepared
 from store.database import LOCAL_OWNER, jobs
+from store.integrity import checksum
 
 type Queue = Literal["quick", "results", "long"]
 QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
@@ -56,6 +57,9 @@ class JobRow:
     file: str | None
     file_bytes: int | None
     summary_key: str | None
+    file_checksum: int | None
+    reply_checksum: int | None
+    task_checksum: int | None
     task: bytes | None = None
     """Only a claim reads it. Without it, the task is a file."""
 
@@ -188,8 +192,13 @@ class Jobs:
             return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
 
     def reply(self, row: JobRow) -> bytes | None:
+        """The reply that is kept in the row, or None unless it is known to be intact."""
         rows = prepared.run(self._engine, _REPLY, row=row.number)
-        return rows[0][0] if rows else None
+        reply = rows[0][0] if rows else None
+        return reply if isinstance(reply, bytes) and checksum(reply) == row.reply_checksum else None
+
+    def record_checksum(self, row: JobRow, file_checksum: int) -> None:
+        self._update(jobs.c.number == row.number, {"file_checksum": file_checksum})
 
     def count_queued(self) -> int:
         return int(prepared.run(self._engine, _COUNT_QUEUED)[0][0])
@@ -197,6 +206,10 @@ class Jobs:
     def cancel(self, job: str) -> JobRow | None:
         self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
         return self.get(job)
+
+    def release_file(self, job: str) -> None:
+        """Begins a deletion, so that no reader takes the file for one that has gone missing."""
+        self._update(self._own(job), {"file": None})
 
     def delete(self, job: str) -> None:
         self._rows(jobs.delete().where(self._own(job)).returning(*_COLUMNS))
@@ -237,9 +250,11 @@ class Jobs:
         outcome: dict[str, Any],
         reply: bytes | None = None,
         summary_key: str | None = None,
+        file_checksum: int | None = None,
     ) -> JobRow | None:
         values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
-        values |= {"reply": reply, "summary_key": summary_key}
+        values |= {"reply": reply, "summary_key": summary_key, "file_checksum": file_checksum}
+        values |= {"reply_checksum": None if reply is None else checksum(reply)}
         return self._update_held(row, values | {"converged": outcome.get("converged")})
 
     def fail(self, row: JobRow, problem: Problem) -> bool:

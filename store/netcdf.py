@@ -4,6 +4,7 @@ It uses h5py's low-level calls, as its objects cost more than a small fit's numb
 """
 
 import io
+import math
 from collections.abc import Buffer
 from functools import cache
 from pathlib import Path
@@ -152,6 +153,8 @@ def _read_group(source: h5py.Group) -> Group:
     for name in source:
         dataset = h5d.open(source.id, name.encode())
         if not h5a.exists(dataset, b"CLASS"):  # Which marks a dimension.
+            if math.prod(dataset.shape) * dataset.dtype.itemsize != dataset.get_storage_size():
+                raise ValueError("An array's shape and bytes disagree.")
             values = np.empty(dataset.shape, dataset.dtype)
             dataset.read(h5s.ALL, h5s.ALL, values)
             values = values.astype(bool) if values.dtype == np.int8 else values

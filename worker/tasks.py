@@ -5,12 +5,12 @@ import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from inference import engine
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.questions import QUESTIONS
+from inference.coherence import is_coherent, is_plausible
 from inference.fit import Fit
 from inference.methods.run import NeedsLongQueue, Unwatched
 from inference.model.table import Table
@@ -21,6 +21,8 @@ from store import netcdf
 from store.backend import IN_ROW_BYTES, Backend, task_file
 from store.database import OUTAGES
 from store.documents import encode, key_of
+from store.fits import read_fit
+from store.integrity import Damage, checksum, decoding, reported, verify
 from store.jobs import FIT, JobRow, Queue
 from store.logs import log, note, subject
 from worker.lease import Lease, LeaseLost
@@ -30,7 +32,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # The default summary of a fit up to this size is kept in its row, at about 400 bytes a parameter.
 _MOST_SUMMARISED = 20_000
 _KEPT_OPEN_BYTES = 2**28
-_last_opened: dict[Path, Fit] = {}
+_last_opened: dict[str | None, Fit] = {}
 
 type _Stored = dict[str, Any]
 """The columns of the row that describe the result."""
@@ -102,10 +104,17 @@ def _tidy(backend: Backend, row: JobRow, after: JobRow | None, file: str) -> Non
 
 
 def _task(backend: Backend, row: JobRow, lease: Lease) -> bytes:
-    if row.task is not None:
-        return row.task
-    name = task_file(row.id, row.parent)
-    return lease.patiently(lambda: backend.files.path(row.folder, name).read_bytes())
+    name, expected = task_file(row.id, row.parent), row.task_checksum
+    with reported("The stored copy of the request", "Send it again, as a new request."):
+        if row.task is not None:
+            packed = verify(row.task, expected)
+        else:
+            packed = lease.patiently(lambda: backend.files.read(row.folder, name, expected))
+        if expected is None and row.route == FIT:
+            with decoding():
+                if not is_plausible(Task.from_bytes(packed).data):
+                    raise Damage
+    return packed
 
 
 def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
@@ -114,18 +123,18 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     fitted = time.perf_counter()
     lease.report("storing", 0)
 
-    def store() -> int:
+    def store() -> _Stored:
         with backend.files.writing(row.id, file) as path:
             netcdf.write(fit.to_archive(), path)
-            return path.stat().st_size
+            return {"file_bytes": path.stat().st_size, "file_checksum": checksum(path)}
 
-    summary, size = _summary(fit, row.id), lease.patiently(store)
+    summary, written = _summary(fit, row.id), lease.patiently(store)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
     verdict = fit.verdict
     outcome = Outcome(
         method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
     )
-    return {"file": file, "file_bytes": size, "outcome": outcome.model_dump(), **summary}
+    return {"file": file, "outcome": outcome.model_dump(), **written, **summary}
 
 
 def _summary(fit: Fit, job: str) -> _Stored:
@@ -139,23 +148,23 @@ def _summary(fit: Fit, job: str) -> _Stored:
     return {}
 
 
-def _open(path: Path) -> Fit:
+def _open(backend: Backend, row: JobRow) -> Fit:
     """The last one stays open, as questions about a fit tend to come together."""
-    if path in _last_opened:
-        return _last_opened[path]
+    if row.file in _last_opened:
+        return _last_opened[row.file]
     _last_opened.clear()
-    fit = Fit.from_archive(netcdf.read(path))
+    fit = read_fit(backend, row, Fit.from_archive, is_coherent)
     if fit.nbytes <= _KEPT_OPEN_BYTES:
-        _last_opened[path] = fit
+        _last_opened[row.file] = fit
     return fit
 
 
 def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     def open_fit(job: str) -> Fit:
         found = lease.patiently(lambda: backend.jobs.get(job))
-        if found is None or found.parent or not (name := found.file):
+        if found is None or found.parent:
             raise JobDeletedError
-        return _open(lease.patiently(lambda: backend.files.path(job, name)))
+        return lease.patiently(lambda: _open(backend, found))
 
     def dataset(name: str) -> bytes:
         return lease.patiently(lambda: backend.datasets.read(name))
@@ -170,7 +179,7 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     if len(document.content) <= IN_ROW_BYTES:
         return {**stored, "file": None, "reply": document.content}
     lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
-    return {**stored, "file": file}
+    return {**stored, "file": file, "file_checksum": checksum(document.content)}
 
 
 def _explain(error: Exception) -> BayesdError:

@@ -5,9 +5,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from schemas.errors import ConflictError
-from store.database import connect, metadata
+from schemas.errors import ConflictError, DamagedError
+from store.database import DAMAGED_TABLES, connect, is_damage, metadata
 from store.settings import Settings
+
+SEAL_FILE = "backup.crc32"
+"""In a backup, the checksum of its tables. It goes if the backup is put to use as a data folder."""
 
 _HERE = Path(__file__).parent
 # Alembic's own table. Alembic is slow to import, so it is loaded only when it has work to do.
@@ -20,6 +23,7 @@ _POSTGRESQL_LOCK = 0xBA7E5D
 
 def upgrade(settings: Settings) -> None:
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (settings.data_dir / SEAL_FILE).unlink(missing_ok=True)
     known = sorted(path.name[:4] for path in _HERE.glob("versions/[0-9]*.py"))
     engine = connect(settings)
     try:
@@ -36,6 +40,10 @@ def upgrade(settings: Settings) -> None:
                 elif current != known[-1]:
                     migrate(connection)
                 connection.commit()
+    except sa.exc.DatabaseError as error:
+        if is_damage(error):
+            raise DamagedError(DAMAGED_TABLES) from None
+        raise
     finally:
         engine.dispose()
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from schemas.errors import ConflictError, NotFoundError
+from schemas.errors import ConflictError, DamagedError
 from store import reaper
 from store.backend import TASK_FILE, Backend
 from store.backup import back_up, restore_from
@@ -28,7 +28,7 @@ def finish(backend, job, name=None, converged=True):
     backend.jobs.add(id=job, route="fit", queue="long", name=name)
     backend.files.write(job, "fit.nc", job.encode())
     row = backend.jobs.claim(job, "long", "w")
-    backend.jobs.succeed(row, "fit.nc", 1, {"converged": converged})
+    backend.jobs.succeed(row, "fit.nc", len(job), {"converged": converged})
 
 
 def stored(files):
@@ -129,6 +129,6 @@ def test_a_backup_requeues_running_jobs_and_overwrites_nothing(backend, tmp_path
 def test_a_backup_that_lacks_a_file_does_not_pass_for_one(tmp_path):
     finish(backend := opened(tmp_path / "data"), "done")
     backend.files.remove("done", "fit.nc")
-    with pytest.raises(NotFoundError, match="done"):
+    with pytest.raises(DamagedError, match="done"):
         back_up(backend, tmp_path / "backup")
     assert not (tmp_path / "backup").exists()
