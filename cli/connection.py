@@ -16,7 +16,7 @@ from cli.outcomes import Refused, Unreachable
 _WAIT_SECONDS = "30"
 # The service's messages speak of its own fields, which are options here.
 _HINTS = {
-    r"\b(decimal|delimiter|encoding|footer|header|na|sheet|skip|text)=": (
+    r"\b(dates|decimal|delimiter|encoding|footer|header|na|sheet|skip|text)=": (
         "Give such an option as --read NAME=VALUE."
     ),
     '"missing": "drop"': "Here, that is --missing drop.",

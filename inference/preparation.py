@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from inference.formulas.expansion import Formula
+from inference.intake import take_in
 from inference.language.parser import parse_statement, parse_statements
 from inference.language.syntax import Source, Statement
 from inference.model.algebra import apply
@@ -19,8 +20,8 @@ from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
 from inference.model.table import Table
-from inference.spelling import TRUTHS, label_of
-from schemas.fit import FitRequest, Levels, Recipe, Response
+from inference.spelling import label_of
+from schemas.fit import FitRequest, Recipe, Response
 from schemas.limits import UNLIMITED, Limits
 
 
@@ -51,13 +52,12 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     sampling = request.sampling
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
-    dropped: list[int] = []
-    levels = _as_read(request.levels, table)
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
+        table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
     else:
         formula = Formula(request.model, limits)
-        table, dropped = complete_rows(table, formula.columns(table), request.missing)
+        table, levels, dropped = take_in(request, table, formula.columns(table))
         texts = formula.expand(table, levels)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
@@ -70,15 +70,6 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         format=FORMAT,
     )
     return _bind(recipe, statements, table, limits, request.missing)
-
-
-def _as_read(levels: Levels, table: Table) -> Levels:
-    """A column of "TRUE" and "FALSE" has become booleans, so its levels must too."""
-    booleans = (name for name in levels if name in table.columns and table[name].is_boolean)
-    return levels | {
-        name: [word if (word := label_of(v).lower()) in TRUTHS else v for v in levels[name]]
-        for name in booleans
-    }
 
 
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:

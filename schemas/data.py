@@ -1,6 +1,6 @@
 """What every request that carries a table has in common."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SkipValidation, model_validator
 
@@ -12,12 +12,18 @@ Data = Annotated[
     Field(description='Columns, `{"x": [1, 2], "n": 100}`, or records, `[{"x": 1}, {"x": 2}]`.'),
 ]
 
+Dates = Annotated[
+    Literal["dmy", "mdy", "ymd", "none"] | None,
+    Field(description="The order in dates such as 03/04/2024, or `none` to keep dates as labels."),
+]
+
 
 class WithData(Request):
     data: Data = {}
     dataset: str | None = Field(
         None, min_length=1, max_length=64, description="In place of `data`: an uploaded table's id."
     )
+    dates: Dates = None
 
     @model_validator(mode="after")
     def _one_table(self) -> Self:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from schemas.base import Reply, Request
+from schemas.data import Dates
 
 _Words = list[Annotated[str, Field(max_length=1000)]]
 
@@ -18,6 +19,7 @@ class ReadOptions(Request):
     decimal: Literal["point", "comma"] | None = Field(
         None, description="The decimal mark: `point` for 1,234.5 and `comma` for 1.234,5."
     )
+    dates: Dates = None
     encoding: str = Field("utf-8", max_length=40, description="Such as `cp1252` or `utf-16`.")
     header: int | None = Field(
         None, ge=0, lt=2**31, description="The line of column names, from 1; 0 if there is none."
@@ -43,7 +45,7 @@ class UploadQuery(ReadOptions):
 
 class DatasetColumn(Reply):
     name: str
-    type: Literal["number", "boolean", "text", "unreadable"]
+    type: Literal["number", "boolean", "date", "text", "unreadable"]
     missing: int = Field(description="How many rows have no value.")
     levels: int | None = Field(None, description="How many distinct labels a text column has.")
     examples: list[float | str] = Field(description="The first few distinct values.")

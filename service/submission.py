@@ -33,7 +33,8 @@ def require_room(context: Context) -> None:
 
 def _predictors(model: Model) -> dict[str, float | str]:
     used = {name: model.table[name] for name in model.columns if name not in model.observations}
-    return {each.name: each.examples[0] for each in describe(Table(used)).columns if each.examples}
+    described = describe(Table(used, dates="none"))  # What is text to the model stays text.
+    return {each.name: each.examples[0] for each in described.columns if each.examples}
 
 
 def submit(

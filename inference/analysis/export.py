@@ -89,7 +89,7 @@ def inference_data(fit: Fit, query: NetcdfQuery) -> Archive:
             name: np.asarray(np.array(column.labels, dtype=object)[column.keys], dtype=object)
             if column.is_text
             else column.cells
-            for name, column in predictors.items()
+            for name, column in ((n, own.as_written()) for n, own in predictors.items())
         }
         groups["constant_data"] = _group(cells, names, ())
     return Archive(groups, archive.attributes)

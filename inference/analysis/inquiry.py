@@ -1,7 +1,7 @@
 """What a question is given besides its fit and its options."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from inference.fit import Fit
@@ -17,9 +17,11 @@ type Datasets = Callable[[str], bytes]
 
 def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None) -> Table:
     if request.dataset is None:
-        return read_json(request.data, limits)
-    assert datasets is not None
-    return Table.from_bytes(datasets(request.dataset))
+        table = read_json(request.data, limits)
+    else:
+        assert datasets is not None
+        table = Table.from_bytes(datasets(request.dataset))
+    return replace(table, dates=request.dates or table.dates)
 
 
 @dataclass(frozen=True)

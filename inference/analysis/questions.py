@@ -5,7 +5,7 @@ The API process and the workers answer from this one table.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.analysis import (
@@ -22,6 +22,7 @@ from inference.analysis.inquiry import Inquiry
 from inference.analysis.plots import catalogue, report
 from inference.analysis.prediction import effects, predict, query
 from inference.fit import Fit
+from inference.model.dating import dated_like
 from schemas import criticism, plots, prediction, results
 from schemas.archive import Archive
 from schemas.base import Reply, Request
@@ -45,7 +46,10 @@ class Question[Q: Request]:
     """The cost as the fit shows it, where its size gives only an upper bound."""
 
     def answer(self, fit: Fit, request: Q, inquiry: Inquiry | None = None) -> Answer:
-        return self.compute(fit, request, inquiry or Inquiry.of(request, Limits()))
+        inquiry = inquiry or Inquiry.of(request, Limits())
+        if inquiry.table:
+            inquiry = replace(inquiry, table=dated_like(inquiry.table, fit.model.table))
+        return self.compute(fit, request, inquiry)
 
     def seconds(
         self, size: Size, request: Q, inquiry: Inquiry, open_fit: Callable[[], Fit] | None = None

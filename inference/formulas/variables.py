@@ -9,7 +9,7 @@ import numpy as np
 from inference.arrays import Array, Shape
 from inference.formulas.terms import Atom
 from inference.language import dialects, syntax
-from inference.language.syntax import TESTS, Expression, Source, offer, spell
+from inference.language.syntax import TESTS, DatePart, Expression, Source, as_name, offer, spell
 from inference.model.building.arguments import category_of
 from inference.model.building.expressions import Translator
 from inference.model.building.indexing import place_of
@@ -75,6 +75,8 @@ class Flag(Numeric):
 
 def in_data(column: str) -> str:
     """A coefficient takes its column's name, so the statements always say which is meant."""
+    if isinstance(column, DatePart):
+        return f"{column.function}({in_data(column.column)})"
     return f"data.{spell(column)}"
 
 
@@ -129,8 +131,7 @@ class VariableReader:
 
     def group(self, atom: Atom) -> str:
         with self._translator.at(atom.expression):
-            name = (category_of(atom.expression) or [atom.expression])[0]
-            if not isinstance(name, syntax.Name):
+            if not (name := (category_of(atom.expression) or [as_name(atom.expression)])[0]):
                 raise GraphError("a group is a column, or columns joined by ':' or '/'.")
             self._require_rows(self._scope.table[name.name].rows or 1)
             return name.name
@@ -156,8 +157,8 @@ class VariableReader:
         with self._translator.at(expression):
             if category := category_of(expression):
                 column, reference = category[0].name, category[1]
-            elif isinstance(expression, syntax.Name) and self._holds_labels(expression.name):
-                column, reference = expression.name, None
+            elif (name := as_name(expression)) and self._holds_labels(name.name):
+                column, reference = name.name, None
             else:
                 return None
             self._require_rows(table[column].rows or 1)
@@ -171,14 +172,17 @@ class VariableReader:
 
     def _holds_labels(self, name: str) -> bool:
         column = self._scope.table[name]
+        if isinstance(name, DatePart):  # December is no further from January than February is.
+            return name.function != "year"
         if name in self._scope.levels or column.verbatim:
             return True
         if column.numbers is not None or _are_plainly_numbers(column):
             return False
         if len(column.held) > MOST_DOSES and all(map(_MOMENT.fullmatch, column.held)):
             raise GraphError(
-                f"'{name}' holds dates or times, each of which would be a category. For a trend, "
-                f"send a number, such as the days since the first; else write C({spell(name)})."
+                f"'{name}' looks like dates or times, but was read as labels, each of which would "
+                "be a category. For a trend, write them like 2024-01-31 or 2024-01-31 14:30; else "
+                f"write C({spell(name)})."
             )
         if _may_be_numbers(column):
             row, words = self._scope.table.first_text(name)

@@ -10,6 +10,11 @@ _FUNCTIONS = {
     "ifelse": "where(test, a, b)",
     "pmin": "min(a, b)",
     "pmax": "max(a, b)",
+    **dict.fromkeys(["wday", "weekdays", "dayofweek"], "weekday(date), from 1 for Monday to 7"),
+    "months": "month(date)",
+    **dict.fromkeys(
+        ["as.Date", "ymd", "Date"], 'the column alone, or a date in quotes: "2024-01-31"'
+    ),
     "pow": "x^2",
     "log2": "log(x) / log(2), within I() in a formula",
     "cut": "tests, such as I(x > 40), or send the classes as a column",

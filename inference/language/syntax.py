@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from schemas.errors import InputError, Location, did_you_mean
 
@@ -137,6 +137,34 @@ class Statement:
     source: Source
 
 
+class DatePart(str):
+    """`weekday(day)`: the name of a column that a table works out from a column of dates."""
+
+    FUNCTIONS = ("weekday", "month", "year")
+    function: str
+    column: str
+
+    @classmethod
+    def of(cls, function: str, column: str) -> Self:
+        part = cls(f"{function}({column})")
+        part.function, part.column = function, column
+        return part
+
+
+def as_name(expression: Expression | None) -> Name | None:
+    """A name as it is, and a part of a date as the name of a column."""
+    match expression:
+        case Call(function, (Name(column),), ()) if function in DatePart.FUNCTIONS:
+            part = DatePart.of(function, column)
+            return Name(part, True, start=expression.start, end=expression.end)
+    return expression if isinstance(expression, Name) else None
+
+
+def source_of(name: str) -> str:
+    """The column that the data must hold for it."""
+    return name.column if isinstance(name, DatePart) else name
+
+
 def offer(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, as it must be typed."""
     known = list(known)
@@ -149,5 +177,7 @@ def offer(name: str, known: Iterable[str]) -> str:
 
 def spell(name: str) -> str:
     """A name as a statement must write it."""
+    if isinstance(name, DatePart):
+        return f"{name.function}({spell(name.column)})"
     plain = re.fullmatch(r"[^\W\d]\w*", name) and name not in ("and", "or", "not")
     return name if plain else f"`{name.replace('`', '``')}`"

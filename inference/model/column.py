@@ -11,6 +11,7 @@ import numpy as np
 
 from inference import spelling
 from inference.arrays import Array
+from inference.model.calendar import Calendar
 from inference.spelling import ABSENT_NUMBERS, EXACT_INTEGERS, TRUTHS, is_numeral, label_of
 
 
@@ -51,6 +52,10 @@ class Column:
     """Distinct, and sorted unless they are packed."""
     verbatim: bool = False
     """Whether the user has said that these are labels, however they look."""
+    order: tuple[str, ...] = ()
+    """Its categories in the order that its file declares, if it does."""
+    calendar: Calendar | None = None
+    """For dates, whose numbers are days and whose labels are in ISO form."""
 
     @property
     def cells(self) -> Array:
@@ -83,7 +88,8 @@ class Column:
         if self.codes is not None:
             return self.codes, self.labels
         values, codes = np.unique(self.cells, return_inverse=True)
-        return codes, tuple(map(label_of, values.tolist()))
+        labels = self.calendar.labels(values) if self.calendar else map(label_of, values.tolist())
+        return codes, tuple(labels)
 
     @cached_property
     def counts(self) -> Array:
@@ -115,6 +121,26 @@ class Column:
             return self
         words = {label.lower(): label for label in other.labels}
         return Column(None, self.codes, tuple(words.get(label, label) for label in self.labels))
+
+    def label_of(self, text: str) -> str:
+        """Its own spelling of a label that a statement or a request gives."""
+        if self.calendar:
+            return self.calendar.label_of(text)
+        return text.lower() if text.lower() in TRUTHS and self.is_boolean else text
+
+    def as_written(self) -> "Column":
+        """For a reply: dates as their labels, and anything else as it is."""
+        if not self.calendar:
+            return self
+        codes, labels = self.categories
+        return Column(None, np.where(np.isnan(self.cells), -1, codes), labels)
+
+    def on(self, calendar: Calendar) -> "Column":
+        """The same dates, as days on another calendar."""
+        assert self.calendar is not None
+        if self.calendar == calendar:
+            return self
+        return Column(calendar.days(self.calendar.moments(self.cells)), calendar=calendar)
 
     def reshaped(self, *shape: int) -> Self:
         numbers, codes = (a if a is None else a.reshape(shape) for a in (self.numbers, self.codes))

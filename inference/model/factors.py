@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 from operator import eq
 
 import numpy as np
 
 from inference.arrays import Array
+from inference.model.calendar import Calendar
 from inference.model.table import Table, name_rows
 from inference.spelling import by_value, label_of
 from schemas.errors import InputError, did_you_mean, listing
@@ -39,6 +41,8 @@ class Factor:
     levels: tuple[Level, ...]
     closed: bool = field(default=False, kw_only=True)
     """Whether another label in new rows is an error, as for a fixed effect, or a new group."""
+    calendars: tuple[Calendar | None, ...] = field(default=(), kw_only=True, compare=False)
+    """Of each column, if it holds dates."""
 
     @property
     def width(self) -> int:
@@ -52,6 +56,11 @@ class Factor:
     @cached_property
     def places(self) -> dict[Level, int]:
         return {level: place for place, level in enumerate(self.levels)}
+
+    def level_of(self, labels: Level) -> Level:
+        """A statement may spell a date in any way."""
+        pairs = zip_longest(labels, self.calendars[: len(labels)])
+        return tuple(calendar.label_of(label) if calendar else label for label, calendar in pairs)
 
     def codes(self, table: Table, columns: Sequence[str]) -> Array:
         """Each row's place among the levels; -1 for a new group."""
@@ -172,6 +181,7 @@ def fixed_factor(
     """The levels of a fixed effect: those that some row holds, less the references."""
     name, present = "_".join(columns), combinations(table, columns)[1]
     seen = tuple(map(frozenset, zip(*present, strict=True)))
+    references = [r and table[c].label_of(r) for c, r in zip(columns, references, strict=True)]
     for column, reference, labels in zip(columns, references, seen, strict=True):
         if reference is not None and reference not in labels:
             hint = f"It holds {listing(sorted(labels))}."
@@ -181,10 +191,11 @@ def fixed_factor(
     if not kept:
         message = f"Every row of '{name}' is at a reference level, so there is no effect to fit."
         raise InputError(message, ("data", columns[0]))
-    levels = tuple(each for each in factor_of(name, table, [columns], order).levels if each in kept)
+    whole = factor_of(name, table, [columns], order)
+    levels = tuple(each for each in whole.levels if each in kept)
     if all(reference is None for reference in references):
-        return Factor(name, levels, closed=True)
-    return Contrasts(name, levels, tuple(references), seen, closed=True)
+        return Factor(name, levels, closed=True, calendars=whole.calendars)
+    return Contrasts(name, levels, tuple(references), seen, closed=True, calendars=whole.calendars)
 
 
 def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Levels) -> Factor:
@@ -196,16 +207,18 @@ def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Lev
         _ranks(table, columns, {level[position] for level in levels}, order)
         for position, columns in enumerate(by_position)
     ]
+    calendars = tuple(table[column].calendar for column in uses[0])
     if len(ranks) == 1:  # A level that is listed but has no rows yet is a level all the same.
-        return Factor(name, tuple((label,) for label in ranks[0]))
+        return Factor(name, tuple((label,) for label in ranks[0]), calendars=calendars)
     ordered = sorted(levels, key=lambda level: list(map(dict.__getitem__, ranks, level)))
-    return Factor(name, tuple(ordered))
+    return Factor(name, tuple(ordered), calendars=calendars)
 
 
 def _ranks(table: Table, columns: Sequence[str], labels: set[str], order: Levels) -> dict[str, int]:
     listed = next((name for name in columns if name in order), None)
     if listed is None:
-        numeric = all(table[n].as_numbers is not None for n in columns) and not labels & _TRUTHS
+        numeric = all(table[n].as_numbers is not None and not table[n].calendar for n in columns)
+        numeric = numeric and not labels & _TRUTHS
         ordered = sorted(labels, key=_by_value if numeric else table.conventions.sort_key)
         return {label: rank for rank, label in enumerate(ordered)}
     ranks = {label_of(value): rank for rank, value in enumerate(order[listed])}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from inference.arrays import Array, Shape
-from inference.language.syntax import spell
+from inference.language.syntax import source_of, spell
 from inference.model.factors import Contrasts, Factor
 from inference.model.table import Table, name_rows
 from inference.spelling import label_of
@@ -203,7 +203,8 @@ def parameters_of(*nodes: Node) -> list[str]:
 def columns_of(*nodes: Node) -> list[str]:
     """The columns that these nodes read from the rows at hand."""
     per_row = walk(nodes, lambda node: node.operands if node.rows else ())
-    return list(dict.fromkeys(c for n in per_row if isinstance(n, Reading) for c in n.columns))
+    read = (name for node in per_row if isinstance(node, Reading) for name in node.columns)
+    return list(dict.fromkeys(map(source_of, read)))
 
 
 def fixed_inputs(*nodes: Node) -> list[Node]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,10 +12,12 @@ import numpy as np
 import orjson
 
 from inference.arrays import Array
-from inference.language.syntax import spell
+from inference.language.syntax import DatePart, source_of, spell
+from inference.model.calendar import Calendar
 from inference.model.column import Column, PackedLabels, column_of
 from inference.model.conventions import CONVENTIONS, FORMAT, Conventions
 from inference.spelling import is_figure, is_numeral, label_of, tidy
+from schemas.data import Dates
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.limits import Limits
 
@@ -41,6 +43,8 @@ class Table:
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
     lines: Array | None = None
     """For a text file or a workbook: each row's line as an editor numbers it, from 1."""
+    dates: Dates = None
+    """How the user has said that its dates are written."""
     conventions: Conventions = CONVENTIONS[FORMAT]
     """Those of the recipe that it is read for, which is where they are stored."""
 
@@ -54,15 +58,27 @@ class Table:
         return [*self.columns, *self.unreadable]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.columns or name in self.unreadable
+        return source_of(name) in self.columns or source_of(name) in self.unreadable
 
     def __getitem__(self, name: str) -> Column:
+        if isinstance(name, DatePart):
+            return self._part(name)
         if name in self.unreadable:
             raise self.unreadable[name]
         if name not in self.columns:
             hint = did_you_mean(name, self.columns)
             raise InputError(f"The data have no column '{name}'.{hint}", ("data", name))
         return self.columns[name]
+
+    def _part(self, part: DatePart) -> Column:
+        if (key := ("part", part)) not in self.memory:
+            dates = self[part.column]
+            if not dates.calendar or dates.calendar.is_clock:
+                fault = f"{part.function}() needs dates, such as 2024-01-31"
+                message = f"{fault}, but column '{part.column}' was not read as dates."
+                raise InputError(message, ("data", part.column))
+            self.memory[key] = Column(dates.calendar.part(part.function, dates.cells))
+        return self.memory[key]  # type: ignore[no-any-return]
 
     def numbers(self, name: str) -> Array:
         if (numbers := self[name].as_numbers) is not None:
@@ -123,7 +139,13 @@ class Table:
         ]
         faults = [[name, error.message, error.loc] for name, error in self.unreadable.items()]
         lines = {} if self.lines is None else {"lines": stored(self.lines)}
-        header = orjson.dumps({"columns": columns, "unreadable": faults, **lines})
+        declared = {
+            "dates": self.dates,
+            "orders": {name: c.order for name, c in self.columns.items() if c.order},
+            "calendars": {n: asdict(c.calendar) for n, c in self.columns.items() if c.calendar},
+        }
+        declared = {key: value for key, value in declared.items() if value}
+        header = orjson.dumps({"columns": columns, "unreadable": faults, **lines, **declared})
         return b"".join([header, b"\n", *(each.data for each in arrays)])
 
     @classmethod
@@ -146,8 +168,13 @@ class Table:
             name: Column(numbers and loaded(*numbers), codes and loaded(*codes), labels(own), asked)
             for name, numbers, codes, own, asked in header["columns"]
         }
+        for name, order in header.get("orders", {}).items():
+            columns[name] = replace(columns[name], order=tuple(order))
+        for name, calendar in header.get("calendars", {}).items():
+            columns[name] = replace(columns[name], calendar=Calendar(**calendar))
         faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
-        return cls(columns, faults, lines=loaded(*header["lines"]) if "lines" in header else None)
+        lines = loaded(*header["lines"]) if "lines" in header else None
+        return cls(columns, faults, lines=lines, dates=header.get("dates"))
 
 
 def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:

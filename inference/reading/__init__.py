@@ -1,9 +1,12 @@
 """Tables from files. The libraries that read them are large, and load with the first upload."""
 
 import re
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
+from inference.model.dating import with_dates
 from inference.model.table import Column, Table, read_json
 from schemas.datasets import Contents, DatasetColumn, ReadOptions
 from schemas.errors import InputError
@@ -25,7 +28,7 @@ def read_table(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     table = _read(content, options, limits)
     if not table.columns:
         raise next(iter(table.unreadable.values()), InputError("The file holds no columns."))
-    return table
+    return replace(table, dates=options.dates)
 
 
 def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -55,10 +58,11 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 def describe(table: Table) -> Contents:
     lengths = [column.rows or 1 for column in table.columns.values()]
-    columns = [_describe(name, column) for name, column in table.columns.items()]
+    table, faults = with_dates(table)
+    columns = [_describe(name, c) for name, c in table.columns.items() if name not in faults]
     columns += [
         DatasetColumn(name=name, type="unreadable", missing=0, examples=[], problem=error.message)
-        for name, error in table.unreadable.items()
+        for name, error in (faults | {**table.unreadable}).items()
     ]
     return Contents(rows=max(lengths, default=0), columns=columns)
 
@@ -68,13 +72,16 @@ def _describe(name: str, column: Column) -> DatasetColumn:
     examples: list[float | str]
     if column.codes is None:
         examples = list(dict.fromkeys(first[np.isfinite(first)].tolist()))[:_EXAMPLES]
+        examples = [*column.calendar.labels(np.array(examples))] if column.calendar else examples
     else:
         codes = [code for code in dict.fromkeys(column.codes.ravel()[:1000].tolist()) if code >= 0]
         examples = [column.labels[code] for code in codes[:_EXAMPLES]]
     is_text = column.numbers is None or (bool(column.labels) and not column.is_boolean)
+    kind: Literal["text", "boolean", "number"]
+    kind = "text" if is_text else "boolean" if column.labels else "number"
     return DatasetColumn(
         name=name,
-        type="text" if is_text else "boolean" if column.labels else "number",
+        type="date" if column.calendar else kind,
         missing=int(column.missing().sum()),
         levels=len(column.labels) if is_text else None,
         examples=examples,

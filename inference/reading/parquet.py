@@ -1,7 +1,8 @@
 """Parquet, whose columns come with their types."""
 
+import base64
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from inference.model.column import Column, has_long, with_identifiers, with_trut
 from inference.model.table import Table, name_rows, table_from
 from inference.reading.grid import require_columns
 from inference.reading.layout import MOST_COLUMNS
-from inference.reading.strings import label_column
+from inference.reading.strings import MANY_LABELS, label_column
 from inference.reading.unpacking import CELL_BYTES, refuse_expansion
 from inference.spelling import tidy
 from schemas.datasets import ReadOptions
@@ -42,19 +43,63 @@ def _read_columns(
     stored = _load(content, list(dict.fromkeys(flat)), limits)
     lists = [each.name for each in fields if _is_matrix(each.type)]
     matrices = _load_by_batch(content, list(dict.fromkeys(lists)), limits) if lists else None
+    declared = _declared_categories(file)
     for name, field in zip(names, fields, strict=True):
         source = matrices if _is_nested(field.type) else stored
         try:
             if source is None or source.schema.get_field_index(field.name) < 0:
                 raise _unusable(name, field.type)
             source[field.name].validate(full=True)
-            read = _matrix if source is matrices else _column
-            column = read(name, source[field.name], options)
-            # A categorical column has been declared to be labels.
-            is_asked = name in options.text or pa.types.is_dictionary(field.type)
-            yield name, replace(column, verbatim=is_asked)
+            if field.name in declared and source is stored:
+                yield name, _categories(name, source[field.name], declared[field.name], options)
+            else:
+                read = _matrix if source is matrices else _column
+                column = read(name, source[field.name], options)
+                yield name, replace(column, verbatim=name in options.text)
         except InputError as error:
             yield name, error
+
+
+@dataclass(frozen=True)
+class _Declaration:
+    """What a file says of a categorical column."""
+
+    ordered: bool
+    from_a_frame: bool
+    """pandas and R store the levels that the user gave. Others store them as they met them."""
+
+
+def _declared_categories(file: Any) -> dict[str, _Declaration]:
+    """Arrow restores categories only of text, so those of numbers are in the writer's schema."""
+    notes = file.metadata.metadata or {}
+    schema = file.schema_arrow
+    if written := notes.get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+    from_a_frame = bool({b"pandas", b"r"} & {*notes, *(schema.metadata or ())})
+    return {
+        each.name: _Declaration(each.type.ordered, from_a_frame)
+        for each in schema
+        if pa.types.is_dictionary(each.type) and not pa.types.is_boolean(each.type.value_type)
+    }
+
+
+def _categories(name: str, cells: Any, declared: _Declaration, options: ReadOptions) -> Column:
+    """Labels, in the file's order if that is one that somebody chose."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    column = _column(name, cells, options.model_copy(update={"text": [name]}))
+    if _is_number(kind):  # Parquet does not keep the order of these.
+        return replace(column, verbatim=True, order=tuple(sorted(column.labels, key=float)))
+    if pa.types.is_temporal(kind):
+        return column
+    encoded = pc.dictionary_encode(cells).combine_chunks()
+    if len(encoded.dictionary) > MANY_LABELS:
+        return replace(column, verbatim=True)
+    listed = encoded.dictionary.cast(pa.string()).drop_null().to_pylist()
+    met = pc.unique(encoded.indices).drop_null().to_pylist()
+    is_by_chance = listed == sorted(listed) or (not declared.from_a_frame and met == sorted(met))
+    order = dict.fromkeys(each for each in map(tidy, listed) if each and each not in options.na)
+    is_chosen = declared.ordered or not is_by_chance
+    return replace(column, verbatim=True, order=tuple(order) if is_chosen else ())
 
 
 def _measure(file: Any, limits: Limits) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
 
+from inference.model.dating import with_dates
 from inference.model.table import Column, Table
 from inference.reading import describe, read_table
 from schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
@@ -69,7 +70,7 @@ async def first_rows(
     """The table's first rows, as they were read."""
 
     def read() -> FirstRows:
-        table = Table.from_bytes(context.datasets.read(dataset, ("path", "id")))
+        table, _ = with_dates(Table.from_bytes(context.datasets.read(dataset, ("path", "id"))))
         return FirstRows(data={name: _cells(c, query.limit) for name, c in table.columns.items()})
 
     with ExitStack() as held:
@@ -78,7 +79,7 @@ async def first_rows(
 
 
 def _cells(column: Column, most: int) -> Any:
-    first = column.take(np.arange(min(most, column.rows))) if column.rows else column
+    first = (column.take(np.arange(min(most, column.rows))) if column.rows else column).as_written()
     if first.codes is None:
         return first.cells.tolist()
     label = np.frompyfunc(lambda code: first.labels[code] if code >= 0 else None, 1, 1)

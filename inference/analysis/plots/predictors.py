@@ -14,10 +14,11 @@ from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.evaluator import from_data
+from inference.model.factors import factor_of
 from inference.model.graph import Numbers
 from inference.model.model import Observation
 from inference.model.table import Column
-from inference.spelling import label_of
+from inference.moments import DAY
 from schemas.errors import InputError, did_you_mean, listing
 
 if TYPE_CHECKING:
@@ -59,10 +60,15 @@ class Predictor:
 
     def label(self, sheet: Sheet, panel: "Axes") -> None:
         panel.set_xlabel(short(self.name, 60))
+        if self.continuous and (calendar := self.column.calendar):
+            ticks = np.linspace(self.positions.min(), self.positions.max(), 5)
+            steps = 1 if np.ptp(ticks) >= 4 else 1440  # To the day, or else to the minute.
+            ticks = np.round(calendar.moments(ticks) / DAY * steps) * (DAY / steps)
+            panel.set_xticks(calendar.days(ticks), calendar.labels(calendar.days(ticks)))
         if not self.continuous:
             codes, labels = self.column.categories
             label_levels(sheet, panel, [labels[code] for code in codes[self.examples]])
-            if len(self.examples) > MOST_LABELS:
+            if len(self.examples) > MOST_LABELS and not self.column.calendar:
                 sheet.notes.append("The levels are sorted by their mean; only some are labelled.")
 
 
@@ -70,13 +76,12 @@ def _places(fit: Fit, observation: Observation, name: str) -> Array:
     """A few levels keep their own order. Many can be read only when sorted by the response."""
     codes, labels = fit.model.table[name].categories
     present, levels = np.unique(codes, return_inverse=True)
-    if len(present) > MOST_LABELS:
+    if len(present) > MOST_LABELS and not fit.model.table[name].calendar:
         cells = from_data(observation.value, fit.model.table).reshape(len(codes), -1)
         keys = np.bincount(levels, cells.mean(axis=1)) / np.bincount(levels)
     else:
-        given = fit.task.recipe.levels.get(name, [])
-        order = {label_of(level): place for place, level in enumerate(given)}
-        keys = np.array([order.get(labels[code], len(order)) for code in present])
+        order = factor_of(name, fit.model.table, [(name,)], fit.task.recipe.levels).places
+        keys = np.array([order[labels[code],] for code in present])
     return np.argsort(np.argsort(keys, kind="stable"))[levels]
 
 

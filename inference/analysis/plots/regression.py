@@ -24,6 +24,7 @@ from inference.arrays import Array, Values
 from inference.fit import Fit
 from inference.model.algebra import apply
 from inference.model.compaction import fused
+from inference.model.dating import dated_like
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, columns_of
 from inference.model.laws import Distribution
@@ -120,6 +121,7 @@ def curves(
     means = [*_categories(observation).values()] or [_as_shown(expected(observation), observation)]
     nodes = fused([*means, _as_shown(observation.draw(), observation)])
     population = Population(fit, fit.model)
+    points = dated_like(Table({name: points}), fit.model.table)[name]
 
     def at(point: int, rows: Array) -> Binding:
         columns = {other: fit.model.table[other].take(rows) for other in others}
@@ -149,7 +151,7 @@ def _points(predictor: Predictor) -> tuple[Array, Column]:
         x = np.linspace(cells.min(), cells.max(), _POINTS)
         if (cells == np.round(cells)).all():  # It may be a count or an index.
             x = np.unique(np.round(x))
-        return x, Column(x)
+        return x, Column(x, calendar=predictor.column.calendar)
     if len(predictor.examples) > _MOST_LEVELS:
         message = f"'{predictor.name}' has more than {_MOST_LEVELS:,} levels. Choose another x."
         raise InputError(message, ("query", "x"))

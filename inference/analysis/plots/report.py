@@ -137,6 +137,8 @@ class _Author:
             cells = column.cells
             if column.labels:
                 words = f"{len(np.unique(cells)):,} labels"
+            elif column.calendar:
+                words = "from {} to {}".format(*column.calendar.labels(np.quantile(cells, [0, 1])))
             else:
                 words = f"from {cells.min():.6g} to {cells.max():.6g}, mean {cells.mean():.6g}"
             described.append((name, column.rows or 1, words))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,8 @@ from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.graph import Apply, Node, Numbers, columns_of, parameters_of, walk
+from inference.model.dating import dated_like
+from inference.model.graph import Apply, Node, Numbers, Reading, columns_of, parameters_of, walk
 from inference.model.model import Model, Observation
 from inference.model.table import Column, read_json
 from schemas.errors import InputError, did_you_mean, listing
@@ -78,6 +80,8 @@ def _default_values(column: Column, *, numeric: bool) -> list[Cell]:
     if len(cells) > MOST_EFFECT_VALUES:
         message = f"The variable has {len(cells):,} levels; choose up to {MOST_EFFECT_VALUES}."
         raise InputError(message, ("values",))
+    if column.calendar:
+        return [*column.calendar.labels(cells)]
     if column.codes is None:
         return list(cells.tolist())
     labels = [column.labels[code] for code in np.unique(column.codes)]
@@ -140,6 +144,8 @@ def _held_paths(model: Model, observation: Observation, variable: str) -> list[C
 def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
     """Whether the variable is only computed with, and never compared or used as an index."""
     for node in walk(nodes):
+        if isinstance(node, Reading) and variable in {*columns_of(node)} - {*node.columns}:
+            return False  # It is read through a part, such as year(date).
         if isinstance(node, Apply) and node.operation in _STEPWISE:
             watched = node.operands[1:] if node.operation == "gather" else node.operands
             if variable in columns_of(*watched):
@@ -158,7 +164,7 @@ def _add(
     rows, variable, nodes = averages.rows, request.variable, averages.nodes
     fitted = rows.population.model.table[variable]
     numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
-    if numeric and not fitted.is_boolean:  # The numbers may have been sent in quotes.
+    if numeric and fitted.numbers is None:  # The numbers were sent in quotes.
         fitted = Column(rows.population.model.table.numbers(variable))
     values = request.values or _default_values(fitted, numeric=numeric)
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
@@ -166,7 +172,8 @@ def _add(
     first = None
     for number, value in enumerate(values):
         inquiry.monitor.report("averaging", number / len(values))
-        one = read_json({variable: value}, inquiry.limits)
+        one = replace(read_json({variable: value}, inquiry.limits), dates=request.dates)
+        one = dated_like(one, rows.population.model.table)
         column = repeated(one[variable].spelt_like(fitted), rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():

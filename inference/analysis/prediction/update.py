@@ -17,6 +17,7 @@ from inference.analysis.readings import readings
 from inference.analysis.responses import responses
 from inference.fit import Fit
 from inference.model.building.missing import drop_incomplete, require_complete
+from inference.model.dating import dated_like
 from inference.model.graph import Matches
 from inference.model.model import Model
 from inference.model.table import Column, Table
@@ -29,6 +30,7 @@ from schemas.prediction import UpdateRequest
 def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tuple[Task, Model]:
     """The new rows follow the old ones, and are numbered on from them."""
     model, recipe = fit.model, fit.task.recipe
+    new = dated_like(new, model.table)
     observed = [observation.name for observation in responses(model, None)]
     if not any(name in new for name in observed):
         raise InputError(f"The new rows must hold a response: {listing(observed)}.", ("data",))
@@ -96,7 +98,7 @@ def _joined(first: Column, second: Column) -> Column:
     if first.numbers is not None and second.numbers is not None:
         numbers = np.concatenate([first.numbers, second.numbers])
         if first.codes is None and second.codes is None:
-            return Column(numbers)
+            return Column(numbers, calendar=first.calendar)
     labels = tuple(sorted({*first.categories[1], *second.categories[1]}))
     places = {label: place for place, label in enumerate(labels)}
     codes = [

@@ -88,10 +88,10 @@ def category_of(expression: Expression) -> tuple[syntax.Name, str | None] | None
     # R's factor() has no reference: its second argument lists the levels.
     keys = ["column", "reference"] if expression.function == "C" else ["column"]
     bound = bind(expression, keys, keys)
-    column, written = bound.get("column"), bound.get("reference")
+    column, written = syntax.as_name(bound.get("column")), bound.get("reference")
     if isinstance(written, syntax.Call) and written.function == "Treatment":
         written = bind(written, ["reference"], ["reference"]).get("reference")
     reference = literal_label(written) if written else None
-    if not isinstance(column, syntax.Name) or (written and reference is None):
+    if not column or (written and reference is None):
         raise GraphError('write C(column), or C(column, reference="label").')
     return column, reference

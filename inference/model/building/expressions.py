@@ -1,5 +1,6 @@
 """From the syntax of an expression to its node."""
 
+import re
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -34,11 +35,11 @@ from inference.model.graph import (
     constant,
 )
 from inference.model.table import name_rows
-from inference.spelling import TRUTHS
 from schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
 _PARTIAL = {"log", "log10", "log1p", "sqrt", "logit", "exp", "expm1", "gammaln", "/", "^"}
+_BARE_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d{4}")
 
 
 class Placed(AbstractContextManager[None]):
@@ -87,7 +88,7 @@ class Translator:
                 case syntax.Index():
                     return indexing.index(self, expression)
                 case syntax.Text():
-                    raise GraphError('text can be a label, as in effect["A"] or group == "A".')
+                    return self.scope.date(expression.value)
             raise GraphError("':' belongs inside an index, as in X[:, 0].")
 
     def test(self, expression: Expression) -> Node:
@@ -116,6 +117,9 @@ class Translator:
         return int(node.value)
 
     def _chain(self, chain: syntax.Chain) -> Node:
+        self._refuse_bare_date(chain)
+        if any(isinstance(operand, syntax.Text) for operand in chain.operands):
+            self._refuse_hidden_column(chain)
         read = self.test if {"and", "or"} & {*chain.operators} else self.node
         value = read(chain.operands[0])
         for operator, operand in zip(chain.operators, chain.operands[1:], strict=True):
@@ -133,6 +137,22 @@ class Translator:
                 value = algebra.apply(operator, value, right)
                 self._require_finite(operator, value, (chain.start, operand.end))
         return value
+
+    def _refuse_bare_date(self, chain: syntax.Chain) -> None:
+        """Without quotes, 2024-03-01 would be the number 2020."""
+        for first, last in zip(chain.operands, chain.operands[2:], strict=False):
+            if isinstance(first, syntax.Number) and isinstance(last, syntax.Number):
+                found = _BARE_DATE.fullmatch(self.source.text, first.start, last.end)
+                if found and any(column.calendar for column in self.scope.table.columns.values()):
+                    raise self.source.error(f'a date goes in quotes: "{found[0]}".', first.start)
+
+    def _refuse_hidden_column(self, chain: syntax.Chain) -> None:
+        """After a formula, `day > "2024-03-01"` would compare the date with a coefficient."""
+        for name in (each for each in chain.operands if isinstance(each, syntax.Name)):
+            if name.name in self.scope.table and not self.scope.column_named(name):
+                column = f"data.{syntax.spell(name.name)}"
+                fault = f"'{name.name}' is a value of the model here; the column is {column}."
+                raise self.source.error(fault, name.start)
 
     def _product(self, left: Node, right: Node) -> Node:
         by_row = left.rows and left.rows == right.rows and left.shape == right.shape
@@ -168,10 +188,11 @@ class Translator:
             return None
         if not texts and not any(table[name].is_text for name in columns):
             return None
+        if all(table[name].calendar for name in columns):
+            return None
         if any(table[name].cells.ndim > 1 for name in columns):
             raise GraphError("only a column with one label in each row can be compared with text.")
-        if texts and table[columns[0]].is_boolean and texts[0].lower() in TRUTHS:
-            texts[0] = texts[0].lower()
+        texts = list(map(table[columns[0]].label_of, texts))
         if texts and texts[0] not in (labels := table[columns[0]].categories[1]):
             hint = did_you_mean(texts[0], labels[:1000]) or f" It holds {listing(labels)}."
             raise GraphError(f"column '{columns[0]}' never holds '{texts[0]}'.{hint}")
@@ -190,9 +211,15 @@ class Translator:
         factor = listed_factor(column.name, self.scope.frozen[key])
         codes = Codes((column.name,), factor, rows=rows)
         self.scope.cells(codes)  # A stored model that is given further rows refuses here.
-        return algebra.apply("==", codes, indexing.place_of(factor, (label,)))
+        return algebra.apply(
+            "==", codes, indexing.place_of(factor, (table[column.name].label_of(label),))
+        )
 
     def _call(self, call: syntax.Call) -> Node:
+        if call.function in syntax.DatePart.FUNCTIONS:
+            if not (part := self.scope.column_named(call)):
+                raise GraphError(f"write {call.function}(data.column), for a column of dates.")
+            return self.scope.column(part)
         if call.function in BASES:
             return self._basis(call)
         if call.function == "labelled":
@@ -269,7 +296,7 @@ def _function(call: syntax.Call) -> Function:
     if name in CATEGORY_CALLS:
         raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
     if name not in FUNCTIONS:
-        known = [*FUNCTIONS, *BASES]
+        known = [*FUNCTIONS, *BASES, *syntax.DatePart.FUNCTIONS]
         hint = dialects.for_function(name) or did_you_mean(name, known)
         hint = hint or f" There are: {', '.join(known)}."
         raise GraphError(f"there is no function '{name}'.{hint}")

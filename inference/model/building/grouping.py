@@ -114,7 +114,7 @@ def _linked_columns(outline: Outline) -> dict[Groups, list[Groups]]:
         right = definition.statement.right
         for index in right.walk():
             if isinstance(index, syntax.Index) and (declared := groups_of(index.base)):
-                names = [n for n in index.items[: len(declared)] if isinstance(n, syntax.Name)]
+                names = list(filter(None, map(syntax.as_name, index.items[: len(declared)])))
                 if len(names) == len(declared) and all(map(outline.is_column, names)):
                     _link(linked, declared, tuple(name.name for name in names))
         is_open = definition.role in ("parameter", "derived") and not definition.references
@@ -144,6 +144,6 @@ def _bare_names(expression: Expression) -> Iterator[str]:
 
 
 def _no_such_column(definition: Definition, table: Table) -> Exception:
-    absent = next(name for name in definition.groups if name not in table)
+    absent = next(syntax.source_of(name) for name in definition.groups if name not in table)
     hint = offer(absent, table.names) or " For a plain vector, give shape=."
     return definition.statement.source.error(f"the data have no column '{absent}'.{hint}")

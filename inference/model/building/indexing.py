@@ -163,7 +163,7 @@ def _level(
     scope, table = translator.scope, translator.scope.table
     columns = tuple(name for item in items if (name := scope.column_named(item)))
     if len(columns) < factor.width:
-        level = tuple(_label(translator, factor, item) for item in items)
+        level = factor.level_of(tuple(_label(translator, factor, item) for item in items))
         if isinstance(factor, Contrasts) and factor.is_reference(level):
             return constant(0), constant(0)
         return constant(place_of(factor, level)), has_effect
@@ -179,7 +179,7 @@ def _level(
 
 
 def place_of(factor: Factor, level: tuple[str, ...]) -> int:
-    if level not in factor.places:
+    if (level := factor.level_of(level)) not in factor.places:
         label = ",".join(level)
         hint = did_you_mean(label, factor.labels[:1000]) or f" It has {listing(factor.labels)}."
         raise GraphError(f"'{factor.name}' has no level '{label}'.{hint}")

@@ -56,7 +56,7 @@ def _categories(name: str, law: Law, scope: Scope, listed: Expression | None) ->
             raise GraphError(f"labels= goes with {', '.join(_OF_CATEGORIES)}.")
         return None
     if listed:
-        labels = labels_of(listed)
+        labels = list(map(table[name].label_of, labels_of(listed)))
     elif table[name].numbers is not None and name not in scope.levels:
         return None
     elif law.name in ORDINAL:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Literal
 
 from inference.language import syntax
-from inference.language.syntax import Name, Source, Statement, offer, spell
+from inference.language.syntax import Name, Source, Statement, as_name, offer, source_of, spell
 from inference.model.building.arguments import category_of
 from inference.model.building.expressions import Placed
 from inference.model.model import SCALES
@@ -51,7 +51,7 @@ class Outline:
         self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
         mentioned = [name for definition in self.definitions for name in definition.mentions]
         used = [d.name for d in self.definitions if d.role == "observation"]
-        used += [group for d in self.definitions for group in d.groups if group in table]
+        used += [source_of(group) for d in self.definitions for group in d.groups if group in table]
         used += [name.name for name in mentioned if self.is_column(name)]
         self.columns = list(dict.fromkeys(used))
         self._require_no_misspelt_response({name.name for name in mentioned})
@@ -179,10 +179,10 @@ def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tupl
     columns, references = [], []
     for item in left.items:
         with Placed(source, item.start):
-            column, reference = category_of(item) or (item, None)
-        if not isinstance(column, Name):
+            column, reference = category_of(item) or (as_name(item), None)
+        if column is None:
             raise source.error(_LEFT_SIDES, item.start)
         columns.append(column.name)
         references.append(reference)
-    is_fixed = any(isinstance(item, syntax.Call) for item in left.items)
+    is_fixed = any(as_name(item) is None for item in left.items)
     return tuple(columns), tuple(references) if is_fixed else ()

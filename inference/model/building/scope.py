@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from inference.arrays import Array
-from inference.language.syntax import Expression, Name, offer, spell
+from inference.language.syntax import Expression, Name, as_name, offer, spell
 from inference.model.budget import charge
 from inference.model.evaluator import from_data, whole
 from inference.model.graph import Constant, GraphError, Node, Numbers, Reading, constant, walk
@@ -56,9 +56,19 @@ class Scope:
 
     def column_named(self, expression: Expression) -> str | None:
         """The column that an expression is, if it is nothing more than one."""
-        if not isinstance(expression, Name) or expression.name not in self.table:
+        if not (name := as_name(expression)) or name.name not in self.table:
             return None
-        return expression.name if expression.in_data or expression.name not in self.values else None
+        [written] = expression.names
+        return name.name if written.in_data or written.name not in self.values else None
+
+    def date(self, text: str) -> Node:
+        """A date in quotes, as days on the calendar of the data."""
+        calendars = [column.calendar for column in self.table.columns.values() if column.calendar]
+        for day in (calendar.day_of(text) for calendar in calendars):
+            if day is not None:
+                return constant(day)
+        dates = ', or a date, written as "2024-01-31"' * bool(calendars)
+        raise GraphError(f'text can be a label, as in effect["A"] or group == "A"{dates}.')
 
     def lookup(self, name: Name) -> Node:
         if self.column_named(name):

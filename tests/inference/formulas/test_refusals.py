@@ -77,7 +77,7 @@ def test_a_bad_formula_is_explained(text, family, words):
     ("cells", "are_categories"),
     [
         ([1.5, "high", 2.1], False),
-        ([f"2024-03-{k:02d}" for k in range(1, 30)], False),
+        ([f"2024-03-{k:02d} 08:00 EST" for k in range(1, 30)], False),
         ([f"{k} kg" for k in range(30)], False),
         (["1.52", "1.8", "2"], False),
         ([str(k) for k in range(12)], False),

@@ -239,7 +239,7 @@ def test_typed_formats_keep_their_types():
     }
     assert read(parquet(columns)) == expected
     types = [column.type for column in describe(table_of(parquet(columns))).columns]
-    assert types == ["number", "text", "boolean", "text"]
+    assert types == ["number", "text", "boolean", "date"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,28 @@
+"""What a request's table is to its model. It is settled once, and stored with the fit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from inference.model.building.missing import complete_rows
+from inference.model.dating import from_first_date, with_dates
+from inference.model.table import Table
+from inference.spelling import label_of
+from schemas.fit import FitRequest, Levels
+
+
+def take_in(
+    request: FitRequest, table: Table, used: Sequence[str]
+) -> tuple[Table, Levels, list[int]]:
+    """The rows to fit with their dates read, the order of each column that has one, and the
+    numbers of the rows that were dropped."""
+    table, faults = with_dates(replace(table, dates=request.dates or table.dates), request.levels)
+    for name in filter(faults.__contains__, used):
+        raise faults[name]
+    table, dropped = complete_rows(table, used, request.missing)
+    table = from_first_date(table, used)
+    levels: Levels = {name: [*table[name].order] for name in used if table[name].order}
+    for name, listed in request.levels.items():
+        column = table.columns.get(name)
+        is_respelt = column and (column.is_boolean or column.calendar)
+        levels[name] = [table[name].label_of(label_of(v)) for v in listed] if is_respelt else listed
+    return table, levels, dropped

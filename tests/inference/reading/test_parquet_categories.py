@@ -1,0 +1,63 @@
+"""A categorical column stays categories, in the order that its author gave them."""
+
+import io
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from inference.model.table import Table
+from inference.preparation import describe_responses, prepare
+from inference.reading import read_table
+from schemas.datasets import ReadOptions
+from schemas.errors import InputError
+from schemas.fit import FitRequest
+from schemas.limits import Limits
+from tests.inference.model.reading import names_of
+
+GRADES = ["mid", "low", "high", "low", "high", "mid"]
+Y = [1.0, 2, 4, 3, 6, 5]
+
+
+def model_on(content, formula, family="gaussian", **fields):
+    stored = read_table(content, ReadOptions(), Limits()).to_bytes()
+    request = FitRequest(model={"formula": formula, "family": family}, **fields)
+    return prepare(request, Table.from_bytes(stored), Limits())[0].model()
+
+
+def from_pandas(cells, **options):
+    return pd.DataFrame({"y": Y, "c": pd.Categorical(cells, **options)}).to_parquet(
+        row_group_size=4
+    )
+
+
+def test_categories_of_numbers_are_no_slope():
+    names = names_of(model_on(from_pandas([100, 20, 3] * 2), "y ~ c"))
+    assert names == ["Intercept", "c[20]", "c[100]", "sigma"]
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_their_order_acts_as_levels(ordered):
+    order = ["low", "mid", "high"]
+    content = from_pandas(GRADES, categories=order, ordered=ordered)
+    assert names_of(model_on(content, "y ~ c"))[1:3] == ["c[mid]", "c[high]"]
+    assert describe_responses(model_on(content, "c ~ y", "cumulative"))["c"].levels == order
+    own = model_on(content, "c ~ y", "cumulative", levels={"c": order[::-1]})
+    assert describe_responses(own)["c"].levels == order[::-1]
+
+
+def test_a_grade_that_no_row_holds_is_a_grade():
+    order = ["none", "low", "mid", "high"]
+    model = model_on(from_pandas(GRADES, categories=order, ordered=True), "c ~ y", "cumulative")
+    assert describe_responses(model)["c"].levels == order
+
+
+def test_an_order_that_nobody_chose_is_not_taken_for_one():
+    encoded = pa.table({"y": Y, "c": pa.array(GRADES).dictionary_encode()})
+    pq.write_table(encoded, as_met := io.BytesIO())
+    for content in (from_pandas(GRADES), as_met.getvalue()):
+        with pytest.raises(InputError, match="order of the categories"):
+            model_on(content, "c ~ y", "cumulative")
+    answers = model_on(from_pandas(["Yes", "no"] * 3), "c ~ y", "bernoulli")
+    assert describe_responses(answers)["c"].success == "Yes"
