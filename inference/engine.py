@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from inference.fit import Fit
+from inference.formulas import widening
 from inference.methods import (
     advi,
     auto,
@@ -23,7 +24,9 @@ from inference.methods import (
     nuts,
     optimum,
     point,
+    prior_checks,
     rejection,
+    relaxation,
     smc,
 )
 from inference.methods.gibbs import sampler as gibbs
@@ -47,7 +50,7 @@ from inference.model.table import read_json
 from inference.parallel import array_work
 from inference.posterior import Posterior
 from inference.preparation import Task, prepare
-from schemas.errors import InputError
+from schemas.errors import InputError, listing
 from schemas.fit import FitRequest, Sampling
 from schemas.limits import UNLIMITED
 from schemas.results import Caution, Verdict
@@ -76,6 +79,7 @@ def _needs_pymc(*_: object) -> float:
 
 
 _MOST_JUDGED_VALUES = 10**9
+_MOST_FITS = 5
 _WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
 _SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
 _planned = partial(Method, seconds=auto.expected_seconds, intention=auto.intention)
@@ -136,17 +140,51 @@ def expected_seconds(model: Model, sampling: Sampling) -> float:
 
 
 def fit(task: Task, monitor: Monitor) -> Fit:
+    """Samples and judges. Default priors that prove to hold the data back are widened first.
+
+    The fit's task has the statements that were sampled.
+    """
+    widened: dict[str, str] = {}
+    for spare in reversed(range(_MOST_FITS)):
+        recipe = task.recipe
+        run, trace = sample(task.model(), recipe.sampling, monitor)
+        monitor.report("checking", 0)
+        with array_work():
+            relaxed = {}
+            if recipe.sampling.method != "mle" and not _holds_fixed(trace):
+                relaxed = relaxation.relax(run.model, trace.posterior, recipe.defaults, run.rng)
+            wider = widening.widened(recipe, run.model, relaxed)
+            if not wider or not spare:
+                notes = prior_checks.check(run.model, relaxed, run.rng)
+                break
+        widened |= wider
+        task = replace(task, recipe=widening.with_priors(recipe, wider))
+    if widened:
+        story = f"The default prior of {listing(widened)} held the data back, so it was widened."
+        run.plan.insert(0, story)
+    return _judged(task, run, trace, notes)
+
+
+def _holds_fixed(trace: Trace) -> bool:
+    return isinstance(trace, Detailed) and trace.holds_fixed
+
+
+def sample(model: Model, sampling: Sampling, monitor: Monitor) -> tuple[Run, Trace]:
+    """One run of the method, on the model as it stands."""
     kernels.accelerate()
-    model, sampling = task.model(), task.recipe.sampling
     run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
     with array_work():
-        trace = METHODS[sampling.method].sample(run)
-        monitor.report("checking", 0)
+        return run, METHODS[sampling.method].sample(run)
+
+
+def _judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
+    model, sampling = run.model, run.sampling
+    with array_work():
         failures = trace.failures
         warnings = failures + trace.notes + assumed_orders(model, task.recipe.levels)
         known = {warning.code for warning in warnings}
-        if not (isinstance(trace, Detailed) and trace.holds_fixed):
-            found = identification.check(model, trace.posterior)
+        if not _holds_fixed(trace):
+            found = notes + identification.check(model, trace.posterior)
             warnings += [warning for warning in found if warning.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, product
@@ -139,10 +139,10 @@ class Posterior:
                 values[whole] = self.pooled[self.slices[whole]].reshape(-1, *own.shape).T
         return values
 
-    def spread(self, count: int) -> dict[str, Array]:
-        """At most that many draws, spread evenly over all chains."""
+    def spread(self, count: int, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """At most that many draws, spread evenly over all chains; by default of everything."""
         chosen = spread_places(self.draws, count)
-        return {name: value[chosen] for name, value in self.values.items()}
+        return {name: self.values[name][chosen] for name in names or self.values}
 
     @cached_property
     def mixing(self) -> Mixing:

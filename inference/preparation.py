@@ -52,18 +52,21 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     sampling = request.sampling
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
+    defaults: list[str] = []
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
         table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
     else:
         formula = Formula(request.model, limits)
         table, levels, dropped = take_in(request, table, formula.columns(table))
-        texts = formula.expand(table, levels)
+        script = formula.expand(table, levels, {})
+        texts, defaults = script.statements, list(script.defaults)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
     recipe = Recipe(
         statements=texts,
         formula=request.model if request.model.formula else None,
+        defaults=defaults,
         sampling=sampling,
         levels=levels,
         dropped_rows=dropped,

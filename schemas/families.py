@@ -1,7 +1,7 @@
 """The families of a formula. Each entry is all that there is of one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 
@@ -13,12 +13,15 @@ class Auxiliary:
     typical: float | None
     """Where a formula for it is centred; None for the response's sd."""
     link: Literal["log", "logit"] = "log"
+    follows_mean: bool = False
+    """Whether it takes the mean's common terms, unless it is given a formula or a prior."""
 
 
 _SIGMA = Auxiliary("HalfStudentT(4, {spread})", None)
 _SHAPE = Auxiliary("LogNormal(1, 2)", 3)
 _KAPPA = Auxiliary("LogNormal(2, 2)", 7)
 _PSI = Auxiliary("Beta(1, 1)", 0.5, "logit")
+_HURDLE = replace(_PSI, follows_mean=True)
 
 _OF_REALS = ("identity", "log", "inverse")
 _OF_AMOUNTS = ("log", "identity", "inverse")
@@ -78,7 +81,7 @@ FAMILIES = {
         "HurdleLogNormal({psi}, {mu}, {sigma})",
         ("identity",),
         "log",
-        {"psi": _PSI, "sigma": _SIGMA},
+        {"psi": _HURDLE, "sigma": _SIGMA},
     ),
     "categorical": Family("Categorical({mu})", ("softmax",), "nominal"),
     "cumulative": Family("{ordered}({mu}, threshold)", ("logit", "probit"), "ordinal"),

@@ -113,6 +113,7 @@ class Recipe(Request):
 
     statements: list[str]
     formula: ModelSource | None = Field(None, description="What the statements were expanded from.")
+    defaults: list[str] = Field([], description="The parameters whose priors are the formula's.")
     sampling: Sampling
     levels: Levels = {}
     frozen: dict[str, Any] = Field({}, description="Values computed from whole columns, by text.")

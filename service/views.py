@@ -21,8 +21,7 @@ def job_view(row: JobRow) -> Job:
     progress = Progress(stage=row.status, fraction=float(row.status == "succeeded"))
     address = f"/jobs/{row.id}"
     return Job(
-        **(row.submission or {}),
-        **outcome | {"timings": timings},
+        **(row.submission or {}) | outcome | {"timings": timings},
         id=row.id,
         name=row.name,
         status=row.status,

@@ -134,7 +134,9 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     outcome = Outcome(
         method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
     )
-    return {"file": file, "outcome": outcome.model_dump(), **written, **summary}
+    # Where a default prior was widened, the statements are no longer those that were accepted.
+    told = outcome.model_dump() | {"statements": fit.task.recipe.statements}
+    return {"file": file, "outcome": told, **written, **summary}
 
 
 def _summary(fit: Fit, job: str) -> _Stored:

@@ -1,14 +1,13 @@
 """Expands a formula into statements. From there on it is a model like any other."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from inference.arrays import Array
-from inference.formulas import targets
-from inference.formulas.design import Design
 from inference.formulas.links import LINKS, ORDERED, Units, typical_spread
-from inference.formulas.pilot import Target, censored_reach
 from inference.formulas.predictor import Predictor
 from inference.formulas.priors import scale_text
 from inference.formulas.response import (
@@ -17,7 +16,6 @@ from inference.formulas.response import (
     require_suitable,
     rough_values,
 )
-from inference.formulas.sampling import sampled_rows
 from inference.formulas.script import LOC, Script, Slot, label_list, with_options
 from inference.formulas.terms import RightSide, TermReader
 from inference.formulas.variables import VariableReader, columns_in
@@ -35,9 +33,6 @@ from schemas.errors import InputError, listing
 from schemas.families import FAMILIES, Auxiliary
 from schemas.fit import Levels, ModelSource
 from schemas.limits import Limits
-
-# A log shape or precision this far above the typical one is past what its usual prior allows.
-_PRECISE = 3
 
 
 class Formula:
@@ -65,8 +60,16 @@ class Formula:
                 fault = f"each further formula is for one other parameter of {model.family}"
                 raise source.error(f"{fault}, which has {known}.{dialects.for_name(name)}")
             self.others[name] = TermReader(source, limits).right_side(right)
+        self._follow_mean()
         for side in (self.mean, *self.others.values()):
             self._refuse_response(side)
+
+    def _follow_mean(self) -> None:
+        """Gives the mean's common terms to a parameter that the response's mean depends on too."""
+        terms = [term for term in self.mean.terms if term]
+        for name, auxiliary in self.family.auxiliaries.items():
+            if auxiliary.follows_mean and terms and name not in {*self.others, *self.priors}:
+                self.others[name] = RightSide(self.mean.source, [(), *terms])
 
     def _refuse_response(self, side: RightSide) -> None:
         for part in (part for each in side.expressions for part in each.names):
@@ -80,11 +83,11 @@ class Formula:
             uses += [(side.source, each) for each in side.expressions]
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
 
-    def expand(self, table: Table, levels: Levels) -> list[str]:
+    def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
         """The table must have no gaps in `columns`."""
         require_columns(levels, table)
         with allowance(table), np.errstate(all="ignore"), Placed(self.mean.source, None):
-            return _Expansion(self, Scope(table, levels=levels)).statements()
+            return _Expansion(self, Scope(table, frozen=dict(frozen), levels=levels)).written()
 
 
 def _sources(model: ModelSource, limits: Limits) -> list[Source]:
@@ -100,32 +103,31 @@ def _sources(model: ModelSource, limits: Limits) -> list[Source]:
 
 
 class _Expansion:
-    design: Design
-    """Of the mean, which is written first."""
-
     def __init__(self, formula: Formula, scope: Scope) -> None:
         self.formula, self.family, self.left = formula, formula.family, formula.left
         self.scope = scope
         self.script = Script(scope, formula.priors, formula.limits)
         self.name = self.left.column.name
         self.rows = scope.table[self.name].rows or 1
-        sides = (formula.mean, *formula.others.values())
-        parts = (part for side in sides for atom in side.atoms for part in atom.expression.names)
-        predictors = {part.name for part in parts if part.name in scope.table}
-        sampled = sampled_rows(self.rows, (scope.table[name].cells for name in predictors))
-        self.reader = VariableReader(scope, formula.mean.source, self.rows, sampled)
+        self.weights = self._weights()
+        self.reader = VariableReader(scope, formula.mean.source, self.weights)
         require_suitable(self.name, self.family, scope)
         self.labels = labels_of_response(self.name, self.family, scope)
         self.script.require_within("max_statements", len(self.labels))
-        self.rough = rough_values(self.left, self.family, self.labels, scope, self.reader)
-        self.usable = ~np.isnan(self.rough)
-        self.values = self.rough[self.usable]
-        self.weights = np.ones(self.rows)
+        rough = rough_values(self.left, self.family, self.labels, scope, self.reader)
+        self.usable = ~np.isnan(rough) & (self.weights > 0)
+        self.values = rough[self.usable]
+
+    def _weights(self) -> Array:
+        """How many rows of one trial each row stands for. The builder will name invalid ones."""
+        weights = np.ones(self.rows)
+        reader = VariableReader(self.scope, self.formula.mean.source, weights)
         for name, key in (("trials", "n"), ("weights", "w")):
             if name in self.left.additions:
-                self.weights *= self.reader.cells(self.left.additions[name][key])
+                weights = weights * reader.cells(self.left.additions[name][key])
+        return weights if weights.min() >= 0 and 0 < weights.sum() < np.inf else np.ones(self.rows)
 
-    def statements(self) -> list[str]:
+    def written(self) -> Script:
         given = self._additions()
         arguments = {"mu": self._mean(), "ordered": ORDERED.get(self.formula.link), **given}
         for name, auxiliary in self.family.auxiliaries.items():
@@ -145,9 +147,12 @@ class _Expansion:
             tests = [f"{side}={self.reader.text(test)}" for side, test in sides.items()]
             likelihood = f"Censored({likelihood}, {', '.join(tests)})"
         if "weights" in given:
-            likelihood = with_options(likelihood, [f"weights={given['weights']}"])
+            options = [f"weights={given['weights']}"]
+            if scale := self.left.additions["weights"].get("scale"):
+                options.append(f"scale_weights={self.reader.text(scale)}")
+            likelihood = with_options(likelihood, options)
         self.script.write(f"{self.left.text} ~ {likelihood}", first=True)
-        return self.script.statements
+        return self.script
 
     def _additions(self) -> dict[str, str]:
         """The text of each one's first argument."""
@@ -155,7 +160,7 @@ class _Expansion:
         for name, arguments in self.left.additions.items():
             for key, expression in arguments.items():
                 self.reader.cells(expression)
-                if key != "sigma":
+                if key not in ("sigma", "scale"):
                     texts[name] = self.reader.text(expression)
         return texts
 
@@ -166,36 +171,24 @@ class _Expansion:
         units, link = self._units(), LINKS[formula.link]
         outcomes = self.labels[1:] if kind == "nominal" else ()
         predictor = Predictor(self.script, formula.mean, self.reader, units, "", outcomes)
-        self.design = predictor.design
-        explained = targets.of_mean(self.family, formula.link, self.rough, self.weights, units)
         if kind == "ordinal":
-            return self._named("mu", predictor.write(explained, len(self.labels) - 1), formula.mean)
-        return self._named("mu", link.inverse.format(predictor.write(explained)), formula.mean)
+            return self._named("mu", predictor.write(len(self.labels) - 1), formula.mean)
+        return self._named("mu", link.inverse.format(predictor.write()), formula.mean)
 
     def _units(self) -> Units:
         link, offset = LINKS[self.formula.link], self.reader.offset(self.formula.mean.offsets)
         if self.family.response in ("nominal", "ordinal"):
-            return link.units(np.full(self.rows, 0.5), offset)
+            return link.units(np.full(self.rows, 0.5), offset, self.weights)
         if not len(self.values):
             return Units(0, 1)
-        units = link.units(self.values, offset[self.usable])
-        step = max(units.step, self._censored_reach(link.forward(self.rough) - offset))
+        units = link.units(self.values, offset[self.usable], self.weights[self.usable])
         if self.formula.link == "identity" and (errors := self.left.additions.get("se")):
-            step = math.hypot(step, np.abs(self.reader.cells(errors["s"])).mean())
-        return Units(units.centre, step)
-
-    def _censored_reach(self, values: Array) -> float:
-        """Under heavy censoring, the recorded values vary far less than the true ones."""
-        if "cens" not in self.left.additions:
-            return 0
-        sides = np.zeros(self.rows)
-        for side, test in self.left.additions["cens"].items():
-            sides[self.reader.cells(test) != 0] = 1 if side == "right" else -1
-        finite = np.isfinite(values)
-        return censored_reach(values[finite], sides[finite])
+            typical = np.average(np.abs(self.reader.cells(errors["s"])), weights=self.weights)
+            return Units(units.centre, math.hypot(units.step, typical))
+        return units
 
     def _require_variation(self) -> None:
-        is_constant = self.usable.all() and self.rows > 1 and not np.ptp(self.values)
+        is_constant = self.usable.all() and self.weights.sum() > 1 and not np.ptp(self.values)
         if is_constant and "se" not in self.left.additions:
             raise GraphError(
                 f"'{self.name}' is the same in every row, so its spread would be zero."
@@ -208,48 +201,18 @@ class _Expansion:
         return f"({expression})" if expression.startswith("1 /") else expression
 
     def _auxiliary(self, name: str, auxiliary: Auxiliary) -> str:
-        spread = typical_spread(self.values) if len(self.values) else 1
-        if name == "sigma":
-            spread = max(spread, self._censored_reach(self.rough))
+        spread = typical_spread(self.values, self.weights[self.usable]) if len(self.values) else 1
         if name not in self.formula.others:
-            prior = self._default(auxiliary, spread)
+            prior = auxiliary.prior.format(spread=scale_text(spread))
             domain = PROBABILITY if auxiliary.link == "logit" else POSITIVE
             return self.script.parameter(Slot(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
         with Placed(side.source, None):
-            reader = VariableReader(self.scope, side.source, self.rows, self.reader.sampled)
+            reader = VariableReader(self.scope, side.source, self.weights)
             typical = np.full(self.rows, auxiliary.typical or spread)
-            units = link.units(typical, reader.offset(side.offsets))
+            units = link.units(typical, reader.offset(side.offsets), self.weights)
             predictor = Predictor(self.script, side, reader, units, f"{name}_")
-            return self._named(name, link.inverse.format(predictor.write(self._shown(name))), side)
-
-    def _shown(self, name: str) -> list[Target]:
-        """What the data show directly of a parameter other than the mean."""
-        if name == "psi":
-            return [
-                Target("binomial", 1.0 * (self.reader.cells(self.left.column) > 0), self.weights)
-            ]
-        if name == "sigma" and self.formula.link == "identity":
-            return [targets.of_spread(self.design.residuals(self.rough), self.weights, 1)]
-        if self.family.response == "amount":
-            return [targets.of_spread(self._relative_errors(), self.weights, -2)]
-        return []
-
-    def _relative_errors(self) -> Array:
-        """Of an amount. Its shape or precision is roughly one over their variance."""
-        link = self.formula.link
-        scaled = LINKS[link].forward(self.rough)
-        residuals = self.design.residuals(scaled)
-        return residuals / scaled if link in ("identity", "inverse") else residuals
-
-    def _default(self, auxiliary: Auxiliary, spread: float) -> str:
-        if self.family.response == "amount" and auxiliary.typical:
-            errors, centre = self._relative_errors(), math.log(auxiliary.typical)
-            errors = errors[np.isfinite(errors)]
-            distance = -np.log(errors.var()) - centre if len(errors) else 0
-            if _PRECISE < distance < math.inf:
-                return f"LogNormal({centre:.2f}, {scale_text(distance)})"
-        return auxiliary.prior.format(spread=scale_text(spread))
+            return self._named(name, link.inverse.format(predictor.write()), side)
 
     def _with_errors(self, sigma: Auxiliary) -> str:
         """As in brms, known standard errors replace sigma, unless `sigma=true` adds it to them."""

@@ -7,15 +7,12 @@ from itertools import product
 
 import numpy as np
 
-from inference.arrays import Array
 from inference.formulas.coding import Effect, effects_of
-from inference.formulas.design import Design
 from inference.formulas.links import Units
-from inference.formulas.pilot import Target
 from inference.formulas.priors import normal_text, prior_sd, scale_text
 from inference.formulas.script import Script, Slot, label_list, quoted, with_options
-from inference.formulas.terms import GroupTerms, RightSide
-from inference.formulas.variables import Variable, VariableReader, in_data
+from inference.formulas.terms import GroupTerms, RightSide, Term
+from inference.formulas.variables import Numeric, VariableReader, in_data
 from inference.language.syntax import spell
 from inference.model.distributions.domains import CORRELATION, POSITIVE
 from inference.model.factors import fixed_factor, joined
@@ -71,23 +68,20 @@ class Predictor:
     ) -> None:
         self._script, self._side, self._reader = script, side, reader
         self._units, self._prefix, self._outcomes = units, prefix, outcomes
-        self._variables = reader.variables(side.atoms)
+        self._variables = reader.variables(side.atoms, [each.group for each in side.groups])
         self._effects = effects_of(side.terms, self._variables)
         self._sums: dict[str | None, list[str]] = {each: [] for each in outcomes} or {None: []}
         self._length = 0
-        self._least_sds: dict[frozenset[Variable], Array] = {}
-        self.design = Design(self._effects, reader, reader.offset(side.offsets))
 
-    def write(self, targets: Sequence[Target], thresholds: int = 0) -> str:
+    def write(self, thresholds: int = 0) -> str:
         """The linear predictor. Thresholds, if there are any, take the intercept's place."""
         if not any(effect.is_baseline for effect in self._effects):
             # With no intercept, the slopes must carry the predictor all the way from zero.
             self._units = Units(0, math.hypot(self._units.step, self._units.centre))
-        self._least_sds = self.design.least_sds(targets, self._units)
         for effect in self._effects:
             if thresholds and not effect.variables:
                 slot = Slot("threshold", shape=(thresholds,), ordered=True)
-                sd = 2 * self._sd(effect, self._effects)
+                sd = 2 * prior_sd(effect, self._effects, self._units.step)
                 self._script.parameter(slot, normal_text(-self._units.centre, sd))
             else:
                 self._common(effect)
@@ -97,10 +91,6 @@ class Predictor:
             self._add(outcome, [self._reader.text(offset)])
         sums = [" + ".join(addends) or "0" for addends in self._sums.values()]
         return f"[0, {', '.join(sums)}]" if self._outcomes else sums[0]
-
-    def _sd(self, effect: Effect, effects: Sequence[Effect]) -> Array:
-        sd, least = prior_sd(effect, effects, self._units.step), self._least_sds.get(effect.members)
-        return sd if least is None or least.shape != sd.shape else np.asarray(np.fmax(sd, least))
 
     def _add(self, outcome: str | None, factors: Sequence[str]) -> None:
         self._sums[outcome].append(" * ".join(factors))
@@ -120,7 +110,7 @@ class Predictor:
             term=self._prefix + effect.term if effect.term else None,
         )
         self._require_variation(effect, slot)
-        sd = self._sd(effect, self._effects)
+        sd = prior_sd(effect, self._effects, self._units.step)
         sd = sd[..., None] if self._outcomes and sd.ndim else sd
         centre = self._units.centre if effect.is_baseline else 0
         name = self._script.parameter(slot, normal_text(centre, sd))
@@ -146,7 +136,7 @@ class Predictor:
             _GroupEffect(
                 effect,
                 f"{self._prefix}{effect.name or '1'}|{group}",
-                self._group_columns(effect, effects),
+                self._group_columns(effect, effects, terms.group),
             )
             for effect in effects
         ]
@@ -197,7 +187,9 @@ class Predictor:
                 self._add(column.outcome, [entry, *column.factors])
             start = stop
 
-    def _group_columns(self, effect: Effect, effects: Sequence[Effect]) -> list[_Column]:
+    def _group_columns(
+        self, effect: Effect, effects: Sequence[Effect], group: Term
+    ) -> list[_Column]:
         scope, names = self._script.scope, [each.column for each in effect.categories]
         levels: Sequence[tuple[str, ...]] = [()]
         if names:
@@ -207,9 +199,11 @@ class Predictor:
                 f"'{effect.name or '1'}' gives each group more than the limit of "
                 f"{_MOST_GROUP_COLUMNS} effects."
             )
-        # A steep common slope moves the intercept far, but all groups' intercepts alike.
-        is_alone = len(effects) == 1 and not effect.variables
-        sds = prior_sd(effect, effects, self._units.step) if is_alone else self._sd(effect, effects)
+        sds = prior_sd(effect, effects, self._units.step)
+        if effect.is_baseline:
+            # Where a slope acts within groups, their effects must undo what it does between them.
+            numerics = (each for each in self._variables.values() if isinstance(each, Numeric))
+            sds = sds * math.hypot(1, *(each.between.get(group, 0) for each in numerics))
         columns = []
         entries = list(product(levels, np.ndindex(effect.shape), self._sums))
         titles = joined([*own, *map(str, at), *filter(None, [out])] for own, at, out in entries)

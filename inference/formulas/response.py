@@ -23,7 +23,12 @@ from schemas.errors import InputError, did_you_mean
 from schemas.families import Family
 
 # The arguments of each addition. The first may go unnamed.
-_ADDITIONS = {"trials": ["n"], "se": ["s", "sigma"], "weights": ["w"], "cens": ["right", "left"]}
+_ADDITIONS = {
+    "trials": ["n"],
+    "se": ["s", "sigma"],
+    "weights": ["w", "scale"],
+    "cens": ["right", "left"],
+}
 _MOST_FRACTIONAL_LEVELS = 20
 
 

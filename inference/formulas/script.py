@@ -71,6 +71,8 @@ class Script:
         self.statements: list[str] = []
         self.keys: list[str] = []
         """Those that a prior can have."""
+        self.defaults: dict[str, str] = {}
+        """The default priors that were written, by parameter."""
         self._limits = limits
         self._priors = priors
         self._spellings = {_loosely(key): key for key in priors}
@@ -109,6 +111,8 @@ class Script:
         self.keys.append(slot.name)
         key = self.prior_key(slot)
         self._used.add(key or "")
+        if key is None:
+            self.defaults[slot.name] = default
         prior = default if key is None else self._users_prior(key, slot)
         return self.draw(slot.name, slot.index, with_options(prior, slot.options))
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from inference.arrays import Array, Shape
-from inference.formulas.terms import Atom
+from inference.formulas.spreads import mean_and_spread, variance_inflation
+from inference.formulas.terms import Atom, Term
 from inference.language import dialects, syntax
 from inference.language.syntax import TESTS, DatePart, Expression, Source, as_name, offer, spell
 from inference.model.building.arguments import category_of
@@ -15,7 +16,7 @@ from inference.model.building.expressions import Translator
 from inference.model.building.indexing import place_of
 from inference.model.building.scope import CONSTANTS, Scope
 from inference.model.column import Column
-from inference.model.factors import fixed_factor
+from inference.model.factors import combinations, fixed_factor
 from inference.model.graph import GraphError
 from inference.model.table import Table
 from inference.spelling import (
@@ -34,8 +35,6 @@ _MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
 _MEASUREMENT = re.compile(MEASUREMENT)
 # Collinearity is judged among at most this many columns.
 _MOST_COMPARED = 400
-# As shares of a predictor's sd: the least typical change, and a gap that is as good as none.
-_LEAST_SPREAD, _TIE = 0.1, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +46,10 @@ class Numeric:
     """One for each column of a basis or a matrix."""
     spread: Array
     """A typical change in it. Zero if it is constant."""
-    sample: Array
-    """Its columns, in the reader's `sampled` rows."""
+    cells: Array
+    """With the axes (rows, columns)."""
+    between: Mapping[Term, float] = field(default_factory=dict)
+    """By grouping: how far the groups' means of it lie apart, in its spreads within groups."""
 
     @property
     def shape(self) -> Shape:
@@ -105,16 +106,19 @@ def columns_in(source: Source, expression: Expression, table: Table) -> list[str
 class VariableReader:
     """Reads the expressions of one formula, on as many rows as the response has."""
 
-    def __init__(self, scope: Scope, source: Source, rows: int, sampled: Array) -> None:
+    def __init__(self, scope: Scope, source: Source, weights: Array) -> None:
         self.source = source
         self._scope = scope
-        self._rows = rows
-        self.sampled = sampled
+        self._rows = len(weights)
+        self._weights = weights
         self._translator = Translator(scope, source)
 
-    def variables(self, atoms: Sequence[Atom]) -> dict[Atom, Variable]:
+    def variables(self, atoms: Sequence[Atom], groups: Sequence[Term]) -> dict[Atom, Variable]:
         read = {atom: self._categorical(atom) or self._computed(atom) for atom in atoms}
-        return read | _narrowed({a: v for a, v in read.items() if isinstance(v, Numeric)})
+        numerics = {atom: each for atom, each in read.items() if isinstance(each, Numeric)}
+        table = self._scope.table
+        codes = {each: combinations(table, list(map(self.group, each)))[0] for each in groups}
+        return read | _narrowed(numerics, self._weights, codes)
 
     def text(self, expression: Expression) -> str:
         """As one operand."""
@@ -138,15 +142,6 @@ class VariableReader:
 
     def offset(self, expressions: Sequence[Expression]) -> Array:
         return sum(map(self.cells, expressions), np.zeros(self._rows))
-
-    def indicators(self, category: Categorical, reference: str | None, most: int) -> Array | None:
-        """In the sampled rows, a column for each level but the reference; None if over `most`."""
-        table = self._scope.table
-        factor = fixed_factor(table, [category.column], [None], self._scope.levels)
-        places = [place for place, label in enumerate(factor.labels) if label != reference]
-        if len(places) > most:
-            return None
-        return np.equal.outer(factor.codes(table, [category.column])[self.sampled], places)
 
     def _require_rows(self, rows: int) -> None:
         if rows != self._rows:
@@ -217,29 +212,11 @@ class VariableReader:
         return column is not None and self._scope.table[column].is_boolean
 
     def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
+        columns = cells.reshape(self._rows, -1)
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
-        found = np.array([_mean_and_spread(each) for each in cells.reshape(self._rows, -1).T])
+        found = np.array([mean_and_spread(each, self._weights) for each in columns.T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
-        sample = cells[self.sampled].reshape(-1, spread.size)
-        if not spread.ndim:
-            spread = _typical_change(sample[:, 0], spread)
-        return Numeric(name, text, mean, spread, sample)
-
-
-def _typical_change(sample: Array, sd: Array) -> Array:
-    """The sd overstates it under skew or outliers, and the quartiles understate it in a decay."""
-    ordered, quarter = np.sort(sample), len(sample) // 4
-    gap = ordered[-1 - quarter] - ordered[quarter]
-    return np.clip(gap, _LEAST_SPREAD * sd, sd) if gap > _TIE * sd else sd
-
-
-def _mean_and_spread(column: Array) -> tuple[float, float]:
-    column = np.ascontiguousarray(column)
-    least, most, mean = column.min(), column.max(), column.sum() / len(column)
-    # A rare indicator has a tiny sd, which would leave its coefficient all but no prior.
-    if ((column == least) | (column == most)).all():
-        return mean, (most - least) / 2
-    return mean, np.linalg.norm(column - mean) / len(column) ** 0.5
+        return Numeric(name, text, mean, spread, columns)
 
 
 def _are_plainly_numbers(column: Column) -> bool:
@@ -265,24 +242,27 @@ def _may_be_numbers(column: Column) -> bool:
     )
 
 
-def _narrowed(numerics: Mapping[Atom, Numeric]) -> dict[Atom, Variable]:
-    """With only the spread that the other predictors leave.
+def _narrowed(
+    numerics: Mapping[Atom, Numeric], weights: Array, groupings: Mapping[Term, Array]
+) -> dict[Atom, Variable]:
+    """With only the spread that the other predictors and the groups leave.
 
     `year` and `I(year^2)` move together, so each needs a far larger coefficient than its own sd
-    suggests. An exact duplicate adds nothing here, as the pseudo-inverse leaves it out.
+    suggests. So does a predictor that varies little within groups, if that is where it acts.
     """
     widths = [numeric.spread.size for numeric in numerics.values()]
-    samples = [numeric.sample for numeric in numerics.values()]
-    if not 1 < sum(widths) <= _MOST_COMPARED or len(samples[0]) < sum(widths) + 3:
+    fewest = 1 if groupings else 2
+    if not fewest <= sum(widths) <= min(_MOST_COMPARED, weights.sum() - 3):
         return {}
-    centred = np.hstack(samples)
-    centred -= centred.mean(axis=0)
-    unit = centred / np.linalg.norm(centred, axis=0)
-    unit[~np.isfinite(unit)] = 0
-    sizes, directions = np.linalg.eigh(unit.T @ unit)
-    inflation = directions**2 @ np.where(sizes > 1e-14 * sizes[-1], 1 / sizes, 0)
-    shrinks = np.split(np.sqrt(np.maximum(inflation, 1)), np.cumsum(widths)[:-1])
-    return {
-        atom: replace(numeric, spread=numeric.spread / shrink.reshape(numeric.shape))
-        for (atom, numeric), shrink in zip(numerics.items(), shrinks, strict=True)
-    }
+    blocks = [numeric.cells for numeric in numerics.values()]
+    inflations = np.array(variance_inflation(blocks, weights, list(groupings.values())))
+    narrowed: dict[Atom, Variable] = {}
+    parts = np.split(inflations, np.cumsum(widths)[:-1], axis=1)
+    for (atom, numeric), own in zip(numerics.items(), parts, strict=True):
+        between = np.sqrt((own[1:] / own[0]).max(axis=1) - 1)
+        narrowed[atom] = replace(
+            numeric,
+            spread=numeric.spread / np.sqrt(own.max(axis=0)).reshape(numeric.shape),
+            between=dict(zip(groupings, between.tolist(), strict=True)),
+        )
+    return narrowed

@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from inference.formulas.pilot import censored_reach
 from tests.support.fitting import LIMIT, draws_of, fit_of, prepared
 
 DOSES = np.array([0, 0.1, 0.3, 1, 3, 10, 30, 100, 1000])

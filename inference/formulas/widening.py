@@ -1,0 +1,112 @@
+"""Keeps a formula's default priors from overruling the data.
+
+No scale that is blind to the response suits every design: a response may turn within a sliver of a
+predictor's range, or at the lowest of doses that span decades. So a finished fit is set against
+what the data say without these priors, and one that holds them back is widened for another fit.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from inference.arrays import Array
+from inference.formulas.priors import scale_text
+from inference.language.parser import parse_statements
+from inference.language.syntax import Call, Index, Name
+from inference.methods.relaxation import Relaxed
+from inference.model.evaluator import from_data
+from inference.model.model import Model, Variable
+from schemas.fit import Recipe
+from schemas.limits import UNLIMITED
+
+# How far a prior may move the estimates, in their sds; and how far one that is widened will.
+_TOLERATED_PULL, _WIDENED_PULL = 0.15, 0.05
+# An estimate this many standard errors from its prior's centre is one that the data have settled.
+_SETTLED = 2
+# Where the data bound an estimate from one side only, the prior must do the rest. It is widened
+# only if they push the posterior this many of its sds out.
+_FARTHEST_UNBOUNDED = 2.5
+# A widened prior's sd is at least this many times the estimate's distance from its centre.
+_ROOM = 2
+# The default priors that end in a scale, each with the distance in scales within which it is left
+# alone. There it pulls a scale or a shape no harder than a flat prior on the logarithm would.
+_LEFT_ALONE = {"Normal": 0, "HalfNormal": 0.5, "HalfStudentT": 1.5, "LogNormal": 1.5}
+
+
+@dataclass(frozen=True)
+class _Default:
+    """The statement of a default prior."""
+
+    number: int
+    text: str
+    call: Call
+
+
+def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dict[str, str]:
+    """Wider priors, as text by parameter, for the defaults that hold the data back."""
+    defaults = {n: d for n, d in _defaults(recipe).items() if n in relaxed} if relaxed else {}
+    factors, pushed = {}, {}
+    for name in defaults:
+        variable, own = model.variables[name], relaxed[name]
+        left_alone = _LEFT_ALONE[variable.prior.name]
+        factors[name] = _factor(_in_scales(model, variable, own.likelihood), own, left_alone)
+        if own.unbounded.any() and not left_alone:
+            distances = np.abs(_in_scales(model, variable, own.posterior).mean(axis=0))
+            pushed[name] = distances[own.unbounded].max()
+    # Coefficients that separate the outcomes run off together, so they need room together.
+    if (farthest := max(pushed.values(), default=0)) > _FARTHEST_UNBOUNDED:
+        factors |= {name: max(factors[name], _ROOM * farthest) for name in pushed}
+    found = {}
+    for name, default in defaults.items():
+        if factors[name] > 1:
+            [scale] = from_data(model.variables[name].prior.nodes[-1], model.table)
+            start = default.text[default.call.start : default.call.arguments[-1].start]
+            found[name] = f"{start}{scale_text(scale * factors[name])})"
+    return found
+
+
+def _in_scales(model: Model, variable: Variable, draws: Array) -> Array:
+    """Their distances from the prior's centre."""
+    law = variable.prior
+    first, scale = (from_data(law.nodes[place], model.table)[0] for place in (0, -1))
+    centre = 0 if law.name.startswith("Half") else first
+    distances = (np.log(draws) if law.name == "LogNormal" else draws) - centre
+    return np.asarray(distances / np.broadcast_to(scale, variable.node.shape).ravel())
+
+
+def _factor(likelihood: Array, own: Relaxed, left_alone: float) -> float:
+    """How many times wider a prior must be for the entries that the data settle."""
+    distances = np.abs(likelihood.mean(axis=0))
+    least = np.maximum(_SETTLED * likelihood.std(axis=0), left_alone)
+    settled = ~own.unbounded & (distances > least)
+    # To first order, no estimate moves by more of its sds than the log prior's sd over the draws.
+    pull = np.square(likelihood[:, settled]).sum(axis=1).std() / 2
+    if not pull > _TOLERATED_PULL:
+        return 1
+    # A power of two, so that the noise of the draws seldom shows in the prior.
+    needed = max(np.sqrt(pull / _WIDENED_PULL), _ROOM * distances[settled].max())
+    return float(2 ** np.ceil(np.log2(needed)))
+
+
+def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
+    """With these in place of its default priors. Each statement keeps its shape and labels."""
+    statements = list(recipe.statements)
+    for name, default in _defaults(recipe).items():
+        if name in priors:
+            text, call = default.text, default.call
+            rest = text[call.arguments[-1].end :]
+            statements[default.number] = text[: call.start] + priors[name].removesuffix(")") + rest
+    return recipe.model_copy(update={"statements": statements})
+
+
+def _defaults(recipe: Recipe) -> dict[str, _Default]:
+    """Those that have a scale, by parameter."""
+    found = {}
+    for number, statement in enumerate(parse_statements(recipe.statements, UNLIMITED)):
+        left, call = statement.left, statement.right
+        match left.base if isinstance(left, Index) else left:
+            case Name(name) if name in recipe.defaults and statement.kind in ("~", "param"):
+                if isinstance(call, Call) and call.function in _LEFT_ALONE:
+                    found[name] = _Default(number, statement.source.text, call)
+    return found

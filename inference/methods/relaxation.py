@@ -1,0 +1,241 @@
+"""What the data say of the parameters once their fixed priors are lifted.
+
+It starts from a finished fit, and only where the draws show that a prior bears on them. Linear
+coefficients climb from there to the likelihood's own peak, which Newton's method finds however far
+away it lies, or finds not to exist. Other parameters are judged from their draws, and from the
+likelihood along their own axis.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from inference.arrays import Array, Values
+from inference.methods.attempt import declining
+from inference.methods.gaussian.linearity import find_linearity, normal_parts
+from inference.methods.identification import _with_fixed_priors as with_fixed_priors
+from inference.methods.pinning import pinned
+from inference.methods.target import Declined
+from inference.model import algebra
+from inference.model.distributions.continuous import NORMAL
+from inference.model.evaluator import Program, from_data
+from inference.model.graph import constant
+from inference.model.laws import Distribution
+from inference.model.model import Model, Variable
+from inference.posterior import Posterior
+
+if TYPE_CHECKING:
+    from inference.methods.gaussian.approximation import Approximation
+
+_DRAWS, _FEWEST_DRAWS = 500, 100
+# The sd of a log prior over the draws bounds how many sds it moves any estimate. A default prior is
+# looked into from the first of these, and one that the user chose from the second.
+_DEFAULT_PULL, _CHOSEN_PULL = 0.12, 0.5
+# Normal priors can be divided out of the draws if they give at most this share of the precision in
+# every direction, and if there are this many draws for each entry.
+_DIVISIBLE_SHARE, _DRAWS_PER_ENTRY = 0.7, 40
+# A lifted prior is this many times as wide as the posterior's reach: next to none, but proper.
+_WIDE = 1e4
+# More group effects than this are held at their means, as factoring them may cost their cube.
+_MOST_GROUP_EFFECTS = 2000
+# In nanoseconds for one point: up to here, scales and cutpoints climb with the coefficients.
+_CHEAP_DENSITY = 1e6
+# How far the likelihood is followed beyond a peak: in Newton's last steps, or in posterior sds.
+_FAR = 10
+_MOST_ENTRIES_TRIED = 20
+# A change of the log likelihood that the data can tell.
+_TELLING = 3
+
+
+@dataclass(frozen=True)
+class Relaxed:
+    """One parameter. Draws have the axes (draws, entries), and the rest (entries,)."""
+
+    posterior: Array
+    likelihood: Array
+    """Draws without the prior. If the parameter is not linear, those of the posterior stand in."""
+    pull: Array
+    """How many standard errors the prior moves the estimate."""
+    unbounded: Array
+    """Where the likelihood does not fall again, however far the entry goes to one side."""
+    cut_off: Array
+    """Where the likelihood still rises at a bound of the prior."""
+    linear: bool
+
+    @classmethod
+    def of_coefficient(cls, posterior: Array, likelihood: Array, unbounded: Array) -> "Relaxed":
+        posterior, likelihood, unbounded = _flat(posterior), _flat(likelihood), unbounded.ravel()
+        pull = np.abs(likelihood.mean(axis=0) - posterior.mean(axis=0)) / likelihood.std(axis=0)
+        return cls(posterior, likelihood, pull, unbounded, np.zeros_like(unbounded), linear=True)
+
+
+def relax(
+    model: Model, posterior: Posterior, defaults: Collection[str], rng: np.random.Generator
+) -> dict[str, Relaxed]:
+    """By name. It is empty if the priors have no say, as is usual and quick to see."""
+    fixed = [v for v in with_fixed_priors(model) if v.prior.proper and not v.prior.event]
+    if not fixed or not model.observations or posterior.draws < _FEWEST_DRAWS:
+        return {}
+    draws = posterior.spread(_DRAWS, [variable.name for variable in fixed])
+    log_priors = Program([v.prior.log_density(v.node) for v in fixed], model.table)(draws)
+    felt = {}
+    for variable, [log_prior] in zip(fixed, log_priors, strict=True):
+        name, pull = variable.name, _flat(log_prior).sum(axis=1).std()
+        if name in defaults:
+            is_felt = pull > _DEFAULT_PULL
+        else:
+            is_felt = pull > _CHOSEN_PULL or _bounds_met(model, variable, draws[name]).any()
+        if is_felt:
+            felt[name] = _flat(log_prior).std(axis=0)
+    if not felt:
+        return {}
+    draws = posterior.spread(_DRAWS, model.variables)
+    if not all(np.isfinite(own).all() for own in draws.values()):
+        return {}
+    found: dict[str, Relaxed] = {}
+    if not any(variable.discrete for variable in model.variables.values()):
+        linearity = find_linearity(model, reweight=True, approximate=True)
+        linear = {v.name for v in linearity.latent} & {v.name for v in fixed}
+        if coefficients := [model.variables[name] for name in felt if name in linear]:
+            found = {} if linearity.predictors else _divided(model, coefficients, posterior)
+            with suppress(Declined), declining():
+                found = found or _climbed(model, linear, draws, rng)
+    for name in filter(lambda name: name not in found, felt):
+        found[name] = _along_axes(model, model.variables[name], draws, felt[name])
+    return found
+
+
+def _flat(draws: Array) -> Array:
+    return draws.reshape(len(draws), -1)
+
+
+def _bounds_met(model: Model, variable: Variable, draws: Array) -> Array:
+    """For each entry: -1 or 1 if its draws lie against the prior's lower or upper bound, else 0."""
+    sides = np.zeros(variable.node.shape)
+    for side, bound in zip((-1, 1), variable.prior.bounds(), strict=True):
+        if bound:
+            gaps = np.abs(draws - from_data(bound, model.table))
+            # Where the likelihood rises through a bound, the gap is about exponential.
+            sides = np.where(gaps.mean(axis=0) < 1.2 * gaps.std(axis=0), side, sides)
+    return sides.ravel()
+
+
+def _divided(
+    model: Model, variables: Sequence[Variable], posterior: Posterior
+) -> dict[str, Relaxed]:
+    """The short way for a normal likelihood: a normal posterior over normal priors, if it holds."""
+    sizes = [variable.node.size for variable in variables]
+    if _DRAWS_PER_ENTRY * sum(sizes) > posterior.draws:
+        return {}
+    priors = []
+    for variable in variables:
+        if not (parts := normal_parts(variable.prior)):
+            return {}
+        cells = (np.broadcast_to(from_data(p, model.table)[0], variable.node.shape) for p in parts)
+        priors.append([each.ravel() for each in cells])
+    centres, scales = np.hstack(priors)
+    draws = np.hstack([_flat(posterior.values[variable.name]) for variable in variables])
+    standard = (draws - centres) / scales
+    mean = standard.mean(axis=0)
+    shares, axes = np.linalg.eigh(np.atleast_2d(np.cov(standard, rowvar=False)))
+    if shares[-1] > _DIVISIBLE_SHARE:
+        return {}
+    alone = (mean @ axes / (1 - shares) + (standard - mean) @ axes / np.sqrt(1 - shares)) @ axes.T
+    cuts = np.cumsum(sizes)[:-1]
+    pairs = zip(*(np.hsplit(each, cuts) for each in (draws, centres + scales * alone)), strict=True)
+    return {
+        variable.name: Relaxed.of_coefficient(fitted, free, np.zeros(free.shape[1], dtype=bool))
+        for variable, (fitted, free) in zip(variables, pairs, strict=True)
+    }
+
+
+def _climbed(
+    model: Model, names: Collection[str], draws: Values, rng: np.random.Generator
+) -> dict[str, Relaxed]:
+    """Of these linear coefficients, all lifted together. Raises `Declined` if the climb fails."""
+    # These load numba, which the API process does without.
+    from inference.methods.gaussian.approximation import Approximation
+    from inference.methods.gaussian.bases import Singular
+
+    lifted = _lifted(model, names, draws)
+    linearity = find_linearity(lifted, reweight=True, approximate=True)
+    approximation = Approximation.of(lifted, linearity)
+    target, start = (
+        approximation.target,
+        np.hstack([_flat(draws[v.name]) for v in linearity.latent]),
+    )
+    point, peak = target.space.unconstrain(draws).mean(axis=0), start.mean(axis=0)[:, None]
+    try:
+        peak = approximation.newton(point, peak)
+        if target.dimension and target.cost < _CHEAP_DENSITY:
+            with suppress(Declined):
+                point, peak = approximation.settle(point, peak)
+        approximation.expand_at(point, approximation.values(point[None], peak))
+        noise = rng.standard_normal(start.T.shape)
+        spread = target.conditional(np.tile(point, (len(start), 1)), noise)[1].latent
+        endless = target.named(_endless(approximation, point, peak, start.std(axis=0)[:, None]))
+    except Singular:
+        raise Declined("the likelihood has no single peak") from None
+    alone = target.named(peak + spread - spread.mean(axis=1, keepdims=True))
+    return {
+        name: Relaxed.of_coefficient(draws[name], alone[name], endless[name])
+        for name in filter(names.__contains__, alone)
+    }
+
+
+def _lifted(model: Model, names: Collection[str], draws: Values) -> Model:
+    variables = dict(model.variables)
+    for name in names:
+        mean, sd = draws[name].mean(axis=0), draws[name].std(axis=0)
+        wide = {"mu": constant(mean), "sigma": constant(_WIDE * (np.abs(mean) + sd))}
+        variables[name] = replace(variables[name], prior=Distribution(NORMAL, wide))
+    latent = find_linearity(model, reweight=True, approximate=True).latent
+    effects = [variable for variable in latent if variable.name not in names]
+    if sum(variable.node.size for variable in effects) <= _MOST_GROUP_EFFECTS:
+        effects = []
+    held = {v.name: constant(draws[v.name].mean(axis=0)) for v in effects}
+    return pinned(replace(model, variables=variables), held)
+
+
+def _endless(approximation: "Approximation", point: Array, peak: Array, sds: Array) -> Array:
+    """Which entries run off to infinity (Albert and Anderson 1984).
+
+    Where the climb has all but ceased to gain, only those still move. Far along their way the
+    likelihood is as high as here, and as far back it is much lower.
+    """
+    if not approximation.responses:
+        return np.zeros(peak.shape, dtype=bool)
+    way = _FAR * (approximation.newton(point, approximation.newton(point, peak)) - peak)
+    moving = np.abs(way) > sds
+    here, ahead, behind = approximation.heights(point, peak + way * moving * np.array([0, 1, -1]))
+    return np.asarray(moving & (ahead > here - _TELLING) & (behind < ahead - 2 * _TELLING))
+
+
+def _along_axes(model: Model, variable: Variable, draws: Values, pull: Array) -> Relaxed:
+    """Moves each entry far to both sides, and past any bound that it lies against."""
+    name, own = variable.name, _flat(draws[variable.name])
+    sides = _bounds_met(model, variable, draws[name])
+    tried = np.lexsort((pull, np.abs(sides)))[-_MOST_ENTRIES_TRIED:]
+    central = int(
+        np.argmin(np.square((own - np.median(own, axis=0)) / own.std(axis=0)).sum(axis=1))
+    )
+    middle, reach = own[central, tried], _FAR * own.std(axis=0)[tried]
+    ends = [middle - reach, middle + reach]
+    if variable.prior.support.lower == 0 and own.min() > 0:
+        stretch = np.exp(_FAR * np.log(own).std(axis=0)[tried])
+        ends = [middle / stretch, middle * stretch]
+    moved = np.tile(own[central], (4, len(tried), 1))
+    moved[1:, np.arange(len(tried)), tried] = [*ends, middle + reach * sides[tried]]
+    count = 4 * len(tried)
+    values = {key: value[[central] * count] for key, value in draws.items()}
+    values[name] = moved.reshape(count, *variable.node.shape)
+    groups = [other.log_prior() for other in model.variables.values() if other.parents]
+    [[heights]] = Program([algebra.add([model.log_likelihood(), *groups])], model.table)(values)
+    here, below, above, beyond = np.broadcast_to(heights, count).reshape(4, -1)
+    unbounded, cut_off = np.zeros((2, own.shape[1]), dtype=bool)
+    unbounded[tried] = np.fmax(below, above) > here - _TELLING
+    cut_off[tried] = beyond > here + 2 * _TELLING
+    return Relaxed(own, own, pull, unbounded, cut_off, linear=False)
