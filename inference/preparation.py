@@ -2,9 +2,11 @@
 
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from inference.formulas.expansion import Formula
+from inference.formulas.widening import with_priors
 from inference.intake import take_in
 from inference.language.parser import parse_statement, parse_statements
 from inference.language.syntax import Source, Statement
@@ -15,12 +17,14 @@ from inference.model.building.labels import settle_labels
 from inference.model.building.missing import Missing, complete_rows
 from inference.model.building.outline import Outline
 from inference.model.building.probing import require_sound_arguments
+from inference.model.building.weights import require_plain_meaning
 from inference.model.conventions import CONVENTIONS, FORMAT
 from inference.model.evaluator import from_data
 from inference.model.laws import Censored
 from inference.model.model import Model, Observation
 from inference.model.table import Table
 from inference.spelling import label_of
+from schemas.errors import InputError
 from schemas.fit import FitRequest, Recipe, Response
 from schemas.limits import UNLIMITED, Limits
 
@@ -72,17 +76,30 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         dropped_rows=dropped,
         format=FORMAT,
     )
-    return _bind(recipe, statements, table, limits, request.missing)
+    task, model = _bind(recipe, statements, table, limits, request.missing)
+    if any(observation.weights for observation in model.observations.values()):
+        outline = Outline(statements, model.table)
+        require_plain_meaning(model, outline, in_formula=bool(recipe.formula))
+    return task, model
 
 
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
-    """A stored model on other rows, with its priors and frozen values. New groups are added."""
+    """A stored model on other rows. New groups are added, and default priors are derived again.
+
+    It keeps its statements, the user's priors, and the frozen values that its density uses.
+    """
     table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
         listed = recipe.levels[name]
         new = {*table[name].held} - set(map(label_of, listed))
         levels[name] = [*listed, *sorted(new, key=table.conventions.sort_key)]
-    recipe = recipe.model_copy(update={"levels": levels, "dropped_rows": []})
+    frozen = Outline(parse_statements(recipe.statements, UNLIMITED), table).in_force(recipe.frozen)
+    recipe = recipe.model_copy(update={"levels": levels, "frozen": frozen, "dropped_rows": []})
+    if recipe.formula:
+        # A formula that was stored under other rules may be refused. Its priors are still checked.
+        with suppress(InputError):
+            defaults = Formula(recipe.formula, limits).expand(table, levels, frozen).defaults
+            recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
     return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, "error")
 
 

@@ -9,7 +9,7 @@ from inference import engine
 from inference.analysis.criteria import log_mean_likelihood, totals
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.binding import Population
-from inference.analysis.prediction.inputs import outline_of, reached_from
+from inference.analysis.prediction.inputs import outline_of
 from inference.analysis.prediction.rows import log_predictive, new_rows
 from inference.analysis.responses import by_row, require_draws, responses
 from inference.arrays import Array
@@ -71,10 +71,11 @@ def deal(fit: Fit, rows: int, asked: Folds) -> Array:
 def _training_task(fit: Fit, kept: Array, rows: int, fold: int) -> Task:
     """Derived values that nothing needs are left out, as one may name a group that is."""
     model, recipe, outline = fit.model, fit.task.recipe, outline_of(fit)
-    needed = set(reached_from(outline, (d for d in outline.definitions if d.role != "derived")))
     categories = {n: o.categories for n, o in model.observations.items() if o.categories}
     changes = {
-        "statements": [d.statement.source.text for d in outline.definitions if d in needed],
+        "statements": [
+            d.statement.source.text for d in outline.definitions if d in outline.in_density
+        ],
         "levels": recipe.levels | {name: list(own.labels) for name, own in categories.items()},
         "sampling": recipe.sampling.model_copy(
             update={"seed": int(fit.rng(f"fold {fold}").integers(2**31))}

@@ -48,7 +48,7 @@ class Numeric:
     """A typical change in it. Zero if it is constant."""
     cells: Array
     """With the axes (rows, columns)."""
-    between: Mapping[Term, float] = field(default_factory=dict)
+    between: Mapping[Term, float] = field(default_factory=dict, kw_only=True)
     """By grouping: how far the groups' means of it lie apart, in its spreads within groups."""
 
     @property

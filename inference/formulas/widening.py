@@ -24,6 +24,8 @@ from schemas.limits import UNLIMITED
 _TOLERATED_PULL, _WIDENED_PULL = 0.15, 0.05
 # An estimate this many standard errors from its prior's centre is one that the data have settled.
 _SETTLED = 2
+# A standard error of this many prior sds leaves the prior a tenth of the precision.
+_VAGUE = 1 / 3
 # Where the data bound an estimate from one side only, the prior must do the rest. It is widened
 # only if they push the posterior this many of its sds out.
 _FARTHEST_UNBOUNDED = 2.5
@@ -32,6 +34,7 @@ _ROOM = 2
 # The default priors that end in a scale, each with the distance in scales within which it is left
 # alone. There it pulls a scale or a shape no harder than a flat prior on the logarithm would.
 _LEFT_ALONE = {"Normal": 0, "HalfNormal": 0.5, "HalfStudentT": 1.5, "LogNormal": 1.5}
+_OF_SDS = ("HalfNormal", "HalfStudentT")
 
 
 @dataclass(frozen=True)
@@ -46,17 +49,24 @@ class _Default:
 def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dict[str, str]:
     """Wider priors, as text by parameter, for the defaults that hold the data back."""
     defaults = {n: d for n, d in _defaults(recipe).items() if n in relaxed} if relaxed else {}
-    factors, pushed = {}, {}
+    factors, pushed, vague = {}, {}, []
     for name in defaults:
         variable, own = model.variables[name], relaxed[name]
         left_alone = _LEFT_ALONE[variable.prior.name]
-        factors[name] = _factor(_in_scales(model, variable, own.likelihood), own, left_alone)
+        likelihood = _in_scales(model, variable, own.likelihood)
+        factors[name] = _factor(likelihood, own, left_alone)
+        if own.linear and (likelihood.std(axis=0)[~own.unbounded] > _VAGUE).any():
+            vague.append(name)
         if own.unbounded.any() and not left_alone:
             distances = np.abs(_in_scales(model, variable, own.posterior).mean(axis=0))
             pushed[name] = distances[own.unbounded].max()
     # Coefficients that separate the outcomes run off together, so they need room together.
     if (farthest := max(pushed.values(), default=0)) > _FARTHEST_UNBOUNDED:
         factors |= {name: max(factors[name], _ROOM * farthest) for name in pushed}
+    # A larger noise or group sd blurs the coefficients, whose priors would then feign precision.
+    sds = (factors[name] for name in defaults if model.variables[name].prior.name in _OF_SDS)
+    blurring = max(sds, default=1)
+    factors |= {name: max(factors[name], blurring) for name in vague}
     found = {}
     for name, default in defaults.items():
         if factors[name] > 1:
@@ -70,7 +80,7 @@ def _in_scales(model: Model, variable: Variable, draws: Array) -> Array:
     """Their distances from the prior's centre."""
     law = variable.prior
     first, scale = (from_data(law.nodes[place], model.table)[0] for place in (0, -1))
-    centre = 0 if law.name.startswith("Half") else first
+    centre = 0 if law.name in _OF_SDS else first
     distances = (np.log(draws) if law.name == "LogNormal" else draws) - centre
     return np.asarray(distances / np.broadcast_to(scale, variable.node.shape).ravel())
 

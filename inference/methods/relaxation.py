@@ -167,7 +167,8 @@ def _climbed(
         approximation.target,
         np.hstack([_flat(draws[v.name]) for v in linearity.latent]),
     )
-    point, peak = target.space.unconstrain(draws).mean(axis=0), start.mean(axis=0)[:, None]
+    points = target.space.unconstrain(draws)
+    point, peak = points.mean(axis=0), start.mean(axis=0)[:, None]
     try:
         peak = approximation.newton(point, peak)
         if target.dimension and target.cost < _CHEAP_DENSITY:
@@ -175,7 +176,7 @@ def _climbed(
                 point, peak = approximation.settle(point, peak)
         approximation.expand_at(point, approximation.values(point[None], peak))
         noise = rng.standard_normal(start.T.shape)
-        spread = target.conditional(np.tile(point, (len(start), 1)), noise)[1].latent
+        spread = target.conditional(point + points - points.mean(axis=0), noise)[1].latent
         endless = target.named(_endless(approximation, point, peak, start.std(axis=0)[:, None]))
     except Singular:
         raise Declined("the likelihood has no single peak") from None

@@ -100,6 +100,8 @@ class Observation:
     weights: Node | None = None
     categories: Factor | None = None
     """For a column of labels: the label of each value 0, 1, ..."""
+    frequencies: bool = False
+    """Whether its weights are whole numbers, each of which stands for that many equal rows."""
 
     @property
     def rows(self) -> int:

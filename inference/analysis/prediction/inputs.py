@@ -76,19 +76,8 @@ def outline_of(fit: Fit) -> Outline:
     )
 
 
-def reached_from(outline: Outline, definitions: Iterable[Definition]) -> list[Definition]:
-    """These definitions, and those of the derived values that they need."""
-    reached = list(definitions)
-    seen = set(reached)
-    for definition in reached:
-        fresh = [d for d in outline.needs(definition) if d.role == "derived" and d not in seen]
-        seen.update(fresh)
-        reached += fresh
-    return reached
-
-
 def _mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
-    names = (name for d in reached_from(outline, definitions) for name in d.mentions)
+    names = (name for d in outline.reached_from(definitions) for name in d.mentions)
     return {name.name for name in names if outline.is_column(name)}
 
 

@@ -10,6 +10,8 @@ from inference.model.building.ordinals import ORDINAL, category_labels, ordinal_
 from inference.model.building.outline import Definition
 from inference.model.building.parameters import shape_of
 from inference.model.building.scope import Scope
+from inference.model.building.weights import OPTIONS as WEIGHT_OPTIONS
+from inference.model.building.weights import weights_of
 from inference.model.factors import Factor, listed_factor
 from inference.model.graph import Codes, GraphError, Node, Numbers, constant
 from inference.model.laws import Law
@@ -24,7 +26,7 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     name, scope = definition.name, translator.scope
     cells = scope.table[name].cells
     call, options = split_options(
-        definition.statement.right, ("weights", "shape", "ordered", "labels")
+        definition.statement.right, (*WEIGHT_OPTIONS, "shape", "ordered", "labels")
     )
     if "ordered" in options:
         raise GraphError(f"'{name}' is in the data, so it cannot be ordered.")
@@ -37,11 +39,11 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     if categories and definition.scale:
         raise GraphError(f"'{name}' holds labels, which cannot be transformed.")
     value = _value(name, law, scope, categories)
-    weights = translator.node(options["weights"]) if "weights" in options else None
-    if weights and (weights.varies or weights.rank):
-        raise GraphError("weights must be one number for each row, from the data alone.")
+    weights, frequencies = weights_of(options, translator)
     scale = SCALES[definition.scale] if definition.scale else None
-    observation = Observation(name, value, _by_row(name, law, value), scale, weights, categories)
+    observation = Observation(
+        name, value, _by_row(name, law, value), scale, weights, categories, frequencies
+    )
     checks.check_arguments(observation.law, scope)
     checks.check_observed(observation, scope)
     observation.log_likelihood()  # Raises here, with the statement, if it cannot be formed.

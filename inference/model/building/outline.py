@@ -1,12 +1,12 @@
 """What each statement defines and needs, read from the syntax and the names of the columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 from inference.language import syntax
 from inference.language.syntax import Name, Source, Statement, as_name, offer, source_of, spell
@@ -64,6 +64,31 @@ class Outline:
     def needs(self, definition: Definition) -> list[Definition]:
         names = (name.name for name in definition.mentions if not name.in_data)
         return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
+
+    def reached_from(self, definitions: Iterable[Definition]) -> list[Definition]:
+        """These definitions, and those of the derived values that they need."""
+        reached = list(definitions)
+        seen = set(reached)
+        for definition in reached:
+            fresh = [d for d in self.needs(definition) if d.role == "derived" and d not in seen]
+            seen.update(fresh)
+            reached += fresh
+        return reached
+
+    @cached_property
+    def in_density(self) -> set[Definition]:
+        """All but the derived values that are only reported."""
+        return set(self.reached_from(d for d in self.definitions if d.role != "derived"))
+
+    def in_force(self, frozen: Mapping[str, Any]) -> dict[str, Any]:
+        """The frozen values that hold for other rows too: not those that are only reported."""
+
+        def calls(definitions: Iterable[Definition]) -> set[str]:
+            parts = ((d, part) for d in definitions for part in d.statement.right.walk())
+            return {d.statement.source.quote(p) for d, p in parts if isinstance(p, syntax.Call)}
+
+        thawed = calls(set(self.definitions) - self.in_density) - calls(self.in_density)
+        return {text: value for text, value in frozen.items() if text not in thawed}
 
     @cached_property
     def in_order(self) -> list[Definition]:

@@ -60,7 +60,9 @@ def simulated(family, link):
     rng = np.random.default_rng(3)
     y = law(MEANS[link]).rvs(random_state=rng) * (rng.random(ROWS) < others.get("psi", 1))
     left = "y | trials(n)" if FAMILIES[family].response == "trials" else "y"
-    return {"formula": f"{left} ~ x", "family": family, "link": link}, DATA | {"y": y}
+    model = {"formula": f"{left} ~ x", "family": family, "link": link}
+    constant = {"priors": {"psi": "Beta(1, 1)"}} if family.startswith("hurdle") else {}
+    return model | constant, DATA | {"y": y}
 
 
 def assert_recovers(model, data, truth, **fields):
@@ -172,7 +174,7 @@ def test_known_standard_errors():
 
 def test_weights_count_rows_and_join_other_additions():
     source, data = simulated("binomial", "logit")
-    model = model_of(source | {"formula": "y | trials(n) + weights(n / 2) ~ x"}, data)
+    model = model_of(source | {"formula": "y | trials(n) + weights(n / 2, scale=false) ~ x"}, data)
     expected = n / 2 @ stats.binom(n, MEANS["logit"]).logpmf(data["y"])
     assert log_likelihood(model, LINE) == pytest.approx(expected)
 

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 from scipy.special import expit
 
-from tests.support.fitting import LIMIT, draws_of, fit_of, prepared
+from inference.analysis.prediction.update import updated
+from inference.model.table import read_json
+from schemas.limits import Limits
+from schemas.prediction import UpdateRequest
+from tests.support.fitting import LIMIT, draws_of, fit_of, plain, prepared
 
 DOSES = np.array([0, 0.1, 0.3, 1, 3, 10, 30, 100, 1000])
 CASES = {}
@@ -129,14 +132,42 @@ def few_failures(rng):
     return {"x": x, "y": np.minimum(y, 365), "c": y > 365}
 
 
+def within_groups(rng):
+    g = np.repeat(np.arange(12), 8)
+    change = rng.normal(size=len(g))
+    return {"g": g, "x": rng.normal(200, 40, 12)[g] + change, "y": rng.normal(50 + change, 0.3)}
+
+
+CASES["acts_within_groups"] = {"formula": "y ~ x + (1|g)"}, within_groups
+CASES["acts_within_categories"] = {"formula": "y ~ x + C(g)"}, within_groups
+
+
+@case("y | trials(n) ~ 1 + (1|g)", "binomial")
+def groups_many_steps_apart(rng):
+    effects = np.linspace(-9, 9, 12)
+    return {"g": np.arange(12), "n": [10**6] * 12, "y": rng.binomial(10**6, expit(effects))}
+
+
+@case("y ~ c:x", "bernoulli")
+def nearly_separated_rare_level(rng):
+    is_b, x = np.arange(2000) % 4 == 1, rng.normal(size=2000)
+    return {"c": np.where(is_b, "b", "a"), "x": x, "y": rng.binomial(1, expit(60 * x * is_b))}
+
+
+@case("y ~ C(g)")
+def reference_apart_from_many_levels(rng):
+    g = np.repeat(np.arange(60), 4)
+    return {"g": g, "y": rng.normal(4 * (g == 0))}
+
+
 def loosened(statement):
     """With a default scale that is far wider."""
     for law in ("~ Normal(", "~ HalfStudentT(", "~ LogNormal("):
         head, found, arguments = statement.partition(law)
-        if found and not statement.startswith("y "):
+        if found and not statement.startswith("y ") and "_sigma`)" not in arguments:
             first, scale = arguments.split(", ", 1)
             return f"{head}{law}{first}, {3 if 'Log' in law else 30} * {scale}"
-    return statement
+    return statement.replace("~ HalfNormal(", "~ HalfNormal(30 * ")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -167,21 +198,73 @@ def default_sd(model, data, name):
     return float(prior.rpartition("(")[2].split(",")[-1].strip(" )"))
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-@pytest.mark.parametrize(("rows", "period"), [(10_000, 2), (10_000, 4), (100_000, 400)])
-def test_the_pilot_sees_each_level_in_any_order(rows, period, shuffled):
-    rng = np.random.default_rng(0)
-    is_b, x = np.arange(rows) % period == 1, rng.normal(size=rows)
-    data = {"c": np.where(is_b, "b", "a"), "x": x, "y": rng.binomial(1, expit(60 * x * is_b))}
-    order = rng.permutation(rows) if shuffled else np.arange(rows)
-    # This table is read whole. Level a has no slope, so its rows add nothing.
-    few = np.append(np.flatnonzero(is_b)[:2500], np.flatnonzero(~is_b)[:2500])
-    model = {"formula": "y ~ c:x", "family": "bernoulli"}
-    found, whole = (
-        default_sd(model, {name: column[kept] for name, column in data.items()}, "`c:x`")
-        for kept in (order, few)
+@pytest.mark.parametrize("formula", ["y{} ~ c * x + z", "y{} ~ x + z + (1 + x|g)"])
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli"])
+def test_defaults_are_the_same_for_any_order_and_for_a_frequency_table(formula, family):
+    rng, rows = np.random.default_rng(0), 6000
+    table = {
+        "c": np.where(np.arange(rows) % 400 == 1, "b", "a"),
+        "g": np.arange(rows) % 30,
+        "x": rng.lognormal(0, 2, rows),
+        "z": rng.normal(np.arange(rows) % 30),
+        "y": rng.binomial(1, 0.3, rows),
+        "n": rng.integers(0, 4, rows),
+    }
+    order = rng.permutation(np.repeat(np.arange(rows), table["n"]))
+    written_out = {name: column[order] for name, column in table.items()}
+    found, expected = (
+        prepared({"formula": formula.format(left), "family": family}, data)[0].recipe.statements
+        for left, data in ((" | weights(n)", table), ("", written_out))
     )
-    assert whole > 15 and found == pytest.approx(whole, rel=0.35)
+    assert found[1:] == expected[1:]
+
+
+def test_the_job_shows_the_priors_that_were_sampled(api):
+    model, simulate = CASES["sharp_turn"]
+    data = simulate(np.random.default_rng(0))
+    job = api.get(api.fit(model, data)).json()
+    assert "default prior of x held the data back" in job["plan"]
+    again = api.fit(job["statements"], data)
+    first, second = (api.get(f"{each}/draws").json() for each in (job["links"]["self"], again))
+    assert first["draws"] == second["draws"]
+
+
+def test_ordinary_data_are_fitted_once():
+    rng = np.random.default_rng(0)
+    for rows in (8, 20, 100, 1000):
+        x, g = rng.normal(size=rows), np.arange(rows) % 4
+        for family, y in (("gaussian", rng.normal(x)), ("poisson", rng.poisson(np.exp(x / 2)))):
+            for formula in ("y ~ x", "y ~ x + (1|g)"):
+                fit = fit_of({"formula": formula, "family": family}, {"x": x, "g": g, "y": y})
+                assert "widened" not in fit.verdict.plan, (rows, family, formula)
+
+
+def test_an_update_derives_the_defaults_from_the_joint_rows():
+    rng = np.random.default_rng(0)
+    x = np.arange(12.0)
+    y = rng.normal(10 + 4 * np.maximum(x - 5, 0), 0.05)
+    model = {"formula": "y ~ x", "priors": {"sigma": "HalfNormal(7)"}}
+    first, later = fit_of(model, {"x": x[:6], "y": y[:6]}), plain({"x": x[6:], "y": y[6:]})
+    task, _ = updated(first, UpdateRequest(), read_json(later, Limits()), Limits())
+    assert task.recipe.statements == prepared(model, {"x": x, "y": y})[0].recipe.statements
+
+
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        ({"formula": "y ~ arm + (1|g)"}, ["psi_Intercept", "psi_arm"]),
+        ({"formula": "y ~ 0 + arm"}, ["psi_Intercept", "psi_arm"]),
+        ({"formula": ["y ~ arm", "psi ~ 1"]}, ["psi_Intercept"]),
+        ({"formula": "y ~ arm", "priors": {"psi": "Beta(2, 2)"}}, ["psi"]),
+        ({"formula": "y ~ 1"}, ["psi"]),
+    ],
+)
+def test_a_hurdle_follows_the_mean_unless_told_otherwise(model, names):
+    data = {"y": [0, 1.5, 2, 0, 3, 0], "arm": ["a", "b"] * 3, "g": [0, 0, 1, 1, 2, 2]}
+    built = prepared({**model, "family": "hurdle_lognormal"}, data)[1]
+    assert [
+        name for name in built.order if name.startswith("psi") and name in built.variables
+    ] == names
 
 
 @pytest.mark.parametrize("end", [20, 40, 200, 2000])
@@ -204,13 +287,5 @@ def test_rounding_dust_changes_no_prior():
 
 def test_a_category_without_events_keeps_its_default():
     data = {"g": np.repeat(["a", "b"], 30), "y": np.arange(60) < 12}
-    task, _ = prepared({"formula": "y ~ g", "family": "bernoulli"}, data)
+    task = fit_of({"formula": "y ~ g", "family": "bernoulli"}, data).task
     assert task.recipe.statements[-1].endswith("Normal(0, 5)")
-
-
-@pytest.mark.parametrize("side", [1, -1])
-def test_the_reach_of_censored_values_agrees_with_scipy(side):
-    values = np.minimum(np.random.default_rng(0).normal(10, 3, 200), 6)
-    mean, sd = stats.norm.fit(stats.CensoredData.right_censored(values, values == 6))
-    reach = censored_reach(side * values, side * (values == 6))
-    assert reach == pytest.approx(np.hypot(sd, mean - values.mean()), rel=0.01)
