@@ -25,6 +25,8 @@ NO_DAY = int(np.datetime64("0000-01-01", "ms").astype(np.int64))
 """A time of day alone is a moment of this day, which no date names."""
 WIDEST = 56
 """In bytes. No date is this long."""
+# Weekdays and months by name make thousands of layouts. Only other text makes more.
+_MOST_LAYOUTS = 20_000
 # Years of two digits run from 1940 to 2039.
 _FIRST_SHORT_YEAR = 40
 # Outside these, four digits after a day and a month are more likely a build or a serial number.
@@ -194,12 +196,9 @@ class Layout:
             year = year + np.where(year < _FIRST_SHORT_YEAR, 2000, 1900)
         least, most = _LIKELY_YEARS if self.mark or not self.is_unmistakable else (1, 9999)
         exists = (year >= least) & (year <= most) & (month >= 1) & (month <= 12) & (day >= 1)
-        # The calendar is asked only about the months in range, which are far fewer than the labels.
         months = (year - 1970) * 12 + month - 1
-        first = months.min()
-        starts = np.arange(first, months.max() + 2).astype("M8[M]").astype("M8[D]").astype(float)
-        days = starts[months - first] + (day - 1)
-        return np.where(exists & (days < starts[months - first + 1]), days, np.nan)
+        days = _first_days(months) + (day - 1)
+        return np.where(exists & (days < _first_days(months + 1)), days, np.nan)
 
     @cached_property
     def _time(self) -> Array:
@@ -210,6 +209,14 @@ class Layout:
             hour = hour % 12 + 12 * (half.lower() == "p")
         fraction = self._number("fraction") * 10 ** (3 - len(self._fields.get("fraction", "")))
         return np.where(exists, ((hour * 60 + minute) * 60 + seconds) * 1000 + fraction, np.nan)
+
+
+def _first_days(months: Array) -> Array:
+    """NumPy's calendar is slow, so for many labels it is asked once about each month in range."""
+    first, last = months.min(), months.max()
+    if last - first < months.size - 1:
+        return np.asarray(_first_days(np.arange(first, last + 1))[months - first])
+    return months.astype("M8[M]").astype("M8[D]").astype(float)
 
 
 def as_bytes(labels: Sequence[str]) -> Array:
@@ -227,7 +234,8 @@ def layouts_of(text: Array) -> Iterator[Layout]:
         words = np.pad(zeroed, [(0, 0), (0, -text.shape[1] % 8)]).view(np.uint64)
         digests = (words ^ words >> np.uint64(29)) @ _MIXERS[: len(words[0])]
         ranks = np.argsort(digests)
-        groups = np.split(ranks, np.flatnonzero(np.diff(digests[ranks])) + 1)
+        ends = np.flatnonzero(np.diff(digests[ranks])) + 1
+        groups = np.split(ranks, ends) if len(ends) < _MOST_LAYOUTS else []
     for places in groups:
         if form := _form_of(zeroed[places[0]].tobytes()):
             yield Layout(form, places, text if len(groups) == 1 else text.take(places, axis=0))
