@@ -116,7 +116,12 @@ class Column:
         return gaps.any(axis=tuple(range(1, gaps.ndim))) if gaps.ndim > 1 else gaps.reshape(-1)
 
     def spelt_like(self, other: "Column") -> "Column":
-        """Alone, "True" is read as a boolean. Beside "Unsure" it was a word, and must stay one."""
+        """Alone, "True" is read as a boolean. Beside "Unsure" it was a word, and must stay one.
+
+        And numerals that were fitted as numbers are numbers, whatever a later file declares.
+        """
+        if self.verbatim and other.codes is None and _are_numbers(self.held):
+            return Column(_values(self.labels)[self.cells])
         if not self.is_boolean or other.numbers is not None:
             return self
         words = {label.lower(): label for label in other.labels}

@@ -60,6 +60,8 @@ def _yes_last(labels: Sequence[str]) -> list[str]:
 @dataclass(frozen=True)
 class Conventions:
     sort_key: Callable[[str], Any]
+    codes_by_value: bool
+    """Whether numerals that were declared to be labels still sort as numbers."""
     success_last: Callable[[Sequence[str]], list[str]]
     """From the sorted labels of a binary response."""
     strict: bool
@@ -67,6 +69,6 @@ class Conventions:
 
 
 CONVENTIONS = {
-    1: Conventions(sort_key=str, success_last=list, strict=False),
-    2: Conventions(sort_key=_as_in_a_dictionary, success_last=_yes_last, strict=True),
+    1: Conventions(str, codes_by_value=False, success_last=list, strict=False),
+    2: Conventions(_as_in_a_dictionary, codes_by_value=True, success_last=_yes_last, strict=True),
 }

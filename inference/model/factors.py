@@ -11,7 +11,7 @@ import numpy as np
 from inference.arrays import Array
 from inference.model.calendar import Calendar
 from inference.model.table import Table, name_rows
-from inference.spelling import by_value, label_of
+from inference.spelling import by_value, is_numeral, label_of
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.fit import Levels
 
@@ -219,11 +219,15 @@ def _ranks(table: Table, columns: Sequence[str], labels: set[str], order: Levels
     if listed is None:
         numeric = all(table[n].as_numbers is not None and not table[n].calendar for n in columns)
         numeric = numeric and not labels & _TRUTHS
+        numeric = numeric or (table.conventions.codes_by_value and all(map(is_numeral, labels)))
         ordered = sorted(labels, key=_by_value if numeric else table.conventions.sort_key)
         return {label: rank for rank, label in enumerate(ordered)}
     ranks = {label_of(value): rank for rank, value in enumerate(order[listed])}
     if len(ranks) < len(order[listed]):
         raise InputError(f"The levels of '{listed}' list a label twice.", ("levels", listed))
+    for name in filter(order.__contains__, columns):  # `away` may list a team that `home` lacks.
+        for label in filter(labels.__contains__, map(label_of, order[name])):
+            ranks.setdefault(label, len(ranks))
     if left_out := sorted(labels - set(ranks)):
         message = f"The levels of '{listed}' leave out {listing(left_out)}, which the data hold."
         raise InputError(message, ("levels", listed))

@@ -86,7 +86,9 @@ class Table:
         row, words = self.first_text(name)
         spelt = spell(name)
         hint = f'Compare it with a label ({spelt} == "...") or index by it (effect[{spelt}]).'
-        if any(map(is_figure, self[name].labels[:1000])):
+        if self[name].verbatim:
+            hint += " It was declared as labels, by text= or as a categorical column of Parquet."
+        elif any(map(is_figure, self[name].labels[:1000])):
             hint = "Send bare numbers, without quotes, and null for a missing one."
         message = f"Column '{name}' is used as a number, but {words}. {hint}"
         raise InputError(message, ("data", name, row))

@@ -88,7 +88,7 @@ def _categories(name: str, cells: Any, declared: _Declaration, options: ReadOpti
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     column = _column(name, cells, options.model_copy(update={"text": [name]}))
     if _is_number(kind):  # Parquet does not keep the order of these.
-        return replace(column, verbatim=True, order=tuple(sorted(column.labels, key=float)))
+        return replace(column, verbatim=True)
     if pa.types.is_temporal(kind):
         return column
     encoded = pc.dictionary_encode(cells).combine_chunks()

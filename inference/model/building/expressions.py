@@ -218,7 +218,9 @@ class Translator:
     def _call(self, call: syntax.Call) -> Node:
         if call.function in syntax.DatePart.FUNCTIONS:
             if not (part := self.scope.column_named(call)):
-                raise GraphError(f"write {call.function}(data.column), for a column of dates.")
+                own = next((n.name for n in call.names if n.name in self.scope.table), "column")
+                example = f"{call.function}(data.{syntax.spell(own)})"
+                raise GraphError(f"{call.function} takes a column of dates alone: {example}.")
             return self.scope.column(part)
         if call.function in BASES:
             return self._basis(call)

@@ -1,12 +1,15 @@
 """A categorical column stays categories, in the order that its author gave them."""
 
 import io
+import json
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from inference.analysis.inquiry import Inquiry
+from inference.analysis.questions import QUESTIONS
 from inference.model.table import Table
 from inference.preparation import describe_responses, prepare
 from inference.reading import read_table
@@ -14,7 +17,9 @@ from schemas.datasets import ReadOptions
 from schemas.errors import InputError
 from schemas.fit import FitRequest
 from schemas.limits import Limits
+from schemas.prediction import PredictRequest
 from tests.inference.model.reading import names_of
+from tests.support.asking import fit_from
 
 GRADES = ["mid", "low", "high", "low", "high", "mid"]
 Y = [1.0, 2, 4, 3, 6, 5]
@@ -61,3 +66,23 @@ def test_an_order_that_nobody_chose_is_not_taken_for_one():
             model_on(content, "c ~ y", "cumulative")
     answers = model_on(from_pandas(["Yes", "no"] * 3), "c ~ y", "bernoulli")
     assert describe_responses(answers)["c"].success == "Yes"
+
+
+@pytest.mark.parametrize(
+    ("home", "away", "expected"),
+    [([10, 2], [30, 2], ["2", "10", "30"]), (["z", "b"], ["x", "b"], ["z", "b", "x"])],
+)
+def test_columns_that_index_one_vector_may_have_other_categories(home, away, expected):
+    columns = {"home": pd.Categorical(home, home), "away": pd.Categorical(away, away)}
+    table = read_table(pd.DataFrame({"y": Y[:2], **columns}).to_parquet(), ReadOptions(), Limits())
+    statements = ["y ~ Normal(u[home] - u[away], 1)", "u[home] ~ Normal(0, 1)"]
+    model = prepare(FitRequest(model={"statements": statements}), table, Limits())[1]
+    assert names_of(model) == [f"u[{label}]" for label in expected]
+
+
+def test_a_fit_of_numbers_reads_them_from_categories_too():
+    fit = fit_from(["y ~ Normal(b * c, 1)", "b ~ Normal(0, 1)"], {"y": Y, "c": Y}, {"b": [2] * 8})
+    new = read_table(from_pandas([100, 20, 3] * 2), ReadOptions(), Limits())
+    reply = QUESTIONS["predict"].answer(fit, PredictRequest(), Inquiry(table=new))
+    rows = json.loads(reply.content)["predictions"]["y"]
+    assert [row["expected"]["mean"] for row in rows] == [200, 40, 6] * 2
