@@ -107,7 +107,7 @@ def test_statements_come_as_arguments_or_in_a_file(bayesd, tmp_path):
 
 
 def test_labels_cannot_steer_the_terminal(bayesd):
-    shown = bayesd("fit", "line.csv", "y ~ x + g", "--seed", "1").output
+    shown = bayesd("fit", "line.csv", "y ~ 0 + x + g", "--seed", "1").output
     refused = (
         bayesd("fit", "line.csv", "y ~ log(g)", code=1).output
         + bayesd("summary", HOSTILE, code=1).output
