@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from string import ascii_lowercase
 from typing import Literal
 
 from inference.arrays import Array
@@ -20,11 +21,44 @@ MOST_DOSES = 20
 MOST_GRADES = 10
 """So many whole numbers may well be categories."""
 
+# As Excel writes them in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_SPREADSHEET_ERRORS = """
+    #N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #ERROR! #FIELD! #BLOCKED!
+    #NV #WERT! #BEZUG! #ZAHL! #VALEUR! #NOM? #NOMBRE! #NUL! #N/D #¡DIV/0! #¡VALOR! #¡REF! #¡NUM!
+    #¡NULO! #¿NOMBRE? #VALORE! #RIF! #NOME? #VALOR! #NÚM! #NULO! #N/B #WAARDE! #VERW! #DEEL/0!
+"""
 # In a column of labels, only these mean that a value is missing: 'None' and '-' may be categories.
-ABSENT_LABELS = frozenset(["", "#N/A", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"])
+ABSENT_LABELS = frozenset(
+    [
+        "",
+        ".",
+        "N/A",
+        "n/a",
+        "NaN",
+        "nan",
+        "NULL",
+        "null",
+        "<NA>",
+        r"\N",
+        *_SPREADSHEET_ERRORS.split(),
+    ]
+)
 ABSENT_NUMBERS = ABSENT_LABELS | {
-    *("NA", "na", "N.A.", "n.a.", "NAN", "None", r"\N", ".", "..", "?", "-", "--"),
-    *("\N{EN DASH}", "\N{EM DASH}", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+    *(
+        "NA",
+        "na",
+        "N.A.",
+        "n.a.",
+        "NAN",
+        "None",
+        "..",
+        "?",
+        "-",
+        "--",
+        "\N{EN DASH}",
+        "\N{EM DASH}",
+    ),
+    *(f".{letter}" for letter in ascii_lowercase),  # Stata's reasons for a missing number.
 }
 
 MINUS = "\N{MINUS SIGN}"
@@ -43,9 +77,15 @@ NUMERAL = f"(?:{'|'.join(WRITTEN_WITH.values())})"
 # 1.234 is a little over one in London, and over a thousand in Berlin.
 TWO_WAYS = rf"[-+{MINUS}]?[1-9]\d{{0,2}}[.,]\d{{3}}"
 PADDED_CODE = r"0\d+"
-_CURRENCY = "[$€£¥₹]"
+CURRENCY = (
+    r"(?:(?:US|AU?|CA?|NZ|HK|MX|R|S)?\$|[€£¥₹₩₽₺₪฿₫₴₦₱]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK"
+    r"|DKK|PLN|CZK|HUF|BRL|MXN|ZAR|kr\.?|zł|Kč|Ft)"
+)
+_GAP = f"[{SPACERS}]*"
+_SIGNED = rf"(?:{NUMERAL}|\({NUMERAL}\))"
 AMOUNT = (
-    rf"-?{_CURRENCY} ?{NUMERAL}|{NUMERAL}[{SPACERS}]?(?:{_CURRENCY}|%|-)|\({_CURRENCY}?{NUMERAL}\)"
+    rf"-?{CURRENCY}{_GAP}{_SIGNED}|{_SIGNED}{_GAP}(?:{CURRENCY}|%)|{NUMERAL}[{SPACERS}]?-|%{NUMERAL}"
+    rf"|\((?:{CURRENCY}{_GAP})?{NUMERAL}(?:{_GAP}(?:{CURRENCY}|%))?\)"
 )
 MEASUREMENT = rf"{NUMERAL}[{SPACERS}]?[A-Za-z°µ][A-Za-z/²³]{{0,7}}|[A-Z]{{3}} {NUMERAL}"
 
@@ -84,6 +124,11 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_UNSEEN)
     return text.strip()
+
+
+def one_line(name: str) -> str:
+    """A column's name as a formula can have it, however its cell was wrapped."""
+    return " ".join(filter(None, map(str.strip, tidy(name).splitlines())))
 
 
 def label_of(value: object) -> str:

@@ -8,6 +8,8 @@ import numpy as np
 
 from inference.model.dating import with_dates
 from inference.model.table import Column, Table, read_json
+from inference.reading.annotated import AnnotatedTable
+from inference.reading.formats import refuse_foreign
 from schemas.datasets import Contents, DatasetColumn, ReadOptions
 from schemas.errors import InputError
 from schemas.limits import Limits
@@ -15,12 +17,6 @@ from schemas.limits import Limits
 _EXAMPLES = 3
 # With a comment or a code fence above it, JSON is still better refused as JSON than read as CSV.
 _JSON = re.compile(rb'(?:(?://|```)[^\n]*\n)*\s*(?:\{\s*["\'}/]|\[\s*[\[{\]/])')
-_OTHER_FORMATS = {
-    (b"\x1f\x8b", b"BZh91", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed. Unpack it first",
-    (b"\xd0\xcf\x11\xe0",): "is an xls workbook, or has a password. Save it as plain xlsx or CSV",
-    (b"%PDF", b"<!DOCTYPE", b"<!doctype", b"<html", b"<?xml"): "is a document, not a table",
-}
-_FORM = re.compile(rb"--[^\n]*\nContent-Disposition: form-data", re.IGNORECASE)
 
 
 def read_table(content: bytes, options: ReadOptions, limits: Limits) -> Table:
@@ -35,6 +31,7 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     from inference.reading.delimited import as_utf8, read_delimited
     from inference.reading.grid import read_grid
 
+    refuse_foreign(content)
     if content.startswith(b"PAR1\x15"):
         from inference.reading.parquet import read_parquet
 
@@ -43,27 +40,32 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
         from inference.reading.workbook import read_workbook
 
         return read_grid(read_workbook(content, options, limits), options, limits)
-    for signatures, fault in _OTHER_FORMATS.items():
-        if content.startswith(signatures):
-            raise InputError(f"The file {fault}.")
-    if _FORM.match(content):
-        raise InputError("Send the file itself, not a form: curl --data-binary @FILE.")
     content = as_utf8(content, options.encoding)
     if _JSON.match(content, 0, 10_000):
         from inference.reading.records import parse_records
 
+        for name in ("na", "text", "number"):
+            if getattr(options, name):
+                raise InputError(
+                    f"A JSON file says itself what is missing (null), a label (in quotes) or a "
+                    f"number. Write its cells so, and leave out {name}=.",
+                    (name,),
+                )
         return read_json(parse_records(content), limits)
     return read_grid(read_delimited(content, options, limits), options, limits)
 
 
 def describe(table: Table) -> Contents:
     lengths = [column.rows or 1 for column in table.columns.values()]
+    notes = table.notes if isinstance(table, AnnotatedTable) else {}
     table, faults = with_dates(table)
     columns = [_describe(name, c) for name, c in table.columns.items() if name not in faults]
     columns += [
         DatasetColumn(name=name, type="unreadable", missing=0, examples=[], problem=error.message)
         for name, error in (faults | {**table.unreadable}).items()
     ]
+    for column in columns:
+        column.note = notes.get(column.name)
     return Contents(rows=max(lengths, default=0), columns=columns)
 
 

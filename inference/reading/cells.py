@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from inference import spelling
 from inference.arrays import Array
 from inference.model.column import Column, has_long, with_identifiers, with_truths
+from inference.reading.advice import option
+from inference.reading.notations import Amounts, amounts, may_hide_codes, twin_decimals
 from inference.reading.strings import (
     MANY_LABELS,
     Strings,
@@ -25,8 +27,11 @@ from inference.spelling import ABSENT_LABELS, ABSENT_NUMBERS, Mark
 from schemas.errors import InputError
 
 _SAMPLE = 200
+_MOST_ADVISED = 4
+_GROUPING: dict[Mark, str] = {"point": ",", "comma": "."}
 # Beside codes such as these, NA is Namibia or North America.
 _CODE = rf"[A-Z]{{2}}|EMEA|APAC|LATAM|{spelling.PADDED_CODE}"
+_NUMBER_LIKE = rf"^\W{{0,2}}\d|^[A-Z]{{3}} |^\W?{spelling.CURRENCY}\W*\d"
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Reading:
     column: Column
     mark: Mark | None = None
     """The decimal mark, if these cells leave no doubt of it."""
+    is_grouped: bool = False
+    """Whether they show too that the file marks thousands, as 1,234.5 does."""
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,9 @@ class Doubt:
 
     example: str
     line: int
+    suggests_thousands: bool
+    """Whether whole numbers beside them are of that size: 987 beside 4,086."""
+    is_money: bool
 
 
 @dataclass(frozen=True)
@@ -52,8 +63,13 @@ class Cells:
     na: frozenset[str]
     """The user's own words for a missing value."""
     na_is_label: bool = False
+    is_number: bool = False
+    """Whether the user has said that these are no codes."""
+    footer: int = 0
+    """How many rows below these the user has had left out."""
 
     def read(self, mark: Mark | None) -> Reading | Doubt:
+        """`mark` decides numbers such as 1.234. Raises `InputError` if the cells are unreadable."""
         if reading := self._plain_numbers(mark) or self._identifiers(mark):
             return reading
         present = ~among(self._distinct, ABSENT_NUMBERS | self.na)
@@ -63,20 +79,40 @@ class Cells:
         words = self._distinct.filter(present)
         if len(words) < 20 and {word.lower() for word in words.to_pylist()} <= {"true", "false"}:
             return Reading(self._truths(present))
+        if formatted := amounts(self._distinct, present):
+            return self._numbers(present, mark, formatted)
         # Most text shows at once that it is text, which spares a search of all its labels.
-        if pc.any(pc.match_substring_regex(words[:_SAMPLE], r"^\W{0,2}\d|^[A-Z]{3} ")).as_py():
+        if pc.any(pc.match_substring_regex(words[:_SAMPLE], _NUMBER_LIKE)).as_py():
             is_numeral = matching(self._distinct, spelling.NUMERAL) & present
-            if not _has_codes(self._distinct.filter(is_numeral)):
+            if self.is_number or not _has_codes(self._distinct.filter(is_numeral)):
                 if (is_numeral == present).all():
                     return self._numbers(present, mark)
                 if not spelling.are_grades(words[: spelling.MOST_GRADES + 1].to_pylist()):
                     self._refuse_spoilt_numbers(present, is_numeral)
+        if self.is_number:
+            odd = present & ~matching(self._distinct, spelling.NUMERAL)
+            remedy = f"Correct it or add {self._as_missing(odd)}, or else leave out number="
+            raise self._fault(odd, "is not a number", remedy, may_be_text=False)
         is_label = self.na_is_label or not among(self._distinct, ["NA"]).any()
         if not is_label and not among(words, ["YES"]).any():  # Beside YES, NO is not Norway.
             is_label = bool(matching(words, _CODE).any())
         column = self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"})
         self._refuse_second_spellings(column)
         return Reading(column)
+
+    def factor(self) -> Reading | None:
+        """Numbers that a file puts in quotes, though it leaves others bare, as R does a factor."""
+        column = self.labels(ABSENT_LABELS)
+        if not column.labels or not all(map(spelling.is_numeral, column.labels)):
+            return None
+        is_few = len(column.labels) <= min(spelling.MOST_DOSES, len(self.lines) / 2)
+        if not is_few and not all(label.lstrip("-").isdigit() for label in column.labels):
+            return None
+        # Many different ones may be counts after all, so their use decides, as it does in JSON.
+        note = (
+            f"Labels, as they are in quotes. {option('number', self.name)} reads them as numbers."
+        )
+        return Reading(replace(column, verbatim=is_few), note=note)
 
     def labels(self, absent: Iterable[str] = ("",)) -> Column:
         return label_column(self._distinct, self._places, {*absent, *self.na})
@@ -93,6 +129,10 @@ class Cells:
     def _places(self) -> Array:
         """Each row's place among the distinct cells."""
         return np.asarray(self._encoded.indices)
+
+    @cached_property
+    def _counts(self) -> Array:
+        return np.bincount(self._places, minlength=len(self._distinct))
 
     def _plain_numbers(self, mark: Mark | None) -> Reading | None:
         """The usual column, at the speed of one cast. Anything odd is left to the general path."""
@@ -113,7 +153,9 @@ class Cells:
             return Reading(Column(numbers)) if _are_bare_integers(cells) else None
         if mark is None and matching(head.filter(marked), rf"\s*{spelling.TWO_WAYS}\s*").all():
             return None
-        return Reading(Column(numbers), seen) if mark in (None, seen) else None
+        if mark not in (None, seen) or may_hide_codes(self.written):
+            return None
+        return Reading(Column(numbers), seen)
 
     def _identifiers(self, mark: Mark | None) -> Reading | None:
         """A column in which a sample is all different text is probably so throughout."""
@@ -130,30 +172,67 @@ class Cells:
         column = identifiers(self.written) if len(sample.column.labels) == len(rows) else None
         return Reading(column) if column else None
 
-    def _numbers(self, present: Array, mark: Mark | None) -> Reading | Doubt:
+    def _numbers(
+        self, present: Array, mark: Mark | None, formatted: Amounts | None = None
+    ) -> Reading | Doubt:
+        numerals = formatted.numerals if formatted else self._distinct
+        two_ways = present & matching(numerals, spelling.TWO_WAYS)
+        marks = self._marks(numerals, present, mark if two_ways.any() else None)
+        if len(marks) > 1 and two_ways.any():
+            example = numerals[int(two_ways.argmax())].as_py()
+            if not (formatted and formatted.groups_by_commas and "," in example):
+                as_decimals = np.abs(
+                    _values(numerals, present, "point" if "." in example else "comma")
+                )
+                is_larger = (as_decimals[present & ~two_ways] > as_decimals[two_ways].max()).any()
+                is_money = formatted is not None and not formatted.is_per_cent
+                return Doubt(*self._first(two_ways), bool(is_larger), is_money)
+        values = _values(numerals, present, marks[0])
+        if np.isinf(values).any():
+            raise self._fault(np.isinf(values), "is past 1e308", "Correct it")
+        # With na=-999, -999.0 is missing too.
+        gaps = [float(word) for word in self.na if spelling.is_numeral(word)]
+        values = np.where(np.isin(values, gaps), np.nan, values)
+        if has_long(values) and matching(self._distinct.filter(present), r"-?\d+").all():
+            return Reading(with_identifiers(values[self._places], self.labels(ABSENT_NUMBERS)))
+        if formatted is None:
+            note = self._check_twins(values)
+        elif formatted.is_per_cent:
+            values, note = _hundredths(values), "Per cent, read as fractions: 5% is 0.05."
+        else:
+            note = f"Amounts in {formatted.symbol}."
+        if len(marks) > 1:
+            return Reading(Column(values[self._places]), note=note)
+        is_grouped = pc.any(pc.match_substring(numerals.filter(present), _GROUPING[marks[0]]))
+        return Reading(Column(values[self._places]), marks[0], is_grouped.as_py(), note)
+
+    def _marks(self, numerals: Strings, present: Array, mark: Mark | None) -> list[Mark]:
+        """The decimal marks with which all can be read."""
         misfits = {
-            each: present & ~matching(self._distinct, pattern)
+            each: present & ~matching(numerals, pattern)
             for each, pattern in spelling.WRITTEN_WITH.items()
             if mark in (None, each)
         }
-        marks = [each for each, wrong in misfits.items() if not wrong.any()]
-        if not marks:
-            rarer = min(misfits, key=lambda each: misfits[each].sum())
-            fault = f"is not written with a decimal {rarer}, as the others are"
-            raise self._fault(misfits[rarer], fault, "Write them all one way")
-        if len(marks) > 1 and (two_ways := matching(self._distinct, spelling.TWO_WAYS)).any():
-            return Doubt(*self._first(two_ways & present))
-        grouping = "," if marks[0] == "point" else "."
-        bare = pc.if_else(present, self._distinct, None)
-        bare = pc.replace_substring_regex(bare, f"[{grouping}{spelling.SPACERS}]", "")
-        bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), spelling.MINUS, "-")
-        values = np.asarray(bare.cast(pa.float64()))
-        if np.isinf(values).any():
-            raise self._fault(np.isinf(values), "is past 1e308", "Correct it")
-        numbers = values[self._places]
-        if has_long(values) and matching(self._distinct.filter(present), r"-?\d+").all():
-            return Reading(with_identifiers(numbers, self.labels(ABSENT_NUMBERS)))
-        return Reading(Column(numbers), marks[0] if len(marks) == 1 else None)
+        if marks := [each for each, wrong in misfits.items() if not wrong.any()]:
+            return marks
+        rarer = min(misfits, key=lambda each: misfits[each].sum())
+        fault = f"is not written with a decimal {rarer}, as the others are"
+        raise self._fault(misfits[rarer], fault, "Write them all one way")
+
+    def _check_twins(self, values: Array) -> str | None:
+        """As numbers, the items 1.1 and 1.10 would be one. Gives a note if they seem no items."""
+        if self.is_number or not (twins := twin_decimals(self._distinct, values, self._counts)):
+            return None
+        short, long, are_items = twins
+        twin = self._distinct[short].as_py()
+        if not are_items:
+            pair = f"'{twin}' and '{self._distinct[long].as_py()}'"
+            return f"{pair} are one number. If they are codes, add {option('text', self.name)}."
+        raise self._fault(
+            np.arange(len(values)) == long,
+            f"and '{twin}' may be two codes, but are one number",
+            f"Add {option('number', self.name)} if they are numbers",
+        )
 
     def _truths(self, present: Array) -> Column:
         lowered = pc.if_else(present, pc.ascii_lower(self._distinct), "")
@@ -161,7 +240,7 @@ class Cells:
 
     def _refuse_spoilt_numbers(self, present: Array, is_numeral: Array) -> None:
         """Numbers taken for labels would give a formula one coefficient for every value."""
-        counts = np.bincount(self._places, minlength=len(present))
+        counts = self._counts
         rows = counts[present].sum()
         adorned = matching(self._distinct, spelling.AMOUNT)
         measured = matching(self._distinct, spelling.MEASUREMENT) & ~is_numeral
@@ -174,14 +253,23 @@ class Cells:
         odd = present & ~is_numeral
         if (adorned & odd).any():
             remedy = "Write bare numbers, with a minus sign in front and no unit"
-            raise self._fault(adorned & odd, "is not a bare number", remedy)
-        word, line = self._first(odd)
-        remedy = f"Correct it, add na={word} if it means missing"
-        if word == self.name:
+            unformatted = odd & ~adorned
+            if not unformatted.any() or not amounts(self._distinct, present & ~unformatted):
+                raise self._fault(adorned & odd, "is not a bare number", remedy)
+            odd = unformatted
+        remedy = f"Correct it, add {self._as_missing(odd)}"
+        rows = np.flatnonzero(odd[self._places])
+        if spelling.one_line(self._first(odd)[0]) == self.name:
             remedy = "If the header is repeated there, remove that line"
-        elif line == self.lines[-1]:
-            remedy += ", add footer=1 if the line is a note"
+        elif not (present & ~odd)[self._places[rows[0] :]].any():
+            notes = self.footer + len(self.lines) - rows[0]
+            remedy += f", add footer={notes} if the table ends above that line"
         raise self._fault(odd, "is not a number, as most of the column is", remedy)
+
+    def _as_missing(self, odd: Array) -> str:
+        words = self._distinct.filter(odd)[:_MOST_ADVISED].to_pylist()
+        advice = " and ".join(option("na", word[:200]) for word in dict.fromkeys(words))
+        return f"{advice} if {'it means' if len(words) == 1 else 'they mean'} missing"
 
     def _refuse_second_spellings(self, column: Column) -> None:
         if pair := spelling.second_spelling(column.labels):
@@ -195,13 +283,30 @@ class Cells:
         row = int(found[self._places].argmax())
         return self._distinct[self._places[row]].as_py()[:60], int(self.lines[row])
 
-    def _fault(self, found: Array, fault: str, remedy: str) -> InputError:
+    def _fault(self, found: Array, fault: str, remedy: str, may_be_text: bool = True) -> InputError:
         cell, line = self._first(found)
+        if may_be_text:
+            remedy += f", or add {option('text', self.name)} to keep the column's cells as labels"
         return InputError(
-            f"In column '{self.name}', '{cell}' on line {line} {fault}. {remedy}, or add "
-            f"text={self.name} to keep the column's cells as labels; then send the file again.",
+            f"In column '{self.name}', '{cell}' on line {line} {fault}. {remedy}; then send the "
+            "file again.",
             ("data", self.name),
         )
+
+
+def _values(numerals: Strings, present: Array, mark: Mark) -> Array:
+    bare = pc.if_else(present, numerals, None)
+    bare = pc.replace_substring_regex(bare, f"[{_GROUPING[mark]}{spelling.SPACERS}]", "")
+    bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), spelling.MINUS, "-")
+    return np.asarray(bare.cast(pa.float64()))
+
+
+def _hundredths(values: Array) -> Array:
+    """By moving the point, to give what a workbook stores: 12.3 / 100 is not 0.123."""
+    digits = pa.array(values).cast(pa.string())
+    is_plain = matching(digits, r"[-\d.]+")
+    moved = pc.binary_join_element_wise(pc.if_else(is_plain, digits, "0"), "e-2", "")
+    return np.where(is_plain, np.asarray(moved.cast(pa.float64())), values / 100)
 
 
 def _has_codes(figures: Strings) -> bool:

@@ -3,17 +3,21 @@
 import codecs
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
+from contextlib import suppress
+from io import BytesIO, TextIOWrapper
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from inference.arrays import Array
 from inference.reading.grid import Grid
 from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
+from inference.reading.strings import Strings, bytes_of
 from inference.spelling import is_figure
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError
@@ -23,6 +27,8 @@ from schemas.limits import Limits
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 _BLOCK_BYTES = 2**20
 _SPARE_CELLS = 5_000_000
+_MOST_NOTES = 30
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
 def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
@@ -39,10 +45,20 @@ def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid
     _refuse_size(content, len(names), limits)
     # R quotes all text, and leaves a missing value bare.
     quotes = lines[first.line - 1].count(b'"')
-    is_from_r = b'"' in lines[max(first.line - 2, 0)] and 0 < quotes < 2 * len(names)
-    is_from_r = is_from_r and _quotes_all_text(lines[first.line - 1], delimiter)
-    columns, numbers = _parse(content, start, first.line, len(names), delimiter, is_from_r)
-    return Grid(names, columns, numbers, point_is_usual=delimiter in ", ", na_is_label=is_from_r)
+    is_from_r = b'"' in lines[max(first.line - 2, 0)] and quotes < 2 * len(names)
+    quoted = _quoted_columns(lines[first.line - 1 :], delimiter, len(names)) if is_from_r else []
+    columns, numbers = _parse(
+        content, start, first.line, len(names), delimiter, bool(quoted), options
+    )
+    return Grid(
+        names,
+        columns,
+        numbers,
+        point_is_usual=delimiter in ", ",
+        na_is_label=bool(quoted),
+        quoted=frozenset(names[place] for place in quoted),
+        note=layout.note,
+    )
 
 
 def as_utf8(content: bytes, encoding: str) -> bytes:
@@ -54,17 +70,27 @@ def as_utf8(content: bytes, encoding: str) -> bytes:
             content = content.decode(encoding).encode()
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"Line {line} is not {encoding} text. Save the file as UTF-8, or name its encoding: "
-            "Excel writes encoding=cp1252 for CSV, and encoding=utf-16 for Unicode text.",
-            ("encoding",),
-        ) from None
+        raise _not_text(content, f"Line {line} is not {encoding} text.", name) from None
     except (LookupError, ValueError):
         raise InputError(f"There is no text encoding '{encoding}'.", ("encoding",)) from None
     if content.count(0, 0, 100) > 3:
-        message = "The file is not text, Parquet or xlsx. If it is UTF-16, add encoding=utf-16."
-        raise InputError(message, ("encoding",))
+        raise _not_text(content, f"The file is not {encoding} text.", name)
     return content.removeprefix(codecs.BOM_UTF8)
+
+
+def _not_text(content: bytes, fault: str, tried: str) -> InputError:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and tried != "utf-16":
+        remedy = "If it is a spreadsheet's Unicode text, add encoding=utf-16."
+    elif 0 in content[:100]:
+        remedy = (
+            "Save it as CSV, Parquet or xlsx. If it is Unicode text with no byte order mark, add "
+            "encoding=utf-16-le (from Windows) or encoding=utf-16-be."
+        )
+    else:
+        others = "cp1250 in central Europe, cp1251 for Cyrillic, or mac-roman on an old Mac"
+        usual = "encoding=cp1252 in western Europe and America, " * (tried != "cp1252")
+        remedy = f"Save the file as UTF-8, or name its encoding: Excel writes {usual}{others}."
+    return InputError(f"{fault} {remedy}", ("encoding",))
 
 
 def _head(content: bytes, options: ReadOptions) -> list[bytes]:
@@ -134,10 +160,20 @@ def _without_padding(content: bytes, lines: list[bytes], delimiter: str) -> byte
 def _without_footer(content: bytes, delimiter: str, options: ReadOptions) -> bytes:
     ending = content[-_BLOCK_BYTES:].splitlines(keepends=True) if options.footer else []
     blank = f'{delimiter} \t\r\n"'.encode()
-    filled = (place for place in reversed(range(len(ending))) if ending[place].strip(blank))
-    if footer := list(islice(filled, options.footer or 0)):
-        return content[: -sum(map(len, ending[footer[-1] :]))]
-    return content
+    cut = quotes = rows = 0
+    for line in reversed(ending):
+        cut, quotes = cut + len(line), quotes + line.count(b'"')
+        # A line that closes a quoted cell is only the end of its row.
+        is_within_cell = quotes % 2 and (quotes > line.count(b'"') or _closes_cell(line, delimiter))
+        if line.strip(blank) and not is_within_cell:
+            quotes, rows = 0, rows + 1
+            if rows == options.footer:
+                break
+    return content[:-cut] if rows else content
+
+
+def _closes_cell(line: bytes, delimiter: str) -> bool:
+    return bool(re.match(rb'(?:[^"]|"")*[^\d"]"(?:[%s]|\s*$)' % delimiter.encode(), line))
 
 
 def _with_row_names(
@@ -185,20 +221,44 @@ def _fitted(names: list[str], first: Row) -> list[str]:
     return (names + [""] * width)[:width]
 
 
-def _ragged(line: int, cells: int, expected: int) -> InputError:
+def _ragged(line: int, cells: int, expected: int, footer: int | None = None) -> InputError:
     remedy = (
-        "Put quotes around a cell that holds the delimiter, or name another with delimiter=."
+        "Put quotes around a cell that holds the delimiter, or name another with delimiter="
         if cells > expected
-        else "Give it an empty cell for each missing value, or add footer=N if the last N lines "
-        "are notes."
+        else "Give it an empty cell for each missing value"
     )
+    if footer:
+        remedy += f", or add footer={footer} if the table ends above that line"
     count = f"{cells} cell{'s' * (cells != 1)}"
-    return InputError(f"Line {line} has {count}, but the table has {expected} columns. {remedy}")
+    return InputError(f"Line {line} has {count}, but the table has {expected} columns. {remedy}.")
 
 
-def _quotes_all_text(line: bytes, delimiter: str) -> bool:
-    bare = re.sub(r'"[^"]*"', "", line.decode()).strip().split(delimiter)
-    return all(cell in ("", "NA", "TRUE", "FALSE") or cell[-1].isdigit() for cell in bare)
+def _ragged_row(
+    body: bytes, first_line: int, row: Any, delimiter: str, options: ReadOptions
+) -> InputError:
+    """Arrow counts rows, and a row with a quoted line break takes more than one line."""
+    reader = csv.reader(TextIOWrapper(BytesIO(body), "utf-8", newline=""), delimiter=delimiter)
+    line, footer = first_line + row.number - 1, None
+    with suppress(csv.Error):
+        deque(islice(reader, row.number - 1), maxlen=0)
+        line = first_line + reader.line_num
+        rest = sum(any(map(str.strip, cells)) for cells in islice(reader, SAMPLE_ROWS))
+        if rest <= min(_MOST_NOTES, max(row.number, 3)):
+            footer = (options.footer or 0) + rest
+    return _ragged(line, row.actual_columns, row.expected_columns, footer)
+
+
+def _quoted_columns(lines: list[bytes], delimiter: str, width: int) -> list[int]:
+    """The columns in quotes, if the first rows quote all text and nothing else, as R does."""
+    text = _QUOTED.sub('"', b"".join(lines[:SAMPLE_ROWS]).decode())
+    rows = [cells for line in text.splitlines() if len(cells := line.split(delimiter)) == width]
+    columns = [{*map(str.strip, cells)} - {"", "NA"} for cells in zip(*rows, strict=True)]
+    quoted = [place for place, cells in enumerate(columns) if cells == {'"'}]
+    bare = {cell for cells in columns if cells != {'"'} for cell in cells}
+    is_from_r = all(
+        cell in ("TRUE", "FALSE", "NaN", "Inf", "-Inf", '"') or cell[-1].isdigit() for cell in bare
+    )
+    return quoted if is_from_r else []
 
 
 def _refuse_size(content: bytes, width: int, limits: Limits) -> None:
@@ -216,18 +276,24 @@ def _refuse_size(content: bytes, width: int, limits: Limits) -> None:
 
 
 def _parse(
-    content: bytes, start: int, first_line: int, width: int, delimiter: str, is_from_r: bool
+    content: bytes,
+    start: int,
+    first_line: int,
+    width: int,
+    delimiter: str,
+    is_from_r: bool,
+    options: ReadOptions,
 ) -> tuple[list[Any], Array]:
     """The columns as text, and the line of each row."""
     has_quotes = content.find(b'"', start) >= 0
     blanks: list[int] = []
-    faults: list[InputError] = []
+    ragged: list[Any] = []
 
     def odd_line(row: Any) -> str:
         if not row.text.replace(delimiter, "").strip():
             blanks.append(row.number - 1)
             return "skip"
-        faults.append(_ragged(first_line + row.number - 1, row.actual_columns, width))
+        ragged.append(row)
         return "error"
 
     def parse(*, carefully: bool) -> Any:
@@ -257,11 +323,22 @@ def _parse(
         try:
             table = parse(carefully=True)
         except pa.ArrowInvalid:
+            if ragged:
+                raise _ragged_row(
+                    content[start:], first_line, ragged[0], delimiter, options
+                ) from None
             message = f"A quote is never closed, or a line is past {_BLOCK_BYTES:,} bytes."
-            raise (faults[0] if faults else InputError(message)) from None
-    lines = np.arange(first_line, first_line + len(table) + len(blanks))
+            raise InputError(message) from None
+    lines = np.arange(first_line, first_line + len(table) + len(blanks), dtype=np.int32)
     lines = np.delete(lines, blanks) if blanks else lines
+    for cells in filter(_may_break_lines, table.columns if has_quotes else ()):
+        breaks = pc.count_substring_regex(cells, r"\r\n?|\n").fill_null(0)
+        lines[1:] += np.cumsum(breaks, dtype=np.int32)[:-1]
     last = (table.columns[-1][-1].as_py() or "") if has_quotes and len(table) else ""
     if len(last.splitlines()) > 1 and not content.rstrip().endswith(b'"'):
         raise InputError(f"Line {lines[-1]} opens a quote that is never closed.")
     return table.columns, lines
+
+
+def _may_break_lines(cells: Strings) -> bool:
+    return any(bytes_of(chunk)[1].min(initial=255) <= ord("\r") for chunk in cells.chunks)

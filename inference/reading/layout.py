@@ -1,22 +1,19 @@
-"""Where the table lies in a sheet or a text file: below any title, and above any totals."""
+"""Where the table lies in a sheet or a text file: below any title, and below its own header."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from statistics import median_high
 
-import numpy as np
-
-from inference.model.column import Column
-from inference.spelling import ABSENT_NUMBERS, is_figure, tidy
+from inference.reading.advice import name_lines
+from inference.reading.surveys import holds_questions, survey_header
+from inference.spelling import ABSENT_NUMBERS, is_figure, one_line
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, listing
 
 SAMPLE_ROWS = 200
 MOST_COLUMNS = 16_384  # As many as a spreadsheet has.
-_TOTAL = re.compile(r"((grand |sub)?totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
-_AVERAGE = re.compile(r"(average|mean):?", re.IGNORECASE)
+_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,8 @@ class Row:
 class Layout:
     names: list[str]
     first_line: int
+    note: str | None = None
+    """Of rows below the names that were left out unasked."""
 
 
 def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
@@ -45,25 +44,63 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         raise InputError("The file holds no table: it is empty.")
     if (width := max(len(row.cells) for row in rows)) > MOST_COLUMNS:
         raise InputError(f"{width:,} is past the limit of {MOST_COLUMNS:,} columns.")
+    if layout := _survey_layout(rows, options):
+        return layout
     numeric = _numeric_places(rows, options)
     if options.header == 0:
-        header = Row(0, [f"column{place + 1}" for place in range(len(rows[0].cells))])
+        header = Row(0, [])
     elif options.header is None:
         header = _find_header(rows, numeric, options)
     elif (header := rows[0]).line != options.header:
-        raise InputError(f"Line {options.header} is empty, so it is no header.", ("header",))
+        remedy = f"Give the line of the names, such as header={header.line}."
+        raise InputError(f"Line {options.header} is empty. {remedy}", ("header",))
     below = [row for row in rows if row.line > header.line]
     if len(below) <= (options.skip or 0):
+        if below:
+            message = f"With skip={options.skip} there are no rows left. Skip fewer."
+            raise InputError(message, ("skip",))
         raise InputError(f"{header} names the columns, but there are no rows below it.")
     first = below[options.skip or 0]
-    is_doubtful = options.skip is None and not any(map(is_figure, first.cells))
-    if is_doubtful and options.header != 0 and _words(first, numeric, options):
-        raise InputError(
-            f"{first} holds words, where the rows below hold numbers. Add skip=1 if they are "
-            f"units or notes, header={first.line} if they are the names, or skip=0 if data.",
-            ("skip",),
-        )
-    return Layout([tidy(name) for name in header.cells], first.line)
+    if options.header == 0:
+        return Layout([f"column{place + 1}" for place in range(len(first.cells))], first.line)
+    if options.skip is None:
+        _refuse_second_header(below, numeric, options)
+    return Layout([one_line(name) for name in header.cells], first.line)
+
+
+def _survey_layout(rows: Sequence[Row], options: ReadOptions) -> Layout | None:
+    if options.header == 0 or options.skip is not None:
+        return None
+    cells = [row.cells for row in rows]
+    for top in range(1 if options.header else _TITLE_ROWS):
+        if (found := survey_header(cells[top:])) is None:
+            continue
+        names, height = found
+        if top + height == len(rows):
+            raise InputError(f"{rows[top]} names the columns, but there are no rows below it.")
+        extra = name_lines([row.line for row in rows[top + 1 : top + height]])
+        note = f"{extra}: the rest of a survey's header, and not read as answers."
+        return Layout([one_line(name) for name in names], rows[top + height].line, note)
+    return None
+
+
+def _refuse_second_header(below: Sequence[Row], numeric: list[int], options: ReadOptions) -> None:
+    def is_wordy(row: Row) -> bool:
+        return not any(map(is_figure, row.cells)) and _words(row, numeric, options) > 0
+
+    first = below[0]
+    if count := len(list(takewhile(is_wordy, below))):
+        fault = "holds words, where the rows below hold numbers"
+    elif holds_questions(first.cells, [row.cells for row in below[1:]]):
+        count, fault = 1, "looks like questions, where the rows below hold answers"
+    else:
+        return
+    as_names = f"header={first.line}" + f"&skip={count - 1}" * (count > 1)
+    raise InputError(
+        f"{first} {fault}. Add skip={count} if they are units, questions or notes, {as_names} if "
+        "they are the names, or skip=0 if data.",
+        ("skip",),
+    )
 
 
 def _numeric_places(rows: Sequence[Row], options: ReadOptions) -> list[int]:
@@ -101,10 +138,11 @@ def _find_header(rows: Sequence[Row], numeric: Sequence[int], options: ReadOptio
 
     candidates = list(takewhile(is_above_data, wide))
     if not any(_words(row, numeric, options) for row in candidates):
+        titles = rows.index(wide[0])
         raise InputError(
             f"{wide[0]} holds numbers, where the names of the columns should be. Add "
-            f"header={wide[0].line} if they are the names (or give the line that is), or header=0 "
-            "if there are none.",
+            f"header={wide[0].line} if they are the names (or give the line that is), or "
+            f"header=0{f'&skip={titles}' * (titles > 0)} if there are none.",
             ("header",),
         )
     lines = {row.line for row in rows}
@@ -116,28 +154,3 @@ def _find_header(rows: Sequence[Row], numeric: Sequence[int], options: ReadOptio
     # A row of data can have a word among its numbers, but it has figures too; a header has none.
     later = [row for row in candidates[1:] if not any(map(is_figure, row.cells))]
     return max([candidates[0], *later], key=merit)
-
-
-def is_labelled_total(last: Row, rows: int) -> bool:
-    label = next(filter(None, last.cells), "")
-    # Among a few rows to predict, 'average' is more likely one of the ratings.
-    is_named = _TOTAL.fullmatch(label) or (rows > 10 and _AVERAGE.fullmatch(label))
-    return bool(is_named) and any(map(is_figure, last.cells))
-
-
-def ends_in_sums(columns: Mapping[str, Column]) -> bool:
-    """Totals with no label, or one in any language, still add up."""
-    matches = gaps = 0
-    for column in columns.values():
-        if column.numbers is None or column.labels or np.isnan(column.numbers[-1]):
-            gaps += bool(column.take(np.array([-1])).missing()[0])
-            continue
-        above, total = column.numbers[:-1], column.numbers[-1]
-        if np.isnan(summed := above.sum()):  # nansum copies, so only gaps pay for it.
-            summed = np.nansum(above)
-        if not np.isclose(summed, total, rtol=1e-6, atol=0):
-            return False
-        # Short runs of small counts add up by chance: 1, 2, 3.
-        if np.count_nonzero(above) > 2:
-            matches += 1 + bool(total % 1 or abs(total) > 100)
-    return matches > 0 and matches + gaps > 1

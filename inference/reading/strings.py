@@ -60,8 +60,10 @@ def identifiers(cells: Strings) -> Column | None:
         return None
     if text.min() <= ord(" ") and (text[np.append(bounds[:-1], bounds[1:] - 1)] <= ord(" ")).any():
         return None
-    is_short = lengths <= max(map(len, ABSENT_LABELS))
-    if whole.null_count or among(whole.filter(is_short), ABSENT_LABELS | {"NA"}).any():
+    absent = ABSENT_LABELS | {"NA"}
+    is_initial = np.zeros(256, dtype=bool)
+    is_initial[[word.encode()[0] for word in absent if word]] = True
+    if whole.null_count or among(whole.filter(is_initial[text[bounds[:-1]]]), absent).any():
         return None
     keys = np.concatenate([_digests(*bytes_of(chunk)) for chunk in cells.chunks if len(chunk)])
     keys.sort()

@@ -4,7 +4,7 @@ import re
 import zlib
 from datetime import date, datetime, time
 from io import BytesIO
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 from xml.parsers import expat
 from zipfile import BadZipFile, ZipFile
@@ -20,13 +20,16 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from inference.reading.advice import option
 from inference.reading.grid import Grid
-from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
+from inference.reading.layout import SAMPLE_ROWS, Layout, Row, find_layout
 from inference.reading.unpacking import refuse_expansion
 from inference.spelling import TWO_WAYS, is_figure, label_of
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError, listing
 from schemas.limits import Limits
+
+type _Merge = tuple[range, range]  # Its rows and its columns.
 
 _CALAMINE_CELL_BYTES = 32
 _TWO_WAYS = re.compile(TWO_WAYS)
@@ -40,21 +43,61 @@ def read_workbook(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
         _measure(ZipFile(BytesIO(content)), limits)
         sheet = _choose(CalamineWorkbook.from_filelike(BytesIO(content)), options.sheet)
         cells = [list(map(_written, row)) for row in sheet.to_python(preserve_errors=True)]
+        merges = _merges(sheet, cells, limits)
     except _DAMAGE + _ODDITIES as error:
         raise InputError(f"The workbook is damaged: {error}") from None
     top = sheet.start[0] + 1 if sheet.start else 1
     rows = [Row(line, row) for line, row in enumerate(cells, top) if any(row)]
     rows = [row for row in rows if row.line >= (options.header or 0)]
     del rows[max(len(rows) - (options.footer or 0), 0) :]
+    for down, across in merges:
+        for place in down[1:]:
+            cells[place][across[0]] = cells[down[0]][across[0]]
+    # Spread sideways any sooner, a title would look like a header.
     layout = find_layout(rows[:SAMPLE_ROWS], options)
     rows = [row for row in rows if row.line >= layout.first_line]
+    _spread_sideways(
+        cells, [m for m in merges if m[0][-1] + top >= layout.first_line], layout, rows
+    )
     columns = zip(*(row.cells for row in rows), strict=True)
     return Grid(
         layout.names,
         [pa.chunked_array([column], pa.string()) for column in columns],
         np.array([row.line for row in rows]),
         has_one_mark=False,
+        note=layout.note,
     )
+
+
+def _merges(sheet: CalamineSheet, cells: list[list[str]], limits: Limits) -> list[_Merge]:
+    """The places in `cells` that each merged cell covers, unless it is empty."""
+    top, left = sheet.start or (0, 0)
+    merges, area, size = [], 0, 0
+    for (first_row, first_column), (last_row, last_column) in sheet.merged_cell_ranges:
+        down = range(first_row - top, min(last_row - top + 1, len(cells)))
+        across = range(first_column - left, min(last_column - left + 1, len(cells[0])))
+        if down and across and min(down[0], across[0]) >= 0 and cells[down[0]][across[0]]:
+            merges.append((down, across))
+            area += len(down) * len(across)
+            size += len(down) * len(across) * len(cells[down[0]][across[0]])
+    if area > len(cells) * len(cells[0]):
+        raise ValueError("its merged cells overlap")
+    refuse_expansion(size, limits)
+    return merges
+
+
+def _spread_sideways(
+    cells: list[list[str]], merges: list[_Merge], layout: Layout, rows: list[Row]
+) -> None:
+    """Into the columns of the table, and not those that only make their neighbour wider."""
+    if not (merges := [merge for merge in merges if len(merge[1]) > 1]):
+        return
+    used = {at for at, name in enumerate(layout.names) if name or any(r.cells[at] for r in rows)}
+    for down, across in merges:
+        covered, value = used.intersection(across), cells[down[0]][across[0]]
+        if covered != used or is_figure(value):  # Words across the whole table are a remark.
+            for row, column in product(down, covered):
+                cells[row][column] = value
 
 
 def _choose(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
@@ -65,15 +108,18 @@ def _choose(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:
         raise InputError(f"There is no sheet '{name}', only {listing(names)}.", ("sheet",))
     visible = [each.name for each in worksheets if each.visible == SheetVisibleEnum.Visible]
     wanted = visible if name is None else [name]
-    sheets = [workbook.get_sheet_by_name(each, load_merged_cells=False) for each in wanted]
+    sheets = [workbook.get_sheet_by_name(each, load_merged_cells=True) for each in wanted]
     sheets = [sheet for sheet in sheets if sheet.start]
     sheets = list(filter(_has_figures, sheets)) or sheets
     if not sheets:
+        if name is None and (hidden := [each for each in names if each not in visible]):
+            remedy = f"To read a hidden one, add {option('sheet', hidden[0])}."
+            raise InputError(f"The visible sheets are empty. {remedy}", ("sheet",))
         raise InputError("The file holds no table: it is empty.")
     if len(sheets) > 1:
         found = listing(sheet.name for sheet in sheets)
-        message = f"Several sheets hold tables ({found}). Pick one, as in sheet={sheets[0].name}."
-        raise InputError(message, ("sheet",))
+        remedy = f"Pick one, as in {option('sheet', sheets[0].name)}."
+        raise InputError(f"Several sheets hold tables ({found}). {remedy}", ("sheet",))
     return sheets[0]
 
 

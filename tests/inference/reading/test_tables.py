@@ -121,10 +121,10 @@ SETTLED = {
     "decimal=comma if it has": ("a\tb\n1,234\t1", {"decimal": "comma"}, {"a": [1.234], "b": [1]}),
     "decimal=point if it is in": ('a\n"1,234"', {"decimal": "point"}, {"a": [1234]}),
     "'1.234' on line 2": ('a,b\n1.234,"1,2"', {"text": ["b"]}, {"a": [1.234], "b": ["1,2"]}),
-    "Line 5 .Total.*footer=1": (TEXT + "Total,1,2", {"footer": 1}, CLEAN),
-    "Line 5 .Razem.*footer=1": (TEXT + "Razem,1235.75,1512\n,,\n", {"footer": 1}, CLEAN),
-    "Line 6 has 1 cell.*footer=N": (TEXT + "\nSource: ONS\n", {"footer": 1}, CLEAN),
-    "footer=0": ("g,x\na,1\nsum,5", {"footer": 0}, {"g": ["a", "sum"], "x": [1, 5]}),
+    "Line 5 .Total.*totals=drop": (TEXT + "Total,1,2", {"footer": 1}, CLEAN),
+    "Line 5 .Batch.*totals=drop": (TEXT + "Batch,1235.75,1512\n,,\n", {"footer": 1}, CLEAN),
+    "Line 6 has 1 cell.*footer=1": (TEXT + "\nSource: ONS\n", {"footer": 1}, CLEAN),
+    "totals=keep": ("g,x\na,1\nsum,5", {"footer": 0}, {"g": ["a", "sum"], "x": [1, 5]}),
     "skip=1": ("g,x,n\n,cm,kg\n" + ROWS, {"skip": 1}, CLEAN),
     "header=0": ("1,2\n3,4", {"header": 0}, {"column1": [1, 3], "column2": [2, 4]}),
     "header=1": ("g,2020\na,4", {"header": 1}, {"g": ["a"], "2020": [4]}),
@@ -156,7 +156,7 @@ REFUSED = {
     "Line 5 has 1 cell": "a,b\n1,2\n \n3,4\n5",
     "Line 3 opens a quote": 'a,b\n1,x\n2,"y\n3,z\n',
     "Two columns are named 'a'": "a,a,b\n1,2,3",
-    "not a bare number": "a,b\n$1.50,1\n$2.00,2",
+    "not a bare number": "a,b\n$1.50,1\n€2.00,2",
     "'12 kg' on line 2": "a,b\n" + "".join(f"{n} kg,1\n" for n in range(12, 18)),
     "'2,5' on line 3 is not written": "a;b\n1.5;1\n2,5;2\n3.5;7",
     "'inf' on line 3": "a\n1.5\ninf\n2",
@@ -247,7 +247,8 @@ def test_typed_formats_keep_their_types():
 )
 def test_published_files_agree_with_pandas(name):
     path = shared("data", f"{name}.csv")
-    frame = pd.read_csv(path, sep=";")
+    factors = {"Oxboys": ["Subject", "Occasion"]}.get(name, [])  # R wrote them in quotes.
+    frame = pd.read_csv(path, sep=";", dtype=dict.fromkeys(factors, str))
     assert read(path.read_bytes()) == frame.astype(object).where(frame.notna(), None).to_dict(
         "list"
     )
