@@ -84,7 +84,8 @@ CURRENCY = (
 _GAP = f"[{SPACERS}]*"
 _SIGNED = rf"(?:{NUMERAL}|\({NUMERAL}\))"
 AMOUNT = (
-    rf"-?{CURRENCY}{_GAP}{_SIGNED}|{_SIGNED}{_GAP}(?:{CURRENCY}|%)|{NUMERAL}[{SPACERS}]?-|%{NUMERAL}"
+    rf"-?{CURRENCY}{_GAP}(?:{_SIGNED}|-)|-{_GAP}{CURRENCY}|"
+    rf"{_SIGNED}{_GAP}(?:{CURRENCY}|%)|{NUMERAL}[{SPACERS}]?-|%{NUMERAL}"
     rf"|\((?:{CURRENCY}{_GAP})?{NUMERAL}(?:{_GAP}(?:{CURRENCY}|%))?\)"
 )
 MEASUREMENT = rf"{NUMERAL}[{SPACERS}]?[A-Za-z°µ][A-Za-z/²³]{{0,7}}|[A-Z]{{3}} {NUMERAL}"

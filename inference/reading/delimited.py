@@ -188,7 +188,8 @@ def _with_row_names(
     if place == 0 or len(header.cells) != width - 1 or not any(row.cells[-1] for row in below):
         return rows
     is_quoted = all(lines[row.line - 1].startswith(b'"') for row in (header, below[0]))
-    if not any(map(is_figure, below[0].cells)) and not (is_quoted and width > 2):
+    is_set_apart = not lines[below[0].line - 2].strip()
+    if is_set_apart or not (any(map(is_figure, below[0].cells)) or (is_quoted and width > 2)):
         return rows  # A title, above the real header.
     if len({row.cells[0] for row in below}) < len(below):
         raise InputError(
@@ -202,6 +203,8 @@ def _with_row_names(
             "(delimiter=semicolon).",
             ("decimal",),
         )
+    if width == 2 and not is_quoted and options.header is None and options.decimal is None:
+        return rows  # One bare word is more often a title, and the table below may lack a header.
     return [*rows[: place - 1], Row(header.line, ["", *header.cells]), *rows[place:]]
 
 
@@ -258,7 +261,7 @@ def _quoted_columns(lines: list[bytes], delimiter: str, width: int) -> list[int]
     is_from_r = all(
         cell in ("TRUE", "FALSE", "NaN", "Inf", "-Inf", '"') or cell[-1].isdigit() for cell in bare
     )
-    return quoted if is_from_r else []
+    return quoted if is_from_r and (bare or any("NA" in cells for cells in rows)) else []
 
 
 def _refuse_size(content: bytes, width: int, limits: Limits) -> None:

@@ -15,6 +15,8 @@ _SAMPLE = 200
 _MOST_DECIMALS = 9
 _ROUNDING_SHARE = 0.002
 """A total of rounded numbers may be off by their rounding, but by no more than this share."""
+_SMALL = 20
+"""Counts below this add up by chance all the time."""
 _LONGEST_RUN = 20_000
 """Of the rows that add up to a subtotal which nothing else marks."""
 
@@ -38,10 +40,12 @@ def evidence_of_margins(columns: Sequence[Array], rows: Array) -> float:
     weights = []
     for values in columns:
         others = np.delete(values, rows)
-        # In a balanced design, two equally large groups have equal sums of their doses.
-        if len(others) >= 2 * len(rows) > 2:
+        # In a balanced design, groups have equal sums of their doses, or codes of 1, 2 and 3.
+        is_varied = len(np.unique(values[rows])) > min(len(rows) / 2, _SMALL)
+        if len(others) >= 2 * len(rows) > 2 and is_varied:
             totals, sums = np.nansum(values[rows])[None], np.nansum(others)[None]
-            weights.append(_weigh(totals, sums, len(others), len(others), _unit(values)))
+            terms = len(others) // len(rows)
+            weights.append(_weigh(totals, sums, len(others), terms, _unit(values)))
     return _pooled([each for each in weights if not np.isnan(each).any()], len(columns))
 
 
@@ -60,6 +64,22 @@ def evidence_of_means(columns: Sequence[Array], rows: Array) -> float:
             if (fits | (counts[side] == 0)).all():
                 spread = np.minimum(spreads[side] / unit, _digits(values[rows], unit))[fits]
                 weights.append(np.log10(spread.clip(1)))
+    return _pooled(weights, len(columns))
+
+
+def evidence_of_rates(columns: Sequence[Array], rows: Array) -> float:
+    """That each of `rows` lies within its run, as the rate of a whole lies among its parts'."""
+    weights = []
+    for values in columns:
+        body, own = values.copy(), values[rows]
+        body[rows] = np.nan
+        counts = _by_run(np.add, np.isfinite(body).astype(float), rows)
+        least, most = _by_run(np.fmin, body, rows), _by_run(np.fmax, body, rows)
+        for side in (slice(None, -1), slice(1, None)):
+            if not ((own < least[side]) | (own > most[side])).any():
+                inside = np.flatnonzero((own > least[side]) & (own < most[side]))
+                parts = counts[side][inside[np.unique(own[inside], return_index=True)[1]]]
+                weights.append(np.log10((parts + 1) / (parts - 1)).sum(keepdims=True))
     return _pooled(weights, len(columns))
 
 
@@ -99,8 +119,8 @@ def chains_of_subtotals(values: Array) -> Iterator[tuple[slice, Array]]:
 
 def _chain(values: Array, unit: float) -> list[int]:
     chain: list[int] = []
-    start = ties = 0
-    while start < len(values) and ties < 10:
+    start = idle = 0
+    while start < len(values) and idle < 10:  # Ties and small counts could go on for ever.
         # A total of subtotals may stand between one group and the next.
         for skipped in range(3 if len(chain) > 1 else 1):
             if (length := _run_length(values[start + skipped :], unit)) is not None:
@@ -108,8 +128,9 @@ def _chain(values: Array, unit: float) -> list[int]:
         else:
             break
         chain.append(start + skipped + length)
-        start, ties = chain[-1] + 1, ties + 1 if length < 2 or abs(values[chain[-1]]) < 10 else 0
-    return chain
+        is_idle = length < 2 or abs(values[chain[-1]]) < _SMALL * unit
+        start, idle = chain[-1] + 1, idle + 1 if is_idle else 0
+    return chain if (np.abs(values[chain]) >= _SMALL * unit).any() else []
 
 
 def _run_length(values: Array, unit: float) -> int | None:
@@ -144,12 +165,12 @@ def _weigh_runs(values: Array, rows: Array) -> Array:
     spans = [(own - 1, own), (own, own + 1), (own * 0, own * 0 + len(rows) + 1)]
     above, below = (_nearest(sums, sums[own] + sign * totals) for sign in (-1, 1))
     spans += [(np.minimum(above, own), own), (own, np.maximum(below, own))]
-    weights = np.full(len(rows), np.nan)
-    for kind, (start, stop) in enumerate(spans):
-        count, size = counts[stop] - counts[start], bulk[stop] - bulk[start]
-        terms = np.abs(totals) * count / size  # Fewer than the count, where signs cancel.
-        weight = _weigh(totals, sums[stop] - sums[start], count, terms, unit)
-        weights = np.fmax(weights, np.where((kind < 3) | (2 * terms >= count), weight, np.nan))
+    start, stop = np.array(spans).swapaxes(0, 1)
+    count = counts[stop] - counts[start]
+    terms = np.abs(totals) * count / (bulk[stop] - bulk[start])  # Fewer, where signs cancel.
+    by_span = _weigh(totals, sums[stop] - sums[start], count, terms, unit)
+    by_span[-2:][2 * terms[-2:] < count[-2:]] = np.nan
+    weights = np.fmax.reduce(by_span)
     # Times and doses add up by design: 15, 30, 45, or 5, 10, 15, 30, 60.
     least = _by_run(np.fmin, np.where(body != 0, sizes, np.nan), rows)
     most = _by_run(np.fmax, sizes, rows)

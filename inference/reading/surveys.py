@@ -30,10 +30,10 @@ def survey_header(rows: Sequence[Cells]) -> tuple[list[str], int] | None:
         return (list(names), 2) if is_header else None
     is_from_monkey = _letters(names[0]) in _RESPONDENT and not second[0]
     kinds = [place for place, cell in enumerate(second) if cell in _ANSWER_KINDS]
-    # In a trial, 'Response' is an outcome, which other rows have too.
-    are_kinds = len(rows) > 2 and not any(set(cells) & set(_ANSWER_KINDS) for cells in rows[2:])
     is_marked = len(kinds) > 1 or "Open-Ended Response" in second
-    if (is_from_monkey and (kinds or "" in names)) or (are_kinds and is_marked and names[0]):
+    # In a trial, 'Response' is an outcome, which other rows have too.
+    is_marked = is_marked and not any(cell in _ANSWER_KINDS for cells in rows[2:] for cell in cells)
+    if (is_from_monkey and (kinds or "" in names)) or (is_marked and len(rows) > 2 and names[0]):
         return _joined(names, second), 2
     return None
 

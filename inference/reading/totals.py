@@ -4,6 +4,7 @@ A row is certainly a total if it is both labelled as one and adds up. With only 
 may be data (a firm named Total, a sum by chance), and the user has to say.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,10 +31,12 @@ _UNSPACED_TOTAL = "[合总總総小][计計]|集計|汇总|합계|총계|소계"
 _MEAN = r"averages?|avg|mean|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde|平均"
 _STATISTIC = r"median|s\.?d|se|sem|st(?:an)?d.*|var(?:iance)?|m(?:in|ax)(?:imum)?|count|n"
 _ALL = "all|overall|both|alle|todos|tous|tutti"
+_NO_LETTER = r"[ -@\[-`{-~]"
 _WORD = f"{_TOTAL}|{_UNSPACED_TOTAL}|{_MEAN}|{_ALL}"
-_MENTION = rf"(?:^|[^\pL])(?:{_WORD})(?:$|[^\pL])|{_UNSPACED_TOTAL}"
+_MENTION = rf"(?:^|{_NO_LETTER})(?:{_WORD})(?:$|{_NO_LETTER})|{_UNSPACED_TOTAL}"
 _QUALIFIER = r"grand|g[eé]n[eé]rale?|geral|complessivo|genel|общий|końcowa"
 _LONGEST_LABEL = 80
+_FEW_LABELS = 200
 
 # Digits of evidence, as `sums` counts them. The more rows were tried, the more it takes.
 _IF_MARKED, _IF_ALONE, _IF_SEARCHED = 2, 3, 5
@@ -59,9 +62,9 @@ def find_totals(written: Sequence[Strings], columns: Sequence[Column | None]) ->
     if not numbers:
         return []
     labels = {
-        place: found
+        place: mentions
         for place, (cells, column) in enumerate(zip(written, columns, strict=True))
-        if (found := _mentions(cells, column))
+        if (mentions := _mentions(cells, column))
     }
     gaps = [_gaps(*pair) for pair in zip(written[:_LABEL_COLUMNS], columns, strict=False)]
     if len(numbers) > _MOST_COLUMNS:
@@ -93,7 +96,7 @@ class _Mentions:
     def outright(self, pattern: str) -> Array:
         """The rows whose label is one of these words and no more: 'Total', not 'Total fat'."""
         qualified = (
-            rf"(?i)[^\pL]*(?:(?:{_QUALIFIER}) )?(?:{pattern})(?: (?:{_QUALIFIER}))?[^\pL\d]*"
+            rf"(?i){_NO_LETTER}*(?:(?:{_QUALIFIER}) )?(?:{pattern})(?: (?:{_QUALIFIER}))?[ -/:=]*"
         )
         return np.asarray(self.rows[matching(self.words, qualified)[self.codes[self.rows]]])
 
@@ -102,7 +105,7 @@ class _Mentions:
 
 
 def _mentions(cells: Strings, column: Column | None) -> _Mentions | None:
-    if column and (column.codes is None or column.is_boolean):
+    if column and column.numbers is not None:
         return None
     if column and len(column.labels) <= MOST_GROUPS:
         words = pa.array(column.labels, pa.string())
@@ -123,7 +126,12 @@ def _mentions(cells: Strings, column: Column | None) -> _Mentions | None:
 
 
 def _are_mentions(words: Strings) -> Array:
-    is_short = pc.less_equal(pc.binary_length(words), _LONGEST_LABEL)
+    if len(words) < _FEW_LABELS:  # Arrow would compile the pattern anew for every column.
+        found = (
+            len(w) <= _LONGEST_LABEL and re.search(_MENTION, w.lower()) for w in words.to_pylist()
+        )
+        return np.array(list(map(bool, found)), dtype=bool)
+    is_short = pc.less_equal(pc.utf8_length(words), _LONGEST_LABEL)
     lowered = pc.utf8_lower(pc.if_else(is_short, words, ""))
     return np.asarray(pc.match_substring_regex(lowered, _MENTION))
 
@@ -215,6 +223,8 @@ class _Rows:
                 if is_marked and len(self) > 2 * count:
                     yield rows[gaps[rows]]
         totals = np.intersect1d(rows, mentions.outright(f"{_TOTAL}|{_UNSPACED_TOTAL}"))
+        if len(totals) > 1 and sums.evidence_of_rates(self.numbers, totals) >= _IF_ALONE:
+            yield totals
         for row in mentions.unique(totals):
             is_at_edge = row == len(self) - 1 or (row == 0 and len(self) > 5)
             if is_at_edge or any(_dwarfs_the_rest(values, row) for values in self.numbers):
@@ -224,7 +234,9 @@ class _Rows:
         for gaps in self.gaps:
             if 0 < np.count_nonzero(gaps) <= len(self) // 2:
                 rows = np.flatnonzero(gaps)
-                rows = rows[self._hold_numbers(rows)] if sums.stand_out(self.numbers, rows) else []
+                if not sums.stand_out(self.numbers, rows):
+                    continue
+                rows = rows[self._hold_numbers(rows)]
                 if len(rows) and sums.evidence_of_sums(self.numbers, rows) >= _IF_MARKED:
                     yield rows
         for row in {row for values in self.numbers for row in sums.grand_totals(values)}:

@@ -8,58 +8,22 @@ from datetime import date
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inference.model.table import Table
-from inference.reading import describe, read_table
-from schemas.datasets import ReadOptions
+from inference.reading import describe
 from schemas.errors import InputError
 from schemas.limits import Limits
+from tests.inference.reading.files import parquet, read, table_of, workbook
 from tests.support.environment import shared
 
 CLEAN = {"g": ["a", "b", "é"], "x": [1.5, -0.25, 1234.5], "n": [12, 1500, 0]}
 ROWS = "a,1.5,12\nb,-0.25,1500\né,1234.5,0\n"
 TEXT = "g,x,n\n" + ROWS
-
-
-def table_of(content, limits=None, **options):
-    content = content.encode() if isinstance(content, str) else content
-    return read_table(content, ReadOptions(**options), limits or Limits())
-
-
-def read(content, **options):
-    """Every column as a list, with None for a missing cell; an unreadable one raises."""
-    table = table_of(content, **options)
-
-    def cells(column):
-        if column.codes is None:
-            return np.where(np.isnan(column.numbers), None, column.numbers).tolist()
-        assert list(column.labels) == sorted(set(column.labels))
-        return [None if code < 0 else column.labels[code] for code in column.codes]
-
-    return {name: cells(table[name]) for name in table.names}
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def parquet(columns, **options):
-    pq.write_table(pa.table(columns), buffer := io.BytesIO(), **options)
-    return buffer.getvalue()
 
 
 SHEET = [list(CLEAN), *map(list, zip(*CLEAN.values(), strict=True))]
