@@ -11,6 +11,7 @@ from inference.arrays import Array
 from inference.language.parser import parse_statements
 from inference.methods.refusals import improper_priors
 from inference.model.building.outline import Outline
+from inference.model.graph import walk
 from inference.model.model import Model
 from inference.model.prior import draw_prior
 from inference.posterior import Posterior
@@ -22,6 +23,7 @@ from schemas.results import Caution, IntervalQuery
 
 # A check answers at once, so a large model gets fewer draws, and a sample of its rows.
 _ENTRIES = 2**21
+_COMPUTED_ENTRIES = 2**29
 _DRAWS = (20, 1000)
 MOST_ROWS = 5000
 MOST_DESCRIBED = 10_000
@@ -57,6 +59,16 @@ def _width(model: Model) -> int:
     return model.size + sum(min(o.rows, MOST_ROWS) * o.value.size for o in observations)
 
 
+def _affordable_draws(model: Model) -> int:
+    """By the numbers that are kept, and by those computed on the way, which take only time."""
+    laws = [v.prior for v in model.variables.values()] + [
+        o.law for o in model.observations.values()
+    ]
+    nodes = walk([*model.reported.values(), *(node for law in laws for node in law.nodes)])
+    computed = sum(node.size * min(node.rows or 1, MOST_ROWS) for node in nodes if node.varies)
+    return min(_ENTRIES // _width(model), _COMPUTED_ENTRIES // max(1, computed))
+
+
 def _obstacles(model: Model) -> list[Caution]:
     if flat := improper_priors(model):
         cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
@@ -74,7 +86,7 @@ def _obstacles(model: Model) -> list[Caution]:
 
 
 def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
-    count = int(np.clip(_ENTRIES // _width(model), *_DRAWS))
+    count = int(np.clip(_affordable_draws(model), *_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, rng)
     prior = Posterior.from_values(model, values, chains=1)
     shown = prior.select([])[:MOST_DESCRIBED]

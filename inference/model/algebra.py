@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -252,7 +252,38 @@ def gather(source: Node, places: Node) -> Node:
     return operate("gather", [source, places], shape, factors, rank=source.rank)
 
 
+class Multiple(NamedTuple):
+    """One number for each draw, times a value that no parameter affects."""
+
+    scalar: Node
+    fixed: Node
+
+
+def as_multiple(node: Node) -> Multiple | None:
+    """The parts of a value such as `tau^2 * K`, or None for one of any other form.
+
+    Matrix algebra is done on the fixed part, and so once instead of in every draw.
+    """
+    factors = []
+    while node.varies:
+        if not isinstance(node, Apply) or node.operation not in ("*", "/"):
+            return None
+        rest, scalar = node.operands
+        if node.operation == "*" and scalar.entries > 1:
+            rest, scalar = scalar, rest
+        if scalar.rows or scalar.size > 1 or rest.entries == 1:
+            return None
+        factors.append((node.operation, scalar))
+        node = rest
+    product: Node = constant(1)
+    for operation, scalar in factors:
+        product = apply(operation, product, reshape(scalar, ()))
+    return Multiple(product, node) if factors else None
+
+
 def swap(node: Node, first: int = -2, second: int = -1) -> Node:
+    if scaled := as_multiple(node):
+        return apply("*", scaled.scalar, swap(scaled.fixed, first, second))
     shape = list(node.shape)
     shape[first], shape[second] = shape[second], shape[first]
     moved = {first: second, second: first}
@@ -264,6 +295,8 @@ def dot(left: Node, right: Node) -> Node:
     """The matrix product. Only the left side may have rows."""
     if not (0 < left.rank < 4 and right.rank in (1, 2) and left.shape[-1] == right.shape[0]):
         raise GraphError(f"'@' cannot multiply {left.describe()} by {right.describe()}.")
+    if right.rank == 2 and (scaled := as_multiple(right)):
+        return apply("*", dot(left, scaled.fixed), scaled.scalar)
     kept = right.rank - 1
     factors = {axis + 1 - kept: f for axis, f in left.factors.items() if axis < -1}
     factors |= {axis: factor for axis, factor in right.factors.items() if axis >= -kept}
@@ -285,10 +318,19 @@ def diagonal(matrix: Node) -> Node:
 
 def cholesky(matrix: Node) -> Node:
     side_of(matrix)
+    if (scaled := as_multiple(matrix)) and isinstance(fixed := scaled.fixed, Constant):
+        factor = cholesky(fixed)
+        assert isinstance(factor, Constant)
+        # Any other matrix keeps its form, in which the checks of a model will find it.
+        is_symmetric = np.allclose(fixed.value, fixed.value.swapaxes(-1, -2), atol=0)
+        if is_symmetric and np.isfinite(factor.value).all():
+            return apply("*", apply("sqrt", scaled.scalar), factor)
     return operate("cholesky", [matrix], matrix.shape, matrix.factors)
 
 
 def inverse(matrix: Node) -> Node:
+    if scaled := as_multiple(matrix):
+        return apply("/", inverse(scaled.fixed), scaled.scalar)
     identity = pad(constant(np.eye(side_of(matrix))), matrix.rank)
     return operate("solve", [matrix, identity], matrix.shape, matrix.factors)
 

@@ -5,6 +5,7 @@ that all rows share, and the second for one that all draws share.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Values
+from inference.model import algebra
 from inference.model.graph import (
     Across,
     Apply,
@@ -24,6 +26,17 @@ from inference.model.graph import (
     walk,
 )
 from inference.model.operations import NUMPY, OPERATIONS
+from inference.model.stages import (
+    DRAWS,
+    MOST_ENTRIES,
+    PART_ENTRIES,
+    Batch,
+    Slots,
+    Stage,
+    Step,
+    in_parts,
+    most_at_once,
+)
 from inference.model.table import Table
 from inference.parallel import SHARES, in_threads
 
@@ -31,6 +44,9 @@ from inference.parallel import SHARES, in_threads
 BLOCK_ENTRIES = 2**16
 # Sums run in threads, which hold each other up at every call, so they take longer strides.
 _SUMMED_ENTRIES = 2**17
+_FEWEST_ROWS = 8
+# A wider one, computed from new rows, is not kept for all of them.
+_WIDEST_NEW_COLUMN = 1024
 
 
 @dataclass(frozen=True)
@@ -50,27 +66,12 @@ class Rows:
         return (cells if self.at is None else cells[self.at])[:, None]
 
 
-@dataclass(slots=True)
-class _Batch:
-    draws: int
-    rng: np.random.Generator | None
-    rows: int = 1
-
-
-@dataclass(slots=True)
-class _Step:
-    compute: Callable[..., Array]
-    operands: list[int]
-    result: int
-    needs_batch: bool
-    spent: list[int]
-
-
 class Program:
     """A graph made ready for repeated evaluation.
 
     What depends on the data alone is computed here, once. Each call then computes what all rows
-    share, and after it the rows, block by block.
+    share, and after it the rows, block by block. Whatever the batch, intermediate values take
+    memory in proportion to the inputs and outputs, or else a bounded amount (see `stages`).
     """
 
     def __init__(
@@ -83,13 +84,12 @@ class Program:
         self._fitted = fitted
         self._rows = rows or Rows(fitted)
         given = set(inputs)
-        needs = {}
+        needs: dict[Node, Sequence[Node]] = dict.fromkeys(inputs, ())
 
         def operands(node: Node) -> Sequence[Node]:
-            if node not in needs:
-                across = isinstance(node, Across)
-                needs[node] = () if node in given else _shared(node) if across else node.operands
-            return needs[node]
+            if isinstance(node, Across) and node not in needs:
+                needs[node] = _shared(node)
+            return needs.get(node, node.operands)
 
         order = walk([*inputs, *outputs], operands)
         slot = {node: number for number, node in enumerate(order)}
@@ -99,61 +99,118 @@ class Program:
             slot[n]: n.name for n in order if isinstance(n, Parameter) and n not in given
         }
         steps = {
-            node: self._step(node, needs[node], slot)
+            node: self._step(node, needs.get(node, node.operands), slot)
             for node in order
             if node not in given and not isinstance(node, Parameter)
         }
-        fixed = [step for node, step in steps.items() if not node.varies]
-        self._shared = [step for node, step in steps.items() if node.varies and not node.rows]
-        self._per_row = [step for node, step in steps.items() if node.varies and node.rows]
-        _mark_spent([fixed, self._shared, self._per_row], self._outputs)
-        self._slots: list[Any] = [None] * len(order)
-        with np.errstate(all="ignore"):
-            _run(fixed, self._slots, _Batch(1, None))
+        self._outputs_by_draw = {slot[node] for node in outputs if node.varies}
+        self._output_width = max(1, sum(node.size for node in outputs if node.rows))
+        per_row = [node for node in order if node.rows]
+        self._width = max((node.size for node in per_row if node.varies), default=1)
+        self.length = self._rows.length(per_row[-1]) if per_row else 1
+        self._slots: Slots = [None] * len(order)
+        self._arrange(steps, sum(order[slot].size for slot in self._parameters))
         for node, step in steps.items():
             if isinstance(node, Statistic) and node.kind == "log_density" and node.varies:
                 step.compute = node.family.guarded([self._slots[each] for each in step.operands])
-        per_row = [node for node in order if node.rows]
         self._columns = [slot[n] for n in per_row if self._slots[slot[n]] is not None]
-        self._width = max((node.size for node in per_row if node.varies), default=1)
-        self.length = self._rows.length(per_row[-1]) if per_row else 1
+
+    def _arrange(self, steps: dict[Node, Step], inputs: int) -> None:
+        """Sorts the steps into stages, and runs those that depend on the data alone."""
+        fixed: list[Step] = []
+        columns: list[Step] = []
+        shared: list[Step] = []
+        per_row: list[Step] = []
+        for node, step in steps.items():
+            if node.varies:
+                (per_row if node.rows else shared).append(step)
+            else:
+                (columns if node.rows and node.operands else fixed).append(step)
+        # The budget has paid for the columns of the fitted rows, but not for those of any others.
+        if self._rows.table is not self._fitted and any(
+            step.size > _WIDEST_NEW_COLUMN for step in columns
+        ):
+            columns, per_row = [], columns + per_row
+        needed = set(self._outputs)
+        self._per_row = Stage(per_row, needed)
+        self._shared = Stage(shared, needed, inputs)
+        slots, later = self._slots.copy(), needed.copy()
+        from_rows = Stage(columns, needed)
+        with np.errstate(all="ignore"):
+            Stage(fixed, needed).run(slots, Batch(1, None))
+            from_rows.run(slots, Batch(1, None, self.length))
+        for slot in later:
+            self._slots[slot] = slots[slot]
+        returned = sum(self._shared.kept.get(slot, 0) for slot in self._outputs)
+        self._handed_on = sum(self._shared.kept.values()) - returned
+        self._most_draws = most_at_once(self._handed_on, inputs + returned)
 
     def __call__(self, values: Values, rng: np.random.Generator | None = None) -> list[Array]:
         """The outputs for all rows at once."""
+        slots, batch = self._start(values, rng)
         with np.errstate(all="ignore"):
-            return self._block(*self._start(values, rng), slice(0, self.length))
+            if batch.draws > self._most_draws:
+                return self._draws_in_parts(slots, batch, slice(0, self.length), rng)
+            self._shared.run(slots, batch)
+            return self._block(slots, batch, slice(0, self.length))
 
     def blocks(
         self, values: Values, rng: np.random.Generator | None = None, entries: int = BLOCK_ENTRIES
     ) -> Iterator[tuple[slice, list[Array]]]:
-        """The outputs for one block of rows after another."""
+        """The outputs for one block of rows after another, each of about that many entries."""
+        slots, batch = self._start(values, rng)
+        if batch.draws > self._most_draws:
+            # Each block computes the shared values again, so it is long, and draws them alike.
+            source = rng and rng.spawn(1)[0]
+            for block in self._cut(PART_ENTRIES // (batch.draws * self._output_width)):
+                with np.errstate(all="ignore"):
+                    outputs = self._draws_in_parts(slots.copy(), batch, block, deepcopy(source))
+                yield block, outputs
+            return
         with np.errstate(all="ignore"):
-            slots, batch = self._start(values, rng)
-        for block in self._cut(batch.draws, entries):
+            self._shared.run(slots, batch)
+        for block in self._cut(self._block_rows(batch.draws, entries)):
             with np.errstate(all="ignore"):
                 outputs = self._block(slots, batch, block)
             yield block, outputs
 
-    def _start(self, values: Values, rng: np.random.Generator | None) -> tuple[list[Any], _Batch]:
+    def _start(self, values: Values, rng: np.random.Generator | None) -> tuple[Slots, Batch]:
         slots = self._slots.copy()
         for slot, name in self._parameters.items():
             slots[slot] = np.asarray(values[name], dtype=float)[None]
-        batch = _Batch(max(map(len, values.values()), default=1), rng)
-        _run(self._shared, slots, batch)
-        return slots, batch
+        return slots, Batch(max(map(len, values.values()), default=1), rng)
 
-    def _cut(self, draws: int, entries: int) -> Iterator[slice]:
-        step = max(8, entries // (draws * self._width))
+    def _block_rows(self, draws: int, entries: int) -> int:
+        each = draws * self._width
+        return max(min(_FEWEST_ROWS, MOST_ENTRIES // each), entries // each)
+
+    def _cut(self, rows: int) -> Iterator[slice]:
+        step = max(1, rows)
         return (slice(at, min(at + step, self.length)) for at in range(0, self.length, step))
 
-    def _block(self, slots: list[Any], batch: _Batch, block: slice) -> list[Array]:
+    def _block(self, slots: Slots, batch: Batch, block: slice) -> list[Array]:
         for slot in self._columns:
             slots[slot] = self._slots[slot][block]
         batch.rows = block.stop - block.start
-        _run(self._per_row, slots, batch)
+        self._per_row.run(slots, batch)
         return [slots[slot] for slot in self._outputs]
 
-    def _across(self, node: Across, batch: _Batch, *inputs: Array) -> Array:
+    def _draws_in_parts(
+        self, slots: Slots, batch: Batch, block: slice, shared_rng: np.random.Generator | None
+    ) -> list[Array]:
+        """Both stages on a few draws at a time, where the rows need large shared values."""
+
+        def both(own: Slots, part: Batch) -> None:
+            self._shared.run(own, Batch(part.draws, shared_rng))
+            self._block(own, part, block)
+            for slot in set(self._outputs) - self._outputs_by_draw:
+                slots[slot] = own[slot][:, :1]
+
+        length = PART_ENTRIES // self._handed_on
+        in_parts(both, slots, batch, DRAWS, length, self._outputs_by_draw)
+        return [slots[slot] for slot in self._outputs]
+
+    def _across(self, node: Across, batch: Batch, *inputs: Array) -> Array:
         slots = self._slots.copy()
         for slot, value in zip(self._inputs, inputs, strict=True):
             slots[slot] = value
@@ -162,7 +219,7 @@ class Program:
             [value] = self._block(slots, batch, slice(0, self.length))
             return value.swapaxes(0, 1)[None]
         counts = np.ones(self.length) if node.counts is None else node.counts
-        blocks = list(self._cut(batch.draws, _SUMMED_ENTRIES))
+        blocks = list(self._cut(self._block_rows(batch.draws, _SUMMED_ENTRIES)))
 
         def add_up(share: Sequence[slice]) -> Any:
             own, sizes = slots.copy(), replace(batch)
@@ -173,16 +230,16 @@ class Program:
         shares = [blocks[k::SHARES] for k in range(SHARES)]
         return np.asarray(sum(in_threads(add_up, shares)))[None]
 
-    def _step(self, node: Node, operands: Sequence[Node], slot: dict[Node, int]) -> _Step:
+    def _step(self, node: Node, operands: Sequence[Node], slot: dict[Node, int]) -> Step:
         compute: Callable[..., Array]
         needs_batch = False
         match node:
+            case Apply():
+                compute = partial(OPERATIONS[node.operation], NUMPY, **node.options)
             case Constant():
                 compute = partial(np.asarray, node.value[None, None])
             case Reading():
                 compute = partial(self._rows.read, node)
-            case Apply():
-                compute = partial(OPERATIONS[node.operation], NUMPY, **node.options)
             case Statistic(kind="draw"):
                 compute, needs_batch = partial(_draw, node), True
             case Statistic():
@@ -192,7 +249,10 @@ class Program:
                 compute, needs_batch = partial(body._across, node), True
             case _:
                 raise TypeError(type(node))
-        return _Step(compute, [slot[n] for n in operands], slot[node], needs_batch, [])
+        scratch = _scratch(node) if isinstance(node, Statistic) else 0
+        return Step(
+            compute, [slot[n] for n in operands], slot[node], needs_batch, node.size, scratch
+        )
 
 
 def _shared(across: Node) -> list[Node]:
@@ -201,27 +261,16 @@ def _shared(across: Node) -> list[Node]:
     return [node for node in inside if node.varies and not node.rows]
 
 
-def _mark_spent(stages: Sequence[Sequence[_Step]], outputs: Sequence[int]) -> None:
-    """Frees each value after its last use, unless a later stage will read it again and again."""
-    needed = set(outputs)
-    for stage in reversed(stages):
-        own = {step.result for step in stage}
-        for step in reversed(stage):
-            step.spent = [slot for slot in step.operands if slot in own and slot not in needed]
-            needed.update(step.operands)
+def _scratch(node: Statistic) -> int:
+    """A distribution broadcasts what it has by row over the draws, and a draw weighs every case."""
+    if not any(operand.shape for operand in node.operands):
+        return 0
+    by_row = [operand.size for operand in node.operands if operand.rows]
+    cases = [n for operand in node.operands for n in operand.shape[-1:] if node.kind == "draw"]
+    return max([0, *by_row, *cases])
 
 
-def _run(steps: Sequence[_Step], slots: list[Any], batch: _Batch) -> None:
-    for step in steps:
-        operands = [slots[slot] for slot in step.operands]
-        if step.needs_batch:
-            operands.insert(0, batch)
-        slots[step.result] = step.compute(*operands)
-        for slot in step.spent:
-            slots[slot] = None
-
-
-def _draw(node: Statistic, batch: _Batch, *arguments: Array) -> Array:
+def _draw(node: Statistic, batch: Batch, *arguments: Array) -> Array:
     assert batch.rng is not None
     size = (batch.rows if node.rows else 1, batch.draws, *node.shape)
     return node.family.simulate(batch.rng, size, *arguments)
@@ -231,6 +280,8 @@ def from_data(node: Node, table: Table, at: Array | None = None) -> Array:
     """A value that no parameter affects, with the axes (rows, *shape)."""
     if isinstance(node, Constant):
         return node.value[None]
+    if isinstance(node, Reading):
+        return Rows(table, at).read(node)[:, 0]
     return Program([node], table, Rows(table, at))({})[0][:, 0]
 
 
@@ -240,5 +291,7 @@ def whole(node: Node, table: Table, at: Array | None = None) -> Node:
         return node
     if not node.varies:
         return replace(constant(from_data(node, table, at)), factors=node.factors)
+    if at is None and node.shape == (node.rows,) and (scaled := algebra.as_multiple(node)):
+        return algebra.apply("*", scaled.scalar, whole(scaled.fixed, table))  # A covariance, say.
     shape = (node.rows if at is None else len(at), *node.shape)
     return Across(False, at, shape=shape, factors=node.factors, operands=(node,), varies=True)

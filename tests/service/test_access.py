@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from store.integrity import checksum
 from store.keys import Keys
 from tests.support.servers import assert_problem, bayesd, eventually, serving
 
@@ -132,20 +133,23 @@ def test_a_revoked_key_stops_working(keyed):
     assert keyed.get("/jobs", headers=headers).is_success
     listed = bayesd("keys", "list", "--data-dir", keyed.data_dir).stdout.splitlines()
     bayesd("keys", "revoke", listed[-1].split()[0], "--data-dir", keyed.data_dir)
-    eventually(lambda: keyed.get("/jobs", headers=headers).status_code == 401, 5)
+    eventually(lambda: keyed.get("/jobs", headers=headers).status_code == 401)
 
 
 def test_neither_a_fault_nor_the_log_nor_the_disk_gives_anything_away(keyed):
     job = keyed.post("/fit?wait=60", json=FIT, headers=keyed.ann).json()["id"]
     (file,) = (keyed.data_dir / "jobs" / job).iterdir()
     file.write_text(SECRET)
+    with keyed.backend.engine.connect() as connection:  # So that it is opened, and raises.
+        change = "UPDATE jobs SET file_bytes = ?, file_checksum = ? WHERE id = ?"
+        connection.exec_driver_sql(change, (file.stat().st_size, checksum(file), job))
     keyed.post("/fit", json=FIT | {"model": {"statements": [SECRET]}}, headers=keyed.ann)
     reply = keyed.get(f"/jobs/@{SECRET}/summary?vars={SECRET}", headers=keyed.ann)
     assert reply.status_code >= 500
     assert str(keyed.data_dir) not in reply.text and "Traceback" not in reply.text
 
     request = reply.headers["x-request-id"]
-    eventually(lambda: keyed.log.read_text().count(request) == 2, 5)
+    eventually(lambda: keyed.log.read_text().count(request) == 2)
     lines = [json.loads(line) for line in keyed.log.read_text().splitlines()]
     fault, answer = (line for line in lines if line.get("request") == request)
     assert fault["exception"][0]["stack"]
