@@ -73,6 +73,10 @@ def _level(reply: Reply) -> str:
 def _band(band: Reply, keys: Sequence[str]) -> list[str]:
     if isinstance(band["mean"], list):
         return ["(a vector: see --json)", *[""] * (len(keys) - 1)]
+    if band["mean"] is None and band["median"] is not None:
+        spread = (band["upper"] - band["lower"]) / 4
+        shown = {key: figure(band[key], spread) for key in (*keys, "median")}
+        return [f"median {shown['median']}" if key == "mean" else shown[key] for key in keys]
     return [figure(band[key], band["sd"]) for key in keys]
 
 

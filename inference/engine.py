@@ -147,7 +147,7 @@ def fit(task: Task, monitor: Monitor) -> Fit:
     widened: dict[str, str] = {}
     for spare in reversed(range(_MOST_FITS)):
         recipe = task.recipe
-        run, trace = sample(task.model(), recipe.sampling, monitor)
+        run, trace = _sample(task.model(), recipe.sampling, monitor)
         monitor.report("checking", 0)
         with array_work():
             relaxed = {}
@@ -165,12 +165,16 @@ def fit(task: Task, monitor: Monitor) -> Fit:
     return _judged(task, run, trace, notes)
 
 
+def refit(task: Task, model: Model, monitor: Monitor) -> Fit:
+    """Of a changed model, for cross-validation. Its priors stay as they are."""
+    return _judged(task, *_sample(model, task.recipe.sampling, monitor), [])
+
+
 def _holds_fixed(trace: Trace) -> bool:
     return isinstance(trace, Detailed) and trace.holds_fixed
 
 
-def sample(model: Model, sampling: Sampling, monitor: Monitor) -> tuple[Run, Trace]:
-    """One run of the method, on the model as it stands."""
+def _sample(model: Model, sampling: Sampling, monitor: Monitor) -> tuple[Run, Trace]:
     kernels.accelerate()
     run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
     with array_work():

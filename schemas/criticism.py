@@ -45,7 +45,6 @@ class Sensitivity(Result):
     threshold: float
     priors: list[str] = Field(description="The parameters whose priors were scaled.")
     parameters: dict[str, Leaning]
-    warnings: list[Caution]
 
 
 class Folds(Request):
@@ -62,7 +61,9 @@ class KfoldRequest(Folds, ResponseQuery):
 
 class Kfold(Waic):
     k: int
-    folds: list[int] | None = Field(description="With `pointwise`: the fold of each row.")
+    folds: list[int] | None = Field(
+        description="With `pointwise`: each row's fold, unless its cases are dealt out."
+    )
 
 
 class CompareRequest(Folds, ResponseQuery):
@@ -82,7 +83,6 @@ class Ranked(Result):
     dse: Number = Field(description="The standard error of that difference.")
     weight: Number = Field(description="By stacking; under `evidence`, its probability.")
     reading: str | None = Field(None, description="Under `evidence`: the Bayes factor in words.")
-    warnings: list[Caution]
 
 
 class Comparison(Result):
@@ -92,4 +92,3 @@ class Comparison(Result):
     best: str | None = Field(description="The job that is clearly best, if there is one.")
     reason: str
     scale: str | None = Field(None, description="Whose words the readings use.")
-    warnings: list[Caution]

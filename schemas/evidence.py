@@ -4,7 +4,7 @@ from pydantic import Field
 
 from schemas.base import DerivedSeed, Number, Request
 from schemas.methods import LogEvidence
-from schemas.results import Caution, Result
+from schemas.results import Result
 
 
 class EvidenceQuery(Request):
@@ -12,7 +12,7 @@ class EvidenceQuery(Request):
 
 
 class Evidence(LogEvidence, Result):
-    warnings: list[Caution]
+    pass
 
 
 class BayesFactorQuery(EvidenceQuery):
@@ -28,4 +28,3 @@ class BayesFactor(Result):
     bf10: Number = Field(description="Null if it is too large for a float.")
     reading: str = Field(examples=["strong evidence against slope = 0"])
     scale: str = Field(description="Whose words the reading uses.")
-    warnings: list[Caution]

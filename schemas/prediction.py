@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, StrictBool
 from schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
 from schemas.data import WithData
 from schemas.fit import Sampling
-from schemas.results import Caution, Estimate, Interval, IntervalQuery, ResponseQuery, Result
+from schemas.results import Estimate, Interval, IntervalQuery, ResponseQuery, Result
 
 MOST_EFFECT_VALUES = 200
 
@@ -60,6 +60,7 @@ class Band(TypedDict):
 
     mean: Entries
     sd: Entries
+    median: Entries
     lower: Entries
     upper: Entries
     quantiles: NotRequired[dict[str, Entries]]
@@ -95,7 +96,6 @@ class Predictions(Result):
     aggregate: dict[str, list[Total]] = Field(description="By response, one for each group.")
     elpd: dict[str, HeldOut] = Field(description="For each response that the data hold.")
     labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
-    warnings: list[Caution]
 
 
 class QueryRequest(NewRowsRequest):
@@ -124,8 +124,9 @@ class Effect(Reply):
     by: dict[str, str]
     value: Cell | None = None
     reference: Cell | None = Field(None, description="For a contrast: the value subtracted.")
-    mean: Number
+    mean: Number = Field(description="Null, with `sd`, where the tail is too heavy for one.")
     sd: Number
+    median: Number
     lower: Number
     upper: Number
     p_positive: Number = Field(description="The probability that it is above zero.")
@@ -138,7 +139,6 @@ class Effects(Result):
     contrasts: list[Effect] = Field([], description="Each later value against the first.")
     slopes: list[Effect] = Field([], description="At each value of a continuous variable.")
     average_slopes: list[Effect] = Field([], description="At each row's own value.")
-    warnings: list[Caution] = []
 
 
 class UpdateRequest(WithData):

@@ -29,6 +29,7 @@ class Caution(Reply):
 
 class Result(Reply):
     converged: bool = Field(description="Whether the draws passed every check.")
+    warnings: list[Caution] = Field(description="The fit's, and then those of this result.")
 
 
 class Verdict(Result):
@@ -36,7 +37,6 @@ class Verdict(Result):
 
     method: str
     plan: str
-    warnings: list[Caution]
     acceptance_rates: dict[str, list[float]] = Field({}, description="By block, for each chain.")
     pareto_k: Number = Field(None, description="Of the importance weights, if there were any.")
     details: Details | None = Field(None, description="What a named method adds.")
@@ -96,7 +96,6 @@ class Pooling(Reply):
 
 
 class Summary(Result):
-    warnings: list[Caution]
     interval: Interval
     parameters: dict[str, Estimate]
     shrinkage: list[Pooling] = Field(description="For a hierarchical fit, without `vars`.")
@@ -144,13 +143,18 @@ class CriterionQuery(ResponseQuery):
     pointwise: bool = False
 
 
+class LooQuery(CriterionQuery):
+    refit: bool = Field(False, description="Scores the rows that PSIS cannot, by other means.")
+    max_refits: int = Field(100, ge=0, le=1000, description="If more are needed, none is made.")
+
+
 class Waic(Result):
     elpd: Number
     se: Number
     p: Number = Field(description="The effective number of parameters.")
     deviance: Number = Field(description="-2 elpd.")
     rows: int
-    warnings: list[Caution]
+    cases: int = Field(description="The rows, each counted as often as a whole weight says.")
     pointwise: dict[str, list[Number]] | None = Field(description="`elpd` and more, by row.")
 
 
@@ -165,6 +169,7 @@ class ParetoK(Reply):
 
 class Loo(Waic):
     pareto_k: ParetoK
+    rescored: list[int] = Field(description="With `refit`: the rows scored by other means.")
 
 
 class PpcQuery(ResponseQuery):
@@ -193,6 +198,7 @@ type Cells = list[Number] | list[Cells]
 class Ppc(Result):
     observed: dict[str, Cells]
     draws: dict[str, list[Cells]] = Field(description="By response: a list of replicates.")
+    weights: dict[str, list[float]] = Field(description="By row, for each weighted response.")
     labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
     statistics: dict[str, dict[str, TestStatistic]]
     coverage: dict[str, dict[str, Number]] = Field(
@@ -201,7 +207,6 @@ class Ppc(Result):
     residuals: dict[str, Cells] = Field(description="Observed minus expected.")
     loo_pit: dict[str, Cells] = Field(description="By row; uniform if the model is calibrated.")
     r2: dict[str, RSquared] = Field(description="The share of variance explained.")
-    warnings: list[Caution]
 
 
 class Draws(Result):

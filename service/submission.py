@@ -3,6 +3,7 @@
 import uuid
 
 from inference import engine
+from inference.analysis.cases import Cases
 from inference.model.model import Model
 from inference.model.table import Table
 from inference.preparation import Task, describe_responses
@@ -48,13 +49,19 @@ def submit(
     recipe, sampling = task.recipe, task.recipe.sampling
     engine.check(model, sampling)
     assert sampling.seed is not None
+    cases = sum(Cases.of(each, model.table).total for each in model.observations.values())
     submission = Submission(
         seed=sampling.seed,
         statements=recipe.statements,
         dropped_rows=recipe.dropped_rows,
         responses=describe_responses(model),
         predictors=_predictors(model),
-        size=Size(rows=model.rows, parameters=model.size, draws=sampling.chains * sampling.draws),
+        size=Size(
+            rows=model.rows,
+            cases=None if cases == model.rows else cases,
+            parameters=model.size,
+            draws=sampling.chains * sampling.draws,
+        ),
     )
     row = context.enqueue(
         job := uuid.uuid4().hex,

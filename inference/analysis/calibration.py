@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.analysis.cases import or_all
 from inference.analysis.censoring import sides
 from inference.analysis.expectation import is_nominal
 from inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
@@ -14,6 +15,7 @@ from inference.model import kernels
 from inference.model.evaluator import from_data
 from inference.model.graph import constant
 from inference.model.model import Observation
+from inference.model.table import Table
 from inference.posterior import spread_places
 from inference.statistics import discrepancies, pareto
 
@@ -48,14 +50,15 @@ def calibration(
     rng: np.random.Generator,
     at: Array | None = None,
 ) -> Calibration:
-    """Of all fitted rows, or of those at `at`."""
+    """Of all fitted rows, or of those at `at`. The observation is that of one case."""
     table, observed = fit.model.table, observed_outcome(observation, fit.model.table, at)
     draws = min(draws_used(observed.size, asked), fit.posterior.draws)
     judged = spread_places(draws, max(asked, _FEWEST_DRAWS))
     sent = spread_places(len(judged), asked) if asked else judged[:0]
     replicates = np.empty((len(sent), *observed.shape))
     weighted, plain = np.empty((2, 2, *observed.shape))
-    variances = _Variances(observed, from_data(observation.weights or constant(1), table, at))
+    shares = shares_of(observation, table, at)
+    variances = _Variances(observed, shares)
 
     def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
         weights, own = _leave_out_weights(terms), observed[rows, None]
@@ -64,22 +67,31 @@ def calibration(
             plain[side, rows] = _columns(found, judged).sum(axis=1, dtype=np.int32)
         copies = _columns(copies, judged)
         replicates[:, rows] = _columns(copies, sent).swapaxes(0, 1)
-        tally = discrepancies.tally(np.moveaxis(copies, 1, -1).reshape(-1, len(judged)))
+        tally = discrepancies.tally(
+            np.moveaxis(copies, 1, -1).reshape(-1, len(judged)), shares[rows].ravel()
+        )
         return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
 
     nodes = [new_outcome(observation), observation.log_likelihood()]
     if not (observation.value.rank or observation.censored or is_nominal(observation)):
         nodes.append(mean_outcome(observation))
     found = sweep(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
-    side = sides(fit, observation)[slice(None) if at is None else at]
+    side = sides(fit, observation)[or_all(at)]
     with np.errstate(all="ignore"):
         return Calibration(
             _loo_pit(_widened(side, weighted, 1), draws, rng),
             variances.explained(np.sum([sums for _, sums in found], axis=0)),
-            _coverage(_widened(side, plain, len(judged)), len(judged)),
+            _coverage(_widened(side, plain, len(judged)), len(judged), shares),
             discrepancies.statistics([tally for tally, _ in found]),
             replicates,
         )
+
+
+def shares_of(observation: Observation, table: Table, at: Array | None) -> Array:
+    """How much each cell of these cases counts, with a mean of 1."""
+    shape = (observation.rows if at is None else len(at), *observation.value.shape)
+    weights = from_data(observation.weights or constant(1), table, at)
+    return np.broadcast_to(weights / weights.mean(), shape[::-1]).T
 
 
 def _columns(block: Array, places: Array) -> Array:
@@ -108,21 +120,24 @@ def _loo_pit(shares: Array, draws: int, rng: np.random.Generator) -> Array:
     return np.asarray(ranks / (draws + 1))
 
 
-def _coverage(counts: Array, draws: int) -> dict[float, float]:
+def _coverage(counts: Array, draws: int, shares: Array) -> dict[float, float]:
     """Each row's rank among its replicates is a range, wide where there are ties.
 
     Counting the part of that range inside the interval is unbiased, for counts too.
     """
     start, end = counts[0] / (draws + 1), (counts[1] + 1) / (draws + 1)
     inside = {p: np.minimum(end, (1 + p) / 2) - np.maximum(start, (1 - p) / 2) for p in COVERAGES}
-    return {p: float((np.maximum(part, 0) / (end - start)).mean()) for p, part in inside.items()}
+    return {
+        p: float((shares * np.maximum(part, 0) / (end - start)).mean())
+        for p, part in inside.items()
+    }
 
 
 class _Variances:
     """For R²: var(expected) / (var(expected) + var(residuals)), as brms has it."""
 
     def __init__(self, observed: Array, weights: Array) -> None:
-        shares = np.ones(len(observed)) * weights
+        shares = weights.reshape(len(observed), -1)[:, 0]
         self._shares = shares / shares.sum()
         cells = observed.reshape(len(observed), -1)[:, 0]
         self._centre = self._shares @ cells

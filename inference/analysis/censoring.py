@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inference.analysis.cases import or_all
 from inference.analysis.outcomes import new_outcome, observed_outcome
 from inference.analysis.sweep import sweep
 from inference.arrays import Array
@@ -28,23 +29,26 @@ def sides(fit: Fit, observation: Observation) -> Array:
     return np.where(right, 1, np.where(left, -1, 0))
 
 
-def completed(fit: Fit, observation: Observation, rng: np.random.Generator) -> Array:
-    """The observed values, each censored one drawn from the fit given its bound.
+def completed(
+    fit: Fit, observation: Observation, rng: np.random.Generator, rows: Array | None = None
+) -> Array:
+    """The observed values, in all rows or in these, each censored one drawn given its bound.
 
     One stays at its bound if no draw passes it.
     """
-    table, side = fit.model.table, sides(fit, observation)
-    values = observed_outcome(observation, table)
+    table, side = fit.model.table, sides(fit, observation)[or_all(rows)]
+    values = observed_outcome(observation, table, rows)
     if not len(at := np.unique(np.nonzero(side)[0])):
         return values
 
-    def first_beyond(rows: slice, simulated: Array) -> Array:
-        bound, toward = values[at[rows]], side[at[rows], None]
+    def first_beyond(run: slice, simulated: Array) -> Array:
+        bound, toward = values[at[run]], side[at[run], None]
         beyond = (toward != 0) & (toward * (simulated - bound[:, None]) >= 0)
         chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
         return np.where(beyond.any(axis=1), chosen, bound)
 
     draws = fit.posterior.spread(int(np.clip(_ENTRIES // side[at].size, *_DRAWS)))
-    found = sweep([new_outcome(observation)], table, draws, first_beyond, at=at, rng=rng)
+    fitted = at if rows is None else rows[at]
+    found = sweep([new_outcome(observation)], table, draws, first_beyond, at=fitted, rng=rng)
     values[at] = np.concatenate(found)
     return values

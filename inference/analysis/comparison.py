@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from inference.analysis.likelihood import likelihoods
 from inference.analysis.outcomes import observed_outcome
-from inference.analysis.responses import responses
+from inference.analysis.responses import observed
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.distributions.domains import ZERO_OR_POSITIVE
@@ -66,9 +67,7 @@ def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) ->
     warnings = []
     for second, other in fits:
         pair = f"Jobs {first} and {second}"
-        ours, theirs = (
-            sorted(responses(fit.model, response), key=lambda o: o.name) for fit in (model, other)
-        )
+        ours, theirs = (_responses(fit, response) for fit in (model, other))
         names = [[o.name for o in side] for side in (ours, theirs)]
         if max(map(len, names)) > 1 and names[0] != names[1]:
             raise InputError(
@@ -76,13 +75,39 @@ def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) ->
                 "Name one that both observe in 'response'.",
                 _LOC,
             )
-        for one, another in zip(ours, theirs, strict=True):
+        for one, another in zip(ours, theirs, strict=False):
             _require_same(_Scored.of(model, one), _Scored.of(other, another), pair, one.name)
+        if model.model.potentials or other.model.potentials:
+            warnings += _added_terms(model, other, response, pair)
         dropped = [fit.task.recipe.dropped_rows for fit in (model, other)]
         if all(dropped) and dropped[0] != dropped[1]:
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
         warnings += _differing_columns(model, other, pair)
     return warnings
+
+
+def _responses(fit: Fit, response: str | None) -> list[Observation]:
+    """None where all of the likelihood is written with `target +=`."""
+    if not response and not fit.model.observations and fit.model.has_likelihood:
+        return []
+    return sorted(observed(fit.model, response), key=lambda observation: observation.name)
+
+
+def _added_terms(fit: Fit, other: Fit, response: str | None, pair: str) -> list[Caution]:
+    """What `target +=` scores cannot be seen from outside, but its rows can be counted."""
+    ours, theirs = (likelihoods(each.model, response) for each in (fit, other))
+    first, second = (np.concatenate([part.counts for part in parts]) for parts in (ours, theirs))
+    if not np.array_equal(first, second):
+        raise InputError(f"{pair} score different rows, with 'target +='. {_SAME_ROWS}", _LOC)
+    if not any(part.potentials for part in ours + theirs):
+        return []
+    return [
+        Caution(
+            code="unnormalised",
+            message=f"{pair} are compared with what 'target +=' adds by row, as it is written.",
+            remedy="Make sure that both score the same data, and leave out no constant.",
+        )
+    ]
 
 
 def _require_same(ours: _Scored, theirs: _Scored, pair: str, name: str) -> None:

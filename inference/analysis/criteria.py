@@ -1,23 +1,34 @@
 """Expected predictive accuracy on new rows (Vehtari, Gelman and Gabry 2017)."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from inference.analysis.responses import by_row, request_rows, require_draws, responses
+from inference.analysis import rescoring
+from inference.analysis.inquiry import Inquiry
+from inference.analysis.likelihood import Likelihood, by_row, likelihoods, require_draws
+from inference.analysis.responses import request_rows, verdict_with
 from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import kernels
+from inference.model.compaction import merge_rows
 from inference.model.operations import logsumexp
 from inference.statistics import pareto
 from inference.statistics.mixing import ess_of_mean
+from inference.statistics.sums import standard_error
 from schemas.errors import listing
-from schemas.results import Caution, CriterionQuery, Loo, ParetoK, Waic
+from schemas.results import Caution, CriterionQuery, Loo, LooQuery, ParetoK, Waic
 
 # Above this variance of a row's log likelihood, WAIC's expansion is unreliable.
 _WAIC_VARIANCE = 0.4
+# Where this share of the rows fails, others pass only by the noise of their k. So those too are
+# refitted that have over this many effective parameters.
+_MANY_FAILURES, _SWAYING = 0.2, 0.4
 # Logs no larger than this keep their digits in plain sums of their powers and their squares.
 _PLAIN_LOG = 50
 
@@ -85,29 +96,49 @@ def relative_efficiency(fit: Fit) -> float:
     return float(np.nanmean(ess) / posterior.draws) if np.isfinite(ess).any() else 1
 
 
-def standard_error(terms: Array) -> float:
-    """Of their sum. One row has none."""
-    with np.errstate(all="ignore"):
-        return float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else np.nan
+@dataclass(frozen=True)
+class Scores:
+    """Of one case in each row."""
 
+    within: Array
+    """The log of its mean likelihood under the whole fit."""
+    elpd: Array
+    counts: Array
+    groups: Array | None = None
+    """Each row's group, where whole groups were left out."""
 
-def totals(fit: Fit, within: Array, elpd: Array) -> dict[str, Any]:
-    with np.errstate(all="ignore"):
+    def by_row(self, scores: Array) -> Array:
+        """Over all of a row's cases."""
+        return np.where(self.counts > 0, scores, 0) * self.counts
+
+    def fields(
+        self, fit: Fit, pointwise: bool, warnings: Sequence[Caution], **more: Array
+    ) -> dict[str, Any]:
+        """What the replies of all criteria share. `more` are further lists by row."""
+        with np.errstate(all="ignore"):
+            elpd, p = self.by_row(self.elpd), self.by_row(self.within - self.elpd).sum()
+        lists = {"elpd": elpd, **more}
+        lists |= {} if (self.counts == 1).all() else {"cases": self.counts}
+        lists |= {} if self.groups is None else {"group": self.groups}
         return {
-            "converged": fit.converged,
+            **verdict_with(fit, warnings),
             "elpd": elpd.sum(),
-            "se": standard_error(elpd),
-            "p": (within - elpd).sum(),
+            "se": standard_error(elpd, self.counts, self.groups),
+            "p": p,
             "deviance": -2 * elpd.sum(),
             "rows": len(elpd),
+            "cases": round(self.counts.sum()),
+            "pointwise": {key: own.tolist() for key, own in lists.items()} if pointwise else None,
         }
 
 
 def waic(fit: Fit, query: CriterionQuery) -> Waic:
     require_draws(fit)
-    within, variance = by_row(fit, responses(fit.model, query.response), _waic_terms).T
+    parts = likelihoods(fit.model, query.response)
+    within, variance = by_row(fit, parts, _waic_terms).T
+    scores = Scores(within, within - variance, np.concatenate([part.counts for part in parts]))
     warnings = []
-    if rows := request_rows(fit, np.flatnonzero(~(variance <= _WAIC_VARIANCE))):
+    if rows := request_rows(fit, np.flatnonzero(~(variance <= _WAIC_VARIANCE) * scores.counts)):
         warnings.append(
             Caution(
                 code="waic_variance",
@@ -116,35 +147,30 @@ def waic(fit: Fit, query: CriterionQuery) -> Waic:
                 remedy="Use /loo, which is more robust and checks itself.",
             )
         )
-    pointwise = {"elpd": (within - variance).tolist(), "p": variance.tolist()}
-    return Waic(
-        **totals(fit, within, within - variance),
-        warnings=warnings,
-        pointwise=pointwise if query.pointwise else None,
-    )
+    return Waic(**scores.fields(fit, query.pointwise, warnings, p=scores.by_row(variance)))
 
 
-def loo(fit: Fit, query: CriterionQuery) -> Loo:
+def loo(fit: Fit, query: LooQuery, inquiry: Inquiry | None = None) -> Loo:
+    """By Pareto-smoothed importance sampling and, with `refit`, by other means where that fails."""
     require_draws(fit)
+    parts = likelihoods(fit.model, query.response)
     terms = partial(_loo_terms, efficiency=relative_efficiency(fit))
-    within, elpd, k = by_row(fit, responses(fit.model, query.response), terms).T
+    within, elpd, k = by_row(fit, parts, terms).T
+    scores = Scores(within, elpd, np.concatenate([part.counts for part in parts]))
+    k[scores.counts == 0] = np.nan
     threshold = pareto.reliable_k(fit.posterior.draws)
-    warnings = []
-    if rows := request_rows(fit, np.flatnonzero(k > threshold)):
-        warnings.append(
-            Caution(
-                code="pareto_k",
-                message=f"LOO is unreliable for {len(rows)} row(s), whose Pareto k is above "
-                f"{threshold:.2f} ({listing(rows)}). Each of them moves the posterior a lot.",
-                remedy="Check those rows for errors, allow for outliers (StudentT, "
-                "NegativeBinomial), or cross-validate by refitting.",
+    rescored = np.zeros(len(k), dtype=bool)
+    if query.refit:
+        starts = accumulate((part.rows for part in parts), initial=0)
+        for part, start in zip(parts, starts, strict=False):
+            own = slice(start, start + part.rows)
+            rescored[own] = _rescore(
+                fit, part, within[own], elpd[own], k[own], query.max_refits, inquiry or Inquiry()
             )
-        )
-    very_bad = int((k > 1).sum())
+    rows, very_bad = request_rows(fit, np.flatnonzero(k > threshold)), int((k > 1).sum())
+    warnings = [_unreliable(rows, threshold, query)] if rows else []
     return Loo(
-        **totals(fit, within, elpd),
-        warnings=warnings,
-        pointwise={"elpd": elpd.tolist(), "pareto_k": k.tolist()} if query.pointwise else None,
+        **scores.fields(fit, query.pointwise, warnings, pareto_k=k),
         pareto_k=ParetoK(
             threshold=threshold,
             good=len(k) - len(rows),
@@ -153,4 +179,50 @@ def loo(fit: Fit, query: CriterionQuery) -> Loo:
             max=np.fmax.reduce(k),
             rows=rows,
         ),
+        rescored=request_rows(fit, np.flatnonzero(rescored)),
+    )
+
+
+def _rescore(
+    fit: Fit,
+    part: Likelihood,
+    within: Array,
+    elpd: Array,
+    k: Array,
+    most_refits: int,
+    inquiry: Inquiry,
+) -> Array:
+    """Changes `elpd` and `k` in place, and says in which rows. A refitted row has no k."""
+    threshold, done = pareto.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
+    with np.errstate(all="ignore"):
+        for rows, block in rescoring.integrated(fit, part):
+            inquiry.monitor.report("integrating", 0)
+            _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
+            failed = (shapes > pareto.reliable_k(block.shape[1])) | ~np.isfinite(scores)
+            elpd[rows], k[rows] = scores, np.where(failed, np.fmax(shapes, 1), shapes)
+            done[rows] = ~failed
+    doubtful = k > threshold
+    if doubtful.mean() > _MANY_FAILURES:
+        doubtful |= ~done & (part.counts > 0) & (within - elpd > _SWAYING)
+    if not len(rows := np.flatnonzero(doubtful)):
+        return done
+    merged = merge_rows([part.term], fit.model.table)
+    kinds, places = np.unique(merged.kinds[rows] if merged else rows, return_inverse=True)
+    for step in inquiry.refits(fit, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
+        alike = rows[places == step.number]
+        if np.isfinite(score := rescoring.refitted(fit, part, int(alike[0]), step)):
+            elpd[alike], k[alike], done[alike] = score, np.nan, True
+    return done
+
+
+def _unreliable(rows: Sequence[int], threshold: float, query: LooQuery) -> Caution:
+    remedy = "Ask for /loo with refit=true, which scores them by refitting."
+    if query.refit:
+        remedy = f"Up to {query.max_refits} refits (max_refits) did not settle them: use /kfold."
+    return Caution(
+        code="pareto_k",
+        message=f"LOO is unreliable for {len(rows)} row(s), whose Pareto k is above "
+        f"{threshold:.2f} ({listing(rows)}). Each of them moves the posterior a lot.",
+        remedy=f"{remedy} Check those rows for errors too, and allow for outliers (StudentT, "
+        "NegativeBinomial).",
     )

@@ -3,11 +3,13 @@
 from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.point_null import NULL, find_entry, null_model
+from inference.analysis.responses import verdict_with
 from inference.fit import Fit
 from inference.formulas.script import left_to_default
 from inference.methods.importance import unnormalised
@@ -41,11 +43,10 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
     above, below = _own_integrals(fit, query, inquiry)
     value, se, faults = _combined([above], below)
     return Evidence(
-        converged=fit.converged and not faults,
+        **_verdict(fit, faults, fit.model.variables.values()),
         log_evidence=value,
         se=se,
         estimator=above.estimate.estimator,
-        warnings=faults + _notes(fit) + _default_priors(fit, fit.model.variables.values()),
     )
 
 
@@ -66,7 +67,7 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFa
     tested, _ = find_entry(fit.model, query.parameter)
     claim = f"{query.parameter} = {query.value:.15g}"
     return BayesFactor(
-        converged=fit.converged and not faults,
+        **_verdict(fit, faults, [tested]),
         parameter=query.parameter,
         value=query.value,
         log_bf10=value,
@@ -74,7 +75,6 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFa
         bf10=np.exp(value) if value < 709 else None,
         reading=f"{strength(value)} evidence {'against' if value > 0 else 'for'} {claim}",
         scale=SCALE,
-        warnings=faults + _notes(fit) + _default_priors(fit, [tested]),
     )
 
 
@@ -84,8 +84,10 @@ def _require_evidence(model: Model) -> None:
             f"The prior of {listing(flat)} is improper, so the evidence has no value. Give each "
             "parameter a proper prior that says what you believe: the answer will depend on it."
         )
-    if not model.observations and not model.potentials:
-        raise InputError("This model observes no data, so there is no evidence for it.")
+    if not model.has_likelihood:
+        hint = " A term of 'target +=' is a likelihood only if it has a value for each row."
+        message = "This model observes no data, so there is no evidence for it."
+        raise InputError(message + hint * bool(model.potentials))
 
 
 def _own_integrals(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> _Integrals:
@@ -105,7 +107,8 @@ def _exact_draws(fit: Fit) -> Posterior | None:
 def _prior_of(model: Model) -> Model | None:
     """The model without its data, if that may not integrate to 1."""
     told = {name: each for name, each in model.observations.items() if name == NULL}
-    return replace(model, observations=told, potentials=()) if told or unnormalised(model) else None
+    prior = replace(model, observations=told, potentials=model.prior_potentials)
+    return prior if told or prior.potentials or unnormalised(model) else None
 
 
 def _integrals(
@@ -154,10 +157,13 @@ def _default_priors(fit: Fit, variables: Iterable[Variable]) -> list[Caution]:
     ]
 
 
-def _notes(fit: Fit) -> list[Caution]:
+def _verdict(fit: Fit, faults: list[Caution], tested: Iterable[Variable]) -> dict[str, Any]:
     note = Caution(
         code="unnormalised",
-        message="What `target +=` adds counts as likelihood, with whatever constant it leaves out.",
+        message="What `target +=` adds by row counts as likelihood, with whatever constant it "
+        "leaves out.",
         remedy="Compare only models whose added terms keep their constants, or leave out the same.",
     )
-    return [note] if fit.model.potentials else []
+    notes = [note] * any(term.rows for term in fit.model.potentials)
+    fields = verdict_with(fit, faults + notes + _default_priors(fit, tested))
+    return fields | {"converged": fit.converged and not faults}

@@ -1,6 +1,7 @@
 """The mean of a response in each row and draw, on the scale of its own column."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,6 +53,26 @@ def expected(observation: Observation) -> Node:
 def is_nominal(observation: Observation) -> bool:
     """Whether its values are unordered categories, whose codes have no mean worth showing."""
     return observation.law.name == "Categorical"
+
+
+def is_open_ended(observation: Observation) -> bool:
+    """Whether its values have no upper bound, so that their tail may be too heavy for a mean."""
+    is_share = observation.scale is not None and observation.scale.operation == "logit"
+    return not (is_share or observation.law.bounds()[1] or trials_of(observation))
+
+
+def trials_of(observation: Observation) -> Node | None:
+    """The number of trials, for a response that counts successes out of a known number."""
+    counts = (each.node for each in observation.law.inputs() if each.name == "n")
+    trials = next(counts, None) if observation.law.support.discrete else None
+    return trials if trials and not trials.varies and not trials.rank else None
+
+
+def per_trial(observation: Observation) -> Observation:
+    """The response of a single trial, if it has trials."""
+    trials = trials_of(observation)
+    law = observation.law.changed(lambda node, _: constant(1) if node is trials else node)
+    return replace(observation, law=law)
 
 
 def uncensored(law: Law) -> Law:

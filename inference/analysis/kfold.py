@@ -1,137 +1,141 @@
 """Predictive accuracy by refitting without each part of the data in turn."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from inference import engine
-from inference.analysis.criteria import log_mean_likelihood, totals
-from inference.analysis.inquiry import Inquiry
+from inference.analysis.cases import sampled_counts
+from inference.analysis.criteria import Scores, log_mean_likelihood
+from inference.analysis.inquiry import Inquiry, Step
+from inference.analysis.likelihood import Likelihood, by_row, keeping, likelihoods, require_draws
 from inference.analysis.prediction.binding import Population
 from inference.analysis.prediction.inputs import outline_of
 from inference.analysis.prediction.rows import log_predictive, new_rows
-from inference.analysis.responses import by_row, require_draws, responses
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.methods.run import Monitor
-from inference.model import algebra
 from inference.model.building.missing import require_complete
 from inference.model.factors import combinations
 from inference.model.graph import Position, columns_of, walk
-from inference.model.model import Observation
+from inference.model.model import Model
 from inference.preparation import Task
 from schemas.criticism import Folds, Kfold, KfoldRequest
 from schemas.errors import BayesdError, InputError, listing
 from schemas.results import Caution
 
 DEFAULT_FOLDS = 10
-# Refits that take longer than this in all make way for other results.
-_LONG_SECONDS = 3
 
 
-@dataclass(frozen=True)
-class _FoldMonitor:
-    whole: Monitor
-    fold: int
-    folds: int
-
-    def report(self, stage: str, fraction: float) -> None:
-        self.whole.report(f"fold {self.fold + 1} of {self.folds}: {stage}", fraction)
-
-    def expect_long(self) -> None:
-        self.whole.expect_long()
+def _groups(fit: Fit, rows: int, column: str) -> Array:
+    table = fit.model.table
+    require_complete(table, [column])
+    if table[column].rows != rows:
+        message = f"'{column}' must hold a label for each of the {rows} observed rows."
+        raise InputError(message, ("group",))
+    return combinations(table, [column])[0]
 
 
-def deal(fit: Fit, rows: int, asked: Folds) -> Array:
-    """Each row's fold. A group goes whole to the fold that has the fewest rows so far."""
-    table, units = fit.model.table, np.arange(rows)
-    if asked.group is not None:
-        require_complete(table, [asked.group])
-        if table[asked.group].rows != rows:
-            message = f"'{asked.group}' must hold a label for each of the {rows} observed rows."
-            raise InputError(message, ("group",))
-        units = combinations(table, [asked.group])[0]
-    sizes = np.bincount(units)
-    k = asked.k or max(2, min(DEFAULT_FOLDS, len(sizes)))
-    if k > len(sizes):
+def _number_of_folds(units: int, asked: Folds) -> int:
+    k = asked.k or max(2, min(DEFAULT_FOLDS, units))
+    if k > units:
         kind = f"levels of '{asked.group}'" if asked.group else "rows"
-        raise InputError(f"{k} folds need at least {k} {kind}; the fit has {len(sizes)}.", ("k",))
-    order = np.random.default_rng(asked.seed).permutation(len(sizes))
-    folds = np.empty(len(sizes), dtype=int)
-    folds[order] = np.arange(len(sizes)) % k
-    if np.ptp(sizes):
+        raise InputError(f"{k} folds need at least {k} {kind}; the fit has {units}.", ("k",))
+    return k
+
+
+def _deal_whole(units: Array, counts: Array, asked: Folds) -> tuple[int, Array]:
+    """The number of folds, and each row's. A unit goes to the fold with the fewest cases so far."""
+    sizes = np.bincount(units, counts)
+    held = np.flatnonzero(sizes)
+    k = _number_of_folds(len(held), asked)
+    order = np.random.default_rng(asked.seed).permutation(held)
+    folds = np.zeros(len(sizes), dtype=int)
+    folds[order] = np.arange(len(held)) % k
+    if np.ptp(sizes[held]):
         filled = np.zeros(k)
         for unit in order[np.argsort(-sizes[order], kind="stable")]:
             folds[unit] = filled.argmin()
             filled[folds[unit]] += sizes[unit]
-    return folds[units]
+    return k, folds[units]
 
 
-def _training_task(fit: Fit, kept: Array, rows: int, fold: int) -> Task:
+def _deal_cases(counts: Array, k: int, seed: int) -> Iterator[Array]:
+    """For each fold, how many of each row's cases it holds."""
+    rng, left = np.random.default_rng(seed), counts
+    for remaining in range(k, 1, -1):
+        yield (held := sampled_counts(left, round(left.sum()) // remaining, rng))
+        left = left - held
+    yield left
+
+
+def _training(fit: Fit, part: Likelihood, held: Array, fold: int) -> tuple[Task, Model]:
     """Derived values that nothing needs are left out, as one may name a group that is."""
     model, recipe, outline = fit.model, fit.task.recipe, outline_of(fit)
     categories = {n: o.categories for n, o in model.observations.items() if o.categories}
+    needed = (d for d in outline.definitions if d in outline.in_density)
     changes = {
-        "statements": [
-            d.statement.source.text for d in outline.definitions if d in outline.in_density
-        ],
+        "statements": [definition.statement.source.text for definition in needed],
         "levels": recipe.levels | {name: list(own.labels) for name, own in categories.items()},
         "sampling": recipe.sampling.model_copy(
             update={"seed": int(fit.rng(f"fold {fold}").integers(2**31))}
         ),
     }
-    return Task(recipe.model_copy(update=changes), model.table.take(kept, rows).to_bytes())
+    kept = np.flatnonzero(held < part.counts)
+    task = Task(recipe.model_copy(update=changes), model.table.take(kept, part.rows).to_bytes())
+    return task, task.model()
 
 
-def _held_out(refit: Fit, fit: Fit, chosen: Sequence[Observation], at: Array) -> Array:
-    term = algebra.add([refit.model.observations[o.name].log_likelihood() for o in chosen])
-    population = Population(refit, refit.model, any_level=True)
-    left_out = fit.model.table.take(at, chosen[0].rows)
-    return log_predictive(new_rows(population, left_out, columns_of(term)), term)
+def _held_out(
+    fit: Fit, part: Likelihood, held: Array, request: KfoldRequest, step: Step
+) -> tuple[Array, bool]:
+    """The score of one case in each row that the fold holds any of; and whether it converged."""
+    task, model = _training(fit, part, held, step.number)
+    [own], kept = likelihoods(model, request.response), held < part.counts
+    shares = 1 - held[kept] / part.counts[kept]
+    refit = engine.refit(task, keeping(model, own, shares) if shares.min() < 1 else model, step)
+    left_out = fit.model.table.take(np.flatnonzero(held), part.rows)
+    population = Population(refit, model, any_level=True)
+    rows = new_rows(population, left_out, columns_of(own.term))
+    return log_predictive(rows, own.term), refit.converged
 
 
-def _require_separable(chosen: Sequence[Observation]) -> None:
-    if len({observation.rows for observation in chosen}) > 1:
-        raise InputError("The responses differ in length; choose one.", ("response",))
-    if any(isinstance(n, Position) for n in walk([o.log_likelihood() for o in chosen])):
+def _separable(parts: Sequence[Likelihood]) -> Likelihood:
+    if len(parts) > 1:
+        raise InputError("The responses differ in length or in weights; choose one.", ("response",))
+    if any(isinstance(node, Position) for node in walk([parts[0].term])):
         raise InputError(
             "The model pairs a vector with the rows by position, so rows cannot be left out. "
             "Index that vector by a column, or use /loo."
         )
+    return parts[0]
 
 
 def kfold(fit: Fit, request: KfoldRequest, inquiry: Inquiry) -> Kfold:
-    chosen = responses(fit.model, request.response)
+    part = _separable(likelihoods(fit.model, request.response))
     require_draws(fit)
-    _require_separable(chosen)
-    rows = chosen[0].rows
-    folds = deal(fit, rows, request)
-    k = int(folds.max()) + 1
-    if k * engine.expected_seconds(fit.model, fit.task.recipe.sampling) > _LONG_SECONDS:
-        inquiry.monitor.expect_long()
-    elpd, failed = np.empty(rows), []
-    for fold in range(k):
-        monitor, at = _FoldMonitor(inquiry.monitor, fold, k), np.flatnonzero(folds == fold)
-        monitor.report("starting", 0)
+    counts, folds = part.counts, None
+    groups = None if request.group is None else _groups(fit, part.rows, request.group)
+    if groups is None and counts.max() > 1:
+        k = _number_of_folds(round(counts.sum()), request)
+        dealt = _deal_cases(counts, k, request.seed)
+    else:
+        k, folds = _deal_whole(np.arange(part.rows) if groups is None else groups, counts, request)
+        dealt = (counts * (folds == fold) for fold in range(k))
+    elpd, failed = np.zeros(part.rows), []
+    for step, held in zip(inquiry.refits(fit, k, "fold"), dealt, strict=True):
         try:
-            refit = engine.fit(
-                _training_task(fit, np.flatnonzero(folds != fold), rows, fold), monitor
-            )
-            elpd[at] = _held_out(refit, fit, chosen, at)
+            scores, converged = _held_out(fit, part, held, request, step)
         except BayesdError as error:
-            raise InputError(
-                f"Fold {fold} cannot be predicted from the others. {error.message}"
-            ) from None
-        if not refit.converged:
-            failed.append(fold)
-    within = by_row(fit, chosen, log_mean_likelihood)
+            message = f"Fold {step.number} cannot be predicted from the others. {error.message}"
+            raise InputError(message) from None
+        elpd[held > 0] += scores * held[held > 0] / counts[held > 0]
+        failed += [] if converged else [step.number]
+    scored = Scores(by_row(fit, [part], log_mean_likelihood), elpd, counts, groups)
+    fields = scored.fields(fit, request.pointwise, [_unconverged(failed)] if failed else [])
     return Kfold(
-        **totals(fit, within, elpd) | {"converged": fit.converged and not failed},
+        **fields | {"converged": fit.converged and not failed},
         k=k,
-        warnings=[_unconverged(failed)] if failed else [],
-        pointwise={"elpd": elpd.tolist()} if request.pointwise else None,
-        folds=folds.tolist() if request.pointwise else None,
+        folds=folds.tolist() if request.pointwise and folds is not None else None,
     )
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from inference.analysis.calibration import calibration
+from inference.analysis.calibration import calibration, shares_of
+from inference.analysis.cases import MOST_WRITTEN_OUT, Cases
 from inference.analysis.censoring import completed
 from inference.analysis.documents import MOST_NUMBERS, as_json, require_sendable
 from inference.analysis.expectation import fitted_values
 from inference.analysis.outcomes import compact, mean_outcome, observed_outcome
-from inference.analysis.responses import responses
+from inference.analysis.responses import responses, verdict_with
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.model.model import Observation
 from inference.statistics.discrepancies import statistics, tally
 from inference.statistics.mixing import quantiles
 from schemas.results import Caution, Document, Ppc, PpcQuery, RSquared, TestStatistic
@@ -29,38 +29,47 @@ def ppc(fit: Fit, query: PpcQuery) -> Document:
     usual = _USUAL if _USUAL * cells <= MOST_NUMBERS else max(1, min(_FEW, MOST_NUMBERS // cells))
     count = min(query.draws or usual, fit.posterior.draws)
     require_sendable(count * cells, "Ask for fewer draws.")
-    checks = {o.name: _check(fit, o, count, fit.rng(f"ppc {o.name}", query.seed)) for o in chosen}
+    cases = {o.name: Cases.of(o, fit.model.table) for o in chosen}
+    checks = {
+        n: _check(fit, own, count, fit.rng(f"ppc {n}", query.seed)) for n, own in cases.items()
+    }
+    warnings = [_censoring_caution(o.name) for o in chosen if o.censored]
+    warnings += [_sample_caution(name, own) for name, own in cases.items() if own.are_too_many]
     fields: dict[str, Any] = {
         field: {name: own[field] for name, own in checks.items()}
         for field in checks[chosen[0].name]
     }
     return as_json(
         Ppc.model_construct(
-            converged=fit.converged,
+            weights={o.name: cases[o.name].weights.tolist() for o in chosen if o.weights},
             labels={o.name: list(o.categories.labels) for o in chosen if o.categories},
-            warnings=[_censoring_caution(o.name) for o in chosen if o.censored],
-            **fields,
+            **verdict_with(fit, warnings) | fields,
         )
     )
 
 
-def _check(
-    fit: Fit, observation: Observation, count: int, rng: np.random.Generator
-) -> dict[str, Any]:
-    shape = fit.model.table[observation.name].cells.shape or (1,)
-    observed = observed_outcome(observation, fit.model.table)
-    found = calibration(fit, observation, count, rng)
-    whole = completed(fit, observation, rng)
+def _check(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> dict[str, Any]:
+    """The lists have one case of each row, and the statistics are of all cases."""
+    observation, table = cases.observation, fit.model.table
+    shape = table[observation.name].cells.shape or (1,)
+    observed = observed_outcome(observation, table)
+    found = by_row = calibration(fit, observation, count, rng)
+    whole = rows = completed(fit, observation, rng)
+    if (at := cases.written_out(rng)) is not None:
+        found, whole = (
+            calibration(fit, observation, 0, rng, at),
+            completed(fit, observation, rng, at),
+        )
     with np.errstate(all="ignore"):
         lower, upper = np.quantile(found.r2, _RANGE)
         r2 = RSquared(mean=found.r2.mean(), sd=found.r2.std(), lower=lower, upper=upper)
     return {
         "observed": compact(observation, observed).reshape(shape),
-        "draws": compact(observation, found.replicates).reshape(count, *shape),
-        "statistics": _tests(whole, found.statistics),
+        "draws": compact(observation, by_row.replicates).reshape(count, *shape),
+        "statistics": _tests(whole, found.statistics, shares_of(observation, table, at).ravel()),
         "coverage": {str(p): share for p, share in found.coverage.items()},
-        "residuals": (whole - fitted_values(fit, mean_outcome(observation))).reshape(shape),
-        "loo_pit": found.pit.reshape(shape),
+        "residuals": (rows - fitted_values(fit, mean_outcome(observation))).reshape(shape),
+        "loo_pit": by_row.pit.reshape(shape),
         "r2": r2,
     }
 
@@ -71,9 +80,11 @@ def check_statistics(observed: Array, replicated: Array) -> dict[str, TestStatis
         return _tests(observed, statistics([tally(replicated)]))
 
 
-def _tests(observed: Array, replicated: Mapping[str, Array]) -> dict[str, TestStatistic]:
+def _tests(
+    observed: Array, replicated: Mapping[str, Array], shares: Array | None = None
+) -> dict[str, TestStatistic]:
     with np.errstate(all="ignore"):
-        own = statistics([tally(observed.reshape(-1, 1))])
+        own = statistics([tally(observed.reshape(-1, 1), shares)])
         return {name: _test(float(own[name][0]), values) for name, values in replicated.items()}
 
 
@@ -97,4 +108,13 @@ def _censoring_caution(name: str) -> Caution:
         "the two differ even under a correct model. For the statistics and residuals, each "
         "censored value was drawn from the fit, given its bound.",
         remedy="Before you compare 'draws' with 'observed', censor them as the study did.",
+    )
+
+
+def _sample_caution(name: str, cases: Cases) -> Caution:
+    return Caution(
+        code="sampled",
+        message=f"The weights of '{name}' stand for {cases.total:,} cases. The statistics, "
+        f"coverage and R² are of a random {max(MOST_WRITTEN_OUT, len(cases.counts)):,} of them.",
+        remedy="A misfit too slight for so many cases to show is in the residuals.",
     )

@@ -80,8 +80,14 @@ def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
     return 15 * size.parameters * size.draws + 500 * size.rows
 
 
+def _loo_cost(size: Size, request: results.LooQuery, _: Inquiry) -> float:
+    return math.inf if request.refit else 25 * size.rows * size.draws
+
+
 def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
-    return size.rows * (50 * min(request.draws or 100, size.draws) + 4000)
+    return size.rows * (50 * min(request.draws or 100, size.draws) + 4000) + 9000 * (
+        size.cases or 0
+    )
 
 
 def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
@@ -106,7 +112,7 @@ QUESTIONS: dict[str, Question[Any]] = {
     "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
     "draws": _of_fit(results.TableQuery, summary.draws, _per_value(50)),
     "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(10)),
-    "loo": _of_fit(results.CriterionQuery, criteria.loo, _per_row_and_draw(25)),
+    "loo": Question(results.LooQuery, criteria.loo, _loo_cost),
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
     "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
     "sensitivity": _of_fit(

@@ -1,5 +1,6 @@
 """Ranks comparable fits, by how well they predict or by their evidence."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,26 +9,32 @@ from scipy import optimize, special
 
 from inference.analysis.evidence import SCALE, strength
 from inference.arrays import Array
+from inference.statistics.sums import sampled_units, standard_error
 from schemas.criticism import Comparison, Ranked
 from schemas.errors import InputError, listing
 from schemas.evidence import Evidence
-from schemas.results import Caution, Waic
+from schemas.results import Caution, Loo, Result, Waic
 
 TOO_CLOSE = "too close to call"
+UNRELIABLE = "not reliable"
 # Below 4, a difference is small whatever its standard error says (Sivula et al. 2020).
 LEAST_DIFFERENCE = 4
 LEAST_BAYES_FACTOR = 3
-LEAST_STANDARD_ERRORS = 2
+LEAST_STANDARD_ERRORS = 2.0
 
 
-def stacking_weights(elpd: Array) -> Array:
-    """The mixture of models, which are the rows, that predicts best (Yao et al. 2018)."""
+def stacking_weights(elpd: Array, counts: Array | None = None) -> Array:
+    """The mixture of models, which are the rows, that predicts best (Yao et al. 2018).
+
+    Each column is the score of one case, which occurs `counts` times.
+    """
     density = np.exp(elpd - elpd.max(axis=0))
 
     # At the least of this, the weights add to 1 without a constraint.
     def loss(weights: Array) -> tuple[float, Array]:
         mixed = weights @ density + 1e-300
-        return weights.sum() - np.log(mixed).mean(), 1 - (density / mixed).mean(axis=1)
+        gradient = 1 - np.average(density / mixed, axis=1, weights=counts)
+        return weights.sum() - np.average(np.log(mixed), weights=counts), gradient
 
     start = np.full(len(elpd), 1 / len(elpd))
     options = {"ftol": 1e-15, "gtol": 1e-10}
@@ -39,13 +46,13 @@ def stacking_weights(elpd: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Entrant[Score: (Waic, Evidence)]:
+class Entrant[Score: Result]:
     job: str
     name: str | None
     score: Score
 
 
-def _best_first[Score: (Waic, Evidence)](
+def _best_first[Score: Waic | Evidence](
     entrants: Sequence[Entrant[Score]], field: str
 ) -> list[Entrant[Score]]:
     for entrant in entrants:
@@ -58,7 +65,7 @@ def _best_first[Score: (Waic, Evidence)](
     return sorted(entrants, key=lambda entrant: -getattr(entrant.score, field))
 
 
-def _ranked[Score: (Waic, Evidence)](entrant: Entrant[Score], **figures: float | None) -> Ranked:
+def _ranked[Score: Waic | Evidence](entrant: Entrant[Score], **figures: float | None) -> Ranked:
     score = entrant.score
     own = {"converged": score.converged, "se": score.se, "warnings": score.warnings}
     return Ranked.model_validate({"job": entrant.job, "name": entrant.name, **own, **figures})
@@ -67,28 +74,46 @@ def _ranked[Score: (Waic, Evidence)](entrant: Entrant[Score], **figures: float |
 def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparison:
     """Each score must have its pointwise values."""
     entrants = _best_first(entrants, "elpd")
-    elpd = np.array([(entrant.score.pointwise or {})["elpd"] for entrant in entrants])
+    lists = [entrant.score.pointwise or {} for entrant in entrants]
+    elpd = np.array([own["elpd"] for own in lists])
+    counts = np.array(lists[0].get("cases", np.ones(elpd.shape[1])))
+    groups = np.array(lists[0]["group"], dtype=int) if "group" in lists[0] else None
+    weights = stacking_weights(elpd / np.maximum(counts, 1), counts)
     models = [
         _ranked(
             entrant,
             elpd=entrant.score.elpd,
             p=entrant.score.p,
             elpd_diff=differences.sum(),
-            dse=_error_of_sum(differences),
+            dse=_error_of_sum(differences, counts, groups),
             weight=weight,
         )
-        for entrant, differences, weight in zip(
-            entrants, elpd - elpd[0], stacking_weights(elpd), strict=True
-        )
+        for entrant, differences, weight in zip(entrants, elpd - elpd[0], weights, strict=True)
     ]
-    return _judged(models, criterion, LEAST_DIFFERENCE, "predicts best")
+    errors = LEAST_STANDARD_ERRORS
+    if groups is not None:  # A standard error from a few groups is itself unsure.
+        errors = max(errors, special.stdtrit(sampled_units(counts, groups) - 1, 0.975))
+    reply = _judged(models, criterion, LEAST_DIFFERENCE, errors, "predicts best")
+    if doubtful := [e.job for e in entrants if isinstance(e.score, Loo) and e.score.pareto_k.rows]:
+        withhold(reply, f"LOO failed its check in rows of {listing(doubtful)}. Compare by 'kfold'.")
+    return reply
 
 
-def _error_of_sum(differences: Array) -> float | None:
-    """As ArviZ has it. One row has none, but a model does not differ from itself."""
-    if len(differences) == 1 and differences[0]:
+def withhold(reply: Comparison, reason: str) -> None:
+    """Takes back a verdict that rests on a score which has failed its own check."""
+    if reply.converged:
+        reply.verdict, reply.best, reply.reason = UNRELIABLE, None, reason
+
+
+def _error_of_sum(differences: Array, counts: Array, groups: Array | None) -> float | None:
+    """One unit has none, but a model does not differ from itself."""
+    if not differences.any():
+        return 0
+    error, units = standard_error(differences, counts, groups), sampled_units(counts, groups)
+    if np.isnan(error):
         return None
-    return float(np.sqrt(len(differences) * differences.var()))
+    # Over rows, the variance is that of ArviZ, which divides by their number.
+    return error if groups is not None else error * math.sqrt(1 - 1 / units)
 
 
 def by_evidence(entrants: Sequence[Entrant[Evidence]]) -> Comparison:
@@ -102,27 +127,34 @@ def by_evidence(entrants: Sequence[Entrant[Evidence]]) -> Comparison:
             entrants, logs, errors, special.softmax(logs), strict=True
         )
     ]
-    reply = _judged(models, "evidence", np.log(LEAST_BAYES_FACTOR), "has the most evidence")
+    reply = _judged(
+        models,
+        "evidence",
+        np.log(LEAST_BAYES_FACTOR),
+        LEAST_STANDARD_ERRORS,
+        "has the most evidence",
+    )
     for model, log in zip(models[1:], logs[1:], strict=True):
         model.reading = f"{strength(logs[0] - log)} evidence for {models[0].job} over this model"
     reply.scale = SCALE
     return reply
 
 
-def _judged(models: list[Ranked], criterion: str, least: float, praise: str) -> Comparison:
+def _judged(
+    models: list[Ranked], criterion: str, least: float, errors: float, praise: str
+) -> Comparison:
     best, *others = models
     close = [
         model
         for model in others
-        if model.dse is None
-        or not -(model.elpd_diff or 0) >= max(LEAST_STANDARD_ERRORS * model.dse, least)
+        if model.dse is None or not -(model.elpd_diff or 0) >= max(errors * model.dse, least)
     ]
     rival = (close or others)[0]
     verdict = TOO_CLOSE if close else f"{best.job} {praise}"
     error = "no standard error" if rival.dse is None else f"a standard error of {rival.dse:.1f}"
     reason = (
         f"{best.job} leads {rival.job} by {abs(rival.elpd_diff or 0):.1f}, with {error}. A clear "
-        f"lead is at least {least:.2g}, and at least {LEAST_STANDARD_ERRORS} standard errors."
+        f"lead is at least {least:.2g}, and at least {errors:.2g} standard errors."
     )
     if failed := [model.job for model in models if not model.converged]:
         verdict, reason = "not converged", f"The score of {listing(failed)} cannot be trusted."

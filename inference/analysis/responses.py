@@ -1,24 +1,36 @@
-"""The observed variables of a fit, and their log likelihood row by row."""
+"""The observed variables of a fit, and what every result says of the fit that it comes from."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from inference.analysis.readings import MatchedRows
-from inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
 from inference.arrays import Array
 from inference.fit import Fit
-from inference.model import algebra
-from inference.model.compaction import fused, merge_rows
-from inference.model.graph import Node
+from inference.model.graph import Node, columns_of
 from inference.model.model import Model, Observation
 from schemas.errors import InputError, Location, did_you_mean, listing
+from schemas.results import Caution
 
-FEWEST_DRAWS = 25
+_TARGET_AS_PRIOR = Caution(
+    code="target_as_prior",
+    message="A term of 'target +=' has no value for each row, so it is taken as part of the prior: "
+    "it shapes the posterior, but is neither scored nor simulated as data.",
+    remedy="If it is a likelihood, write it row by row, without sum(...).",
+)
 
 
-def responses(model: Model, name: str | None, loc: Location = ("response",)) -> list[Observation]:
+def verdict_with(fit: Fit, warnings: Iterable[Caution] = ()) -> dict[str, Any]:
+    """The fields of every result: the fit's verdict and warnings, and then the result's own."""
+    notes = [_TARGET_AS_PRIOR] * bool(fit.model.prior_potentials and fit.model.has_likelihood)
+    own = [*notes, *warnings]
+    told = {warning.code for warning in own}
+    others = [warning for warning in fit.verdict.warnings if warning.code not in told]
+    return {"converged": fit.converged, "warnings": others + own}
+
+
+def observed(model: Model, name: str | None, loc: Location = ("response",)) -> list[Observation]:
+    """The response of that name, or all of them."""
     if not model.observations:
         raise InputError("This model observes no data, so there is nothing to predict or check.")
     if name is None:
@@ -31,37 +43,37 @@ def responses(model: Model, name: str | None, loc: Location = ("response",)) -> 
     return [model.observations[name]]
 
 
-def require_draws(fit: Fit) -> None:
-    if (draws := fit.posterior.draws) < FEWEST_DRAWS:
-        raise InputError(f"This needs at least {FEWEST_DRAWS} draws; the fit has {draws}.")
+def responses(model: Model, name: str | None, loc: Location = ("response",)) -> list[Observation]:
+    """The same, to be simulated or averaged. Raises for one whose law is not all of its density."""
+    chosen, altered = observed(model, name, loc), altered_by_target(model)
+    if names := [observation.name for observation in chosen if observation.name in altered]:
+        raise InputError(
+            f"'target +=' changes the likelihood of '{names[0]}' row by row, so its distribution "
+            "is no longer the one that is written, and it cannot be predicted or simulated. /loo, "
+            "/waic and /kfold do score it. To predict it, write all of it as one distribution.",
+            loc,
+        )
+    return chosen
 
 
-def by_row(fit: Fit, chosen: Sequence[Observation], reduce: Callable[[Array], Array]) -> Array:
-    """Statistics of each row's log likelihood, with the axes (rows, statistics).
+def altered_by_target(model: Model) -> set[str]:
+    return {name for names in row_terms(model).values() for name in names}
 
-    `reduce` is given one block of rows at a time, with the axes (rows, draws). The terms of
-    responses of one length are summed row by row; those of shorter ones follow as further rows,
-    so that the rows of two models match however their statements are ordered.
+
+def row_terms(model: Model) -> dict[Node, list[str]]:
+    """Each term of `target +=` that has rows, with the responses whose likelihood it changes.
+
+    Those are the ones that it reads or, as the constant of a truncation does, whose predictors are
+    all that it reads. A term that reads other data is a likelihood of its own.
     """
-    lengths = sorted({observation.rows for observation in chosen}, reverse=True)
-    terms = (algebra.add([o.log_likelihood() for o in chosen if o.rows == n]) for n in lengths)
-    return np.concatenate([_reduced(fit, term, reduce) for term in terms])
-
-
-def _reduced(fit: Fit, term: Node, reduce: Callable[[Array], Array]) -> Array:
-    table, merged = fit.model.table, merge_rows([term], fit.model.table)
-    at, rows = merged.at if merged else np.arange(term.rows or 1), MatchedRows(table)
-    order = rows.group_by_group(term, at)
-    blocks = sweep_rows(
-        fused([term]),
-        table,
-        replace(rows, at=at[order]),
-        fit.posterior.values,
-        lambda _, block: reduce(block),
-        entries=LONG_BLOCK_ENTRIES,
-    )
-    found = np.concatenate(blocks)[np.argsort(order)]
-    return found[merged.kinds] if merged else found
+    found = {}
+    for term in (term for term in model.potentials if term.rows):
+        read = set(columns_of(term))
+        beside = [o for o in model.observations.values() if o.rows == term.rows]
+        found[term] = [o.name for o in beside if o.name in read] or [
+            o.name for o in beside if read <= {*columns_of(o.log_likelihood())}
+        ]
+    return found
 
 
 def request_rows(fit: Fit, rows: Array) -> list[int]:

@@ -5,8 +5,9 @@ The prior, and then the likelihood, is raised to a power near 1 by reweighting t
 
 import numpy as np
 
+from inference.analysis.likelihood import require_draws
 from inference.analysis.prediction.pooling import pooled_variables
-from inference.analysis.responses import require_draws
+from inference.analysis.responses import verdict_with
 from inference.analysis.sweep import by_element
 from inference.arrays import Array
 from inference.fit import Fit
@@ -68,13 +69,14 @@ def _leanings(draws: Array, weightings: Array) -> Array:
 
 def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
     model, posterior = fit.model, fit.posterior
-    if not model.observations:
+    if not model.has_likelihood:
         raise InputError("This model observes no data, so its posterior is its prior.")
     require_draws(fit)
     # A population's distribution is the structure of the model, and no belief to be doubted.
     pooled = {variable.name for variable in pooled_variables(model)}
     scaled = [v for v in model.variables.values() if not v.parents and v.name not in pooled]
-    nodes = [algebra.add([variable.log_prior() for variable in scaled]), model.log_likelihood()]
+    priors = [*(v.log_prior() for v in scaled), *map(algebra.total, model.prior_potentials)]
+    nodes = [algebra.add(priors), model.without_prior_potentials().log_likelihood()]
     chosen = posterior.select(query.vars)
     with np.errstate(all="ignore"):
         weights = np.array(
@@ -94,11 +96,10 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
         if (names := [name for name, own in parameters.items() if own.diagnosis == code])
     ]
     return Sensitivity(
-        converged=fit.converged,
+        **verdict_with(fit, warnings),
         threshold=THRESHOLD,
         priors=[variable.name for variable in scaled],
         parameters=parameters,
-        warnings=warnings,
     )
 
 

@@ -3,17 +3,18 @@
 import numpy as np
 from scipy import special
 
-from inference.analysis.expectation import fitted_values, is_nominal, uncensored
+from inference.analysis.cases import Cases
+from inference.analysis.expectation import fitted_values, is_nominal, trials_of
 from inference.analysis.outcomes import mean_outcome, observed_outcome
 from inference.analysis.prediction.pooling import pooled_variables
 from inference.analysis.readings import readings
+from inference.analysis.responses import altered_by_target
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.compaction import merge_rows
 from inference.model.evaluator import Program, Rows, from_data
 from inference.model.graph import Codes, parameters_of
-from inference.model.laws import Distribution
 from inference.model.model import Observation, Variable
 from schemas.results import GroupEstimate, Pooling
 
@@ -25,10 +26,10 @@ _STEP = 0.05
 
 def shrinkage(fit: Fit) -> list[Pooling]:
     """A table for each response and each column by which its rows take a pooled effect."""
-    model, tables = fit.model, []
+    model, tables, altered = fit.model, [], altered_by_target(fit.model)
     pooled = sorted(pooled_variables(model), key=lambda variable: model.order.index(variable.name))
     for observation in model.observations.values() if pooled else ():
-        if observation.value.rank or is_nominal(observation):
+        if observation.value.rank or is_nominal(observation) or observation.name in altered:
             continue
         mean = mean_outcome(observation)
         used = parameters_of(mean)
@@ -47,19 +48,18 @@ def shrinkage(fit: Fit) -> list[Pooling]:
 def _table(
     fit: Fit, observation: Observation, codes: Codes, variable: Variable, fitted: Array
 ) -> Pooling:
-    table, labels, law = fit.model.table, codes.factor.labels, uncensored(observation.law)
-    groups = codes.read(table)
-    weights = from_data(observation.weights, table) if observation.weights else 1
+    table, labels = fit.model.table, codes.factor.labels
+    groups, cases = codes.read(table), Cases.of(observation, table)
 
     def total(cells: Array | int) -> Array:
-        return np.bincount(groups, np.broadcast_to(cells * weights, groups.shape), len(labels))
+        return np.bincount(groups, cells * cases.weights, len(labels))
 
-    trials = law.arguments.get("n") if isinstance(law, Distribution) else None
-    sizes = total(from_data(trials, table) if trials and not trials.varies else 1)
+    trials = trials_of(observation)
+    sizes = total(from_data(trials, table) if trials else 1)
     with np.errstate(all="ignore"):
         raw, pooled = total(observed_outcome(observation, table)) / sizes, total(fitted) / sizes
         shares = _prior_shares(fit, observation, variable, groups)
-    counts = np.bincount(groups, minlength=len(labels))
+    counts = np.bincount(groups, cases.counts, len(labels)).astype(int)
     columns = zip(labels, *(c.tolist() for c in (counts, raw, pooled, shares)), strict=True)
     return Pooling(
         response=observation.name,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.analysis.bands import describe
+from inference.analysis.bands import FIGURES, describe
 from inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
 from inference.analysis.shrinkage import shrinkage
 from inference.analysis.sweep import by_element
@@ -29,14 +29,14 @@ def estimates(
     posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
 ) -> dict[str, Estimate]:
     table = by_element(posterior, chosen, lambda draws: describe(draws, asked, QUANTILES))
-    fields = ["mean", "sd", "lower", "upper", *posterior.mixing._fields]
+    fields = [*FIGURES, *posterior.mixing._fields]
     checks = np.transpose(posterior.mixing)[list(chosen)]
-    rows = np.column_stack([table[:, :4], checks]).tolist()
+    rows = np.column_stack([table[:, : len(FIGURES)], checks]).tolist()
     keys, found = [str(p) for p in QUANTILES], {}
-    for place, row, points in zip(chosen, rows, table[:, 4:].tolist(), strict=True):
+    for place, row, points in zip(chosen, rows, table[:, len(FIGURES) :].tolist(), strict=True):
         quantiles = dict(zip(keys, points, strict=True))
         found[posterior.names[place]] = Estimate(
-            **dict(zip(fields, row, strict=True)), median=quantiles["0.5"], quantiles=quantiles
+            **dict(zip(fields, row, strict=True)), quantiles=quantiles
         )
     return found
 
@@ -85,4 +85,5 @@ def draws(fit: Fit, query: TableQuery) -> Document:
         rows = zip(places, posterior.pooled[chosen].T, strict=True)
         return numbers_as_csv(["chain", "draw", *names], rows)
     by_name = {name: posterior.matrix[place] for name, place in zip(names, chosen, strict=True)}
-    return as_json(Draws.model_construct(converged=fit.converged, draws=by_name))
+    warnings = fit.verdict.warnings
+    return as_json(Draws.model_construct(converged=fit.converged, warnings=warnings, draws=by_name))

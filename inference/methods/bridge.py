@@ -56,6 +56,16 @@ def log_integral(run: Run, target: Target, chains: Array) -> LogEvidence:
     proposed = np.concatenate([log_ratios(proposal.draw(len(c), run.rng)) for c in second])
     if not np.isfinite(own).all() or not np.isfinite(proposed).any():
         raise Declined("its draws are too far out for their density to be computed")
+    log_z, se = log_ratio(own, proposed)
+    return LogEvidence(log_evidence=log_z, se=se, estimator="bridge")
+
+
+def log_ratio(own: Array, proposed: Array) -> tuple[float, float]:
+    """The log of one density's integral over another's, and its Monte Carlo error.
+
+    Both arguments are the log of the first density over the second: `own` at draws of the first, by
+    chain, and `proposed` at draws of the second.
+    """
 
     def imbalance(log_z: float) -> float:
         return float(special.expit(proposed - log_z).mean() - special.expit(log_z - own).mean())
@@ -66,4 +76,4 @@ def log_integral(run: Run, target: Target, chains: Array) -> LogEvidence:
     new, old = special.expit(proposed - log_z), special.expit(log_z - own)
     effective = np.fmin(ess_of_mean(old[None])[0], old.size)
     variance = new.var() / new.mean() ** 2 / new.size + old.var() / old.mean() ** 2 / effective
-    return LogEvidence(log_evidence=log_z, se=np.sqrt(variance), estimator="bridge")
+    return log_z, float(np.sqrt(variance))

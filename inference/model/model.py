@@ -1,7 +1,7 @@
 """A checked model, bound to its data."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -184,6 +184,18 @@ class Model:
     @property
     def rows(self) -> int:
         return sum(observation.rows for observation in self.observations.values())
+
+    @property
+    def prior_potentials(self) -> tuple[Node, ...]:
+        """The terms of `target +=` that results take as prior: those that have no rows."""
+        return tuple(term for term in self.potentials if not term.rows)
+
+    def without_prior_potentials(self) -> "Model":
+        return replace(self, potentials=tuple(term for term in self.potentials if term.rows))
+
+    @property
+    def has_likelihood(self) -> bool:
+        return bool(self.observations) or any(term.rows for term in self.potentials)
 
     @property
     def nodes(self) -> list[Node]:

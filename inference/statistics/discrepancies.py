@@ -7,21 +7,24 @@ import numpy as np
 from inference.arrays import Array
 
 
-def tally(cells: Array) -> Array:
-    """What `statistics` needs of a run of cells, in which each column is a data set."""
-    ones = np.ones(len(cells))
-    total = ones @ cells
-    centred = cells - total / len(cells)
+def tally(cells: Array, weights: Array | None = None) -> Array:
+    """What `statistics` needs of a run of cells, in which each column is a data set.
+
+    Weights are positive, with a mean of 1 over all runs.
+    """
+    counts = np.ones(len(cells)) if weights is None else weights
+    total = counts @ cells
+    centred = cells - total / counts.sum()
     squares = np.square(centred)
     return np.stack(
         [
-            np.full(len(total), len(cells)),
+            np.full(len(total), counts.sum()),
             total,
-            ones @ squares,
-            np.einsum("rd,rd->d", squares, centred),
+            counts @ squares,
+            counts @ np.multiply(squares, centred, out=squares),
             cells.min(axis=0),
             cells.max(axis=0),
-            ones @ (cells == 0),
+            counts @ (cells == 0),
         ]
     )
 

@@ -6,6 +6,13 @@ from scipy import special
 from inference.arrays import Array
 from inference.model import kernels
 
+# Only draws that reach this many sds from their median are looked at for a heavy tail.
+_FAR_OUT = 12
+# Past the first k, a sample's mean converges too slowly to be used; past the second there is none.
+_SLOW_K, _NO_MEAN_K = 0.7, 1
+# As shares of the mean absolute deviation: the error of such a mean, and what one draw adds to it.
+_LARGE_ERROR, _ONE_DRAW = 0.1, 0.2
+
 
 def tail_length(draws: int, efficiency: float = 1) -> int:
     return int(3 * np.sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
@@ -59,3 +66,23 @@ def smooth(log_weights: Array, efficiency: float = 1) -> tuple[Array, Array]:
     smoothed, k = smooth_tails(np.take_along_axis(weights, top, 1))
     np.put_along_axis(weights, top[:, 1:], smoothed, 1)
     return weights / weights.sum(axis=1, keepdims=True), k
+
+
+def lacks_mean(ordered: Array, sds: Array) -> Array:
+    """For each sorted row: whether a tail is too heavy for its mean to be estimated.
+
+    A tail of tied values, as a rare event has, is not heavy.
+    """
+    size = ordered.shape[1]
+    medians, length = ordered[:, size // 2], tail_length(size)
+    reach = np.maximum(ordered[:, -1] - medians, medians - ordered[:, 0])
+    lacking = ~np.isfinite(sds) & np.isfinite(medians)
+    far = np.flatnonzero(reach > min(_FAR_OUT, np.sqrt(size) / 2) * sds)
+    if len(far) and length >= 5:
+        deviations = np.abs(ordered[far] - medians[far, None])
+        typical, largest = deviations.mean(axis=1), np.sort(deviations)[:, -length - 1 :]
+        k = fit_tails(largest[:, 1:] - largest[:, :1])[0]
+        imprecise = sds[far] / np.sqrt(size) > _LARGE_ERROR * typical
+        dominated = np.isfinite(k) & (reach[far] / size > _ONE_DRAW * typical)
+        lacking[far] = (k > _NO_MEAN_K) | ((k > _SLOW_K) & imprecise) | dominated
+    return np.asarray(lacking)

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from asyncio import to_thread
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
@@ -15,9 +16,9 @@ from schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldReq
 from schemas.errors import InputError
 from schemas.evidence import Evidence, EvidenceQuery
 from schemas.fit import FitRequest
-from schemas.jobs import Job
+from schemas.jobs import Job, Size
 from schemas.prediction import UpdateRequest
-from schemas.results import CriterionQuery, Patience, Waic
+from schemas.results import CriterionQuery, Loo, LooQuery, Patience, Result, Waic
 from service.answers import (
     PENDING,
     ResultRoute,
@@ -32,6 +33,12 @@ from service.submission import earlier_job, require_room, submit
 from service.views import job_response
 from store.documents import encode
 from store.jobs import JobRow
+
+# A comparison's refits of one job: their number, the rows that they read in all, and their number
+# under a method that takes seconds for each.
+_MOST_REFITS, _REFITTED_ROWS, _FEW_REFITS = 50, 500_000, 5
+_DOUBTFUL_K = 0.5
+_SLOW_METHODS = ("nuts", "smc", "advi")
 
 router = APIRouter(tags=["workflow"], route_class=ResultRoute)
 
@@ -95,23 +102,51 @@ async def compare(
             ((row.id, open_fit(context, row)) for row in rows), body.response
         )
     )
-    # All are started before any is waited for, so that workers can share them.
-    started = [await to_thread(obtain, context, row, body.criterion, question) for row in rows]
-    scores = [await content_of(context, work, deadline) for work in started]
 
-    def entrants[Score: (Waic, Evidence)](kind: type[Score]) -> list[ranking.Entrant[Score]]:
-        pairs = zip(rows, map(kind.model_validate_json, scores), strict=True)
-        return [ranking.Entrant(row.id, row.name, score) for row, score in pairs]
+    async def scored[Score: Result](
+        kind: type[Score], route: str, asked: Sequence[tuple[JobRow, Request]]
+    ) -> list[ranking.Entrant[Score]]:
+        # All are started before any is waited for, so that workers can share them.
+        started = [await to_thread(obtain, context, row, route, own) for row, own in asked]
+        scores = [await content_of(context, work, deadline) for work in started]
+        pairs = zip(asked, map(kind.model_validate_json, scores), strict=True)
+        return [ranking.Entrant(row.id, row.name, score) for (row, _), score in pairs]
 
-    def rank() -> Response:
-        if body.criterion == "evidence":
-            reply = ranking.by_evidence(entrants(Evidence))
-        else:
-            reply = ranking.by_prediction(entrants(Waic), body.criterion)
-        reply.warnings += warnings
-        return respond(encode(reply))
+    async def by_loo() -> Comparison:
+        """Only a fit in which importance sampling is in doubt is scored again, by a worker."""
+        plain = LooQuery(response=body.response, pointwise=True)
+        entrants = await scored(Loo, "loo", [(row, plain) for row in rows])
+        failed = [row for row, own in zip(rows, entrants, strict=True) if _is_doubtful(own.score)]
+        again = await scored(Loo, "loo", [(row, _with_refits(plain, row)) for row in failed])
+        latest = {entrant.job: entrant for entrant in entrants + again}
+        return await to_thread(ranking.by_prediction, list(latest.values()), "loo")
 
-    return await to_thread(rank)
+    asked = [(row, question) for row in rows]
+    if body.criterion == "loo":
+        reply = await by_loo()
+    elif body.criterion == "evidence":
+        reply = await to_thread(ranking.by_evidence, await scored(Evidence, "evidence", asked))
+    else:
+        entrants = await scored(Waic, body.criterion, asked)
+        reply = await to_thread(ranking.by_prediction, entrants, body.criterion)
+    is_doubtful = any(warning.code == "waic_variance" for warning in reply.warnings)
+    if reply.best and is_doubtful and (await by_loo()).best != reply.best:
+        ranking.withhold(reply, "WAIC failed its check, and LOO does not confirm its winner.")
+    reply.warnings += warnings
+    return respond(encode(reply))
+
+
+def _is_doubtful(score: Loo) -> bool:
+    """Rows with effects of their own are misjudged even where a k is a little under its bound."""
+    return bool(score.pareto_k.rows) or (score.pareto_k.max or 0) > _DOUBTFUL_K
+
+
+def _with_refits(query: LooQuery, row: JobRow) -> LooQuery:
+    """As many as a comparison may make unasked."""
+    size = Size(**(row.submission or {})["size"])
+    is_slow = (row.outcome or {}).get("method") in _SLOW_METHODS
+    most = _FEW_REFITS if is_slow else min(_MOST_REFITS, _REFITTED_ROWS // max(size.rows, 1))
+    return query.model_copy(update={"refit": True, "max_refits": most})
 
 
 def _scoring(body: CompareRequest) -> Request:

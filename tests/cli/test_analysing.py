@@ -60,8 +60,9 @@ def test_from_a_file_to_a_prediction_a_comparison_and_a_report(bayesd, api, tmp_
 
 def test_effects_and_queries_lead_to_a_decision(bayesd, tmp_path):
     job = json.loads(bayesd("fit", "line.csv", "y ~ x + g", "--json").stdout)["job"]["id"]
-    change = bayesd("effects", job, "x", "--", "-1", "4").stdout.splitlines()[-2].split()
-    assert change[:4] == ["y", "-1", "to", "4"]
+    shown = bayesd("effects", job, "x", "--", "-1", "4")
+    [change] = (line.split() for line in shown.stdout.splitlines() if "-1 to 4" in line)
+    assert change[:4] == ["y", "-1", "to", "4"] and "extrapolation" in shown.stdout
     assert float(change[4]) == pytest.approx(5 * 2, abs=0.4)
     assert (
         "\x1b[2J"

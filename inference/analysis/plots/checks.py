@@ -7,7 +7,9 @@ import numpy as np
 
 from inference.analysis import censoring, criteria
 from inference.analysis.calibration import calibration
+from inference.analysis.cases import or_all
 from inference.analysis.expectation import fitted_values, is_nominal
+from inference.analysis.likelihood import require_draws
 from inference.analysis.outcomes import mean_outcome
 from inference.analysis.plots.canvas import (
     BLUE,
@@ -26,11 +28,11 @@ from inference.analysis.plots.predictors import Predictor
 from inference.analysis.plots.replication import sample_note, sampled_rows
 from inference.analysis.plots.subject import Subject, plot
 from inference.analysis.plots.survival import COMPLETED
-from inference.analysis.responses import request_rows, require_draws
+from inference.analysis.responses import request_rows
 from inference.arrays import Array
 from inference.fit import Fit
 from schemas.errors import InputError
-from schemas.results import CriterionQuery, Loo
+from schemas.results import Loo, LooQuery
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,10 +42,10 @@ _LARGEST_K = 3
 
 @plot("Whether predictions of left-out rows are calibrated.", "response", "seed")
 def loo_pit(subject: Subject) -> Sheet:
-    observation = subject.observation
+    observation, cases = subject.cases.observation, subject.cases
     require_draws(subject.fit)
     rng = subject.rng()
-    cells = calibration(subject.fit, observation, 0, rng, sampled_rows(observation, rng)).pit
+    cells = calibration(subject.fit, observation, 0, rng, sampled_rows(cases, rng)).pit
     pit = finite(cells.ravel())
     if len(pit) < 5:
         raise InputError(f"Calibration needs at least 5 values; there are {len(pit)}.")
@@ -62,7 +64,7 @@ def loo_pit(subject: Subject) -> Sheet:
         "A calibrated model stays near zero; red marks where it fails a test of that. Above zero "
         "and then below: predictions are too narrow. Below and then above: too wide. All on one "
         "side: biased.",
-        *sample_note(cells.size, observation),
+        *sample_note(cells.size, cases),
         *subject.other_responses(),
     ]
     for outcome in list(sheet.panels[0].texts):  # A line that fails the test would cross it.
@@ -79,9 +81,12 @@ def loo_pit(subject: Subject) -> Sheet:
 def residuals(subject: Subject) -> Sheet:
     fit, observation = subject.fit, subject.observation
     name, means = short(observation.name), fitted_values(fit, mean_outcome(observation))
+    means = means[or_all(subject.rows)]
     if is_nominal(observation) or not (kept := np.isfinite(means).ravel()).any():
         raise InputError(f"'{name}' has no mean in this model, so no residuals. See the ppc plot.")
-    errors = (censoring.completed(fit, observation, subject.rng()) - means).ravel()[kept]
+    errors = (censoring.completed(fit, observation, subject.rng(), subject.rows) - means).ravel()[
+        kept
+    ]
     sheet = Sheet.grid(f"Residuals of {name}", 2, 2, width_ratios=(6, 1))
     (panel, side), sheet.gaps = sheet.panels, (0.1, 0)
     x = _abscissa(subject, sheet, panel, means)
@@ -107,21 +112,23 @@ def residuals(subject: Subject) -> Sheet:
 
 def _abscissa(subject: Subject, sheet: Sheet, panel: "Axes", means: Array) -> Array:
     """For each cell: the column `x`, or its expected value or, if those are all alike, its row."""
-    observation = subject.observation
+    observation, at = subject.observation, or_all(subject.rows)
     if subject.query.x:
         predictor = Predictor.named(subject.fit, observation, subject.query.x)
         predictor.label(sheet, panel)
-        return np.repeat(predictor.positions, observation.value.size)
+        return np.repeat(predictor.positions[at], observation.value.size)
     if np.nanstd(means) > 1e-12 * np.nanmax(np.abs(means)):
         panel.set_xlabel(f"expected {short(observation.name)}")
         return means.ravel()
     panel.set_xlabel("row")
-    return np.repeat(request_rows(subject.fit, np.arange(observation.rows)), observation.value.size)
+    return np.repeat(
+        request_rows(subject.fit, np.arange(observation.rows)[at]), observation.value.size
+    )
 
 
 @plot("Which rows sway the fit so much that LOO cannot be trusted for them.", "response")
 def pareto_k(subject: Subject) -> Sheet:
-    query = CriterionQuery(response=subject.query.response, pointwise=True)
+    query = LooQuery(response=subject.query.response, pointwise=True)
     return influence(subject.fit, criteria.loo(subject.fit, query))
 
 

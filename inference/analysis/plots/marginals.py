@@ -69,7 +69,7 @@ def posterior(subject: Subject) -> Sheet:
             shape = marginal(panel, draws, colour, subject.query.style)
             if subject.overlay:
                 sheet.legend[label] = shape
-            [[mean, sd, *ends]] = describe(draws[None].copy(), subject.query)
+            [[mean, sd, _, *ends]] = describe(draws[None].copy(), subject.query)
             up = {"transform": panel.get_xaxis_transform(), "color": colour}
             panel.plot(ends, [0.04 + 0.06 * level] * 2, linewidth=2.5, **up)  # type: ignore[arg-type]
             panel.plot(mean, 0.04 + 0.06 * level, "o", markerfacecolor="white", markersize=5, **up)  # type: ignore[arg-type]

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.analysis.bands import describe
+from inference.analysis.cases import by_weight, or_all
 from inference.analysis.censoring import sides
-from inference.analysis.expectation import chances, expected, uncensored
+from inference.analysis.expectation import chances, expected, is_open_ended, trials_of
 from inference.analysis.plots.canvas import COLOURS, INK, RED, Sheet, cloud, estimate_words, short
 from inference.analysis.plots.curves import (
     binned_means,
@@ -19,6 +21,7 @@ from inference.analysis.plots.curves import (
 from inference.analysis.plots.predictors import MOST_LABELS, Predictor
 from inference.analysis.plots.subject import Subject, plot
 from inference.analysis.prediction.binding import Binding, Population
+from inference.analysis.prediction.intervention import fitted_weights, holding_groups, own_name
 from inference.analysis.responses import responses
 from inference.arrays import Array, Values
 from inference.fit import Fit
@@ -27,7 +30,6 @@ from inference.model.compaction import fused
 from inference.model.dating import dated_like
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, columns_of
-from inference.model.laws import Distribution
 from inference.model.model import Observation
 from inference.model.table import Column, Table
 from inference.posterior import spread_places
@@ -62,11 +64,8 @@ def _columns(observation: Observation) -> list[str]:
 
 def _trials(observation: Observation) -> Node | None:
     """Successes out of differing numbers of trials are comparable only as shares."""
-    law = uncensored(observation.law)
-    if isinstance(law, Distribution) and law.name in ("Binomial", "BetaBinomial"):
-        trials = law.arguments["n"]
-        return trials if trials.rows and not trials.varies else None
-    return None
+    trials = trials_of(observation)
+    return trials if trials and trials.rows else None
 
 
 def _as_shown(node: Node, observation: Observation) -> Node:
@@ -113,18 +112,26 @@ def _evaluate(rows: Binding, nodes: list[Node], values: Values, rng: np.random.G
     return found
 
 
+def _spread(weights: Array, most: int) -> Array:
+    """Up to that many places, evenly spread, among which each has its share of the weight."""
+    return by_weight(weights, most if np.ptp(weights) else min(most, len(weights)))
+
+
 def curves(
     fit: Fit, observation: Observation, name: str, points: Column, rng: np.random.Generator
 ) -> Curves:
     """With the column set to each point, and all other columns as in the fitted rows."""
     count, others = len(points.cells), [n for n in _columns(observation) if n != name]
     means = [*_categories(observation).values()] or [_as_shown(expected(observation), observation)]
-    nodes = fused([*means, _as_shown(observation.draw(), observation)])
-    population = Population(fit, fit.model)
+    nodes = [*means, _as_shown(observation.draw(), observation)]
+    nodes = fused(holding_groups(fit.model, nodes, name))
+    population, read = Population(fit, fit.model), columns_of(*nodes)
     points = dated_like(Table({name: points}), fit.model.table)[name]
 
     def at(point: int, rows: Array) -> Binding:
         columns = {other: fit.model.table[other].take(rows) for other in others}
+        if own_name(name) in read:
+            columns[own_name(name)] = fit.model.table[name].take(rows)
         columns[name] = points.take(np.full(len(rows), point))
         return Binding(population, Table(columns), len(rows))
 
@@ -132,10 +139,12 @@ def curves(
     rows = np.zeros(_COPIES, dtype=int)
     if others:
         # Rows spread evenly over the ranks of their means stand for all, with little error.
-        rows = spread_places(observation.rows, _MOST_RANKED)
+        weights = fitted_weights(fit.model, observation)
+        rows, times = np.unique(_spread(weights, _MOST_RANKED), return_counts=True)
         [rough] = _evaluate(at(count // 2, rows), nodes[:1], fit.posterior.spread(20), rng)
         room = int(np.clip(_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
-        rows = rows[np.argsort(rough.mean(axis=1))][spread_places(len(rows), room)]
+        order = np.argsort(rough.mean(axis=1))
+        rows = rows[order][_spread(times[order], room)]
     # The same random numbers at every point make a band smooth.
     seed, averages, news = rng.integers(2**63), [], []
     for point in range(count):
@@ -173,7 +182,9 @@ def regression(subject: Subject) -> Sheet:
     if _categories(observation):
         _probabilities(subject, sheet, predictor, x, points)
         return sheet
-    observed = from_data(_as_shown(observation.value, observation), subject.fit.model.table)
+    observed = from_data(
+        _as_shown(observation.value, observation), subject.fit.model.table, subject.rows
+    )
     _data(subject, sheet, predictor, observed.astype(float))
     positive = observation.scale or observation.law.support.lower == 0
     if positive and suits_logarithms(finite(observed)):
@@ -200,12 +211,19 @@ def regression(subject: Subject) -> Sheet:
     return sheet
 
 
+def _centres(subject: Subject, draws: Array) -> tuple[Array, Array, Array]:
+    """The means, their sds and their intervals. Where a tail is too heavy, medians stand in."""
+    table = describe(draws.copy(), subject.query, open_ended=is_open_ended(subject.observation))
+    means, sds, medians = table.T[:3]
+    return medians if np.isnan(means).any() else means, sds, table[:, 3:]
+
+
 def _write_means(subject: Subject, panel: "Axes", draws: Array) -> None:
     """Above each level, since widely spread data leave the means' bands too thin to read."""
-    ends = interval(np.sort(draws, axis=1), subject.query)
+    centres, sds, ends = _centres(subject, draws)
     above = {"transform": panel.get_xaxis_transform(), "ha": "center", "size": 8.5}
-    for level, (own, (lower, upper)) in enumerate(zip(draws, ends, strict=True)):
-        words = estimate_words(own.mean(), lower, upper, own.std())
+    for level, (centre, sd, (lower, upper)) in enumerate(zip(centres, sds, ends, strict=True)):
+        words = estimate_words(centre, lower, upper, np.fmin(sd, upper - lower))
         panel.text(level, 1.02, words, color=COLOURS[0], **above)  # type: ignore[arg-type]
 
 
@@ -225,14 +243,18 @@ def _is_binary(observation: Observation) -> bool:
 
 def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> None:
     [panel], observation = sheet.panels, subject.observation
-    x, rng = predictor.positions, subject.rng()
+    at, rng = or_all(subject.rows), subject.rng()
+    x = predictor.positions[at]
     # Rows of the same few values would hide one another.
     distinct = np.unique(x)
     spread = 0.15 * np.diff(distinct).min() if predictor.continuous else 0.3
     crowded = len(distinct) <= min(15, len(x) / 10) or not predictor.continuous
     across = x + crowded * rng.uniform(-spread, spread, len(x))
     binary, name = _is_binary(observation), short(observation.name, 44)
-    up, bound = y + binary * rng.uniform(-0.03, 0.03, len(y)), sides(subject.fit, observation) != 0
+    up, bound = (
+        y + binary * rng.uniform(-0.03, 0.03, len(y)),
+        sides(subject.fit, observation)[at] != 0,
+    )
     sheet.legend["data"] = cloud(panel, across[~bound], up[~bound])
     if bound.any():
         sheet.legend["censored, at its bound"] = cloud(panel, across[bound], up[bound], RED)
@@ -269,12 +291,13 @@ def _mean(
     subject: Subject, panel: "Axes", predictor: Predictor, x: Array, draws: Array, colour: str
 ) -> object:
     band = _band(subject, panel, predictor, x, draws, colour, 0.4)
+    centres = _centres(subject, draws)[0]
     if not predictor.continuous:
-        return band, panel.hlines(draws.mean(axis=1), x - 0.38, x + 0.38, colour, zorder=3)
+        return band, panel.hlines(centres, x - 0.38, x + 0.38, colour, zorder=3)
     if lines := subject.query.lines:
         chosen = draws[:, spread_places(draws.shape[1], lines)]
         panel.plot(x, chosen, color=colour, linewidth=0.5, alpha=min(0.6, 2 / lines**0.5))
-    return band, panel.plot(x, draws.mean(axis=1), color=colour, linewidth=1.8, zorder=3)[0]
+    return band, panel.plot(x, centres, color=colour, linewidth=1.8, zorder=3)[0]
 
 
 def _probabilities(
@@ -285,11 +308,13 @@ def _probabilities(
     if subject.overlay:
         raise InputError("A response of several categories takes no overlay.", ("query", "overlay"))
     labels = list(_categories(observation))
-    observed = from_data(observation.value, fit.model.table)
+    observed = from_data(observation.value, fit.model.table, subject.rows)
     found = curves(fit, observation, predictor.name, points, subject.rng())
     for code, (label, colour) in enumerate(zip(labels, COLOURS, strict=False)):
         sheet.legend[short(label)] = _mean(subject, panel, predictor, x, found.means[code], colour)
-        shares = binned_means(predictor.positions, (observed == code) * 1.0)[:2]
+        shares = binned_means(predictor.positions[or_all(subject.rows)], (observed == code) * 1.0)[
+            :2
+        ]
         panel.plot(*shares, "o", color=colour, markersize=4)
     sheet.notes.append(f"Bands are the {subject.interval}; points are shares in the data.")
     if len(labels) > len(COLOURS):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from inference.analysis import censoring
+from inference.analysis.cases import Cases, or_all
 from inference.analysis.outcomes import as_codes, simulated_outcomes
 from inference.analysis.plots.canvas import BLUE, INK, PALE, Sheet, arviz, short
 from inference.analysis.plots.curves import (
@@ -23,35 +24,31 @@ from inference.analysis.plots.survival import COMPLETED, survival
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.evaluator import from_data
-from inference.model.model import Observation
 
 _MOST_CELLS = 20_000
 # A bar so many times as tall as any other would flatten them all.
 _SPIKE = 8
 
 
-def sampled_rows(observation: Observation, rng: np.random.Generator) -> Array | None:
-    """None stands for all. More than these would not change a picture."""
-    most = max(1, _MOST_CELLS // observation.value.size)
-    return rng.choice(observation.rows, most, replace=False) if observation.rows > most else None
+def sampled_rows(cases: Cases, rng: np.random.Generator) -> Array | None:
+    """The row of each case to show; None for each row once. More would not change a picture."""
+    return cases.alike(rng, max(1, _MOST_CELLS // cases.observation.value.size))
 
 
-def sample_note(shown: int, observation: Observation) -> list[str]:
-    entries = observation.value.entries
-    return [f"Of a random {shown:,} of the {entries:,} values."] * (shown < entries)
+def sample_note(shown: int, cases: Cases) -> list[str]:
+    entries = cases.total * cases.observation.value.size
+    how = ", drawn by their weights" if cases.observation.weights else ""
+    return [f"Of a random {shown:,} of the {entries:,} values{how}."] * (shown < entries)
 
 
-def replicates(
-    fit: Fit, observation: Observation, count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def replicates(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The observed cells, and a row for each simulated copy; of a sample, if they are many.
 
     A censored cell is given a value beyond its bound.
     """
-    at, values = sampled_rows(observation, rng), fit.posterior.spread(count)
-    copies = simulated_outcomes(observation, fit.model.table, values, rng, at)
-    observed = censoring.completed(fit, observation, rng)
-    return (observed if at is None else observed[at]).ravel(), copies.T
+    at, values = sampled_rows(cases, rng), fit.posterior.spread(count)
+    copies = simulated_outcomes(cases.observation, fit.model.table, values, rng, at)
+    return censoring.completed(fit, cases.observation, rng, at).ravel(), copies.T
 
 
 @plot(
@@ -60,19 +57,23 @@ def replicates(
     styles=("kde", "hist"),
 )
 def ppc(subject: Subject) -> Sheet:
-    observation, query = subject.observation, subject.query
-    few = observation.value.entries < FEWEST_CELLS
+    observation, query, cases = subject.observation, subject.query, subject.cases
+    few = cases.total * observation.value.size < FEWEST_CELLS
     count = max(1, query.lines) if query.lines is not None else 2000 if few else 50
-    observed, copies = replicates(subject.fit, observation, count, subject.rng())
+    observed, copies = replicates(subject.fit, cases, count, subject.rng())
     observed, copies = as_codes(observation, observed), as_codes(observation, copies)
     title = f"Observed and simulated {short(observation.name)}"
-    side = censoring.sides(subject.fit, observation).ravel()
+    side = censoring.sides(subject.fit, observation)[or_all(subject.rows)].ravel()
     one_sided = bool(side.any()) and side.min() * side.max() >= 0
     # A density would smear out a value that many rows share, such as a hurdle's zero.
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
     label, whole = short(observation.name), observation.law.support.discrete
     if curve := one_sided and not few and not query.style:
-        observed = from_data(observation.value, subject.fit.model.table).astype(float).ravel()
+        observed = (
+            from_data(observation.value, subject.fit.model.table, subject.rows)
+            .astype(float)
+            .ravel()
+        )
     if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
         observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
     if curve:
@@ -87,7 +88,7 @@ def ppc(subject: Subject) -> Sheet:
     panel.set_xlabel(label)
     if observation.categories:
         label_levels(sheet, panel, observation.categories.labels)
-    sheet.notes += sample_note(len(observed), observation)
+    sheet.notes += sample_note(len(observed), cases)
     sheet.notes += [COMPLETED] * bool(side.any() and not curve)
     sheet.notes += subject.other_responses()
     return sheet

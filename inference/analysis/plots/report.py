@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from inference.analysis import criteria
+from inference.analysis.cases import Cases
 from inference.analysis.expectation import is_nominal
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.plots import catalogue, checks, replication
@@ -18,13 +19,14 @@ from inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
 from inference.analysis.plots.subject import Subject
 from inference.analysis.ppc import check_statistics
 from inference.analysis.prediction.inputs import outline_of
+from inference.analysis.responses import altered_by_target, verdict_with
 from inference.analysis.summary import estimates
 from inference.fit import Fit
 from inference.model.model import Observation
 from inference.preparation import describe_responses
 from schemas.errors import InputError, listing
 from schemas.plots import PlotRequest, ReportRequest
-from schemas.results import CriterionQuery, Document, Estimate, Loo, TestStatistic
+from schemas.results import Document, Estimate, Loo, LooQuery, TestStatistic
 
 _MOST_RESPONSES = 3
 # A longer vector is folded away, and the longest are cut short.
@@ -94,8 +96,8 @@ class _Author:
         ]
 
     def check(self, observation: Observation) -> Checked:
-        rng = self.fit.rng("report")
-        observed, copies = replication.replicates(self.fit, observation, _REPLICATES, rng)
+        rng, cases = self.fit.rng("report"), Cases.of(observation, self.fit.model.table)
+        observed, copies = replication.replicates(self.fit, cases, _REPLICATES, rng)
         statistics = {}
         # Codes of categories have no mean, and censored values none that the copies should match.
         if not (observation.censored or is_nominal(observation)):
@@ -105,7 +107,7 @@ class _Author:
             key for key, s in statistics.items() if not _RARE < (s.p_value or 0) < 1 - _RARE
         ]
         pictures = self.pictures("ppc", "loo_pit", "residuals", response=observation.name)
-        sampled = len(observed) < observation.value.entries
+        sampled = len(observed) < cases.total * observation.value.size
         return Checked(observation.name, statistics, surprises, sampled, pictures)
 
     def loo(self) -> tuple[Loo | None, list[Picture]]:
@@ -114,7 +116,7 @@ class _Author:
         if fit.model.rows * fit.posterior.draws > _MOST_LOO_ENTRIES:
             return None, []
         try:
-            loo = criteria.loo(fit, CriterionQuery(pointwise=True))
+            loo = criteria.loo(fit, LooQuery(pointwise=True))
         except InputError:
             return None, []
         return loo, [Picture.of(checks.influence(fit, loo))] if loo.pareto_k.rows else []
@@ -182,6 +184,8 @@ def _template() -> jinja2.Template:
 
 def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
     author, observations = _Author(fit, request, inquiry), list(fit.model.observations.values())
+    altered = altered_by_target(fit.model)
+    checked = [o for o in observations if o.name not in altered]
     with drawing():
         loo, influence = author.loo()
         page = _template().render(
@@ -194,8 +198,11 @@ def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
             statements=author.statements(),
             prior_pictures=author.pictures("prior_posterior"),
             sampler_pictures=author.pictures("trace", "energy", "density"),
-            checked=[author.check(o) for o in observations[:_MOST_RESPONSES]],
-            unchecked=[o.name for o in observations[_MOST_RESPONSES:]],
+            checked=[author.check(o) for o in checked[:_MOST_RESPONSES]],
+            unchecked=[o.name for o in checked[_MOST_RESPONSES:]],
+            altered=sorted(altered),
+            cases=sum(Cases.of(o, fit.model.table).total for o in observations),
+            cautions=loo.warnings if loo else verdict_with(fit)["warnings"],
             loo=loo,
             influence=influence,
             columns=author.columns(),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from inference.analysis.cases import Cases
 from inference.analysis.plots.canvas import BLUE, GREEN, ORANGE, Sheet, short
 from inference.analysis.responses import responses
 from inference.arrays import Array
@@ -52,6 +53,15 @@ class Subject:
     @cached_property
     def observation(self) -> Observation:
         return responses(self.fit.model, self.query.response, ("query", "response"))[0]
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases.of(self.observation, self.fit.model.table)
+
+    @cached_property
+    def rows(self) -> Array | None:
+        """The row of each point that stands for the data; None for each row once."""
+        return self.cases.alike(self.rng())
 
     @cached_property
     def owners(self) -> list[Quantity]:

@@ -177,8 +177,28 @@ class Binding:
                 "other rows. Index that vector by a column, and fit again."
             )
         self.require(reading.columns)
+        if isinstance(reading, Codes) and reading.factor.closed and reading.factor.width > 1:
+            self._check_cells(reading)
         if isinstance(reading, Matches) and reading.label is not None:
             require_known_labels(self.population.model.table, self.table, reading.columns[0])
+
+    def _check_cells(self, reading: Codes) -> None:
+        """The coefficients of an interaction say nothing of a cell that no fitted row was in."""
+        fitted = set(combinations(self.population.model.table, reading.columns)[1])
+        kinds, cells = combinations(self.table, reading.columns)
+        if fitted.issuperset(cells):
+            return
+        seen = [set(labels) for labels in zip(*fitted, strict=True)]
+        for kind, cell in enumerate(cells):
+            if cell not in fitted and all(map(set.__contains__, seen, cell)):
+                pairs = zip(reading.columns, cell, strict=True)
+                words = " and ".join(f"{name} = '{label}'" for name, label in pairs)
+                raise InputError(
+                    f"No fitted row has {words}. That cell of the design is empty, so the "
+                    "interaction gives it no value. Ask only for 'values' and rows ('data') whose "
+                    "combinations occur, or fit the model without the interaction.",
+                    ("data", reading.columns[0], int(self.table.rows_where(kinds == kind)[0])),
+                )
 
     def _check_places(self, places: Node, length: int) -> None:
         if places.varies or not places.rows:
@@ -289,7 +309,7 @@ def _has_axis(node: Node, codes: Codes) -> bool:
 
 def _is_declared_by(codes: Codes) -> bool:
     """Whether a level's own row is the one at hand; it is not for `attack[away]`."""
-    return codes.factor.name == "_".join(codes.columns)
+    return codes.factor.name == "_".join(map(str.strip, codes.columns))
 
 
 def _level_operands(node: Apply) -> Sequence[Node]:

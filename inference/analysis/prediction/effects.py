@@ -1,6 +1,7 @@
 """What changing one predictor does to the response, averaged over rows (g-computation)."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,24 +9,37 @@ from typing import Any
 
 import numpy as np
 
-from inference.analysis.bands import describe
-from inference.analysis.expectation import chances, expected
+from inference.analysis.bands import FIGURES, describe, no_mean
+from inference.analysis.expectation import chances, expected, is_open_ended, per_trial, trials_of
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.averages import Averages
-from inference.analysis.prediction.binding import Population
+from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import model_for, repeated
+from inference.analysis.prediction.intervention import fitted_weights, holding_groups, own_name
+from inference.analysis.prediction.novelty import Extent, caution
 from inference.analysis.prediction.rows import explain_undefined, new_rows
 from inference.analysis.prediction.totals import Grouping
 from inference.analysis.readings import readings
-from inference.analysis.responses import responses
+from inference.analysis.responses import responses, verdict_with
 from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.dating import dated_like
-from inference.model.graph import Apply, Node, Numbers, Reading, columns_of, parameters_of, walk
+from inference.model.evaluator import from_data
+from inference.model.factors import Contrasts, factor_of
+from inference.model.graph import (
+    Apply,
+    Codes,
+    Node,
+    Numbers,
+    Reading,
+    columns_of,
+    parameters_of,
+    walk,
+)
 from inference.model.model import Model, Observation
-from inference.model.table import Column, read_json
+from inference.model.table import Column, Table, read_json
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
 from schemas.results import Caution, Interval, IntervalQuery
@@ -33,7 +47,7 @@ from schemas.results import Caution, Interval, IntervalQuery
 _DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
-_FIGURES = ("mean", "sd", "lower", "upper", "p_positive")
+_FIGURES = (*FIGURES, "p_positive")
 _STEPWISE = ("gather", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
@@ -49,10 +63,16 @@ def _slope(averages: Averages, points: Array, spread: float) -> Array:
 
 
 def _describe(
-    draws: Array, subjects: Sequence[dict[str, Any]], asked: IntervalQuery, **fields: Cell | None
+    draws: Array,
+    subjects: Sequence[dict[str, Any]],
+    asked: IntervalQuery,
+    open_ended: bool,
+    **fields: Cell | None,
 ) -> list[Effect]:
     """Sorts the draws, which have a row for each subject."""
-    table = np.concatenate(in_runs(lambda run: describe(draws[run], asked), *draws.shape))
+    table = np.concatenate(
+        in_runs(lambda run: describe(draws[run], asked, open_ended=open_ended), *draws.shape)
+    )
     positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
     return [
         Effect.model_validate(subject | fields | dict(zip(_FIGURES, row, strict=True)))
@@ -65,59 +85,117 @@ def _outcomes(observation: Observation) -> dict[str | None, Node]:
         return {**by_label}  # type: ignore[dict-item]
     if by_label:  # Of two, the second says it all.
         return dict([by_label.popitem()])
-    mean = expected(observation)
+    mean = expected(per_trial(observation))
     if not mean.rank:
         return {None: mean}
     flat = algebra.reshape(mean, (mean.size,))
     return {str(k): algebra.select(flat, k) for k in range(mean.size)}
 
 
-def _default_values(column: Column, *, numeric: bool) -> list[Cell]:
-    cells = np.unique(column.cells)
-    if numeric and len(cells) > len(_DEFAULT_QUANTILES):
-        common = np.unique(np.quantile(column.cells, _DEFAULT_QUANTILES, method="nearest"))
-        cells = common if len(common) > 1 else cells[[0, -1]]
-    if len(cells) > MOST_EFFECT_VALUES:
-        message = f"The variable has {len(cells):,} levels; choose up to {MOST_EFFECT_VALUES}."
+def _typical_values(cells: Array, weights: Array) -> Array:
+    """All distinct numbers if they are few, and else quantiles, as of the rows written out."""
+    order = np.argsort(cells)
+    ordered, weights = (each[weights[order] > 0] for each in (cells[order], weights[order]))
+    if len(distinct := np.unique(ordered)) <= len(_DEFAULT_QUANTILES):
+        return distinct
+    ends = np.cumsum(weights / min(1, weights.mean()))
+    ranks = np.round(np.multiply(_DEFAULT_QUANTILES, ends[-1] - 1))
+    common = np.unique(ordered[np.searchsorted(ends, ranks, "right")])
+    return common if len(common) > 1 else distinct[[0, -1]]
+
+
+def _level_rows(fit: Fit, model: Model, nodes: Sequence[Node], variable: str) -> Array:
+    """A fitted row for each of the variable's levels: the reference, then the rest in order."""
+    codes, labels = model.table[variable].categories
+    held, rows = np.unique(codes, return_index=True)
+    if len(held) > MOST_EFFECT_VALUES:
+        message = f"The variable has {len(held):,} levels; choose up to {MOST_EFFECT_VALUES}."
         raise InputError(message, ("values",))
+    order = factor_of(variable, model.table, [(variable,)], fit.task.recipe.levels).places
+    coded = (r for r in readings(*nodes) if isinstance(r, Codes) and variable in r.columns)
+    references = (
+        r.factor.references[r.columns.index(variable)]
+        for r in coded
+        if isinstance(r.factor, Contrasts)
+    )
+    reference = next(filter(None, references), None)
+    ranks = [-1 if labels[code] == reference else order[labels[code],] for code in held]
+    return rows[np.argsort(ranks)]
+
+
+def _as_values(column: Column) -> list[Cell]:
     if column.calendar:
-        return [*column.calendar.labels(cells)]
+        return [*column.calendar.labels(column.cells)]
     if column.codes is None:
-        return list(cells.tolist())
-    labels = [column.labels[code] for code in np.unique(column.codes)]
+        return list(column.cells.tolist())
+    labels = [column.labels[code] for code in column.codes]
     return [label if column.numbers is None else json.loads(label) for label in labels]
 
 
 def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
     table, variable = inquiry.table or fit.model.table, request.variable
-    population = Population(fit, model_for(fit, table), request.seed)
-    chosen = [(o, _outcomes(o)) for o in responses(population.model, request.response)]
-    predictors = {o.name: columns_of(*outcomes.values()) for o, outcomes in chosen}
-    if not (chosen := [pair for pair in chosen if variable in predictors[pair[0].name]]):
-        known = list(dict.fromkeys(name for names in predictors.values() for name in names))
-        hint = did_you_mean(variable, known) or f" There are: {listing(known) or 'none'}."
-        message = f"'{variable}' is not among the predictors that can change from row to row.{hint}"
-        raise InputError(message, ("variable",))
-    if population.model.table[variable].cells.ndim > 1:
-        raise InputError(f"'{variable}' holds a list in each row, not one value.", ("variable",))
+    model = model_for(fit, table)
+    population = Population(fit, model, request.seed)
     reply = Effects(
-        converged=fit.converged,
+        **verdict_with(fit),
         interval=Interval(kind=request.interval, prob=request.prob),
         variable=variable,
     )
-    for observation, outcomes in chosen:
-        needed = [n for n in predictors[observation.name] if n != variable or n in table]
+    for observation, outcomes, nodes in _affected(model, request):
+        needed = [n for n in columns_of(*outcomes.values()) if n != variable or n in table]
         rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
-        grouping = Grouping.of(rows, request.by, request.weights, "mean")
-        reply.warnings += _held_paths(population.model, observation, variable)
-        averages = Averages(rows, grouping, list(outcomes.values()), variable)
+        weights = (
+            _trials(rows, observation) if inquiry.table else fitted_weights(model, observation)
+        )
+        grouping = Grouping.of(rows, request.by, request.weights, "mean", weights)
+        reply.warnings += _held_paths(model, observation, variable)
         subjects = [
             {"response": observation.name, "category": category, "by": key}
             for category in outcomes
             for key in grouping.keys
         ]
-        _add(reply, averages, observation, subjects, request, inquiry)
+        _add(
+            reply,
+            Averages(rows, grouping, nodes, variable),
+            observation,
+            subjects,
+            request,
+            inquiry,
+        )
+    found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
+    if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
+        reply.warnings.append(no_mean("An effect has no mean"))
     return reply
+
+
+def _affected(
+    model: Model, request: EffectsRequest
+) -> list[tuple[Observation, dict[str | None, Node], list[Node]]]:
+    """The responses that the variable moves, their outcomes, and those with the groups held."""
+    variable = request.variable
+    chosen = [(o, _outcomes(o)) for o in responses(model, request.response)]
+    held = [(o, own, holding_groups(model, [*own.values()], variable)) for o, own in chosen]
+    if not (affected := [each for each in held if variable in columns_of(*each[2])]):
+        known = columns_of(*(node for _, own in chosen for node in own.values()))
+        hint = did_you_mean(variable, known) or f" There are: {listing(known) or 'none'}."
+        message = f"'{variable}' is not among the predictors that can change from row to row.{hint}"
+        if variable in known:
+            message = (
+                f"'{variable}' only helps to name groups, so another value of it would make a row "
+                "another group's. Give it an effect of its own in the model, or see /predict."
+            )
+        raise InputError(message, ("variable",))
+    if model.table[variable].cells.ndim > 1:
+        raise InputError(f"'{variable}' holds a list in each row, not one value.", ("variable",))
+    return affected
+
+
+def _trials(rows: Binding, observation: Observation) -> Array | None:
+    """Of new rows, if they say."""
+    trials = trials_of(observation)
+    if not trials or not trials.rows or not all(name in rows.table for name in columns_of(trials)):
+        return None
+    return from_data(rows(trials), rows.table)
 
 
 def _held_paths(model: Model, observation: Observation, variable: str) -> list[Caution]:
@@ -153,6 +231,39 @@ def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
     return True
 
 
+def _single(
+    model: Model, fitted: Column, value: Cell, request: EffectsRequest, inquiry: Inquiry
+) -> Table:
+    """The variable with one value, read as its fitted column was."""
+    name = request.variable
+    one = replace(read_json({name: value}, inquiry.limits), dates=request.dates)
+    return Table({name: dated_like(one, model.table)[name].spelt_like(fitted)})
+
+
+def _with_own_values(averages: Averages, first: Column) -> Averages:
+    """The rows keep their values of the variable. If they have none, the first stands for those."""
+    rows, variable = averages.rows, averages.variable
+    own = rows.table.columns.get(variable) or repeated(first, rows.length)
+    table = replace(rows.table, columns={**rows.table.columns, own_name(variable): own})
+    return replace(averages, rows=Binding(rows.population, table, rows.length))
+
+
+def _novelties(
+    averages: Averages, values: Sequence[Cell], singles: Sequence[Table], *, with_data: bool
+) -> list[Caution]:
+    rows, variable = averages.rows, averages.variable
+    extent = Extent.of(averages.nodes, rows.population.model.table)
+    warnings = extent.flags(rows, rows.table.columns.keys() - {variable})[1] if with_data else []
+    found = defaultdict(list)
+    for value, one in zip(values, singles, strict=True):
+        row = Binding(rows.population, Table({variable: repeated(one[variable], 1)}), 1)
+        for code in extent.left_by(row, [variable]):
+            found[code].append(value)
+    return warnings + [
+        caution(code, f"At {listing(own)}", [variable]) for code, own in found.items()
+    ]
+
+
 def _add(
     reply: Effects,
     averages: Averages,
@@ -161,20 +272,29 @@ def _add(
     request: EffectsRequest,
     inquiry: Inquiry,
 ) -> None:
-    rows, variable, nodes = averages.rows, request.variable, averages.nodes
-    fitted = rows.population.model.table[variable]
+    variable, nodes, population = request.variable, averages.nodes, averages.rows.population
+    model, fitted = population.model, population.model.table[request.variable]
     numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
     if numeric and fitted.numbers is None:  # The numbers were sent in quotes.
-        fitted = Column(rows.population.model.table.numbers(variable))
-    values = request.values or _default_values(fitted, numeric=numeric)
+        fitted = Column(model.table.numbers(variable))
+    if request.values:
+        values = request.values
+    elif numeric and fitted.codes is None:
+        typical = _typical_values(fitted.cells, fitted_weights(model, observation))
+        values = _as_values(Column(typical, calendar=fitted.calendar))
+    else:
+        values = _as_values(fitted.take(_level_rows(population.fit, model, nodes, variable)))
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
-    described, spread = partial(_describe, subjects=subjects, asked=request), fitted.cells.std()
-    first = None
-    for number, value in enumerate(values):
+    described = partial(
+        _describe, subjects=subjects, asked=request, open_ended=is_open_ended(observation)
+    )
+    singles = [_single(model, fitted, value, request, inquiry) for value in values]
+    averages = _with_own_values(averages, singles[0][variable])
+    reply.warnings += _novelties(averages, values, singles, with_data=inquiry.table is not None)
+    rows, spread, first = averages.rows, fitted.cells.std(), None
+    for number, (value, one) in enumerate(zip(values, singles, strict=True)):
         inquiry.monitor.report("averaging", number / len(values))
-        one = replace(read_json({variable: value}, inquiry.limits), dates=request.dates)
-        one = dated_like(one, rows.population.model.table)
-        column = repeated(one[variable].spelt_like(fitted), rows.length)
+        column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
             explain_undefined(averages.rows_with(column), observation)

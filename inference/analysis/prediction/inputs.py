@@ -76,7 +76,8 @@ def outline_of(fit: Fit) -> Outline:
     )
 
 
-def _mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
+def mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
+    """The columns that these statements read, themselves or through derived values."""
     names = (name for d in outline.reached_from(definitions) for name in d.mentions)
     return {name.name for name in names if outline.is_column(name)}
 
@@ -85,14 +86,14 @@ def readers(fit: Fit, column: str) -> list[str]:
     """The responses whose distributions are written in terms of a column."""
     outline = outline_of(fit)
     observed = (d for d in outline.definitions if d.role == "observation")
-    return [d.name for d in observed if column in _mentioned(outline, [d])]
+    return [d.name for d in observed if column in mentioned(outline, [d])]
 
 
 def of_plain_priors(fit: Fit) -> set[str]:
     """The columns that only the priors of parameters without levels use, such as a Dirichlet's."""
     outline = outline_of(fit)
     rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
-    others = _mentioned(outline, rest).union(*(d.groups for d in rest), fit.model.observations)
+    others = mentioned(outline, rest).union(*(d.groups for d in rest), fit.model.observations)
     return set(fit.model.columns) - others
 
 
@@ -111,7 +112,7 @@ def changed_values(fit: Fit, table: Table) -> list[str]:
 def with_rows(fit: Fit, names: Collection[str]) -> Table:
     """The fitted table, with these single values repeated in each row that they apply to."""
     model, outline = fit.model, outline_of(fit)
-    fixed = _mentioned(outline, (d for d in outline.definitions if d.role == "parameter"))
+    fixed = mentioned(outline, (d for d in outline.definitions if d.role == "parameter"))
     columns = dict(model.table.columns)
     for name in names:
         lengths = {model.observations[response].rows for response in readers(fit, name)}

@@ -8,17 +8,21 @@ import numpy as np
 
 from inference.analysis.outcomes import mean_outcome, new_outcome
 from inference.analysis.prediction.binding import MOST_VALUES, Population
-from inference.analysis.prediction.inputs import model_for
+from inference.analysis.prediction.inputs import mentioned, model_for, outline_of, require_columns
+from inference.analysis.prediction.novelty import Extent
 from inference.analysis.prediction.rows import explain_undefined, new_rows, sweep_new
+from inference.analysis.responses import responses
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.language import syntax
 from inference.model import algebra
 from inference.model.building.missing import require_complete
+from inference.model.building.outline import Definition
 from inference.model.building.scope import Scope
 from inference.model.graph import Codes, Node, Parameter, Position, columns_of
 from inference.model.table import Table
 from schemas.errors import InputError
+from schemas.results import Caution
 
 
 class Names:
@@ -26,16 +30,20 @@ class Names:
 
     def __init__(self, fit: Fit) -> None:
         self.model = fit.model
+        self.frozen = dict(self.model.frozen)
         self.values = dict(fit.posterior.values)
         variables = {name: variable.node for name, variable in self.model.variables.items()}
-        self.scope = Scope(
-            self.model.table, variables | {**self.model.derived}, {**self.model.frozen}
-        )
+        self.scope = Scope(self.model.table, variables | {**self.model.derived}, dict(self.frozen))
+        self.warnings: list[Caution] = []
         self._spent = 0
         self._draws = fit.posterior.draws
 
     def expected(self, response: str) -> Node:
-        return mean_outcome(self.model.observations[response])
+        return mean_outcome(*responses(self.model, response, ("expressions",)))
+
+    def to_compute_again(self, name: syntax.Name) -> Definition | None:  # noqa: ARG002
+        """The statement of a derived value whose fitted draws are not of the rows at hand."""
+        return None
 
     def meet(self, name: syntax.Name) -> None:
         """Called before a name is looked up."""
@@ -62,14 +70,23 @@ class NamesInNewRows(Names):
         self._table = table
         self._computed: dict[str, Node] = {}
         singles = {n: c for n, c in fit.model.table.columns.items() if c.rows is None}
+        self._outline = outline = outline_of(fit)
+        held = {name for name in model.columns if name in table and model.table[name].rows}
+        self._of_new_rows = {
+            d.name
+            for d in outline.definitions
+            if d not in outline.in_density and not d.groups and held & mentioned(outline, [d])
+        }
         stored = {
             name: Parameter(name, shape=node.shape, factors=node.factors) if node.varies else node
             for name, node in model.reported.items()
+            if name not in self._of_new_rows
         }
+        self.frozen = outline.in_force(model.frozen)
         # A prior's mean(y) is that of the fitted rows, but here y is a new draw.
         frozen = {
             text: value
-            for text, value in model.frozen.items()
+            for text, value in self.frozen.items()
             if not any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text) for n in model.observations)
         }
         self.scope = Scope(replace(table, columns=singles | {**table.columns}), stored, frozen)
@@ -89,13 +106,20 @@ class NamesInNewRows(Names):
         entries = algebra.gather(node, Codes(columns, factor, rows=1))
         return self._compute(repr((vector.name, columns)), entries, "")
 
+    def to_compute_again(self, name: syntax.Name) -> Definition | None:
+        if name.in_data or name.name not in self._of_new_rows or name.name in self.scope.values:
+            return None
+        definition = self._outline.named[name.name]
+        require_columns(self.scope.table, mentioned(self._outline, [definition]))
+        return definition
+
     def meet(self, name: syntax.Name) -> None:
         model, key = self.model, name.name
         if not name.in_data and key not in self.scope.values:
             if key in model.derived:
                 self.scope.values[key] = self._compute(key, model.derived[key], "")
             elif key in model.observations:
-                draw = new_outcome(model.observations[key])
+                draw = new_outcome(*responses(model, key, ("expressions",)))
                 self.scope.values[key] = self._compute(key, draw, key)
         super().meet(name)
 
@@ -105,6 +129,8 @@ class NamesInNewRows(Names):
         population = self._population
         rows = new_rows(population, self._table, columns_of(node))
         self.spend(rows.length * node.size)
+        found = Extent.of([node], self.model.table).flags(rows)[1]
+        self.warnings += [warning for warning in found if warning not in self.warnings]
         draws = np.empty((self._draws, rows.length, *node.shape))
 
         def keep(at: slice, block: Array) -> None:

@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, cast
 
 import numpy as np
 
-from inference.analysis.bands import bands
-from inference.analysis.criteria import standard_error
+from inference.analysis.bands import FIGURES, bands, no_mean
 from inference.analysis.documents import as_json, encoded_items, require_sendable
-from inference.analysis.expectation import chances
+from inference.analysis.expectation import chances, is_open_ended
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.outcomes import mean_outcome, new_outcome
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.conditioning import condition
 from inference.analysis.prediction.inputs import model_for
+from inference.analysis.prediction.novelty import Extent, Flags
 from inference.analysis.prediction.rows import (
-    checked_likelihood,
+    checked_observation,
     explain_undefined,
     log_predictive,
     measured_rows,
@@ -28,16 +28,17 @@ from inference.analysis.prediction.rows import (
 )
 from inference.analysis.prediction.single import SingleRow
 from inference.analysis.prediction.totals import Grouping, Shares, add_shares
-from inference.analysis.readings import readings
-from inference.analysis.responses import responses
+from inference.analysis.responses import responses, verdict_with
 from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model.compaction import fused
-from inference.model.graph import Codes, Node, Numbers, Reading, columns_of
+from inference.model.evaluator import from_data
+from inference.model.graph import Node, columns_of
 from inference.model.model import Observation
 from inference.model.table import Table, name_rows
-from schemas.errors import InputError, listing
+from inference.statistics.sums import standard_error
+from schemas.errors import InputError
 from schemas.prediction import HeldOut, Predictions, PredictRequest, Total
 from schemas.results import Caution, Document, Interval
 
@@ -67,52 +68,45 @@ class Response:
         return fused([*outcomes, *self.chances.values()])
 
     @cached_property
-    def readings(self) -> list[Reading]:
-        return list(readings(*self.nodes))
-
-    @cached_property
-    def groups(self) -> list[Codes]:
-        """The readings that may meet a new level."""
-        return [r for r in self.readings if isinstance(r, Codes) and not r.factor.closed]
-
-    @cached_property
     def columns(self) -> list[str]:
         return columns_of(*self.nodes)
 
     @cached_property
-    def ranges(self) -> dict[str, tuple[Array, Array]]:
-        names = (reading.columns[0] for reading in self.readings if isinstance(reading, Numbers))
-        cells = {name: self.fitted.numbers(name) for name in names}
-        return {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()}
+    def extent(self) -> Extent:
+        return Extent.of(self.nodes, self.fitted)
+
+    @cached_property
+    def open_ended(self) -> bool:
+        return is_open_ended(self.observation)
 
 
 def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
     table = inquiry.table or Table({})
     population = Population(fit, model_for(fit, table), request.seed)
+    conditioned = _condition(population, table, request.given, inquiry) if request.given else []
     reply = Predictions(
-        converged=fit.converged,
+        **verdict_with(fit, conditioned),
         interval=Interval(kind=request.interval, prob=request.prob),
         predictions={},
         aggregate={},
         elpd={},
         labels={},
-        warnings=_condition(population, table, request.given, inquiry) if request.given else [],
     )
     for observation in responses(population.model, request.response):
         name, response = observation.name, Response.of(population, observation)
         needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
-        each = 4 + len(request.quantiles) + request.kept_of(fit.posterior.draws)
+        each = len(FIGURES) + len(request.quantiles) + request.kept_of(fit.posterior.draws)
         numbers = rows.length * each * sum(node.size for node in response.nodes)
         require_sendable(numbers, "Send fewer rows at a time, or ask for fewer draws.")
-        flags, warnings = _flags(rows, response)
+        flags, warnings = response.extent.flags(rows)
         reply.warnings.extend(warnings)
-        scores = {} if name in request.given else _scores(rows, observation)
+        scores, held_out = ({}, None) if name in request.given else _scores(rows, observation)
         _forecast(reply, rows, response, request, _Notes(flags, scores), inquiry)
         if observation.categories:
             reply.labels[name] = list(observation.categories.labels)
-        if scores:
-            reply.elpd[name] = _held_out(np.array(list(scores.values())))
+        if held_out:
+            reply.elpd[name] = held_out
     return as_json(reply)
 
 
@@ -128,7 +122,7 @@ def _condition(
         if not len(at := measured_rows(rows, observation)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
         measured = rows.take(at)
-        measurements.append((measured, checked_likelihood(measured, observation)))
+        measurements.append((measured, checked_observation(measured, observation).log_likelihood()))
     if not (unused := condition(measurements, inquiry.monitor)):
         return []
     return [
@@ -145,7 +139,7 @@ def _condition(
 class _Notes:
     """What some rows have besides their forecast, by the row's number."""
 
-    flags: dict[int, list[str]]
+    flags: Flags
     scores: dict[int, float]
 
     def add(self, forecasts: Sequence[dict[str, Any]], start: int) -> None:
@@ -186,7 +180,7 @@ def _forecast(
         undefined += meanless
         add_shares(sums, shares)
     if undefined:
-        reply.warnings.append(_undefined(name, undefined))
+        reply.warnings.append(no_mean(f"'{name}' has no mean in {name_rows(np.array(undefined))}"))
     if grouping:
         described = in_runs(
             lambda run: _describe([own[run] for own in sums], response, request), *sums[0].shape[:2]
@@ -195,6 +189,8 @@ def _forecast(
         reply.aggregate[name] = [
             cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
         ]
+        if not undefined and not all(map(_has_means, chain(*described))):
+            reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
 
 
 def _sweep[R](
@@ -214,7 +210,13 @@ def _describe(
     blocks: Sequence[Array], response: Response, request: PredictRequest
 ) -> list[dict[str, Any]]:
     rows, draws = blocks[0].shape[:2]
-    every = bands(np.concatenate(blocks), request, request.quantiles, request.kept_of(draws))
+    every = bands(
+        np.concatenate(blocks),
+        request,
+        request.quantiles,
+        request.kept_of(draws),
+        open_ended=response.open_ended,
+    )
     means, news, *others = (every[at : at + rows] for at in range(0, len(every), rows))
     found: list[dict[str, Any]] = [
         {"expected": mean, "predictive": new} for mean, new in zip(means, news, strict=True)
@@ -230,56 +232,15 @@ def _has_means(forecast: dict[str, Any]) -> bool:
     return math.isfinite(means) if isinstance(means, float) else bool(np.isfinite(means).all())
 
 
-def _flags(rows: Binding, response: Response) -> tuple[dict[int, list[str]], list[Caution]]:
-    table = rows.table
-    new = {",".join(codes.columns): rows.rows.codes(codes) < 0 for codes in response.groups}
-    beyond = {
-        name: (table.numbers(name) < least) | (table.numbers(name) > most)
-        for name, (least, most) in response.ranges.items()
-    }
-    flags: dict[int, list[str]] = {}
-    warnings = []
-    for code, found in (("new_level", new), ("extrapolation", beyond)):
-        if columns := [name for name, mask in found.items() if mask.any()]:
-            at = np.unique(np.concatenate([table.rows_where(found[name]) for name in columns]))
-            for row in at.tolist():
-                flags.setdefault(row, []).append(code)
-            fact, remedy = _FLAGS[code]
-            message = f"In {name_rows(at)}, {listing(repr(name) for name in columns)} {fact}."
-            warnings.append(Caution(code=code, message=message, remedy=remedy))
-    return flags, warnings
-
-
-_FLAGS = {
-    "new_level": (
-        "holds a level that the fit has not seen, which was drawn from the population",
-        "Check the spelling. If the group has been measured, name the response in 'given'.",
-    ),
-    "extrapolation": (
-        "lies outside the range of the fitted data",
-        "Trust these rows only as far as you trust the model's form beyond its data.",
-    ),
-}
-
-
-def _undefined(name: str, rows: Sequence[int]) -> Caution:
-    return Caution(
-        code="undefined",
-        message=f"'{name}' has no mean in {name_rows(np.array(rows))}: its tails are too heavy, or "
-        "some draws leave an argument outside its domain.",
-        remedy="For heavy tails, use the predictive interval and quantiles. Otherwise check "
-        "these rows, and use a link (exp, invlogit) that keeps each argument in its domain.",
-    )
-
-
-def _scores(rows: Binding, observation: Observation) -> dict[int, float]:
-    """The elpd of each row that holds the response."""
+def _scores(rows: Binding, observation: Observation) -> tuple[dict[int, float], HeldOut | None]:
+    """The elpd of each row that holds the response, and their total."""
     if not len(at := measured_rows(rows, observation)):
-        return {}
-    measured = rows.take(at)
-    elpd = log_predictive(measured, checked_likelihood(measured, observation))
-    return dict(zip(at.tolist(), elpd.tolist(), strict=True))
-
-
-def _held_out(elpd: Array) -> HeldOut:
-    return HeldOut(elpd=elpd.sum(), se=standard_error(elpd), rows=len(elpd))
+        return {}, None
+    measured, counts = rows.take(at), np.ones(len(at))
+    observation = checked_observation(measured, observation)
+    if observation.frequencies and observation.weights:
+        counts = counts * from_data(measured(observation.weights), measured.table)
+        observation = replace(observation, weights=None, frequencies=False)
+    elpd = counts * log_predictive(measured, observation.log_likelihood())
+    total = HeldOut(elpd=elpd.sum(), se=standard_error(elpd, counts), rows=len(elpd))
+    return dict(zip(at.tolist(), elpd.tolist(), strict=True)), total

@@ -3,13 +3,18 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from inference.analysis.bands import no_mean
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.outcomes import own_numbers
 from inference.analysis.prediction.names import Names, NamesInNewRows
+from inference.analysis.responses import verdict_with
 from inference.analysis.summary import estimates
+from inference.analysis.sweep import by_element
+from inference.arrays import Array
 from inference.fit import Fit
 from inference.language import syntax
 from inference.language.parser import parse_expression
@@ -19,27 +24,50 @@ from inference.model.budget import allowance
 from inference.model.building.expressions import Translator
 from inference.model.building.indexing import place_of
 from inference.model.evaluator import Program
-from inference.model.graph import GraphError, Node, walk
+from inference.model.graph import GraphError, Node, columns_of, walk
 from inference.posterior import Posterior, Quantity
+from inference.statistics import pareto
 from schemas.errors import InputError, listing
 from schemas.limits import Limits
 from schemas.prediction import QueryRequest, QueryResults
-from schemas.results import Interval
+from schemas.results import Caution, Estimate, Interval
 
 _BLOCK_ENTRIES = 2**20
 _SPARE_WORK = 100_000
 # Characters that are quick to translate twice, once for the cost and once for the answer.
 _SHORT_TEXT = 2000
+_TOTALS = ("sum", "mean", "sd")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class _QueryTranslator(Translator):
-    def __init__(self, names: Names, source: Source) -> None:
-        super().__init__(names.scope, source)
-        self._names = names
+    """`of_model` marks one of the fit's own statements, in which a response is its column."""
+
+    def __init__(self, names: Names, source: Source, *, of_model: bool = False) -> None:
+        own = replace(names.scope, frozen=dict(names.frozen), bases={})
+        super().__init__(own if of_model else names.scope, source)
+        self._names, self._of_model = names, of_model
+
+    def translate(self, expression: Expression) -> Node:
+        """First gives each of its names a value."""
+        names = self._names
+        for mention in map(self._as_meant, _mentions(expression)):
+            if definition := names.to_compute_again(mention):
+                translator = _QueryTranslator(names, definition.statement.source, of_model=True)
+                names.scope.values[mention.name] = translator.translate(definition.statement.right)
+            names.meet(mention)
+        with allowance(names.scope.table):
+            return self.node(expression)
+
+    def _as_meant(self, name: syntax.Name) -> syntax.Name:
+        model = self._names.model
+        is_column = self._of_model and name.name in model.observations.keys() - model.order
+        return replace(name, in_data=True) if is_column else name
 
     def node(self, expression: Expression) -> Node:
-        if isinstance(expression, syntax.Chain):
+        if isinstance(expression, syntax.Name):
+            expression = self._as_meant(expression)
+        if isinstance(expression, syntax.Chain) and not self._of_model:
             expression = self._with_labels_as_numbers(expression)
         if isinstance(expression, syntax.Call) and expression.function == "expected":
             return self._expected(expression)
@@ -109,10 +137,53 @@ def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
     nodes = _translate(names, request, inquiry.limits)
     _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
     posterior = _evaluate(fit, nodes, names, inquiry.monitor)
+    results = estimates(posterior, posterior.select([]), request)
+    if meanless := _without_heavy_means(posterior, results):
+        names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
     return QueryResults(
-        converged=fit.converged,
+        **verdict_with(fit, names.warnings),
         interval=Interval(kind=request.interval, prob=request.prob),
-        results=estimates(posterior, posterior.select([]), request),
+        results=results,
+    )
+
+
+def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) -> list[str]:
+    """Takes the mean and sd from the results whose tails are too heavy, and names them."""
+
+    def lacks_mean(draws: Array) -> Array:
+        draws.sort(axis=1)
+        # Probabilities have a mean, however far apart their digits are.
+        open_ended = (draws[:, 0] < -1) | (draws[:, -1] > 1)
+        return np.asarray(open_ended & pareto.lacks_mean(draws, draws.std(axis=1)))
+
+    with np.errstate(all="ignore"):
+        heavy = by_element(posterior, posterior.select([]), lacks_mean)
+    names = list(compress(results, heavy))
+    for name in names:
+        results[name].mean = results[name].sd = results[name].mcse_mean = None
+    return names
+
+
+def _ignores_weights(names: Names, expression: Expression) -> bool:
+    """Whether it adds up weighted rows of the fit, and never mentions their weights."""
+    weights = [each.weights for each in names.model.observations.values() if each.weights]
+    columns = set(columns_of(*weights))
+    if not columns or not columns.isdisjoint(name.name for name in expression.names):
+        return False
+    calls = (p for p in expression.walk() if isinstance(p, syntax.Call) and p.function in _TOTALS)
+    scope, inside = names.scope, (name for call in calls for name in call.names)
+    return any(
+        scope.table[name.name].rows if scope.column_named(name) else scope.lookup(name).rows
+        for name in inside
+    )
+
+
+def _unweighted(name: str) -> Caution:
+    return Caution(
+        code="unweighted",
+        message=f"'{name}' adds up the fitted rows as it is written, each once, although the fit "
+        "weights them.",
+        remedy="Write the weights in, as in sum(w * mu) / sum(w), or use /effects.",
     )
 
 
@@ -134,10 +205,9 @@ def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str,
     for name, text in request.expressions.items():
         source = Source(text, ("expressions", name))
         expression = parse_expression(source, limits)
-        for mention in _mentions(expression):
-            names.meet(mention)
-        with allowance(names.scope.table):
-            node = _QueryTranslator(names, source).node(expression)
+        node = _QueryTranslator(names, source).translate(expression)
+        if not isinstance(names, NamesInNewRows) and _ignores_weights(names, expression):
+            names.warnings.append(_unweighted(name))
         names.spend(node.entries)
         nodes[name] = node
     return nodes

@@ -90,16 +90,16 @@ def measured_rows(rows: Binding, observation: Observation) -> Array:
     return np.flatnonzero(~rows.table[observation.name].missing())
 
 
-def checked_likelihood(rows: Binding, observation: Observation) -> Node:
-    """The log likelihood of these rows, not yet bound. Without their weights, each counts once."""
+def checked_observation(rows: Binding, observation: Observation) -> Observation:
+    """The response, if these rows suit it. Where they lack their weights, each counts once."""
     if observation.weights and not all(c in rows.table for c in columns_of(observation.weights)):
-        observation = replace(observation, weights=None)
+        observation = replace(observation, weights=None, frequencies=False)
     for _, part in _parts(rows):
         bound = part.observation(observation)
         with _as_input_error():
             checks.check_arguments(bound.law, Scope(part.table))
             checks.check_observed(bound, Scope(part.table))
-    return observation.log_likelihood()
+    return observation
 
 
 def log_predictive(rows: Binding, term: Node) -> Array:

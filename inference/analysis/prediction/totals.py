@@ -9,8 +9,9 @@ import numpy as np
 from inference.analysis.prediction.binding import MOST_VALUES, Binding
 from inference.arrays import Array, Shape
 from inference.model.building.missing import require_complete
-from inference.model.factors import combinations
+from inference.model.factors import Level, combinations, factor_of
 from inference.model.table import name_rows
+from inference.spelling import label_of
 from schemas.errors import InputError
 
 type Shares = dict[int, list[Array]]
@@ -27,13 +28,29 @@ class Grouping:
 
     @classmethod
     def of(
-        cls, rows: Binding, by: Sequence[str], weights: str | None, stat: Literal["sum", "mean"]
+        cls,
+        rows: Binding,
+        by: Sequence[str],
+        weights: str | None,
+        stat: Literal["sum", "mean"],
+        default: Array | None = None,
     ) -> Self:
+        """Unless `weights` names a column, the rows count by `default`, or else alike."""
         table = rows.table
         require_complete(table, [*by, weights] if weights else by)
         kinds, levels = combinations(table, by)
-        groups = np.broadcast_to(kinds, rows.length)
-        amounts = table.numbers(weights) if weights else np.ones(rows.length)
+        order = _in_order(rows, by, levels)
+        groups, levels = (
+            np.broadcast_to(np.argsort(order)[kinds], rows.length),
+            [levels[k] for k in order],
+        )
+        amounts = (
+            table.numbers(weights)
+            if weights
+            else np.ones(rows.length)
+            if default is None
+            else default
+        )
         if weights and stat == "mean" and (amounts < 0).any():
             place = name_rows(table.rows_where(amounts < 0))
             message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
@@ -65,6 +82,16 @@ class Grouping:
             own = slice(None) if len(present) == 1 else groups == group
             found[group] = [np.einsum("r,r...->...", weights[own], block[own]) for block in blocks]
         return found
+
+
+def _in_order(rows: Binding, by: Sequence[str], levels: Sequence[Level]) -> list[int]:
+    """The places of the groups: as the fit's `levels` list them, and otherwise sorted."""
+    ranks = []
+    for name in by:
+        listed = map(label_of, rows.population.fit.task.recipe.levels.get(name, ()))
+        others = (label for (label,) in factor_of(name, rows.table, [(name,)], {}).levels)
+        ranks.append({label: rank for rank, label in enumerate(dict.fromkeys([*listed, *others]))})
+    return sorted(range(len(levels)), key=lambda k: list(map(dict.__getitem__, ranks, levels[k])))
 
 
 def add_shares(totals: Sequence[Array], shares: Shares) -> None:

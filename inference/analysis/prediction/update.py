@@ -14,7 +14,7 @@ from inference.analysis.prediction.inputs import (
     with_rows,
 )
 from inference.analysis.readings import readings
-from inference.analysis.responses import responses
+from inference.analysis.responses import observed
 from inference.fit import Fit
 from inference.model.building.missing import drop_incomplete, require_complete
 from inference.model.dating import dated_like
@@ -31,9 +31,9 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
     """The new rows follow the old ones, and are numbered on from them."""
     model, recipe = fit.model, fit.task.recipe
     new = dated_like(new, model.table)
-    observed = [observation.name for observation in responses(model, None)]
-    if not any(name in new for name in observed):
-        raise InputError(f"The new rows must hold a response: {listing(observed)}.", ("data",))
+    responses = [observation.name for observation in observed(model, None)]
+    if not any(name in new for name in responses):
+        raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
     old = with_rows(fit, changed_values(fit, new))
     columns = dict(old.columns)
     dropped = list(recipe.dropped_rows)

@@ -218,7 +218,7 @@ def test_effects_over_many_rows_equal_a_plain_average():
         "twice = a + x * (b[0] - u[g])",
         *("a ~ Normal(0, 1)", "b ~ Normal(0, 1, shape=2)", "u[g] ~ Normal(0, 1)"),
     ]
-    a, b, u = rng.normal(size=400), rng.normal(size=(400, 2)), rng.normal(size=(400, 4))
+    a, b, u = rng.normal(0, 0.4, 400), rng.normal(size=(400, 2)), rng.normal(size=(400, 4))
     data = {"x": x, "z": z, "X": X, "g": g, "y": z, "h": np.arange(900) % 3, "w": x**2}
     fit = fit_from(model, data, {"a": a, "b": b, "u": u})
     reply = ask(fit, "effects", variable="x", values=[2], by="h", weights="w")

@@ -61,7 +61,10 @@ def test_loo(fit, tree):
     np.testing.assert_allclose(found["pointwise"]["pareto_k"], expected.pareto_k, 1e-5)
     assert found["pareto_k"]["rows"] == np.flatnonzero(expected.pareto_k > expected.good_k).tolist()
     assert found["pareto_k"]["rows"] == [7]
-    assert [warning["code"] for warning in found["warnings"]] == ["pareto_k"]
+    assert [warning["code"] for warning in found["warnings"]] == [
+        *(w.code for w in fit.verdict.warnings),
+        "pareto_k",
+    ]
 
 
 def test_waic(fit, tree):

@@ -238,7 +238,7 @@ def test_a_fixed_effect_is_zero_at_its_reference_and_refuses_new_levels():
     "text", ["x - mean(x)", "x / sd(x) / max(x)", "scale(x)", "poly(x, 2)", "bs(x, df=4)"]
 )
 def test_what_is_learnt_from_whole_columns_is_frozen(text):
-    task, model = prepared([*BASE, f"v = {text}"], DATA)
+    task, model = prepared([*BASE, f"v = {text}", "target += -sum(v) * 1e-9"], DATA)
     fitted = evaluate(model, model.derived["v"])
     np.testing.assert_allclose(evaluate(model, model.derived["v"], new={"x": [2.0]}), fitted[[1]])
     more = {"x": [*x, 90], "y": [*y, 0], "g": list("babac")}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from inference.analysis.cases import Cases
 from inference.analysis.plots.canvas import drawing, number
 from inference.analysis.plots.catalogue import sheet_of
 from inference.analysis.plots.chains import rank_excess
@@ -183,5 +184,6 @@ def test_ratings_are_set_against_a_fit_on_their_own_scale(levels):
     assert [bar.get_height() / 400 for bar in panel.patches] == shares
     assert panel.lines[0].get_ydata() / 400 == pytest.approx(shares, abs=LIMIT * 0.5 / 20)
 
-    observed, copies = replicates(fit, fit.model.observations["y"], 50, np.random.default_rng(0))
+    cases = Cases.of(fit.model.observations["y"], fit.model.table)
+    observed, copies = replicates(fit, cases, 50, np.random.default_rng(0))
     assert set(copies.flat) == set(observed) == set(levels)
