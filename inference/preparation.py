@@ -117,7 +117,8 @@ def _bind(
     draws = recipe.sampling.chains * recipe.sampling.draws
     limits.enforce("max_stored_values", draws * model.size, ("sampling",))
     found = {"frozen": dict(model.frozen), "dropped_rows": recipe.dropped_rows + dropped}
-    return Task(recipe.model_copy(update=found), table.to_bytes()), model
+    # A fit's rows are known by their numbers, as the file is no longer at hand.
+    return Task(recipe.model_copy(update=found), replace(table, lines=None).to_bytes()), model
 
 
 def describe_responses(model: Model) -> dict[str, Response]:

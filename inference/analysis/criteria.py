@@ -198,6 +198,7 @@ def _rescore(
         for rows, block in rescoring.integrated(fit, part):
             inquiry.monitor.report("integrating", 0)
             _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
+            shapes[np.ptp(block, axis=1) < 1] = np.nan  # Weights that are all alike have no tail.
             failed = (shapes > pareto.reliable_k(block.shape[1])) | ~np.isfinite(scores)
             elpd[rows], k[rows] = scores, np.where(failed, np.fmax(shapes, 1), shapes)
             done[rows] = ~failed

@@ -4,6 +4,7 @@ import numpy as np
 
 from inference import engine
 from inference.analysis.bands import bands
+from inference.analysis.cases import Cases
 from inference.analysis.outcomes import observed_outcome, simulated_outcomes
 from inference.analysis.ppc import check_statistics
 from inference.analysis.summary import QUANTILES
@@ -56,7 +57,9 @@ def check(task: Task, model: Model, seed: int) -> Check:
 def _width(model: Model) -> int:
     """The numbers in one draw of the parameters and of the rows that are simulated."""
     observations = model.observations.values()
-    return model.size + sum(min(o.rows, MOST_ROWS) * o.value.size for o in observations)
+    return model.size + sum(
+        min(Cases.of(o, model.table).total, MOST_ROWS) * o.value.size for o in observations
+    )
 
 
 def _affordable_draws(model: Model) -> int:
@@ -93,8 +96,7 @@ def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
     described = bands(prior.pooled[shown], IntervalQuery(interval="eti"))
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
     for name, observation in model.observations.items():
-        rows = observation.rows
-        at = rng.choice(rows, MOST_ROWS, replace=False) if rows > MOST_ROWS else None
+        at = Cases.of(observation, model.table).alike(rng, MOST_ROWS)
         simulated = simulated_outcomes(observation, model.table, values, rng, at)
         statistics = check_statistics(observed_outcome(observation, model.table, at), simulated)
         found = PriorPredictive.model_validate(_pooled(simulated, rng) | {"statistics": statistics})

@@ -27,8 +27,8 @@ _MOST_INTEGRATED = 2**25
 # The trapezoid rule in t, at 2 sinh(t) conditional sds from the draw's own effect.
 _STEP = 0.25
 _NODES = np.arange(-14, 15) * _STEP
-# How far half of the nodes may miss the integral, on average over the draws.
-_HALF_GRID_ERROR = 0.1
+# How far half of the nodes may miss the integral, in 99% of the draws.
+_HALF_GRID_ERROR = 0.2
 # The Monte Carlo error of one row's score, past which a refit has not settled it.
 _GREATEST_ERROR = 0.5
 
@@ -100,12 +100,13 @@ def _integrals(
         centres, step = free(values[name][:, entries]), sds / 100
         before, here, after = (height(values, centres + k * step) for k in (-1, 0, 1))
         bends = 2 * here - before - after
-        scales = np.where(bends > 0, step / np.sqrt(bends), sds)
+        scales = np.fmin(step / np.sqrt(bends), sds)
         terms = log_weights + [height(values, centres + 2 * scales * np.sinh(t)) for t in _NODES]
         whole = special.logsumexp(terms, axis=0)
         found.append(whole + np.log(scales))
         errors.append(np.abs(special.logsumexp(terms[::2], axis=0) + np.log(2) - whole))
-    return np.concatenate(found).T, np.concatenate(errors).mean(axis=0) < _HALF_GRID_ERROR
+    error = np.quantile(np.concatenate(errors), 0.99, axis=0)
+    return np.concatenate(found).T, error < _HALF_GRID_ERROR
 
 
 def refitted(fit: Fit, part: Likelihood, row: int, monitor: Monitor) -> float:

@@ -28,7 +28,7 @@ from inference.model.building.expressions import Placed
 from inference.model.building.scope import Scope
 from inference.model.distributions.domains import POSITIVE, PROBABILITY
 from inference.model.graph import GraphError
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import InputError, listing
 from schemas.families import FAMILIES, Auxiliary
 from schemas.fit import Levels, ModelSource
@@ -219,7 +219,7 @@ class _Expansion:
         given = self.left.additions["se"]
         errors = self.reader.text(given["s"])
         if (negative := self.reader.cells(given["s"]) < 0).any():
-            rows = name_rows(self.scope.table.rows_where(negative))
+            rows = self.scope.table.name_where(negative)
             raise GraphError(f"the standard error is negative in {rows}.")
         if "sigma" in given and self.reader.cells(given["sigma"]).any():
             return f"sqrt({errors}^2 + {self._auxiliary('sigma', sigma)}^2)"

@@ -17,7 +17,6 @@ from inference.model.building.scope import Scope
 from inference.model.factors import listed_factor
 from inference.model.graph import GraphError
 from inference.model.model import SCALES
-from inference.model.table import name_rows
 from inference.spelling import is_figure
 from schemas.errors import InputError, did_you_mean
 from schemas.families import Family
@@ -123,7 +122,7 @@ def require_suitable(name: str, family: Family, scope: Scope) -> None:
         return
     if bad.any():
         rows = table.rows_where(np.atleast_1d(bad))
-        message = f"The response '{name}' holds {fault} in {name_rows(rows)}. {remedy}"
+        message = f"The response '{name}' holds {fault} in {table.name_rows(rows)}. {remedy}"
         raise InputError(message, ("data", name, int(rows[0])))
 
 

@@ -57,9 +57,11 @@ def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dic
         factors[name] = _factor(likelihood, own, left_alone)
         if own.linear and (likelihood.std(axis=0)[~own.unbounded] > _VAGUE).any():
             vague.append(name)
-        if own.unbounded.any() and not left_alone:
+        # Near separation the likelihood's peak is too lopsided for its standard error to tell.
+        one_sided = own.unbounded | (likelihood.std(axis=0) > 1)
+        if one_sided.any() and not left_alone:
             distances = np.abs(_in_scales(model, variable, own.posterior).mean(axis=0))
-            pushed[name] = distances[own.unbounded].max()
+            pushed[name] = distances[one_sided].max()
     # Coefficients that separate the outcomes run off together, so they need room together.
     if (farthest := max(pushed.values(), default=0)) > _FARTHEST_UNBOUNDED:
         factors |= {name: max(factors[name], _ROOM * farthest) for name in pushed}

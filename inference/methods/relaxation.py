@@ -211,8 +211,10 @@ def _endless(approximation: "Approximation", point: Array, peak: Array, sds: Arr
         return np.zeros(peak.shape, dtype=bool)
     way = _FAR * (approximation.newton(point, approximation.newton(point, peak)) - peak)
     moving = np.abs(way) > sds
-    here, ahead, behind = approximation.heights(point, peak + way * moving * np.array([0, 1, -1]))
-    return np.asarray(moving & (ahead > here - _TELLING) & (behind < ahead - 2 * _TELLING))
+    trials = peak + way * moving * np.array([0, 1, _FAR, -1, -_FAR])
+    heights = approximation.heights(point, trials)
+    ahead, behind = (heights[1:] - heights[0]).reshape(2, -1)
+    return np.asarray(moving & ((ahead > -_TELLING) & (behind < ahead - 2 * _TELLING)).any())
 
 
 def _along_axes(model: Model, variable: Variable, draws: Values, pull: Array) -> Relaxed:

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from inference.arrays import Array
 from inference.model.calendar import Calendar
 from inference.model.column import Column, PackedLabels
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.moments import (
     MARKS,
     NO_DAY,
@@ -203,7 +203,9 @@ class _Written:
         codes = self.table[self.name].categories[0].ravel()
         found = np.append(labels, False)[codes]
         rows, label = self.table.rows_where(found)[:1], self._labels[codes[found][0]]
-        message = f"In column '{self.name}', '{label[:60]}' in {name_rows(rows)} {fault}."
+        message = (
+            f"In column '{self.name}', '{label[:60]}' in {self.table.name_rows(rows)} {fault}."
+        )
         if not self.is_settled:
             message += f' To keep it as labels, add text={self.name}, or send "dates": "none".'
         return InputError(message, ("data", self.name, int(rows[0])))

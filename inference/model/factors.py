@@ -10,7 +10,7 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.model.calendar import Calendar
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.spelling import by_value, is_numeral, label_of
 from schemas.errors import InputError, did_you_mean, listing
 from schemas.fit import Levels
@@ -73,7 +73,7 @@ class Factor:
         if self.closed:
             for code, level in enumerate(levels):
                 if not self.knows(level):
-                    raise self._unknown(level, columns, table.rows_where(codes == code))
+                    raise self._unknown(level, columns, table, table.rows_where(codes == code))
         return np.array([self.places.get(level, -1) for level in levels])[codes]
 
     def knows(self, level: Level) -> bool:
@@ -102,11 +102,13 @@ class Factor:
     def known(self) -> Sequence[str]:
         return self.labels
 
-    def _unknown(self, level: Level, columns: Sequence[str], rows: Array) -> InputError:
+    def _unknown(
+        self, level: Level, columns: Sequence[str], table: Table, rows: Array
+    ) -> InputError:
         label = ",".join(level)
         return InputError(
-            f"Column '{','.join(columns)}' holds '{label}' in {name_rows(rows)}, a level that the "
-            f"model has no value for. It knows {listing(self.known)}."
+            f"Column '{','.join(columns)}' holds '{label}' in {table.name_rows(rows)}, a level "
+            f"that the model has no value for. It knows {listing(self.known)}."
             + did_you_mean(label, self.known[:1000]),
             ("data", columns[0], int(rows[0])),
         )

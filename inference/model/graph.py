@@ -14,7 +14,7 @@ import numpy as np
 from inference.arrays import Array, Shape
 from inference.language.syntax import source_of, spell
 from inference.model.factors import Contrasts, Factor
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.spelling import label_of
 from schemas.errors import InputError
 
@@ -98,7 +98,7 @@ class Truths(Numbers):
         name, value = self.columns[0], label_of(float(cells[bad][0]))
         return (
             f"column '{name}' is used as true or false, so it must be 0 or 1, but it holds {value} "
-            f"in {name_rows(table.rows_where(cells == cells[bad][0]))}. Say which value is meant, "
+            f"in {table.name_where(cells == cells[bad][0])}. Say which value is meant, "
             f"as in {spell(name)} == {value} or {spell(name)} != {value}."
         )
 

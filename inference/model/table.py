@@ -27,9 +27,9 @@ __all__ = ["Column", "Table", "label_of", "name_rows", "read_json", "table_from"
 _MOST_IMPLIED_CELLS = 5_000_000
 
 
-def name_rows(rows: Array) -> str:
+def name_rows(rows: Array, word: str = "row", origin: str = "(counting from 0)") -> str:
     more = f" and {len(rows) - 8:,} more" * (len(rows) > 8)
-    return f"row{'s' * (len(rows) > 1)} {listing(rows[:8].tolist())}{more} (counting from 0)"
+    return f"{word}{'s' * (len(rows) > 1)} {listing(rows[:8].tolist())}{more} {origin}"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Table:
     origins: Mapping[int, Array] = field(default_factory=dict)
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
     lines: Array | None = None
-    """For a text file or a workbook: each row's line as an editor numbers it, from 1."""
+    """For a text file or a workbook: each row's line as an editor numbers it, from 1.
+
+    It is indexed by the request's numbers, and is 0 for a row that was in no such file.
+    """
     dates: Dates = None
     """How the user has said that its dates are written."""
     conventions: Conventions = CONVENTIONS[FORMAT]
@@ -100,7 +103,7 @@ class Table:
         is_word = np.array([not is_numeral(label) for label in column.labels] + [False])
         bad = is_word[codes] if is_word[codes].any() else codes >= 0
         rows, label = self.rows_where(bad)[:1], column.labels[codes[bad][0]]
-        return int(rows[0]), f"{name_rows(rows)} holds the text '{label[:200]}'"
+        return int(rows[0]), f"{self.name_rows(rows)} holds the text '{label[:200]}'"
 
     def original(self, rows: Array, length: int | None) -> Array:
         """The numbers that these rows, of a column of that length, had in the request."""
@@ -109,6 +112,15 @@ class Table:
     def rows_where(self, found: Array) -> Array:
         """The request's numbers of the rows in which any entry is true."""
         return self.original(np.flatnonzero(found.reshape(len(found), -1).any(axis=1)), len(found))
+
+    def name_rows(self, rows: Array) -> str:
+        """For a message, from their numbers in the request: as lines, if they came in a file."""
+        if self.lines is None or rows.max() >= len(self.lines) or not self.lines[rows].all():
+            return name_rows(rows)
+        return name_rows(self.lines[rows], "line", "of the file")
+
+    def name_where(self, found: Array) -> str:
+        return self.name_rows(self.rows_where(found))
 
     def gaps(self, names: Iterable[str]) -> dict[str, Array]:
         """The rows with no value, for each of these columns that has any."""

@@ -76,3 +76,25 @@ def test_the_first_rows_are_shown_as_they_were_read(api):
 def test_data_and_dataset_exclude_each_other(api):
     body = {"model": MODEL, "dataset": "any", "data": {"x": [1], "y": [1]}}
     assert_problem(api.post("/fit", json=body), 422, "not both")
+
+
+def test_an_error_about_an_uploaded_row_names_its_line(api):
+    def uploaded(text):
+        return api.post("/datasets", content=text).raise_for_status().json()["id"]
+
+    def refusal(path, text, **body):
+        return api.post(path, json={"dataset": uploaded(text), **body}).json()["detail"]
+
+    model = {"formula": "y ~ x + g", "family": "poisson"}
+    head = "A title\n\ny,x,g\n1,1,a\n\n2,2,b\n0,3,a\n"
+    assert "'x' in lines 8, 10 of the file" in refusal(
+        "/fit", head + "3,,b\n1,2,a\n4,,b\n", model=model
+    )
+    dropping = refusal("/fit", head + "3,,b\n2.5,2,a\n", model=model, missing="drop")
+    assert "holds 2.5 in line 9 of the file" in dropping
+    job = api.post("/fit?wait=60", json={"model": model, "dataset": uploaded(head)}).json()
+    assert "'c' in line 4 of the file" in refusal(job["links"]["predict"], "x,g\n1,a\n\n2,c\n")
+    later = refusal(
+        job["links"]["self"] + "/update", "y,x,g\n1,,a\n1,1,a\n-1,2,b\n", missing="drop"
+    )
+    assert "holds -1 in line 4 of the file" in later

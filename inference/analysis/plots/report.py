@@ -153,6 +153,7 @@ class _Author:
             "sampling": recipe.sampling.model_dump(exclude_none=True),
         }
         body |= {"levels": recipe.levels} if recipe.levels else {}
+        body |= {"dates": dates} if (dates := self.fit.model.table.dates) else {}
         body |= {"missing": "drop"} if recipe.dropped_rows else {}
         return json.dumps(body, indent=2, ensure_ascii=False)
 

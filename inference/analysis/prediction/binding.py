@@ -36,7 +36,7 @@ from inference.model.graph import (
 from inference.model.laws import Law
 from inference.model.model import Model, Observation, Variable
 from inference.model.operations import ELEMENTWISE
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.spelling import label_of
 from schemas.errors import InputError, did_you_mean, listing
 
@@ -208,7 +208,7 @@ class Binding:
             column = columns_of(places)[0]
             raise InputError(
                 f"Column '{column}' gives the index {label_of(float(cells[bad][0]))} in "
-                f"{name_rows(self.table.rows_where(bad))}, but the vector's entries are numbered "
+                f"{self.table.name_where(bad)}, but the vector's entries are numbered "
                 f"0 to {length - 1}.",
                 ("data", column),
             )
@@ -272,7 +272,7 @@ class Binding:
             if (differs := new & (cells != cells[first]).any(axis=1)).any():
                 raise InputError(
                     f"Column '{name}' must be constant within each level of '{codes.factor.name}', "
-                    f"but changes in {name_rows(self.table.rows_where(differs))}.",
+                    f"but changes in {self.table.name_where(differs)}.",
                     ("data", name),
                 )
 
@@ -297,7 +297,7 @@ class Binding:
         kinds, levels = combinations(self.table, codes.columns)
         label = ",".join(levels[kinds[new][0]])
         rows = self.table.rows_where(new)
-        return _unseen_label(codes.columns[0], label, rows, codes.factor.labels, reason)
+        return _unseen_label(self.table, codes.columns[0], label, rows, codes.factor.labels, reason)
 
 
 def _has_axis(node: Node, codes: Codes) -> bool:
@@ -326,12 +326,12 @@ def _level_operands(node: Apply) -> Sequence[Node]:
 
 
 def _unseen_label(
-    column: str, label: str, rows: Array, known: Sequence[str], reason: str
+    table: Table, column: str, label: str, rows: Array, known: Sequence[str], reason: str
 ) -> InputError:
     hint = did_you_mean(label, known[:1000]) or f" The fit knows {listing(known)}."
     return InputError(
-        f"Column '{column}' holds '{label}' in {name_rows(rows[:1])}. The fit has not seen that "
-        f"level, and {reason}.{hint}",
+        f"Column '{column}' holds '{label}' in {table.name_rows(rows[:1])}. The fit has not seen "
+        f"that level, and {reason}.{hint}",
         ("data", column, int(rows[0])),
     )
 
@@ -343,5 +343,5 @@ def require_known_labels(fitted: Table, table: Table, column: str) -> None:
         if labels[code] not in known:
             rows = table.rows_where(np.atleast_1d(codes == code))
             raise _unseen_label(
-                column, labels[code], rows, known, "the model compares it with text"
+                table, column, labels[code], rows, known, "the model compares it with text"
             )

@@ -11,7 +11,7 @@ from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.language.syntax import source_of
 from inference.model.graph import Codes, Node, Numbers
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import listing
 from schemas.results import Caution
 
@@ -81,7 +81,7 @@ class Extent:
             at = np.unique(np.concatenate([rows.table.rows_where(own) for own in columns.values()]))
             for row in at.tolist():
                 flags.setdefault(row, []).append(code)
-            warnings.append(caution(code, f"In {name_rows(at)}", columns))
+            warnings.append(caution(code, f"In {rows.table.name_rows(at)}", columns))
         return flags, warnings
 
 

@@ -36,7 +36,7 @@ from inference.model.compaction import fused
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, columns_of
 from inference.model.model import Observation
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.statistics.sums import standard_error
 from schemas.errors import InputError
 from schemas.prediction import HeldOut, Predictions, PredictRequest, Total
@@ -180,7 +180,9 @@ def _forecast(
         undefined += meanless
         add_shares(sums, shares)
     if undefined:
-        reply.warnings.append(no_mean(f"'{name}' has no mean in {name_rows(np.array(undefined))}"))
+        reply.warnings.append(
+            no_mean(f"'{name}' has no mean in {rows.table.name_rows(np.array(undefined))}")
+        )
     if grouping:
         described = in_runs(
             lambda run: _describe([own[run] for own in sums], response, request), *sums[0].shape[:2]

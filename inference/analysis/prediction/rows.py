@@ -18,7 +18,7 @@ from inference.model.compaction import fused
 from inference.model.evaluator import from_data
 from inference.model.graph import GraphError, Node, columns_of, fixed_inputs
 from inference.model.model import Observation
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import InputError
 
 # Rows times draws that are bound at once. Each of those rows may bring a new level.
@@ -76,7 +76,7 @@ def explain_undefined(rows: Binding, observation: Observation) -> None:
             column = columns_of(node)[0]
             raise InputError(
                 f"A value that the model computes from column '{column}' is {cells[bad][0]} in "
-                f"{name_rows(rows.table.rows_where(bad))}, where a finite number is needed.",
+                f"{rows.table.name_where(bad)}, where a finite number is needed.",
                 ("data", column),
             )
     with _as_input_error():

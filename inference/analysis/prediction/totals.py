@@ -10,7 +10,6 @@ from inference.analysis.prediction.binding import MOST_VALUES, Binding
 from inference.arrays import Array, Shape
 from inference.model.building.missing import require_complete
 from inference.model.factors import Level, combinations, factor_of
-from inference.model.table import name_rows
 from inference.spelling import label_of
 from schemas.errors import InputError
 
@@ -52,7 +51,7 @@ class Grouping:
             else default
         )
         if weights and stat == "mean" and (amounts < 0).any():
-            place = name_rows(table.rows_where(amounts < 0))
+            place = table.name_where(amounts < 0)
             message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
             raise InputError(message, ("data", weights))
         if stat == "mean":

@@ -36,7 +36,7 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
         raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
     old = with_rows(fit, changed_values(fit, new))
     columns = dict(old.columns)
-    dropped = list(recipe.dropped_rows)
+    dropped, lines = list(recipe.dropped_rows), None
     for names in _extended(fit, old, new):
         before, length = aligned(model, Table({n: old[n] for n in names}), names)
         rows, _ = aligned(model, new, names)
@@ -50,8 +50,11 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
                 del columns[name]
                 if name in rows.columns and column.cells.shape[1:] == rows[name].cells.shape[1:]:
                     columns[name] = _joined(column, rows[name])
+        if rows.lines is not None:
+            added = rows.original(np.arange(count := rows[names[0]].rows or 1), count)
+            lines = np.concatenate([np.zeros(length, dtype=int), rows.lines[added]])
         columns |= {name: _joined(before[name], rows[name]) for name in names}
-    table = Table(columns)
+    table = Table(columns, lines=lines)
     limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
     seed = {"seed": int(fit.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}

@@ -9,7 +9,6 @@ from inference.model.distributions.domains import BINARY, COUNT, NON_NEGATIVE, D
 from inference.model.graph import GraphError, Node, columns_of
 from inference.model.laws import Censored, Distribution, Law, Mixture
 from inference.model.model import Observation
-from inference.model.table import name_rows
 from inference.spelling import label_of
 from schemas.errors import InputError
 
@@ -24,7 +23,7 @@ def _require(scope: Scope, what: str, node: Node, domain: Domain) -> None:
     cells = scope.cells(node)
     if (bad := ~domain.contains(cells)).any():
         source = f", from column '{columns[0]}'" if (columns := columns_of(node)) else ""
-        place = f" in {name_rows(scope.table.rows_where(bad))}{source}" if node.rows else ""
+        place = f" in {scope.table.name_where(bad)}{source}" if node.rows else ""
         raise GraphError(f"{what} must be {domain.words}, but is {_show(cells[bad][0])}{place}.")
 
 
@@ -53,7 +52,7 @@ def _check_censoring(law: Censored, scope: Scope) -> None:
 
 def _forbid(scope: Scope, test: Node, rule: str) -> None:
     if (bad := scope.cells(test) > 0).any():
-        place = f"; see {name_rows(scope.table.rows_where(bad))}" if test.rows else ""
+        place = f"; see {scope.table.name_where(bad)}" if test.rows else ""
         raise GraphError(f"{rule}{place}.")
 
 
@@ -90,6 +89,6 @@ def _refuse_values(observation: Observation, scope: Scope, bad: Array, rule: str
     rows = scope.table.rows_where(bad)
     raise InputError(
         f"Under {law.name}, {subject} {rule}; but column '{name}' holds "
-        f"{_show(recorded[bad][0])} in {name_rows(rows)}.",
+        f"{_show(recorded[bad][0])} in {scope.table.name_rows(rows)}.",
         ("data", name, int(rows[0])),
     )

@@ -34,7 +34,6 @@ from inference.model.graph import (
     Truths,
     constant,
 )
-from inference.model.table import name_rows
 from schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
@@ -172,7 +171,7 @@ class Translator:
         self, node: Node, cells: Array, bad: Array, span: tuple[int, int], why: str
     ) -> None:
         if bad.any():
-            place = f" in {name_rows(self.scope.table.rows_where(bad))}" if node.rows else ""
+            place = f" in {self.scope.table.name_where(bad)}" if node.rows else ""
             text = self.source.text[slice(*span)][-80:]
             raise GraphError(f"{text} is {cells[bad][0]:g}{place}, {why}.")
 

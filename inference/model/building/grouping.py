@@ -15,7 +15,7 @@ from inference.model.building.outline import Definition, Outline
 from inference.model.building.scope import Scope
 from inference.model.factors import Contrasts, Factor, factor_of, fixed_factor
 from inference.model.graph import GraphError, Node, Reading, fixed_inputs, walk
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import listing
 
 type Groups = tuple[str, ...]
@@ -67,7 +67,8 @@ class Grouping:
             subject = f"column '{columns[0]}'" if columns else "this value"
             raise GraphError(
                 f"{subject} must be constant within each level of '{self.factor.name}', but "
-                f"differs within '{self.factor.labels[codes[row]]}': see {name_rows(pair)}."
+                f"differs within '{self.factor.labels[codes[row]]}': see "
+                f"{self.scope.table.name_rows(pair)}."
             )
 
 

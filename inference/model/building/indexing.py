@@ -23,7 +23,6 @@ from inference.model.graph import (
     constant,
     walk,
 )
-from inference.model.table import name_rows
 from inference.spelling import label_of
 from schemas.errors import did_you_mean, listing
 
@@ -105,7 +104,7 @@ def _position(translator: "Translator", item: Expression, length: int) -> Node:
     # A literal -1 is the last entry, as in Python; in a column it would be a silent mistake.
     least = 0 if places.rows else -length
     if (bad := ~((cells == np.floor(cells)) & (cells >= least) & (cells < length))).any():
-        place = f" in {name_rows(scope.table.rows_where(bad))}" if places.rows else ""
+        place = f" in {scope.table.name_where(bad)}" if places.rows else ""
         raise GraphError(
             f"the index is {label_of(float(cells[bad][0]))}{place}, but {numbered}. "
             "To index by label, declare name[column] ~ ..."
@@ -170,7 +169,7 @@ def _level(
     rows = table[columns[0]].rows
     codes = Codes(columns, factor, rows=rows)
     if (places := scope.cells(codes)).min() < 0:
-        unknown = name_rows(table.rows_where(places < 0))
+        unknown = table.name_where(places < 0)
         raise GraphError(f"'{columns[0]}' holds a label that the vector lacks, in {unknown}.")
     if isinstance(factor, Contrasts):
         test = OffReference(columns, factor, rows=rows)

@@ -7,7 +7,7 @@ import numpy as np
 from inference.model.column import Column
 from inference.model.graph import Codes, Matches, Numbers, walk
 from inference.model.model import Model
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from inference.spelling import MOST_GROUPS, second_spelling
 from schemas.errors import InputError
 from schemas.fit import Levels
@@ -45,9 +45,9 @@ def _require_one_spelling(table: Table, names: Sequence[str]) -> None:
         return
     (_, name, rows, rare), (*_, usual) = sorted(_whereabouts(table, names, each) for each in pair)
     raise InputError(
-        f"In column '{name}', '{rare[:60]}' in {name_rows(np.array(rows))} looks like another "
-        f"spelling of '{usual[:60]}'. Spell them alike or, if they differ, list the column's "
-        "labels in 'levels'.",
+        f"In column '{name}', '{rare[:60]}' in {table.name_rows(np.array(rows))} looks like "
+        f"another spelling of '{usual[:60]}'. Spell them alike or, if they differ, list the "
+        "column's labels in 'levels'.",
         ("data", name, rows[0]),
     )
 

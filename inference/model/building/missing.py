@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import InputError
 
 type Missing = Literal["error", "drop"]
@@ -26,7 +26,7 @@ def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> 
     if gaps := {name: table.original(rows, table[name].rows) for name, rows in found}:
         name, rows = next(iter(gaps.items()))
         places = "; ".join(
-            f"'{name}' in {name_rows(rows)}" for name, rows in list(gaps.items())[:8]
+            f"'{name}' in {table.name_rows(rows)}" for name, rows in list(gaps.items())[:8]
         )
         raise InputError(
             f"Values are missing: column {places}.{remedy}", ("data", name, int(rows[0]))

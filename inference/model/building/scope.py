@@ -12,7 +12,7 @@ from inference.language.syntax import Expression, Name, as_name, offer, spell
 from inference.model.budget import charge
 from inference.model.evaluator import from_data, whole
 from inference.model.graph import Constant, GraphError, Node, Numbers, Reading, constant, walk
-from inference.model.table import Table, name_rows
+from inference.model.table import Table
 from schemas.errors import InputError
 from schemas.fit import Levels
 
@@ -94,7 +94,7 @@ class Scope:
             numbers = self.table.numbers(name)
             if (infinite := np.isinf(numbers)).any():
                 rows = self.table.rows_where(np.atleast_1d(infinite))
-                message = f"Column '{name}' is infinite in {name_rows(rows)}."
+                message = f"Column '{name}' is infinite in {self.table.name_rows(rows)}."
                 raise InputError(message, ("data", name, int(rows[0])))
             self._columns[name] = (
                 Numbers((name,), shape=np.shape(numbers)[1:], rows=len(numbers))

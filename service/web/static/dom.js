@@ -25,7 +25,12 @@ export function figure(value, spread) {
   return value.toExponential(Math.min(15, Math.max(2, decimals + magnitude(value || spread))));
 }
 
-export const band = (each, keys) => keys.map((key) => figure(each[key], each.sd));
+/** Where the tail is too heavy for a mean, the median is shown in its place. */
+export function band(each, keys) {
+  if (each.mean !== null || (each.median ?? null) === null) return keys.map((key) => figure(each[key], each.sd));
+  const spread = (each.upper - each.lower) / 4;
+  return keys.map((key) => (key === "mean" ? `median ${figure(each.median, spread)}` : figure(each[key], spread)));
+}
 
 /** `numeric` lists the columns that are aligned to the right. */
 export function table(title, header, rows, numeric = []) {
