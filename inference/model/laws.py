@@ -126,7 +126,7 @@ class Distribution(Law):
         return self._at("log_density", value)
 
     def log_tail(self, value: Node, *, upper: bool) -> Node:
-        if self.family.log_cdf is None:
+        if self.family.log_tail is None:
             raise GraphError(f"{self.name} cannot be censored.")
         return self._at("log_survival" if upper else "log_cdf", value)
 
@@ -140,7 +140,7 @@ class Distribution(Law):
     def _at(self, kind: Literal["log_density", "log_cdf", "log_survival"], value: Node) -> Node:
         rank = self.support.rank
         batch = algebra.common_shape([self.batch, value.shape[: value.rank - rank]])
-        links = self.family.links if kind == "log_density" else {}
+        links = self.family.links
         linked = {n: apply(links[n], a) if n in links else a for n, a in self.arguments.items()}
         operands = replace(self, arguments=linked)._padded(len(batch))
         return self._statistic(kind, batch, [algebra.pad(value, len(batch) + rank), *operands])

@@ -13,6 +13,7 @@ from scipy import special
 
 from inference.arrays import Array
 from inference.model import kernels
+from inference.model.special import log_beta_cdf, log_gamma_tail
 
 type Operation = Callable[..., Any]
 
@@ -171,7 +172,23 @@ def _softmax(x: Array, axis: int) -> Array:
     return np.moveaxis(weights, 0, axis)
 
 
+def _patched(values: Array, where: Array, compute: Callable[..., Array], *operands: Array) -> Array:
+    """`values` with `compute(*operands)` in some places, and computed only for those."""
+    if not where.any():
+        return values
+    values = np.array(values)
+    values[where] = compute(*(np.broadcast_to(each, where.shape)[where] for each in operands))
+    return values
+
+
 _OWN = {
+    **{
+        name: getattr(special, name)
+        for name in ("log_ndtr", "erf", "gammainc", "gammaincc", "betainc", "betaln")
+    },
+    "patched": _patched,
+    "log_gamma_tail": lambda *operands, upper: log_gamma_tail(NUMPY, *operands, upper=upper),
+    "log_beta_cdf": lambda *operands: log_beta_cdf(NUMPY, *operands),
     "stack": _stack,
     "exp": kernels.exp,
     "log": kernels.log,
@@ -190,4 +207,4 @@ _OWN = {
     "cholesky": _each_or_nan(np.linalg.cholesky),
     "solve": _each_or_nan(np.linalg.solve),
 }
-NUMPY = SimpleNamespace(**vars(np) | _OWN)
+NUMPY: Any = SimpleNamespace(**vars(np) | _OWN)

@@ -1,10 +1,11 @@
-"""From a graph to PyTensor, with PyMC's own distributions.
+"""From a graph to PyTensor, with PyMC's own densities and the families' own tails.
 
 Every value that comes from the data or from a constant is an input, so two models that differ
 only in those have the same `structure`, and can share compiled code.
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,9 +14,13 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from inference.arrays import Array
+from inference.methods.pymc.special import by_differences, log_ndtr
+from inference.model.distributions.continuous import log_normal_mass
+from inference.model.distributions.domains import BOUND
 from inference.model.evaluator import from_data
 from inference.model.graph import Across, Apply, Constant, Node, Parameter, Statistic, walk
 from inference.model.operations import OPERATIONS
+from inference.model.special import HUGE, log_beta_cdf, log_gamma_tail, log_mass
 from inference.model.table import Table
 
 type Tensor = Any
@@ -39,7 +44,7 @@ def _join(vectors: Sequence[Tensor]) -> Tensor:
     return pt.concatenate(vectors, axis=-1)
 
 
-TENSOR = SimpleNamespace(
+TENSOR: Any = SimpleNamespace(
     **{
         **vars(pt),
         "invlogit": pt.sigmoid,
@@ -57,6 +62,15 @@ TENSOR = SimpleNamespace(
         "gather": _gather,
         "join": _join,
         "dot_last": _dot_last,
+        "betaln": pt.special.betaln,
+        "log_ndtr": log_ndtr,
+        "patched": lambda values, where, compute, *operands: pt.where(
+            where, compute(*operands), values
+        ),
+        "log_gamma_tail": lambda *operands, upper: by_differences(
+            partial(log_gamma_tail, TENSOR, upper=upper), *operands
+        ),
+        "log_beta_cdf": lambda *operands: by_differences(partial(log_beta_cdf, TENSOR), *operands),
     }
 )
 
@@ -79,28 +93,57 @@ def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tens
     return pm.logp(pm.Categorical.dist(init), states[..., 0]) + steps.sum(-1)
 
 
+def _ordered_log_density(
+    value: Tensor, eta: Tensor, cutpoints: Tensor, sigma: Tensor = None
+) -> Tensor:
+    """A probit if there is a `sigma`. PyMC's own forms go by way of chances, which underflow."""
+    count = cutpoints.type.shape[-1]
+
+    def end(place: Tensor, outside: float) -> Tensor:
+        cut = (cutpoints * pt.eq(place[..., None], np.arange(count))).sum(-1) - eta
+        return pt.where(
+            (place >= 0) & (place < count), cut if sigma is None else cut / sigma, outside
+        )
+
+    log_cdf = (lambda z: -pt.softplus(-z)) if sigma is None else log_ndtr
+    density = log_mass(TENSOR, log_cdf, end(value - 1, -HUGE), end(value, HUGE))
+    valid = (value >= 0) & (value <= count) & (cutpoints[..., 1:] >= cutpoints[..., :-1]).all(-1)
+    return pt.where(valid, density, -np.inf)
+
+
+def _truncated_log_density(
+    value: Tensor, mu: Tensor, sigma: Tensor, lower: Tensor, upper: Tensor
+) -> Tensor:
+    """PyMC's own form has no gradient far in a tail."""
+    inside = pm.logp(pm.Normal.dist(mu, sigma), value) - log_normal_mass(
+        mu, sigma, lower, upper, TENSOR
+    )
+    return pt.where((lower <= value) & (value <= upper), inside, -np.inf)
+
+
 def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
     family = node.family
-    arguments = dict(zip(family.arguments, operands, strict=True))
+    arguments = {
+        name: pt.clip(operand, -HUGE, HUGE) if domain is BOUND else operand
+        for (name, domain), operand in zip(family.arguments.items(), operands, strict=True)
+    }
+    if node.kind != "log_density":
+        upper = node.kind == "log_survival"
+        return family.guarded_tail(TENSOR, upper, value.astype("float64"), *arguments.values())
+    if family.name == "TruncatedNormal":
+        return _truncated_log_density(value, **arguments)
     if family.name == "Bernoulli":  # PyMC's own form takes twice as long, by way of p and 1 - p.
         return -pt.softplus((1 - 2 * value) * arguments["p"])
-    if node.kind == "log_density":
-        inverses = {"log": pt.exp, "logit": pt.sigmoid}
-        arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
+    if "cutpoints" in arguments:
+        return _ordered_log_density(value, **arguments)
+    inverses = {"log": pt.exp, "logit": pt.sigmoid}
+    arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
     if family.name == "LKJCorr":
         return _lkj_log_density(value, arguments["eta"])
     if family.name == "MarkovChain":
         return _chain_log_density(value, arguments["P"], arguments["init"])
-    for name, operand in zip(family.arguments, node.operands[1:], strict=True):
-        if _is_infinite(operand):
-            del arguments[name]
     distribution = getattr(pm, family.name).dist(**arguments)
-    function = {"log_density": pm.logp, "log_cdf": pm.logcdf, "log_survival": pm.logccdf}[node.kind]
-    return function(distribution, value.astype("int64") if family.support.discrete else value)
-
-
-def _is_infinite(node: Node) -> bool:
-    return isinstance(node, Constant) and bool(np.isinf(node.value).all())
+    return pm.logp(distribution, value.astype("int64") if family.support.discrete else value)
 
 
 class Translation:
@@ -183,7 +226,7 @@ def _fixed_exponent(node: Apply) -> float | None:
 
 def _signature(node: Node) -> Hashable:
     if not node.varies:
-        return _is_infinite(node)
+        return None
     match node:
         case Apply():
             options = {name: np.asarray(value).tolist() for name, value in node.options.items()}

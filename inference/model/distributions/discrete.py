@@ -7,7 +7,12 @@ from scipy import special
 
 from inference.arrays import Array, Shape
 from inference.model.algebra import along_last, apply
-from inference.model.distributions.continuous import log_normal_mass, with_zeros
+from inference.model.distributions.continuous import (
+    log_beta_tail,
+    log_normal_mass,
+    log_share,
+    with_zeros,
+)
 from inference.model.distributions.domains import (
     BINARY,
     COUNT,
@@ -52,12 +57,9 @@ def _binomial_log_density(x: Array, n: Array, logit_p: Array) -> Any:
     return x * logit_p - n * softplus(logit_p) + _log_choose(n, x)
 
 
-def _below(x: Array, log_cdf: Array) -> Any:
-    return np.where(x < 0, -np.inf, log_cdf)
-
-
-def _above(x: Array, log_survival: Array) -> Any:
-    return np.where(x < 0, 0, log_survival)
+def _binomial_log_tail(xp: Any, upper: bool, x: Array, n: Array, logit_p: Array) -> Any:
+    tail = log_beta_tail(xp, not upper, logit_p, x + 1, xp.where(x < n, n - x, 1.0))
+    return xp.where(x < n, tail, -np.inf if upper else 0.0)
 
 
 BERNOULLI = Family(
@@ -70,6 +72,7 @@ BERNOULLI = Family(
     positional=["p", "logit_p"],
     alternatives=[_from_logit],
     links={"p": "logit"},
+    log_concave_in=["p"],
 )
 BINOMIAL = Family(
     "Binomial",
@@ -78,12 +81,8 @@ BINOMIAL = Family(
     log_density=_binomial_log_density,
     draw=lambda rng, size, n, p: rng.binomial(np.minimum(n, 2**62).astype(np.int64), p, size),
     mean=lambda n, p: n * p,
-    log_cdf=lambda x, n, p: _below(
-        x, log(np.where(x < n, special.betainc(n - x, x + 1, 1 - p), 1))
-    ),
-    log_survival=lambda x, n, p: _above(
-        x, log(np.where(x < n, special.betainc(x + 1, n - x, p), 0))
-    ),
+    log_tail=_binomial_log_tail,
+    log_concave_in=["p"],
     alternatives=[_from_logit],
     links={"p": "logit"},
     bounds=lambda given: (constant(0), given["n"]),
@@ -120,8 +119,8 @@ POISSON = Family(
     log_density=_poisson_log_density,
     draw=_poisson_draw,
     mean=lambda mu: mu,
-    log_cdf=lambda x, mu: _below(x, log(special.gammaincc(x + 1, mu))),
-    log_survival=lambda x, mu: _above(x, log(special.gammainc(x + 1, mu))),
+    log_tail=lambda xp, upper, x, log_mu: xp.log_gamma_tail(xp.log1p(x), log_mu, upper=not upper),
+    log_concave_in=["mu"],
     links={"mu": "log"},
 )
 
@@ -151,8 +150,8 @@ NEGATIVE_BINOMIAL = Family(
     log_density=_negative_binomial_log_density,
     draw=lambda rng, size, mu, a: _poisson_draw(rng, size, rng.standard_gamma(a, size) * mu / a),
     mean=lambda mu, _: mu,
-    log_cdf=lambda x, mu, a: _below(x, log(special.betainc(a, x + 1, a / (a + mu)))),
-    log_survival=lambda x, mu, a: _above(x, log(special.betainc(x + 1, a, mu / (a + mu)))),
+    log_tail=lambda xp, upper, x, log_mu, a: log_beta_tail(xp, upper, xp.log(a) - log_mu, a, x + 1),
+    log_concave_in=["mu"],
     alternatives=[
         _from_trials,
         lambda mu, n: {"mu": mu, "alpha": n},
@@ -180,8 +179,7 @@ DISCRETE_UNIFORM = Family(
     log_density=lambda x, a, b: np.where((a <= x) & (x <= b), -log(b - a + 1), -np.inf),
     draw=lambda rng, size, a, b: np.where(a <= b, a + rng.random(size) * (b - a + 1) // 1, np.nan),
     mean=lambda a, b: (a + b) / 2,
-    log_cdf=lambda x, a, b: log(np.clip((x - a + 1) / (b - a + 1), 0, 1)),
-    log_survival=lambda x, a, b: log(np.clip((b - x) / (b - a + 1), 0, 1)),
+    log_tail=lambda xp, upper, x, a, b: log_share(xp, b - x if upper else x - a + 1, b - a + 1),
     bounds=lambda given: (given["lower"], given["upper"]),
 )
 
@@ -227,6 +225,7 @@ ORDERED_LOGISTIC = Family(
     {"eta": REAL, "cutpoints": INCREASING},
     COUNT,
     log_density=_ordered_log_density,
+    log_concave_in=["eta"],
     draw=lambda rng, size, eta, cuts: ((eta + rng.logistic(size=size))[..., None] > cuts).sum(-1),
     mean=lambda eta, cuts: special.expit(eta[..., None] - cuts).sum(axis=-1),
     bounds=lambda given: (constant(0), constant(given["cutpoints"].shape[-1])),
@@ -243,6 +242,7 @@ ORDERED_PROBIT = Family(
     {"eta": REAL, "cutpoints": INCREASING, "sigma": POSITIVE},
     COUNT,
     log_density=_probit_log_density,
+    log_concave_in=["eta"],
     draw=lambda rng, size, eta, cuts, sd: (rng.normal(eta, sd, size)[..., None] > cuts).sum(-1),
     mean=lambda eta, cuts, sd: special.ndtr((eta[..., None] - cuts) / sd[..., None]).sum(axis=-1),
     defaults={"sigma": 1},

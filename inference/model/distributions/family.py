@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from inference.arrays import Array, Shape
-from inference.model.distributions.domains import REAL, Domain
+from inference.model.distributions.domains import REAL, ZERO_OR_POSITIVE, Domain
 from inference.model.graph import Node
+from inference.model.operations import NUMPY
 
 type Formula = Callable[..., Any]
 type Arguments = Mapping[str, Node]
@@ -33,23 +34,50 @@ class Family:
     """(rng, size, *arguments); None for an improper density."""
     mean: Formula | None
     """(*arguments); NaN where there is no mean."""
-    log_cdf: Formula | None = None
-    log_survival: Formula | None = None
-    """The log of P(X > x)."""
+    log_tail: Formula | None = None
+    """(xp, upper, x, *arguments): the log of P(X > x) if `upper`, and else of P(X <= x).
+
+    It is computed in logs throughout, with the array library `xp`, so all back ends share it.
+    """
     positional: Sequence[str] = ()
     """The order of unnamed arguments, where it is not that of `arguments`."""
     defaults: Mapping[str, float] = field(default_factory=dict)
     alternatives: Sequence[Callable[..., Arguments]] = ()
     """Other parameterisations: each takes nodes by keyword and gives some of `arguments`."""
     links: Mapping[str, str] = field(default_factory=dict)
-    """Arguments that `log_density` wants on the log or logit scale, to keep their digits."""
+    """Arguments that densities and tails want on the log or logit scale, to keep their digits."""
+    log_concave_in: Sequence[str] = ()
+    """Arguments in which the log density is concave, on the scale of their links."""
     bounds: Callable[[Arguments], tuple[Node | None, Node | None]] | None = None
     """The ends of a support that depends on the arguments."""
     event: Callable[[Arguments], Shape] | None = None
     """The shape of one multivariate value."""
 
     def function(self, kind: str) -> Formula:
+        """What computes a statistic of this kind in NumPy."""
+        if kind in ("log_cdf", "log_survival"):
+            return partial(self.guarded_tail, NUMPY, kind == "log_survival")
         return self.guarded() if kind == "log_density" else getattr(self, kind)
+
+    def guarded_tail(self, xp: Any, upper: bool, x: Any, *arguments: Any) -> Any:
+        """`log_tail` at any x, with -inf where an argument is outside its domain."""
+        assert self.log_tail is not None
+        support, ends = self.support, []
+        if support.lower is not None:
+            has_atom = support.discrete or support is ZERO_OR_POSITIVE
+            ends.append((x < support.lower if has_atom else x <= support.lower, upper))
+        if support.upper is not None:
+            ends.append((x >= support.upper, not upper))
+        for outside, _ in ends:  # A point of every support stands in, to keep gradients finite.
+            x = xp.where(outside, 0.5, x)
+        tail = self.log_tail(xp, upper, x, *arguments)
+        for outside, certain in ends:
+            tail = xp.where(outside, 0.0 if certain else -np.inf, tail)
+        for value, (name, domain) in zip(arguments, self.arguments.items(), strict=True):
+            if name not in self.links and domain.lower is not None:
+                valid = (value >= domain.lower) & (value <= (domain.upper or np.inf))
+                tail = xp.where(valid, tail, -np.inf)
+        return tail
 
     def guarded(self, known: Sequence[Array | None] = ()) -> Formula:
         """The log density, with -inf outside any domain. Operands `known` now are checked once."""

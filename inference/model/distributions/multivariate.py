@@ -111,6 +111,7 @@ MV_NORMAL = Family(
     defaults={"mu": 0},
     alternatives=[_from_covariance, lambda tau: _from_covariance(algebra.inverse(tau))],
     event=_mv_normal_event,
+    log_concave_in=["mu"],
 )
 
 

@@ -178,7 +178,9 @@ def assert_matches(ours, theirs, has_tails):
 
 @pytest.mark.parametrize("entry", CASES, ids=str)
 def test_density_tails_mean_and_sampler_are_pymcs(entry):
-    assert_matches(law(entry), entry.pymc(), FAMILIES[entry.name].log_cdf is not None)
+    # PyMC has no CDF for HalfStudentT.
+    has_tails = FAMILIES[entry.name].log_tail is not None and entry.name != "HalfStudentT"
+    assert_matches(law(entry), entry.pymc(), has_tails)
 
 
 def test_every_entry_and_parameterisation_has_a_case():
