@@ -27,6 +27,7 @@ from inference.methods import (
     prior_checks,
     rejection,
     relaxation,
+    safeguards,
     smc,
 )
 from inference.methods.gibbs import sampler as gibbs
@@ -184,11 +185,12 @@ def _sample(model: Model, sampling: Sampling, monitor: Monitor) -> tuple[Run, Tr
 def _judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
     model, sampling = run.model, run.sampling
     with array_work():
-        failures = trace.failures
+        failures = safeguards.failures(trace)
         warnings = failures + trace.notes + assumed_orders(model, task.recipe.levels)
         known = {warning.code for warning in warnings}
         if not _holds_fixed(trace):
-            found = notes + identification.check(model, trace.posterior)
+            by_formula = task.recipe.formula is not None
+            found = notes + identification.check(model, trace.posterior, from_formula=by_formula)
             warnings += [warning for warning in found if warning.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from inference.arrays import Values
 from inference.methods.reduction import Reduction
-from inference.methods.run import Run, Trace
-from inference.methods.survey import Survey, survey, survey_cost
+from inference.methods.run import Finding, Run, Trace
+from inference.methods.survey import SHARE_THAT_MATTERS, Survey, survey, survey_cost
 from inference.methods.target import Declined, Target, cost_of, initial_values
 from inference.posterior import Posterior
 from schemas.errors import FitError
@@ -46,9 +46,9 @@ class Attempt:
     reduction: Reduction
     has_other_routes: bool = True
     survey: Survey | None = None
-    """The latest search for modes; or an earlier one, if only that found a shelf."""
-    pooled: Survey | None = None
-    """A search with the groups pooled, if it found several modes."""
+    """The latest search for modes."""
+    findings: list[Finding] = field(default_factory=list)
+    """What the routes that gave way have learnt."""
     failed: Trace | None = None
     """The latest draws that failed their checks."""
 
@@ -83,13 +83,18 @@ class Attempt:
         run = self.run
         self.afford(max(survey_cost(target), self.draws * target.cost))
         run.monitor.report("searching", 0)
-        found = survey(target, run.rng, initial_values(run.model, run.sampling.init))
-        if found.shelves or not (self.survey and self.survey.shelves):
-            self.survey = found
+        found = self.survey = survey(target, run.rng, initial_values(run.model, run.sampling.init))
         if cautions := found.impropriety():
             raise Improper(*cautions)
         found.require_reach()
         return found
+
+    def give_way(self) -> None:
+        """After a route has failed: if its search found more than one peak, that binds the next."""
+        found = self.survey
+        if found and (found.shelves or found.shares[1:].sum() > SHARE_THAT_MATTERS):
+            self.findings.append(found)
+            self.survey = None
 
     def trace(self, method: str, values: Values) -> Trace:
         """From draws of the reduced model's variables."""
@@ -99,6 +104,7 @@ class Attempt:
 
     def passes(self, trace: Trace) -> bool:
         trace.faults += self.survey.missed_shelves(trace.posterior) if self.survey else []
+        trace.hold_to(self.findings)
         if trace.failures:
             self.failed = trace
         return not trace.failures

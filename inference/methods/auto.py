@@ -45,6 +45,7 @@ def _first_to_pass(attempt: Attempt, candidates: Iterable[Route]) -> Trace | Non
             return _show_impropriety(attempt.run, error)
         except Declined as error:
             plan[place:] = [f"{route.name} was tried, but {error}."]
+            attempt.give_way()
         else:
             plan[place:place] = [*reduction_story(reduction), route.story]
             return trace
@@ -71,7 +72,7 @@ def sample(run: Run) -> Trace:
     reduction, candidates = _choices(run.model, "auto")
     attempt = Attempt(run, reduction)
     trace = _first_to_pass(attempt, candidates)
-    return trace or nuts.sample(run, attempt.pooled or attempt.survey)
+    return trace or nuts.sample(run, attempt.survey, attempt.findings)
 
 
 def sample_by_name(run: Run) -> Trace:

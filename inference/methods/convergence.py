@@ -141,3 +141,13 @@ def several_modes(names: list[str]) -> Caution:
             "draws weight them rightly, but a mean or an interval may fall between them."
         }
     )
+
+
+def missed_plateau(names: list[str], share: float) -> Caution:
+    return Caution(
+        code="multimodal",
+        message=f"Besides its peak, the posterior of {listing(names)} has a wide, low part with "
+        f"about {share:.0%} of the mass, and the draws do not reach it.",
+        parameters=names[:MOST_NAMED],
+        remedy="Use the method 'auto', or bring the widths of a mixture prior's parts closer.",
+    )

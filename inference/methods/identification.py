@@ -1,20 +1,24 @@
 """Finds parameters that the data cannot tell apart. This informs; it does not fail a fit."""
 
+from collections import Counter
+
 import numpy as np
 
 from inference.arrays import Array
+from inference.methods import collinearity
 from inference.methods.convergence import MOST_NAMED
+from inference.methods.terms import laws_of, summands
 from inference.model.compaction import fused
-from inference.model.evaluator import Program, Rows
-from inference.model.graph import Apply, Node, parameters_of, walk
-from inference.model.model import Model, Variable
-from inference.model.space import Space
+from inference.model.distributions.domains import SIMPLEX
+from inference.model.evaluator import Program, Rows, from_data
+from inference.model.graph import Apply, Constant, Node, Parameter, parameters_of, walk
+from inference.model.laws import Censored
+from inference.model.model import Model, Observation, Variable
+from inference.model.space import Space, location_and_scale
 from inference.posterior import Posterior, element_names
-from inference.statistics.correlation import strongest_pairs
 from schemas.errors import listing
 from schemas.results import Caution
 
-HIGH_CORRELATION = 0.95
 _MOST_ENTRIES = 1000
 _FIRST_ROWS = 256
 _STEP = 1e-3
@@ -22,36 +26,19 @@ _STEP = 1e-3
 _FLAT = 1e-9
 
 
-def check(model: Model, posterior: Posterior) -> list[Caution]:
-    variables = _with_fixed_priors(model)
+def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Caution]:
+    """Warnings of parameters that the data leave free, or nearly so, along some combination."""
+    if not model.observations or posterior.draws < 100:
+        return []
+    variables, flat = _with_fixed_priors(model), []
     size = sum(variable.node.size for variable in variables)
-    if not 0 < size <= _MOST_ENTRIES or not model.observations or posterior.draws < 100:
-        return []
-    with np.errstate(all="ignore"):
-        space = Space(variables, model.table)
-        flat = [] if model.potentials else _flat_along(model, space, posterior.spread(1000 + size))
-    return [not_identified(flat)] * bool(flat) + _high_correlations(variables, posterior)
-
-
-def _high_correlations(variables: list[Variable], posterior: Posterior) -> list[Caution]:
-    # The entries of a simplex or of a correlation matrix are correlated by construction.
-    places = posterior.select([v.name for v in variables if not v.prior.event])
-    if all(variable.prior.event for variable in variables):
-        return []
-    pairs = strongest_pairs(posterior.pooled[places, :4000], MOST_NAMED)
-    high = [place for i, j, r in pairs if abs(r) > HIGH_CORRELATION for place in (i, j)]
-    names = list(dict.fromkeys(posterior.names[places[place]] for place in high))
-    if not names:
-        return []
-    return [
-        Caution(
-            code="high_correlation",
-            message=f"{names[0]} and {names[1]} have a posterior correlation of "
-            f"{pairs[0][2]:.3f}, so neither can be read without the other.",
-            parameters=names[:MOST_NAMED],
-            remedy="Centre the predictors, as in center(x), or drop one of two that are alike.",
-        )
-    ]
+    if 0 < size <= _MOST_ENTRIES and not model.potentials:
+        with np.errstate(all="ignore"):
+            flat = _flat_along(model, Space(variables, model.table), posterior.spread(1000 + size))
+    found = [not_identified(flat)] * bool(flat)
+    for observation in model.observations.values():
+        found += _effect_like_noise(model, observation)
+    return found + collinearity.check(model, posterior, flat, from_formula=from_formula)
 
 
 def not_identified(names: list[str]) -> Caution:
@@ -65,25 +52,101 @@ def not_identified(names: list[str]) -> Caution:
     )
 
 
+def _effect_like_noise(model: Model, observation: Observation) -> list[Caution]:
+    """A normal effect with one row a group adds to a normal response just as its noise does."""
+    law = observation.law.base if isinstance(observation.law, Censored) else observation.law
+    if law.name not in ("Normal", "LogNormal") or law.nodes[1].entries > 1:
+        return []
+    mean, noise = law.nodes
+    for term in summands(mean) if noise.varies else ():
+        if not (effect := _effect_of_each_row(model, term)):
+            continue
+        scales = [
+            name for name in parameters_of(term, effect.prior.nodes[1]) if name != effect.name
+        ]
+        names, weights = [*scales, *parameters_of(noise)], observation.weights
+        # A scale that serves elsewhere too is known from there.
+        uses = Counter(name for each, _ in laws_of(model) for name in parameters_of(*each.nodes))
+        uses.update(parameters_of(*model.potentials, *(t for t in summands(mean) if t is not term)))
+        alone = len(set(names)) == len(names) and all(uses[n] == 1 for n in (*names, effect.name))
+        if scales and alone and not (weights and (from_data(weights, model.table) > 1).any()):
+            return [
+                Caution(
+                    code="not_identified",
+                    message=f"Each entry of {effect.name} has one row, so the data cannot tell it "
+                    f"from the noise. They inform only the sum of the squares of {listing(names)}, "
+                    "and the priors decide how that is shared.",
+                    parameters=names[:MOST_NAMED],
+                    remedy=f"Remove {effect.name}. If each row's standard error is known, as in a "
+                    "meta-analysis, give that as the noise scale instead.",
+                )
+            ]
+    return []
+
+
+def _effect_of_each_row(model: Model, term: Node) -> Variable | None:
+    """The normal effects of `u[group]`, or of `tau * z[group]`, if no two rows share one."""
+    reached = walk([term], lambda n: n.operands if _scales_or_picks(n) and n.entries > 1 else ())
+    many = [node for node in reached if node.entries > 1 and not _scales_or_picks(node)]
+    effects, places = [n for n in many if n.varies], [n for n in many if not n.varies]
+    picked = [n.operands[1] for n in reached if isinstance(n, Apply) and n.operation == "gather"]
+    if (
+        len(effects) != 1
+        or not isinstance(effects[0], Parameter)
+        or len(places) != 1
+        or places != picked
+    ):
+        return None
+    effect = model.variables[effects[0].name]
+    if effect.prior.name != "Normal" or effect.prior.nodes[1].size > 1:
+        return None
+    if effect.node.size < (term.rows or 1):
+        return None
+    codes = from_data(places[0], model.table)
+    return effect if len(np.unique(codes)) == codes.size else None
+
+
+def _scales_or_picks(node: Node) -> bool:
+    return node.varies and isinstance(node, Apply) and node.operation in ("*", "gather", "reshape")
+
+
 def _with_fixed_priors(model: Model) -> list[Variable]:
-    """Not group effects, and so not `z` in their other spelling, `tau * z[group]`."""
-    scaled: set[str] = set()
+    """Not effects, in either spelling (`tau * z[group]`), nor the scales of a shrinkage prior.
+
+    A horseshoe multiplies a global scale by local ones. Only their product matters, by design.
+    """
+    variables = model.variables
+    found = (location_and_scale(variable) for variable in variables.values())
+    scales = [parameters_of(scale) for _, scale in filter(None, found)]
+    skipped: set[str] = set()
     for node in walk(_features(model)):
-        if (
-            isinstance(node, Apply)
-            and node.operation in ("*", "dot")
-            and all(o.varies for o in node.operands)
-        ):
-            scaled.update(
-                name for name in parameters_of(node) if model.variables[name].node.size > 1
-            )
-    return [
-        variable
-        for name, variable in model.variables.items()
-        if not variable.parents
-        and not variable.discrete
-        and not (name in scaled and variable.prior.name in ("Normal", "StudentT"))
-    ]
+        is_product = isinstance(node, Apply) and node.operation in ("*", "dot")
+        if is_product and all(operand.varies for operand in node.operands):
+            factors = [variables[name] for name in parameters_of(node)]
+            signed = [v for v in factors if v.prior.name in ("Normal", "StudentT")]
+            skipped.update(v.name for v in signed if v.node.size > 1)
+            others = [v for v in factors if v.prior.name not in ("Normal", "StudentT")]
+            if (
+                len(signed) == 1
+                and _is_standard(signed[0])
+                and others
+                and all(map(_is_scale, others))
+            ):
+                skipped.add(signed[0].name)
+                scales.append([v.name for v in others])
+    skipped.update(name for names in scales if len(names) > 1 for name in names)
+    return [v for name, v in variables.items() if not (v.parents or v.discrete or name in skipped)]
+
+
+def _is_standard(variable: Variable) -> bool:
+    *_, location, scale = variable.prior.nodes
+    return all(
+        isinstance(n, Constant) and (n.value == k).all() for k, n in enumerate((location, scale))
+    )
+
+
+def _is_scale(variable: Variable) -> bool:
+    return variable.prior.bounds()[0] is not None or variable.prior.support is SIMPLEX
 
 
 def _features(model: Model) -> list[Node]:

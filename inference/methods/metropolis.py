@@ -207,5 +207,5 @@ def sample(run: Run) -> Trace:
         acceptance_rates={"all": accepted.mean(axis=1)},
     )
     if found:
-        trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
+        trace.hold_to([found])
     return trace

@@ -4,6 +4,7 @@ This file chooses the coordinates and the tuning, and tries again when a check f
 nutpie do the sampling.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from inference.arrays import Array, Values
 from inference.methods import convergence
-from inference.methods.run import JUDGED_CHAINS, Run, Trace, evenly, thinned_stats
+from inference.methods.run import JUDGED_CHAINS, Finding, Run, Trace, evenly, thinned_stats
 from inference.methods.survey import Survey, affordable_survey
 from inference.methods.target import Target, initial_values, non_centred_target
 from inference.model.algebra import apply, diagonal, reduce
@@ -56,8 +57,8 @@ def check(model: Model, sampling: Sampling) -> None:
         raise InputError(message, ("sampling", "tune"))
 
 
-def sample(run: Run, found: Survey | None = None) -> Trace:
-    """`found` is a search for modes, if one has been made already."""
+def sample(run: Run, found: Survey | None = None, findings: Sequence[Finding] = ()) -> Trace:
+    """`found` is a search for modes, if one has been made; `findings` bind the draws as it does."""
     check(run.model, run.sampling)
     run.monitor.expect_long()
     from inference.methods.pymc import compound, hamiltonian
@@ -71,7 +72,9 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
     draw = compound.draw if discrete else hamiltonian.draw
     found = found or affordable_survey(non_centred_target(model) if halfway else target, run.rng)
     starts = target.starts(8 * run.chains, run.rng, initial_values(model, run.sampling.init))
-    is_simple = bool(found and len(found.modes) == len(found.peaks) == 1 and not halfway)
+    is_simple = bool(
+        found and len(found.modes) == len(found.peaks) == 1 and not (halfway or findings)
+    )
     tuning = _first_tuning(run, target, is_simple=is_simple)
     if halfway and not discrete:
         target, starts = _recentred(run, target, draw(run, target, starts, _PILOT, "tuning")[0])
@@ -79,8 +82,7 @@ def sample(run: Run, found: Survey | None = None) -> Trace:
     for left in reversed(range(_MOST_RUNS)):
         points, stats = draw(run, target, starts, tuning, "sampling")
         trace = _trace(run, target, points, stats)
-        if found:
-            trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
+        trace.hold_to([*findings, found] if found else findings)
         retry = _next_tuning(run, target, tuning, trace) if left else None
         if retry is None:
             break

@@ -22,6 +22,8 @@ _TRUSTED_LOG = 20
 _LEADING = 0.5
 # A log likelihood that gains less than this, far out, has levelled off.
 _LEVEL = 0.01
+# The log of a mass that has fallen this far has come to an end.
+_ENDED = 20
 
 
 class _Shelf(NamedTuple):
@@ -65,10 +67,10 @@ def check(target: Target, modes: list[Mode]) -> list[Caution]:
     rays = _rays(top)
     distances = _far(top, rays) if flat else _within_digits(target, rays, _far(top, rays))
     for shelf in _shelves(target, top, rays, distances):
-        if not _ended_by_priors(target, shelf):
+        if not (_ended_by_priors(target, shelf) or _ended_by_potentials(target, top, shelf.ray)):
             return [improper(_moved(target, shelf.ray, free) or free)]
     for ray in _level_with_top(target, top, rays) if flat else ():
-        if names := _moved(target, ray, flat):
+        if (names := _moved(target, ray, flat)) and not _ended_by_potentials(target, top, ray):
             return [improper(names)]
     return []
 
@@ -161,6 +163,26 @@ def _rising(heights: Array, distances: Array) -> Array:
     with np.errstate(invalid="ignore"):
         # In a huge log density, a fall could be lost to rounding.
         return np.asarray(((np.diff(masses) > -1e-3) & (masses[..., 1:] > -1e12)).all(axis=-1))
+
+
+def _ended_by_potentials(target: Target, top: Mode, ray: Array) -> bool:
+    """Whether a prior written with `target +=` falls off in the end, as a mixture does."""
+    model, space = target.model, target.space
+    own = [
+        p
+        for p in model.potentials
+        if not p.rows and space.variables.keys() >= set(parameters_of(p))
+    ]
+    sds = np.abs(ray) / np.linalg.norm(top.factor, axis=1)
+    leading = sds > _LEADING * sds.max()
+    if not set(space.owners(leading)) <= set(parameters_of(*own)):
+        return False
+    ray, distances = ray * leading, np.geomspace(1, 1e40, 400)
+    distances = distances[distances * np.abs(ray * space.bounded).max() <= _TRUSTED_LOG]
+    prior = Target(model, space, algebra.add([algebra.total(each) for each in own]))
+    masses = _along(prior, top, ray[None], distances)[0] + np.log(distances)
+    masses = masses[np.isfinite(masses)]
+    return bool(len(masses) and masses[-1] < masses.max() - _ENDED)
 
 
 def _ended_by_priors(target: Target, shelf: _Shelf) -> bool:

@@ -1,6 +1,6 @@
 """What every method is given, and what it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -32,6 +32,13 @@ class Monitor(Protocol):
 
     def expect_long(self) -> None:
         """Raises `NeedsLongQueue` in a worker for quick jobs. PyMC is imported only after this."""
+
+
+class Finding(Protocol):
+    """What one route has learnt of a posterior, such as a second mode. It binds those after it."""
+
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """How the draws contradict it. `mixed` says whether they passed their own checks."""
 
 
 class Unwatched:
@@ -83,6 +90,13 @@ class Trace:
         if self.independent:
             return convergence.check_finite(self.model, self.posterior)
         return convergence.check(self.model, self.posterior, self.stats)
+
+    def hold_to(self, findings: Iterable[Finding]) -> None:
+        """Adds the faults that these find, one of each kind."""
+        for finding in findings:
+            known = {fault.code for fault in self.faults}
+            found = finding.faults(self.posterior, mixed=not self.failed_checks)
+            self.faults += [fault for fault in found if fault.code not in known]
 
     @property
     def failures(self) -> list[Caution]:

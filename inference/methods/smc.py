@@ -70,7 +70,7 @@ def sample(run: Run) -> Detailed:
         details=Details(evidence=evidence),
     )
     if found := affordable_survey(target, run.rng):
-        trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
+        trace.hold_to([found])
     run.plan.append(
         f"Sequential Monte Carlo took {run.chains} sets of {run.draws:,} particles from the prior "
         f"to the posterior, in up to {max(each.iteration for each in runs)} stages."

@@ -30,6 +30,8 @@ _MOST_PERSISTENT = 16
 SHARE_THAT_MATTERS = 0.01
 # A shelf's mass is known only roughly, so it counts from a smaller share.
 _SHELF_SHARE = 0.004
+# The log of a scale that only a prior such as Gamma(0.01, 0.01) would reach.
+_ABSURD_LOG = 15
 
 
 def survey_cost(target: Target) -> float:
@@ -66,7 +68,11 @@ class Survey:
             points = self.target.space.unconstrain(posterior.spread(4000))
             expected = share * (1 + shelf.lost) / (1 + share * shelf.lost)
             if expected > SHARE_THAT_MATTERS and shelf.share_far_out(points) < expected / 20:
-                return [propriety.too_vague(self.target.space.owners(shelf.axis != 0))]
+                space, own = self.target.space, shelf.axis != 0
+                is_absurd = np.abs(shelf.cover.point[own & space.bounded]).sum() > _ABSURD_LOG
+                if shelf.lost or is_absurd:
+                    return [propriety.too_vague(space.owners(own))]
+                return [convergence.missed_plateau(space.owners(own), expected)]
         return []
 
     def differing(self) -> list[str]:

@@ -186,6 +186,13 @@ def _own_units(variable: Variable) -> _Map:
     )
 
 
+def entrywise_map(variable: Variable) -> _Map | None:
+    """The map of a continuous variable whose entries are free of each other, and else None."""
+    support = variable.prior.support
+    tied = support.discrete or support in (SIMPLEX, CORRELATION) or variable.ordered
+    return None if tied else _map_of(variable, None)
+
+
 def _map_of(variable: Variable, degree: Node | None) -> _Map:
     shape, support = variable.node.shape, variable.prior.support
     if support.discrete:

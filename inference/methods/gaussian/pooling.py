@@ -52,7 +52,7 @@ def pooled_mode(attempt: Attempt, linearity: Linearity) -> Values:
     attempt.afford(survey_cost(target))
     found = survey(target, attempt.run.rng)
     if found.shares[1:].sum() > _SLIGHT_SHARE:
-        attempt.pooled = _PooledSurvey(target, found.modes, found.complete)
+        attempt.findings.append(_PooledSurvey(target, found.modes, found.complete))
         raise Declined("it has several modes")
     return target.space.constrain(found.peaks[0].point[None]) if found.peaks else {}
 

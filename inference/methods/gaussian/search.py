@@ -102,7 +102,7 @@ def _approximate(attempt: Attempt, approximation: Approximation) -> Survey:
     start = approximation.first_guess(pooled_mode(attempt, target.linearity), rng)
     point, latent = approximation.settle(*start)
     if not approximation.is_concave(point, latent):
-        require_one_mode(approximation, point, latent, rng)
+        require_one_mode(attempt, approximation, point, latent)
     found = attempt.search(target)
     if target.parts is not None:
         approximation.average(found.peaks[0] if found.peaks else None, rng)

@@ -143,12 +143,6 @@ class Response:
                 errors[k, rows] = error * self._counts[rows, None]
         return errors
 
-    def losses(self, values: Values) -> Array:
-        """How far each row's log likelihood is below the best, and its count; by predictor."""
-        heights = self._around(values, np.zeros((1, len(self._steps))))[0][:, 0]
-        losses = np.column_stack([(heights.max() - heights) * self._counts, self._counts])
-        return np.tile(losses, (len(self._steps), 1))
-
     def is_concave(self, values: Values) -> bool:
         """Over a wide range of the predictors. If so, the latent part has only one mode."""
         chosen = spread_places(len(self._counts), _MOST_PROBED_ROWS)

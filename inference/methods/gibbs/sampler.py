@@ -59,7 +59,7 @@ def sample(run: Run) -> Detailed:
             break
         thinning = longer
     if found:
-        trace.faults += found.faults(trace.posterior, mixed=not trace.failed_checks)
+        trace.hold_to([found])
     _tell(run, trace, thinning)
     return trace
 

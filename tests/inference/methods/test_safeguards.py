@@ -164,11 +164,9 @@ def test_a_flat_direction_of_the_likelihood_is_named(mean, names):
     assert sorted(warning(fit, "not_identified").parameters) == names
 
 
-@pytest.mark.parametrize(
-    ("shift", "codes"), [(0, set()), (50, {"high_correlation"}), (1e8, {"high_correlation"})]
-)
-def test_an_uncentred_predictor_is_correlated_but_identified(shift, codes):
-    assert codes_of(fit_of(["y ~ Normal(a + b * x, 1)", *FLAT], {"y": Y, "x": X + shift})) == codes
+@pytest.mark.parametrize("shift", [0, 50, 1e8])
+def test_an_uncentred_predictor_is_identified(shift):
+    assert not codes_of(fit_of(["y ~ Normal(a + b * x, 1)", *FLAT], {"y": Y, "x": X + shift}))
 
 
 def test_few_stored_draws_are_judged_by_many():
@@ -281,7 +279,7 @@ def test_chains_are_held_to_the_modes_of_the_pooled_model(signs, codes):
     sign = np.repeat(signs, 10)
     values = {"a": -2.0 * sign, "b": 1.0 * sign, "d": 2.0 * sign, "c": 0.0 * sign}
     values |= {"s": np.full(20, 0.01), "u": np.zeros((20, 8))}
-    faults = attempt.pooled.faults(Posterior.from_values(model, values, 2), mixed=True)
+    faults = attempt.findings[0].faults(Posterior.from_values(model, values, 2), mixed=True)
     assert [fault.code for fault in faults] == codes
 
 

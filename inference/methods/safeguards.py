@@ -1,0 +1,18 @@
+"""The checks that every method's draws must pass, whatever it has checked itself."""
+
+from inference.methods import borders, splits
+from inference.methods.run import Detailed, Trace
+from schemas.results import Caution
+
+
+def failures(trace: Trace) -> list[Caution]:
+    """The trace's own, after any that name a cause which no sampler could have noticed."""
+    own, model = trace.failures, trace.model
+    is_exact = trace.independent and trace.method == "exact"
+    is_point = isinstance(trace, Detailed) and trace.holds_fixed
+    if is_exact or is_point or {"improper", "not_finite"} & {each.code for each in own}:
+        return own
+    found = borders.check(model, trace.posterior)
+    # Weighted proposals follow a search along every axis; a chain may have had none.
+    found += splits.check(model, trace.posterior, singly=trace.pareto_k is None)
+    return found + [each for each in own if each.code not in {fault.code for fault in found}]
