@@ -7,6 +7,7 @@ model and the draws, so it holds for any method.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,18 @@ _MOST_DRAWS, _MOST_VALUES = 4000, 20_000_000
 _MOST_TRACED, _BISECTIONS = 48, 30
 # A log density that has fallen this far on its way to a border has gone to zero by itself.
 _VANISHED = 6
+# A batch this large takes the compiled kernels, which underflow a little sooner than NumPy's.
+_BATCH = 256
+
+
+class _Crossings(NamedTuple):
+    """Steps from draws across borders: each draw, and a point just on either side of its border."""
+
+    draws: Array
+    inside: Array
+    outside: Array
+    share: float
+    """Of all draws, that each stands for."""
 
 
 def check(model: Model, posterior: Posterior) -> list[Caution]:
@@ -53,14 +66,15 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
     with np.errstate(all="ignore"):
         if not _has_border_in_reach(target, fallible, posterior):
             return []
-        share, inside, outside = _crossings(target, posterior)
-        if not len(inside):
+        found = _crossings(target, posterior)
+        if not len(found.inside):
             return []
-        unexplained = ~_is_declared(target, inside, outside)
-        if share * unexplained.sum() <= _SHARE_THAT_MATTERS:
+        unexplained = ~_is_declared(target, found.inside, found.outside)
+        if found.share * unexplained.sum() <= _SHARE_THAT_MATTERS:
             return []
         first = unexplained.argmax()
-        return [_caution(model, target.space.constrain(np.array([inside[first], outside[first]])))]
+        pair = np.repeat([found.draws[first], found.outside[first]], _BATCH // 2, axis=0)
+        return [_caution(model, target.space.constrain(pair))]
 
 
 def _varying(model: Model) -> list[Node]:
@@ -83,11 +97,8 @@ def _has_border_in_reach(target: Target, fallible: Sequence[Node], posterior: Po
     return not all(np.isfinite(value).all() for value in values)
 
 
-def _crossings(target: Target, posterior: Posterior) -> tuple[float, Array, Array]:
-    """Borders that a small step takes draws across, where the density is still high.
-
-    Gives the share of the draws that each stands for, and a point just on either side of each.
-    """
+def _crossings(target: Target, posterior: Posterior) -> _Crossings:
+    """Borders that a small step takes draws across, where the density is still high."""
     count = int(np.clip(_MOST_VALUES // target.dimension, _SCREENED, _MOST_DRAWS))
     points, free = _points(target, posterior, count)
     rng = np.random.default_rng(0)
@@ -98,7 +109,7 @@ def _crossings(target: Target, posterior: Posterior) -> tuple[float, Array, Arra
     traced = rng.permutation(crossed)[:_MOST_TRACED]
     inside, outside, heights = points[traced], (points + steps)[traced], before[traced]
     if not len(traced):
-        return 0, inside, outside
+        return _Crossings(inside, inside, outside, 0)
     for _ in range(_BISECTIONS):
         middle = np.where(free, (inside + outside) / 2, inside)
         finite = np.isfinite(found := target(middle))
@@ -110,7 +121,8 @@ def _crossings(target: Target, posterior: Posterior) -> tuple[float, Array, Arra
     # In many dimensions any step goes downhill.
     falls = (before - after)[np.isfinite(before - after)]
     high = before[traced] - heights < _VANISHED + (max(0, np.median(falls)) if len(falls) else 0)
-    return len(crossed) / len(traced) / len(points), inside[high], outside[high]
+    share = len(crossed) / len(traced) / len(points)
+    return _Crossings(points[traced[high]], inside[high], outside[high], share)
 
 
 def _on_both_sides(
@@ -168,14 +180,14 @@ def _is_past(domain: Domain, values: Array) -> Array:
 
 
 def _caution(model: Model, pair: Values) -> Caution:
-    """Names the first operation that fails between the two draws, which lie across a border."""
+    """Names the first operation that fails between the two halves of these draws."""
     nodes, failed = _varying(model), {}
     for place, near, far in _on_both_sides(model, nodes, pair):
         if (lost := np.isfinite(near) & ~np.isfinite(far)).any():
             failed[place] = bool(np.isnan(far[lost]).any())
     place = min(failed, default=len(nodes) - 1)
     operation, names = getattr(nodes[place], "operation", ""), parameters_of(nodes[place])
-    at = [f"{name} = {pair[name][0]:.4g}" for name in names if pair[name].ndim == 1]
+    at = [f"{name} = {pair[name][-1]:.4g}" for name in names if pair[name].ndim == 1]
     where = f" near {listing(at)}" if at else ""
     subject = f"{_FALLIBLE.get(operation, 'a value')} that depends on {listing(names)}"
     if failed.get(place):

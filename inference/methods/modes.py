@@ -5,7 +5,7 @@ batch of points serves a step of all the starts, and the units of the parameters
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -129,6 +129,17 @@ def probed(density: Density, mode: Mode) -> Mode:
     widths = distances[fallen.argmax(axis=1)] * np.array([[1], [-1]])
     centre = mode.point + widths.sum(axis=0) / 2
     return Mode(centre, np.diag(np.ptp(widths, axis=0) / 2), mode.log_density, settled=True)
+
+
+def widened(density: Density, mode: Mode) -> Mode:
+    """With the widths over which the density falls, if its curvature, as at a kink, gives less."""
+    if not mode.settled:
+        return mode
+    sds = np.geomspace(1, 1024, 21)
+    offsets = np.concatenate([sds, -sds])[:, None, None] * mode.factor.T
+    heights = density((mode.point + offsets).reshape(-1, len(mode.point))).reshape(2, len(sds), -1)
+    widths = sds[(heights.min(axis=0) < mode.log_density - 0.5).argmax(axis=0)]
+    return replace(mode, factor=mode.factor * np.where(widths > 2, widths, 1))
 
 
 def _newton_step(

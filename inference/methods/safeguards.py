@@ -9,7 +9,8 @@ def failures(trace: Trace) -> list[Caution]:
     """The trace's own, after any that name a cause which no sampler could have noticed."""
     own, model = trace.failures, trace.model
     is_exact = trace.independent and trace.method == "exact"
-    is_point = isinstance(trace, Detailed) and trace.holds_fixed
+    # These claim a maximum, not a posterior.
+    is_point = trace.method in ("map", "mle") or (isinstance(trace, Detailed) and trace.holds_fixed)
     if is_exact or is_point or {"improper", "not_finite"} & {each.code for each in own}:
         return own
     found = borders.check(model, trace.posterior)

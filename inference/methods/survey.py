@@ -9,7 +9,7 @@ from scipy import special
 
 from inference.arrays import Array, Values
 from inference.methods import convergence, propriety, shelves
-from inference.methods.modes import Mode, climb, evaluations_per_step, probed
+from inference.methods.modes import Mode, climb, evaluations_per_step, probed, widened
 from inference.methods.refusals import improper_priors
 from inference.methods.shelves import Shelf
 from inference.methods.target import Declined, Target
@@ -117,7 +117,13 @@ class Survey:
 
 
 def survey(target: Target, rng: np.random.Generator, init: Values | None = None) -> Survey:
-    return with_shelves(_search(target, rng, init))
+    found = _search(target, rng, init)
+    if found.peaks[1:]:  # Their masses now matter.
+        modes = (widened(target, mode) for mode in found.modes)
+        found = replace(
+            found, modes=sorted(modes, key=lambda m: -m.log_mass if m.settled else np.inf)
+        )
+    return with_shelves(found)
 
 
 def with_shelves(found: Survey) -> Survey:

@@ -44,7 +44,10 @@ def test_the_remedy_for_an_overflow_gives_the_right_answer():
     [
         (["y ~ Normal(sqrt(a) * x, 1)", "a ~ Normal(0, 1)"], "sqrt() that depends on a is undef"),
         (["y ~ Normal(sqrt(a) * x, 1)", "a ~ Uniform(-1, 1)"], "sqrt()"),
-        (["y ~ Normal(a, 30)", "a ~ Normal(28, 3)", "target += log(2 * exp(-a^2)) + a^2"], "log()"),
+        (
+            ["y ~ Normal(a, 3000)", "a ~ Normal(28, 3)", "target += log(2 * exp(-a^2)) + a^2"],
+            "log()",
+        ),
         (["y ~ Normal(exp(a) / (3 + exp(a)) - 1, 1)", "a ~ Normal(700, 10)"], "exp() that"),
         (
             [

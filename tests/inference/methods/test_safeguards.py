@@ -302,11 +302,22 @@ def test_only_a_whole_simplex_is_conjugate(chances, conjugate):
     assert bool(reduce_model(model).conjugate) == conjugate
 
 
+RAMP = ["x ~ Flat()", "target += log(exp(-x^2 / 2) + 0.1 * exp(-abs(x - 300)))"]
+
+
 def test_a_ramp_to_another_mode_is_proper():
-    density = "target += log(exp(-x^2 / 2) + 0.1 * exp(-abs(x - 300)))"
-    fit = fit_of(["x ~ Flat()", density])
+    fit = fit_of(RAMP)
+    share = 0.2 / (0.2 + np.sqrt(2 * np.pi))
     assert fit.converged
     assert "improper" not in codes_of(fit)
+    assert np.mean(draws_of(fit, "x") > 99) == pytest.approx(share, abs=4.5 * np.sqrt(0.07 / 1000))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mode_at_a_kink_is_not_taken_for_a_slight_one(seed):
+    with array_work():
+        found = survey(non_centred_target(model_of(RAMP)), np.random.default_rng(seed))
+    assert 0.02 < found.shares[1] < 0.15  # It has 7.4% of the mass.
 
 
 @pytest.mark.parametrize("unit", [1e-12, 1e10, 1e12, 1e16])

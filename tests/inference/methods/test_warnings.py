@@ -122,7 +122,8 @@ def test_a_normal_effect_with_one_row_a_group_is_not_identified(model, names):
 )
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_a_mixture_prior_is_proper(share, spike, slab, by_hand, method):
-    parts = f"{share} * exp(-(b / {spike})^2 / 2) / {spike} + {1 - share} * exp(-(b / {slab})^2 / 2) / {slab}"
+    pairs = (share, spike), (1 - share, slab)
+    parts = " + ".join(f"{weight} * exp(-(b / {sd})^2 / 2) / {sd}" for weight, sd in pairs)
     mixture = f"b ~ Mixture([{share}, {1 - share}], [Normal(0, {spike}), Normal(0, {slab})])"
     prior = ["b ~ Flat()", f"target += log({parts})"] if by_hand else [mixture]
     fit = fit_of([f"y ~ Normal(b, {10 * slab})", *prior], {"y": [0.1]}, method=method)
