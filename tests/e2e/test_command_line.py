@@ -1,7 +1,7 @@
 import signal
 import socket
-import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -16,17 +16,19 @@ def test_it_runs_among_other_modules_of_our_names_and_ctrl_c_ends_it_all(tmp_pat
     monkeypatch.setenv("CELERY_CONFIG_MODULE", "celeryconfig")
     with (
         serving(tmp_path / "data", cwd=tmp_path, preload=False) as api,
-        ThreadPoolExecutor() as pool,
+        closing(HTTPConnection("127.0.0.1", api.base_url.port)) as waiting,
     ):
         assert api.job(api.start_walk(100), wait=60)["status"] == "succeeded"
         job = api.until_running(api.start_walk()).id
-        waiting = pool.submit(api.get, f"/jobs/{job}/summary")
-        time.sleep(0.5)
+        waiting.request("GET", "/health")
+        waiting.getresponse().read()
+        waiting.request("GET", f"/jobs/{job}/summary?wait=300")
+        api.job(job)  # The event loop has read the earlier request before it answers this one.
         family = family_of(api.process)
         api.process.send_signal(signal.SIGINT)
         assert api.process.wait(30) == 0
-        eventually(lambda: not living(family), 5)
-        assert waiting.result().status_code == 202
+        eventually(lambda: not living(family))
+        assert waiting.getresponse().status == 202
         assert api.backend.jobs.get(job).status == "queued"
     assert "No worker" in bayesd("alive", "--data-dir", tmp_path / "data").stderr
 

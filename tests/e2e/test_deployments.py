@@ -121,7 +121,7 @@ def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     assert run.returncode == 0, run.stdout + run.stderr
 
     process = api.http_process()
-    assert process.memory_info().rss < 300e6
+    eventually(lambda: process.memory_info().rss < 300e6)  # Freed memory goes back on a timer.
     assert not has_pymc(process)
     eventually(lambda: any(map(has_pymc, family_of(workers))))
 

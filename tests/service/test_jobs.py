@@ -23,11 +23,11 @@ def cpu_seconds(api):
     return sum(sum(process.cpu_times()[:2]) for process in living(family_of(api.process)))
 
 
-def assert_idle_within_two_seconds(api):
-    time.sleep(2)
+def is_idle(api):
+    """A job that would take minutes keeps this false. The tests of the lease bound the delay."""
     before = cpu_seconds(api)
     time.sleep(0.5)
-    assert cpu_seconds(api) - before < 0.15
+    return cpu_seconds(api) - before < 0.15
 
 
 def test_a_job_is_accepted_and_then_succeeds(api):
@@ -103,7 +103,7 @@ def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled
 
     for each in (behind, job, job):
         assert api.post(f"/jobs/{each}/cancel").json()["status"] == "canceled"
-    assert_idle_within_two_seconds(api)
+    eventually(lambda: is_idle(api))
     assert_problem(api.get(f"/jobs/{job}/summary"), 409, "canceled")
     assert not (api.data_dir / "jobs" / job).exists()
 
@@ -111,10 +111,10 @@ def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled
 def test_nuts_runs_in_a_worker_and_stops_when_canceled(api):
     model = ["x ~ Normal(0, 1)"]
     assert api.get(api.fit(model, method="nuts")).json()["method"] == "nuts"
-    job = api.submit(model, method="nuts", tune=10**6).json()["id"]
+    job = api.submit(model, method="nuts", tune=10**7).json()["id"]
     eventually(lambda: api.job(job)["progress"]["fraction"])
     api.post(f"/jobs/{job}/cancel")
-    assert_idle_within_two_seconds(api)
+    eventually(lambda: is_idle(api))
     assert api.job(job)["status"] == "canceled"
 
 

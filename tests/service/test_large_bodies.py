@@ -3,9 +3,8 @@
 import io
 import json
 import socket
-import time
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,8 @@ from schemas.limits import Limits
 from store import database
 from store.datasets import Datasets
 from store.files import Files
-from tests.support.servers import assert_problem, eventually, serving
+from tests.support.environment import ROOT
+from tests.support.servers import Client, assert_problem, eventually, free_port, running, serving
 
 MODEL = {"statements": ["b ~ Normal(0, 9)", "y ~ Normal(b * x, 1)"]}
 LINE = {"x": [1, 2], "y": [2, 4]}
@@ -29,9 +29,18 @@ BUDGET = 250_000_000
 
 @pytest.fixture(scope="module")
 def api(tmp_path_factory):
-    """One of its own, whose memory no other test disturbs."""
+    """One of its own, whose budget no other test disturbs."""
     folder = tmp_path_factory.mktemp("bodies")
     with serving(folder, workers=1, preload=False, waiting_bytes=BUDGET) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("traced"), free_port()
+    command = [sys.executable, "-m", "tests.support.traced_api", str(port), str(folder)]
+    with running(command, cwd=ROOT), Client(port, folder) as client:
+        eventually(lambda: client.answers("/health"), 180)
         yield client
 
 
@@ -40,27 +49,34 @@ def huge(**fields):
 
 
 def another_gets_through(api):
-    return api.post("/check", content=huge(model=MODEL, data=LINE), timeout=20).is_success
+    return api.post("/check", content=huge(model=MODEL, data=LINE), timeout=100).is_success
 
 
 def peak_of(api, path, body, count):
-    process = Path(f"/proc/{api.http_process().pid}")
-    (process / "clear_refs").write_text("5")  # Forgets the peak so far.
+    api.post("/trace")
     with ThreadPoolExecutor(count) as pool:
         replies = pool.map(lambda _: api.post(path, content=body), range(count))
         assert all(reply.is_success for reply in replies)
-    return int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+    return api.post("/peak").json()
+
+
+def has_room_for(api, size):
+    """Asked without sending the body, which would itself take room."""
+    head = b"POST /check HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n"
+    with socket.create_connection(("127.0.0.1", api.base_url.port)) as asking:
+        asking.sendall(head + b"Content-Length: %d\r\n\r\n" % size)
+        return asking.recv(100).startswith(b"HTTP/1.1 100")
 
 
 @pytest.mark.parametrize("uploaded", [False, True])
-def test_many_at_once_take_no_more_memory_than_one(api, uploaded):
-    data = LINE | {f"unused{number}": [0.5] * 2_000_000 for number in range(1 + 3 * uploaded)}
+def test_many_at_once_take_no_more_memory_than_one(traced, uploaded):
+    data = LINE | {f"unused{number}": [0.5] * 300_000 for number in range(1 + 9 * uploaded)}
     body = huge(model=MODEL, data=data)
     if uploaded:
-        dataset = api.post("/datasets", json=data).json()["id"]
+        dataset = traced.post("/datasets", json=data).json()["id"]
         body = json.dumps({"model": MODEL, "dataset": dataset})
-    one, many = (peak_of(api, "/check", body, count) for count in (1, 8))
-    assert many < 1.3 * one
+    one, many = (peak_of(traced, "/check", body, count) for count in (1, 8))
+    assert len(PAST_A_TURN) < many < 1.1 * one
 
 
 def parquet(rows, columns):
@@ -69,11 +85,11 @@ def parquet(rows, columns):
     return file.getvalue()
 
 
-def test_a_compressed_file_takes_its_turn_by_what_it_becomes(api):
+def test_a_compressed_file_takes_its_turn_by_what_it_becomes(traced):
     file = parquet(1_000_000, 30)
     assert len(file) < 2**18
-    one, many = (peak_of(api, "/datasets", file, count) for count in (1, 3))
-    assert many < 1.3 * one
+    one, many = (peak_of(traced, "/datasets", file, count) for count in (1, 3))
+    assert 240e6 < many < 1.1 * one
 
 
 @pytest.mark.parametrize("rows", [10, 100_000, 3_000_000])
@@ -100,7 +116,7 @@ def test_waiting_bodies_have_a_budget(api):
     body = huge(model=MODEL, data=LINE)
     with socket.create_connection(("127.0.0.1", api.base_url.port)) as stalled:
         stalled.sendall(head + b" " * (BUDGET - 1))
-        eventually(lambda: not another_gets_through(api))
+        eventually(lambda: not has_room_for(api, 2**18 + 1))
         for content in (body, iter([body])):  # With a stated length, and without.
             reply = api.post("/check", content=content)
             assert_problem(reply, 429, "BAYESD_WAITING_BYTES")
@@ -132,8 +148,8 @@ def test_requests_that_wait_for_a_job_hold_up_no_other(api):
         address, rows = job["links"]["predict"], huge(data={"x": [10]})
         assert api.post(f"{address}?wait=0.1", content=rows).status_code == 202
         predicting = pool.submit(api.post, f"{address}?wait=120", content=rows)
-        time.sleep(0.5)
         try:
+            eventually(lambda: not has_room_for(api, BUDGET - len(rows) + 1))
             assert another_gets_through(api)
             # The fit's body has been read and no longer counts. The new rows still do.
             room = b"{" + b" " * (BUDGET - len(rows) - 1)

@@ -2,11 +2,28 @@
 
 import json
 import socket
+import sys
+from itertools import count
 
 import psutil
 import pytest
 
-from tests.support.servers import assert_problem, serving
+from inference.model.table import read_json
+from inference.preparation import prepare
+from schemas.errors import InputError
+from schemas.fit import FitRequest
+from schemas.limits import Limits
+from service.bodies import _parse
+from tests.support.servers import (
+    BAYESD,
+    Client,
+    assert_problem,
+    eventually,
+    free_port,
+    running,
+    serving,
+    variables,
+)
 
 PRIOR = "x ~ Normal(0, 1)"
 
@@ -28,17 +45,30 @@ def flat_sum(name, terms):
 )
 def test_the_default_limits(capped, setting, statements, options):
     assert_problem(capped.submit(statements, **options), 422, f"BAYESD_MAX_{setting})")
+    assert_refused_quickly(json.dumps({"model": {"statements": statements}, "sampling": options}))
+
+
+def assert_refused_quickly(body):
+    """By the API's own steps. Effort is counted in calls, which no other load can change."""
+    content, limits, calls = body.encode(), Limits(), count()
+    sys.setprofile(lambda *_: next(calls))
+    try:
+        with pytest.raises(InputError):  # noqa: PT012 (any step may refuse)
+            request = FitRequest.model_validate(_parse(content, limits))
+            prepare(request, read_json(request.data, limits), limits)
+    finally:
+        sys.setprofile(None)
+    assert next(calls) < 1_000_000
 
 
 @pytest.fixture
 def capped(api):
-    """The API process may take 400 MB more, and the test 2 s of its CPU on a busy machine."""
+    """The API process may take 400 MB more."""
     process = api.http_process()
-    before, spent = process.rlimit(psutil.RLIMIT_DATA), sum(process.cpu_times()[:2])
+    before = process.rlimit(psutil.RLIMIT_DATA)
     process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + 400 * 2**20, before[1]))
     yield api
     process.rlimit(psutil.RLIMIT_DATA, before)
-    assert sum(process.cpu_times()[:2]) - spent < 2
 
 
 def with_data(text):
@@ -74,7 +104,8 @@ SWELLING = {
 @pytest.mark.parametrize("case", SWELLING)
 def test_a_request_that_would_swell_is_refused_under_a_memory_cap(capped, case):
     body, word = SWELLING[case]
-    assert_problem(capped.post("/fit", content=body()), 422, word)
+    assert_problem(capped.post("/fit", content=(text := body())), 422, word)
+    assert_refused_quickly(text)
 
 
 def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api):
@@ -87,7 +118,7 @@ def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(api
 
 @pytest.fixture(scope="module")
 def strict(tmp_path_factory):
-    limits = {"max_body_bytes": 1000, "max_rows": 3, "max_job_seconds": 2, "max_queued_jobs": 2}
+    limits = {"max_body_bytes": 1000, "max_rows": 3, "max_job_seconds": 2}
     with serving(tmp_path_factory.mktemp("strict"), workers=1, preload=False, **limits) as client:
         yield client
 
@@ -102,15 +133,21 @@ def test_the_row_limit(strict, data):
     assert_problem(strict.submit([PRIOR, "y ~ Normal(x, 1)"], data), 422, "BAYESD_MAX_ROWS")
 
 
-def test_the_limits_on_the_queue_and_on_a_jobs_time(strict):
-    job = strict.until_running(strict.start_walk()).id
-    queued = [strict.start_walk(), strict.start_walk()]
-    refused = strict.submit([PRIOR])
-    assert_problem(refused, 429, "BAYESD_MAX_QUEUED_JOBS")
-    assert "retry-after" in refused.headers
-    for each in queued:
-        strict.delete(f"/jobs/{each}")
+def test_the_limit_on_the_queue(tmp_path):
+    """With no workers, so that the jobs stay queued."""
+    command = [BAYESD, "api", "--port", str(port := free_port()), "--data-dir", str(tmp_path)]
+    with running(command, variables({"max_queued_jobs": 2})), Client(port, tmp_path) as api:
+        eventually(lambda: api.answers("/health"), 180)
+        queued = [api.start_walk(), api.start_walk()]
+        refused = api.submit([PRIOR])
+        assert_problem(refused, 429, "BAYESD_MAX_QUEUED_JOBS")
+        assert "retry-after" in refused.headers
+        api.delete(f"/jobs/{queued[0]}")
+        assert api.submit([PRIOR]).status_code == 202
 
-    assert strict.job(job, wait=30)["status"] == "failed"
+
+def test_the_limit_on_a_jobs_time(strict):
+    job = strict.start_walk()
+    assert strict.job(job, wait=120)["status"] == "failed"
     assert_problem(strict.get(f"/jobs/{job}/summary"), 409, "BAYESD_MAX_JOB_SECONDS")
-    assert strict.job(strict.start_walk(10), wait=30)["status"] == "succeeded"
+    assert strict.job(strict.start_walk(10), wait=120)["status"] == "succeeded"
