@@ -210,11 +210,11 @@ def _endless(approximation: "Approximation", point: Array, peak: Array, sds: Arr
     if not approximation.responses:
         return np.zeros(peak.shape, dtype=bool)
     way = _FAR * (approximation.newton(point, approximation.newton(point, peak)) - peak)
-    moving = np.abs(way) > sds
-    trials = peak + way * moving * np.array([0, 1, _FAR, -1, -_FAR])
+    trials = peak + way * np.array([0, 1, _FAR, -1, -_FAR])
     heights = approximation.heights(point, trials)
     ahead, behind = (heights[1:] - heights[0]).reshape(2, -1)
-    return np.asarray(moving & ((ahead > -_TELLING) & (behind < ahead - 2 * _TELLING)).any())
+    is_one_sided = ((ahead > -_TELLING) & (behind < ahead - 2 * _TELLING)).any()
+    return np.asarray(is_one_sided & (np.abs(way) > sds))
 
 
 def _along_axes(model: Model, variable: Variable, draws: Values, pull: Array) -> Relaxed:
