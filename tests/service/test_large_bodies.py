@@ -76,7 +76,7 @@ def test_many_at_once_take_no_more_memory_than_one(traced, uploaded):
         dataset = traced.post("/datasets", json=data).json()["id"]
         body = json.dumps({"model": MODEL, "dataset": dataset})
     one, many = (peak_of(traced, "/check", body, count) for count in (1, 8))
-    assert len(PAST_A_TURN) < many < 1.1 * one
+    assert len(PAST_A_TURN) < many < one + 8 * 2**21  # A connection has buffers of its own.
 
 
 def parquet(rows, columns):
