@@ -14,6 +14,7 @@ from schemas.errors import InputError, listing
 SAMPLE_ROWS = 200
 MOST_COLUMNS = 16_384  # As many as a spreadsheet has.
 _TITLE_ROWS = 10
+_DASHES = "-=\N{EN DASH}\N{EM DASH}"
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,21 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     first = below[options.skip or 0]
     if options.header == 0:
         return Layout([f"column{place + 1}" for place in range(len(first.cells))], first.line)
-    if options.skip is None:
-        _refuse_second_header(below, numeric, options)
-    return Layout([one_line(name) for name in header.cells], first.line)
+    names = [one_line(name) for name in header.cells]
+    if options.skip is not None:
+        return Layout(names, first.line)
+    if numeric and len(below) > 1 and not "".join(first.cells).strip(_DASHES):
+        return Layout(names, below[1].line, f"Line {first.line}: only dashes, and left out.")
+    _refuse_second_header(below, numeric, options)
+    return Layout(names, first.line)
 
 
 def _survey_layout(rows: Sequence[Row], options: ReadOptions) -> Layout | None:
     if options.header == 0 or options.skip is not None:
         return None
     cells = [row.cells for row in rows]
-    for top in range(1 if options.header else _TITLE_ROWS):
+    titles = len(list(takewhile(lambda row: row.filled == 1, rows[:_TITLE_ROWS])))
+    for top in {0, 0 if options.header else titles}:
         if (found := survey_header(cells[top:])) is None:
             continue
         names, height = found

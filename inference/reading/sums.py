@@ -15,8 +15,7 @@ _SAMPLE = 200
 _MOST_DECIMALS = 9
 _ROUNDING_SHARE = 0.002
 """A total of rounded numbers may be off by their rounding, but by no more than this share."""
-_SMALL = 20
-"""Counts below this add up by chance all the time."""
+_MANY_VALUES = 20
 _LONGEST_RUN = 20_000
 """Of the rows that add up to a subtotal which nothing else marks."""
 
@@ -30,6 +29,16 @@ def evidence_of_sums(columns: Sequence[Array], rows: Array) -> float:
     return _pooled([each for each in weights if not np.isnan(each).any()], len(columns))
 
 
+def add_up(columns: Sequence[Array], rows: Array) -> bool:
+    """Whether `rows` all add up in some column, however likely that is with numbers so small."""
+    for values in columns:
+        totals = values[rows]
+        is_varied = len(rows) == 1 or np.ptp(totals) > 0
+        if is_varied and totals.max() > 5 and not np.isnan(_weigh_runs(values, rows)).any():
+            return True
+    return False
+
+
 def share_of_sums(columns: Sequence[Array], rows: Array) -> float:
     """How many of `rows` plainly add up, in the column in which most do."""
     return max((float(np.mean(_weigh_runs(values, rows) > 2)) for values in columns), default=0)
@@ -41,11 +50,12 @@ def evidence_of_margins(columns: Sequence[Array], rows: Array) -> float:
     for values in columns:
         others = np.delete(values, rows)
         # In a balanced design, groups have equal sums of their doses, or codes of 1, 2 and 3.
-        is_varied = len(np.unique(values[rows])) > min(len(rows) / 2, _SMALL)
+        is_varied = len(np.unique(values[rows])) > min(len(rows) / 2, _MANY_VALUES)
         if len(others) >= 2 * len(rows) > 2 and is_varied:
             totals, sums = np.nansum(values[rows])[None], np.nansum(others)[None]
             terms = len(others) // len(rows)
-            weights.append(_weigh(totals, sums, len(others), terms, _unit(values)))
+            odds = _digits(totals, unit := _unit(values)) * terms
+            weights.append(_weigh(totals, sums, np.array(len(others)), odds, unit))
     return _pooled([each for each in weights if not np.isnan(each).any()], len(columns))
 
 
@@ -104,33 +114,18 @@ def grand_totals(values: Array) -> list[int]:
     return [at for at in places if abs(whole - 2 * values[at]) < _ROUNDING_SHARE * abs(values[at])]
 
 
-def chains_of_subtotals(values: Array) -> Iterator[tuple[slice, Array]]:
-    """Rows that each add up all since the one before, from the top and then from the bottom.
-
-    With them comes the part of the column that they and their runs cover.
-    """
-    unit = _unit(values)
-    if chain := _chain(values, unit):
-        yield slice(0, chain[-1] + 1), np.array(chain)
-    if chain := _chain(values[::-1], unit):
-        rows = len(values) - 1 - np.array(chain[::-1])
-        yield slice(rows[0], None), rows
-
-
-def _chain(values: Array, unit: float) -> list[int]:
-    chain: list[int] = []
-    start = idle = 0
-    while start < len(values) and idle < 10:  # Ties and small counts could go on for ever.
+def subtotals(values: Array) -> Iterator[int]:
+    """From the top, each row that adds up all since the one before, for as long as there is one."""
+    unit, start = _unit(values), 0
+    while True:
         # A total of subtotals may stand between one group and the next.
-        for skipped in range(3 if len(chain) > 1 else 1):
-            if (length := _run_length(values[start + skipped :], unit)) is not None:
+        for top in range(start, start + (3 if start else 1)):
+            if (length := _run_length(values[top:], unit)) is not None:
                 break
         else:
-            break
-        chain.append(start + skipped + length)
-        is_idle = length < 2 or abs(values[chain[-1]]) < _SMALL * unit
-        start, idle = chain[-1] + 1, idle + 1 if is_idle else 0
-    return chain if (np.abs(values[chain]) >= _SMALL * unit).any() else []
+            return
+        yield top + length
+        start = top + length + 1
 
 
 def _run_length(values: Array, unit: float) -> int | None:
@@ -168,28 +163,37 @@ def _weigh_runs(values: Array, rows: Array) -> Array:
     start, stop = np.array(spans).swapaxes(0, 1)
     count = counts[stop] - counts[start]
     terms = np.abs(totals) * count / (bulk[stop] - bulk[start])  # Fewer, where signs cancel.
-    by_span = _weigh(totals, sums[stop] - sums[start], count, terms, unit)
+    odds = _steps(totals, np.where(body != 0, sizes, np.nan), rows, unit) * terms
+    by_span = _weigh(totals, sums[stop] - sums[start], count, odds, unit)
     by_span[-2:][2 * terms[-2:] < count[-2:]] = np.nan
-    weights = np.fmax.reduce(by_span)
-    # Times and doses add up by design: 15, 30, 45, or 5, 10, 15, 30, 60.
-    least = _by_run(np.fmin, np.where(body != 0, sizes, np.nan), rows)
-    most = _by_run(np.fmax, sizes, rows)
-    for step in (least[:-1], least[1:], most[:-1], most[1:]):
-        steps = np.abs(totals) / step
-        is_multiple = np.abs(steps - steps.round()) < np.where(steps < 2, _ROUNDING_SHARE, 1e-4)
-        by_design = 2 * np.log10(np.fmax(steps / 2, 1))
-        weights = np.where(is_multiple & (steps > 0.5), np.minimum(weights, by_design), weights)
-    return np.where(np.isnan(totals), 0, weights)
+    return np.where(np.isnan(totals), 0, np.fmax.reduce(by_span))
 
 
-def _weigh(
-    totals: Array, sums: Array, count: Array | int, terms: Array | int, unit: float
-) -> Array:
-    """One row in n is as large as the n before it together, and must then match in every digit."""
+def _steps(totals: Array, sizes: Array, rows: Array, unit: float) -> Array:
+    """How many steps each total has, of the coarsest scale that it shares with a run beside it.
+
+    Round numbers add up easily, and times and doses do by design: 15, 30, 45, or 5, 10, 15, 30, 60.
+    """
+    size, whole = np.abs(totals), _whole(totals, unit)
+    extremes = _by_run(np.fmin, sizes, rows), _by_run(np.fmax, sizes, rows)
+    steps = whole.astype(float)
+    for side in (slice(None, -1), slice(1, None)):
+        least, most = (each[side] for each in extremes)
+        shared = np.gcd(whole, np.gcd(_whole(least, unit), _whole(most, unit)))
+        steps = np.minimum(steps, whole / shared)
+        multiples = np.array([size, most]) / least  # A step of 1/49 has no exact decimals.
+        is_multiple = (np.abs(multiples - multiples.round()) < 1e-4).all(axis=0)
+        steps = np.where(is_multiple, np.minimum(steps, size / least), steps)
+        is_echo = np.isclose(size / most, [[1], [2]], rtol=_ROUNDING_SHARE).any(axis=0)
+        steps = np.where(is_echo, np.minimum(steps, 1), steps)
+    return steps
+
+
+def _weigh(totals: Array, sums: Array, count: Array, odds: Array, unit: float) -> Array:
+    """One row in n is as large as n others together, and must then match them to the last step."""
     error = np.abs(totals - sums)
     allowed = np.minimum(unit * np.sqrt(count), _ROUNDING_SHARE * np.abs(totals))
-    odds = _digits(totals, unit) * terms / (1 + 2 * np.round(error / unit))
-    weights = np.where(np.greater(count, 1), np.log10(np.fmax(odds, 1)), 0)
+    weights = np.log10(np.fmax(odds / (1 + 2 * np.round(error / unit)), 1)) * (count > 1)
     return np.where(error <= allowed + 1e-9 * np.abs(totals), weights, np.nan)
 
 
@@ -218,7 +222,11 @@ def _unit(values: Array) -> float:
     return float(10.0 ** -(int(is_whole.argmax()) if is_whole.any() else _MOST_DECIMALS))
 
 
+def _whole(values: Array, unit: float) -> Array:
+    return np.round(np.abs(np.nan_to_num(values)) / unit).clip(1, 1e15).astype(np.int64)
+
+
 def _digits(totals: Array, unit: float) -> Array:
     """Each as a whole number without its last zeros: round numbers add up far more easily."""
-    whole = np.round(np.abs(np.nan_to_num(totals)) / unit).clip(1, 1e15).astype(np.int64)
+    whole = _whole(totals, unit)
     return np.asarray(whole / 10.0 ** (whole[:, None] % 10 ** np.arange(1, 16) == 0).sum(axis=1))

@@ -6,8 +6,9 @@ may be data (a firm named Total, a sum by chance), and the user has to say.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -39,11 +40,14 @@ _LONGEST_LABEL = 80
 _FEW_LABELS = 200
 
 # Digits of evidence, as `sums` counts them. The more rows were tried, the more it takes.
-_IF_MARKED, _IF_ALONE, _IF_SEARCHED = 2, 3, 5
+_IF_MARKED, _IF_ALONE, _IF_SEARCHED = 2, 2.7, 5
 _MOST_COLUMNS = 40
 _LABEL_COLUMNS = 6
 """A total's label, or the gap in place of one, is in one of the first columns."""
 _MOST_LEVELS = 6
+_LONG = 5000
+_SMALL_COUNT = 20
+_FIRST_SUBTOTALS = 12
 _EDGE = 8
 """So many rows at the foot of a table may be a block of statistics."""
 
@@ -61,10 +65,11 @@ def find_totals(written: Sequence[Strings], columns: Sequence[Column | None]) ->
     numbers = [c.numbers for c in columns if c and c.numbers is not None and not c.labels]
     if not numbers:
         return []
+    texts = [at for at, column in enumerate(columns) if not column or column.numbers is None]
     labels = {
         place: mentions
-        for place, (cells, column) in enumerate(zip(written, columns, strict=True))
-        if (mentions := _mentions(cells, column))
+        for place in texts[:_LABEL_COLUMNS]
+        if (mentions := _mentions(written[place], columns[place]))
     }
     gaps = [_gaps(*pair) for pair in zip(written[:_LABEL_COLUMNS], columns, strict=False)]
     if len(numbers) > _MOST_COLUMNS:
@@ -72,6 +77,7 @@ def find_totals(written: Sequence[Strings], columns: Sequence[Column | None]) ->
     rows = _Rows(written, numbers, labels, gaps, None)
     found: list[Totals] = []
     with np.errstate(all="ignore"):
+        rows = rows.without_categories()
         # Totals of one level hide those of the next, until they are gone.
         while len(found) < _MOST_LEVELS and (totals := next(rows.totals(), None)):
             if len(totals.rows) == len(rows):
@@ -105,8 +111,6 @@ class _Mentions:
 
 
 def _mentions(cells: Strings, column: Column | None) -> _Mentions | None:
-    if column and column.numbers is not None:
-        return None
     if column and len(column.labels) <= MOST_GROUPS:
         words = pa.array(column.labels, pa.string())
         if not (found := _are_mentions(words)).any():
@@ -167,6 +171,24 @@ class _Rows:
             np.delete(self.places, rows),
         )
 
+    def without_categories(self) -> "_Rows":
+        """Spares a long table the full search, where its start shows a word to be a category."""
+        labels = {}
+        for place, mentions in self.labels.items():
+            if len(self) > _LONG and len(mentions.rows) > _FEW_LABELS:
+                head = slice(mentions.rows[_FEW_LABELS])
+                start = _Rows(
+                    self.written,
+                    [values[head] for values in self.numbers],
+                    {place: _Mentions(mentions.words, mentions.codes[head])},
+                    [gaps[head] for gaps in self.gaps],
+                    None,
+                )
+                if not sums.stand_out(self.numbers, mentions.rows) and not any(start.totals()):
+                    continue
+            labels[place] = mentions
+        return replace(self, labels=labels)
+
     def totals(self) -> Iterator[Totals]:
         """The better founded come first."""
         yield from map(Totals, self._statistics())
@@ -198,7 +220,7 @@ class _Rows:
         for place, rows in trials:
             # A row that holds no number has not shown itself to be a sum.
             rows = rows[self._hold_numbers(rows)]
-            if not 0 < len(rows) < len(self) or not self._may_be_sums(rows):
+            if not 0 < len(rows) < len(self):
                 continue
             if (
                 sums.evidence_of_sums(self.numbers, rows) >= _IF_MARKED
@@ -211,18 +233,26 @@ class _Rows:
         rows = mentions.rows[self._hold_numbers(mentions.rows)]
         if not 0 < len(rows) < len(self):
             return
-        if self._may_be_sums(rows) and sums.share_of_sums(self.numbers, rows) >= 0.5:
+        if sums.share_of_sums(self.numbers, rows) >= 0.5:
             yield rows
         if len(rows) > 1 and sums.evidence_of_means(self.numbers, rows) >= _IF_ALONE:
             yield rows
-        named = np.intersect1d(rows, mentions.outright(_WORD))
         # They leave empty a column that every other row fills.
         for gaps in self.gaps:
-            if 0 < (count := np.count_nonzero(gaps)) == np.count_nonzero(gaps[rows]):
-                is_marked = 2 * count > len(rows) or len(np.intersect1d(named, rows[gaps[rows]]))
-                if is_marked and len(self) > 2 * count:
-                    yield rows[gaps[rows]]
+            empty = rows[gaps[rows]]
+            if not 0 < len(empty) == np.count_nonzero(gaps) < len(self) / 2:
+                continue
+            # So may a category, to which a question does not apply, but its numbers are ordinary.
+            alike = np.intersect1d(rows, mentions.outright(_WORD))
+            alike = alike[np.isin(mentions.codes[alike], mentions.codes[empty])]
+            is_whole_label = len(alike) > 0 and gaps[alike].all()
+            if len(mentions.unique(empty)) == len(empty) or (
+                is_whole_label and sums.stand_out(self.numbers, empty)
+            ):
+                yield empty
         totals = np.intersect1d(rows, mentions.outright(f"{_TOTAL}|{_UNSPACED_TOTAL}"))
+        if 0 < 3 * len(totals) <= len(self) and sums.add_up(self.numbers, totals):
+            yield totals
         if len(totals) > 1 and sums.evidence_of_rates(self.numbers, totals) >= _IF_ALONE:
             yield totals
         for row in mentions.unique(totals):
@@ -242,15 +272,20 @@ class _Rows:
         for row in {row for values in self.numbers for row in sums.grand_totals(values)}:
             if len(self) > 3 and sums.evidence_of_sums(self.numbers, np.array([row])) >= _IF_ALONE:
                 yield np.array([row])
-        for values in self.numbers:
-            for reach, rows in sums.chains_of_subtotals(values):
-                near = [each[reach] for each in self.numbers]
-                if sums.evidence_of_sums(near, rows - reach.start) >= _IF_SEARCHED:
-                    yield rows
+        yield from self._subtotals(self.numbers)
+        for rows in self._subtotals([values[::-1] for values in self.numbers]):
+            yield len(self) - 1 - rows[::-1]
 
-    def _may_be_sums(self, rows: Array) -> bool:
-        """Spares a large table the full test, for a category such as 'all' in every other row."""
-        return len(self) < MOST_GROUPS or sums.stand_out(self.numbers, rows)
+    @staticmethod
+    def _subtotals(numbers: Sequence[Array]) -> Iterator[Array]:
+        """Those below their rows. The first few decide whether the rest are worth finding."""
+        for values in numbers:
+            chain = sums.subtotals(values)
+            first = np.fromiter(islice(chain, _FIRST_SUBTOTALS), int)
+            if len(first) and np.abs(values[first]).max() not in range(_SMALL_COUNT):
+                covered = [each[: first[-1] + 1] for each in numbers]
+                if sums.evidence_of_sums(covered, first) >= _IF_SEARCHED:
+                    yield np.append(first, np.fromiter(chain, int))
 
     def _hold_numbers(self, rows: Array) -> Array:
         return np.asarray(np.any([~np.isnan(values[rows]) for values in self.numbers], axis=0))

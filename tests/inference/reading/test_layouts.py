@@ -93,6 +93,13 @@ def test_a_rare_first_answer_is_an_answer(first):
     assert read(text([["q1", "q2"], first, *ANSWERS]))["q1"][0] == first[0]
 
 
+def test_a_survey_s_header_is_looked_for_only_below_titles():
+    header, names, rows = SURVEYS["qualtrics"]
+    assert read(text([["Wave 2"], *header, *rows])) == read(text([names, *rows]))
+    rows = [["q1", "q2"], *ANSWERS[:3], ["Response", "Response"], *ANSWERS]
+    assert len(table_of(text(rows)).lines) == len(rows) - 1
+
+
 ROWS = [["Trial"], [], ["g", "y"], ["a", 1.5], [], ["b\nc\r\nd", 2.5], [None, None], ["e", 7.25]]
 
 

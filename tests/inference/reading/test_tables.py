@@ -47,6 +47,7 @@ SAME = {
     "padded title": "Trial,,\n,,\n" + TEXT,
     "metadata": "# Exported: today\nYear,2024\nSource,ONS\n" + TEXT,
     "two headers": "Who,Measured,\n" + TEXT,
+    "a rule, or no units": "g,x,n\n-,-,---\n" + ROWS,
     "sep line": "sep=;\n" + TEXT.replace(",", ";"),
     "empty rows": "\n" + TEXT.replace("\n", "\n\n,,\n  \n"),
     "stray spaces": TEXT.replace(",", " , "),

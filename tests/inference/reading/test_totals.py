@@ -124,6 +124,27 @@ def test_a_category_whose_code_is_the_sum_of_the_others_is_a_category():
     assert len(table_of(text([["loss", "code"], *rows])).lines) == len(rows)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total,6 a,1 b,2 c,3",
+        "a,1 b,2 Subtotal,3 c,4 d,2 Subtotal,6 e,1 f,1 Subtotal,2",
+        "a,12 b,37 c,31 d,18 e,22 f,120",
+    ],
+)
+def test_small_and_round_totals_are_asked_about(rows):
+    with pytest.raises(InputError, match="totals=drop"):
+        read("g,x\n" + rows.replace(" ", "\n"))
+
+
+@pytest.mark.parametrize("label", ["Total", "", "e"])
+def test_every_subtotal_of_a_long_table_is_found(label):
+    parts = np.random.default_rng(3).integers(1, 500, (1500, 4))
+    numbers = np.column_stack([parts, parts.sum(1)]).ravel()
+    content = text([["g", "x"], *zip([*"abcd", label] * 1500, numbers, strict=True)])
+    assert read(content, totals="drop")["x"] == parts.ravel().tolist()
+
+
 def test_a_total_of_rounded_amounts_is_a_total():
     rows = [["a", "$1,200.33"], ["b", "$310.33"], ["c", "$95.33"], ["Total", "$1,606.00"]]
     assert read(text([["g", "x"], *rows]))["x"] == [1200.33, 310.33, 95.33]
@@ -180,6 +201,17 @@ def test_ordinary_data_raise_no_alarm():
     for seed in range(300):
         rows, content = ordinary_file(seed)
         assert len(table_of(content).lines) == rows, seed
+
+
+@pytest.mark.parametrize("label", ["Total", "not at all"])
+@pytest.mark.parametrize("gaps", [1, 30])
+def test_a_category_may_have_gaps_that_no_other_has(label, gaps):
+    ages = np.random.default_rng(4).integers(30, 80, 30).tolist()
+    kinds = [label, "some", "much"] * 10
+    sides = [None if kind == label and k < gaps else "left" for k, kind in enumerate(kinds)]
+    assert (
+        read(text([["kind", "side", "age"], *zip(kinds, sides, ages, strict=True)]))["age"] == ages
+    )
 
 
 def test_a_firm_named_total_is_a_firm():
