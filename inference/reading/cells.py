@@ -146,7 +146,9 @@ class Cells:
         if seen == "comma":
             cells = pa.chunked_array(map(_with_marks_swapped, cells.chunks))
         numbers = _cast(cells, self.na)
-        if numbers is None or has_long(numbers):
+        if numbers is None:
+            return None
+        if has_long(np.array([np.fmin.reduce(numbers), np.fmax.reduce(numbers)])):
             return None
         marked = pc.match_substring_regex(head, "[.,]").fill_null(False)
         if not pc.any(marked).as_py():

@@ -17,7 +17,7 @@ import pyarrow.csv
 from inference.arrays import Array
 from inference.reading.grid import Grid
 from inference.reading.layout import SAMPLE_ROWS, Row, find_layout
-from inference.reading.strings import Strings, bytes_of
+from inference.reading.strings import least_byte
 from inference.spelling import is_figure
 from schemas.datasets import ReadOptions
 from schemas.errors import InputError
@@ -334,14 +334,11 @@ def _parse(
             raise InputError(message) from None
     lines = np.arange(first_line, first_line + len(table) + len(blanks), dtype=np.int32)
     lines = np.delete(lines, blanks) if blanks else lines
-    for cells in filter(_may_break_lines, table.columns if has_quotes else ()):
-        breaks = pc.count_substring_regex(cells, r"\r\n?|\n").fill_null(0)
-        lines[1:] += np.cumsum(breaks, dtype=np.int32)[:-1]
+    for cells in table.columns if has_quotes else ():
+        if least_byte(cells, np.uint8) <= ord("\r"):
+            breaks = pc.count_substring_regex(cells, r"\r\n?|\n").fill_null(0)
+            lines[1:] += np.cumsum(breaks, dtype=np.int32)[:-1]
     last = (table.columns[-1][-1].as_py() or "") if has_quotes and len(table) else ""
     if len(last.splitlines()) > 1 and not content.rstrip().endswith(b'"'):
         raise InputError(f"Line {lines[-1]} opens a quote that is never closed.")
     return table.columns, lines
-
-
-def _may_break_lines(cells: Strings) -> bool:
-    return any(bytes_of(chunk)[1].min(initial=255) <= ord("\r") for chunk in cells.chunks)

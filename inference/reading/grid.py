@@ -13,7 +13,7 @@ from inference.reading.advice import name_lines
 from inference.reading.annotated import AnnotatedTable
 from inference.reading.cells import Cells, Doubt, Reading
 from inference.reading.layout import Row
-from inference.reading.strings import Strings, bytes_of
+from inference.reading.strings import Strings, least_byte
 from inference.reading.totals import Totals, find_totals
 from inference.spelling import Mark, one_line
 from schemas.datasets import ReadOptions
@@ -164,8 +164,7 @@ def _totals(grid: Grid, readings: list[Reading | InputError], options: ReadOptio
 
 def _is_blank(cells: Strings) -> Array:
     blank = pc.equal(pc.binary_length(cells), 0)
-    # As signed bytes, all that is not ASCII is below a space. Most columns have neither.
-    if any(bytes_of(chunk)[1].view(np.int8).min(initial=127) <= ord(" ") for chunk in cells.chunks):
+    if least_byte(cells, np.int8) <= ord(" "):
         blank = pc.or_(blank, pc.utf8_is_space(cells))
     return np.asarray(blank.fill_null(True))
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from inference import spelling
 from inference.arrays import Array
-from inference.reading.strings import Strings, bytes_of, matching
+from inference.reading.strings import Strings, bytes_of, least_byte, matching
 from inference.spelling import MINUS, NUMERAL
 
 _SYMBOL = re.compile(f"{spelling.CURRENCY}|%")
@@ -57,10 +57,10 @@ def may_hide_codes(cells: Strings) -> bool:
     """Whether any decimals end in a needless zero. Reading the bytes is quicker than a pattern."""
     if matching(cells[:_SAMPLE].drop_null(), _MEASURED).any():
         return False
+    if least_byte(cells, np.uint8) <= ord(" "):
+        return True
     for chunk in cells.chunks:
         bounds, text = bytes_of(chunk)
-        if len(text) and text.min() <= ord(" "):
-            return True
         if len(text) and (ends := bounds[1:][text.take(bounds[1:] - 1) == ord("0")]).size:
             for decimals in (2, 3):
                 if np.isin(text.take(ends - decimals - 1, mode="clip"), list(b".,")).any():

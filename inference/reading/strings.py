@@ -35,6 +35,17 @@ def bytes_of(chunk: Strings) -> tuple[Array, Array]:
     return bounds - bounds[0], np.frombuffer(content or b"", np.uint8)[bounds[0] : bounds[-1]]
 
 
+def least_byte(cells: Strings, kind: type[np.int8 | np.uint8]) -> int:
+    """Of all the cells, or else 127. As `int8`, it is below zero if any is not ASCII."""
+    least = 127
+    for chunk in cells.chunks:
+        _, offsets, content = chunk.buffers()
+        bounds = np.frombuffer(offsets, np.int32)[chunk.offset :]
+        text = np.frombuffer(content or b"", kind)[bounds[0] : bounds[len(chunk)]]
+        least = int(text.min(initial=least))
+    return least
+
+
 def label_column(distinct: Strings, places: Array, absent: Iterable[str]) -> Column:
     """From each row's place among some strings, which may repeat."""
     if not pc.all(pc.string_is_ascii(distinct)).as_py():
@@ -45,7 +56,7 @@ def label_column(distinct: Strings, places: Array, absent: Iterable[str]) -> Col
         return Column(None, codes[places], PackedLabels(*bytes_of(labels)[::-1]))
     order = np.asarray(pc.sort_indices(labels))
     ranks = np.append(np.argsort(order), -1).astype(np.int32)
-    return Column(None, ranks[codes][places], tuple(labels.take(order).to_pylist()))
+    return Column(None, ranks[codes].take(places), tuple(labels.take(order).to_pylist()))
 
 
 def identifiers(cells: Strings) -> Column | None:
@@ -63,7 +74,10 @@ def identifiers(cells: Strings) -> Column | None:
     absent = ABSENT_LABELS | {"NA"}
     is_initial = np.zeros(256, dtype=bool)
     is_initial[[word.encode()[0] for word in absent if word]] = True
-    if whole.null_count or among(whole.filter(is_initial[text[bounds[:-1]]]), absent).any():
+    if (
+        whole.null_count
+        or among(whole.filter(is_initial.take(text.take(bounds[:-1]))), absent).any()
+    ):
         return None
     keys = np.concatenate([_digests(*bytes_of(chunk)) for chunk in cells.chunks if len(chunk)])
     keys.sort()

@@ -184,7 +184,7 @@ def _steps(totals: Array, sizes: Array, rows: Array, unit: float) -> Array:
         multiples = np.array([size, most]) / least  # A step of 1/49 has no exact decimals.
         is_multiple = (np.abs(multiples - multiples.round()) < 1e-4).all(axis=0)
         steps = np.where(is_multiple, np.minimum(steps, size / least), steps)
-        is_echo = np.isclose(size / most, [[1], [2]], rtol=_ROUNDING_SHARE).any(axis=0)
+        is_echo = np.isclose(size / most, [[1], [2]]).any(axis=0)
         steps = np.where(is_echo, np.minimum(steps, 1), steps)
     return steps
 
