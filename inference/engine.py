@@ -190,7 +190,10 @@ def _judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
         known = {warning.code for warning in warnings}
         if not _holds_fixed(trace):
             by_formula = task.recipe.formula is not None
-            found = notes + identification.check(model, trace.posterior, from_formula=by_formula)
+            found = identification.check(model, trace.posterior, from_formula=by_formula)
+            # Beyond its bound a separated likelihood is flat, which needs no second warning.
+            told = {name for note in notes if note.code == "separation" for name in note.parameters}
+            found = notes + [each for each in found if not told.issuperset(each.parameters)]
             warnings += [warning for warning in found if warning.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]

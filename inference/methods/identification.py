@@ -30,7 +30,7 @@ def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Cau
     """Warnings of parameters that the data leave free, or nearly so, along some combination."""
     if not model.observations or posterior.draws < 100:
         return []
-    variables, flat = _with_fixed_priors(model), []
+    variables, flat = with_fixed_priors(model), []
     size = sum(variable.node.size for variable in variables)
     if 0 < size <= _MOST_ENTRIES and not model.potentials:
         with np.errstate(all="ignore"):
@@ -110,7 +110,7 @@ def _scales_or_picks(node: Node) -> bool:
     return node.varies and isinstance(node, Apply) and node.operation in ("*", "gather", "reshape")
 
 
-def _with_fixed_priors(model: Model) -> list[Variable]:
+def with_fixed_priors(model: Model) -> list[Variable]:
     """Not effects, in either spelling (`tau * z[group]`), nor the scales of a shrinkage prior.
 
     A horseshoe multiplies a global scale by local ones. Only their product matters, by design.

@@ -16,7 +16,7 @@ import numpy as np
 from inference.arrays import Array, Values
 from inference.methods.attempt import declining
 from inference.methods.gaussian.linearity import find_linearity, normal_parts
-from inference.methods.identification import _with_fixed_priors as with_fixed_priors
+from inference.methods.identification import with_fixed_priors
 from inference.methods.pinning import pinned
 from inference.methods.target import Declined
 from inference.model import algebra
