@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+import click
 import httpx
 
 from cli.addresses import address
 from cli.client import UNFINISHED, Pairs
-from cli.outcomes import Refused, Unreachable
+from cli.outcomes import Refused, Unreachable, printable
 
 _WAIT_SECONDS = "30"
 # The service's messages speak of its own fields, which are options here.
 _HINTS = {
-    r"\b(dates|decimal|delimiter|encoding|footer|header|na|sheet|skip|text)=": (
+    r"\b(dates|decimal|delimiter|encoding|footer|header|na|number|sheet|skip|text|totals)=": (
         "Give such an option as --read NAME=VALUE."
     ),
     '"missing": "drop"': "Here, that is --missing drop.",
@@ -52,7 +53,10 @@ class Connection:
     def uploaded(self, file: BinaryIO, options: Pairs) -> Iterator[dict[str, str]]:
         """The field that names the table in a request. It is deleted afterwards."""
         options = [*options, ("temporary", "true")]
-        dataset = self.send("POST", "/datasets", content=file.read(), params=options).json()["id"]
+        reply = self.send("POST", "/datasets", content=file.read(), params=options).json()
+        dataset = reply["id"]
+        for column in (column for column in reply["columns"] if column["note"]):
+            click.secho(printable(f"{column['name']}: {column['note']}"), fg="yellow", err=True)
         try:
             yield {"dataset": dataset}
         finally:

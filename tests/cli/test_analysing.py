@@ -177,3 +177,9 @@ def test_help_loads_no_large_library():
 )
 def test_a_figure_is_as_precise_as_it_is_known(value, spread, text):
     assert figure(value, spread) == text
+
+
+def test_a_row_of_totals_that_is_left_out_is_told(bayesd, tmp_path):
+    (tmp_path / "shops.csv").write_text("shop,sales\nMill,412\nQuay,1377\nDock,958\nTotal,2747\n")
+    fitted = bayesd("fit", "shops.csv", "sales ~ 1")
+    assert "3 rows" in fitted.stdout and "line 5" in fitted.stderr.lower()

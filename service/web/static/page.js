@@ -29,12 +29,12 @@ const readFile = action($("data-error"), $("columns"), async (signal, note = "")
     modelChanged();
   }
   const { rows, columns } = dataset;
-  const described = columns.map(({ name, type, missing, levels, examples, problem }) =>
-    [button(name, () => mention(name)), levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? examples.join(" · ")]);
+  const described = columns.map(({ name, type, missing, levels, examples, problem, note }) =>
+    [button(name, () => mention(name)), levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? [...examples, ...(note ? [note] : [])].join(" · ")]);
   $("data-status").textContent = `${file.name}: ${count(rows, "row")}, ${count(columns.length, "column")}. ${note}`;
   $("columns").append(table("Columns", ["Column", "Read as", "Missing", "First values"], described, [2]),
     paragraph("quiet", "Press a column's name to write it into the model."));
-  $("reading").open ||= columns.some((column) => column.problem);
+  $("reading").open ||= columns.some((column) => column.problem || column.note);
 });
 
 function mention(name) {
