@@ -111,7 +111,8 @@ def test_a_long_job_shows_progress_holds_up_no_quick_one_and_stops_when_canceled
 def test_nuts_runs_in_a_worker_and_stops_when_canceled(api):
     model = ["x ~ Normal(0, 1)"]
     assert api.get(api.fit(model, method="nuts")).json()["method"] == "nuts"
-    job = api.submit(model, method="nuts", tune=10**7).json()["id"]
+    rows = {"y": np.linspace(-1, 1, 50_000)}  # So that it would run for many minutes.
+    job = api.submit([*model, "y ~ Cauchy(x, 1)"], rows, method="nuts", tune=10**6).json()["id"]
     eventually(lambda: api.job(job)["progress"]["fraction"])
     api.post(f"/jobs/{job}/cancel")
     eventually(lambda: is_idle(api))
