@@ -45,7 +45,7 @@ def anchors(page):
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
     broken = []
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / name if name else page

@@ -29,8 +29,8 @@ const readFile = action($("data-error"), $("columns"), async (signal, note = "")
     modelChanged();
   }
   const { rows, columns } = dataset;
-  const described = columns.map(({ name, type, missing, levels, examples, problem, note }) =>
-    [button(name, () => mention(name)), levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? [...examples, ...(note ? [note] : [])].join(" · ")]);
+  const described = columns.map(({ name, type, missing, levels, examples, problem, note: told }) =>
+    [button(name, () => mention(name)), levels ? `text, ${count(levels, "label")}` : type, missing, problem ?? [...examples, ...(told ? [told] : [])].join(" · ")]);
   $("data-status").textContent = `${file.name}: ${count(rows, "row")}, ${count(columns.length, "column")}. ${note}`;
   $("columns").append(table("Columns", ["Column", "Read as", "Missing", "First values"], described, [2]),
     paragraph("quiet", "Press a column's name to write it into the model."));
