@@ -9,6 +9,7 @@ from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
 from inference.model.evaluator import from_data
+from inference.model.inversion import draw_beyond
 from inference.model.laws import Censored
 from inference.model.model import Observation
 
@@ -34,7 +35,7 @@ def completed(
 ) -> Array:
     """The observed values, in all rows or in these, each censored one drawn given its bound.
 
-    One stays at its bound if no draw passes it.
+    Where no simulated value passes the bound, the tail is inverted.
     """
     table, side = fit.model.table, sides(fit, observation)[or_all(rows)]
     values = observed_outcome(observation, table, rows)
@@ -45,10 +46,12 @@ def completed(
         bound, toward = values[at[run]], side[at[run], None]
         beyond = (toward != 0) & (toward * (simulated - bound[:, None]) >= 0)
         chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
-        return np.where(beyond.any(axis=1), chosen, bound)
+        return np.where(beyond.any(axis=1), chosen, np.where(toward[:, 0], np.nan, bound))
 
     draws = fit.posterior.spread(int(np.clip(_ENTRIES // side[at].size, *_DRAWS)))
     fitted = at if rows is None else rows[at]
     found = sweep([new_outcome(observation)], table, draws, first_beyond, at=fitted, rng=rng)
     values[at] = np.concatenate(found)
+    if len(far := np.unique(np.nonzero(np.isnan(values[at]))[0])):
+        values[at[far]] = draw_beyond(observation, table, fitted[far], fit.posterior.spread(1), rng)
     return values

@@ -8,13 +8,15 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import special, stats
 
+from inference.analysis.censoring import completed
 from inference.methods.pymc.translation import Translation
 from inference.model.algebra import apply
 from inference.model.distributions import FAMILIES
 from inference.model.evaluator import Program
 from inference.model.graph import Parameter, constant
+from inference.model.inversion import draw_beyond
 from tests.inference.model.test_distributions import NO_DATA, law
-from tests.support.fitting import LIMIT, draws_of, fit_of
+from tests.support.fitting import LIMIT, draws_of, fit_of, model_of
 
 # With the graphs inside an operation interpreted too.
 INTERPRETED = Mode("py", RewriteDatabaseQuery(include=["inline_ofg_expansion"]))
@@ -168,3 +170,31 @@ def test_a_row_censored_far_in_the_tail_moves_the_posterior(method):
     error = draws.std() / np.sqrt(fit.posterior.mixing.ess_bulk[0])
     assert fit.converged
     assert abs(draws.mean() - special.softmax(log_density) @ rates[:, 0]) < LIMIT * error
+
+
+@pytest.mark.parametrize(
+    ("statement", "bound", "exact"),
+    [
+        ("y ~ Censored(Normal(a, 1), right=c)", 61, stats.truncnorm(60, np.inf, 1)),
+        ("y ~ Censored(Normal(a, 1), left=c)", -59, stats.truncnorm(-np.inf, -60, 1)),
+        ("log(y) ~ Censored(Exponential(9 * a), right=c)", 1e90, stats.pareto(9, 0, 1e90)),
+        ("y ~ Censored(NegativeBinomial(3 * a, 1), right=c)", 9000, stats.geom(0.25, 8999)),
+    ],
+)
+def test_censored_values_are_drawn_from_the_tail_however_far_out(statement, bound, exact):
+    model = model_of([statement, "a ~ Normal(1, 1)"], {"y": [2, bound], "c": [False, True]})
+    at, rng = np.r_[0, np.ones(4000, dtype=int)], np.random.default_rng(0)
+    plain, *drawn = draw_beyond(model.observations["y"], model.table, at, {"a": np.ones(1)}, rng)
+    assert plain == pytest.approx(2)
+    for point in exact.ppf([0.05, 0.5, 0.95]):
+        share = exact.cdf(point)
+        error = np.sqrt(share * (1 - share) / len(drawn))
+        assert abs(np.mean(drawn <= point) - share) < LIMIT * error
+
+
+def test_a_check_completes_a_row_that_no_simulation_reaches():
+    model = ["y ~ Censored(StudentT(3, m, 1), right=y > 9)", "m ~ Normal(0, 1)"]
+    fit = fit_of(model, {"y": [0.1, -0.4, 0.3, 1e4]})
+    values = completed(fit, fit.model.observations["y"], np.random.default_rng(0))
+    assert values[:3].tolist() == [0.1, -0.4, 0.3]
+    assert 1.0001e4 < values[3] < 1e6
