@@ -57,8 +57,14 @@ class _Crossings(NamedTuple):
     """Of all draws, that each stands for."""
 
 
-def check(model: Model, posterior: Posterior) -> list[Caution]:
-    """A fault if the posterior has mass beside a non-finite density that no bound explains."""
+def check(model: Model, posterior: Posterior, *, diverged: bool = False) -> list[Caution]:
+    """A fault if the posterior has mass beside a non-finite density that no bound explains.
+
+    A gradient overflows sooner than its density, so chains that `diverged` are searched further.
+    """
+    step, matters = (
+        (4 * _STEP, 10 * _SHARE_THAT_MATTERS) if diverged else (_STEP, _SHARE_THAT_MATTERS)
+    )
     fallible = [n for n in _varying(model) if isinstance(n, Apply) and n.operation in _FALLIBLE]
     if not fallible:
         return []
@@ -66,11 +72,11 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
     with np.errstate(all="ignore"):
         if not _has_border_in_reach(target, fallible, posterior):
             return []
-        found = _crossings(target, posterior)
+        found = _crossings(target, posterior, step)
         if not len(found.inside):
             return []
         unexplained = ~_is_declared(target, found.inside, found.outside)
-        if found.share * unexplained.sum() <= _SHARE_THAT_MATTERS:
+        if found.share * unexplained.sum() <= matters:
             return []
         first = unexplained.argmax()
         pair = np.repeat([found.draws[first], found.outside[first]], _BATCH // 2, axis=0)
@@ -97,13 +103,13 @@ def _has_border_in_reach(target: Target, fallible: Sequence[Node], posterior: Po
     return not all(np.isfinite(value).all() for value in values)
 
 
-def _crossings(target: Target, posterior: Posterior) -> _Crossings:
-    """Borders that a small step takes draws across, where the density is still high."""
+def _crossings(target: Target, posterior: Posterior, step: float) -> _Crossings:
+    """Borders that a step of so many sds takes draws across, where the density is still high."""
     count = int(np.clip(_MOST_VALUES // target.dimension, _SCREENED, _MOST_DRAWS))
     points, free = _points(target, posterior, count)
     rng = np.random.default_rng(0)
     # Differences of draws have the posterior's own scales and correlations.
-    steps = np.where(free, rng.permutation(points) - rng.permutation(points), 0) * _STEP / 2**0.5
+    steps = np.where(free, rng.permutation(points) - rng.permutation(points), 0) * step / 2**0.5
     before, after = target(points), target(points + steps)
     crossed = np.flatnonzero(np.isfinite(before) & ~np.isfinite(after))
     traced = rng.permutation(crossed)[:_MOST_TRACED]

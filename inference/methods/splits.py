@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from inference.arrays import Array, Values, or_impossible
-from inference.methods.convergence import GREATEST_R_HAT, LEAST_ESS, MOST_NAMED
+from inference.methods.convergence import GREATEST_R_HAT, LEAST_ESS, MOST_NAMED, multimodal
 from inference.methods.gaussian.linearity import is_affine
 from inference.methods.target import cost_of
 from inference.methods.terms import laws_of, log_terms
@@ -199,7 +199,7 @@ class Scan:
     places: Array
     owners: list[Any] | None
 
-    def _heights(self, draw: Values, distances: Array) -> Array:
+    def heights(self, draw: Values, distances: Array) -> Array:
         """Up to a constant for each entry: the log density when it alone moves by its distances."""
         own, (entries, count) = self.coordinates, distances.reshape(len(distances), -1).shape
         if self.owners is None:
@@ -228,7 +228,7 @@ class Scan:
         sides = np.array([[1], [-1]])
         distances = np.tile(_DISTANCES, (len(self.places), 2, 1))
         with np.errstate(all="ignore"):
-            heights = self._heights(draw, sides * distances)
+            heights = self.heights(draw, sides * distances)
             if not (seen := _risen(heights).any(axis=2)).any():
                 return SecondModes(seen, np.zeros(seen.shape))
             for _ in range(_ZOOMS):
@@ -239,7 +239,7 @@ class Scan:
                 )
                 finer = low + (high - low) * _ZOOM
                 distances = np.dstack([distances, finer])
-                heights = np.dstack([heights, self._heights(draw, sides * finer)])
+                heights = np.dstack([heights, self.heights(draw, sides * finer)])
                 order = distances.argsort(axis=2)
                 distances, heights = (np.take_along_axis(a, order, 2) for a in (distances, heights))
             return SecondModes(seen, np.where(seen, _share_past_valley(distances, heights), 0))
@@ -279,12 +279,11 @@ def check(model: Model, posterior: Posterior, *, singly: bool) -> list[Caution]:
         return []
     with np.errstate(all="ignore"):
         scanner = Scanner(model, posterior.spread(64))
-        names = [
-            name
-            for scan in scanner.scans(variables, singly=singly)
-            for name in _missed(scan, posterior)
-        ]
-    return [_caution(names)] if names else []
+        for scan in scanner.scans(variables, singly=singly):
+            if names := _missed(scan, posterior):
+                grouped = scan.coordinates.variable.columns
+                return [_split_groups(names) if grouped else multimodal(names)]
+    return []
 
 
 def _missed(scan: Scan, posterior: Posterior) -> list[str]:
@@ -327,7 +326,7 @@ def _elements(scan: Scan, posterior: Posterior) -> Array:
     return np.asarray(elements[scan.places])
 
 
-def _caution(names: list[str]) -> Caution:
+def _split_groups(names: list[str]) -> Caution:
     return Caution(
         code="multimodal",
         message=f"The posterior of {listing(names)} has a second mode, and the draws do not weight "

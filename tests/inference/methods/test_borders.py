@@ -29,6 +29,10 @@ def test_an_overflow_where_there_is_mass_is_named_by_every_method(method, seed):
     assert "a power that depends on h overflows near h = 88.6" in fault.message
 
 
+def test_an_overflow_is_named_where_the_gradient_gives_out_before_it():
+    assert fault_of(fit_of(HILL, DOSES, method="nuts", target_accept=0.8)).parameters == ["h"]
+
+
 def test_the_remedy_for_an_overflow_gives_the_right_answer():
     fit = fit_of(["y ~ Normal(invlogit(h * log(dose / 100)), 0.05)", HILL[1]], DOSES)
     h = np.linspace(0, 600, 6001)

@@ -11,9 +11,12 @@ from inference.methods.planner import routes
 from inference.methods.reduction import reduce_model
 from inference.methods.run import Run
 from inference.methods.target import Declined, Target
+from inference.model.evaluator import Program
+from inference.model.space import Space
 from inference.parallel import array_work
 from inference.posterior import Posterior
 from schemas.fit import Sampling
+from tests.inference.model.examples import MODELS, example, points_in
 from tests.support.fitting import fit_of, model_of
 
 ROBUST = ["y ~ StudentT(3, u[g], 0.3)", "u[g] ~ Normal(0, tau)", "tau ~ HalfNormal(5)"]
@@ -145,3 +148,21 @@ def test_a_mode_that_a_climb_in_the_latent_entries_found_binds_later_routes():
         values = {"a": 1 + 4.0 * np.repeat(signs, 10), "b": np.zeros(20)}
         faults = finding.faults(Posterior.from_values(model, values, 2), mixed=True)
         assert [fault.code for fault in faults] == codes
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_scan_in_one_pass_agrees_with_the_whole_density(name):
+    model = example(name)
+    space = Space(model.variables.values(), model.table)
+    draws = space.constrain(points_in(space, 20))
+    draw, distances = {n: value[:1] for n, value in draws.items()}, np.array([0, 0.1, -0.2])
+    joint = Program([model.log_joint], model.table)
+    with array_work():
+        for scan in splits.Scanner(model, draws).scans(model.variables.values(), singly=True):
+            found = scan.heights(draw, np.tile(distances, (len(scan.places), 1)))
+            for place, own in zip(scan.places, found, strict=True):
+                moves = np.outer(distances, np.arange(scan.coordinates.variable.node.size) == place)
+                values, log_slopes = scan.coordinates.moved(draw, moves)
+                whole = joint({n: np.broadcast_to(v, (3, *v.shape[1:])) for n, v in values.items()})
+                expected = whole[0][0] + log_slopes[:, place]
+                np.testing.assert_allclose(own - own[0], expected - expected[0], atol=1e-8)
