@@ -19,6 +19,8 @@ _BLOCK_ROWS = 8192
 # Up to this many cells, SciPy's sparse arrays take longer to set up than dense ones to multiply.
 _SMALL = 20_000
 _MOST_PRODUCTS = 1e9
+# Pairs of atoms that meet in a residual; each takes about 100 bytes on the way to a form.
+_MOST_PAIRS = 1e7
 
 type _Cells = tuple[Array, Array, Array]
 """Rows, columns and values."""
@@ -111,7 +113,13 @@ class Design:
         else:
             self._scattered = sparse.csr_array((values.astype(float), (rows, columns)), shape=shape)
             self._scattered.eliminate_zeros()
-            if np.square(np.diff(self._scattered.indptr), dtype=float).sum() > _MOST_PRODUCTS:
+            widths = np.diff(self._scattered.indptr)
+            if np.square(widths, dtype=float).sum() > _MOST_PRODUCTS:
+                raise TooLarge
+            # An atom meets at least all the atoms of its widest residual.
+            partners = np.zeros(shape[1])
+            np.maximum.at(partners, self._scattered.indices, np.repeat(widths, widths))
+            if partners.sum() > _MOST_PAIRS:
                 raise TooLarge
 
     def cross_products(self) -> CrossProducts:

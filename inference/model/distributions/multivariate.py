@@ -25,6 +25,8 @@ from inference.model.graph import Constant, GraphError, Node, constant
 from inference.model.kernels import log, log_factorial
 from inference.model.operations import NUMPY
 
+_LARGE_SIDE = 32
+
 
 def _fixed_count(given: Arguments, name: str, least: int) -> int:
     node = given[name]
@@ -77,9 +79,19 @@ def _log_diagonal(matrix: Array) -> Any:
     return log(np.diagonal(matrix, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
+def _whitened(gap: Array, chol: Array) -> Any:
+    """The z with chol z = gap. A large factor that serves few vectors is not inverted."""
+    side, lead = chol.shape[-1], np.broadcast_shapes(gap.shape[:-1], chol.shape[:-2])
+    if side < _LARGE_SIDE or np.prod(lead) * _LARGE_SIDE > chol.size // side:
+        return np.einsum("...ij,...j->...i", NUMPY.solve(chol, np.eye(side)), gap)
+    z = np.empty((*lead, side))
+    for k in range(side):
+        z[..., k] = (gap[..., k] - np.vecdot(chol[..., k, :k], z[..., :k])) / chol[..., k, k]
+    return z
+
+
 def _mv_normal_log_density(x: Array, mu: Array, chol: Array) -> Any:
-    whiten = NUMPY.solve(chol, np.eye(chol.shape[-1]))
-    z = np.einsum("...ij,...j->...i", whiten, x - mu)
+    z = _whitened(x - mu, chol)
     squares = np.einsum("...i,...i->...", z, z)
     return -0.5 * squares - (_log_diagonal(chol) + chol.shape[-1] * LOG_ROOT_TWO_PI)
 

@@ -8,6 +8,9 @@ import pytest
 from scipy import stats
 
 from inference.analysis import preview
+from inference.methods.gaussian.collapsed import Collapsed
+from inference.methods.gaussian.linearity import find_linearity
+from inference.methods.gaussian.terms import TooLarge
 from inference.model import algebra, evaluator, stages
 from inference.model.algebra import apply
 from inference.model.distributions.continuous import NORMAL
@@ -117,6 +120,16 @@ def test_a_multiple_of_a_fixed_matrix_is_factored_once(argument):
     assert log_likelihood(model, {"t": 1.5}) == pytest.approx(exact)
     operations = {n.operation for n in walk([model.log_joint]) if isinstance(n, Apply)}
     assert ("cholesky" in operations) == ("+" in argument)
+
+
+def test_a_large_covariance_that_varies_freely_is_evaluated_but_not_expanded():
+    y, matrix = np.sin(np.arange(300)), kernel(300)
+    model = model_of(["r ~ LogNormal(0, 1)", "y ~ MvNormal(0, K^r)"], {"y": y, "K": matrix})
+    exact = stats.multivariate_normal(cov=matrix**1.5).logpdf(y)
+    assert log_likelihood(model, {"r": 1.5}) == pytest.approx(exact)
+    target = Collapsed(model, find_linearity(model, reweight=False, approximate=False))
+    with at_most(100), pytest.raises(TooLarge):
+        target.anchor(np.zeros(1))
 
 
 def test_a_multiple_of_a_matrix_that_is_not_symmetric_is_still_refused():
