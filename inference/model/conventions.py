@@ -28,6 +28,19 @@ _NEGATIVE = {
     *("denied", "misserfolg", "echec", "fracaso"),
 }
 _NEGATION = re.compile(r"(?:did not|not|non|no|nicht|kein|un|in|dis)[ _-]?")
+# These negate a label wherever they stand in it. Any word that ends in n't does too.
+_DENIALS = {
+    *("no", "not", "non", "never", "none", "nothing", "nobody", "neither", "nil", "nope"),
+    *("without", "w/o", "false", "cannot", "cant", "wont", "dont", "doesnt", "didnt", "isnt"),
+    *("wasnt", "hasnt", "havent", "nein", "nicht", "nichts", "kein", "keine", "keiner", "nie"),
+    *("niemals", "ohne", "pas", "sans", "jamais", "aucun", "aucune", "sin", "nunca", "ninguno"),
+    *("ninguna", "nao", "sem", "nenhum", "senza", "nessuno", "nee", "niet", "geen", "nooit"),
+    *("zonder", "nej", "nei", "ikke", "inte", "нет", "не", "без", "никогда"),
+}
+# "No. 5" is a number.
+_WORD = re.compile(r"no\. ?\d|w/o\b|[^\W\d_]+(?:'t\b)?")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CODE = re.compile(r"^[(\[]?-?\d+[\W_]*(?=[^\W\d_])|\s*(?:[(\[]-?\d+[)\]]|= ?-?\d+)$")
 
 
 def folded(label: str) -> str:
@@ -53,8 +66,23 @@ def affirms(label: str, other: str) -> bool:
     return label in _AFFIRMATIVE and other in _NEGATIVE
 
 
+def _is_negation(label: str) -> bool:
+    """As `Did not buy`, `no_click` and `NonSmoker` are, and `Yes, without help` is not."""
+    words = _WORD.findall(folded(_HUMP.sub(" ", label)).replace("\u2019", "'"))
+    if words and words[0] in _YES:
+        return False
+    return any(word in _DENIALS or word.endswith("n't") for word in words)
+
+
 def _yes_last(labels: Sequence[str]) -> list[str]:
-    return list(labels[::-1] if len(labels) == 2 and affirms(*labels) else labels)
+    """The words decide, whatever codes they carry: a survey's `1 = Yes` comes before `2 = No`."""
+    if len(labels) != 2:
+        return list(labels)
+    first, second = (_CODE.sub("", label) for label in labels)
+    is_first = affirms(first, second) or (
+        _is_negation(second) and not _is_negation(first) and not affirms(second, first)
+    )
+    return list(labels[::-1] if is_first else labels)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,13 @@ def test_the_reference_is_the_first_label_whatever_its_case():
     [
         *("no/Yes", "No/yes", "nein/ja", "Nein/JA", "non/Oui", "Não/Sim", "No/Sí", "N/J", "нет/Да"),
         *("failure/Success", "wrong/correct", "not cured/cured", "Unemployed/employed", "lost/Won"),
-        *("alive/Dead", "f/M"),
+        *("alive/Dead", "f/M", "2 - No/1 - Yes", "2. No/1. Yes", "2=No/1=Yes", "0 = No/1 = Yes"),
+        *("No click/Clicked", "Did not buy/Bought", "Didn't buy/Bought", "Didn\u2019t buy/Bought"),
+        *("Not purchased/Purchased", "No, I have not/Yes, I have", "Never/Daily", "None/Any"),
+        *("non-smoker/Current smoker", "without pain/in pain", "no_click/click", "NoShow/Came"),
+        *("2) Unemployed/1) Employed", "2_fail/1_pass", "Wrong (2)/Correct (1)", "b) No/a) Yes"),
+        *("2 No/1 Yes, without help", "Kein Kauf/Gekauft", "false alarm/Alarm"),
+        *("Control/Notified", "Denmark/Norway", "Blend/No. 5", "Never/Not yet", "1 - Men/2 - Boys"),
     ],
 )
 def test_yes_is_the_success(model, pair):
@@ -59,7 +65,8 @@ def test_an_evident_order_needs_no_levels(labels):
 @pytest.mark.parametrize(
     "labels",
     [
-        *(["low", "high"], ["500-999", "1.000-4.999", "5.000+"], ["500-999", "1'000+"]),
+        *(["No change", "Worse"], ["low", "high"]),
+        *(["500-999", "1.000-4.999", "5.000+"], ["500-999", "1'000+"]),
         *(["500-999", "1,000+"], ["500 Tsd", "1 Mio"], ["3 Tage", "1 Woche"]),
     ],
 )
