@@ -18,7 +18,7 @@ from inference.arrays import Array
 from inference.model.column import Column
 from inference.reading import sums
 from inference.reading.strings import Strings, matching
-from inference.spelling import MOST_GROUPS
+from inference.spelling import MOST_GROUPS, NUMERAL
 
 _TOTAL = (
     r"(?:grand|sub|running|sous)?[- ]?tota(?:ls?|les?|li|ux|is|al|lt|lsumma)|subtotaal|eindtotaal"
@@ -48,6 +48,7 @@ _MOST_LEVELS = 6
 _LONG = 5000
 _SMALL_COUNT = 20
 _FIRST_SUBTOTALS = 12
+_FEW_ROWS = 10
 _EDGE = 8
 """So many rows at the foot of a table may be a block of statistics."""
 
@@ -197,19 +198,29 @@ class _Rows:
             yield from (
                 Totals(rows, False, place) for rows in self._suspects(mentions) if len(rows)
             )
+            rows = mentions.unique(mentions.outright(_WORD))
+            if self._hold_numbers(rows).any() and self._stand_among_numbers(place, rows):
+                yield Totals(rows, False, place)
         yield from map(Totals, self._unlabelled_sums())
 
     def _statistics(self) -> Iterator[Array]:
         """A mean at the foot of the table, with any standard deviation or count beside it."""
         for place, mentions in self.labels.items():
             means = mentions.unique(mentions.outright(_MEAN))
-            # Among a few rows to predict, 'average' is more likely one of the ratings.
-            if len(self) <= 10 or not len(means) or means[-1] < len(self) - _EDGE:
+            if not len(means) or means[-1] < len(self) - _EDGE:
                 continue
             foot = self.written[place].take(self.places[-_EDGE:]).fill_null("")
             is_named = matching(foot, rf"(?i)\s*(?:{_WORD}|{_STATISTIC})[.:\s]*")
             rows = np.arange(len(self) - int(is_named[::-1].cumprod().sum()), len(self))
-            if means[-1] in rows and self._hold_numbers(rows).any():
+            if means[-1] not in rows or not self._hold_numbers(rows).any():
+                continue
+            above = (np.append(values[: rows[0]], values[means[-1]]) for values in self.numbers)
+            # Among a few rows to predict, 'average' is more likely one of the ratings.
+            if (
+                len(self) > _FEW_ROWS
+                or self._stand_among_numbers(place, rows)
+                or sums.evidence_of_means([*above], rows[:1]) >= _IF_MARKED
+            ):
                 yield rows
 
     def _labelled_sums(self) -> Iterator[Totals]:
@@ -286,6 +297,13 @@ class _Rows:
                 covered = [each[: first[-1] + 1] for each in numbers]
                 if sums.evidence_of_sums(covered, first) >= _IF_SEARCHED:
                     yield np.append(first, np.fromiter(chain, int))
+
+    def _stand_among_numbers(self, place: int, rows: Array) -> bool:
+        """Whether the column's other cells are numbers, so that a word there is no category."""
+        others = np.delete(self.places, rows)[:_FEW_LABELS]
+        cells = pc.utf8_trim_whitespace(self.written[place].take(others).fill_null(""))
+        cells = cells.filter(pc.not_equal(cells, ""))
+        return len(cells) > 2 and bool(matching(cells, NUMERAL).all())
 
     def _hold_numbers(self, rows: Array) -> Array:
         return np.asarray(np.any([~np.isnan(values[rows]) for values in self.numbers], axis=0))

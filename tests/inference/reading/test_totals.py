@@ -214,6 +214,29 @@ def test_a_category_may_have_gaps_that_no_other_has(label, gaps):
     )
 
 
+def measured(ids):
+    values = np.random.default_rng(1).uniform(1, 9, (len(ids), 2)).round(1)
+    return [[each, *row] for each, row in zip(ids, values.tolist(), strict=True)], values
+
+
+@pytest.mark.parametrize("save", [text, sheet])
+@pytest.mark.parametrize("count", [3, 8, 30])
+@pytest.mark.parametrize("labels", [["Average"], ["Mean", "SD"], ["Overall"]])
+def test_a_summary_among_numbered_rows_is_asked_about(labels, count, save):
+    body, _ = measured(range(1, count + 1))
+    content = save([["id", "x", "y"], *body, *([label, 4.5, 5.5] for label in labels)])
+    with pytest.raises(InputError, match="totals=drop"):
+        read(content)
+    assert read(content, totals="drop") == read(save([["id", "x", "y"], *body]))
+
+
+def test_an_average_below_a_few_names_is_a_rating_unless_it_is_their_mean():
+    body, values = measured(["poor", "fair", "good", "great"])
+    assert len(read(text([["g", "x", "y"], *body, ["average", 4.5, 5.5]]))["g"]) == 5
+    with pytest.raises(InputError, match="totals=drop"):
+        read(text([["g", "x", "y"], *body, ["average", *values.mean(0).round(2)]]))
+
+
 def test_a_firm_named_total_is_a_firm():
     firms = ["BP", "Chevron", "Eni", "Shell", "Total", "Valero", "Woodside"]
     content = text([["firm", "sales"], *zip(firms, [210, 197, 94, 316, 218, 145, 14], strict=True)])
