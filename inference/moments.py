@@ -107,6 +107,11 @@ def has_a_form(label: str) -> bool:
     return _form_of(label[:WIDEST].encode().translate(_DIGITS_AS_ZEROS)) is not None
 
 
+def is_local(label: str) -> bool:
+    """Whether it is laid out as a date or a time that states no offset from UTC."""
+    return any(layout.offsets is None for layout in layouts_of(as_bytes([label or " "])))
+
+
 @dataclass(frozen=True)
 class Layout:
     """The labels that are written in one way."""
@@ -162,6 +167,10 @@ class Layout:
             return None
         minutes = 60 * self._number("hours") + self._number("minutes")
         return np.asarray(minutes * (-MINUTE if self.form["sign"] == "-" else MINUTE))
+
+    @property
+    def are_midnights(self) -> bool:
+        return not self._time.any()
 
     def moments(self, order: Order = "dmy") -> Array:
         """On the writer's own clock. NaN where there is no such date or time."""

@@ -15,7 +15,7 @@ class Calendar:
     origin: int
     """The moment that is day 0."""
     offset: int | None = None
-    """Of its clock from UTC. None if the fitted times stated none."""
+    """From UTC, of the clock that days are counted on. None if offsets are ignored."""
     orders: Orders = field(default_factory=dict)
     """As the fitted dates were written, which settles a doubt about later ones."""
 
@@ -34,17 +34,26 @@ class Calendar:
         return written(self.moments(days))
 
     def read(self, layout: Layout, orders: Orders) -> Array:
-        """The days of some labels; NaN for one that names none."""
+        """The days of some labels, in the writer's local time; NaN for one that names none."""
         moments = layout.moments(orders.get(layout.mark or "", "dmy"))
-        if self.offset is not None and (offsets := layout.offsets) is not None:
-            moments = moments + (self.offset - offsets)
         return self.days(moments) if layout.is_clock == self.is_clock else moments * np.nan
 
-    def day_of(self, text: str) -> float | None:
+    def leads(self, layout: Layout) -> Array:
+        """How many milliseconds the writer's clock is ahead of this one."""
+        offsets = layout.offsets
+        return np.array(0) if self.offset is None or offsets is None else offsets - self.offset
+
+    def shifted(self, days: Array, milliseconds: Array) -> Array:
+        return self.days(self.moments(days) + milliseconds)
+
+    def day_of(self, text: str, *, local: bool = False) -> float | None:
         """Of a date in a statement or an option. None if it is none, or could be two."""
         for layout in layouts_of(as_bytes([text or " "])):
-            mark = layout.mark or ""
-            days = {order: self.read(layout, {mark: order}).item() for order in layout.orders}
+            mark, lead = layout.mark or "", np.array(0) if local else self.leads(layout)
+            days = {
+                order: self.shifted(self.read(layout, {mark: order}), -lead).item()
+                for order in layout.orders
+            }
             days = {order: day for order, day in days.items() if not np.isnan(day)}
             if len(set(days.values())) == 1:
                 return float(days.popitem()[1])
@@ -52,8 +61,8 @@ class Calendar:
         return None
 
     def label_of(self, text: str) -> str:
-        """The one spelling of a date. Any other text is its own."""
-        day = self.day_of(text)
+        """The one spelling of a date, in its local time. Any other text is its own."""
+        day = self.day_of(text, local=True)
         return text if day is None else self.labels(np.array([day]))[0]
 
     def part(self, name: str, days: Array) -> Array:

@@ -1,7 +1,7 @@
 """One column of the user's data, and how JSON's values become one."""
 
 import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -56,6 +56,9 @@ class Column:
     """Its categories in the order that its file declares, if it does."""
     calendar: Calendar | None = None
     """For dates, whose numbers are days and whose labels are in ISO form."""
+    leads: Array | None = None
+    """For times whose offsets from UTC differ: the milliseconds by which each one's local time is
+    ahead of the calendar's clock. The numbers measure elapsed time, and the labels are local."""
 
     @property
     def cells(self) -> Array:
@@ -66,7 +69,16 @@ class Column:
     @property
     def keys(self) -> Array:
         """Equal only where the cells are, which long identifiers as floats are not."""
+        if self.leads is not None:  # One moment may be two local times.
+            return np.unique(self.cells + 1j * self.leads, return_inverse=True, equal_nan=False)[1]
         return self.cells if self.codes is None else self.codes
+
+    @property
+    def local(self) -> "Column":
+        """Times as their writers' clocks showed them, and anything else as it is."""
+        if self.calendar is None or self.leads is None:
+            return self
+        return Column(self.calendar.shifted(self.cells, self.leads), calendar=self.calendar)
 
     @property
     def rows(self) -> int | None:
@@ -87,7 +99,7 @@ class Column:
         """The distinct labels, and each cell's place among them."""
         if self.codes is not None:
             return self.codes, self.labels
-        values, codes = np.unique(self.cells, return_inverse=True)
+        values, codes = np.unique(self.local.cells, return_inverse=True)
         labels = self.calendar.labels(values) if self.calendar else map(label_of, values.tolist())
         return codes, tuple(labels)
 
@@ -145,15 +157,20 @@ class Column:
         assert self.calendar is not None
         if self.calendar == calendar:
             return self
-        return Column(calendar.days(self.calendar.moments(self.cells)), calendar=calendar)
+        days = calendar.days(self.calendar.moments(self.cells))
+        return Column(days, calendar=calendar, leads=self.leads)
+
+    def rearranged(self, move: Callable[[Array], Array]) -> Self:
+        """With each of its arrays, which have an entry for every cell, moved in the same way."""
+        arrays = self.numbers, self.codes, self.leads
+        numbers, codes, leads = (each if each is None else move(each) for each in arrays)
+        return replace(self, numbers=numbers, codes=codes, leads=leads)
 
     def reshaped(self, *shape: int) -> Self:
-        numbers, codes = (a if a is None else a.reshape(shape) for a in (self.numbers, self.codes))
-        return replace(self, numbers=numbers, codes=codes)
+        return self.rearranged(lambda cells: cells.reshape(shape))
 
     def take(self, rows: Array) -> Self:
-        numbers, codes = (a if a is None else a[rows] for a in (self.numbers, self.codes))
-        return replace(self, numbers=numbers, codes=codes)
+        return self.rearranged(lambda cells: cells[rows])
 
 
 def column_of(cells: Sequence[Any]) -> Column:

@@ -46,8 +46,9 @@ def with_dates(table: Table, listed: Collection[str] = ()) -> tuple[Table, dict[
     if not (columns := list(found)):
         return table, {}
     orders = _asked(table) or _agreed(each.evident_orders for each in columns)
-    # The summer's offset moves no midnight back into the day before.
-    offset = max((each for column in columns for each in column.offsets), default=None)
+    # Midnights alone are dates, and whole days apart whatever their offsets.
+    offsets = [each for column in columns for each in column.offsets]
+    offset = max(offsets) if offsets and not all(c.are_midnights for c in columns) else None
     dated, faults = dict(table.columns), {}
     for column in columns:
         calendar = Calendar(NO_DAY if column.is_clock else 0, offset, orders)
@@ -139,6 +140,10 @@ class _Written:
         return [int(own.max()) for each in self._layouts if (own := each.offsets) is not None]
 
     @property
+    def are_midnights(self) -> bool:
+        return all(layout.are_midnights for layout in self._layouts)
+
+    @property
     def are_dates(self) -> bool:
         if all(layout.may_be_a_code for layout in self._layouts):
             return False
@@ -162,15 +167,20 @@ class _Written:
     def read(self, calendar: Calendar) -> Column:
         orders = _asked(self.table) or {**calendar.orders, **self.evident_orders}
         days = np.full(len(self._labels) + 1, np.nan)  # The last is for the code -1.
+        leads = np.zeros(len(days), np.int32)
         for layout in self._layouts:
             days[layout.places] = calendar.read(layout, orders)
+            leads[layout.places] = calendar.leads(layout)
         for layout in self._layouts:
             if layout.mark and layout.mark not in orders:
                 self._require_one_reading(layout)
         if (odd := self._present(np.isnan(days[:-1]))).any():
             raise self._not_a_date(odd, orders, calendar)
         codes = self.table[self.name].categories[0]
-        return Column(np.asarray(days[codes]), calendar=calendar)
+        if not leads.any():
+            return Column(np.asarray(days[codes]), calendar=calendar)
+        days = calendar.shifted(days, -leads)
+        return Column(np.asarray(days[codes]), calendar=calendar, leads=np.asarray(leads[codes]))
 
     def _present(self, found: Array) -> Array:
         """Those of these labels that are no word for a missing value."""

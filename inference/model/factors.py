@@ -158,11 +158,34 @@ def combinations(
         levels: list[Level] = [()]
         for name in columns:
             codes, labels = table[name].categories
+            _require_one_clock(table, name)
             present, joint = _distinct(joint * len(labels) + codes, len(levels) * len(labels))
             before, own = (part.tolist() for part in np.divmod(present, len(labels)))
             levels = [(*levels[b], labels[code]) for b, code in zip(before, own, strict=True)]
         table.memory[key] = joint, levels
     return table.memory[key]  # type: ignore[no-any-return]
+
+
+def _require_one_clock(table: Table, name: str) -> None:
+    """Groups of times could be those of one local time, or of one moment. The two must agree."""
+    column = table[name]
+    if column.leads is None:
+        return
+    codes, labels = column.categories
+    for same, fault in (
+        (codes.ravel(), "is the local time of two different moments"),
+        (column.cells.ravel(), "is a moment that is also written as another local time"),
+    ):
+        _, first, places = np.unique(same, return_index=True, return_inverse=True)
+        leads = column.leads.ravel()
+        if (odd := leads != leads[first][places]).any():
+            rows = table.rows_where(odd)[:1]
+            raise InputError(
+                f"Column '{name}' names groups, but '{labels[codes.ravel()[odd][0]]}' in "
+                f"{table.name_rows(rows)} {fault}, as the offsets from UTC differ. Write the times "
+                "in UTC to group by moment, or without offsets to group by local time.",
+                ("data", name, int(rows[0])),
+            )
 
 
 def _distinct(keys: Array, possible: int) -> tuple[Array, Array]:

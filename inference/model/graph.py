@@ -83,6 +83,13 @@ class Numbers(Reading):
         return table.numbers(self.columns[0]).reshape(-1, *self.shape)
 
 
+class LocalDays(Numbers):
+    """A column of times, each as its writer's clock showed it."""
+
+    def read(self, table: Table) -> Array:
+        return table[self.columns[0]].local.cells.reshape(-1, *self.shape)
+
+
 class Truths(Numbers):
     """A column that is used as a test. In new rows too, it may hold only 0 and 1."""
 

@@ -80,7 +80,7 @@ class Table:
                 fault = f"{part.function}() needs dates, such as 2024-01-31"
                 message = f"{fault}, but column '{part.column}' was not read as dates."
                 raise InputError(message, ("data", part.column))
-            self.memory[key] = Column(dates.calendar.part(part.function, dates.cells))
+            self.memory[key] = Column(dates.calendar.part(part.function, dates.local.cells))
         return self.memory[key]  # type: ignore[no-any-return]
 
     def numbers(self, name: str) -> Array:
@@ -157,6 +157,7 @@ class Table:
             "dates": self.dates,
             "orders": {name: c.order for name, c in self.columns.items() if c.order},
             "calendars": {n: asdict(c.calendar) for n, c in self.columns.items() if c.calendar},
+            "leads": {n: stored(c.leads) for n, c in self.columns.items() if c.leads is not None},
         }
         declared = {key: value for key, value in declared.items() if value}
         header = orjson.dumps({"columns": columns, "unreadable": faults, **lines, **declared})
@@ -188,6 +189,8 @@ class Table:
             columns[name] = replace(columns[name], calendar=Calendar(**calendar))
         faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
         lines = loaded(*header["lines"]) if "lines" in header else None
+        for name, leads in header.get("leads", {}).items():
+            columns[name] = replace(columns[name], leads=loaded(*leads))
         return cls(columns, faults, lines=lines, dates=header.get("dates"))
 
 

@@ -70,7 +70,7 @@ def describe(table: Table) -> Contents:
 
 
 def _describe(name: str, column: Column) -> DatasetColumn:
-    first = column.cells.ravel()[:1000]
+    first = column.local.cells.ravel()[:1000]
     examples: list[float | str]
     if column.codes is None:
         examples = list(dict.fromkeys(first[np.isfinite(first)].tolist()))[:_EXAMPLES]

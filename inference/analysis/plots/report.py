@@ -136,7 +136,7 @@ class _Author:
         described = []
         for name in self.fit.model.columns:
             column = self.fit.model.table[name]
-            cells = column.cells
+            cells = column.local.cells
             if column.labels:
                 words = f"{len(np.unique(cells)):,} labels"
             elif column.calendar:

@@ -125,7 +125,7 @@ def _level_rows(fit: Fit, model: Model, nodes: Sequence[Node], variable: str) ->
 
 def _as_values(column: Column) -> list[Cell]:
     if column.calendar:
-        return [*column.calendar.labels(column.cells)]
+        return [*column.calendar.labels(column.local.cells)]
     if column.codes is None:
         return list(column.cells.tolist())
     labels = [column.labels[code] for code in column.codes]
@@ -280,7 +280,7 @@ def _add(
     if request.values:
         values = request.values
     elif numeric and fitted.codes is None:
-        typical = _typical_values(fitted.cells, fitted_weights(model, observation))
+        typical = _typical_values(fitted.local.cells, fitted_weights(model, observation))
         values = _as_values(Column(typical, calendar=fitted.calendar))
     else:
         values = _as_values(fitted.take(_level_rows(population.fit, model, nodes, variable)))

@@ -17,11 +17,7 @@ from schemas.limits import UNLIMITED
 
 def repeated(column: Column, rows: int) -> Column:
     """A single value, in each of that many rows."""
-    numbers, codes = (
-        None if cells is None else np.broadcast_to(cells, (rows, *cells.shape))
-        for cells in (column.numbers, column.codes)
-    )
-    return replace(column, numbers=numbers, codes=codes)
+    return column.rearranged(lambda cells: np.broadcast_to(cells, (rows, *cells.shape)))
 
 
 def cell_shape(model: Model, name: str) -> Shape:

@@ -101,7 +101,10 @@ def _joined(first: Column, second: Column) -> Column:
     if first.numbers is not None and second.numbers is not None:
         numbers = np.concatenate([first.numbers, second.numbers])
         if first.codes is None and second.codes is None:
-            return Column(numbers, calendar=first.calendar)
+            leads = np.concatenate(
+                [np.zeros(c.cells.shape) if c.leads is None else c.leads for c in (first, second)]
+            )
+            return Column(numbers, calendar=first.calendar, leads=leads if leads.any() else None)
     labels = tuple(sorted({*first.categories[1], *second.categories[1]}))
     places = {label: place for place, label in enumerate(labels)}
     codes = [

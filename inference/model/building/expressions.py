@@ -28,12 +28,14 @@ from inference.model.graph import (
     Codes,
     Constant,
     GraphError,
+    LocalDays,
     Matches,
     Node,
     Numbers,
     Truths,
     constant,
 )
+from inference.moments import is_local
 from schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
@@ -59,6 +61,7 @@ class Translator:
         self.scope = scope
         self.source = source
         self._guarded = 0
+        self._in_local_time = False
 
     def at(self, expression: Expression) -> Placed:
         return Placed(self.source, expression.start)
@@ -69,7 +72,7 @@ class Translator:
                 case syntax.Number():
                     return constant(expression.value)
                 case syntax.Name():
-                    return self.scope.lookup(expression)
+                    return self._name(expression)
                 case syntax.Vector():
                     return algebra.stack([self.node(item) for item in expression.items])
                 case syntax.Prefix(operator="+"):
@@ -115,7 +118,26 @@ class Translator:
             raise self.source.error("one fixed whole number is needed here.", expression.start)
         return int(node.value)
 
+    def _name(self, name: syntax.Name) -> Node:
+        node = self.scope.lookup(name)
+        if self._in_local_time and (column := self.scope.column_named(name)):
+            dates = self.scope.table[column]
+            if dates.calendar and dates.calendar.offset is not None:
+                local = LocalDays((column,), shape=node.shape, rows=node.rows)
+                return local if node.rows else constant(dates.local.cells)
+        return node
+
     def _chain(self, chain: syntax.Chain) -> Node:
+        """In `day >= "2024-03-05"`, the date begins at each row's own midnight."""
+        outside = self._in_local_time
+        texts = (each.value for each in chain.operands if isinstance(each, syntax.Text))
+        self._in_local_time = outside or any(map(is_local, texts))
+        try:
+            return self._operations(chain)
+        finally:
+            self._in_local_time = outside
+
+    def _operations(self, chain: syntax.Chain) -> Node:
         self._refuse_bare_date(chain)
         if any(isinstance(operand, syntax.Text) for operand in chain.operands):
             self._refuse_hidden_column(chain)

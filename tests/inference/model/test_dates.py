@@ -4,6 +4,7 @@ import io
 from datetime import date, datetime, timedelta
 
 import numpy as np
+import orjson
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -74,7 +75,7 @@ def test_each_spelling_gives_the_moment_that_strptime_does(form, moments):
         (["Mar 2024", "2024-03", "03/2024"], ["2024-03-01"] * 3),
         (["2024-03-01", "NA", None, "NaT"], ["2024-03-01", None, None, None]),
         (["9:05", "10:00", "9:05 PM"], ["09:05:00", "10:00:00", "21:05:00"]),
-        (["2024-03-01T00:30+01:00", "2024-02-29T23:30Z"], ["2024-03-01 00:30:00"] * 2),
+        (["2024-03-01T00:30+01:00", "2024-03-01T00:30Z"], ["2024-03-01 00:30:00"] * 2),
         (["2024-03-01 08:00:00.250000"], ["2024-03-01 08:00:00.250"]),
         (["01/01/2024", "02/02/2024"], ["2024-01-01", "2024-02-02"]),
     ],
@@ -268,3 +269,69 @@ def test_a_part_can_name_groups():
     rows = ask(fit, "predict", data={"day": ["1990-12-01", "1990-06-01"]})["predictions"]["y"]
     assert (rows[0]["expected"]["mean"], rows[1]["flags"]) == (12, ["new_level"])
     assert "1|month(day)[12]" in names_of(model_of({"formula": "y ~ (1|month(day))"}, sales(DAYS)))
+
+
+NIGHTS = pd.date_range("2024-01-01 23:30", periods=364, freq="D", tz="Europe/Berlin")
+
+
+@pytest.mark.parametrize("start", ["2024-01-01 23:30", "2024-01-01 00:30", "2024-01-01"])
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/New_York", "Australia/Sydney"])
+def test_parts_and_labels_follow_local_time_in_every_kind_of_file(start, zone):
+    times = pd.date_range(start, periods=366, freq="D", tz=zone)
+    frame = pd.DataFrame({"day": times, "y": 1.0})
+    as_json = orjson.dumps({"day": [each.isoformat() for each in times], "y": [1] * 366})
+    parts = [*TREND, "v = [weekday(day), month(day), year(day)]"]
+    for content in (frame.to_csv(index=False).encode(), frame.to_parquet(), as_json):
+        table, _ = with_dates(read_table(content, ReadOptions(), UNLIMITED))
+        day = Table.from_bytes(table.to_bytes())["day"]
+        assert pd.to_datetime(day.held).tolist() == times.tz_localize(None).tolist()
+    model = model_of(parts, orjson.loads(as_json))
+    assert evaluate(model, model.derived["v"]).tolist() == [
+        [each.isoweekday(), each.month, each.year] for each in times
+    ]
+
+
+def test_a_date_in_quotes_is_local_unless_it_states_an_offset():
+    data = {"day": ["2024-03-04T23:30+01:00", "2024-03-05T00:30+09:00", "2024-07-01T12:00+02:00"]}
+    assert derived('day >= "2024-03-05"', data) == [0, 1, 1]
+    assert derived('day + 1 >= "2024-03-06"', data) == [0, 1, 1]
+    assert derived('day == "2024-03-04 23:30"', data) == [1, 0, 0]
+    assert derived('day >= "2024-03-04T22:30Z"', data) == [1, 0, 1]
+
+
+def test_a_difference_is_the_time_that_elapsed():
+    data = {
+        "start": ["2024-10-27T02:45+02:00", "2024-03-01T10:00+01:00"],
+        "end": ["2024-10-27T02:15+01:00", "2024-03-01T13:00-05:00"],
+    }
+    assert derived("24 * (end - start)", data) == pytest.approx([0.5, 9])
+
+
+def test_local_midnights_are_whole_days_apart():
+    assert derived("day", {"day": ["2024-03-31T00:00+01:00", "2024-04-01T00:00+02:00"]}) == [0, 1]
+
+
+@pytest.mark.parametrize("other", ["2024-10-27T02:30+01:00", "2024-10-27T00:30Z"])
+def test_times_name_groups_only_where_local_times_and_moments_agree(other):
+    data = {"y": [1, 2], "day": ["2024-10-27T02:30+02:00", other]}
+    assert "offsets from UTC differ" in refusal(GROUPS, data).message
+    model_of(TREND, data)
+
+
+def test_a_sunday_night_is_a_sunday_all_year_in_every_result():
+    def rows(times):
+        noise = np.random.default_rng(0).normal(0, 0.01, len(times))
+        return {"day": [t.isoformat() for t in times], "y": 10 * (times.day_of_week == 6) + noise}
+
+    fit = fit_of({"formula": "y ~ weekday(day)"}, rows(NIGHTS[:200]))
+    task, _ = updated(
+        fit, UpdateRequest(), read_json(plain(rows(NIGHTS[200:])), UNLIMITED), UNLIMITED
+    )
+    # The first two are one moment.
+    days = ["2025-01-05T23:30+01:00", "2025-01-06T00:30+02:00", "2025-01-05 23:30"]
+    for each in (fit, engine.fit(task, Unwatched())):
+        assert expected(each, data={"day": days}) == pytest.approx([10, 0, 10], abs=0.05)
+        assert expected(each, data={"day": days[0]}) == pytest.approx([10], abs=0.05)
+        reply = ask(each, "effects", variable="day", values=days)
+        assert [p["mean"] for p in reply["predictions"]] == pytest.approx([10, 0, 10], abs=0.05)
+    assert b"from 2024-01-01 23:30:00 to 2024-07-18 23:30:00" in document(fit, "report")
