@@ -59,9 +59,13 @@ def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dic
             vague.append(name)
         # Near separation the likelihood's peak is too lopsided for its standard error to tell.
         one_sided = own.unbounded | (likelihood.std(axis=0) > 1)
-        if one_sided.any() and not left_alone:
+        if one_sided.any():
             distances = np.abs(_in_scales(model, variable, own.posterior).mean(axis=0))
-            pushed[name] = distances[one_sided].max()
+            if not left_alone:
+                pushed[name] = distances[one_sided].max()
+            elif (distance := distances[one_sided].max()) > _FARTHEST_UNBOUNDED:
+                # A shape that runs off, as with no overdispersion, must stay within a float.
+                factors[name] = max(factors[name], np.ceil(distance / left_alone))
     # Coefficients that separate the outcomes run off together, so they need room together.
     if (farthest := max(pushed.values(), default=0)) > _FARTHEST_UNBOUNDED:
         factors |= {name: max(factors[name], _ROOM * farthest) for name in pushed}

@@ -234,8 +234,8 @@ def _information(
     for _, [block] in program.blocks(values, entries=2**18):
         forward, backward = np.split(np.moveaxis(block, 1, 0).reshape(block.shape[1], -1), 2)
         changes = forward - backward
-        if not node.rows:  # Its entries, such as the scales of a covariance, may differ in units.
-            changes /= np.linalg.norm(changes, axis=0) + 1e-9 * np.abs(forward[0]) + 1e-300
+        # Entries may differ in units, as a covariance's scales do, and rows in their noise.
+        changes /= np.linalg.norm(changes, axis=0) + 1e-9 * np.abs(forward[0]) + 1e-300
         products += changes @ changes.T
     total = np.trace(products)
     return np.asarray(products / total if total and node.rows else products)

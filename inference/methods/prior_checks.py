@@ -19,6 +19,10 @@ _SURPRISE = 0.002
 # In standard errors. A prior that is surprised but gives way, as a heavy tail does, does no harm.
 _HARMFUL_PULL = 0.5
 _PRIOR_DRAWS, _PRIOR_VALUES = 4000, 2**20
+_OF_INTERCEPTS = (
+    " An intercept is the value where every predictor is zero, not at their means as in brms: "
+    "centre the predictors, as in center(year), or leave it its default prior."
+)
 
 
 def check(model: Model, relaxed: Mapping[str, Relaxed], rng: np.random.Generator) -> list[Caution]:
@@ -28,8 +32,10 @@ def check(model: Model, relaxed: Mapping[str, Relaxed], rng: np.random.Generator
         variable, own = model.variables[name], relaxed[name]
         names = np.array(element_names(name, variable.node))
         separated += names[own.unbounded & own.linear].tolist()
-        for place in np.flatnonzero(own.cut_off | _surprising(model, variable, own, rng)).tolist():
-            conflicts.append((str(names[place]), _words(own, place)))
+        for place in np.flatnonzero(
+            own.held_back | _surprising(model, variable, own, rng)
+        ).tolist():
+            conflicts.append((str(names[place]), _words(own, place), own.linear))
     return [_separation(separated)] * bool(separated) + _conflict(conflicts)
 
 
@@ -59,24 +65,24 @@ def _words(own: Relaxed, place: int) -> str:
             f"the data alone put it at {alone.mean():.4g} (standard error {alone.std():.2g}), and "
             f"the prior holds it at {fitted.mean():.4g}"
         )
-    where = "against a bound" if own.cut_off[place] else "far into the tail"
-    return f"the data push it {where} of the prior, to {fitted.mean():.4g}"
+    if own.held_back[place]:
+        return f"the fit has it at {fitted.mean():.4g}, far from where the data alone put it"
+    return f"the data push it far into the tail of the prior, to {fitted.mean():.4g}"
 
 
-def _conflict(found: list[tuple[str, str]]) -> list[Caution]:
+def _conflict(found: list[tuple[str, str, bool]]) -> list[Caution]:
     if not found:
         return []
-    (first, words), names = found[0], [name for name, _ in found]
+    (first, words, _), (names, _, linear) = found[0], zip(*found, strict=True)
     others = f" So do the priors of {listing(names[1:])}." * (len(names) > 1)
     return [
         Caution(
             code="prior_data_conflict",
             message=f"The prior of {first} conflicts with the data: {words}.{others} Estimates "
             "that depend on it are moved too.",
-            parameters=names[:MOST_NAMED],
+            parameters=list(names[:MOST_NAMED]),
             remedy="Check that the prior is on the scale of the data, and widen it unless you mean "
-            "it. An intercept is the value where every predictor is zero, not at their means as "
-            "in brms: centre the predictors, as in center(year), or leave it its default prior.",
+            "it." + _OF_INTERCEPTS * any(linear),
         )
     ]
 

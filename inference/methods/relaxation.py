@@ -20,7 +20,7 @@ from inference.methods.identification import with_fixed_priors
 from inference.methods.pinning import pinned
 from inference.methods.target import Declined
 from inference.model import algebra
-from inference.model.distributions.continuous import NORMAL
+from inference.model.distributions.continuous import LOG_NORMAL, NORMAL
 from inference.model.evaluator import Program, from_data
 from inference.model.graph import constant
 from inference.model.laws import Distribution
@@ -46,6 +46,8 @@ _CHEAP_DENSITY = 1e6
 # How far the likelihood is followed beyond a peak: in Newton's last steps, or in posterior sds.
 _FAR = 10
 _MOST_ENTRIES_TRIED = 20
+# A group sd whose log varies by more over the draws is tried at these multiples too.
+_LOOSE, _GROWTHS = 0.5, np.exp([0, 1, 2, 3, 5, 7, 10])
 # A change of the log likelihood that the data can tell.
 _TELLING = 3
 
@@ -61,8 +63,8 @@ class Relaxed:
     """How many standard errors the prior moves the estimate."""
     unbounded: Array
     """Where the likelihood does not fall again, however far the entry goes to one side."""
-    cut_off: Array
-    """Where the likelihood still rises at a bound of the prior."""
+    held_back: Array
+    """Where the likelihood is far higher at values that the prior all but rules out."""
     linear: bool
 
     @classmethod
@@ -104,7 +106,11 @@ def relax(
             with suppress(Declined), declining():
                 found = found or _climbed(model, linear, draws, rng)
     for name in filter(lambda name: name not in found, felt):
-        found[name] = _along_axes(model, model.variables[name], draws, felt[name])
+        found[name] = own = _along_axes(model, model.variables[name], draws, felt[name])
+        if name not in defaults and _is_loose_scale(model, name, own):
+            with suppress(Declined), declining():
+                outgrown = _outgrown(model, model.variables[name], draws)
+                found[name] = replace(own, held_back=own.held_back | outgrown)
     return found
 
 
@@ -218,27 +224,70 @@ def _endless(approximation: "Approximation", point: Array, peak: Array, sds: Arr
 
 
 def _along_axes(model: Model, variable: Variable, draws: Values, pull: Array) -> Relaxed:
-    """Moves each entry far to both sides, and past any bound that it lies against."""
+    """Moves each entry near and far to both sides, and past any bound that it lies against."""
     name, own = variable.name, _flat(draws[variable.name])
     sides = _bounds_met(model, variable, draws[name])
     tried = np.lexsort((pull, np.abs(sides)))[-_MOST_ENTRIES_TRIED:]
-    central = int(
-        np.argmin(np.square((own - np.median(own, axis=0)) / own.std(axis=0)).sum(axis=1))
-    )
-    middle, reach = own[central, tried], _FAR * own.std(axis=0)[tried]
-    ends = [middle - reach, middle + reach]
+    central, steps = _central(own), _FAR * np.array([0, -1, 1, -1 / 3, 1 / 3])[:, None]
+    middle, sds = own[central, tried], own.std(axis=0)[tried]
+    places = middle + steps * sds
     if variable.prior.support.lower == 0 and own.min() > 0:
-        stretch = np.exp(_FAR * np.log(own).std(axis=0)[tried])
-        ends = [middle / stretch, middle * stretch]
-    moved = np.tile(own[central], (4, len(tried), 1))
-    moved[1:, np.arange(len(tried)), tried] = [*ends, middle + reach * sides[tried]]
-    count = 4 * len(tried)
-    values = {key: value[[central] * count] for key, value in draws.items()}
-    values[name] = moved.reshape(count, *variable.node.shape)
+        places = middle * np.exp(steps * np.log(own).std(axis=0)[tried])
+    places = np.vstack([places, middle + _FAR * sds * sides[tried]])
+    moved = np.tile(own[central], (*places.shape, 1))
+    moved[:, np.arange(len(tried)), tried] = places
+    values = {key: value[[central] * places.size] for key, value in draws.items()}
+    values[name] = moved.reshape(places.size, *variable.node.shape)
     groups = [other.log_prior() for other in model.variables.values() if other.parents]
     [[heights]] = Program([algebra.add([model.log_likelihood(), *groups])], model.table)(values)
-    here, below, above, beyond = np.broadcast_to(heights, count).reshape(4, -1)
-    unbounded, cut_off = np.zeros((2, own.shape[1]), dtype=bool)
-    unbounded[tried] = np.fmax(below, above) > here - _TELLING
-    cut_off[tried] = beyond > here + 2 * _TELLING
-    return Relaxed(own, own, pull, unbounded, cut_off, linear=False)
+    heights = np.broadcast_to(heights, places.size).reshape(places.shape)
+    gains = heights[1:] - heights[0]
+    unbounded, held_back = np.zeros((2, own.shape[1]), dtype=bool)
+    unbounded[tried] = (gains[:2] > -_TELLING).any(axis=0)
+    held_back[tried] = (gains > 2 * _TELLING + np.log(own.shape[1])).any(axis=0)
+    return Relaxed(own, own, pull, unbounded, held_back, linear=False)
+
+
+def _central(draws: Array) -> int:
+    distances = np.square((draws - np.median(draws, axis=0)) / draws.std(axis=0))
+    return int(np.argmin(distances.sum(axis=1)))
+
+
+def _is_loose_scale(model: Model, name: str, own: Relaxed) -> bool:
+    """Whether it may scale group effects, and the fit has learnt little of it."""
+    scale, others = model.variables[name], [v for v in model.variables.values() if v.name != name]
+    return bool(
+        scale.prior.support.lower == 0
+        and scale.prior.support.upper is None
+        and scale.node.size <= _MOST_ENTRIES_TRIED
+        and any(other.node.size > 1 for other in others)
+        and not any(other.discrete for other in others)
+        and np.log(own.posterior).std(axis=0).max() > _LOOSE
+    )
+
+
+def _outgrown(model: Model, variable: Variable, draws: Values) -> Array:
+    """Which entries of a group sd the data want far larger, once the effects are integrated out.
+
+    A prior on the wrong scale shrinks the effects to nothing, and with them any sign of conflict.
+    """
+    from inference.methods.gaussian.approximation import Approximation
+    from inference.methods.gaussian.bases import Singular
+
+    name, size = variable.name, variable.node.size
+    flat = Distribution(LOG_NORMAL, {"mu": constant(0), "sigma": constant(_WIDE)})
+    lifted = replace(model, variables={**model.variables, name: replace(variable, prior=flat)})
+    linearity = find_linearity(lifted, reweight=True, approximate=True)
+    if not linearity.latent or name not in {other.name for other in linearity.others}:
+        raise Declined("it has no linear effects")
+    approximation, central = Approximation.of(lifted, linearity), _central(_flat(draws[name]))
+    target, values = approximation.target, {key: own[[central]] for key, own in draws.items()}
+    point = target.space.unconstrain(values)[0]
+    points = np.tile(point, (len(_GROWTHS), size, 1))
+    points[:, :, target.space.slices[name]] += np.log(_GROWTHS)[:, None, None] * np.eye(size)
+    try:
+        approximation.expand_at(point, values)
+        heights = target(points.reshape(-1, len(point))).reshape(-1, size)
+    except Singular:
+        raise Declined("the likelihood has no single peak") from None
+    return np.asarray(heights.max(axis=0) - heights[0] > 2 * _TELLING + np.log(size))

@@ -289,3 +289,14 @@ def test_a_category_without_events_keeps_its_default():
     data = {"g": np.repeat(["a", "b"], 30), "y": np.arange(60) < 12}
     task = fit_of({"formula": "y ~ g", "family": "bernoulli"}, data).task
     assert task.recipe.statements[-1].endswith("Normal(0, 5)")
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("k | trials(n) ~ g", "beta_binomial"), ("k ~ g", "negative_binomial")],
+)
+def test_large_counts_with_no_overdispersion_are_as_precise_as_they_are(formula, family):
+    g, n = np.arange(40) % 2, np.full(40, 2e9)
+    k = np.random.default_rng(0).poisson(1e6, 40)
+    fit = fit_of({"formula": formula, "family": family}, {"k": k, "n": n, "g": g})
+    assert 0.95 < draws_of(fit, "g").std() / np.sqrt(2 / 20e6) < 1.25

@@ -22,3 +22,9 @@ def test_a_change_point_is_identified_within_the_data(mean, prior, flat):
     fit = fit_of(model, DATA, method="metropolis")
     named = [w.parameters for w in fit.verdict.warnings if w.code == "not_identified"]
     assert sorted(name for names in named for name in names) == flat
+
+
+def test_groups_whose_scales_differ_vastly_are_identified():
+    g = np.arange(60) % 2
+    y = np.where(g, 1e5, 1) * np.random.default_rng(0).normal(size=60)
+    assert not fit_of({"formula": ["y ~ g", "sigma ~ g"]}, {"y": y, "g": g}).verdict.warnings

@@ -89,3 +89,20 @@ def test_priors_that_are_true_are_seldom_said_to_conflict():
         y = rng.normal(rng.normal() + design @ rng.normal(0, 0.3, 4), rng.lognormal(0, 0.3))
         warned += "prior_data_conflict" in codes_of(fit_of(model, {"X": design, "y": y}))
     assert warned <= 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "k", "n", "names"), [(200, 5, 100, ["p"]), (50, 0, 30, ["p"]), (200, 45, 100, [])]
+)
+def test_a_prior_that_outweighs_data_which_contradict_it(shape, k, n, names):
+    fit = fit_of(["k ~ Binomial(n, p)", f"p ~ Beta({shape}, {shape})"], {"k": k, "n": n})
+    assert named(fit, "prior_data_conflict") == names
+
+
+@pytest.mark.parametrize("prior", ["Exponential(1)", "HalfNormal(10)"])
+@pytest.mark.parametrize(("sd", "names"), [(1000, ["1|g_sigma"]), (0, [])])
+def test_a_group_sd_on_the_wrong_scale(prior, sd, names):
+    rng, g = np.random.default_rng(1), np.arange(100) % 10
+    data = {"y": rng.normal(rng.normal(0, sd, 10)[g], 300), "g": g}
+    fit = fit_of({"formula": "y ~ (1|g)", "priors": {"1|g_sigma": prior}}, data)
+    assert named(fit, "prior_data_conflict") == names
