@@ -29,6 +29,7 @@ from inference.methods import (
     relaxation,
     safeguards,
     smc,
+    zeros,
 )
 from inference.methods.gibbs import sampler as gibbs
 from inference.methods.run import (
@@ -191,9 +192,10 @@ def _judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
         if not _holds_fixed(trace):
             by_formula = task.recipe.formula is not None
             found = identification.check(model, trace.posterior, from_formula=by_formula)
+            found += zeros.check(model, trace.posterior)
             # Beyond its bound a separated likelihood is flat, which needs no second warning.
             told = {name for note in notes if note.code == "separation" for name in note.parameters}
-            found = notes + [each for each in found if not told.issuperset(each.parameters)]
+            found = notes + [w for w in found if not w.parameters or {*w.parameters} - told]
             warnings += [warning for warning in found if warning.code not in known]
     posterior, stats = trace.posterior, trace.stats
     chains, draws = posterior.matrix.shape[1:]
