@@ -181,10 +181,12 @@ def _chain_draw(
 
 
 def _chain_mean(transitions: Array, init: Array, steps: Array) -> Any:
-    occupancy = [init + 0 * transitions[..., 0]]
+    occupancy, states = init + 0 * transitions[..., 0], np.arange(init.shape[-1])
+    means = [occupancy @ states]
     for _ in range(int(steps.flat[0])):
-        occupancy.append(np.einsum("...i,...ij->...j", occupancy[-1], transitions))
-    return np.stack(occupancy, axis=-2) @ np.arange(init.shape[-1])
+        occupancy = np.einsum("...i,...ij->...j", occupancy, transitions)
+        means.append(occupancy @ states)
+    return np.stack(means, axis=-1)
 
 
 def _chain_start(P: Node, init: Node | None = None) -> Arguments:  # noqa: N803 (PyMC's keyword)
