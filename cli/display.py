@@ -84,7 +84,7 @@ def fitted(job: Reply) -> None:
     size, name = job["size"], f" ({job['name']})" if job["name"] else ""
     _say(f"Job {job['id']}{name}: {size['rows']:,} rows, {size['draws']:,} draws, {job['method']}")
     if dropped := len(job["dropped_rows"]):
-        _say(f"Rows left out for missing values: {dropped:,}", "yellow")
+        _say(f"Rows left out for missing values or a count of zero: {dropped:,}", "yellow")
     for response, reading in job["responses"].items():
         if reading["success"]:
             _say(f"The probability is that of {response} = {reading['success']}.")

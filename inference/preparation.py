@@ -12,6 +12,7 @@ from inference.language.parser import parse_statement, parse_statements
 from inference.language.syntax import Source, Statement
 from inference.model.algebra import apply
 from inference.model.budget import allowance
+from inference.model.building.bases import outgrown
 from inference.model.building.builder import build_model
 from inference.model.building.labels import settle_labels
 from inference.model.building.missing import Missing, complete_rows
@@ -62,7 +63,7 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
     else:
         formula = Formula(request.model, limits)
-        table, levels, dropped = take_in(request, table, formula.columns(table))
+        table, levels, dropped = take_in(request, table, formula.columns(table), formula.idle_rows)
         script = formula.expand(table, levels, {})
         texts, defaults = script.statements, list(script.defaults)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
@@ -86,7 +87,8 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
     """A stored model on other rows. New groups are added, and default priors are derived again.
 
-    It keeps its statements, the user's priors, and the frozen values that its density uses.
+    It keeps its statements, the user's priors, and the frozen values that its density uses, but
+    for the knots of a spline that the rows have outgrown.
     """
     table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
@@ -100,7 +102,12 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
         with suppress(InputError):
             defaults = Formula(recipe.formula, limits).expand(table, levels, frozen).defaults
             recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
-    return _bind(recipe, parse_statements(recipe.statements, UNLIMITED), table, limits, "error")
+    statements = parse_statements(recipe.statements, UNLIMITED)
+    task, model = _bind(recipe, statements, table, limits, "error")
+    if thawed := outgrown(model):
+        frozen = {text: value for text, value in frozen.items() if text not in thawed}
+        return prepare_again(recipe.model_copy(update={"frozen": frozen}), table, limits)
+    return task, model
 
 
 def _bind(

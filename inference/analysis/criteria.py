@@ -219,7 +219,10 @@ def _rescore(
 def _unreliable(rows: Sequence[int], threshold: float, query: LooQuery) -> Caution:
     remedy = "Ask for /loo with refit=true, which scores them by refitting."
     if query.refit:
-        remedy = f"Up to {query.max_refits} refits (max_refits) did not settle them: use /kfold."
+        remedy = (
+            f"Refitting did not settle them, or they are more than max_refits ({query.max_refits})"
+            ": use /kfold."
+        )
     return Caution(
         code="pareto_k",
         message=f"LOO is unreliable for {len(rows)} row(s), whose Pareto k is above "

@@ -83,6 +83,21 @@ class Formula:
             uses += [(side.source, each) for each in side.expressions]
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
 
+    def idle_rows(self, table: Table) -> Array:
+        """Those of weight zero, or with no trials. Written out case by case, they would be gone."""
+        additions = self.left.additions
+        idle = np.zeros(table[self.left.column.name].rows or 1, dtype=bool)
+        with allowance(table), np.errstate(all="ignore"), Placed(self.mean.source, None):
+            reader = VariableReader(Scope(table), self.mean.source, idle)
+            if "weights" in additions:
+                idle |= reader.cells(additions["weights"]["w"]) == 0
+            if (
+                "trials" in additions
+                and (none := reader.cells(additions["trials"]["n"]) == 0).any()
+            ):
+                idle |= none & (reader.cells(self.left.column) == 0)
+        return idle
+
     def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
         """The table must have no gaps in `columns`."""
         require_columns(levels, table)

@@ -143,6 +143,10 @@ class Contrasts(Factor):
         return (str(self.references[0]), *self.labels) if self.width == 1 else self.labels
 
 
+def name_cell(columns: Sequence[str], level: Level) -> str:
+    return " and ".join(f"{name} = '{label}'" for name, label in zip(columns, level, strict=True))
+
+
 def combinations(
     table: Table, columns: Sequence[str], *, any_shape: bool = False
 ) -> tuple[Array, list[Level]]:
@@ -215,6 +219,12 @@ def fixed_factor(
     kept = {level for level in present if not any(map(eq, level, references))}
     if not kept:
         message = f"Every row of '{name}' is at a reference level, so there is no effect to fit."
+        pairs = zip(seen, references, strict=True)
+        if len(columns) > 1 and all(others := [sorted(own - {r}) for own, r in pairs]):
+            message = (
+                f"No row has {name_cell(columns, tuple(own[0] for own in others))}, so the data "
+                f"say nothing of the interaction {':'.join(columns)}. Leave it out."
+            )
         raise InputError(message, ("data", columns[0]))
     whole = factor_of(name, table, [columns], order)
     levels = tuple(each for each in whole.levels if each in kept)

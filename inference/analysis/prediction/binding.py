@@ -19,7 +19,7 @@ from inference.fit import Fit
 from inference.model import algebra
 from inference.model.building.missing import require_complete
 from inference.model.evaluator import Program, from_data
-from inference.model.factors import Factor, Level, combinations
+from inference.model.factors import Factor, Level, combinations, name_cell
 from inference.model.graph import (
     Across,
     Apply,
@@ -27,6 +27,7 @@ from inference.model.graph import (
     Constant,
     Matches,
     Node,
+    OffReference,
     Parameter,
     Position,
     Reading,
@@ -177,13 +178,15 @@ class Binding:
                 "other rows. Index that vector by a column, and fit again."
             )
         self.require(reading.columns)
-        if isinstance(reading, Codes) and reading.factor.closed and reading.factor.width > 1:
+        if isinstance(reading, Codes | OffReference) and reading.factor.closed:
             self._check_cells(reading)
         if isinstance(reading, Matches) and reading.label is not None:
             require_known_labels(self.population.model.table, self.table, reading.columns[0])
 
-    def _check_cells(self, reading: Codes) -> None:
+    def _check_cells(self, reading: Reading) -> None:
         """The coefficients of an interaction say nothing of a cell that no fitted row was in."""
+        if len(reading.columns) == 1:
+            return
         fitted = set(combinations(self.population.model.table, reading.columns)[1])
         kinds, cells = combinations(self.table, reading.columns)
         if fitted.issuperset(cells):
@@ -191,8 +194,7 @@ class Binding:
         seen = [set(labels) for labels in zip(*fitted, strict=True)]
         for kind, cell in enumerate(cells):
             if cell not in fitted and all(map(set.__contains__, seen, cell)):
-                pairs = zip(reading.columns, cell, strict=True)
-                words = " and ".join(f"{name} = '{label}'" for name, label in pairs)
+                words = name_cell(reading.columns, cell)
                 raise InputError(
                     f"No fitted row has {words}. That cell of the design is empty, so the "
                     "interaction gives it no value. Ask only for 'values' and rows ('data') whose "

@@ -1,6 +1,7 @@
 """The task of fitting old and new rows together."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,9 @@ from inference.analysis.prediction.inputs import (
 from inference.analysis.readings import readings
 from inference.analysis.responses import observed
 from inference.fit import Fit
-from inference.model.building.missing import drop_incomplete, require_complete
+from inference.formulas.expansion import Formula
+from inference.intake import without_rows
+from inference.model.building.missing import complete_rows
 from inference.model.dating import dated_like
 from inference.model.graph import Matches
 from inference.model.model import Model
@@ -40,10 +43,13 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
     for names in _extended(fit, old, new):
         before, length = aligned(model, Table({n: old[n] for n in names}), names)
         rows, _ = aligned(model, new, names)
-        if request.missing == "drop":
-            rows, gone = drop_incomplete(rows, names)
-            dropped += [length + len(recipe.dropped_rows) + row for row in gone]
-        require_complete(rows, names, ' Fill them in, or send "missing": "drop".')
+        rows, gone = complete_rows(rows, names, request.missing)
+        if recipe.formula:
+            with suppress(InputError):  # As it may have been stored under other rules.
+                whole = replace(rows, columns={**old.columns, **rows.columns})
+                rows, idle = without_rows(rows, Formula(recipe.formula, limits).idle_rows(whole))
+                gone = sorted(gone + idle)
+        dropped += [length + len(recipe.dropped_rows) + row for row in gone]
         _require_known(model, rows, names)
         for name, column in old.columns.items():
             if name not in model.columns and column.rows == length and columns.get(name) is column:

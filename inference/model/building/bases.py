@@ -9,7 +9,9 @@ import numpy as np
 from inference.arrays import Array
 from inference.model import algebra
 from inference.model.algebra import apply
-from inference.model.graph import GraphError, Node, constant
+from inference.model.evaluator import from_data
+from inference.model.graph import Apply, GraphError, Node, constant, walk
+from inference.model.model import Model
 
 _HIGHEST_DEGREE = 20
 _WIDEST_SPLINE = 1000
@@ -111,6 +113,20 @@ def _learn_spline(
 def _spline(x: Node, knots: list[float], degree: int, skip: int) -> Node:
     width = len(knots) - degree - 1 - skip
     return algebra.operate("spline", [x], (width,), knots=knots, degree=degree, skip=skip)
+
+
+def outgrown(model: Model) -> set[str]:
+    """The frozen splines, by their text, whose column reaches beyond the outer knots."""
+    learnt = {
+        t: v["knots"] for t, v in model.frozen.items() if isinstance(v, dict) and "knots" in v
+    }
+    found = set()
+    for node in walk(model.nodes if learnt else []):
+        if isinstance(node, Apply) and node.operation == "spline":
+            cells, knots = from_data(node.operands[0], model.table), node.options["knots"]
+            if cells.min() < knots[0] or cells.max() > knots[-1]:
+                found |= {text for text, own in learnt.items() if own == knots}
+    return found
 
 
 BASES = {

@@ -35,7 +35,7 @@ function showSummary(summary) {
     : reference && `The reference is ${name} = ${reference}.`));
   notes.push(...Object.entries(job.responses).map(([name, { censored }]) =>
     censored && `${name} is censored in ${count(censored, "row")}.`));
-  notes.push(job.dropped_rows.length && `Left out for missing values: ${count(job.dropped_rows.length, "row")}.`);
+  notes.push(job.dropped_rows.length && `Left out for missing values or a count of zero: ${count(job.dropped_rows.length, "row")}.`);
   $("verdict").replaceChildren(
     summary.converged ? paragraph("good", "Converged: the draws passed every check.") : "",
     ...cautions(summary),

@@ -195,3 +195,25 @@ def test_a_mean_that_one_draw_would_stand_for_is_null():
 def test_how_often_draws_are_left_without_a_mean(law, least, most):
     draws = law.rvs((300, 4000), random_state=0).astype(float)
     assert least <= np.isnan(describe(draws, IntervalQuery(), open_ended=True)[:, 0]).mean() <= most
+
+
+def test_one_sites_effect_under_a_crossed_grouping_is_said_to_be_held(trial):
+    rng, site, arm = np.random.default_rng(1), np.repeat(np.arange(6), 20), np.arange(120) % 2
+    data = {"y": rng.normal(2 * (site - 2) * arm), "site": site, "arm": arm}
+    fit = fit_of({"formula": "y ~ C(arm) + (1|site) + (1|site:arm)"}, data)
+    assert codes_of(ask(fit, "effects", variable="arm", by="site")) == ["direct_effect"]
+    assert not codes_of(ask(fit, "effects", variable="arm"))
+    assert not codes_of(ask(trial, "effects", variable="arm", by="subject"))
+
+
+@pytest.mark.parametrize("formula", ["y ~ a * b", "y ~ 0 + a:b"])
+def test_the_last_cell_of_a_design_is_empty(formula):
+    data = {"y": np.arange(10.0) ** 2, "a": list("ppqqr" * 2), "b": list("uvuvu" * 2)}
+    with pytest.raises(InputError, match="No fitted row has a = 'r' and b = 'v'"):
+        ask(fit_of({"formula": formula}, data), "effects", variable="b")
+
+
+def test_an_interaction_whose_only_cell_is_empty():
+    data = {"y": np.arange(6.0), "a": list("ppq" * 2), "b": list("uvu" * 2)}
+    with pytest.raises(InputError, match="No row has a = 'q' and b = 'v'"):
+        fit_of({"formula": "y ~ a * b"}, data)

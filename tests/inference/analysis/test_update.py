@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from inference.analysis.prediction.update import updated
@@ -5,6 +6,7 @@ from inference.model.table import read_json
 from schemas.limits import UNLIMITED
 from schemas.prediction import UpdateRequest
 from tests.support.asking import fit_from
+from tests.support.fitting import fit_of, model_of, plain
 
 MODEL = ["y ~ Normal(a * x, 1)", "k ~ Poisson(rate)", "a ~ Normal(0, 1)", "rate ~ Gamma(1, 1)"]
 OLD = {"y": [1, 2, 3], "x": [1, 2, 4], "k": [0, 1, 2], "note": ["a", "b", "c"]}
@@ -25,3 +27,24 @@ def test_two_responses_gain_rows_beside_an_unused_column(new, counts, dropped):
     assert model.table.numbers("y").tolist() == [1, 2, 3, 4, 5]
     assert model.table.numbers("k").tolist() == [0, 1, 2, *counts]
     assert task.recipe.dropped_rows == dropped
+
+
+def after(model, old, new):
+    request = UpdateRequest(data=plain(new))
+    return updated(fit_of(model, old), request, read_json(request.data, UNLIMITED), UNLIMITED)
+
+
+@pytest.mark.parametrize(("end", "is_joint"), [(5, False), (30, True)])
+def test_a_spline_keeps_its_knots_until_the_rows_outgrow_them(end, is_joint):
+    model, x = {"formula": "y ~ bs(x, df=6)"}, np.r_[np.linspace(0, 5, 30), np.linspace(4, end, 50)]
+    rows = {"x": x, "y": np.sin(x) + np.random.default_rng(0).normal(0, 0.3, 80)}
+    old, new = ({k: v[part] for k, v in rows.items()} for part in (slice(30), slice(30, None)))
+    assert after(model, old, new)[1].frozen == model_of(model, rows if is_joint else old).frozen
+
+
+def test_new_rows_of_weight_zero_are_dropped_too():
+    old = {"y": [1, 2, 4, 3], "g": list("abab"), "n": [2, 0, 3, 4]}
+    new = {"y": [9, 5], "g": list("cb"), "n": [0, 2]}
+    task, model = after({"formula": "y | weights(n) ~ g"}, old, new)
+    assert task.recipe.dropped_rows == [1, 4]
+    assert model.table.numbers("y").tolist() == [1, 4, 3, 5]

@@ -10,7 +10,7 @@ from scipy.special import expit
 from inference.analysis import cases
 from schemas.errors import InputError
 from tests.support.asking import ask, document, downloaded, fit_from
-from tests.support.fitting import LIMIT, draws_of, fit_of, model_of
+from tests.support.fitting import LIMIT, draws_of, fit_of, model_of, plain
 
 MODEL = ["y ~ Poisson(exp(a + b * x){})", "a ~ Normal(0, 2)", "b ~ Normal(0, 2)"]
 TABLE = {
@@ -158,3 +158,31 @@ def test_shares_weight_the_averages_but_each_row_is_one_case():
 def test_weights_that_are_all_zero_are_refused():
     with pytest.raises(InputError, match="All weights of y are zero"):
         model_of(with_weights(", weights=n * 0"), TABLE)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "y"),
+    [
+        ("y | weights(n) ~ g", "bernoulli", [0, 1] * 3),
+        ("y | trials(n) ~ g", "binomial", [0, 0, 9, 4, 5, 7]),
+    ],
+)
+def test_a_level_with_no_cases_is_no_level_of_a_formula(formula, family, y):
+    data = {"y": y, "g": list("aabbcc"), "n": [0, 0, 40, 10, 10, 40]}
+    fit = fit_of({"formula": formula, "family": family}, data)
+    assert list(fit.posterior.names) == ["Intercept", "g[c]"]
+    assert fit.task.recipe.dropped_rows == [0, 1]
+
+
+def test_successes_in_no_trials_are_still_refused():
+    model = {"formula": "y | trials(n) ~ 1", "family": "binomial"}
+    with pytest.raises(InputError, match="row 0"):
+        model_of(model, {"y": [1, 2, 3], "n": [0, 5, 5]})
+
+
+def test_effects_weigh_new_rows_that_hold_the_weights(pair):
+    found, expected = (
+        ask(pair[0], "effects", variable="x", values=[1], **rows)["average_slopes"][0]["mean"]
+        for rows in ({"data": plain(TABLE)}, {})
+    )
+    assert found == pytest.approx(expected)
