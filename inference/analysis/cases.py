@@ -12,7 +12,7 @@ import numpy as np
 
 from inference.arrays import Array
 from inference.model.evaluator import from_data
-from inference.model.model import Observation
+from inference.model.model import Model, Observation
 from inference.model.table import Table
 
 MOST_WRITTEN_OUT = 1_000_000
@@ -69,6 +69,15 @@ class Cases:
             return self.written_out(rng, most)
         worth = round(float(self.weights.sum() ** 2 / np.square(self.weights).sum()))
         return by_weight(self.weights, min(most or worth, worth), rng.random())
+
+
+def counted_cells(model: Model, cells: Array) -> Array:
+    """A fitted column, without the rows to which every response gives a weight of zero."""
+    readers = [each for each in model.observations.values() if each.rows == len(cells)]
+    if not readers or not all(each.weights for each in readers):
+        return cells
+    counted = np.any([Cases.of(each, model.table).counts for each in readers], axis=0)
+    return np.asarray(cells[counted]) if counted.any() else cells
 
 
 def by_weight(weights: Array, count: int, offset: float = 0.5) -> Array:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from inference.analysis.bands import describe
-from inference.analysis.cases import by_weight, or_all
+from inference.analysis.cases import by_weight, counted_cells, or_all
 from inference.analysis.censoring import sides
 from inference.analysis.expectation import chances, expected, is_open_ended, trials_of
 from inference.analysis.plots.canvas import COLOURS, INK, RED, Sheet, cloud, estimate_words, short
@@ -154,9 +154,9 @@ def curves(
     return Curves(np.stack(averages, axis=1), np.stack(news))
 
 
-def _points(predictor: Predictor) -> tuple[Array, Column]:
+def _points(fit: Fit, predictor: Predictor) -> tuple[Array, Column]:
     if predictor.continuous:
-        cells = predictor.column.cells
+        cells = counted_cells(fit.model, predictor.column.cells)
         x = np.linspace(cells.min(), cells.max(), _POINTS)
         if (cells == np.round(cells)).all():  # It may be a count or an index.
             x = np.unique(np.round(x))
@@ -174,7 +174,7 @@ def _points(predictor: Predictor) -> tuple[Array, Column]:
 def regression(subject: Subject) -> Sheet:
     observation, predictor = subject.observation, _predictor(subject)
     sheet = Sheet.grid(f"{short(observation.name)} against {short(predictor.name)}", height=4.4)
-    [panel], (x, points) = sheet.panels, _points(predictor)
+    [panel], (x, points) = sheet.panels, _points(subject.fit, predictor)
     predictor.label(sheet, panel)
     if others := [short(n, 20) for n in _columns(observation) if n != predictor.name]:
         sheet.notes.append(f"The bands average over the other columns ({listing(others, 4)}).")

@@ -283,7 +283,7 @@ def _novelties(
     averages: Averages, values: Sequence[Cell], singles: Sequence[Table], *, with_data: bool
 ) -> list[Caution]:
     rows, variable = averages.rows, averages.variable
-    extent = Extent.of(averages.nodes, rows.population.model.table)
+    extent = Extent.of(averages.nodes, rows.population.model)
     warnings = extent.flags(rows, rows.table.columns.keys() - {variable})[1] if with_data else []
     found = defaultdict(list)
     for value, one in zip(values, singles, strict=True):

@@ -129,7 +129,7 @@ class NamesInNewRows(Names):
         population = self._population
         rows = new_rows(population, self._table, columns_of(node))
         self.spend(rows.length * node.size)
-        found = Extent.of([node], self.model.table).flags(rows)[1]
+        found = Extent.of([node], self.model).flags(rows)[1]
         self.warnings += [warning for warning in found if warning not in self.warnings]
         draws = np.empty((self._draws, rows.length, *node.shape))
 

@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from inference.analysis.cases import counted_cells
+from inference.analysis.expectation import per_trial, trials_of
 from inference.analysis.prediction.binding import Binding
 from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.language.syntax import source_of
-from inference.model.graph import Codes, Node, Numbers
-from inference.model.table import Table
+from inference.model.graph import Codes, Node, Numbers, columns_of
+from inference.model.model import Model
 from schemas.errors import listing
 from schemas.results import Caution
 
@@ -40,9 +42,11 @@ class Extent:
     ranges: dict[str, tuple[Array, Array]]
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], fitted: Table) -> Self:
+    def of(cls, nodes: Sequence[Node], model: Model) -> Self:
         read = list(readings(*nodes))
-        cells = {r.columns[0]: fitted.numbers(r.columns[0]) for r in read if isinstance(r, Numbers)}
+        names = [each.columns[0] for each in read if isinstance(each, Numbers)]
+        counts = _counts_of_trials(model)
+        cells = {n: counted_cells(model, model.table.numbers(n)) for n in names if n not in counts}
         return cls(
             [each for each in read if isinstance(each, Codes) and not each.factor.closed],
             {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()},
@@ -83,6 +87,15 @@ class Extent:
                 flags.setdefault(row, []).append(code)
             warnings.append(caution(code, f"In {rows.table.name_rows(at)}", columns))
         return flags, warnings
+
+
+def _counts_of_trials(model: Model) -> set[str]:
+    """The columns that say only how many trials there are. No number of those is a novelty."""
+    observations = model.observations.values()
+    trials = columns_of(*filter(None, map(trials_of, observations)))
+    if not trials:
+        return set()
+    return {*trials} - {*columns_of(*(n for o in observations for n in per_trial(o).law.nodes))}
 
 
 def caution(code: str, place: str, columns: Iterable[str]) -> Caution:

@@ -35,7 +35,7 @@ from inference.fit import Fit
 from inference.model.compaction import fused
 from inference.model.evaluator import from_data
 from inference.model.graph import Node, columns_of
-from inference.model.model import Observation
+from inference.model.model import Model, Observation
 from inference.model.table import Table
 from inference.statistics.sums import standard_error
 from schemas.errors import InputError
@@ -48,13 +48,12 @@ class Response:
     """What predicting a response needs, worked out once for each fit."""
 
     observation: Observation
-    fitted: Table
+    model: Model
 
     @classmethod
     def of(cls, population: Population, observation: Observation) -> "Response":
-        table = population.model.table
         return population.fit.remember(
-            ("response", observation.value), lambda: cls(observation, table)
+            ("response", observation.value), lambda: cls(observation, population.model)
         )
 
     @cached_property
@@ -73,7 +72,7 @@ class Response:
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent.of(self.nodes, self.fitted)
+        return Extent.of(self.nodes, self.model)
 
     @cached_property
     def open_ended(self) -> bool:
