@@ -10,7 +10,7 @@ from pathlib import Path
 # Chains run in threads of their own, for the service and the peer alike.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import commands, fits, formulas, plots, predictions, routes, scaling
+from benchmarks import commands, decisions, fits, formulas, plots, predictions, routes, scaling
 from benchmarks.load import wait_until_idle
 from benchmarks.timing import Repeats
 from tests.support.servers import serving
@@ -18,7 +18,7 @@ from tests.support.storage import redis_and_postgresql
 
 SUITES = {
     suite.__name__.removeprefix("benchmarks."): suite
-    for suite in (fits, scaling, routes, predictions, formulas, plots, commands)
+    for suite in (fits, scaling, routes, predictions, formulas, plots, commands, decisions)
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
