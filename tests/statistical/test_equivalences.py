@@ -24,8 +24,6 @@ CASES = {seed: random_case(seed) for seed in range(15 * len(KINDS))}
 # These read every row in every draw. Most models take one of them, in turn.
 BY_TURNS = ["effects", "ppc", "netcdf"]
 QUICK = [route for route in EXTRACTORS if route not in {*COSTLY, *BY_TURNS}]
-# By family and transformation. The quick routes start where such a mean rounds to 0 or 1.
-LEFT_TO_NUTS = {("beta", "origin moved"), ("beta_binomial", "origin moved")}
 trial_of = lru_cache(4)(Trial)
 
 
@@ -90,9 +88,7 @@ def test_every_route_family_and_plot_takes_part():
 
 
 @pytest.mark.parametrize(("seed", "name"), list(varied_cases()))
-def test_twins_agree_in_every_kind_of_model(request, seed, name):
-    if (CASES[seed].family, name) in LEFT_TO_NUTS:
-        request.applymarker(pytest.mark.xfail(raises=NeedsNuts, reason="It needs NUTS."))
+def test_twins_agree_in_every_kind_of_model(seed, name):
     assert len(assert_equivalent(seed, name, [*QUICK, BY_TURNS[seed % len(BY_TURNS)]])) > 30
 
 
@@ -106,6 +102,14 @@ def test_twins_agree_by_every_route(seed, name):
         assert {gap.name.split("/")[0] for gap in gaps} == EXTRACTORS.keys()
         # Errors that were too generous would hide faults.
         assert np.sqrt(np.mean([gap.errors**2 for gap in gaps if gap.first.error])) > 0.4
+
+
+@pytest.mark.xfail(raises=NeedsNuts, strict=True, reason="At every start a mean rounds to 0 or 1.")
+@pytest.mark.parametrize("family", ["beta", "beta_binomial"])
+def test_shares_are_fitted_to_calendar_years_in_an_interaction(family):
+    cases = {seed: CASES[seed] for seed in suited("origin moved")}
+    seed = next(seed for seed, c in cases.items() if c.family == family and "x:z" in c.text)
+    assert_equivalent(seed, "origin moved", ["summary", "predict"])
 
 
 def test_a_forgotten_weight_is_caught(monkeypatch):
