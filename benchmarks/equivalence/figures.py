@@ -91,9 +91,13 @@ class Fitted:
         """Of a sum of log scores, whose noise grows with the effective number of parameters."""
         return self.estimate(value, 2 * np.sqrt(max(complexity, 1)))
 
+    def kept(self, cells):
+        """Of a column of the case, the rows that the fit has not dropped."""
+        return np.delete(cells, self.fit.task.recipe.dropped_rows)
+
     def blocks(self):
         """Sets of rows that every transformation keeps together."""
-        cells = self.case.data["block"]
+        cells = self.kept(self.case.data["block"])
         return {label: cells == label for label in np.unique(cells)}
 
 
@@ -156,7 +160,8 @@ def draws(fitted):
 
 def _criterion(fitted, reply, noise=0):
     """`noise` is that of dealing the folds."""
-    case, cells = fitted.case, np.array(reply["pointwise"]["elpd"]) - fitted.case.log_jacobians
+    case = fitted.case
+    cells = np.array(reply["pointwise"]["elpd"]) - fitted.kept(case.log_jacobians)
 
     def score(value):
         figure = fitted.score(value, reply["p"])
