@@ -211,9 +211,7 @@ class Trial:
         for kind, job in [(k, self.cluster.submit(k, f"{k} {started}")) for k in kinds]:
             self.cluster.result(kind, job)
         self.own_jobs += len(kinds)
-        self.report.resumed_after[fault].append(seconds := time.monotonic() - started)
-        if seconds > RESUME_SECONDS:
-            self.report.violations.append(f"{fault}: work resumed after {seconds:.0f} s")
+        self.report.resumed_after[fault].append(time.monotonic() - started)
 
     def audit(self) -> Report:
         report, backend = self.report, Backend(Settings(**self.cluster.settings))
@@ -276,6 +274,8 @@ def main() -> None:
     report = run(**vars(parser.parse_args()))
     for fault, seconds in sorted(report.resumed_after.items()):
         print(f"{fault:16} {len(seconds)} times; work resumed within {max(seconds):4.1f} s")
+        if max(seconds) > RESUME_SECONDS:
+            report.violations.append(f"{fault}: work resumed after {max(seconds):.0f} s")
     print(f"{report.accepted} jobs accepted, {report.rerun} run again after a fault")
     print(f"{len(report.violations)} violations", *report.violations, sep="\n")
     sys.exit(bool(report.violations))
