@@ -10,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from inference.analysis.bands import FIGURES, describe, no_mean
-from inference.analysis.expectation import chances, expected, is_open_ended, per_trial, trials_of
+from inference.analysis.expectation import chances, expected, is_open_ended, per_trial
 from inference.analysis.inquiry import Inquiry
 from inference.analysis.prediction.averages import Averages
 from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.prediction.inputs import model_for, repeated
-from inference.analysis.prediction.intervention import fitted_weights, holding_groups, own_name
+from inference.analysis.prediction.intervention import (
+    fitted_weights,
+    held_interactions,
+    held_paths,
+    holding_groups,
+    own_name,
+    stated_weights,
+)
 from inference.analysis.prediction.novelty import Extent, caution
 from inference.analysis.prediction.rows import explain_undefined, new_rows
 from inference.analysis.prediction.totals import Grouping
@@ -25,9 +32,7 @@ from inference.analysis.sweep import in_runs
 from inference.arrays import Array
 from inference.fit import Fit
 from inference.model import algebra
-from inference.model.building.missing import require_complete
 from inference.model.dating import dated_like
-from inference.model.evaluator import from_data
 from inference.model.factors import Contrasts, factor_of
 from inference.model.graph import (
     Apply,
@@ -36,7 +41,6 @@ from inference.model.graph import (
     Numbers,
     Reading,
     columns_of,
-    parameters_of,
     walk,
 )
 from inference.model.model import Model, Observation
@@ -146,12 +150,14 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
         needed = [n for n in columns_of(*outcomes.values()) if n != variable or n in table]
         rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
         weights = (
-            _stated(rows, observation) if inquiry.table else fitted_weights(model, observation)
+            stated_weights(rows, observation)
+            if inquiry.table
+            else fitted_weights(model, observation)
         )
         grouping = Grouping.of(rows, request.by, request.weights, "mean", weights)
-        reply.warnings += _held_paths(model, observation, variable)
+        reply.warnings += held_paths(model, observation, variable)
         singled_out = table.names if inquiry.table else request.by
-        reply.warnings += _held_interactions(nodes, variable, singled_out)
+        reply.warnings += held_interactions(nodes, variable, singled_out)
         subjects = [
             {"response": observation.name, "category": category, "by": key}
             for category in outcomes
@@ -191,63 +197,6 @@ def _affected(
     if model.table[variable].cells.ndim > 1:
         raise InputError(f"'{variable}' holds a list in each row, not one value.", ("variable",))
     return affected
-
-
-def _stated(rows: Binding, observation: Observation) -> Array:
-    """The weights of new rows, times their trials, as far as they hold those columns."""
-    weights = np.ones(rows.length)
-    for node in filter(None, (observation.weights, trials_of(observation))):
-        if node.rows and all(name in rows.table for name in columns_of(node)):
-            require_complete(rows.table, columns_of(node))
-            weights = weights * from_data(rows(node), rows.table)
-    if weights.min() < 0:
-        place = rows.table.name_where(weights < 0)
-        raise InputError(f"Weights and trials cannot be negative, as in {place}.", ("data",))
-    return weights
-
-
-def _held_paths(model: Model, observation: Observation, variable: str) -> list[Caution]:
-    """Where the variable also acts through a group's effect or another response."""
-    laws = {
-        name: model.variables[name].prior_by_row for name in parameters_of(*observation.law.nodes)
-    }
-    read = columns_of(*observation.law.nodes)
-    laws |= {name: other.law for name, other in model.observations.items() if name in read}
-    laws.pop(observation.name, None)
-    held = [name for name, law in laws.items() if law and variable in columns_of(*law.nodes)]
-    if not held:
-        return []
-    return [
-        Caution(
-            code="direct_effect",
-            message=f"'{variable}' also acts on '{observation.name}' through {listing(held)}, "
-            "which is held as it is. So this is only the direct effect.",
-            remedy="For the total effect, add the paths with /query.",
-        )
-    ]
-
-
-def _held_interactions(
-    nodes: Sequence[Node], variable: str, singled_out: Sequence[str]
-) -> list[Caution]:
-    """`(1|site) + (1|site:arm)` is a split plot, or an effect that differs from site to site.
-
-    Their averages over all sites agree, but those of one site do not.
-    """
-    coded = [set(each.columns) for each in readings(*nodes) if isinstance(each, Codes)]
-    held = [own - {own_name(variable)} for own in coded if own_name(variable) in own]
-    if not (crossed := [own for own in held if own in coded and own & {*singled_out}]):
-        return []
-    group = ":".join(sorted(crossed[0]))
-    return [
-        Caution(
-            code="direct_effect",
-            message=f"Each row keeps its own effect of {group}:{variable}, as in a split plot. So "
-            f"what '{variable}' does is not allowed to differ by {group} here.",
-            remedy=f"If it does differ, write (1 + {variable}|{group}) in the model, or set the "
-            "combinations against each other with /predict or /query.",
-        )
-    ]
 
 
 def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
