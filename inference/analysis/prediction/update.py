@@ -93,6 +93,13 @@ def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
 
 
 def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
+    for name, observation in model.observations.items():
+        if name in names and observation.categories:
+            try:
+                observation.categories.find(rows, [name])
+            except InputError as error:
+                advice = "For a new category, send all the rows to /fit."
+                raise InputError(f"{error} {advice}", error.loc) from None
     for reading in readings(*(node for o in model.observations.values() for node in o.law.nodes)):
         if (
             isinstance(reading, Matches)

@@ -3,6 +3,7 @@ import pytest
 
 from inference.analysis.prediction.update import updated
 from inference.model.table import read_json
+from schemas.errors import InputError
 from schemas.limits import UNLIMITED
 from schemas.prediction import UpdateRequest
 from tests.support.asking import fit_from
@@ -48,3 +49,8 @@ def test_new_rows_of_weight_zero_are_dropped_too():
     task, model = after({"formula": "y | weights(n) ~ g"}, old, new)
     assert task.recipe.dropped_rows == [1, 4]
     assert model.table.numbers("y").tolist() == [1, 4, 3, 5]
+
+
+def test_a_new_category_of_the_response_needs_a_new_fit():
+    with pytest.raises(InputError, match=r"holds '4' in row 0.* send all the rows to /fit"):
+        after({"formula": "y ~ 1", "family": "cumulative"}, {"y": [1, 2, 3] * 5}, {"y": [4, 2]})
