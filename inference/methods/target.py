@@ -141,7 +141,7 @@ class Target:
     def starts(
         self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None
     ) -> Array:
-        """Scattered points of finite density, near the middle of the prior or else ever further."""
+        """Scattered points of finite density, near the prior's middle, or further, or near zero."""
         middle, spread = self.middle(rng)
         found = np.empty((0, self.dimension))
         for attempt in range(60):
@@ -152,6 +152,9 @@ class Target:
                     attempt // 3 * rng.random((4 * count if attempt else count, 1))
                 )
                 points = middle + reach * rng.uniform(-1, 1, reach.shape)
+                if attempt > 3 and attempt % 3 == 1:
+                    # A predictor far from zero saturates a link, unless its slope is tiny.
+                    points *= 2.0 ** (-2 * attempt * rng.random((len(points), 1)))
                 if self.space.discrete.any():
                     points = np.where(
                         self.space.discrete, self.prior_points(len(points), rng), points

@@ -104,7 +104,6 @@ def test_twins_agree_by_every_route(seed, name):
         assert np.sqrt(np.mean([gap.errors**2 for gap in gaps if gap.first.error])) > 0.4
 
 
-@pytest.mark.xfail(raises=NeedsNuts, strict=True, reason="At every start a mean rounds to 0 or 1.")
 @pytest.mark.parametrize("family", ["beta", "beta_binomial"])
 def test_shares_are_fitted_to_calendar_years_in_an_interaction(family):
     cases = {seed: CASES[seed] for seed in suited("origin moved")}

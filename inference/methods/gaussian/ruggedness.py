@@ -15,6 +15,8 @@ from inference.posterior import Posterior
 from schemas.results import Caution
 
 _OTHER_STARTS = 3
+# Shares of the way to a draw of the prior. The last are for predictors far from zero, as years are.
+_TOWARD_PRIOR = 0.6 ** np.r_[:12, 14:36:3]
 # In log density: a mode this far below another holds too little to matter.
 _SLIGHT = 4
 # The share of a second mode that rules out sites. It is low, as other parameters are held still.
@@ -57,7 +59,7 @@ def require_one_mode(attempt: Attempt, around: Approximation, point: Array, late
     points = np.tile(point, (2 * LANES, 1))
     draws = target.conditional(points, rng.standard_normal((target.hidden, 2 * LANES)))[1].latent
     for _ in range(_OTHER_STARTS):
-        starts = latent + (around.start(rng, scattered=True) - latent) * 0.6 ** np.arange(12)
+        starts = latent + (around.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
         # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
         sane = around.heights(point, starts) > height - _DEEPEST * target.model.rows
         other = around.newton(point, starts[:, [sane.argmax() if sane.any() else -1]])
