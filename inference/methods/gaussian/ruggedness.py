@@ -21,7 +21,7 @@ _TOWARD_PRIOR = 0.6 ** np.r_[:12, 14:36:3]
 _SLIGHT = 4
 # The share of a second mode that rules out sites. It is low, as other parameters are held still.
 _SLIGHT_SHARE = 0.005
-_DEEPEST = 30
+_DEEPEST, _SHALLOW = 30, 5
 """In log density, for each row."""
 
 
@@ -52,6 +52,20 @@ class _LatentModes:
         return [multimodal([name for name, own in self.entries.items() if normal[own].any()])]
 
 
+def _climb(around: Approximation, point: Array, starts: Array, height: float) -> Array:
+    """From the first of the starts that is not absurdly deep, as under exp() of a vague prior."""
+    depths = (height - around.heights(point, starts)) / around.target.model.rows
+
+    def start(deepest: float) -> Array:
+        sane = depths < deepest
+        return starts[:, [sane.argmax() if sane.any() else -1]]
+
+    try:
+        return around.newton(point, start(_DEEPEST))
+    except Declined:  # There a mean may round to 1, which leaves no slope to follow.
+        return around.newton(point, start(_SHALLOW))
+
+
 def require_one_mode(attempt: Attempt, around: Approximation, point: Array, latent: Array) -> None:
     """Raises `Declined` unless climbs from draws of the prior, and a scan of each entry, agree."""
     target, rng = around.target, attempt.run.rng
@@ -60,9 +74,7 @@ def require_one_mode(attempt: Attempt, around: Approximation, point: Array, late
     draws = target.conditional(points, rng.standard_normal((target.hidden, 2 * LANES)))[1].latent
     for _ in range(_OTHER_STARTS):
         starts = latent + (around.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
-        # From an absurd depth, as under exp() of a vague prior, a climb would take too long.
-        sane = around.heights(point, starts) > height - _DEEPEST * target.model.rows
-        other = around.newton(point, starts[:, [sane.argmax() if sane.any() else -1]])
+        other = _climb(around, point, starts, height)
         along = around.heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
         tops = along[[0, -1]]
         if along.min() < tops.min() - 0.5:
