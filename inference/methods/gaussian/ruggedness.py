@@ -58,7 +58,7 @@ def _climb(around: Approximation, point: Array, starts: Array, height: float) ->
 
     def start(deepest: float) -> Array:
         sane = depths < deepest
-        return starts[:, [sane.argmax() if sane.any() else -1]]
+        return starts[:, [int(sane.argmax()) if sane.any() else -1]]
 
     try:
         return around.newton(point, start(_DEEPEST))
