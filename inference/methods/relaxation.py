@@ -259,6 +259,7 @@ def _is_loose_scale(model: Model, name: str, own: Relaxed) -> bool:
     return bool(
         scale.prior.support.lower == 0
         and scale.prior.support.upper is None
+        and scale.prior.name != "HalfCauchy"  # Its tail gives way to the data.
         and scale.node.size <= _MOST_ENTRIES_TRIED
         and any(other.node.size > 1 for other in others)
         and not any(other.discrete for other in others)
