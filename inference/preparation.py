@@ -88,7 +88,7 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
     """A stored model on other rows. New groups are added, and default priors are derived again.
 
     It keeps its statements, the user's priors, and the frozen values that its density uses, but
-    for the knots of a spline that the rows have outgrown.
+    for the knots of a formula's spline that the rows have outgrown.
     """
     table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
@@ -104,7 +104,7 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
             recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
     statements = parse_statements(recipe.statements, UNLIMITED)
     task, model = _bind(recipe, statements, table, limits, "error")
-    if thawed := outgrown(model):
+    if recipe.formula and (thawed := outgrown(model)):
         frozen = {text: value for text, value in frozen.items() if text not in thawed}
         return prepare_again(recipe.model_copy(update={"frozen": frozen}), table, limits)
     return task, model
