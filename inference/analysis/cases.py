@@ -11,7 +11,6 @@ from typing import Self
 import numpy as np
 
 from inference.arrays import Array
-from inference.model.evaluator import from_data
 from inference.model.model import Model, Observation
 from inference.model.table import Table
 
@@ -32,7 +31,7 @@ class Cases:
 
     @classmethod
     def of(cls, observation: Observation, table: Table) -> Self:
-        cells = from_data(observation.weights, table) if observation.weights else np.ones(1)
+        cells = observation.weights_in(table)
         weights = np.broadcast_to(cells, observation.rows)
         if observation.frequencies:
             one = replace(observation, weights=None, frequencies=False)

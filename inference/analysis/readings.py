@@ -8,11 +8,11 @@ import numpy as np
 from inference.arrays import Array
 from inference.model.evaluator import Rows
 from inference.model.factors import Factor
-from inference.model.graph import Codes, Node, Reading, walk
+from inference.model.graph import Codes, Node, Reading, walk_rows
 
 
 def readings(*nodes: Node) -> Iterator[Reading]:
-    by_row = walk(nodes, lambda node: node.operands if node.rows else ())
+    by_row = walk_rows(nodes)
     return (node for node in by_row if isinstance(node, Reading))
 
 

@@ -64,12 +64,12 @@ def _effect_like_noise(model: Model, observation: Observation) -> list[Caution]:
         scales = [
             name for name in parameters_of(term, effect.prior.nodes[1]) if name != effect.name
         ]
-        names, weights = [*scales, *parameters_of(noise)], observation.weights
+        names = [*scales, *parameters_of(noise)]
         # A scale that serves elsewhere too is known from there.
         uses = Counter(name for each, _ in laws_of(model) for name in parameters_of(*each.nodes))
         uses.update(parameters_of(*model.potentials, *(t for t in summands(mean) if t is not term)))
         alone = len(set(names)) == len(names) and all(uses[n] == 1 for n in (*names, effect.name))
-        if scales and alone and not (weights and (from_data(weights, model.table) > 1).any()):
+        if scales and alone and not (observation.weights_in(model.table) > 1).any():
             return [
                 Caution(
                     code="not_identified",

@@ -193,7 +193,7 @@ def _gains(
     multiples = np.broadcast_to(
         aligned(term.value, rank), np.broadcast(columns, aligned(term.value, rank)).shape
     )
-    weights = from_data(observation.weights, table) if observation.weights else np.ones(1)
+    weights = observation.weights_in(table)
     weights = np.broadcast_to(
         weights.reshape(-1, *(1,) * (batch + rank)),
         (observation.rows, *observation.value.shape[:batch], *(1,) * rank),

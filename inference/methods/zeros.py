@@ -11,7 +11,7 @@ from scipy import special
 from inference.arrays import Array
 from inference.model.evaluator import Program, from_data
 from inference.model.factors import combinations
-from inference.model.graph import Codes, Numbers, columns_of, constant, walk
+from inference.model.graph import Codes, Numbers, columns_of, constant, walk_rows
 from inference.model.laws import Distribution
 from inference.model.model import Model, Observation
 from inference.posterior import Posterior
@@ -50,7 +50,7 @@ def _followed(model: Model, observation: Observation, posterior: Posterior) -> l
     chances = np.exp(program(posterior.spread(_DRAWS, model.variables))[0]).mean(axis=1)
     residuals = (from_data(observation.modelled, table) == 0) - chances
     variances = chances * (1 - chances)
-    weights = from_data(observation.weights, table) if observation.weights else np.ones(1)
+    weights = observation.weights_in(table)
     counts, sizes = (weights, 1) if observation.frequencies else (1, weights)
     return [
         name
@@ -63,7 +63,7 @@ def _left_out(model: Model, observation: Observation) -> Iterator[tuple[str, tup
     """For each predictor that psi lacks: the group of each row, and its centred value."""
     psi, *others = observation.law.nodes
     known, ones = set(columns_of(psi)), np.ones(observation.rows)
-    for node in walk(others, lambda each: each.operands if each.rows else ()):
+    for node in walk_rows(others):
         if isinstance(node, Codes | Numbers) and not node.rank and {*columns_of(node)} - known:
             if isinstance(node, Codes):
                 yield ":".join(node.columns), (combinations(model.table, node.columns)[0], ones)

@@ -24,6 +24,7 @@ from inference.model.graph import (
     Statistic,
     constant,
     walk,
+    walk_rows,
 )
 from inference.model.operations import NUMPY, OPERATIONS
 from inference.model.stages import (
@@ -257,7 +258,7 @@ class Program:
 
 def _shared(across: Node) -> list[Node]:
     """The values that the rows under an `Across` take from outside."""
-    inside = walk(across.operands, lambda node: node.operands if node.rows else ())
+    inside = walk_rows(across.operands)
     return [node for node in inside if node.varies and not node.rows]
 
 

@@ -202,6 +202,11 @@ def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operan
     return list(order)
 
 
+def walk_rows(nodes: Iterable[Node]) -> list[Node]:
+    """As `walk`, but not into a value that has no rows, such as the total of a column."""
+    return walk(nodes, lambda node: node.operands if node.rows else ())
+
+
 def parameters_of(*nodes: Node) -> list[str]:
     varying = walk(nodes, lambda node: node.operands if node.varies else ())
     return list(dict.fromkeys(node.name for node in varying if isinstance(node, Parameter)))
@@ -209,7 +214,7 @@ def parameters_of(*nodes: Node) -> list[str]:
 
 def columns_of(*nodes: Node) -> list[str]:
     """The columns that these nodes read from the rows at hand."""
-    per_row = walk(nodes, lambda node: node.operands if node.rows else ())
+    per_row = walk_rows(nodes)
     read = (name for node in per_row if isinstance(node, Reading) for name in node.columns)
     return list(dict.fromkeys(map(source_of, read)))
 

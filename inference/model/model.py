@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from inference.arrays import Array
 from inference.model import algebra
 from inference.model.algebra import apply
 from inference.model.compaction import compact_total
+from inference.model.evaluator import from_data
 from inference.model.factors import Factor
 from inference.model.graph import Apply, Node, Parameter, parameters_of
 from inference.model.laws import Censored, Law
@@ -116,6 +118,10 @@ class Observation:
     def modelled(self) -> Node:
         """The value that the law describes."""
         return apply(self.scale.operation, self.value) if self.scale else self.value
+
+    def weights_in(self, table: Table) -> Array:
+        """One for each fitted row, or one for them all: 1, if it has none."""
+        return from_data(self.weights, table) if self.weights else np.ones(1)
 
     def log_likelihood(self) -> Node:
         """One term for each row, on the scale of the column itself."""

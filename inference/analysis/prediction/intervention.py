@@ -13,7 +13,7 @@ from inference.analysis.readings import readings
 from inference.arrays import Array
 from inference.model.building.missing import require_complete
 from inference.model.evaluator import from_data
-from inference.model.graph import Codes, Node, columns_of, parameters_of, walk
+from inference.model.graph import Codes, Node, columns_of, parameters_of, walk_rows
 from inference.model.model import Model, Observation
 from schemas.errors import InputError, listing
 from schemas.results import Caution
@@ -32,7 +32,7 @@ def holding_groups(model: Model, nodes: Sequence[Node], variable: str) -> list[N
     pooled = [each.node.factors[-each.node.rank] for each in pooled_variables(model)]
     compound = {id(factor) for factor in pooled if factor.width > 1}
     new: dict[Node, Node] = {}
-    for node in walk(nodes, lambda each: each.operands if each.rows else ()):
+    for node in walk_rows(nodes):
         new[node] = node
         if isinstance(node, Codes) and id(node.factor) in compound and variable in node.columns:
             columns = tuple(own_name(name) if name == variable else name for name in node.columns)

@@ -14,7 +14,7 @@ from inference.analysis.prediction.binding import Binding, Population
 from inference.analysis.sweep import filled
 from inference.arrays import Array, Shape
 from inference.model.evaluator import Program
-from inference.model.graph import Apply, Codes, Node, Parameter, Reading, walk
+from inference.model.graph import Apply, Codes, Node, Parameter, Reading, walk_rows
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class SingleRow:
         """Of nodes of one shape. None if numbers index a vector, as only a binding checks those."""
         new: dict[Node, Node] = {}
         readings: dict[str, Reading] = {}
-        for node in walk(nodes, lambda node: node.operands if node.rows else ()):
+        for node in walk_rows(nodes):
             if not node.rows:
                 new[node] = population.stored.get(node, node)
             elif isinstance(node, Reading):

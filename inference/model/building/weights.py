@@ -9,7 +9,6 @@ from inference.model.algebra import apply
 from inference.model.building.arguments import split_options
 from inference.model.building.expressions import Translator
 from inference.model.building.outline import Outline
-from inference.model.evaluator import from_data
 from inference.model.graph import GraphError, Node
 from inference.model.model import Model
 from schemas.errors import InputError
@@ -42,7 +41,7 @@ def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -
         observation = model.observations[definition.name]
         if not observation.weights:
             continue
-        cells = np.broadcast_to(from_data(observation.weights, model.table), observation.rows)
+        cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
         total, rows, name = cells.sum(), np.count_nonzero(cells), spell(observation.name)
         if not rows:
             raise InputError(f"All weights of {name} are zero, so no row would count.", ("data",))
