@@ -6,7 +6,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
 # An editable install has no bytecode, and where Python may not write any, each start would pay.
 install: .venv/installed
-	@$(BIN)/python -m compileall -q cli inference schemas service store worker
+	@$(BIN)/python -m compileall -q bayesd schemas service worker
 
 serve: install
 	exec $(BIN)/bayesd serve
@@ -41,5 +41,5 @@ constraints: | $(filter .tools/%,$(UV))
 .venv/installed: pyproject.toml constraints.txt | $(filter .tools/%,$(UV))
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e '.[dev]'
-	$(BIN)/python -c 'from inference import engine; engine.warm_up(with_pymc=False)'
+	$(BIN)/python -c 'from bayesd.inference import engine; engine.warm_up(with_pymc=False)'
 	touch $@

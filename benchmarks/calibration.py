@@ -16,7 +16,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from inference.methods.gaussian import route
+from bayesd.inference.routes import cascade
 from tests.support.fitting import draws_of, fit_of
 
 
@@ -172,7 +172,7 @@ def calibrate(scenario, fits, seed=0):
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
         sampling = {"method": scenario.method, "seed": int(rng.integers(2**31))}
-        with patch.dict(vars(route), scenario.thresholds):
+        with patch.dict(vars(cascade), scenario.thresholds):
             fit = fit_of(scenario.model.split(";"), data, **sampling)
         on_route += scenario.sign in fit.verdict.plan
         converged += fit.converged

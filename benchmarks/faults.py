@@ -24,10 +24,10 @@ import httpx
 import numpy as np
 import psutil
 
+from bayesd.store import reaper
+from bayesd.store.backend import Backend
+from bayesd.store.settings import Settings
 from benchmarks.load import REGRESSION
-from store import reaper
-from store.backend import Backend
-from store.settings import Settings
 from tests.support.servers import BAYESD, family_of, free_port, living, only_with, variables
 from tests.support.storage import PostgreSQL, Redis
 

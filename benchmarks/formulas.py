@@ -16,11 +16,11 @@ import pandas as pd
 import pyarrow.csv
 from scipy.special import expit
 
+from bayesd.reading import read_table
+from bayesd.schemas.datasets import ReadOptions
+from bayesd.schemas.limits import Limits
 from benchmarks.scaling import MOST_JSON_ROWS, sizes_and_names
 from benchmarks.timing import Table, duration, fetch, fit_and_summarise, verdict
-from inference.reading import read_table
-from schemas.datasets import ReadOptions
-from schemas.limits import Limits
 
 LINEAR, AHEAD, READING = 20, 1, 2
 

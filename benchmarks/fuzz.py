@@ -16,8 +16,8 @@ from pathlib import Path
 
 import httpx
 
+from bayesd.schemas.families import FAMILIES
 from benchmarks.load import REGRESSION
-from schemas.families import FAMILIES
 from tests.inference.model import test_fuzzing as grammar
 from tests.support.fitting import plain
 from tests.support.servers import Client, serving

@@ -12,9 +12,9 @@ import xarray as xr
 from pymc.distributions import moments
 from scipy import stats
 
+from bayesd.inference.analysis.calibration import COVERAGES, draws_used
+from bayesd.inference.model.posterior import spread_places
 from benchmarks.timing import timed
-from inference.analysis.calibration import COVERAGES, draws_used
-from inference.posterior import spread_places
 
 
 class Timing(NamedTuple):

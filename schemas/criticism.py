@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.base import Number, Reply, Request, Seed, Whole, example
-from schemas.prediction import Band
-from schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
+from bayesd.schemas.base import Number, Reply, Request, Seed, Whole, example
+from bayesd.schemas.prediction import Band
+from bayesd.schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
 
 Diagnosis = Literal["ok", "prior_matters", "prior_data_conflict", "prior_dominates"]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SkipValidation, model_validator
 
-from schemas.base import Request
+from bayesd.schemas.base import Request
 
 # Cells are checked column by column when they become arrays, which is far quicker than here.
 Data = Annotated[

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from schemas.base import Reply, Request
-from schemas.data import Dates
+from bayesd.schemas.base import Reply, Request
+from bayesd.schemas.data import Dates
 
 _Words = list[Annotated[str, Field(max_length=1000)]]
 

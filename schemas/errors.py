@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from pydantic import Field
 
-from schemas.base import Reply
+from bayesd.schemas.base import Reply
 
 type Location = tuple[str | int, ...]
 

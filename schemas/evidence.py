@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from schemas.base import DerivedSeed, Number, Request
-from schemas.methods import LogEvidence
-from schemas.results import Result
+from bayesd.schemas.base import DerivedSeed, Number, Request
+from bayesd.schemas.methods import LogEvidence
+from bayesd.schemas.results import Result
 
 
 class EvidenceQuery(Request):

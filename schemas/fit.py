@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
-from schemas.data import WithData
-from schemas.families import FAMILIES
+from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
+from bayesd.schemas.data import WithData
+from bayesd.schemas.families import FAMILIES
 
 Method = Literal[
     "auto",

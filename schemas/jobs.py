@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.base import Reply, Request
-from schemas.errors import Problem
-from schemas.fit import Response
+from bayesd.schemas.base import Reply, Request
+from bayesd.schemas.errors import Problem
+from bayesd.schemas.fit import Response
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")

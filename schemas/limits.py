@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, Field
 
-from schemas.errors import InputError, Location
+from bayesd.schemas.errors import InputError, Location
 
 
 class Limits(BaseModel):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.base import Number, Reply
+from bayesd.schemas.base import Number, Reply
 
 
 class ClosedForm(Reply):

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from schemas.base import DerivedSeed, Reply, Request
-from schemas.criticism import CompareRequest, Comparison
-from schemas.results import IntervalQuery, ParametersQuery
+from bayesd.schemas.base import DerivedSeed, Reply, Request
+from bayesd.schemas.criticism import CompareRequest, Comparison
+from bayesd.schemas.results import IntervalQuery, ParametersQuery
 
 type ImageFormat = Literal["png", "svg"]
 MEDIA_TYPES: dict[ImageFormat, str] = {"png": "image/png", "svg": "image/svg+xml"}

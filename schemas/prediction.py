@@ -4,10 +4,10 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, StrictBool
 
-from schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
-from schemas.data import WithData
-from schemas.fit import Sampling
-from schemas.results import Estimate, Interval, IntervalQuery, ResponseQuery, Result
+from bayesd.schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
+from bayesd.schemas.data import WithData
+from bayesd.schemas.fit import Sampling
+from bayesd.schemas.results import Estimate, Interval, IntervalQuery, ResponseQuery, Result
 
 MOST_EFFECT_VALUES = 200
 

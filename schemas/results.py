@@ -5,9 +5,9 @@ from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
-from schemas.base import DerivedSeed, Number, Probability, Reply, Request
-from schemas.jobs import LONGEST_WAIT
-from schemas.methods import Details
+from bayesd.schemas.base import DerivedSeed, Number, Probability, Reply, Request
+from bayesd.schemas.jobs import LONGEST_WAIT
+from bayesd.schemas.methods import Details
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from functools import lru_cache
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from inference.analysis.questions import QUESTIONS
-from schemas.errors import ForbiddenError, UnauthorizedError
-from service.context import Context
-from store.database import LOCAL_OWNER
-from store.keys import KeyRow, digest_of
-from store.logs import note
-from store.settings import is_loopback
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.schemas.errors import ForbiddenError, UnauthorizedError
+from bayesd.service.context import Context
+from bayesd.store.database import LOCAL_OWNER
+from bayesd.store.keys import KeyRow, digest_of
+from bayesd.store.logs import note
+from bayesd.store.settings import is_loopback
 
 # These hold nothing of any user's, and a browser or a health check comes to them with no key.
 PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")

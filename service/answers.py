@@ -14,26 +14,26 @@ from fastapi import Response
 from fastapi.responses import FileResponse
 from pydantic import ValidationError
 
-from inference.analysis.inquiry import Inquiry
-from inference.analysis.questions import QUESTIONS
-from inference.coherence import is_coherent
-from inference.fit import Fit
-from inference.model.table import Table
-from schemas.base import Request
-from schemas.data import WithData
-from schemas.errors import ConflictError, DamagedError, JobDeletedError, Problem
-from schemas.jobs import Job, Size
-from schemas.results import Document, Patience
-from service import problems
-from service.bodies import JsonRoute
-from service.context import Context, found_job
-from service.submission import require_room
-from service.views import job_response
-from store.documents import encode, key_of
-from store.fits import read_fit
-from store.integrity import Damage
-from store.jobs import JobRow
-from store.logs import log
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.coherence import is_coherent
+from bayesd.inference.fit import Fit
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.base import Request
+from bayesd.schemas.data import WithData
+from bayesd.schemas.errors import ConflictError, DamagedError, JobDeletedError, Problem
+from bayesd.schemas.jobs import Job, Size
+from bayesd.schemas.results import Document, Patience
+from bayesd.service import problems
+from bayesd.service.bodies import JsonRoute
+from bayesd.service.context import Context, found_job
+from bayesd.service.submission import require_room
+from bayesd.service.views import job_response
+from bayesd.store.documents import encode, key_of
+from bayesd.store.fits import read_fit
+from bayesd.store.integrity import Damage
+from bayesd.store.jobs import JobRow
+from bayesd.store.logs import log
 
 CHEAP_SECONDS = 0.15
 PENDING: dict[int | str, dict[str, Any]] = {

@@ -14,17 +14,17 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
-from service import middleware, problems
-from service.access import Guard
-from service.context import Context
-from service.rehearsal import rehearse
-from service.routes import ROUTERS
-from service.watcher import LOOK_SECONDS
-from store import reaper
-from store.allocator import Trimmer
-from store.logs import log
-from store.queue import rehearse_publishing
-from store.settings import Settings
+from bayesd.service import middleware, problems
+from bayesd.service.access import Guard
+from bayesd.service.context import Context
+from bayesd.service.rehearsal import rehearse
+from bayesd.service.routes import ROUTERS
+from bayesd.service.watcher import LOOK_SECONDS
+from bayesd.store import reaper
+from bayesd.store.allocator import Trimmer
+from bayesd.store.logs import log
+from bayesd.store.queue import rehearse_publishing
+from bayesd.store.settings import Settings
 
 _RETRY_SECONDS = 0.5
 # For `to_thread`, which costs less than Starlette's pool. Most would be waiting for storage.

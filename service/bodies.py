@@ -11,10 +11,10 @@ from fastapi.routing import APIRoute
 from pydantic_core import from_json
 from starlette.datastructures import MutableHeaders
 
-from schemas.errors import InputError
-from schemas.limits import Limits
-from service.context import Context
-from service.intake import Body, received, take_turn
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
+from bayesd.service.context import Context
+from bayesd.service.intake import Body, received, take_turn
 
 _STRIDE_BYTES = 2**16
 _NOT_A_NUMBER = re.compile(rb"[\[,:]\s*(NaN|-?Infinity)")

@@ -10,19 +10,19 @@ from urllib.parse import unquote
 from cachetools import LRUCache
 from fastapi import Depends, Path, Request
 
-from inference.analysis.inquiry import table_of
-from inference.fit import Fit
-from inference.model.table import Table
-from schemas.data import WithData
-from schemas.errors import JobDeletedError, NotFoundError
-from schemas.results import Document
-from service import intake
-from service.metrics import Metrics
-from service.watcher import Watcher
-from store.backend import Backend
-from store.jobs import JobRow
-from store.logs import note
-from store.settings import Settings
+from bayesd.inference.analysis.inquiry import table_of
+from bayesd.inference.fit import Fit
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.data import WithData
+from bayesd.schemas.errors import JobDeletedError, NotFoundError
+from bayesd.schemas.results import Document
+from bayesd.service import intake
+from bayesd.service.metrics import Metrics
+from bayesd.service.watcher import Watcher
+from bayesd.store.backend import Backend
+from bayesd.store.jobs import JobRow
+from bayesd.store.logs import note
+from bayesd.store.settings import Settings
 
 
 class Cache[T]:

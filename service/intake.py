@@ -14,10 +14,10 @@ from tempfile import SpooledTemporaryFile
 
 from starlette.requests import Request
 
-from inference.reading.unpacking import ExpansionError
-from schemas.errors import QueueFullError, TooLargeError
-from schemas.limits import Limits
-from store.settings import Settings
+from bayesd.reading.unpacking import ExpansionError
+from bayesd.schemas.errors import QueueFullError, TooLargeError
+from bayesd.schemas.limits import Limits
+from bayesd.store.settings import Settings
 
 SMALL_BYTES = 2**18
 _HUGE_BYTES = 2**24

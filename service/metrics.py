@@ -15,9 +15,9 @@ from prometheus_client import (
     generate_latest,
 )
 
-from schemas.jobs import UNFINISHED
-from store.jobs import QUEUES, JobRow, Jobs
-from store.workers import Workers
+from bayesd.schemas.jobs import UNFINISHED
+from bayesd.store.jobs import QUEUES, JobRow, Jobs
+from bayesd.store.workers import Workers
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 # A row can appear a little after the time that it gives, so each look reaches back this far.

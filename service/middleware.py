@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service import problems
-from service.metrics import Metrics
-from store.logs import log, subject
+from bayesd.service import problems
+from bayesd.service.metrics import Metrics
+from bayesd.store.logs import log, subject
 
 _REQUEST_ID = re.compile(r"[0-9a-fA-F-]{8,64}")
 _PROBES = ("/health", "/ready", "/metrics")

@@ -9,9 +9,9 @@ from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from schemas.errors import BayesdError, Fault, Problem, UnavailableError
-from store.database import DAMAGED_TABLES, OUTAGES, is_damage
-from store.logs import log
+from bayesd.schemas.errors import BayesdError, Fault, Problem, UnavailableError
+from bayesd.store.database import DAMAGED_TABLES, OUTAGES, is_damage
+from bayesd.store.logs import log
 
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {

@@ -12,10 +12,10 @@ from fastapi import FastAPI
 from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
 from starlette.types import Message
 
-from schemas.errors import BayesdError
-from service.context import Context
-from store.database import OUTAGES
-from store.jobs import NO_ROW, JobRow
+from bayesd.schemas.errors import BayesdError
+from bayesd.service.context import Context
+from bayesd.store.database import OUTAGES
+from bayesd.store.jobs import NO_ROW, JobRow
 
 _DATA = {"y": [1, 3, 2, 5], "x": [1, 2, 3, 4], "g": ["a", "b", "a", "b"]}
 _STATEMENTS = ["y ~ Normal(b * x, s)", "b ~ Normal(0, 1)", "s ~ HalfNormal(1)"]

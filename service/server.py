@@ -9,10 +9,10 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from schemas.errors import Fault, Problem
-from service import problems
-from service.app import create_app
-from store.settings import Settings
+from bayesd.schemas.errors import Fault, Problem
+from bayesd.service import problems
+from bayesd.service.app import create_app
+from bayesd.store.settings import Settings
 
 
 class _WithoutPandas(MetaPathFinder):

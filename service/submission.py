@@ -2,17 +2,17 @@
 
 import uuid
 
-from inference import engine
-from inference.analysis.cases import Cases
-from inference.model.model import Model
-from inference.model.table import Table
-from inference.preparation import Task, describe_responses
-from inference.reading import describe
-from schemas.errors import InputError, QueueFullError
-from schemas.jobs import Size, Submission
-from service.context import Context
-from store.jobs import FIT, JobRow
-from store.logs import note
+from bayesd.inference import engine
+from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.model.model import Model
+from bayesd.inference.preparation import Task, describe_responses
+from bayesd.inference.tables.table import Table
+from bayesd.reading import describe
+from bayesd.schemas.errors import InputError, QueueFullError
+from bayesd.schemas.jobs import Size, Submission
+from bayesd.service.context import Context
+from bayesd.store.jobs import FIT, JobRow
+from bayesd.store.logs import note
 
 QUICK_SECONDS = 1
 

@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 from fastapi import Response
 
-from inference.analysis.questions import QUESTIONS
-from schemas.jobs import Job, PageQuery, Progress
-from store.jobs import JobRow
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.schemas.jobs import Job, PageQuery, Progress
+from bayesd.store.jobs import JobRow
 
 
 def job_view(row: JobRow) -> Job:

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from cachetools import FIFOCache
 
-from store.jobs import Jobs
-from store.notices import Notices
+from bayesd.store.jobs import Jobs
+from bayesd.store.notices import Notices
 
 LOOK_SECONDS = 0.2
 _REMEMBERED = 1000

@@ -21,17 +21,17 @@ from celery import signals
 from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.worker import state
 
-from inference import engine
-from inference.analysis.plots import canvas
-from store.allocator import Trimmer
-from store.backend import Backend
-from store.database import OUTAGES
-from store.jobs import Queue
-from store.logs import log
-from store.queue import TASK, broker_fault, celery_app
-from store.settings import Settings
-from worker import tasks
-from worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
+from bayesd.inference import engine
+from bayesd.inference.analysis.plots import canvas
+from bayesd.store.allocator import Trimmer
+from bayesd.store.backend import Backend
+from bayesd.store.database import OUTAGES
+from bayesd.store.jobs import Queue
+from bayesd.store.logs import log
+from bayesd.store.queue import TASK, broker_fault, celery_app
+from bayesd.store.settings import Settings
+from bayesd.worker import tasks
+from bayesd.worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
 
 # Long jobs yield the cores to the work that someone is waiting for. At 10 they would starve.
 _LONG_NICENESS = 5

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import Self
 
-from inference.methods.run import NeedsLongQueue
-from schemas.errors import FitError
-from schemas.jobs import Progress
-from store.backend import Backend
-from store.database import OUTAGES
-from store.jobs import JobRow
-from store.logs import log
-from store.queue import publish
+from bayesd.inference.run import NeedsLongQueue
+from bayesd.schemas.errors import FitError
+from bayesd.schemas.jobs import Progress
+from bayesd.store.backend import Backend
+from bayesd.store.database import OUTAGES
+from bayesd.store.jobs import JobRow
+from bayesd.store.logs import log
+from bayesd.store.queue import publish
 
 RENEWAL_SECONDS = 0.5
 # Work that goes on this long after it was told to stop is in native code: its process is ended.

@@ -9,12 +9,12 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from store.database import connect
-from store.jobs import Jobs, Queue
-from store.logs import log
-from store.settings import Settings
-from store.sqlite_broker import fork_lock
-from store.workers import Workers
+from bayesd.store.database import connect
+from bayesd.store.jobs import Jobs, Queue
+from bayesd.store.logs import log
+from bayesd.store.settings import Settings
+from bayesd.store.sqlite_broker import fork_lock
+from bayesd.store.workers import Workers
 
 _MOST_HEAD_START_SECONDS = 5
 _LOOK_SECONDS = 0.1

@@ -7,25 +7,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from inference import engine
-from inference.analysis.inquiry import Inquiry
-from inference.analysis.questions import QUESTIONS
-from inference.coherence import is_coherent, is_plausible
-from inference.fit import Fit
-from inference.methods.run import NeedsLongQueue, Unwatched
-from inference.model.table import Table
-from inference.preparation import Task
-from schemas.errors import BayesdError, FitError, JobDeletedError
-from schemas.jobs import Outcome
-from store import netcdf
-from store.backend import IN_ROW_BYTES, Backend, task_file
-from store.database import OUTAGES
-from store.documents import encode, key_of
-from store.fits import read_fit
-from store.integrity import Damage, checksum, decoding, reported, verify
-from store.jobs import FIT, JobRow, Queue
-from store.logs import log, note, subject
-from worker.lease import Lease, LeaseLost
+from bayesd.inference import engine
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.coherence import is_coherent, is_plausible
+from bayesd.inference.fit import Fit
+from bayesd.inference.preparation import Task
+from bayesd.inference.run import NeedsLongQueue, Unwatched
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import BayesdError, FitError, JobDeletedError
+from bayesd.schemas.jobs import Outcome
+from bayesd.store import netcdf
+from bayesd.store.backend import IN_ROW_BYTES, Backend, task_file
+from bayesd.store.database import OUTAGES
+from bayesd.store.documents import encode, key_of
+from bayesd.store.fits import read_fit
+from bayesd.store.integrity import Damage, checksum, decoding, reported, verify
+from bayesd.store.jobs import FIT, JobRow, Queue
+from bayesd.store.logs import log, note, subject
+from bayesd.worker.lease import Lease, LeaseLost
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

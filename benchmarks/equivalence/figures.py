@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.inference.analysis import ranking
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.fit import Fit
 from benchmarks.equivalence.fitting import fit_case
 from benchmarks.equivalence.models import Case
-from inference.analysis import ranking
-from inference.analysis.questions import QUESTIONS
-from inference.fit import Fit
 from tests.support.asking import ask
 from tests.support.fitting import plain
 

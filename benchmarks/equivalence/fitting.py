@@ -1,15 +1,15 @@
 """The ways by which a case reaches a fit."""
 
-from inference import engine
-from inference.analysis.prediction.update import updated
-from inference.methods.run import Unwatched
-from inference.model.table import read_json
-from inference.preparation import prepare
-from inference.reading import read_table
-from schemas.datasets import ReadOptions
-from schemas.fit import FitRequest
-from schemas.limits import Limits
-from schemas.prediction import UpdateRequest
+from bayesd.inference import engine
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.preparation import prepare
+from bayesd.inference.run import Unwatched
+from bayesd.inference.tables.table import read_json
+from bayesd.reading import read_table
+from bayesd.schemas.datasets import ReadOptions
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
 from tests.support.fitting import plain
 
 LIMITS = Limits()

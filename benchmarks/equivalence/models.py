@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit
 
-from schemas.families import FAMILIES
+from bayesd.schemas.families import FAMILIES
 from tests.support.fitting import model_of
 
 ROWS, SITES = 150, 10

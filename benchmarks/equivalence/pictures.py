@@ -6,13 +6,13 @@ from unittest.mock import patch
 
 import numpy as np
 
+from bayesd.inference.analysis.plots import report as reporting
+from bayesd.inference.analysis.plots.canvas import drawing
+from bayesd.inference.analysis.plots.catalogue import sheet_of
+from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.plots import PlotRequest
 from benchmarks.equivalence.figures import INTERVAL, Figure, extractor, name_of_se, statistic
-from inference.analysis.plots import report as reporting
-from inference.analysis.plots.canvas import drawing
-from inference.analysis.plots.catalogue import sheet_of
-from inference.analysis.plots.subject import Subject
-from schemas.errors import InputError
-from schemas.plots import PlotRequest
 
 _DRAWS_OF_A_CURVE = 300
 _REPLICATES = 200

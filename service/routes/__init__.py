@@ -1,7 +1,7 @@
 """One file of routes for each resource."""
 
-from service import web
-from service.routes import datasets, health, jobs, plots, results, workflow
+from bayesd.service import web
+from bayesd.service.routes import datasets, health, jobs, plots, results, workflow
 
 ROUTERS = [
     jobs.router,

@@ -7,16 +7,16 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from inference.model.dating import with_dates
-from inference.model.table import Column, Table
-from inference.reading import describe, read_table
-from schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
-from schemas.jobs import PageQuery
-from schemas.limits import Limits
-from service.context import Shared
-from service.intake import received, take_turn
-from service.views import next_page
-from store.datasets import DatasetRow
+from bayesd.inference.tables.dating import with_dates
+from bayesd.inference.tables.table import Column, Table
+from bayesd.reading import describe, read_table
+from bayesd.schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
+from bayesd.schemas.jobs import PageQuery
+from bayesd.schemas.limits import Limits
+from bayesd.service.context import Shared
+from bayesd.service.intake import received, take_turn
+from bayesd.service.views import next_page
+from bayesd.store.datasets import DatasetRow
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 

@@ -3,12 +3,12 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from schemas.errors import UnavailableError
-from schemas.jobs import Health
-from service import problems
-from service.context import Shared
-from store.database import OUTAGES
-from store.queue import broker_fault
+from bayesd.schemas.errors import UnavailableError
+from bayesd.schemas.jobs import Health
+from bayesd.service import problems
+from bayesd.service.context import Shared
+from bayesd.store.database import OUTAGES
+from bayesd.store.queue import broker_fault
 
 router = APIRouter(tags=["service"])
 

@@ -8,15 +8,15 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
-from inference.preparation import prepare
-from schemas.errors import ConflictError, JobDeletedError, NotFoundError
-from schemas.fit import FitRequest
-from schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
-from service.bodies import JsonRoute
-from service.context import FoundJob, Shared
-from service.submission import earlier_job, require_room, submit
-from service.views import job_response, job_view, next_page
-from store.jobs import JobRow
+from bayesd.inference.preparation import prepare
+from bayesd.schemas.errors import ConflictError, JobDeletedError, NotFoundError
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
+from bayesd.service.bodies import JsonRoute
+from bayesd.service.context import FoundJob, Shared
+from bayesd.service.submission import earlier_job, require_room, submit
+from bayesd.service.views import job_response, job_view, next_page
+from bayesd.store.jobs import JobRow
 
 _EVENT_SECONDS = 0.25
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 
-from inference.analysis.plots import catalogue
-from schemas.criticism import CompareRequest, Comparison
-from schemas.errors import InputError, NotFoundError
-from schemas.plots import (
+from bayesd.inference.analysis.plots import catalogue
+from bayesd.schemas.criticism import CompareRequest, Comparison
+from bayesd.schemas.errors import InputError, NotFoundError
+from bayesd.schemas.plots import (
     MEDIA_TYPES,
     ComparePlotRequest,
     PlotKind,
@@ -18,11 +18,11 @@ from schemas.plots import (
     Plots,
     ReportRequest,
 )
-from schemas.results import IntervalQuery, Patience
-from service.answers import PENDING, ResultRoute, answer, finished_fit
-from service.context import Context, FoundJob, Shared
-from service.routes.workflow import compare
-from store.jobs import JobRow
+from bayesd.schemas.results import IntervalQuery, Patience
+from bayesd.service.answers import PENDING, ResultRoute, answer, finished_fit
+from bayesd.service.context import Context, FoundJob, Shared
+from bayesd.service.routes.workflow import compare
+from bayesd.store.jobs import JobRow
 
 router = APIRouter(tags=["plots"], route_class=ResultRoute)
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from pydantic import create_model
 
-from inference.analysis.questions import QUESTIONS
-from schemas import criticism, evidence, prediction, results
-from schemas.base import Reply
-from schemas.results import Patience
-from service.answers import PENDING, ResultRoute, answer
-from service.context import FoundJob, Shared
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.schemas import criticism, evidence, prediction, results
+from bayesd.schemas.base import Reply
+from bayesd.schemas.results import Patience
+from bayesd.service.answers import PENDING, ResultRoute, answer
+from bayesd.service.context import FoundJob, Shared
 
 router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=ResultRoute)
 

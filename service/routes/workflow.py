@@ -8,18 +8,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
-from inference.analysis import comparison, preview, ranking
-from inference.analysis.prediction.update import updated
-from inference.preparation import prepare
-from schemas.base import Request
-from schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
-from schemas.errors import InputError
-from schemas.evidence import Evidence, EvidenceQuery
-from schemas.fit import FitRequest
-from schemas.jobs import Job, Size
-from schemas.prediction import UpdateRequest
-from schemas.results import CriterionQuery, Loo, LooQuery, Patience, Result, Waic
-from service.answers import (
+from bayesd.inference.analysis import comparison, preview, ranking
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.preparation import prepare
+from bayesd.schemas.base import Request
+from bayesd.schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.evidence import Evidence, EvidenceQuery
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.jobs import Job, Size
+from bayesd.schemas.prediction import UpdateRequest
+from bayesd.schemas.results import CriterionQuery, Loo, LooQuery, Patience, Result, Waic
+from bayesd.service.answers import (
     PENDING,
     ResultRoute,
     content_of,
@@ -28,11 +28,11 @@ from service.answers import (
     open_fit,
     respond,
 )
-from service.context import Context, FoundJob, Shared
-from service.submission import earlier_job, require_room, submit
-from service.views import job_response
-from store.documents import encode
-from store.jobs import JobRow
+from bayesd.service.context import Context, FoundJob, Shared
+from bayesd.service.submission import earlier_job, require_room, submit
+from bayesd.service.views import job_response
+from bayesd.store.documents import encode
+from bayesd.store.jobs import JobRow
 
 # A comparison's refits of one job: their number, the rows that they read in all, and their number
 # under a method that takes seconds for each.

@@ -6,8 +6,8 @@ from typing import get_args
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from schemas.errors import NotFoundError
-from schemas.fit import Family
+from bayesd.schemas.errors import NotFoundError
+from bayesd.schemas.fit import Family
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PAGE = Path(__file__).with_name("index.html")

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from cli.display import figure
-from cli.main import main
+from bayesd.cli.display import figure
+from bayesd.cli.main import main
 from tests.support.servers import BAYESD, running
 
 HOSTILE = "[red]\x1b[2J\x9b\u202e"

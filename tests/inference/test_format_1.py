@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inference import engine
-from inference.analysis.prediction.update import updated
-from inference.fit import Fit
-from inference.methods.run import Unwatched
-from inference.model.table import Table, read_json
-from inference.preparation import Task, describe_responses, prepare
-from schemas.errors import InputError
-from schemas.fit import FitRequest
-from schemas.limits import UNLIMITED
-from schemas.prediction import UpdateRequest
-from store import netcdf
+from bayesd.inference import engine
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.fit import Fit
+from bayesd.inference.preparation import Task, describe_responses, prepare
+from bayesd.inference.run import Unwatched
+from bayesd.inference.tables.table import Table, read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.limits import UNLIMITED
+from bayesd.schemas.prediction import UpdateRequest
+from bayesd.store import netcdf
 from tests.inference.model.reading import names_of
 from tests.support.asking import ask
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from store.integrity import checksum
-from store.keys import Keys
+from bayesd.store.integrity import checksum
+from bayesd.store.keys import Keys
 from tests.support.servers import assert_problem, bayesd, eventually, serving
 
 SECRET = "s3cr3t"

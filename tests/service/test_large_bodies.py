@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from inference.model.table import read_json
-from inference.reading import describe
-from schemas.limits import Limits
-from store import database
-from store.datasets import Datasets
-from store.files import Files
+from bayesd.inference.tables.table import read_json
+from bayesd.reading import describe
+from bayesd.schemas.limits import Limits
+from bayesd.store import database
+from bayesd.store.datasets import Datasets
+from bayesd.store.files import Files
 from tests.support.environment import ROOT
 from tests.support.servers import Client, assert_problem, eventually, free_port, running, serving
 

@@ -8,12 +8,12 @@ from itertools import count
 import psutil
 import pytest
 
-from inference.model.table import read_json
-from inference.preparation import prepare
-from schemas.errors import InputError
-from schemas.fit import FitRequest
-from schemas.limits import Limits
-from service.bodies import _parse
+from bayesd.inference.preparation import prepare
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.limits import Limits
+from bayesd.service.bodies import _parse
 from tests.support.servers import (
     BAYESD,
     Client,

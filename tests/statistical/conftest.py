@@ -2,8 +2,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from inference.model.graph import constant
-from inference.model.space import Space
+from bayesd.inference.graph.nodes import constant
+from bayesd.inference.model.coordinates import Space
 
 
 @pytest.fixture

@@ -7,18 +7,18 @@ from functools import lru_cache
 import numpy as np
 import pytest
 
+from bayesd.inference.analysis.plots.catalogue import KINDS as PLOTS
+from bayesd.inference.analysis.prediction import effects
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.samplers import nuts
+from bayesd.schemas.families import FAMILIES
 from benchmarks.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
 from benchmarks.equivalence.fitting import fit_case
 from benchmarks.equivalence.models import KINDS, RESPONSES, random_case
 from benchmarks.equivalence.pictures import READERS, UNREAD
 from benchmarks.equivalence.transformations import TRANSFORMATIONS, Transformation
 from benchmarks.equivalence.trial import LIMIT, Trial
-from inference.analysis.plots.catalogue import KINDS as PLOTS
-from inference.analysis.prediction import effects
-from inference.analysis.questions import QUESTIONS
-from inference.methods import nuts
-from inference.posterior import Posterior
-from schemas.families import FAMILIES
 
 CASES = {seed: random_case(seed) for seed in range(15 * len(KINDS))}
 # These read every row in every draw. Most models take one of them, in turn.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayesd.inference.samplers.pymc import compilation, hamiltonian
 from benchmarks.calibration import SCENARIOS, calibrate
 from benchmarks.random_models import disagreement, random_model
-from inference.methods.pymc import compilation, hamiltonian
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, fit_of
 
 SCHOOLS = SCENARIOS["nuts"].model.split(";")

@@ -8,22 +8,22 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from inference.coherence import is_coherent, is_plausible
-from inference.fit import Fit
-from schemas.errors import DamagedError, JobDeletedError
-from store.backend import IN_ROW_BYTES, TASK_FILE, Backend
-from store.backup import back_up, restore_from
-from store.database import datasets, jobs
-from store.fits import read_fit
-from store.integrity import checksum
-from store.migrations import upgrade
-from store.settings import Settings
+from bayesd.inference.coherence import is_coherent, is_plausible
+from bayesd.inference.fit import Fit
+from bayesd.schemas.errors import DamagedError, JobDeletedError
+from bayesd.store.backend import IN_ROW_BYTES, TASK_FILE, Backend
+from bayesd.store.backup import back_up, restore_from
+from bayesd.store.database import datasets, jobs
+from bayesd.store.fits import read_fit
+from bayesd.store.integrity import checksum
+from bayesd.store.migrations import upgrade
+from bayesd.store.settings import Settings
+from bayesd.worker import tasks
+from bayesd.worker.lease import Lease
 from tests.support.asking import LINE, line_data
 from tests.support.environment import shared
 from tests.support.fitting import prepared
 from tests.support.servers import assert_problem, bayesd, serving
-from worker import tasks
-from worker.lease import Lease
 
 RANDOM = np.random.default_rng(0).bytes(4096)
 

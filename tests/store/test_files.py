@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from schemas.errors import ConflictError, DamagedError
-from store import reaper
-from store.backend import TASK_FILE, Backend
-from store.backup import back_up, restore_from
-from store.migrations import upgrade
-from store.settings import Settings
+from bayesd.schemas.errors import ConflictError, DamagedError
+from bayesd.store import reaper
+from bayesd.store.backend import TASK_FILE, Backend
+from bayesd.store.backup import back_up, restore_from
+from bayesd.store.migrations import upgrade
+from bayesd.store.settings import Settings
 from tests.support.servers import free_port
 
 

@@ -5,14 +5,14 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from schemas.errors import ConflictError
-from schemas.jobs import Progress
-from store.backend import Backend
-from store.database import connect, metadata
-from store.jobs import MOST_INTERRUPTIONS, Jobs
-from store.migrations import migrate, upgrade
-from store.reaper import Reminder
-from store.settings import Settings
+from bayesd.schemas.errors import ConflictError
+from bayesd.schemas.jobs import Progress
+from bayesd.store.backend import Backend
+from bayesd.store.database import connect, metadata
+from bayesd.store.jobs import MOST_INTERRUPTIONS, Jobs
+from bayesd.store.migrations import migrate, upgrade
+from bayesd.store.reaper import Reminder
+from bayesd.store.settings import Settings
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

@@ -4,8 +4,8 @@ import resource
 import numpy as np
 import pytest
 
-from schemas.archive import Archive, Group, Labelled
-from store import netcdf
+from bayesd.schemas.archive import Archive, Group, Labelled
+from bayesd.store import netcdf
 
 
 @pytest.mark.parametrize("copied_bytes", [8, 100, 600, 10**6])

@@ -1,7 +1,7 @@
 import os
 
-from store.notices import PipedNotices
-from store.redis_notices import RedisNotices
+from bayesd.store.notices import PipedNotices
+from bayesd.store.redis_notices import RedisNotices
 from tests.support.servers import eventually
 from tests.support.storage import Redis
 

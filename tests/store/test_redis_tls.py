@@ -8,10 +8,10 @@ import pytest
 import redis
 from pydantic import ValidationError
 
-from store.jobs import NO_ROW
-from store.queue import broker_fault, celery_app, publish
-from store.redis_notices import RedisNotices
-from store.settings import Settings
+from bayesd.store.jobs import NO_ROW
+from bayesd.store.queue import broker_fault, celery_app, publish
+from bayesd.store.redis_notices import RedisNotices
+from bayesd.store.settings import Settings
 from tests.support.environment import program
 from tests.support.servers import (
     BAYESD,

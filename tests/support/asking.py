@@ -5,11 +5,11 @@ import json
 import numpy as np
 import xarray as xr
 
-from inference.analysis.questions import QUESTIONS
-from inference.fit import Fit
-from inference.posterior import Posterior
-from schemas.results import Verdict
-from store.documents import encode
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.fit import Fit
+from bayesd.inference.model.posterior import Posterior
+from bayesd.schemas.results import Verdict
+from bayesd.store.documents import encode
 from tests.support.fitting import plain, prepared
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from inference import engine
-from inference.methods.run import Unwatched
-from inference.model.table import read_json
-from inference.preparation import prepare
-from schemas.fit import FitRequest
-from schemas.limits import Limits
+from bayesd.inference import engine
+from bayesd.inference.preparation import prepare
+from bayesd.inference.run import Unwatched
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.limits import Limits
 
 # A right answer is this many Monte Carlo standard errors off about once in 150,000 tries.
 LIMIT = 4.5

@@ -13,8 +13,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from store.backend import Backend
-from store.settings import Settings
+from bayesd.store.backend import Backend
+from bayesd.store.settings import Settings
 from tests.support.fitting import plain
 
 BAYESD = str(Path(sys.executable).with_name("bayesd"))

@@ -14,8 +14,8 @@ import psutil
 import psycopg
 import redis
 
-from store.bucket import Bucket
-from store.settings import Settings
+from bayesd.store.bucket import Bucket
+from bayesd.store.settings import Settings
 from tests.support.environment import program, require
 from tests.support.servers import eventually, family_of, free_port, living
 

@@ -9,9 +9,9 @@ import tracemalloc
 
 import uvicorn
 
-from service.app import create_app
-from store.migrations import upgrade
-from store.settings import Settings
+from bayesd.service.app import create_app
+from bayesd.store.migrations import upgrade
+from bayesd.store.settings import Settings
 
 
 def main(port, folder):

@@ -7,8 +7,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from store.backend import TASK_FILE
-from store.queue import publish
+from bayesd.store.backend import TASK_FILE
+from bayesd.store.queue import publish
 from tests.support.fitting import prepared
 from tests.support.servers import (
     BAYESD,

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from inference.analysis.comparison import require_comparable
-from schemas.errors import InputError
+from bayesd.inference.analysis.comparison import require_comparable
+from bayesd.schemas.errors import InputError
 from tests.support.asking import fit_from
 
 RATINGS = np.array([1, 2, 3, 3, 2, 3])

@@ -2,11 +2,11 @@
 
 import pytest
 
-from inference.analysis.inquiry import Inquiry
-from inference.analysis.questions import QUESTIONS
-from schemas.jobs import Size
-from schemas.prediction import QueryRequest
-from service.answers import CHEAP_SECONDS
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.schemas.jobs import Size
+from bayesd.schemas.prediction import QueryRequest
+from bayesd.service.answers import CHEAP_SECONDS
 from tests.support.asking import line_data, line_fit
 
 

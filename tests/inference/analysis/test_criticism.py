@@ -4,10 +4,10 @@ import pytest
 import xarray as xr
 from scipy import stats
 
-from inference.analysis.inquiry import Inquiry
-from inference.analysis.kfold import kfold
-from schemas.criticism import KfoldRequest
-from schemas.errors import InputError
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.kfold import kfold
+from bayesd.schemas.criticism import KfoldRequest
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, downloaded, fit_from, line_data, line_fit, line_posterior
 from tests.support.fitting import LIMIT, fit_of
 

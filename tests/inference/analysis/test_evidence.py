@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from inference.analysis.evidence import strength
-from schemas.errors import InputError
+from bayesd.inference.analysis.evidence import strength
+from bayesd.schemas.errors import InputError
 from tests.support.asking import LINE, ask, line_data, line_posterior
 from tests.support.exact import COIN, COIN_EVIDENCE, COIN_POSTERIOR, ConjugateLine, Schools
 from tests.support.fitting import LIMIT, fit_of

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from inference.analysis.prediction.update import updated
-from inference.fit import Fit
-from inference.model.prior import draw_prior
-from inference.model.table import read_json
-from schemas.errors import InputError
-from schemas.limits import Limits
-from schemas.prediction import UpdateRequest
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.fit import Fit
+from bayesd.inference.model.prior import draw_prior
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
 from tests.support.asking import ask, downloaded, fit_from, line_data
 from tests.support.fitting import LIMIT, fit_of, model_of
 

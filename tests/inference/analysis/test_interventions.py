@@ -5,14 +5,14 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from inference.analysis.bands import describe
-from inference.analysis.plots.regression import curves
-from inference.analysis.prediction.update import updated
-from inference.model.table import read_json
-from schemas.errors import InputError
-from schemas.limits import Limits
-from schemas.prediction import UpdateRequest
-from schemas.results import IntervalQuery
+from bayesd.inference.analysis.bands import describe
+from bayesd.inference.analysis.plots.regression import curves
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
+from bayesd.schemas.results import IntervalQuery
 from tests.support.asking import ask, fit_from
 from tests.support.fitting import draws_of, fit_of
 

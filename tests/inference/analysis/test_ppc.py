@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference import parallel
-from inference.analysis import documents, ppc
-from inference.analysis.preview import check
-from inference.statistics.discrepancies import statistics, tally
-from schemas.errors import InputError
-from schemas.prediction import Predictions
-from schemas.results import Draws, Ppc
+from bayesd.inference import parallel
+from bayesd.inference.analysis import documents, ppc
+from bayesd.inference.analysis.preview import check
+from bayesd.inference.statistics.discrepancies import statistics, tally
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.prediction import Predictions
+from bayesd.schemas.results import Draws, Ppc
 from tests.support.asking import ask, document, downloaded, fit_from, line_data, line_fit
 from tests.support.fitting import LIMIT
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.analysis.prediction.single import SingleRow
-from schemas.errors import InputError
+from bayesd.inference.analysis.prediction.single import SingleRow
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, document, fit_from, line_data, line_fit, line_posterior
 from tests.support.fitting import LIMIT, fit_of
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from schemas.errors import InputError
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, fit_from, line_data, line_fit
 from tests.support.fitting import LIMIT, fit_of
 

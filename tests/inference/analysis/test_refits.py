@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.analysis import ranking
-from schemas.criticism import Kfold
-from schemas.errors import InputError
+from bayesd.inference.analysis import ranking
+from bayesd.schemas.criticism import Kfold
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, downloaded
 from tests.support.fitting import fit_of, plain
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.analysis.ranking import Entrant, by_prediction
-from schemas.errors import InputError
-from schemas.results import Waic
+from bayesd.inference.analysis.ranking import Entrant, by_prediction
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.results import Waic
 from tests.support.asking import ask, document, downloaded, fit_from, line_data, line_fit
 from tests.support.fitting import fit_of
 

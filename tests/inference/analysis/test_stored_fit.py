@@ -4,9 +4,9 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.fit import Fit, netcdf_names
-from schemas.errors import ConflictError
-from store import netcdf
+from bayesd.inference.fit import Fit, netcdf_names
+from bayesd.schemas.errors import ConflictError
+from bayesd.store import netcdf
 from tests.support.asking import ask, downloaded, fit_from, line_data, line_fit
 
 ODD_MODEL = [

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from inference.analysis.prediction.update import updated
-from inference.model.table import read_json
-from schemas.errors import InputError
-from schemas.limits import UNLIMITED
-from schemas.prediction import UpdateRequest
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import UNLIMITED
+from bayesd.schemas.prediction import UpdateRequest
 from tests.support.asking import fit_from
 from tests.support.fitting import fit_of, model_of, plain
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from inference.analysis import cases
-from schemas.errors import InputError
+from bayesd.inference.analysis import cases
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, document, downloaded, fit_from
 from tests.support.fitting import LIMIT, draws_of, fit_of, model_of, plain
 

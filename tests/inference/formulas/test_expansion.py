@@ -5,10 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from inference.model.table import read_json
-from inference.preparation import describe_responses, prepare_again
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.inference.preparation import describe_responses, prepare_again
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.inference.model.reading import evaluate, names_of, refusal
 from tests.support.environment import reference_case
 from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of, plain, prepared

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.fit import Fit
-from schemas.families import FAMILIES
-from schemas.fit import Family
+from bayesd.inference.fit import Fit
+from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.fit import Family
 from tests.inference.model.reading import log_likelihood
 from tests.support.asking import ask
 from tests.support.fitting import draws_of, fit_of, model_of

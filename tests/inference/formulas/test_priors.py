@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from inference.analysis.prediction.update import updated
-from inference.model.table import read_json
-from schemas.limits import Limits
-from schemas.prediction import UpdateRequest
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
 from tests.support.fitting import LIMIT, draws_of, fit_of, plain, prepared
 
 DOSES = np.array([0, 0.1, 0.3, 1, 3, 10, 30, 100, 1000])

@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from schemas.families import FAMILIES
-from schemas.fit import ModelSource
+from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.fit import ModelSource
 from tests.inference.formulas.test_expansion import DATA, ROWS, formula, x, y
 from tests.inference.model import test_fuzzing as fuzzing
 from tests.inference.model.reading import refusal

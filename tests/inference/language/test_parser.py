@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.language.parser import parse_expression, parse_statements
-from inference.language.syntax import Source, spell
-from inference.spelling import tidy
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.inference.language.parser import parse_expression, parse_statements
+from bayesd.inference.language.syntax import Source
+from bayesd.inference.tables.names import spell
+from bayesd.inference.tables.spelling import tidy
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.methods import borders
-from inference.posterior import Posterior
+from bayesd.inference.checks import borders
+from bayesd.inference.model.posterior import Posterior
 from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of
 
 RNG = np.random.default_rng(0)

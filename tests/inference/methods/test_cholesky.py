@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import special
 
-from inference.methods.gaussian.bases import accurate_form, cheapest_form
-from inference.methods.gaussian.quadratic import Quadratic
-from inference.methods.gaussian.residuals import Design, Residuals
-from inference.methods.gaussian.terms import Term
-from inference.model import kernels, simd
+from bayesd.inference.latent.bases import accurate_form, cheapest_form
+from bayesd.inference.latent.quadratic import Quadratic
+from bayesd.inference.latent.residuals import Design, Residuals
+from bayesd.inference.numerics import kernels, simd
+from bayesd.inference.structure.affine import Term
 
 
 @given(st.integers(0, 2**32), st.integers(1, 60), st.integers(0, 3), st.booleans())

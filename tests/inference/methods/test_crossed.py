@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayesd.inference.latent import crossing
+from bayesd.inference.latent.laplace import Approximation
+from bayesd.inference.latent.split_hamiltonian import has_drifted
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from benchmarks.random_models import disagreement
-from inference.methods.gaussian import crossing
-from inference.methods.gaussian.approximation import Approximation
-from inference.methods.gaussian.hamiltonian import has_drifted
-from inference.methods.gaussian.linearity import find_linearity
 from tests.support.fitting import LIMIT, assert_posterior, fit_of, model_of
 
 RNG, ROWS, LEVELS = np.random.default_rng(0), 1500, 70
@@ -66,7 +66,7 @@ def test_known_scales_give_the_closed_form():
 
 def parts_of(formula, **columns):
     model = model_of({"formula": formula}, {"y": RNG.normal(size=8000), **columns})
-    linearity = find_linearity(model, reweight=True, approximate=False)
+    linearity = find_latent_gaussian(model, reweight=True, approximate=False)
     return crossing.crossed_parts(Approximation.of(model, linearity))
 
 

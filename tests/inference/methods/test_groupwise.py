@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.methods.gaussian import route
-from inference.methods.gaussian.groupwise import lone_effect
-from inference.methods.gaussian.linearity import find_linearity
+from bayesd.inference.latent.pseudo_marginal import lone_effect
+from bayesd.inference.routes import cascade
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.support.exact import on_grid
 from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
 
@@ -31,7 +31,7 @@ def pair(successes):
     ],
 )
 def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling, monkeypatch):
-    monkeypatch.setattr(route, "_GROUPWISE_BELOW", 2)
+    monkeypatch.setattr(cascade, "_GROUPWISE_BELOW", 2)
     fit = fit_of(spelling + PRIORS, {"y": Y, "g": G})
     successes = Y.reshape(-1, 2).sum(axis=1)
     log = sum(count * np.log(pair(k).sum(axis=2)) for k, count in enumerate(np.bincount(successes)))
@@ -55,11 +55,11 @@ def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling, monkeypat
 def test_groups_that_share_a_row_are_not_integrated_alone(eta):
     statements = [f"y ~ Bernoulli(logit_p={eta})", f"e ~ Normal(a, t, shape={GROUPS})", *PRIORS]
     model = model_of(statements, {"y": Y, "g": G, "h": G[::-1]})
-    assert lone_effect(model, find_linearity(model, reweight=True, approximate=True)) is None
+    assert lone_effect(model, find_latent_gaussian(model, reweight=True, approximate=True)) is None
 
 
 def test_effects_that_are_the_only_parameters_are_integrated_too(monkeypatch):
-    monkeypatch.setattr(route, "_GROUPWISE_BELOW", 2)
+    monkeypatch.setattr(cascade, "_GROUPWISE_BELOW", 2)
     fit = fit_of(["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(0, 3)"], {"y": Y, "g": G})
     logits = np.linspace(-15, 15, 600)
     mass = stats.norm.pdf(logits, 0, 3) * stats.binom.pmf(Y[:2].sum(), 2, special.expit(logits))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from schemas.errors import InputError
+from bayesd.schemas.errors import InputError
 from tests.support.fitting import assert_posterior, codes_of, fit_of, prepared
 
 PAIR = ["v ~ MvNormal([0, 0], [[1, 0.9], [0.9, 1]])"]

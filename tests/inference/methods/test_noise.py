@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from inference.methods.gaussian.noise import Noise, half_squares
+from bayesd.inference.latent.noise import Noise, half_squares
 
 BEND = np.array([[0.2, -0.1], [1.1, 1.3], [0.1, -0.02]])[..., None]
 

@@ -5,14 +5,13 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.routes import cascade, planner
+from bayesd.inference.structure.conjugacy import find_conjugacy
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
+from bayesd.schemas.errors import InputError
 from benchmarks.calibration import TO_HAMILTONIAN
 from benchmarks.random_models import disagreement
-from inference.methods import planner
-from inference.methods.gaussian import route
-from inference.methods.gaussian.linearity import find_linearity
-from inference.methods.reduction import reduce_model
-from inference.model.evaluator import Program
-from schemas.errors import InputError
 from tests.support.fitting import assert_posterior, draws_of, fit_of, model_of, prepared
 
 RNG = np.random.default_rng(0)
@@ -242,7 +241,7 @@ def test_hamiltonian_steps_agree_with_independent_proposals(monkeypatch):
     model += ["b ~ Laplace(0, 0.1)", "t ~ HalfNormal(1)"]
     independent = fit_of(model, data)
     for name, value in TO_HAMILTONIAN.items():
-        monkeypatch.setattr(route, name, value)
+        monkeypatch.setattr(cascade, name, value)
     hamiltonian = fit_of(model, data)
     assert (independent.verdict.method, hamiltonian.verdict.method) == (
         "independence",
@@ -313,7 +312,7 @@ def test_approximated_predictors_agree_with_one_proposal_for_all(law, simulate, 
 )
 def test_predictors_that_can_swap_roles_are_not_approximated_together(law):
     model = [f"y ~ {law}", *(f"{name} ~ Normal(0, 2)" for name in "abcd")]
-    linearity = find_linearity(
+    linearity = find_latent_gaussian(
         model_of(model, {"y": GROUP, "x": X}), reweight=True, approximate=True
     )
     assert len(linearity.latent) == 2
@@ -344,7 +343,7 @@ def test_conjugate_groups_are_summed_out_under_unknown_hyperparameters():
 def test_a_huge_concentration_has_the_density_of_its_limit(statements, exact):
     y = np.array([1, 4, 0, 2, 3])
     model = model_of([*statements, "k ~ HalfFlat()"], {"y": y, "g": np.arange(5)})
-    joint = Program([reduce_model(model).rest.log_joint], model.table)
+    joint = Program([find_conjugacy(model).rest.log_joint], model.table)
     expected = (exact.logpmf if hasattr(exact, "pmf") else exact.logpdf)(y).sum()
     assert joint({"k": np.array([1e10, 1e20, 1e90])})[0][0] == pytest.approx(expected)
 

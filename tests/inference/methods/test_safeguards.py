@@ -7,16 +7,16 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from inference.methods.attempt import Attempt
-from inference.methods.marginal import log_constant, search
-from inference.methods.planner import routes
-from inference.methods.reduction import reduce_model
-from inference.methods.run import Run, Unwatched
-from inference.methods.survey import survey
-from inference.methods.target import Declined, non_centred_target
-from inference.parallel import array_work
-from inference.posterior import Posterior
-from schemas.fit import Sampling
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.methods.marginal import log_constant, search
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Declined, non_centred_target
+from bayesd.inference.optimise.mode_search import survey
+from bayesd.inference.parallel import array_work
+from bayesd.inference.routes.planner import routes
+from bayesd.inference.run import Run, Unwatched
+from bayesd.inference.structure.conjugacy import find_conjugacy
+from bayesd.schemas.fit import Sampling
 from tests.support.fitting import assert_posterior, codes_of, draws_of, fit_of, model_of
 
 RNG = np.random.default_rng(0)
@@ -242,7 +242,7 @@ def test_a_group_with_two_clusters_is_never_fitted_at_one_of_them(seed):
 def search_by_first_route(model, seed):
     run = Run(model, Sampling(), np.random.default_rng(seed), Unwatched())
     with array_work():
-        return search(Attempt(run, reduce_model(model)), next(routes(model)))
+        return search(Attempt(run, find_conjugacy(model)), next(routes(model)))
 
 
 def curved_by_group(mean, y, rate="Normal(0, 3)"):
@@ -272,7 +272,7 @@ def test_a_mode_that_moves_a_predictor_and_other_parameters_together_is_seen(mea
 def test_chains_are_held_to_the_modes_of_the_pooled_model(signs, codes):
     model = curved_by_group("d * tanh(a + u[g] + b * t)", 2 * np.tanh(TIMES - 2))
     attempt = Attempt(
-        Run(model, Sampling(), np.random.default_rng(0), Unwatched()), reduce_model(model)
+        Run(model, Sampling(), np.random.default_rng(0), Unwatched()), find_conjugacy(model)
     )
     with array_work(), pytest.raises(Declined):
         search(attempt, next(routes(model)))
@@ -299,7 +299,7 @@ def test_a_wide_shelf_that_ends_is_proper():
 )
 def test_only_a_whole_simplex_is_conjugate(chances, conjugate):
     model = model_of([f"y ~ Categorical({chances})", "p ~ Dirichlet([1, 2, 3])"], {"y": [0, 1, 1]})
-    assert bool(reduce_model(model).conjugate) == conjugate
+    assert bool(find_conjugacy(model).conjugate) == conjugate
 
 
 RAMP = ["x ~ Flat()", "target += log(exp(-x^2 / 2) + 0.1 * exp(-abs(x - 300)))"]

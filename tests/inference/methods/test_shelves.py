@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.methods.survey import survey
-from inference.methods.target import non_centred_target
-from inference.parallel import array_work
-from inference.posterior import Posterior
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import non_centred_target
+from bayesd.inference.optimise.mode_search import survey
+from bayesd.inference.parallel import array_work
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, model_of
 
 SCORES = stats.zscore(np.random.default_rng(0).normal(size=12))
@@ -81,7 +81,7 @@ def test_chains_that_stay_at_the_peak_are_faulted():
     values = fit.posterior.spread(4000)
     with array_work():
         found = survey(non_centred_target(model), np.random.default_rng(0))
-        [fault] = found.missed_shelves(Posterior.from_values(model, values, 4))
+        [fault] = found.missed_plateaus(Posterior.from_values(model, values, 4))
     assert fault.parameters == ["t"]
 
 

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.methods import splits
-from inference.methods.attempt import Attempt
-from inference.methods.marginal import search
-from inference.methods.planner import routes
-from inference.methods.reduction import reduce_model
-from inference.methods.run import Run
-from inference.methods.target import Declined, Target
-from inference.model.evaluator import Program
-from inference.model.space import Space
-from inference.parallel import array_work
-from inference.posterior import Posterior
-from schemas.fit import Sampling
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.checks import second_modes
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.methods.marginal import search
+from bayesd.inference.model.coordinates import Space
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Declined, Target
+from bayesd.inference.parallel import array_work
+from bayesd.inference.routes.planner import routes
+from bayesd.inference.run import Run
+from bayesd.inference.structure.conjugacy import find_conjugacy
+from bayesd.schemas.fit import Sampling
 from tests.inference.model.examples import MODELS, example, points_in
 from tests.support.fitting import fit_of, model_of
 
@@ -33,7 +33,7 @@ def groups(count, last=SPLIT):
 
 
 def attempt_on(model, seed=0):
-    return Attempt(Run(model, Sampling(), np.random.default_rng(seed)), reduce_model(model))
+    return Attempt(Run(model, Sampling(), np.random.default_rng(seed)), find_conjugacy(model))
 
 
 def exact_draws(data, within=(-9, 9)):
@@ -81,7 +81,7 @@ def test_draws_that_miss_one_groups_second_mode_are_a_fault(statements, name, la
     data = groups(100, last)
     model, draws = model_of(statements, data), exact_draws(data, within)
     posterior = Posterior.from_values(model, {name: draws / (3 if name == "z" else 1)}, 4)
-    faults = splits.check(model, posterior, singly=False)
+    faults = second_modes.check(model, posterior, singly=False)
     assert [fault.parameters for fault in faults] == [[f"{name}[99]"]] * missed
 
 
@@ -92,7 +92,7 @@ def test_a_second_mode_is_seen_through_an_intercept_that_blurs_it():
     )
     a = np.random.default_rng(2).normal(0, 5, 4000)
     values = {"a": a, "u": exact_draws(data, (0, 9)) - a[:, None]}
-    [fault] = splits.check(model, Posterior.from_values(model, values, 4), singly=False)
+    [fault] = second_modes.check(model, Posterior.from_values(model, values, 4), singly=False)
     assert fault.parameters == ["u[29]"]
 
 
@@ -101,7 +101,7 @@ def test_entries_that_share_rows_are_scanned_one_by_one():
     data["X"] = np.eye(50)[data["g"]] + 1e-6
     model = model_of(["y ~ StudentT(3, X @ b, 0.3)", "b ~ Normal(0, 3, shape=50)"], data)
     posterior = Posterior.from_values(model, {"b": exact_draws(data, (0, 9))}, 4)
-    assert [fault.parameters for fault in splits.check(model, posterior, singly=True)] == [
+    assert [fault.parameters for fault in second_modes.check(model, posterior, singly=True)] == [
         ["b[49]"]
     ]
 
@@ -158,7 +158,7 @@ def test_a_scan_in_one_pass_agrees_with_the_whole_density(name):
     draw, distances = {n: value[:1] for n, value in draws.items()}, np.array([0, 0.1, -0.2])
     joint = Program([model.log_joint], model.table)
     with array_work():
-        for scan in splits.Scanner(model, draws).scans(model.variables.values(), singly=True):
+        for scan in second_modes.Scanner(model, draws).scans(model.variables.values(), singly=True):
             found = scan.heights(draw, np.tile(distances, (len(scan.places), 1)))
             for place, own in zip(scan.places, found, strict=True):
                 moves = np.outer(distances, np.arange(scan.coordinates.variable.node.size) == place)

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
-from inference.methods import identification
-from inference.model.prior import draw_prior
-from inference.posterior import Posterior
+from bayesd.inference.checks import identification
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.prior import draw_prior
 from tests.support.fitting import LIMIT, codes_of, fit_of, model_of
 
 RNG = np.random.default_rng(0)

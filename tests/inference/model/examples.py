@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inference.model.space import Space
+from bayesd.inference.model.coordinates import Space
 from tests.support.fitting import model_of
 
 _rng = np.random.default_rng(5)

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from inference.model.evaluator import Program, Rows
-from inference.model.table import read_json
-from inference.posterior import element_names
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.inference.graph.evaluator import Program, Rows
+from bayesd.inference.model.posterior import element_names
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.support.fitting import model_of, plain
 
 

@@ -6,12 +6,12 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.compile.mode import Mode
 
-from inference.methods.pymc.translation import Translation
-from inference.model.distributions import FAMILIES
-from inference.model.evaluator import Program
-from inference.model.graph import Apply, Statistic, walk
-from inference.model.operations import OPERATIONS
-from inference.model.space import POINT, Space
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Apply, Statistic, walk
+from bayesd.inference.graph.operations import OPERATIONS
+from bayesd.inference.model.coordinates import POINT, Space
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.samplers.pymc.translation import Translation
 from tests.inference.model.examples import MODELS, example, points_in
 
 

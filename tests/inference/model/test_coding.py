@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.model.factors import joined
-from inference.preparation import describe_responses
-from schemas.errors import InputError
+from bayesd.inference.preparation import describe_responses
+from bayesd.inference.tables.factors import joined
+from bayesd.schemas.errors import InputError
 from tests.inference.model.reading import names_of, refusal
 from tests.support.asking import ask, downloaded, fit_from
 from tests.support.fitting import codes_of, fit_of, model_of

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.model.factors import Factor
-from inference.model.table import Table, read_json
-from schemas.limits import UNLIMITED, Limits
+from bayesd.inference.tables.factors import Factor
+from bayesd.inference.tables.table import Table, read_json
+from bayesd.schemas.limits import UNLIMITED, Limits
 from tests.inference.model.reading import evaluate, log_likelihood, names_of, refusal
 from tests.support.fitting import model_of, prepared
 

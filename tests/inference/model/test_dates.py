@@ -10,16 +10,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference import engine
-from inference.analysis.prediction.update import updated
-from inference.methods.run import Unwatched
-from inference.model.dating import with_dates
-from inference.model.table import Table, read_json
-from inference.reading import describe, read_table
-from schemas.datasets import ReadOptions
-from schemas.errors import InputError
-from schemas.limits import UNLIMITED
-from schemas.prediction import UpdateRequest
+from bayesd.inference import engine
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.run import Unwatched
+from bayesd.inference.tables.dating import with_dates
+from bayesd.inference.tables.table import Table, read_json
+from bayesd.reading import describe, read_table
+from bayesd.schemas.datasets import ReadOptions
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import UNLIMITED
+from bayesd.schemas.prediction import UpdateRequest
 from tests.inference.model.reading import evaluate, names_of, refusal
 from tests.support.asking import ask, document, downloaded, fit_from
 from tests.support.fitting import fit_of, model_of, plain

@@ -9,17 +9,17 @@ import pytest
 from pytensor.compile.mode import Mode
 from scipy import integrate, stats
 
-from inference.language.parser import parse_expression
-from inference.language.syntax import Source
-from inference.model.building.arguments import signature
-from inference.model.building.distributions import law_of
-from inference.model.building.expressions import Translator
-from inference.model.building.scope import Scope
-from inference.model.distributions import FAMILIES
-from inference.model.evaluator import Program
-from inference.model.graph import Parameter, constant
-from inference.model.table import Table
-from schemas.limits import Limits
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Parameter, constant
+from bayesd.inference.language.parser import parse_expression
+from bayesd.inference.language.syntax import Source
+from bayesd.inference.model.building.arguments import signature
+from bayesd.inference.model.building.distributions import law_of
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.limits import Limits
 from tests.support.fitting import LIMIT, model_of
 
 # Graphs are interpreted, which is far quicker than compiling them for a few values.

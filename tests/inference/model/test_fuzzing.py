@@ -7,15 +7,15 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference.model.building.bases import BASES
-from inference.model.building.functions import FUNCTIONS
-from inference.model.distributions import FAMILIES
-from inference.model.evaluator import Program
-from inference.model.prior import draw_prior
-from inference.model.space import POINT, Space
-from inference.posterior import Posterior
-from inference.preparation import describe_responses
-from schemas.errors import InputError
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.model.building.bases import BASES
+from bayesd.inference.model.building.functions import FUNCTIONS
+from bayesd.inference.model.coordinates import POINT, Space
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.prior import draw_prior
+from bayesd.inference.preparation import describe_responses
+from bayesd.schemas.errors import InputError
 from tests.inference.model import examples
 from tests.support.fitting import prepared
 

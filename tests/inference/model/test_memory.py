@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from inference.analysis import preview
-from inference.methods.gaussian.collapsed import Collapsed
-from inference.methods.gaussian.linearity import find_linearity
-from inference.methods.gaussian.terms import TooLarge
-from inference.model import algebra, evaluator, stages
-from inference.model.algebra import apply
-from inference.model.distributions.continuous import NORMAL
-from inference.model.evaluator import Program, Rows
-from inference.model.graph import Apply, Numbers, Parameter, constant, walk
-from inference.model.laws import Distribution
-from inference.model.prior import draw_prior
-from inference.model.table import read_json
-from schemas.limits import UNLIMITED
+from bayesd.inference.analysis import preview
+from bayesd.inference.graph import algebra, evaluator, stages
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import Program, Rows
+from bayesd.inference.graph.nodes import Apply, Numbers, Parameter, constant, walk
+from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.model.distributions.location_scale import NORMAL
+from bayesd.inference.model.laws import Distribution
+from bayesd.inference.model.prior import draw_prior
+from bayesd.inference.structure.affine import TooLarge
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.limits import UNLIMITED
 from tests.inference.model.reading import log_likelihood, refusal
 from tests.support.asking import ask, fit_from
 from tests.support.fitting import assert_posterior, fit_of, model_of, plain, prepared
@@ -127,7 +127,7 @@ def test_a_large_covariance_that_varies_freely_is_evaluated_but_not_expanded():
     model = model_of(["r ~ LogNormal(0, 1)", "y ~ MvNormal(0, K^r)"], {"y": y, "K": matrix})
     exact = stats.multivariate_normal(cov=matrix**1.5).logpdf(y)
     assert log_likelihood(model, {"r": 1.5}) == pytest.approx(exact)
-    target = Collapsed(model, find_linearity(model, reweight=False, approximate=False))
+    target = Collapsed(model, find_latent_gaussian(model, reweight=False, approximate=False))
     with at_most(100), pytest.raises(TooLarge):
         target.anchor(np.zeros(1))
 

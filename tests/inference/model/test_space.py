@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from inference.model.distributions.domains import CORRELATION, SIMPLEX
-from inference.model.evaluator import Program
-from inference.model.graph import constant
-from inference.model.space import POINT, Space, location_and_scale
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import constant
+from bayesd.inference.model.coordinates import POINT, Space, location_and_scale
+from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
 from tests.inference.model.examples import MODELS, example, points_in
 
 STEP = 1e-5

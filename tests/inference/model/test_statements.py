@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.model.table import read_json
-from inference.preparation import describe_responses, prepare_again
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.inference.preparation import describe_responses, prepare_again
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.inference.model.reading import evaluate, log_likelihood, names_of, refusal
 from tests.support.fitting import assert_posterior, fit_of, model_of, prepared
 

@@ -8,13 +8,13 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import special, stats
 
-from inference.analysis.censoring import completed
-from inference.methods.pymc.translation import Translation
-from inference.model.algebra import apply
-from inference.model.distributions import FAMILIES
-from inference.model.evaluator import Program
-from inference.model.graph import Parameter, constant
-from inference.model.inversion import draw_beyond
+from bayesd.inference.analysis.censoring import completed
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Parameter, constant
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.model.inversion import draw_beyond
+from bayesd.inference.samplers.pymc.translation import Translation
 from tests.inference.model.test_distributions import NO_DATA, law
 from tests.support.fitting import LIMIT, draws_of, fit_of, model_of
 

@@ -8,9 +8,9 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from inference.reading import describe, read_table
-from schemas.datasets import ReadOptions
-from schemas.limits import Limits
+from bayesd.reading import describe, read_table
+from bayesd.schemas.datasets import ReadOptions
+from bayesd.schemas.limits import Limits
 
 
 def table_of(content, limits=None, **options):

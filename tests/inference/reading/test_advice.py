@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from schemas.errors import InputError
+from bayesd.schemas.errors import InputError
 from tests.inference.reading.files import parquet, read, sheet, workbook
 
 CLEAN = {"g": ["a", "b", "é", "d"], "x": [1.5, 2.5, 7.25, 3]}

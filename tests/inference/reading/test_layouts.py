@@ -2,8 +2,8 @@
 
 import pytest
 
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.inference.reading.files import notes, read, sheet, table_of, text, workbook
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from schemas.errors import InputError
+from bayesd.schemas.errors import InputError
 from tests.inference.reading.files import notes, read, sheet, table_of, text
 
 

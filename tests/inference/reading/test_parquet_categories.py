@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from inference.analysis.inquiry import Inquiry
-from inference.analysis.questions import QUESTIONS
-from inference.model.table import Table
-from inference.preparation import describe_responses, prepare
-from inference.reading import read_table
-from schemas.datasets import ReadOptions
-from schemas.errors import InputError
-from schemas.fit import FitRequest
-from schemas.limits import Limits
-from schemas.prediction import PredictRequest
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.preparation import describe_responses, prepare
+from bayesd.inference.tables.table import Table
+from bayesd.reading import read_table
+from bayesd.schemas.datasets import ReadOptions
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import PredictRequest
 from tests.inference.model.reading import names_of
 from tests.support.asking import fit_from
 

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference.model.table import Table
-from inference.reading import describe
-from schemas.errors import InputError
-from schemas.limits import Limits
+from bayesd.inference.tables.table import Table
+from bayesd.reading import describe
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.inference.reading.files import parquet, read, table_of, workbook
 from tests.support.environment import shared
 

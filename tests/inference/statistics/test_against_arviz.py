@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from inference.statistics import pareto
-from inference.statistics.correlation import strongest_pairs
-from inference.statistics.intervals import interval
-from inference.statistics.mixing import mixing
-from schemas.results import IntervalQuery
+from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics.correlation import strongest_pairs
+from bayesd.inference.statistics.intervals import interval
+from bayesd.inference.statistics.mixing import mixing
+from bayesd.schemas.results import IntervalQuery
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:arviz_stats")
 

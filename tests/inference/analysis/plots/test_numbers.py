@@ -6,17 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from inference.analysis.cases import Cases
-from inference.analysis.plots.canvas import drawing, number
-from inference.analysis.plots.catalogue import sheet_of
-from inference.analysis.plots.chains import rank_excess
-from inference.analysis.plots.curves import bin_edges
-from inference.analysis.plots.regression import curves
-from inference.analysis.plots.replication import replicates
-from inference.analysis.plots.subject import Subject
-from inference.analysis.plots.target import target_grid
-from inference.model.table import Column
-from schemas.plots import PlotRequest
+from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.plots.canvas import drawing, number
+from bayesd.inference.analysis.plots.catalogue import sheet_of
+from bayesd.inference.analysis.plots.chains import rank_excess
+from bayesd.inference.analysis.plots.curves import bin_edges
+from bayesd.inference.analysis.plots.regression import curves
+from bayesd.inference.analysis.plots.replication import replicates
+from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.inference.analysis.plots.target import target_grid
+from bayesd.inference.tables.table import Column
+from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import fit_from, line_data, line_fit, line_posterior
 from tests.support.fitting import LIMIT
 

@@ -11,11 +11,11 @@ import pytest
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import imread
 
-from inference.analysis.plots.canvas import drawing
-from inference.analysis.plots.catalogue import KINDS, sheet_of
-from inference.analysis.plots.subject import Subject
-from schemas.errors import InputError
-from schemas.plots import PlotRequest
+from bayesd.inference.analysis.plots.canvas import drawing
+from bayesd.inference.analysis.plots.catalogue import KINDS, sheet_of
+from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import document, fit_from, line_fit
 
 RESPONSE, EFFECT, LABEL = "$y^{$", "<b>&u", "_]]><script>$\\x$\x01日"

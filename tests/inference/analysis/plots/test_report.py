@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from schemas.results import Caution
+from bayesd.schemas.results import Caution
 from tests.support.asking import document, fit_from, line_data
 from tests.support.fitting import fit_of
 

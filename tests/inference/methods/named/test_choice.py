@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from inference.fit import Fit
-from schemas.errors import InputError
+from bayesd.inference.fit import Fit
+from bayesd.schemas.errors import InputError
 from tests.support.asking import ask
 from tests.support.environment import ROOT
 from tests.support.exact import COIN, Schools

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from inference.fit import Fit
+from bayesd.inference.fit import Fit
 from tests.support.asking import LINE, ask, line_data, line_posterior
 from tests.support.exact import COIN, ConjugateLine
 from tests.support.fitting import fit_of

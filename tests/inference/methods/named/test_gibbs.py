@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from inference.methods.gibbs.conditional import Conditional, Kernel
+from bayesd.inference.methods.gibbs.conditional import Conditional, Kernel
 from tests.support.exact import ConjugateLine, Schools, on_grid
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, model_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from schemas.errors import FitError, InputError
+from bayesd.schemas.errors import FitError, InputError
 from tests.support.exact import (
     COIN,
     COIN_EVIDENCE,

@@ -1,0 +1,1 @@
+"""A REST service that fits Bayesian models and checks its answers."""

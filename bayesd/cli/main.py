@@ -1,0 +1,24 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import click
+
+from bayesd.cli import analysing, client, fitting, operating
+
+__all__ = ["analysing", "fitting", "main"]
+
+
+@click.group()
+@click.version_option(package_name="bayesd")
+def main() -> None:
+    """Fit Bayesian models over HTTP.
+
+    Start a service with `bayesd serve`; then try `bayesd fit data.csv "y ~ x"`.
+
+    \b
+    Exit codes: 0 done, 1 refused or failed, 2 wrong usage,
+    3 not converged, 4 no service, 130 interrupted.
+    """
+
+
+for command in (*client.COMMANDS, *operating.COMMANDS):
+    main.add_command(command)

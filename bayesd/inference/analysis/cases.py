@@ -1,0 +1,99 @@
+"""The observations that a response's rows stand for. Whatever adds up rows reads them here.
+
+A whole-number weight is a frequency: its row is that many cases, each scored, simulated and left
+out on its own. A fractional weight is a share: its row is one case, which counts that much.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.tables.table import Table
+
+MOST_WRITTEN_OUT = 1_000_000
+"""Past this many cases, and past the number of rows, a random sample stands for them."""
+# NumPy draws from no larger an urn without replacement.
+_LARGEST_URN = 10**9 - 1
+
+
+@dataclass(frozen=True)
+class Cases:
+    observation: Observation
+    """Of one case: with its share, if it has one, but without a frequency."""
+    counts: Array
+    """How many cases each row stands for."""
+    weights: Array
+    """How much each row counts in an average."""
+
+    @classmethod
+    def of(cls, observation: Observation, table: Table) -> Self:
+        cells = observation.weights_in(table)
+        weights = np.broadcast_to(cells, observation.rows)
+        if observation.frequencies:
+            one = replace(observation, weights=None, frequencies=False)
+            return cls(one, np.round(weights), weights)
+        return cls(observation, np.sign(weights), weights)
+
+    @cached_property
+    def total(self) -> int:
+        return round(float(self.counts.sum()))
+
+    @cached_property
+    def are_rows(self) -> bool:
+        """Whether each row is one case."""
+        return bool((self.counts == 1).all())
+
+    @property
+    def are_too_many(self) -> bool:
+        return self.total > max(MOST_WRITTEN_OUT, len(self.counts))
+
+    def written_out(self, rng: np.random.Generator, most: int | None = None) -> Array | None:
+        """The row of each case, or of a random sample of `most`. None stands for each row once."""
+        most = most or max(MOST_WRITTEN_OUT, len(self.counts))
+        if self.total <= most and self.are_rows:
+            return None
+        counts = self.counts if self.total <= most else sampled_counts(self.counts, most, rng)
+        return np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+
+    def alike(self, rng: np.random.Generator, most: int | None = None) -> Array | None:
+        """The same for a use that takes no weights, such as a picture: shares are resampled.
+
+        The sample is as large as the shares are worth (Kish 1965), so that it feigns no precision.
+        """
+        if self.observation.weights is None:
+            return self.written_out(rng, most)
+        worth = round(float(self.weights.sum() ** 2 / np.square(self.weights).sum()))
+        return by_weight(self.weights, min(most or worth, worth), rng.random())
+
+
+def counted_cells(model: Model, cells: Array) -> Array:
+    """A fitted column, without the rows to which every response gives a weight of zero."""
+    readers = [each for each in model.observations.values() if each.rows == len(cells)]
+    if not readers or not all(each.weights for each in readers):
+        return cells
+    counted = np.any([Cases.of(each, model.table).counts for each in readers], axis=0)
+    return np.asarray(cells[counted]) if counted.any() else cells
+
+
+def by_weight(weights: Array, count: int, offset: float = 0.5) -> Array:
+    """That many places at even steps through the weights, so that each has its share of them."""
+    ends = np.cumsum(weights)
+    return np.asarray(
+        np.searchsorted(ends, ends[-1] * (np.arange(count) + offset) / count, "right")
+    )
+
+
+def sampled_counts(counts: Array, size: int, rng: np.random.Generator) -> Array:
+    """How many of each row's cases a random sample of that size holds."""
+    if counts.sum() > _LARGEST_URN:
+        return np.asarray(np.minimum(rng.multinomial(size, counts / counts.sum()), counts))
+    return rng.multivariate_hypergeometric(counts.astype(np.int64), size)
+
+
+def or_all(at: Array | None) -> Array | slice:
+    """As an index of rows."""
+    return slice(None) if at is None else at

@@ -1,0 +1,232 @@
+"""Expected predictive accuracy on new rows (Vehtari, Gelman and Gabry 2017)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.analysis import rescoring
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.likelihood import Likelihood, by_row, likelihoods, require_draws
+from bayesd.inference.analysis.responses import request_rows, verdict_with
+from bayesd.inference.analysis.sweep import by_element
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph.compaction import merge_rows
+from bayesd.inference.graph.operations import logsumexp
+from bayesd.inference.numerics import kernels
+from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics.mixing import ess_of_mean
+from bayesd.inference.statistics.sums import standard_error
+from bayesd.schemas.errors import listing
+from bayesd.schemas.results import Caution, CriterionQuery, Loo, LooQuery, ParetoK, Waic
+
+# Above this variance of a row's log likelihood, WAIC's expansion is unreliable.
+_WAIC_VARIANCE = 0.4
+# Where this share of the rows fails, others pass only by the noise of their k. So those too are
+# refitted that have over this many effective parameters.
+_MANY_FAILURES, _SWAYING = 0.2, 0.4
+# Logs no larger than this keep their digits in plain sums of their powers and their squares.
+_PLAIN_LOG = 50
+
+
+def log_mean_likelihood(log_likelihood: Array) -> Array:
+    """For each row, over its draws. Most rows need no pass to take out their largest term."""
+    draws = log_likelihood.shape[1]
+    totals = kernels.exp(log_likelihood) @ np.ones(draws)
+    logs = np.log(totals)
+    if (extreme := ~(np.abs(logs) < _PLAIN_LOG)).any():
+        logs[extreme] = logsumexp(log_likelihood[extreme])
+    return np.asarray(logs - np.log(draws))
+
+
+def _waic_terms(log_likelihood: Array) -> Array:
+    """For each row: the log of its mean likelihood, and the variance of its log likelihood."""
+    draws = log_likelihood.shape[1]
+    likelihoods, totals, squares = kernels.exp_and_power_sums(log_likelihood)
+    within = np.log(likelihoods / draws)
+    if not np.abs(within).max() < _PLAIN_LOG:
+        within = log_mean_likelihood(log_likelihood)
+        _, totals, squares = kernels.exp_and_power_sums(log_likelihood - within[:, None])
+    squares = np.maximum(squares - totals**2 / draws, 0)
+    return np.array([within, squares / (draws - 1)]).T
+
+
+def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
+    """For each row: the log of its mean likelihood, the same with the row left out, and k."""
+    draws = log_likelihood.shape[1]
+    tail = pareto.tail_length(draws, efficiency)
+    least, peak = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
+    weights = kernels.exp(least[:, None] - log_likelihood)
+    within = least + np.log((1 / weights) @ np.ones(draws) / draws)
+    if (wide := ~np.isfinite(within)).any():
+        within[wide] = log_mean_likelihood(log_likelihood[wide])
+    weights.partition(draws - tail - 1, axis=1)
+    largest = np.sort(weights[:, -tail - 1 :], axis=1)
+    smoothed, k = pareto.smooth_tails(largest)
+    # A raw weight is the inverse of its likelihood, so outside the tail each product is the same.
+    products = (
+        draws
+        - tail
+        + np.where(smoothed == largest[:, 1:], 1, smoothed / largest[:, 1:]).sum(axis=1)
+    )
+    total = weights[:, :-tail] @ np.ones(draws - tail) + smoothed.sum(axis=1)
+    left_out = least + np.log(products / total)
+    # Weights that span hundreds of powers of ten leave no tail to fit, and are the worst kind.
+    k = np.where(np.isnan(k) & (largest[:, 0] < 1e-100) & (peak > least), np.inf, k)
+    return np.stack([within, left_out, k], axis=1)
+
+
+def _variances(draws: Array) -> Array:
+    return np.asarray(draws.var(axis=1, ddof=1))
+
+
+def relative_efficiency(fit: Fit) -> float:
+    posterior = fit.posterior
+    if posterior.chains == 1 or posterior.matrix.shape[2] < 4:
+        return 1
+    with np.errstate(all="ignore"):
+        variances = by_element(posterior, range(len(posterior.matrix)), _variances)
+        ess = variances / posterior.mixing.mcse_mean**2
+    constant = ~np.isfinite(ess)
+    ess[constant] = ess_of_mean(posterior.matrix[constant])
+    return float(np.nanmean(ess) / posterior.draws) if np.isfinite(ess).any() else 1
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of one case in each row."""
+
+    within: Array
+    """The log of its mean likelihood under the whole fit."""
+    elpd: Array
+    counts: Array
+    groups: Array | None = None
+    """Each row's group, where whole groups were left out."""
+
+    def by_row(self, scores: Array) -> Array:
+        """Over all of a row's cases."""
+        return np.where(self.counts > 0, scores, 0) * self.counts
+
+    def fields(
+        self, fit: Fit, pointwise: bool, warnings: Sequence[Caution], **more: Array
+    ) -> dict[str, Any]:
+        """What the replies of all criteria share. `more` are further lists by row."""
+        with np.errstate(all="ignore"):
+            elpd, p = self.by_row(self.elpd), self.by_row(self.within - self.elpd).sum()
+        lists = {"elpd": elpd, **more}
+        lists |= {} if (self.counts == 1).all() else {"cases": self.counts}
+        lists |= {} if self.groups is None else {"group": self.groups}
+        return {
+            **verdict_with(fit, warnings),
+            "elpd": elpd.sum(),
+            "se": standard_error(elpd, self.counts, self.groups),
+            "p": p,
+            "deviance": -2 * elpd.sum(),
+            "rows": len(elpd),
+            "cases": round(self.counts.sum()),
+            "pointwise": {key: own.tolist() for key, own in lists.items()} if pointwise else None,
+        }
+
+
+def waic(fit: Fit, query: CriterionQuery) -> Waic:
+    require_draws(fit)
+    parts = likelihoods(fit.model, query.response)
+    within, variance = by_row(fit, parts, _waic_terms).T
+    scores = Scores(within, within - variance, np.concatenate([part.counts for part in parts]))
+    warnings = []
+    if rows := request_rows(fit, np.flatnonzero(~(variance <= _WAIC_VARIANCE) * scores.counts)):
+        warnings.append(
+            Caution(
+                code="waic_variance",
+                message=f"WAIC is unreliable: the log likelihood of {len(rows)} row(s) has a "
+                f"variance above {_WAIC_VARIANCE} ({listing(rows)}).",
+                remedy="Use /loo, which is more robust and checks itself.",
+            )
+        )
+    return Waic(**scores.fields(fit, query.pointwise, warnings, p=scores.by_row(variance)))
+
+
+def loo(fit: Fit, query: LooQuery, inquiry: Inquiry | None = None) -> Loo:
+    """By Pareto-smoothed importance sampling and, with `refit`, by other means where that fails."""
+    require_draws(fit)
+    parts = likelihoods(fit.model, query.response)
+    terms = partial(_loo_terms, efficiency=relative_efficiency(fit))
+    within, elpd, k = by_row(fit, parts, terms).T
+    scores = Scores(within, elpd, np.concatenate([part.counts for part in parts]))
+    k[scores.counts == 0] = np.nan
+    threshold = pareto.reliable_k(fit.posterior.draws)
+    rescored = np.zeros(len(k), dtype=bool)
+    if query.refit:
+        starts = accumulate((part.rows for part in parts), initial=0)
+        for part, start in zip(parts, starts, strict=False):
+            own = slice(start, start + part.rows)
+            rescored[own] = _rescore(
+                fit, part, within[own], elpd[own], k[own], query.max_refits, inquiry or Inquiry()
+            )
+    rows, very_bad = request_rows(fit, np.flatnonzero(k > threshold)), int((k > 1).sum())
+    warnings = [_unreliable(rows, threshold, query)] if rows else []
+    return Loo(
+        **scores.fields(fit, query.pointwise, warnings, pareto_k=k),
+        pareto_k=ParetoK(
+            threshold=threshold,
+            good=len(k) - len(rows),
+            bad=len(rows) - very_bad,
+            very_bad=very_bad,
+            max=np.fmax.reduce(k),
+            rows=rows,
+        ),
+        rescored=request_rows(fit, np.flatnonzero(rescored)),
+    )
+
+
+def _rescore(
+    fit: Fit,
+    part: Likelihood,
+    within: Array,
+    elpd: Array,
+    k: Array,
+    most_refits: int,
+    inquiry: Inquiry,
+) -> Array:
+    """Changes `elpd` and `k` in place, and says in which rows. A refitted row has no k."""
+    threshold, done = pareto.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
+    with np.errstate(all="ignore"):
+        for rows, block in rescoring.integrated(fit, part):
+            inquiry.monitor.report("integrating", 0)
+            _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
+            shapes[np.ptp(block, axis=1) < 1] = np.nan  # Weights that are all alike have no tail.
+            failed = (shapes > pareto.reliable_k(block.shape[1])) | ~np.isfinite(scores)
+            elpd[rows], k[rows] = scores, np.where(failed, np.fmax(shapes, 1), shapes)
+            done[rows] = ~failed
+    doubtful = k > threshold
+    if doubtful.mean() > _MANY_FAILURES:
+        doubtful |= ~done & (part.counts > 0) & (within - elpd > _SWAYING)
+    if not len(rows := np.flatnonzero(doubtful)):
+        return done
+    merged = merge_rows([part.term], fit.model.table)
+    kinds, places = np.unique(merged.kinds[rows] if merged else rows, return_inverse=True)
+    for step in inquiry.refits(fit, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
+        alike = rows[places == step.number]
+        if np.isfinite(score := rescoring.refitted(fit, part, int(alike[0]), step)):
+            elpd[alike], k[alike], done[alike] = score, np.nan, True
+    return done
+
+
+def _unreliable(rows: Sequence[int], threshold: float, query: LooQuery) -> Caution:
+    remedy = "Ask for /loo with refit=true, which scores them by refitting."
+    if query.refit:
+        remedy = (
+            f"Refitting did not settle them, or they are more than max_refits ({query.max_refits})"
+            ": use /kfold."
+        )
+    return Caution(
+        code="pareto_k",
+        message=f"LOO is unreliable for {len(rows)} row(s), whose Pareto k is above "
+        f"{threshold:.2f} ({listing(rows)}). Each of them moves the posterior a lot.",
+        remedy=f"{remedy} Check those rows for errors too, and allow for outliers (StudentT, "
+        "NegativeBinomial).",
+    )

@@ -1,0 +1,81 @@
+"""What a question is given besides its fit and its options."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from bayesd.inference import engine
+from bayesd.inference.fit import Fit
+from bayesd.inference.run import Monitor, Unwatched
+from bayesd.inference.tables.table import Table, read_json
+from bayesd.schemas.base import Request
+from bayesd.schemas.data import WithData
+from bayesd.schemas.limits import Limits
+
+# Refits that take longer than this in all make way for other results.
+_LONG_SECONDS = 3
+
+type Datasets = Callable[[str], bytes]
+"""Gives the packed table that was uploaded under an id."""
+
+
+def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None) -> Table:
+    if request.dataset is None:
+        table = read_json(request.data, limits)
+    else:
+        assert datasets is not None
+        table = Table.from_bytes(datasets(request.dataset))
+    return replace(table, dates=request.dates or table.dates)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The monitor of one refit among several."""
+
+    whole: Monitor
+    number: int
+    title: str
+
+    def report(self, stage: str, fraction: float) -> None:
+        self.whole.report(f"{self.title}: {stage}", fraction)
+
+    def expect_long(self) -> None:
+        self.whole.expect_long()
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    limits: Limits = field(default_factory=Limits)
+    monitor: Monitor = field(default_factory=Unwatched)
+    table: Table | None = None
+    """The request's own data, if it has any."""
+    other_fit: Callable[[str], Fit] | None = None
+    """Opens another fit by its id. Only a worker can."""
+
+    @classmethod
+    def of(
+        cls,
+        request: Request,
+        limits: Limits,
+        monitor: Monitor | None = None,
+        other_fit: Callable[[str], Fit] | None = None,
+        datasets: Datasets | None = None,
+    ) -> Self:
+        table = None
+        if isinstance(request, WithData) and request.has_data:
+            table = table_of(request, limits, datasets)
+        return cls(limits, monitor or Unwatched(), table, other_fit)
+
+    def refits(self, fit: Fit, count: int, word: str) -> Iterator[Step]:
+        """A monitor for each of that many refits, which it reports as `word` 1, 2 and so on."""
+        if count * engine.expected_seconds(fit.model, fit.task.recipe.sampling) > _LONG_SECONDS:
+            self.monitor.expect_long()
+        for number in range(count):
+            step = Step(self.monitor, number, f"{word} {number + 1} of {count}")
+            step.report("starting", 0)
+            yield step
+
+    @property
+    def rows(self) -> int:
+        columns = self.table.columns.values() if self.table else ()
+        return max((column.rows or 1 for column in columns), default=1)

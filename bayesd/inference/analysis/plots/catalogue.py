@@ -1,0 +1,61 @@
+"""Draws any kind of plot. A kind is one function in these modules, marked with `@plot`."""
+
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.plots import (
+    chains,
+    checks,
+    joint,
+    marginals,
+    regression,
+    replication,
+    rows,
+)
+from bayesd.inference.analysis.plots.canvas import Sheet, drawing
+from bayesd.inference.analysis.plots.subject import KINDS, Subject
+from bayesd.inference.fit import Fit
+from bayesd.schemas.errors import InputError, NotFoundError, did_you_mean, listing
+from bayesd.schemas.plots import PlotQuery, PlotRequest
+from bayesd.schemas.results import Document
+
+__all__ = ["KINDS", "chains", "checks", "joint", "marginals", "regression", "replication", "rows"]
+
+_NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trusted."
+
+
+def require_valid(kind: str, query: PlotQuery) -> None:
+    """What can be refused without opening the fit."""
+    if kind not in KINDS:
+        hint = did_you_mean(kind, KINDS) or f" There are {listing(KINDS, len(KINDS))}."
+        raise NotFoundError(f"There is no plot '{kind[:100]}'.{hint}", ("path", "kind"))
+    taken, styles = KINDS[kind].options, KINDS[kind].styles
+    for name, field in PlotQuery.model_fields.items():
+        if name not in taken and getattr(query, name) != field.default:
+            message = f"The {kind} plot takes no '{name}'. It takes {listing(taken, len(taken))}."
+            raise InputError(message, ("query", name))
+    if query.style and query.style not in styles:
+        raise InputError(
+            f"The styles of the {kind} plot are {listing(styles)}.", ("query", "style")
+        )
+
+
+def sheet_of(subject: Subject) -> Sheet:
+    """To be called inside `drawing`."""
+    if compared := subject.query.comparison:
+        sheet = rows.comparison(compared)
+        sheet.alarm = "" if compared.converged else _NOT_CONVERGED.format("some models'")
+        return sheet
+    sheet = KINDS[subject.query.kind].paint(subject)
+    if not subject.fit.converged:
+        sheet.alarm = _NOT_CONVERGED.format("these")
+    elif subject.overlay and not subject.overlay.converged:
+        sheet.alarm = _NOT_CONVERGED.format("the overlaid")
+    return sheet
+
+
+def draw(fit: Fit, request: PlotRequest, inquiry: Inquiry) -> Document:
+    overlay = None
+    if request.overlay:
+        assert inquiry.other_fit is not None
+        overlay = inquiry.other_fit(request.overlay)
+    with drawing():
+        return sheet_of(Subject(fit, request, overlay)).encode(request.format)

@@ -1,0 +1,334 @@
+"""A response against one predictor, with what the fit expects and what it predicts."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.inference.analysis.bands import describe
+from bayesd.inference.analysis.cases import by_weight, counted_cells, or_all
+from bayesd.inference.analysis.censoring import sides
+from bayesd.inference.analysis.expectation import chances, expected, is_open_ended, trials_of
+from bayesd.inference.analysis.plots.canvas import (
+    COLOURS,
+    INK,
+    RED,
+    Sheet,
+    cloud,
+    estimate_words,
+    short,
+)
+from bayesd.inference.analysis.plots.curves import (
+    binned_means,
+    finite,
+    logarithmic,
+    padded,
+    suits_logarithms,
+    union,
+)
+from bayesd.inference.analysis.plots.predictors import MOST_LABELS, Predictor
+from bayesd.inference.analysis.plots.subject import Subject, plot
+from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.prediction.intervention import (
+    fitted_weights,
+    holding_groups,
+    own_name,
+)
+from bayesd.inference.analysis.responses import responses
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.compaction import fused
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Node, columns_of
+from bayesd.inference.model.model import Observation
+from bayesd.inference.model.posterior import spread_places
+from bayesd.inference.statistics.intervals import interval
+from bayesd.inference.tables.dating import dated_like
+from bayesd.inference.tables.table import Column, Table
+from bayesd.schemas.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 60
+_MOST_LEVELS = 1000
+_MOST_WRITTEN = 4
+# Points times rows times draws that are spent where other columns are averaged over.
+_ENTRIES = 2**22
+_DRAWS = 600
+_MOST_DRAWS = 4000
+_COPIES = 3
+_MOST_RANKED = 50_000
+
+
+@dataclass(frozen=True)
+class Curves:
+    means: Array
+    """(outcomes, points, draws)"""
+    news: Array
+    """(points, simulated values)"""
+
+
+def _columns(observation: Observation) -> list[str]:
+    return columns_of(expected(observation), observation.draw())
+
+
+def _trials(observation: Observation) -> Node | None:
+    """Successes out of differing numbers of trials are comparable only as shares."""
+    trials = trials_of(observation)
+    return trials if trials and trials.rows else None
+
+
+def _as_shown(node: Node, observation: Observation) -> Node:
+    return apply("/", node, trials) if (trials := _trials(observation)) else node
+
+
+def _categories(observation: Observation) -> dict[str, Node]:
+    """For a response of more than two categories, which has no one line."""
+    return by_label if len(by_label := chances(observation)) > 2 else {}
+
+
+def _predictor(subject: Subject) -> Predictor:
+    fit, observation, asked = subject.fit, subject.observation, subject.query.x
+    if observation.value.rank:
+        raise InputError(f"'{observation.name}' has several values in each row; see the ppc plot.")
+    usable = [n for n in _columns(observation) if fit.model.table[n].cells.ndim == 1]
+    if asked:
+        predictor = Predictor.named(fit, observation, asked)
+        if asked not in usable:
+            message = f"'{observation.name}' does not depend on '{asked}' in this model, but on: "
+            raise InputError(f"{message}{listing(usable) or 'no column'}.", ("query", "x"))
+        return predictor
+    # What is in the mean alone comes first, and a number of trials is no predictor.
+    in_mean = columns_of(expected(observation))
+    counted = columns_of(trials) if (trials := _trials(observation)) else []
+    found = [Predictor.named(fit, observation, name) for name in usable if name not in counted]
+    if not found:
+        raise InputError(f"'{observation.name}' has no predictor column to be plotted against.")
+    return min(
+        found,
+        key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > MOST_LABELS),
+    )
+
+
+def _evaluate(rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator) -> Array:
+    """(nodes, rows, draws)"""
+    found = np.empty((len(nodes), rows.length, len(next(iter(values.values())))))
+    program = rows.program([rows(node) for node in nodes])
+    if rows.newcomers:
+        raise InputError("The overlaid fit has not seen all these levels.", ("query", "overlay"))
+    for at, blocks in program.blocks(values, rng):
+        for own, block in zip(found, blocks, strict=True):
+            own[at] = block
+    return found
+
+
+def _spread(weights: Array, most: int) -> Array:
+    """Up to that many places, evenly spread, among which each has its share of the weight."""
+    return by_weight(weights, most if np.ptp(weights) else min(most, len(weights)))
+
+
+def curves(
+    fit: Fit, observation: Observation, name: str, points: Column, rng: np.random.Generator
+) -> Curves:
+    """With the column set to each point, and all other columns as in the fitted rows."""
+    count, others = len(points.cells), [n for n in _columns(observation) if n != name]
+    means = [*_categories(observation).values()] or [_as_shown(expected(observation), observation)]
+    nodes = [*means, _as_shown(observation.draw(), observation)]
+    nodes = fused(holding_groups(fit.model, nodes, name))
+    population, read = Population(fit, fit.model), columns_of(*nodes)
+    points = dated_like(Table({name: points}), fit.model.table)[name]
+
+    def at(point: int, rows: Array) -> Binding:
+        columns = {other: fit.model.table[other].take(rows) for other in others}
+        if own_name(name) in read:
+            columns[own_name(name)] = fit.model.table[name].take(rows)
+        columns[name] = points.take(np.full(len(rows), point))
+        return Binding(population, Table(columns), len(rows))
+
+    values = fit.posterior.spread(_DRAWS if others else _MOST_DRAWS)
+    rows = np.zeros(_COPIES, dtype=int)
+    if others:
+        # Rows spread evenly over the ranks of their means stand for all, with little error.
+        weights = fitted_weights(fit.model, observation)
+        rows, times = np.unique(_spread(weights, _MOST_RANKED), return_counts=True)
+        [rough] = _evaluate(at(count // 2, rows), nodes[:1], fit.posterior.spread(20), rng)
+        room = int(np.clip(_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
+        order = np.argsort(rough.mean(axis=1))
+        rows = rows[order][_spread(times[order], room)]
+    # The same random numbers at every point make a band smooth.
+    seed, averages, news = rng.integers(2**63), [], []
+    for point in range(count):
+        found = _evaluate(at(point, rows), nodes, values, np.random.default_rng(seed))
+        averages.append(found[:-1].mean(axis=1))
+        news.append(found[-1].flatten())
+    return Curves(np.stack(averages, axis=1), np.stack(news))
+
+
+def _points(fit: Fit, predictor: Predictor) -> tuple[Array, Column]:
+    if predictor.continuous:
+        cells = counted_cells(fit.model, predictor.column.cells)
+        x = np.linspace(cells.min(), cells.max(), _POINTS)
+        if (cells == np.round(cells)).all():  # It may be a count or an index.
+            x = np.unique(np.round(x))
+        return x, Column(x, calendar=predictor.column.calendar)
+    if len(predictor.examples) > _MOST_LEVELS:
+        message = f"'{predictor.name}' has more than {_MOST_LEVELS:,} levels. Choose another x."
+        raise InputError(message, ("query", "x"))
+    return np.arange(len(predictor.examples)), predictor.column.take(predictor.examples)
+
+
+@plot(
+    "The data against a predictor, with bands for the mean and for new observations.",
+    *("x", "lines", "overlay", "response", "prob", "interval", "seed"),
+)
+def regression(subject: Subject) -> Sheet:
+    observation, predictor = subject.observation, _predictor(subject)
+    sheet = Sheet.grid(f"{short(observation.name)} against {short(predictor.name)}", height=4.4)
+    [panel], (x, points) = sheet.panels, _points(subject.fit, predictor)
+    predictor.label(sheet, panel)
+    if others := [short(n, 20) for n in _columns(observation) if n != predictor.name]:
+        sheet.notes.append(f"The bands average over the other columns ({listing(others, 4)}).")
+    sheet.notes += subject.other_responses()
+    if _categories(observation):
+        _probabilities(subject, sheet, predictor, x, points)
+        return sheet
+    observed = from_data(
+        _as_shown(observation.value, observation), subject.fit.model.table, subject.rows
+    )
+    _data(subject, sheet, predictor, observed.astype(float))
+    positive = observation.scale or observation.law.support.lower == 0
+    if positive and suits_logarithms(finite(observed)):
+        logarithmic(panel)
+        sheet.notes.append("The axis and the intervals are on a logarithmic scale.")
+    for fit, colour, label in subject.layers:
+        [own] = responses(fit.model, observation.name, ("query", "overlay"))
+        if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(observation)):
+            message = f"The overlaid fit models '{own.name}' as another kind of value."
+            raise InputError(message, ("query", "overlay"))
+        found = curves(fit, own, predictor.name, points, subject.rng())
+        whose = f"{label}: " * bool(subject.overlay)
+        if not _is_binary(observation):
+            band = _band(subject, panel, predictor, x, found.news, colour, 0.14)
+            sheet.legend[f"{whose}new observations, {subject.interval}"] = band
+        if np.isfinite(found.means).any():
+            mean = _mean(subject, panel, predictor, x, found.means[0], colour)
+            sheet.legend[f"{whose}mean, {subject.interval}"] = mean
+            if not (predictor.continuous or subject.overlay) and len(x) <= _MOST_WRITTEN:
+                _write_means(subject, panel, found.means[0])
+        else:
+            sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
+    _frame(panel, finite(observed))
+    return sheet
+
+
+def _centres(subject: Subject, draws: Array) -> tuple[Array, Array, Array]:
+    """The means, their sds and their intervals. Where a tail is too heavy, medians stand in."""
+    table = describe(draws.copy(), subject.query, open_ended=is_open_ended(subject.observation))
+    means, sds, medians = table.T[:3]
+    return medians if np.isnan(means).any() else means, sds, table[:, 3:]
+
+
+def _write_means(subject: Subject, panel: "Axes", draws: Array) -> None:
+    """Above each level, since widely spread data leave the means' bands too thin to read."""
+    centres, sds, ends = _centres(subject, draws)
+    above = {"transform": panel.get_xaxis_transform(), "ha": "center", "size": 8.5}
+    for level, (centre, sd, (lower, upper)) in enumerate(zip(centres, sds, ends, strict=True)):
+        words = estimate_words(centre, lower, upper, np.fmin(sd, upper - lower))
+        panel.text(level, 1.02, words, color=COLOURS[0], **above)  # type: ignore[arg-type]
+
+
+def _frame(panel: "Axes", observed: Array) -> None:
+    """A band with a long tail would leave the data in a corner."""
+    span = observed.min(), observed.max()
+    if panel.get_yscale() == "log":
+        panel.set_ylim(span[0] / 2, span[1] * 2)
+    else:
+        low, high = np.clip(panel.get_ylim(), *padded(span, 0.6))
+        panel.set_ylim(union(padded(span), (low, high)))
+
+
+def _is_binary(observation: Observation) -> bool:
+    return observation.law.traits.categories == "binary" or len(chances(observation)) == 2
+
+
+def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> None:
+    [panel], observation = sheet.panels, subject.observation
+    at, rng = or_all(subject.rows), subject.rng()
+    x = predictor.positions[at]
+    # Rows of the same few values would hide one another.
+    distinct = np.unique(x)
+    spread = 0.15 * np.diff(distinct).min() if predictor.continuous else 0.3
+    crowded = len(distinct) <= min(15, len(x) / 10) or not predictor.continuous
+    across = x + crowded * rng.uniform(-spread, spread, len(x))
+    binary, name = _is_binary(observation), short(observation.name, 44)
+    up, bound = (
+        y + binary * rng.uniform(-0.03, 0.03, len(y)),
+        sides(subject.fit, observation)[at] != 0,
+    )
+    sheet.legend["data"] = cloud(panel, across[~bound], up[~bound])
+    if bound.any():
+        sheet.legend["censored, at its bound"] = cloud(panel, across[bound], up[bound], RED)
+    if binary and len(y) >= 30:
+        sheet.legend["local share"] = panel.plot(*binned_means(x, y)[:2], "D", color=INK, ms=3.5)[0]
+    if binary and observation.categories:
+        name = f"probability that {short(observation.name, 20)} is "
+        name += short(observation.categories.labels[-1], 20)
+    panel.set_ylabel(f"{name}, as a share of trials" if _trials(observation) else name)
+
+
+def _band(
+    subject: Subject,
+    panel: "Axes",
+    predictor: Predictor,
+    x: Array,
+    draws: Array,
+    colour: str,
+    alpha: float,
+) -> object:
+    ordered = np.sort(draws, axis=1)
+    if panel.get_yscale() == "log":  # The narrowest interval depends on the scale.
+        lower, upper = np.exp(interval(np.log(ordered.clip(1e-300)), subject.query)).T
+    else:
+        lower, upper = interval(ordered, subject.query).T
+    if predictor.continuous:
+        return panel.fill_between(x, lower, upper, color=colour, alpha=alpha, lw=0, zorder=2)
+    corners = (x[:, None] + [-0.38, 0.38, np.nan]).ravel()
+    ends = np.repeat(lower, 3), np.repeat(upper, 3)
+    return panel.fill_between(corners, *ends, color=colour, alpha=alpha, lw=0, zorder=2)
+
+
+def _mean(
+    subject: Subject, panel: "Axes", predictor: Predictor, x: Array, draws: Array, colour: str
+) -> object:
+    band = _band(subject, panel, predictor, x, draws, colour, 0.4)
+    centres = _centres(subject, draws)[0]
+    if not predictor.continuous:
+        return band, panel.hlines(centres, x - 0.38, x + 0.38, colour, zorder=3)
+    if lines := subject.query.lines:
+        chosen = draws[:, spread_places(draws.shape[1], lines)]
+        panel.plot(x, chosen, color=colour, linewidth=0.5, alpha=min(0.6, 2 / lines**0.5))
+    return band, panel.plot(x, centres, color=colour, linewidth=1.8, zorder=3)[0]
+
+
+def _probabilities(
+    subject: Subject, sheet: Sheet, predictor: Predictor, x: Array, points: Column
+) -> None:
+    """A line for each category, with its share among the rows nearby."""
+    fit, observation, [panel] = subject.fit, subject.observation, sheet.panels
+    if subject.overlay:
+        raise InputError("A response of several categories takes no overlay.", ("query", "overlay"))
+    labels = list(_categories(observation))
+    observed = from_data(observation.value, fit.model.table, subject.rows)
+    found = curves(fit, observation, predictor.name, points, subject.rng())
+    for code, (label, colour) in enumerate(zip(labels, COLOURS, strict=False)):
+        sheet.legend[short(label)] = _mean(subject, panel, predictor, x, found.means[code], colour)
+        shares = binned_means(predictor.positions[or_all(subject.rows)], (observed == code) * 1.0)[
+            :2
+        ]
+        panel.plot(*shares, "o", color=colour, markersize=4)
+    sheet.notes.append(f"Bands are the {subject.interval}; points are shares in the data.")
+    if len(labels) > len(COLOURS):
+        sheet.notes.append(f"Shows the first {len(COLOURS)} of {len(labels)} categories.")
+    panel.set(ylabel=f"probability of each {short(observation.name)}", ylim=(0, None))

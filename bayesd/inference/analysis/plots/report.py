@@ -1,0 +1,214 @@
+"""One HTML file that tells a colleague what was fitted, what came of it and whether to trust it."""
+
+import base64
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from bayesd.inference.analysis import criteria
+from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.expectation import is_nominal
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.plots import catalogue, checks, replication
+from bayesd.inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
+from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.inference.analysis.ppc import check_statistics
+from bayesd.inference.analysis.prediction.inputs import outline_of
+from bayesd.inference.analysis.responses import altered_by_target, verdict_with
+from bayesd.inference.analysis.summary import estimates
+from bayesd.inference.fit import Fit
+from bayesd.inference.model.model import Observation
+from bayesd.inference.preparation import describe_responses
+from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.plots import PlotRequest, ReportRequest
+from bayesd.schemas.results import Document, Estimate, Loo, LooQuery, TestStatistic
+
+_MOST_RESPONSES = 3
+# A longer vector is folded away, and the longest are cut short.
+_MOST_UNFOLDED = 20
+_MOST_LISTED = 1000
+_REPLICATES = 200
+# Rows times draws, past which LOO would take longer than all the rest.
+_MOST_LOO_ENTRIES = 2**27
+_RARE = 0.004
+
+
+@dataclass(frozen=True)
+class Picture:
+    description: str
+    address: str
+
+    @classmethod
+    def of(cls, sheet: Sheet) -> "Picture":
+        content = base64.b64encode(sheet.encode("svg").content).decode()
+        return cls(
+            " ".join([f"{sheet.title}.", *sheet.notes]), f"data:image/svg+xml;base64,{content}"
+        )
+
+
+@dataclass(frozen=True)
+class Checked:
+    name: str
+    statistics: dict[str, TestStatistic]
+    surprises: list[str]
+    sampled: bool
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class _Author:
+    fit: Fit
+    request: ReportRequest
+    inquiry: Inquiry
+
+    def pictures(self, *kinds: str, response: str | None = None) -> list[Picture]:
+        """Those that suit the fit."""
+        found = []
+        for kind in kinds:
+            self.inquiry.monitor.report("drawing", 0)
+            asked = self.request.model_dump(include={"prob", "interval"})
+            query = PlotRequest(kind=kind, response=response, **asked)
+            try:
+                found.append(
+                    Picture.of(catalogue.sheet_of(Subject(self.fit, query, in_report=True)))
+                )
+            except InputError:
+                continue
+        return found
+
+    def tables(self) -> list[tuple[str, int, dict[str, Estimate]]]:
+        """The short quantities together under no name, and then each long one, with its size."""
+        posterior = self.fit.posterior
+        groups: dict[str, list[int]] = {"": []}
+        for quantity in (q for q in posterior.quantities if not q.hidden):
+            part = posterior.slices[quantity.name]
+            name = quantity.name if quantity.size > _MOST_UNFOLDED else ""
+            groups.setdefault(name, []).extend(range(part.start, part.stop))
+        return [
+            (name, len(places), estimates(posterior, places[:_MOST_LISTED], self.request))
+            for name, places in groups.items()
+            if places
+        ]
+
+    def check(self, observation: Observation) -> Checked:
+        rng, cases = self.fit.rng("report"), Cases.of(observation, self.fit.model.table)
+        observed, copies = replication.replicates(self.fit, cases, _REPLICATES, rng)
+        statistics = {}
+        # Codes of categories have no mean, and censored values none that the copies should match.
+        if not (observation.censored or is_nominal(observation)):
+            found = check_statistics(observed, copies.T).items()
+            statistics = {key: s for key, s in found if _is_telling(key, s)}
+        surprises = [
+            key for key, s in statistics.items() if not _RARE < (s.p_value or 0) < 1 - _RARE
+        ]
+        pictures = self.pictures("ppc", "loo_pit", "residuals", response=observation.name)
+        sampled = len(observed) < cases.total * observation.value.size
+        return Checked(observation.name, statistics, surprises, sampled, pictures)
+
+    def loo(self) -> tuple[Loo | None, list[Picture]]:
+        """With a picture only if some row needs a look."""
+        fit = self.fit
+        if fit.model.rows * fit.posterior.draws > _MOST_LOO_ENTRIES:
+            return None, []
+        try:
+            loo = criteria.loo(fit, LooQuery(pointwise=True))
+        except InputError:
+            return None, []
+        return loo, [Picture.of(checks.influence(fit, loo))] if loo.pareto_k.rows else []
+
+    def statements(self) -> dict[str, list[str]]:
+        """By what they do."""
+        definitions = outline_of(self.fit).definitions
+        priors = {d.statement.source.text for d in definitions if d.role == "parameter"}
+        statements = self.fit.task.recipe.statements
+        return {
+            "Model": [text for text in statements if text not in priors],
+            "Priors": [text for text in statements if text in priors],
+        }
+
+    def columns(self) -> list[tuple[str, int, str]]:
+        """Enough of each to tell whether a table is the one that was fitted."""
+        described = []
+        for name in self.fit.model.columns:
+            column = self.fit.model.table[name]
+            cells = column.local.cells
+            if column.labels:
+                words = f"{len(np.unique(cells)):,} labels"
+            elif column.calendar:
+                words = "from {} to {}".format(*column.calendar.labels(np.quantile(cells, [0, 1])))
+            else:
+                words = f"from {cells.min():.6g} to {cells.max():.6g}, mean {cells.mean():.6g}"
+            described.append((name, column.rows or 1, words))
+        return described
+
+    def repetition(self) -> str:
+        recipe = self.fit.task.recipe
+        body: dict[str, Any] = {
+            "model": {"statements": recipe.statements},
+            "sampling": recipe.sampling.model_dump(exclude_none=True),
+        }
+        body |= {"levels": recipe.levels} if recipe.levels else {}
+        body |= {"dates": dates} if (dates := self.fit.model.table.dates) else {}
+        body |= {"missing": "drop"} if recipe.dropped_rows else {}
+        return json.dumps(body, indent=2, ensure_ascii=False)
+
+    def mixing(self) -> dict[str, float | None]:
+        posterior, stats = self.fit.posterior, self.fit.sample_stats
+        mixing = posterior.mixing
+        return {
+            "r_hat": np.fmax.reduce(mixing.r_hat),
+            "ess": np.fmin.reduce(np.fmin(mixing.ess_bulk, mixing.ess_tail)),
+            "divergences": stats["diverging"].sum() if "diverging" in stats else None,
+        }
+
+
+def _is_telling(key: str, statistic: TestStatistic) -> bool:
+    if statistic.p_value is None or statistic.observed == statistic.lower == statistic.upper:
+        return False
+    # A continuous value, once rounded, is zero now and then.
+    return not (key == "zeros" and statistic.upper == 0 and (statistic.observed or 0) < 0.1)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": number, "r_hat": r_hat_words, "listing": listing}
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+
+
+def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
+    author, observations = _Author(fit, request, inquiry), list(fit.model.observations.values())
+    altered = altered_by_target(fit.model)
+    checked = [o for o in observations if o.name not in altered]
+    with drawing():
+        loo, influence = author.loo()
+        page = _template().render(
+            request=request,
+            fit=fit,
+            verdict=fit.verdict,
+            mixing=author.mixing(),
+            tables=author.tables(),
+            estimate_pictures=author.pictures("forest", "regression", "shrinkage"),
+            statements=author.statements(),
+            prior_pictures=author.pictures("prior_posterior"),
+            sampler_pictures=author.pictures("trace", "energy", "density"),
+            checked=[author.check(o) for o in checked[:_MOST_RESPONSES]],
+            unchecked=[o.name for o in checked[_MOST_RESPONSES:]],
+            altered=sorted(altered),
+            cases=sum(Cases.of(o, fit.model.table).total for o in observations),
+            cautions=loo.warnings if loo else verdict_with(fit)["warnings"],
+            loo=loo,
+            influence=influence,
+            columns=author.columns(),
+            readings=describe_responses(fit.model),
+            repetition=author.repetition(),
+            libraries=json.loads(fit.libraries),
+        )
+    return Document(page.encode(errors="replace"), "text/html; charset=utf-8")

@@ -1,0 +1,177 @@
+"""What a plot is given, and how a kind of plot is declared."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.plots.canvas import BLUE, GREEN, ORANGE, Sheet, short
+from bayesd.inference.analysis.responses import responses
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.model.model import Observation
+from bayesd.inference.model.posterior import Quantity
+from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.plots import PlotRequest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_REFERENCE = re.compile(r"(?:(.+?):)??\s*([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:,|$)")
+# A chain that is plainly off comes before all else; 1.01 is passed by chance among hundreds.
+_POOR_R_HAT = 1.05
+
+
+@dataclass(frozen=True)
+class Subject:
+    fit: Fit
+    query: PlotRequest
+    overlay: Fit | None = None
+    in_report: bool = False
+
+    @property
+    def layers(self) -> list[tuple[Fit, str, str]]:
+        """Each fit with its colour and label."""
+        own, other = map(short, self.query.labels)
+        return [(self.fit, BLUE, own), *([(self.overlay, ORANGE, other)] if self.overlay else [])]
+
+    @property
+    def interval(self) -> str:
+        return f"{100 * self.query.prob:g}% {self.query.interval.upper()}"
+
+    def omission(self, fact: str, option: str) -> list[str]:
+        """A note of what is left out. The reader of a report has no options to set."""
+        return [f"{fact}." if self.in_report else f"{fact}; choose others with {option}."]
+
+    def rng(self) -> np.random.Generator:
+        return self.fit.rng("plot", self.query.seed)
+
+    @cached_property
+    def observation(self) -> Observation:
+        return responses(self.fit.model, self.query.response, ("query", "response"))[0]
+
+    @cached_property
+    def cases(self) -> Cases:
+        return Cases.of(self.observation, self.fit.model.table)
+
+    @cached_property
+    def rows(self) -> Array | None:
+        """The row of each point that stands for the data; None for each row once."""
+        return self.cases.alike(self.rng())
+
+    @cached_property
+    def owners(self) -> list[Quantity]:
+        """For each element, the quantity of which it is an entry."""
+        return [each for each in self.fit.posterior.quantities for _ in range(each.size)]
+
+    def other_responses(self) -> list[str]:
+        """A note, if the model observes more than was asked about."""
+        names = [short(name) for name in self.fit.model.observations]
+        if self.query.response or len(names) == 1:
+            return []
+        return self.omission(f"The model also observes {listing(names[1:], 3)}", "response")
+
+    @cached_property
+    def references(self) -> dict[int, list[float]]:
+        """The values of `ref`, by element."""
+        posterior = self.fit.posterior
+        found: dict[int, list[float]] = {}
+        for name, value in (pair for text in self.query.ref for pair in _references(text)):
+            try:
+                places = posterior.select([name]) if name else range(len(posterior.names))
+            except InputError as error:
+                raise InputError(error.message, ("query", "ref")) from None
+            for place in places:
+                found.setdefault(place, []).append(value)
+        return found
+
+    def mark(self, sheet: Sheet, panel: "Axes", place: int, *, upright: bool = True) -> None:
+        for value in self.references.get(place, []):
+            line = panel.axvline if upright else panel.axhline
+            sheet.legend["reference"] = line(value, color=GREEN, linestyle="--", linewidth=1.3)
+
+    def elements(self) -> list[int]:
+        """Those that `vars` names; with an overlay, at least one is in both fits."""
+        posterior = self.fit.posterior
+        places = posterior.select(self.query.vars)
+        if self.overlay and {posterior.names[p] for p in places}.isdisjoint(
+            self.overlay.posterior.names
+        ):
+            message = "The overlaid fit has none of these parameters."
+            raise InputError(message, ("query", "overlay"))
+        return places
+
+    def leading(self, most: int) -> tuple[list[int], list[str]]:
+        """The elements that there is room for, and a note if some are left out.
+
+        Names in `vars` double the room. Single parameters come before entries of long vectors,
+        and among those the ones that mixed worst.
+        """
+        posterior, places = self.fit.posterior, np.array(self.elements())
+        most *= 2 if self.query.vars else 1
+        if len(places) <= most:
+            return places.tolist(), []
+        sizes = np.array([owner.size for owner in self.owners])
+        mixing = posterior.mixing
+        priorities = (
+            np.nan_to_num(mixing.ess_bulk[places], nan=np.inf),
+            sizes[places],
+            ~(mixing.r_hat[places] > _POOR_R_HAT),
+            np.isnan(mixing.ess_bulk[places]),
+            [place not in self.references for place in places],
+        )
+        kept = sorted(places[np.lexsort(priorities)[:most]].tolist(), key=lambda p: (sizes[p], p))
+        return kept, self.omission(f"Shows {most} of {len(places):,} parameters", "vars")
+
+    def draws(self, place: int) -> list[tuple[Array, str, str]]:
+        """An element's draws in each fit that has it, with that fit's colour and label."""
+        name = self.fit.posterior.names[place]
+        return [
+            (fit.posterior.pooled[fit.posterior.names.index(name)], colour, label)
+            for fit, colour, label in self.layers
+            if name in fit.posterior.names
+        ]
+
+    def name(self, place: int, most: int = 30) -> str:
+        return short(self.fit.posterior.names[place], most)
+
+
+def _references(text: str) -> Iterator[tuple[str | None, float]]:
+    """A name may itself hold commas and colons, so a reference ends at its number."""
+    at = 0
+    while at < len(text):
+        match = _REFERENCE.match(text, at)
+        if match is None or not abs(float(match[2])) < 1e300:
+            message = f"'{text[at:][:100]}' is no reference. Write a name and a number: slope:1.5."
+            raise InputError(message, ("query", "ref"))
+        yield match[1], float(match[2])
+        at = match.end()
+
+
+type Painter = Callable[[Subject], Sheet]
+
+
+@dataclass(frozen=True)
+class Kind:
+    paint: Painter
+    about: str
+    options: tuple[str, ...]
+    styles: tuple[str, ...]
+
+
+KINDS: dict[str, Kind] = {}
+
+
+def plot(about: str, *options: str, styles: tuple[str, ...] = ()) -> Callable[[Painter], Painter]:
+    """Serves a function as the plot of its name, with these fields of `PlotQuery`."""
+
+    def register(paint: Painter) -> Painter:
+        taken = ("format", *options, *(["style"] if styles else []))
+        KINDS[paint.__name__] = Kind(paint, about, taken, styles)
+        return paint
+
+    return register

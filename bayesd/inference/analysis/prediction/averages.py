@@ -1,0 +1,117 @@
+"""Weighted totals over rows, with one predictor set to other values.
+
+A total passes through sums and through products with data. So a linear model costs a pass over the
+rows and one over the draws, and only what is left costs rows times draws.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.inference.analysis.prediction.binding import Binding
+from bayesd.inference.analysis.prediction.rows import sweep_new
+from bayesd.inference.analysis.prediction.totals import Grouping, add_shares
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.compaction import fused, separate
+from bayesd.inference.graph.nodes import Apply, Node, columns_of, constant
+from bayesd.inference.tables.table import Column
+
+type Term = tuple[Node, Node]
+"""A value from the data alone, times any other."""
+
+_SIGNS = {"+": (1, 1), "-": (1, -1), "negative": (-1,)}
+# Rows times draws that are not worth taking apart.
+_FEW_ENTRIES = 2**18
+
+
+def _terms(total: Node) -> list[Term]:
+    terms, opened = [], set()
+    pending: list[Term] = [(constant(1), total)]
+    while pending:
+        factor, node = pending.pop()
+        column, rest = separate(node)
+        factor = apply("*", factor, column)
+        # A sum that is met again stays whole, or `b = a + a`, `c = b + b`, ... would never end.
+        is_open = isinstance(rest, Apply) and rest.rows and rest not in opened
+        if is_open and isinstance(rest, Apply) and rest.operation in _SIGNS:
+            opened.add(rest)
+            signed = zip(_SIGNS[rest.operation], rest.operands, strict=True)
+            pending += [(apply("*", sign, factor), operand) for sign, operand in signed]
+        elif isinstance(rest, Apply) and rest.operation == "dot" and _is_design(rest.operands[0]):
+            terms.append((apply("*", factor, rest.operands[0]), rest.operands[1]))
+        else:
+            terms.append((factor, rest or constant(1)))
+    return terms
+
+
+def _is_design(node: Node) -> bool:
+    return bool(node.rows) and not node.varies and node.rank == 1
+
+
+@dataclass(frozen=True)
+class Averages:
+    rows: Binding
+    grouping: Grouping
+    nodes: Sequence[Node]
+    variable: str
+    _kinds: dict[tuple[str, ...], tuple[Array, Array]] = field(default_factory=dict)
+
+    def at(self, column: Column) -> Array:
+        """With the variable set to this column: (nodes x groups, draws)."""
+        totals = self.changing(column)
+        with np.errstate(all="ignore"):
+            totals += self._unchanging
+        return totals
+
+    def changing(self, column: Column) -> Array:
+        """Only the part of that which depends on the variable."""
+        return self._totals(self.rows_with(column), changing=True)
+
+    def rows_with(self, column: Column) -> Binding:
+        table = replace(self.rows.table, columns={**self.rows.table.columns, self.variable: column})
+        return Binding(self.rows.population, table, self.rows.length)
+
+    @cached_property
+    def _unchanging(self) -> Array:
+        return self._totals(self.rows, changing=False)
+
+    @cached_property
+    def _terms(self) -> list[list[Term]]:
+        few = self.rows.length * self.rows.population.fit.posterior.draws < _FEW_ENTRIES
+        return [[(constant(1), node)] if few else _terms(node) for node in self.nodes]
+
+    def _totals(self, rows: Binding, *, changing: bool) -> Array:
+        draws = rows.population.fit.posterior.draws
+        [totals] = self.grouping.zeros(draws, [(len(self.nodes),)])
+        totals = totals.reshape(len(self.nodes), -1, draws)
+        with np.errstate(all="ignore"):
+            for total, terms in zip(totals, self._terms, strict=True):
+                for term in terms:
+                    if (self.variable in columns_of(*term)) == changing:
+                        self._add(total, rows, *term)
+        return totals.reshape(-1, draws)
+
+    def _add(self, total: Array, rows: Binding, factor: Node, rest: Node) -> None:
+        grouping = self.grouping
+        cells = rows.program([rows(factor)])({})[0].reshape(-1, factor.size)
+        weights = grouping.weights[:, None] * cells
+        if not rest.rows:
+            sums = np.transpose([np.bincount(grouping.groups, own) for own in weights.T])
+            [[value]] = rows.program([rows(rest)])(rows.population.fit.posterior.values)
+            total += sums @ value.reshape(-1, rest.size).T
+            return
+        first, kinds = self._distinct(rows, tuple(columns_of(rest)))
+        merged = Grouping(grouping.keys, grouping.groups[first], np.bincount(kinds, weights[:, 0]))
+        for shares in sweep_new(rows.take(first), fused([rest]), merged.shares):
+            add_shares([total], shares)
+
+    def _distinct(self, rows: Binding, columns: tuple[str, ...]) -> tuple[Array, Array]:
+        """The first row of each kind, and each row's kind."""
+        if self.variable in columns or columns not in self._kinds:
+            cells = np.column_stack([self.grouping.groups, *(rows.table[n].keys for n in columns)])
+            keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
+            self._kinds[columns] = np.unique(keys, return_index=True, return_inverse=True)[1:]
+        return self._kinds[columns]

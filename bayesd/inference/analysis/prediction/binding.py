@@ -1,0 +1,349 @@
+"""The fitted graph, read on other rows.
+
+A level that the fit has not seen gets a parameter of its own, drawn from its population once for
+each posterior draw. Its random numbers follow from its label, so it is the same in every row and
+every request that holds it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.inference.analysis.prediction.inputs import require_columns
+from bayesd.inference.analysis.readings import MatchedRows
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.evaluator import Program, from_data
+from bayesd.inference.graph.nodes import (
+    Across,
+    Apply,
+    Codes,
+    Constant,
+    Matches,
+    Node,
+    OffReference,
+    Parameter,
+    Position,
+    Reading,
+    columns_of,
+    walk,
+)
+from bayesd.inference.graph.operations import ELEMENTWISE
+from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.laws import Law
+from bayesd.inference.model.model import Model, Observation, Variable
+from bayesd.inference.structure.group_effects import pooled_variables
+from bayesd.inference.tables.factors import Factor, Level, combinations, name_cell
+from bayesd.inference.tables.spelling import label_of
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError, did_you_mean, listing
+
+MOST_VALUES = 20_000_000
+"""Entries times draws that one request may hold at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Newcomer:
+    """A variable's value for one new level."""
+
+    node: Parameter
+    prior: Law
+    ordered: bool
+    home: "Binding"
+    """The level's first row, on which its prior is read."""
+
+    @cached_property
+    def _draw(self) -> Program:
+        value = self.prior.draw(self.node.shape, 1)
+        return self.home.program([algebra.along_last("sort", value) if self.ordered else value])
+
+    @cached_property
+    def _log_prior(self) -> Program:
+        return self.home.program([algebra.reduce("sum", self.prior.log_density(self.node))])
+
+    def draw(self, values: Values, rng: np.random.Generator) -> Array:
+        return self._draw(values, rng)[0][0]  # type: ignore[no-any-return]
+
+    def log_prior(self, values: Values) -> Array:
+        return self._log_prior(values)[0][0]  # type: ignore[no-any-return]
+
+
+@dataclass
+class Population:
+    """What all the rows of one request share."""
+
+    fit: Fit
+    model: Model
+    seed: int | None = None
+    any_level: bool = False
+    """Whether a new level of a fixed effect, too, is drawn from its prior."""
+    measured: dict[str, Array] = field(default_factory=dict)
+    """The draws of newcomers that have been conditioned on data."""
+
+    @cached_property
+    def pooled(self) -> set[str]:
+        return {variable.name for variable in pooled_variables(self.model)}
+
+    @cached_property
+    def stored(self) -> dict[Node, Node]:
+        """Derived values whose draws the fit holds, and which need not be computed again."""
+        return {
+            node: Parameter(name, shape=node.shape, factors=node.factors)
+            for name, node in self.model.derived.items()
+            if node.varies and not node.rows and name in self.fit.posterior.slices
+        }
+
+
+class Binding:
+    """Calling it gives, for a node of the fitted rows, the same node of this table's rows."""
+
+    def __init__(self, population: Population, table: Table, length: int) -> None:
+        self.population = population
+        self.table = table
+        self.length = length
+        self.rows = MatchedRows(table, count=length)
+        self.newcomers: dict[str, Newcomer] = {}
+        """Each after those that its prior depends on."""
+        self._complete: set[str] = set()
+        self._bound: dict[Node, Node] = {}
+        self._lifted: dict[tuple[Node, tuple[str, ...]], Node] = {}
+
+    def __call__(self, output: Node) -> Node:
+        bound = self._bound
+        for node in walk([output], lambda n: n.operands if n.rows and n not in bound else ()):
+            if node not in bound:
+                bound[node] = self._bind(node)
+        return bound[output]
+
+    def observation(self, fitted: Observation) -> Observation:
+        return replace(
+            fitted,
+            value=self(fitted.value),
+            law=fitted.law.changed(lambda node, _: self(node)),
+            weights=fitted.weights and self(fitted.weights),
+        )
+
+    def program(self, bound: Sequence[Node]) -> Program:
+        return Program(bound, self.population.model.table, self.rows)
+
+    def values(self) -> dict[str, Array]:
+        """The posterior draws, with those of the new levels met so far."""
+        population = self.population
+        values = dict(population.fit.posterior.values)
+        for name, newcomer in self.newcomers.items():
+            if name in population.measured:
+                values[name] = population.measured[name]
+            else:
+                values[name] = newcomer.draw(values, population.fit.rng(name, population.seed))
+        return values
+
+    def require(self, columns: Sequence[str]) -> None:
+        """Raises unless each has a value in every row."""
+        if unchecked := [name for name in columns if name not in self._complete]:
+            require_columns(self.table, unchecked)
+            require_complete(self.table, unchecked)
+            self._complete.update(unchecked)
+
+    def take(self, rows: Array) -> "Binding":
+        part = Binding(self.population, self.table.take(rows, self.length), len(rows))
+        for key, (factor, codes) in self.rows.matched.copy().items():  # Threads may add to it.
+            part.rows.matched[key] = factor, codes[rows]
+        return part
+
+    def _bind(self, node: Node) -> Node:
+        if not node.rows:
+            return self.population.stored.get(node, node)
+        if isinstance(node, Reading):
+            self.check_reading(node)
+        operands = tuple(self._bound[operand] for operand in node.operands)
+        bound = replace(node, rows=self.length, operands=operands)
+        if not (isinstance(node, Apply) and node.operation == "gather"):
+            return bound
+        source, places = node.operands[0], operands[1]
+        if not isinstance(places, Codes):
+            self._check_places(places, source.shape[0])
+        elif self.rows.codes(places).min() < 0:
+            known = algebra.operate(">=", [places, Constant(np.array(0.0))], ())
+            choices = [algebra.pad(known, node.rank), bound, self._at_new_level(source, places)]
+            return algebra.operate("where", choices, node.shape, node.factors)
+        return bound
+
+    def check_reading(self, reading: Reading) -> None:
+        if isinstance(reading, Position):
+            raise InputError(
+                "The model pairs a vector with the fitted rows by position, so it says nothing of "
+                "other rows. Index that vector by a column, and fit again."
+            )
+        self.require(reading.columns)
+        if isinstance(reading, Codes | OffReference) and reading.factor.closed:
+            self._check_cells(reading)
+        if isinstance(reading, Matches) and reading.label is not None:
+            require_known_labels(self.population.model.table, self.table, reading.columns[0])
+
+    def _check_cells(self, reading: Reading) -> None:
+        """The coefficients of an interaction say nothing of a cell that no fitted row was in."""
+        if len(reading.columns) == 1:
+            return
+        fitted = set(combinations(self.population.model.table, reading.columns)[1])
+        kinds, cells = combinations(self.table, reading.columns)
+        if fitted.issuperset(cells):
+            return
+        seen = [set(labels) for labels in zip(*fitted, strict=True)]
+        for kind, cell in enumerate(cells):
+            if cell not in fitted and all(map(set.__contains__, seen, cell)):
+                words = name_cell(reading.columns, cell)
+                raise InputError(
+                    f"No fitted row has {words}. That cell of the design is empty, so the "
+                    "interaction gives it no value. Ask only for 'values' and rows ('data') whose "
+                    "combinations occur, or fit the model without the interaction.",
+                    ("data", reading.columns[0], int(self.table.rows_where(kinds == kind)[0])),
+                )
+
+    def _check_places(self, places: Node, length: int) -> None:
+        if places.varies or not places.rows:
+            return
+        cells = from_data(places, self.table)
+        if (bad := ~((cells == np.floor(cells)) & (cells >= 0) & (cells < length))).any():
+            column = columns_of(places)[0]
+            raise InputError(
+                f"Column '{column}' gives the index {label_of(float(cells[bad][0]))} in "
+                f"{self.table.name_where(bad)}, but the vector's entries are numbered "
+                f"0 to {length - 1}.",
+                ("data", column),
+            )
+
+    def _at_new_level(self, vector: Node, codes: Codes) -> Node:
+        """The entry that a vector over levels would have for each row's new level."""
+        lifted, by = self._lifted, codes.columns
+
+        def over_levels(node: Node) -> Sequence[Node]:
+            passes = isinstance(node, Apply) and (node, by) not in lifted and _has_axis(node, codes)
+            return _level_operands(node) if passes and isinstance(node, Apply) else ()
+
+        for node in walk([vector], over_levels):
+            if (node, by) not in lifted:
+                lifted[node, by] = self._lift(node, codes)
+        return lifted[vector, by]
+
+    def _lift(self, node: Node, codes: Codes) -> Node:
+        if node.rows:
+            raise self._unseen(codes, "the model has no value for it")
+        if not _has_axis(node, codes) or (
+            isinstance(node, Constant) and (node.value == node.value[0]).all() and not node.factors
+        ):
+            return algebra.select(node, 0, -node.rank)
+        if isinstance(node, Parameter):
+            return self._drawn(self.population.model.variables[node.name], codes)
+        if isinstance(node, Across) and node.at is not None and _is_declared_by(codes):
+            return self(node.operands[0])
+        if not isinstance(node, Apply) or not (inner := _level_operands(node)):
+            raise self._unseen(codes, "the model has no value for it")
+        operands = [self._lifted[operand, codes.columns] for operand in inner]
+        if node.operation == "reshape":
+            return operands[0]
+        operands += node.operands[len(inner) :]
+        return algebra.operate(node.operation, operands, node.shape[1:], **node.options)
+
+    def _drawn(self, variable: Variable, codes: Codes) -> Node:
+        population = self.population
+        if variable.prior_by_row is None or not variable.prior.proper:
+            raise self._unseen(codes, f"'{variable.name}' has no population to draw it from")
+        if variable.name not in population.pooled and not population.any_level:
+            raise self._unseen(codes, f"'{variable.name}' is a fixed effect, with no population")
+        kinds, levels = combinations(self.table, codes.columns)
+        first = np.unique(kinds, return_index=True)[1]
+        new = {
+            level: first[k] for k, level in enumerate(levels) if level not in codes.factor.places
+        }
+        self._check_constant(variable.prior_by_row, codes, first[kinds])
+        nodes = [self._newcomer(variable, codes, level, row).node for level, row in new.items()]
+        places = replace(codes, factor=Factor(codes.factor.name, tuple(new)))
+        return algebra.gather(algebra.stack(nodes), places)
+
+    def _check_constant(self, prior: Law, codes: Codes, first: Array) -> None:
+        if (columns := columns_of(*prior.nodes)) and not _is_declared_by(codes):
+            raise self._unseen(codes, f"its prior needs a value of '{columns[0]}' for it")
+        require_columns(self.table, columns)
+        new = self.rows.codes(codes) < 0
+        for name in columns:
+            require_complete(self.table.take(np.flatnonzero(new), self.length), [name])
+            cells = self.table[name].keys.reshape(self.length, -1)
+            if (differs := new & (cells != cells[first]).any(axis=1)).any():
+                raise InputError(
+                    f"Column '{name}' must be constant within each level of '{codes.factor.name}', "
+                    f"but changes in {self.table.name_where(differs)}.",
+                    ("data", name),
+                )
+
+    def _newcomer(self, variable: Variable, codes: Codes, level: Level, row: int) -> Newcomer:
+        name = f"\0{variable.name!r} {level!r}"  # No statement can spell this.
+        if name not in self.newcomers:
+            home, own = self.take(np.array([row])), replace(codes, rows=1)
+
+            def argument(node: Node, _: int) -> Node:
+                over_levels = not node.rows and node.factors.get(-node.rank) == codes.factor
+                return home._at_new_level(node, own) if over_levels else home(node)
+
+            assert variable.prior_by_row is not None
+            prior = variable.prior_by_row.changed(argument)
+            node = Parameter(name, shape=variable.node.shape[1:])
+            self.newcomers |= home.newcomers
+            self.newcomers[name] = Newcomer(node, prior, variable.ordered, home)
+        return self.newcomers[name]
+
+    def _unseen(self, codes: Codes, reason: str) -> InputError:
+        new = self.rows.codes(codes) < 0
+        kinds, levels = combinations(self.table, codes.columns)
+        label = ",".join(levels[kinds[new][0]])
+        rows = self.table.rows_where(new)
+        return _unseen_label(self.table, codes.columns[0], label, rows, codes.factor.labels, reason)
+
+
+def _has_axis(node: Node, codes: Codes) -> bool:
+    """Whether its first axis runs over the levels, rather than being broadcast over them."""
+    if len(codes.factor.levels) > 1:
+        return node.shape[0] > 1
+    return not isinstance(node, Apply) or node.operation != "expand" or bool(node.factors)
+
+
+def _is_declared_by(codes: Codes) -> bool:
+    """Whether a level's own row is the one at hand; it is not for `attack[away]`."""
+    return codes.factor.name == "_".join(map(str.strip, codes.columns))
+
+
+def _level_operands(node: Apply) -> Sequence[Node]:
+    """The operands that share its first axis; none if it mixes the entries of that axis."""
+    first, operation, options = node.operands[0], node.operation, node.options
+    if operation in ELEMENTWISE or (operation == "reshape" and first.shape == node.shape):
+        return node.operands
+    if operation == "dot":
+        return [first] if first.rank > 1 else []
+    rank = node.rank if operation in ("expand", "stack") else first.rank
+    axes = options.get("axes", [options.get("axis", -1)])
+    along_later_axes = operation not in ("gather", "reshape") and min(axes) > -rank
+    return node.operands if along_later_axes else []
+
+
+def _unseen_label(
+    table: Table, column: str, label: str, rows: Array, known: Sequence[str], reason: str
+) -> InputError:
+    hint = did_you_mean(label, known[:1000]) or f" The fit knows {listing(known)}."
+    return InputError(
+        f"Column '{column}' holds '{label}' in {table.name_rows(rows[:1])}. The fit has not seen "
+        f"that level, and {reason}.{hint}",
+        ("data", column, int(rows[0])),
+    )
+
+
+def require_known_labels(fitted: Table, table: Table, column: str) -> None:
+    """Under `group == "treated"`, a misspelt label would otherwise pass for an untreated one."""
+    known, (codes, labels) = fitted[column].categories[1], table[column].categories
+    for code in np.unique(codes).tolist() if labels != known else ():
+        if labels[code] not in known:
+            rows = table.rows_where(np.atleast_1d(codes == code))
+            raise _unseen_label(
+                table, column, labels[code], rows, known, "the model compares it with text"
+            )

@@ -1,0 +1,134 @@
+"""Holds new data to the columns that the model was fitted to."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.arrays import Shape
+from bayesd.inference.fit import Fit
+from bayesd.inference.language.parser import parse_statements
+from bayesd.inference.model.building.outline import Definition, Outline
+from bayesd.inference.model.model import Model
+from bayesd.inference.tables.table import Column, Table
+from bayesd.schemas.errors import InputError, did_you_mean
+from bayesd.schemas.limits import UNLIMITED
+
+
+def repeated(column: Column, rows: int) -> Column:
+    """A single value, in each of that many rows."""
+    return column.rearranged(lambda cells: np.broadcast_to(cells, (rows, *cells.shape)))
+
+
+def cell_shape(model: Model, name: str) -> Shape:
+    if name in model.observations:
+        return model.observations[name].value.shape
+    return model.table[name].cells.shape[1:] if name in model.columns else ()
+
+
+def require_columns(table: Table, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in table:
+            hint = did_you_mean(name, table.names).replace("Did you mean", "Is it meant by")
+            message = f"The model needs the column '{name}', which these data lack.{hint}"
+            raise InputError(message, ("data", name))
+
+
+def aligned(model: Model, table: Table, needed: Sequence[str], hint: str = "") -> tuple[Table, int]:
+    """The columns that are as long as the needed ones, with single values repeated; and how long.
+
+    Where no needed column has a length, that of the column `hint` counts, or else the greatest.
+    """
+    require_columns(table, needed)
+    lengths: dict[str, int | None] = {}
+    for name in dict.fromkeys([*needed, *table.columns]):
+        shape, each = table[name].cells.shape, cell_shape(model, name)
+        if shape == each or shape[1:] == each:
+            lengths[name] = None if shape == each else shape[0]
+        elif name in needed:
+            wanted = f"a list of shape {list(each)}" if each else "one value"
+            raise InputError(f"Column '{name}' must hold {wanted} in each row.", ("data", name))
+    listed = {lengths[name]: name for name in needed if lengths[name]}
+    if len(listed) > 1:
+        (rows, first), (others, second) = list(listed.items())[:2]
+        message = f"Column '{first}' has {rows} rows, but '{second}' has {others}."
+        raise InputError(message, ("data", second))
+    rows = next(iter(listed), None) or lengths.get(hint)
+    rows = rows or max((length or 1 for length in lengths.values()), default=1)
+    columns = {
+        name: table[name] if length else repeated(table[name], rows)
+        for name, length in lengths.items()
+        if length in (rows, None)
+    }
+    for name in columns.keys() & model.table.columns.keys():
+        columns[name] = columns[name].spelt_like(model.table[name])
+    return replace(table, columns=columns), rows
+
+
+def outline_of(fit: Fit) -> Outline:
+    statements = fit.task.recipe.statements
+    return fit.remember(
+        "outline", lambda: Outline(parse_statements(statements, UNLIMITED), fit.model.table)
+    )
+
+
+def mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
+    """The columns that these statements read, themselves or through derived values."""
+    names = (name for d in outline.reached_from(definitions) for name in d.mentions)
+    return {name.name for name in names if outline.is_column(name)}
+
+
+def readers(fit: Fit, column: str) -> list[str]:
+    """The responses whose distributions are written in terms of a column."""
+    outline = outline_of(fit)
+    observed = (d for d in outline.definitions if d.role == "observation")
+    return [d.name for d in observed if column in mentioned(outline, [d])]
+
+
+def of_plain_priors(fit: Fit) -> set[str]:
+    """The columns that only the priors of parameters without levels use, such as a Dirichlet's."""
+    outline = outline_of(fit)
+    rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
+    others = mentioned(outline, rest).union(*(d.groups for d in rest), fit.model.observations)
+    return set(fit.model.columns) - others
+
+
+def changed_values(fit: Fit, table: Table) -> list[str]:
+    """The columns that were one value at the fit, such as `"n": 100`, and differ here."""
+    fitted = fit.model.table
+    return [
+        name
+        for name in fit.model.columns
+        if name in table
+        and fitted[name].rows is None
+        and table[name].categories[1] != fitted[name].categories[1]
+    ]
+
+
+def with_rows(fit: Fit, names: Collection[str]) -> Table:
+    """The fitted table, with these single values repeated in each row that they apply to."""
+    model, outline = fit.model, outline_of(fit)
+    fixed = mentioned(outline, (d for d in outline.definitions if d.role == "parameter"))
+    columns = dict(model.table.columns)
+    for name in names:
+        lengths = {model.observations[response].rows for response in readers(fit, name)}
+        lengths |= {1} if name in model.observations else set()
+        if name in fixed or len(lengths) != 1:
+            raise InputError(
+                f"'{name}' was one value for the whole model, as in a prior or a shape, so new "
+                "data cannot change it. Leave it out.",
+                ("data", name),
+            )
+        columns[name] = repeated(columns[name], lengths.pop())
+    return replace(model.table, columns=columns)
+
+
+def model_for(fit: Fit, table: Table) -> Model:
+    """The model, with a reading in place of each of its constants that these data change."""
+    changed = changed_values(fit, table)
+    names = tuple(n for n in changed if n not in fit.model.observations or readers(fit, n))
+    if not names:
+        return fit.model
+    return fit.remember(
+        ("model", names), lambda: replace(fit.task, data=with_rows(fit, names).to_bytes()).model()
+    )

@@ -1,0 +1,156 @@
+"""What the names in a query stand for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome
+from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Population
+from bayesd.inference.analysis.prediction.inputs import (
+    mentioned,
+    model_for,
+    outline_of,
+    require_columns,
+)
+from bayesd.inference.analysis.prediction.novelty import Extent
+from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows, sweep_new
+from bayesd.inference.analysis.responses import responses
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.nodes import Codes, Node, Parameter, Position, columns_of
+from bayesd.inference.language import syntax
+from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.building.outline import Definition
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.results import Caution
+
+
+class Names:
+    """In the fitted rows."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.model = fit.model
+        self.frozen = dict(self.model.frozen)
+        self.values = dict(fit.posterior.values)
+        variables = {name: variable.node for name, variable in self.model.variables.items()}
+        self.scope = Scope(self.model.table, variables | {**self.model.derived}, dict(self.frozen))
+        self.warnings: list[Caution] = []
+        self._spent = 0
+        self._draws = fit.posterior.draws
+
+    def expected(self, response: str) -> Node:
+        return mean_outcome(*responses(self.model, response, ("expressions",)))
+
+    def to_compute_again(self, name: syntax.Name) -> Definition | None:  # noqa: ARG002
+        """The statement of a derived value whose fitted draws are not of the rows at hand."""
+        return None
+
+    def meet(self, name: syntax.Name) -> None:
+        """Called before a name is looked up."""
+        if self.scope.column_named(name):
+            require_complete(self.scope.table, [name.name])
+
+    def spend(self, entries: int) -> None:
+        self._spent += entries * self._draws
+        if self._spent > MOST_VALUES:
+            raise InputError(
+                f"This query is past the limit of {MOST_VALUES:,} values (entries x draws). "
+                "Send fewer rows at a time, or use /predict, which can also aggregate.",
+                ("expressions",),
+            )
+
+
+class NamesInNewRows(Names):
+    """Each value by row is computed once, so that every use of a response sees the same draw."""
+
+    def __init__(self, fit: Fit, table: Table, seed: int | None) -> None:
+        super().__init__(fit)
+        self.model = model = model_for(fit, table)
+        self._population = Population(fit, model, seed)
+        self._table = table
+        self._computed: dict[str, Node] = {}
+        singles = {n: c for n, c in fit.model.table.columns.items() if c.rows is None}
+        self._outline = outline = outline_of(fit)
+        held = {name for name in model.columns if name in table and model.table[name].rows}
+        self._of_new_rows = {
+            d.name
+            for d in outline.definitions
+            if d not in outline.in_density and not d.groups and held & mentioned(outline, [d])
+        }
+        stored = {
+            name: Parameter(name, shape=node.shape, factors=node.factors) if node.varies else node
+            for name, node in model.reported.items()
+            if name not in self._of_new_rows
+        }
+        self.frozen = outline.in_force(model.frozen)
+        # A prior's mean(y) is that of the fitted rows, but here y is a new draw.
+        frozen = {
+            text: value
+            for text, value in self.frozen.items()
+            if not any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text) for n in model.observations)
+        }
+        self.scope = Scope(replace(table, columns=singles | {**table.columns}), stored, frozen)
+
+    def expected(self, response: str) -> Node:
+        return self._compute(f"expected({response})", super().expected(response), response)
+
+    def by_level(self, vector: syntax.Name, index: Sequence[syntax.Expression]) -> Node | None:
+        """Each row's own entry, if the index is of columns that hold a level that is new."""
+        node = None if vector.in_data else self.model.reported.get(vector.name)
+        factor = node and node.factors.get(-node.rank)
+        columns = tuple(name for item in index if (name := self.scope.column_named(item)))
+        if not (node and factor) or factor.closed or not factor.width == len(index) == len(columns):
+            return None
+        if factor.codes(self.scope.table, columns).min() >= 0:
+            return None
+        entries = algebra.gather(node, Codes(columns, factor, rows=1))
+        return self._compute(repr((vector.name, columns)), entries, "")
+
+    def to_compute_again(self, name: syntax.Name) -> Definition | None:
+        if name.in_data or name.name not in self._of_new_rows or name.name in self.scope.values:
+            return None
+        definition = self._outline.named[name.name]
+        require_columns(self.scope.table, mentioned(self._outline, [definition]))
+        return definition
+
+    def meet(self, name: syntax.Name) -> None:
+        model, key = self.model, name.name
+        if not name.in_data and key not in self.scope.values:
+            if key in model.derived:
+                self.scope.values[key] = self._compute(key, model.derived[key], "")
+            elif key in model.observations:
+                draw = new_outcome(*responses(model, key, ("expressions",)))
+                self.scope.values[key] = self._compute(key, draw, key)
+        super().meet(name)
+
+    def _compute(self, name: str, node: Node, response: str) -> Node:
+        if name in self._computed:
+            return self._computed[name]
+        population = self._population
+        rows = new_rows(population, self._table, columns_of(node))
+        self.spend(rows.length * node.size)
+        found = Extent.of([node], self.model).flags(rows)[1]
+        self.warnings += [warning for warning in found if warning not in self.warnings]
+        draws = np.empty((self._draws, rows.length, *node.shape))
+
+        def keep(at: slice, block: Array) -> None:
+            if response and np.isnan(block[:, 0]).any():
+                own = rows.take(np.arange(at.start, at.stop))
+                explain_undefined(own, self.model.observations[response])
+            draws[:, at] = block.swapaxes(0, 1)
+
+        list(sweep_new(rows, [node], keep, population.fit.rng(f"predict {name}", population.seed)))
+        key = f"\0{name}"
+        if any(column.rows for column in self._table.columns.values()):
+            self.values[key] = draws
+            source = Parameter(key, shape=draws.shape[1:], factors=node.factors)
+            self._computed[name] = algebra.gather(source, Position((), rows=rows.length))
+        else:
+            self.values[key] = draws[:, 0]
+            self._computed[name] = Parameter(key, shape=node.shape, factors=node.factors)
+        return self._computed[name]

@@ -1,0 +1,104 @@
+"""Where new rows leave the fitted ones: by a level that is new, or a number out of range."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesd.inference.analysis.cases import counted_cells
+from bayesd.inference.analysis.expectation import per_trial, trials_of
+from bayesd.inference.analysis.prediction.binding import Binding
+from bayesd.inference.analysis.readings import readings
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
+from bayesd.inference.model.model import Model
+from bayesd.inference.tables.names import source_of
+from bayesd.schemas.errors import listing
+from bayesd.schemas.results import Caution
+
+type Flags = dict[int, list[str]]
+"""The codes of the warnings, by row."""
+
+_WARNINGS = {
+    "new_level": (
+        "holds a level that the fit has not seen, which was drawn from the population",
+        "Check the spelling. If the group has been measured, give its rows to /update, or to "
+        "/predict as 'given'.",
+    ),
+    "extrapolation": (
+        "lies outside the range of the fitted data",
+        "Trust these rows only as far as you trust the model's form beyond its data.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What some nodes have read in the fitted rows."""
+
+    groups: list[Codes]
+    """The readings that may meet a new level."""
+    ranges: dict[str, tuple[Array, Array]]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], model: Model) -> Self:
+        read = list(readings(*nodes))
+        names = [each.columns[0] for each in read if isinstance(each, Numbers)]
+        counts = _counts_of_trials(model)
+        cells = {n: counted_cells(model, model.table.numbers(n)) for n in names if n not in counts}
+        return cls(
+            [each for each in read if isinstance(each, Codes) and not each.factor.closed],
+            {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()},
+        )
+
+    def left_by(
+        self, rows: Binding, only: Collection[str] | None = None
+    ) -> dict[str, dict[str, Array]]:
+        """By warning and by column: the rows that leave it. `only` limits the columns."""
+
+        def counts(names: Iterable[str]) -> bool:
+            return only is None or all(source_of(name) in only for name in names)
+
+        new = {
+            ",".join(map(str.strip, codes.columns)): rows.rows.codes(codes) < 0
+            for codes in self.groups
+            if counts(codes.columns)
+        }
+        beyond = {
+            name: (rows.table.numbers(name) < least) | (rows.table.numbers(name) > most)
+            for name, (least, most) in self.ranges.items()
+            if counts([name])
+        }
+        return {
+            code: columns
+            for code, found in (("new_level", new), ("extrapolation", beyond))
+            if (columns := {name: mask for name, mask in found.items() if mask.any()})
+        }
+
+    def flags(
+        self, rows: Binding, only: Collection[str] | None = None
+    ) -> tuple[Flags, list[Caution]]:
+        flags: Flags = {}
+        warnings = []
+        for code, columns in self.left_by(rows, only).items():
+            at = np.unique(np.concatenate([rows.table.rows_where(own) for own in columns.values()]))
+            for row in at.tolist():
+                flags.setdefault(row, []).append(code)
+            warnings.append(caution(code, f"In {rows.table.name_rows(at)}", columns))
+        return flags, warnings
+
+
+def _counts_of_trials(model: Model) -> set[str]:
+    """The columns that say only how many trials there are. No number of those is a novelty."""
+    observations = model.observations.values()
+    trials = columns_of(*filter(None, map(trials_of, observations)))
+    if not trials:
+        return set()
+    return {*trials} - {*columns_of(*(n for o in observations for n in per_trial(o).law.nodes))}
+
+
+def caution(code: str, place: str, columns: Iterable[str]) -> Caution:
+    fact, remedy = _WARNINGS[code]
+    message = f"{place}, {listing(repr(str(name)) for name in columns)} {fact}."
+    return Caution(code=code, message=message, remedy=remedy)

@@ -1,0 +1,247 @@
+"""Predictions for new rows."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, cast
+
+import numpy as np
+
+from bayesd.inference.analysis.bands import FIGURES, bands, no_mean
+from bayesd.inference.analysis.documents import as_json, encoded_items, require_sendable
+from bayesd.inference.analysis.expectation import chances, is_open_ended
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome
+from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.prediction.conditioning import condition
+from bayesd.inference.analysis.prediction.inputs import model_for
+from bayesd.inference.analysis.prediction.novelty import Extent, Flags
+from bayesd.inference.analysis.prediction.rows import (
+    checked_observation,
+    explain_undefined,
+    log_predictive,
+    measured_rows,
+    new_rows,
+    sweep_new,
+)
+from bayesd.inference.analysis.prediction.single import SingleRow
+from bayesd.inference.analysis.prediction.totals import Grouping, Shares, add_shares
+from bayesd.inference.analysis.responses import responses, verdict_with
+from bayesd.inference.analysis.sweep import in_runs
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph.compaction import fused
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Node, columns_of
+from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.statistics.sums import standard_error
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest, Total
+from bayesd.schemas.results import Caution, Document, Interval
+
+
+@dataclass(frozen=True)
+class Response:
+    """What predicting a response needs, worked out once for each fit."""
+
+    observation: Observation
+    model: Model
+
+    @classmethod
+    def of(cls, population: Population, observation: Observation) -> "Response":
+        return population.fit.remember(
+            ("response", observation.value), lambda: cls(observation, population.model)
+        )
+
+    @cached_property
+    def chances(self) -> dict[str, Node]:
+        return chances(self.observation)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """The expected value, a new observation, and the probability of each label."""
+        outcomes = mean_outcome(self.observation), new_outcome(self.observation)
+        return fused([*outcomes, *self.chances.values()])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return columns_of(*self.nodes)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent.of(self.nodes, self.model)
+
+    @cached_property
+    def open_ended(self) -> bool:
+        return is_open_ended(self.observation)
+
+
+def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
+    table = inquiry.table or Table({})
+    population = Population(fit, model_for(fit, table), request.seed)
+    conditioned = _condition(population, table, request.given, inquiry) if request.given else []
+    reply = Predictions(
+        **verdict_with(fit, conditioned),
+        interval=Interval(kind=request.interval, prob=request.prob),
+        predictions={},
+        aggregate={},
+        elpd={},
+        labels={},
+    )
+    for observation in responses(population.model, request.response):
+        name, response = observation.name, Response.of(population, observation)
+        needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
+        rows = new_rows(population, table, needed, name)
+        each = len(FIGURES) + len(request.quantiles) + request.kept_of(fit.posterior.draws)
+        numbers = rows.length * each * sum(node.size for node in response.nodes)
+        require_sendable(numbers, "Send fewer rows at a time, or ask for fewer draws.")
+        flags, warnings = response.extent.flags(rows)
+        reply.warnings.extend(warnings)
+        scores, held_out = ({}, None) if name in request.given else _scores(rows, observation)
+        _forecast(reply, rows, response, request, _Notes(flags, scores), inquiry)
+        if observation.categories:
+            reply.labels[name] = list(observation.categories.labels)
+        if held_out:
+            reply.elpd[name] = held_out
+    return as_json(reply)
+
+
+def _condition(
+    population: Population, table: Table, given: Sequence[str], inquiry: Inquiry
+) -> list[Caution]:
+    measurements = []
+    for name in dict.fromkeys(given):
+        [observation] = responses(population.model, name, ("given",))
+        rows = new_rows(
+            population, table, [name, *Response.of(population, observation).columns], name
+        )
+        if not len(at := measured_rows(rows, observation)):
+            raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
+        measured = rows.take(at)
+        measurements.append((measured, checked_observation(measured, observation).log_likelihood()))
+    if not (unused := condition(measurements, inquiry.monitor)):
+        return []
+    return [
+        Caution(
+            code="given_unused",
+            message=f"{unused} of the given values are in rows with no new level, so they changed "
+            "nothing.",
+            remedy="To learn from new rows of known levels, add them to the fit with /update.",
+        )
+    ]
+
+
+@dataclass(frozen=True)
+class _Notes:
+    """What some rows have besides their forecast, by the row's number."""
+
+    flags: Flags
+    scores: dict[int, float]
+
+    def add(self, forecasts: Sequence[dict[str, Any]], start: int) -> None:
+        for row, forecast in enumerate(forecasts, start):
+            forecast["flags"] = self.flags.get(row, ())
+            if row in self.scores:
+                forecast["elpd"] = self.scores[row]
+
+
+def _forecast(
+    reply: Predictions,
+    rows: Binding,
+    response: Response,
+    request: PredictRequest,
+    notes: _Notes,
+    inquiry: Inquiry,
+) -> None:
+    """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
+    fit, name, asked = rows.population.fit, response.observation.name, request.aggregate
+    grouping = asked and Grouping.of(rows, asked.by, asked.weights, asked.stat)
+    shapes = [node.shape for node in response.nodes]
+    sums = grouping.zeros(fit.posterior.draws, shapes) if grouping else []
+
+    def work(at: slice, *blocks: Array) -> tuple[int, Any, list[int], Shares]:
+        if not np.isfinite(blocks[1][:, 0]).all():
+            explain_undefined(rows.take(np.arange(at.start, at.stop)), response.observation)
+        forecasts = _describe(blocks, response, request)
+        notes.add(forecasts, at.start)
+        meanless = [row for row, own in enumerate(forecasts, at.start) if not _has_means(own)]
+        shares = grouping.shares(at, *blocks) if grouping else {}
+        return at.start, encoded_items(forecasts), meanless, shares
+
+    reply.predictions[name], undefined = [], []
+    rng = fit.rng(f"predict {name}", request.seed)
+    for start, text, meanless, shares in _sweep(rows, response, work, rng):
+        inquiry.monitor.report("predicting", start / rows.length)
+        reply.predictions[name].append(text)
+        undefined += meanless
+        add_shares(sums, shares)
+    if undefined:
+        reply.warnings.append(
+            no_mean(f"'{name}' has no mean in {rows.table.name_rows(np.array(undefined))}")
+        )
+    if grouping:
+        described = in_runs(
+            lambda run: _describe([own[run] for own in sums], response, request), *sums[0].shape[:2]
+        )
+        totals = zip(chain(*described), grouping.keys, grouping.sizes, strict=True)
+        reply.aggregate[name] = [
+            cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
+        ]
+        if not undefined and not all(map(_has_means, chain(*described))):
+            reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
+
+
+def _sweep[R](
+    rows: Binding, response: Response, work: Callable[..., R], rng: np.random.Generator
+) -> Iterable[R]:
+    population, nodes = rows.population, response.nodes
+    if rows.length == 1:
+        single = population.fit.remember(
+            ("single", *nodes), lambda: SingleRow.of(population, nodes)
+        )
+        if single and (blocks := single.blocks(rows, rng)):
+            return [work(slice(0, 1), *blocks)]
+    return sweep_new(rows, nodes, work, rng)
+
+
+def _describe(
+    blocks: Sequence[Array], response: Response, request: PredictRequest
+) -> list[dict[str, Any]]:
+    rows, draws = blocks[0].shape[:2]
+    every = bands(
+        np.concatenate(blocks),
+        request,
+        request.quantiles,
+        request.kept_of(draws),
+        open_ended=response.open_ended,
+    )
+    means, news, *others = (every[at : at + rows] for at in range(0, len(every), rows))
+    found: list[dict[str, Any]] = [
+        {"expected": mean, "predictive": new} for mean, new in zip(means, news, strict=True)
+    ]
+    for forecast, *own in zip(found, *others, strict=True) if others else ():
+        chances = forecast["probabilities"] = dict(zip(response.chances, own, strict=True))
+        forecast["label"] = max(chances.items(), key=lambda pair: pair[1]["mean"])[0]
+    return found
+
+
+def _has_means(forecast: dict[str, Any]) -> bool:
+    means = forecast["expected"]["mean"] + forecast["predictive"]["mean"]
+    return math.isfinite(means) if isinstance(means, float) else bool(np.isfinite(means).all())
+
+
+def _scores(rows: Binding, observation: Observation) -> tuple[dict[int, float], HeldOut | None]:
+    """The elpd of each row that holds the response, and their total."""
+    if not len(at := measured_rows(rows, observation)):
+        return {}, None
+    measured, counts = rows.take(at), np.ones(len(at))
+    observation = checked_observation(measured, observation)
+    if observation.frequencies and observation.weights:
+        counts = counts * from_data(measured(observation.weights), measured.table)
+        observation = replace(observation, weights=None, frequencies=False)
+    elpd = counts * log_predictive(measured, observation.log_likelihood())
+    total = HeldOut(elpd=elpd.sum(), se=standard_error(elpd, counts), rows=len(elpd))
+    return dict(zip(at.tolist(), elpd.tolist(), strict=True)), total

@@ -1,0 +1,242 @@
+"""The posterior of any expression, computed within each draw."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from bayesd.inference.analysis.bands import no_mean
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.outcomes import own_numbers
+from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
+from bayesd.inference.analysis.responses import verdict_with
+from bayesd.inference.analysis.summary import estimates
+from bayesd.inference.analysis.sweep import by_element
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph.budget import allowance
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import GraphError, Node, columns_of, walk
+from bayesd.inference.language import syntax
+from bayesd.inference.language.parser import parse_expression
+from bayesd.inference.language.syntax import Expression, Source
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.indexing import place_of
+from bayesd.inference.model.posterior import Posterior, Quantity
+from bayesd.inference.run import Monitor
+from bayesd.inference.statistics import pareto
+from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import QueryRequest, QueryResults
+from bayesd.schemas.results import Caution, Estimate, Interval
+
+_BLOCK_ENTRIES = 2**20
+_SPARE_WORK = 100_000
+# Characters that are quick to translate twice, once for the cost and once for the answer.
+_SHORT_TEXT = 2000
+_TOTALS = ("sum", "mean", "sd")
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+
+
+class _QueryTranslator(Translator):
+    """`of_model` marks one of the fit's own statements, in which a response is its column."""
+
+    def __init__(self, names: Names, source: Source, *, of_model: bool = False) -> None:
+        own = replace(names.scope, frozen=dict(names.frozen), bases={})
+        super().__init__(own if of_model else names.scope, source)
+        self._names, self._of_model = names, of_model
+
+    def translate(self, expression: Expression) -> Node:
+        """First gives each of its names a value."""
+        names = self._names
+        for mention in map(self._as_meant, _mentions(expression)):
+            if definition := names.to_compute_again(mention):
+                translator = _QueryTranslator(names, definition.statement.source, of_model=True)
+                names.scope.values[mention.name] = translator.translate(definition.statement.right)
+            names.meet(mention)
+        with allowance(names.scope.table):
+            return self.node(expression)
+
+    def _as_meant(self, name: syntax.Name) -> syntax.Name:
+        model = self._names.model
+        is_column = self._of_model and name.name in model.observations.keys() - model.order
+        return replace(name, in_data=True) if is_column else name
+
+    def node(self, expression: Expression) -> Node:
+        if isinstance(expression, syntax.Name):
+            expression = self._as_meant(expression)
+        if isinstance(expression, syntax.Chain) and not self._of_model:
+            expression = self._with_labels_as_numbers(expression)
+        if isinstance(expression, syntax.Call) and expression.function == "expected":
+            return self._expected(expression)
+        if isinstance(expression, syntax.Index) and (entries := self._at_new_levels(expression)):
+            return entries
+        return super().node(expression)
+
+    def _at_new_levels(self, indexed: syntax.Index) -> Node | None:
+        """`effect[group]`, where a new group has the draw that its predictions have."""
+        if not (isinstance(self._names, NamesInNewRows) and isinstance(indexed.base, syntax.Name)):
+            return None
+        for width in range(1, len(indexed.items) + 1):
+            level, rest = indexed.items[:width], indexed.items[width:]
+            with self.at(indexed):
+                entries = self._names.by_level(indexed.base, level)
+            if entries and rest:
+                return self.node(replace(indexed, base=replace(indexed, items=level), items=rest))
+            if entries:
+                return entries
+        return None
+
+    def _expected(self, expression: syntax.Call) -> Node:
+        observed = self._names.model.observations
+        with self.at(expression):
+            match expression.children():
+                case [syntax.Name(name=name)] if name in observed:
+                    return self._names.expected(name)
+            raise GraphError(
+                f"expected takes the name of a response: {listing(observed) or 'none'}."
+            )
+
+    def _with_labels_as_numbers(self, test: syntax.Chain) -> syntax.Chain:
+        """In `choice == "bus"`, a predictive draw is a number, so the label must be one too."""
+        match test.operands:
+            case (syntax.Name() as name, syntax.Text()) | (syntax.Text(), syntax.Name() as name):
+                response = self._names.model.observations.get(name.name)
+            case _:
+                return test
+        if not (response and response.categories) or self.scope.column_named(name):
+            return test
+        if name.in_data or test.operators[0] not in _COMPARISONS:
+            return test
+        labels, numbers = response.categories, own_numbers(response)
+
+        def numbered(side: Expression) -> Expression:
+            if not isinstance(side, syntax.Text):
+                return side
+            with self.at(side):
+                place = place_of(labels, (side.value,))
+            number = numbers[place] if numbers else float(place)
+            return syntax.Number(start=side.start, end=side.end, value=number)
+
+        return replace(test, operands=tuple(map(numbered, test.operands)))
+
+
+def _mentions(expression: Expression) -> list[syntax.Name]:
+    """The names that stand for their own values, which those in `expected(...)` do not."""
+    parts = list(expression.walk())
+    calls = (p for p in parts if isinstance(p, syntax.Call) and p.function == "expected")
+    inside = {id(child) for call in calls for child in call.children()}
+    return [part for part in parts if isinstance(part, syntax.Name) and id(part) not in inside]
+
+
+def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
+    table = inquiry.table
+    names = Names(fit) if table is None else NamesInNewRows(fit, table, request.seed)
+    nodes = _translate(names, request, inquiry.limits)
+    _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
+    posterior = _evaluate(fit, nodes, names, inquiry.monitor)
+    results = estimates(posterior, posterior.select([]), request)
+    if meanless := _without_heavy_means(posterior, results):
+        names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
+    return QueryResults(
+        **verdict_with(fit, names.warnings),
+        interval=Interval(kind=request.interval, prob=request.prob),
+        results=results,
+    )
+
+
+def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) -> list[str]:
+    """Takes the mean and sd from the results whose tails are too heavy, and names them."""
+
+    def lacks_mean(draws: Array) -> Array:
+        draws.sort(axis=1)
+        # Probabilities have a mean, however far apart their digits are.
+        open_ended = (draws[:, 0] < -1) | (draws[:, -1] > 1)
+        return np.asarray(open_ended & pareto.lacks_mean(draws, draws.std(axis=1)))
+
+    with np.errstate(all="ignore"):
+        heavy = by_element(posterior, posterior.select([]), lacks_mean)
+    names = list(compress(results, heavy))
+    for name in names:
+        results[name].mean = results[name].sd = results[name].mcse_mean = None
+    return names
+
+
+def _ignores_weights(names: Names, expression: Expression) -> bool:
+    """Whether it adds up weighted rows of the fit, and never mentions their weights."""
+    weights = [each.weights for each in names.model.observations.values() if each.weights]
+    columns = set(columns_of(*weights))
+    if not columns or not columns.isdisjoint(name.name for name in expression.names):
+        return False
+    calls = (p for p in expression.walk() if isinstance(p, syntax.Call) and p.function in _TOTALS)
+    scope, inside = names.scope, (name for call in calls for name in call.names)
+    return any(
+        scope.table[name.name].rows if scope.column_named(name) else scope.lookup(name).rows
+        for name in inside
+    )
+
+
+def _unweighted(name: str) -> Caution:
+    return Caution(
+        code="unweighted",
+        message=f"'{name}' adds up the fitted rows as it is written, each once, although the fit "
+        "weights them.",
+        remedy="Write the weights in, as in sum(w * mu) / sum(w), or use /effects.",
+    )
+
+
+def nanoseconds(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> float:
+    """Of a query without data. Only the model can tell a scalar's name from that of a column."""
+    if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
+        return math.inf
+    nodes = _translate(Names(fit), request, inquiry.limits).values()
+    computed = sum(part.entries for part in walk(nodes))
+    return fit.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
+
+
+def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str, Node]:
+    limits.enforce("max_statements", len(request.expressions), ("expressions",))
+    limits.enforce(
+        "max_model_length", sum(map(len, request.expressions.values())), ("expressions",)
+    )
+    nodes = {}
+    for name, text in request.expressions.items():
+        source = Source(text, ("expressions", name))
+        expression = parse_expression(source, limits)
+        node = _QueryTranslator(names, source).translate(expression)
+        if not isinstance(names, NamesInNewRows) and _ignores_weights(names, expression):
+            names.warnings.append(_unweighted(name))
+        names.spend(node.entries)
+        nodes[name] = node
+    return nodes
+
+
+def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
+    """A short text can multiply large matrices, which would take hours over all the draws."""
+    parts = [part for part in walk(nodes.values()) if part.varies]
+    work, limit = sum(part.entries for part in parts), _SPARE_WORK + 10 * size * len(parts)
+    if work > limit:
+        raise InputError(
+            f"This query computes {work:,} numbers in each draw, past the limit of {limit:,} for "
+            "a fit of this size. Download the draws, and compute it from them.",
+            ("expressions",),
+        )
+
+
+def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: Names, monitor: Monitor) -> Posterior:
+    """A value by row is reported as a vector, with an entry for each row."""
+    quantities, arrays, draws = [], {}, fit.posterior.draws
+    for name, node in nodes.items():
+        shape = (node.rows, *node.shape) if node.rows else node.shape
+        quantities.append(Quantity.of(name, Node(shape=shape, factors=node.factors)))
+        arrays[name] = np.empty((draws, *shape))
+        program = Program([node], names.scope.table)
+        # Even a single number, such as max(mu), may be made from one for each row.
+        step = max(1, _BLOCK_ENTRIES // max(part.entries for part in walk([node])))
+        for at in range(0, draws, step):
+            monitor.report("evaluating", at / draws)
+            [value] = program({key: own[at : at + step] for key, own in names.values.items()})
+            arrays[name][at : at + step] = value.swapaxes(0, 1) if node.rows else value[0]
+    return Posterior.from_arrays(quantities, arrays, fit.posterior.chains)

@@ -1,0 +1,109 @@
+"""Evaluates nodes on new rows, in blocks, so that memory does not grow with their number."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.analysis.criteria import log_mean_likelihood
+from bayesd.inference.analysis.expectation import uncensored
+from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.prediction.inputs import aligned
+from bayesd.inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.compaction import fused
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import GraphError, Node, columns_of, fixed_inputs
+from bayesd.inference.model.building import checks
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.model import Observation
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+
+# Rows times draws that are bound at once. Each of those rows may bring a new level.
+_PART_ENTRIES = 2**22
+
+
+def new_rows(
+    population: Population, table: Table, needed: Sequence[str], response: str = ""
+) -> Binding:
+    rows, length = aligned(population.model, table, needed, response)
+    binding = Binding(population, rows, length)
+    binding.require([name for name in needed if name != response])
+    return binding
+
+
+def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
+    step = max(16, _PART_ENTRIES // rows.population.fit.posterior.draws)
+    for start in range(0, rows.length, step):
+        at = np.arange(start, min(start + step, rows.length))
+        yield start, rows if len(at) == rows.length else rows.take(at)
+
+
+def sweep_new[R](
+    rows: Binding,
+    nodes: Sequence[Node],
+    work: Callable[..., R],
+    rng: np.random.Generator | None = None,
+) -> Iterator[R]:
+    """`work(rows, *blocks)` for each run of rows; a block has the axes (rows, draws, *shape)."""
+    for start, part in _parts(rows):
+
+        def shifted(at: slice, *blocks: Array, start: int = start) -> R:
+            return work(slice(start + at.start, start + at.stop), *blocks)
+
+        bound, fitted = [part(node) for node in nodes], rows.population.model.table
+        yield from sweep_rows(
+            bound, fitted, part.rows, part.values(), shifted, rng, LONG_BLOCK_ENTRIES
+        )
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise InputError(f"In these data, {error}", ("data",)) from None
+
+
+def explain_undefined(rows: Binding, observation: Observation) -> None:
+    """Raises if it is the data in these rows that leave a prediction undefined."""
+    law = uncensored(observation.law).changed(lambda node, _: rows(node))
+    for node in fixed_inputs(*law.nodes):
+        cells = from_data(node, rows.table)
+        if (bad := ~np.isfinite(cells)).any():
+            column = columns_of(node)[0]
+            raise InputError(
+                f"A value that the model computes from column '{column}' is {cells[bad][0]} in "
+                f"{rows.table.name_where(bad)}, where a finite number is needed.",
+                ("data", column),
+            )
+    with _as_input_error():
+        checks.check_arguments(law, Scope(rows.table))
+
+
+def measured_rows(rows: Binding, observation: Observation) -> Array:
+    """The rows in which the response is supplied."""
+    if observation.name not in rows.table:
+        return np.arange(0)
+    return np.flatnonzero(~rows.table[observation.name].missing())
+
+
+def checked_observation(rows: Binding, observation: Observation) -> Observation:
+    """The response, if these rows suit it. Where they lack their weights, each counts once."""
+    if observation.weights and not all(c in rows.table for c in columns_of(observation.weights)):
+        observation = replace(observation, weights=None, frequencies=False)
+    for _, part in _parts(rows):
+        bound = part.observation(observation)
+        with _as_input_error():
+            checks.check_arguments(bound.law, Scope(part.table))
+            checks.check_observed(bound, Scope(part.table))
+    return observation
+
+
+def log_predictive(rows: Binding, term: Node) -> Array:
+    """For each row, the log of its likelihood averaged over the draws."""
+    order = rows.rows.group_by_group(term, np.arange(rows.length))
+    logs = sweep_new(rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block))
+    return np.concatenate(list(logs))[np.argsort(order)]

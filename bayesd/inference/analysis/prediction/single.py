@@ -1,0 +1,61 @@
+"""The commonest request, one row of known levels, without binding and ordering the graph anew.
+
+With one row, a cell is the same in all rows, just as a parameter is. So the graph is made ready
+once, and each request's cells are passed in beside the draws.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.sweep import filled
+from bayesd.inference.arrays import Array, Shape
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, Reading, walk_rows
+
+
+@dataclass(frozen=True)
+class SingleRow:
+    program: Program
+    readings: dict[str, Reading]
+    shape: Shape
+
+    @classmethod
+    def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
+        """Of nodes of one shape. None if numbers index a vector, as only a binding checks those."""
+        new: dict[Node, Node] = {}
+        readings: dict[str, Reading] = {}
+        for node in walk_rows(nodes):
+            if not node.rows:
+                new[node] = population.stored.get(node, node)
+            elif isinstance(node, Reading):
+                readings[name := f"\0cell {len(readings)}"] = node
+                new[node] = Parameter(name, shape=node.shape)
+            elif _is_indexed_by_numbers(node):
+                return None
+            else:
+                operands = tuple(new[operand] for operand in node.operands)
+                new[node] = replace(node, rows=None, operands=operands, varies=True)
+        return cls(
+            Program([new[node] for node in nodes], population.model.table), readings, nodes[0].shape
+        )
+
+    def blocks(self, row: Binding, rng: np.random.Generator) -> list[Array] | None:
+        """Each with the axes (1, draws, *shape). None if the row holds a new level."""
+        posterior = row.population.fit.posterior
+        values = dict(posterior.values)
+        for name, reading in self.readings.items():
+            row.check_reading(reading)
+            values[name] = row.rows.read(reading)[0]
+            if isinstance(reading, Codes) and values[name].min() < 0:
+                return None
+        blocks = self.program(values, rng)
+        return [filled(block, (1, posterior.draws, *self.shape)) for block in blocks]
+
+
+def _is_indexed_by_numbers(node: Node) -> bool:
+    is_index = isinstance(node, Apply) and node.operation == "gather"
+    return is_index and not isinstance(node.operands[1], Codes) and not node.operands[1].varies

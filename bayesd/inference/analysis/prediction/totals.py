@@ -1,0 +1,100 @@
+"""Weighted sums and means over groups of rows, within each draw."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Binding
+from bayesd.inference.arrays import Array, Shape
+from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.tables.factors import Level, combinations, factor_of
+from bayesd.inference.tables.spelling import label_of
+from bayesd.schemas.errors import InputError
+
+type Shares = dict[int, list[Array]]
+"""By group: an addend for each total."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    keys: list[dict[str, str]]
+    """Each group's labels, by column."""
+    groups: Array
+    """Each row's place in `keys`."""
+    weights: Array
+
+    @classmethod
+    def of(
+        cls,
+        rows: Binding,
+        by: Sequence[str],
+        weights: str | None,
+        stat: Literal["sum", "mean"],
+        default: Array | None = None,
+    ) -> Self:
+        """Unless `weights` names a column, the rows count by `default`, or else alike."""
+        table = rows.table
+        require_complete(table, [*by, weights] if weights else by)
+        kinds, levels = combinations(table, by)
+        order = _in_order(rows, by, levels)
+        groups, levels = (
+            np.broadcast_to(np.argsort(order)[kinds], rows.length),
+            [levels[k] for k in order],
+        )
+        amounts = (
+            table.numbers(weights)
+            if weights
+            else np.ones(rows.length)
+            if default is None
+            else default
+        )
+        if weights and stat == "mean" and (amounts < 0).any():
+            place = table.name_where(amounts < 0)
+            message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
+            raise InputError(message, ("data", weights))
+        if stat == "mean":
+            with np.errstate(all="ignore"):
+                amounts = amounts / np.bincount(groups, amounts)[groups]
+        return cls([dict(zip(by, level, strict=True)) for level in levels], groups, amounts)
+
+    @property
+    def sizes(self) -> list[int]:
+        return np.bincount(self.groups).tolist()
+
+    def zeros(self, draws: int, shapes: Sequence[Shape]) -> list[Array]:
+        """A total for each shape, with the axes (groups, draws, *shape)."""
+        values = len(self.keys) * draws * sum(int(np.prod(shape)) for shape in shapes)
+        if values > MOST_VALUES:
+            raise InputError(
+                f"{len(self.keys):,} groups need {values:,} values, past the limit of "
+                f"{MOST_VALUES:,}. Send fewer groups at a time.",
+                ("by",),
+            )
+        return [np.zeros((len(self.keys), draws, *shape)) for shape in shapes]
+
+    def shares(self, at: slice, *blocks: Array) -> Shares:
+        """What a run of rows adds to the totals."""
+        groups, weights, found = self.groups[at], self.weights[at], {}
+        for group in (present := set(groups.tolist())):
+            own = slice(None) if len(present) == 1 else groups == group
+            found[group] = [np.einsum("r,r...->...", weights[own], block[own]) for block in blocks]
+        return found
+
+
+def _in_order(rows: Binding, by: Sequence[str], levels: Sequence[Level]) -> list[int]:
+    """The places of the groups: as the fit's `levels` list them, and otherwise sorted."""
+    ranks = []
+    for name in by:
+        listed = map(label_of, rows.population.fit.task.recipe.levels.get(name, ()))
+        others = (label for (label,) in factor_of(name, rows.table, [(name,)], {}).levels)
+        ranks.append({label: rank for rank, label in enumerate(dict.fromkeys([*listed, *others]))})
+    return sorted(range(len(levels)), key=lambda k: list(map(dict.__getitem__, ranks, levels[k])))
+
+
+def add_shares(totals: Sequence[Array], shares: Shares) -> None:
+    with np.errstate(all="ignore"):
+        for group, own in shares.items():
+            for total, share in zip(totals, own, strict=True):
+                total[group] += share

@@ -1,0 +1,127 @@
+"""The task of fitting old and new rows together."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.analysis.prediction.binding import require_known_labels
+from bayesd.inference.analysis.prediction.inputs import (
+    aligned,
+    changed_values,
+    of_plain_priors,
+    readers,
+    with_rows,
+)
+from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.responses import observed
+from bayesd.inference.fit import Fit
+from bayesd.inference.formulas.expansion import Formula
+from bayesd.inference.graph.nodes import Matches
+from bayesd.inference.intake import without_rows
+from bayesd.inference.model.building.missing import complete_rows
+from bayesd.inference.model.model import Model
+from bayesd.inference.preparation import Task, prepare_again
+from bayesd.inference.tables.dating import dated_like
+from bayesd.inference.tables.table import Column, Table
+from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
+
+
+def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tuple[Task, Model]:
+    """The new rows follow the old ones, and are numbered on from them."""
+    model, recipe = fit.model, fit.task.recipe
+    new = dated_like(new, model.table)
+    responses = [observation.name for observation in observed(model, None)]
+    if not any(name in new for name in responses):
+        raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
+    old = with_rows(fit, changed_values(fit, new))
+    columns = dict(old.columns)
+    dropped, lines = list(recipe.dropped_rows), None
+    for names in _extended(fit, old, new):
+        before, length = aligned(model, Table({n: old[n] for n in names}), names)
+        rows, _ = aligned(model, new, names)
+        rows, gone = complete_rows(rows, names, request.missing)
+        if recipe.formula:
+            with suppress(InputError):  # As it may have been stored under other rules.
+                whole = replace(rows, columns={**old.columns, **rows.columns})
+                rows, idle = without_rows(rows, Formula(recipe.formula, limits).idle_rows(whole))
+                gone = sorted(gone + idle)
+        dropped += [length + len(recipe.dropped_rows) + row for row in gone]
+        _require_known(model, rows, names)
+        for name, column in old.columns.items():
+            if name not in model.columns and column.rows == length and columns.get(name) is column:
+                del columns[name]
+                if name in rows.columns and column.cells.shape[1:] == rows[name].cells.shape[1:]:
+                    columns[name] = _joined(column, rows[name])
+        if rows.lines is not None:
+            added = rows.original(np.arange(count := rows[names[0]].rows or 1), count)
+            lines = np.concatenate([np.zeros(length, dtype=int), rows.lines[added]])
+        columns |= {name: _joined(before[name], rows[name]) for name in names}
+    table = Table(columns, lines=lines)
+    limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
+    seed = {"seed": int(fit.rng("update").integers(2**31))}
+    asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}
+    sampling = recipe.sampling.model_copy(update=seed | asked)
+    task, built = prepare_again(recipe.model_copy(update={"sampling": sampling}), table, limits)
+    return replace(task, recipe=task.recipe.model_copy(update={"dropped_rows": dropped})), built
+
+
+def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
+    """The sets of columns that gain rows. Responses that share a column gain them together."""
+    model = fit.model
+    sets, constants = [{name} for name in model.observations], of_plain_priors(fit)
+    for name in model.columns:
+        if name in constants or (old[name].rows is None and name not in model.observations):
+            continue
+        own = {
+            name,
+            *(r for r in readers(fit, name) if model.observations[r].rows == old[name].rows),
+        }
+        if len(own) == 1 and name not in model.observations:  # A column of a group's prior.
+            own |= {r for r, o in model.observations.items() if o.rows == old[name].rows}
+        linked = [other for other in sets if other & own]
+        sets = [other for other in sets if not other & own] + [own.union(*linked)]
+    # Responses that stand side by side in both tables stay so, when a row is dropped too.
+    tables: dict[tuple[int, int], set[str]] = {}
+    for own in sets:
+        if lengths := [(old[n].rows or 1, new[n].rows or 1) for n in own if n in new]:
+            tables.setdefault(max(lengths), set()).update(own)
+    return [[name for name in model.columns if name in own] for own in tables.values()]
+
+
+def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
+    for name, observation in model.observations.items():
+        if name in names and observation.categories:
+            try:
+                observation.categories.find(rows, [name])
+            except InputError as error:
+                advice = "For a new category, send all the rows to /fit."
+                raise InputError(f"{error} {advice}", error.loc) from None
+    for reading in readings(*(node for o in model.observations.values() for node in o.law.nodes)):
+        if (
+            isinstance(reading, Matches)
+            and reading.label is not None
+            and reading.columns[0] in names
+        ):
+            require_known_labels(model.table, rows, reading.columns[0])
+
+
+def _joined(first: Column, second: Column) -> Column:
+    numbers = None
+    if first.numbers is not None and second.numbers is not None:
+        numbers = np.concatenate([first.numbers, second.numbers])
+        if first.codes is None and second.codes is None:
+            leads = np.concatenate(
+                [np.zeros(c.cells.shape) if c.leads is None else c.leads for c in (first, second)]
+            )
+            return Column(numbers, calendar=first.calendar, leads=leads if leads.any() else None)
+    labels = tuple(sorted({*first.categories[1], *second.categories[1]}))
+    places = {label: place for place, label in enumerate(labels)}
+    codes = [
+        np.array([*(places[label] for label in own), -1], dtype=np.int32)[cells]
+        for cells, own in (first.categories, second.categories)
+    ]
+    return Column(numbers, np.concatenate(codes), labels, first.verbatim)

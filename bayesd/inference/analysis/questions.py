@@ -1,0 +1,132 @@
+"""The result routes: for each, its request, its function and what it costs.
+
+The API process and the workers answer from this one table.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bayesd.inference.analysis import (
+    criteria,
+    diagnostics,
+    evidence,
+    export,
+    kfold,
+    ppc,
+    sensitivity,
+    summary,
+)
+from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.plots import catalogue, report
+from bayesd.inference.analysis.prediction import effects, predict, query
+from bayesd.inference.fit import Fit
+from bayesd.inference.tables.dating import dated_like
+from bayesd.schemas import criticism, plots, prediction, results
+from bayesd.schemas.archive import Archive
+from bayesd.schemas.base import Reply, Request
+from bayesd.schemas.evidence import BayesFactorQuery, EvidenceQuery
+from bayesd.schemas.jobs import Size
+from bayesd.schemas.limits import Limits
+
+type Answer = Reply | results.Document | Archive
+
+# In nanoseconds: a cost that is worth a closer look, and the most to spend on opening a fit for it.
+_SLIGHT = 5e7
+
+
+@dataclass(frozen=True)
+class Question[Q: Request]:
+    request: type[Q]
+    compute: Callable[[Fit, Q, Inquiry], Answer]
+    nanoseconds: Callable[[Size, Q, Inquiry], float]
+    """A rough cost, which decides where it is computed."""
+    closer_look: Callable[[Fit, Q, Inquiry], float] | None = None
+    """The cost as the fit shows it, where its size gives only an upper bound."""
+
+    def answer(self, fit: Fit, request: Q, inquiry: Inquiry | None = None) -> Answer:
+        inquiry = inquiry or Inquiry.of(request, Limits())
+        if inquiry.table:
+            inquiry = replace(inquiry, table=dated_like(inquiry.table, fit.model.table))
+        return self.compute(fit, request, inquiry)
+
+    def seconds(
+        self, size: Size, request: Q, inquiry: Inquiry, open_fit: Callable[[], Fit] | None = None
+    ) -> float:
+        opening = 5 * size.parameters * size.draws + 200 * size.rows
+        cost = self.nanoseconds(size, request, inquiry)
+        if self.closer_look and open_fit and opening < _SLIGHT < cost:
+            cost = min(cost, self.closer_look(open_fit(), request, inquiry))
+        return (opening + cost) * 1e-9
+
+
+def _of_fit[Q: Request](
+    request: type[Q], compute: Callable[[Fit, Q], Answer], cost: Callable[[Size, Q], float]
+) -> Question[Q]:
+    """A question that needs nothing but the fit."""
+    return Question(request, lambda fit, q, _: compute(fit, q), lambda size, q, _: cost(size, q))
+
+
+def _per_value(cost: float) -> Callable[[Size, Any], float]:
+    return lambda size, _: cost * size.parameters * size.draws
+
+
+def _per_row_and_draw(cost: float) -> Callable[[Size, Any], float]:
+    return lambda size, _: cost * size.rows * size.draws
+
+
+def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
+    return 15 * size.parameters * size.draws + 500 * size.rows
+
+
+def _loo_cost(size: Size, request: results.LooQuery, _: Inquiry) -> float:
+    return math.inf if request.refit else 25 * size.rows * size.draws
+
+
+def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
+    return size.rows * (50 * min(request.draws or 100, size.draws) + 4000) + 9000 * (
+        size.cases or 0
+    )
+
+
+def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
+    conditioning = 20_000 * bool(request.given)
+    return inquiry.rows * (size.draws * (50 + conditioning) + 400 * request.kept_of(size.draws))
+
+
+def _query_cost(size: Size, request: prediction.QueryRequest, inquiry: Inquiry) -> float:
+    """Any expression may have a value for each row or group, and each value is summarised."""
+    rows = inquiry.rows if request.has_data else size.rows
+    terms = sum(1 + len(text) / 200 for text in request.expressions.values())
+    return 150 * size.draws * (rows + size.parameters) * terms
+
+
+def _effects_cost(size: Size, request: prediction.EffectsRequest, inquiry: Inquiry) -> float:
+    rows = inquiry.rows if request.has_data else size.rows
+    return 40 * rows * size.draws * (len(request.values) or 5)
+
+
+QUESTIONS: dict[str, Question[Any]] = {
+    "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
+    "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
+    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(50)),
+    "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(10)),
+    "loo": Question(results.LooQuery, criteria.loo, _loo_cost),
+    "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
+    "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
+    "sensitivity": _of_fit(
+        results.ParametersQuery,
+        sensitivity.sensitivity,
+        lambda size, _: size.draws * (400 * size.parameters + 15 * size.rows),
+    ),
+    "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
+    "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
+    "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
+    "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
+    "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),
+    "report": Question(plots.ReportRequest, report.report, lambda *_: math.inf),
+    # These load numba, which the API process does without.
+    "evidence": Question(EvidenceQuery, evidence.evidence, lambda *_: math.inf),
+    "bayes-factor": Question(BayesFactorQuery, evidence.bayes_factor, lambda *_: math.inf),
+}

@@ -1,0 +1,42 @@
+"""What a graph reads from its rows, and how to read that cheaply."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.evaluator import Rows
+from bayesd.inference.graph.nodes import Codes, Node, Reading, walk_rows
+from bayesd.inference.tables.factors import Factor
+
+
+def readings(*nodes: Node) -> Iterator[Reading]:
+    by_row = walk_rows(nodes)
+    return (node for node in by_row if isinstance(node, Reading))
+
+
+@dataclass(frozen=True)
+class MatchedRows(Rows):
+    """Labels are matched to levels once, however many programs and parts of the rows read them."""
+
+    matched: dict[tuple[int, tuple[str, ...]], tuple[Factor, Array]] = field(default_factory=dict)
+
+    def codes(self, node: Codes) -> Array:
+        """Of all the table's rows."""
+        if (key := (id(node.factor), node.columns)) not in self.matched:
+            self.matched[key] = node.factor, node.read(self.table)
+        return self.matched[key][1]
+
+    def read(self, node: Reading) -> Array:
+        if isinstance(node, Codes):
+            return self.codes(node)[slice(None) if self.at is None else self.at, None]
+        return super().read(node)
+
+    def group_by_group(self, node: Node, at: Array) -> Array:
+        """The order of these rows in which a group's draws stay in the cache for all of its own."""
+        indices = [each for each in readings(node) if isinstance(each, Codes) and not each.rank]
+        if not indices:
+            return np.arange(len(at))
+        largest = max(indices, key=lambda each: len(each.factor.levels))
+        return np.argsort(self.codes(largest)[at], kind="stable")

@@ -1,0 +1,122 @@
+"""How far a hierarchical fit pulls each group from its own data toward the population."""
+
+import numpy as np
+from scipy import special
+
+from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.expectation import fitted_values, is_nominal, trials_of
+from bayesd.inference.analysis.outcomes import mean_outcome, observed_outcome
+from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.responses import altered_by_target
+from bayesd.inference.arrays import Array
+from bayesd.inference.fit import Fit
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.compaction import merge_rows
+from bayesd.inference.graph.evaluator import Program, Rows, from_data
+from bayesd.inference.graph.nodes import Codes, parameters_of
+from bayesd.inference.model.model import Observation, Variable
+from bayesd.inference.structure.group_effects import pooled_variables
+from bayesd.schemas.results import GroupEstimate, Pooling
+
+# The share varies little from draw to draw, so a few suffice: rows times draws, and their range.
+_ENTRIES = 2**16
+_DRAWS = (8, 1000)
+_STEP = 0.05
+
+
+def shrinkage(fit: Fit) -> list[Pooling]:
+    """A table for each response and each column by which its rows take a pooled effect."""
+    model, tables, altered = fit.model, [], altered_by_target(fit.model)
+    pooled = sorted(pooled_variables(model), key=lambda variable: model.order.index(variable.name))
+    for observation in model.observations.values() if pooled else ():
+        if observation.value.rank or is_nominal(observation) or observation.name in altered:
+            continue
+        mean = mean_outcome(observation)
+        used = parameters_of(mean)
+        indices = [reading for reading in readings(mean) if isinstance(reading, Codes)]
+        fitted = None
+        for codes in {codes.columns: codes for codes in indices}.values():
+            own = [v for v in pooled if v.node.factors[-v.node.rank] == codes.factor]
+            own = [v for v in own if v.name in used and not v.discrete]
+            # With `attack[home] - defence[away]`, a row belongs to no one group.
+            if own and all(c.columns == codes.columns for c in indices if c.factor == codes.factor):
+                fitted = fitted_values(fit, mean) if fitted is None else fitted
+                tables.append(_table(fit, observation, codes, own[0], fitted))
+    return tables
+
+
+def _table(
+    fit: Fit, observation: Observation, codes: Codes, variable: Variable, fitted: Array
+) -> Pooling:
+    table, labels = fit.model.table, codes.factor.labels
+    groups, cases = codes.read(table), Cases.of(observation, table)
+
+    def total(cells: Array | int) -> Array:
+        return np.bincount(groups, cells * cases.weights, len(labels))
+
+    trials = trials_of(observation)
+    sizes = total(from_data(trials, table) if trials else 1)
+    with np.errstate(all="ignore"):
+        raw, pooled = total(observed_outcome(observation, table)) / sizes, total(fitted) / sizes
+        shares = _prior_shares(fit, observation, variable, groups)
+    counts = np.bincount(groups, cases.counts, len(labels)).astype(int)
+    columns = zip(labels, *(c.tolist() for c in (counts, raw, pooled, shares)), strict=True)
+    return Pooling(
+        response=observation.name,
+        by=list(codes.columns),
+        parameter=variable.name,
+        groups={
+            label: GroupEstimate(rows=count, raw=own, pooled=estimate, shrinkage=share)
+            for label, count, own, estimate, share in columns
+        },
+    )
+
+
+def _prior_shares(fit: Fit, observation: Observation, variable: Variable, groups: Array) -> Array:
+    """The population's share of the precision of each group's effect.
+
+    A precision is the curvature of a log density, on a scale where the effect has no bounds. This
+    gives the classical weights exactly: (σ²/n) / (σ²/n + τ²) for normal means, (a + b) / (a + b +
+    n) for beta-binomial rates, and b / (b + n) for gamma-Poisson ones.
+    """
+    table, term, levels = fit.model.table, observation.log_likelihood(), variable.node.shape[0]
+    merged = merge_rows([term], table)
+    at, counts = (merged.at, merged.counts) if merged else (None, np.ones(len(groups)))
+    groups = groups if at is None else groups[at]
+    values = fit.posterior.spread(int(np.clip(_ENTRIES // len(groups), *_DRAWS)))
+    effects = _nudged(variable, values[variable.name], fit.posterior.values[variable.name])
+    values = {name: np.concatenate([draws] * 3) for name, draws in values.items()}
+    values[variable.name] = effects
+
+    def curvature(heights: Array) -> Array:
+        before, middle, after = np.split(heights, 3, axis=1)
+        return np.asarray(2 * middle - before - after)
+
+    from_rows = np.zeros((levels, len(effects) // 3))
+    for rows, [block] in Program([term], table, Rows(table, at)).blocks(values):
+        np.add.at(from_rows, groups[rows], counts[rows, None] * curvature(block))
+    density = variable.prior.log_density(variable.node)
+    [heights] = Program([algebra.reduce("sum", density, density.rank - 1)], table)(values)
+    heights = heights[0] + _log_slope(variable, effects.reshape(len(effects), levels, -1)[..., 0])
+    from_prior = np.maximum(curvature(heights.T), 0)
+    shares = from_prior / (from_prior + np.maximum(from_rows, 0))
+    return np.asarray(np.nansum(shares, axis=1) / np.isfinite(shares).sum(axis=1))
+
+
+def _nudged(variable: Variable, effects: Array, everything: Array) -> Array:
+    """The draws three times: with each level's first entry a step lower, as it is, and higher."""
+    nudged = np.stack([effects.reshape(*effects.shape[:2], -1)] * 3)
+    first, steps = nudged[..., 0], _STEP * np.array([-1, 0, 1])[:, None, None]
+    support = variable.prior.support
+    if support.lower is None:
+        first += steps * everything[:100].reshape(-1, *nudged.shape[2:])[..., 0].std(axis=0)
+    elif support.upper is None:
+        first *= np.exp(steps)
+    else:
+        first[:] = special.expit(special.logit(first) + steps)
+    return nudged.reshape(-1, *effects.shape[1:])
+
+
+def _log_slope(variable: Variable, effects: Array) -> Array | int:
+    """The Jacobian of that scale. A logarithm's is a straight line, which has no curvature."""
+    return 0 if variable.prior.support.upper is None else np.log(effects * (1 - effects))

@@ -1,0 +1,89 @@
+"""Estimates, intervals and the draws themselves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesd.inference.analysis.bands import FIGURES, describe
+from bayesd.inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
+from bayesd.inference.analysis.shrinkage import shrinkage
+from bayesd.inference.analysis.sweep import by_element
+from bayesd.inference.fit import Fit
+from bayesd.inference.model.posterior import Posterior
+from bayesd.schemas.results import (
+    Document,
+    Draws,
+    Estimate,
+    Interval,
+    IntervalQuery,
+    Summary,
+    SummaryQuery,
+    TableQuery,
+    Verdict,
+)
+
+QUANTILES = [0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975]
+
+
+def estimates(
+    posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
+) -> dict[str, Estimate]:
+    table = by_element(posterior, chosen, lambda draws: describe(draws, asked, QUANTILES))
+    fields = [*FIGURES, *posterior.mixing._fields]
+    checks = np.transpose(posterior.mixing)[list(chosen)]
+    rows = np.column_stack([table[:, : len(FIGURES)], checks]).tolist()
+    keys, found = [str(p) for p in QUANTILES], {}
+    for place, row, points in zip(chosen, rows, table[:, len(FIGURES) :].tolist(), strict=True):
+        quantiles = dict(zip(keys, points, strict=True))
+        found[posterior.names[place]] = Estimate(
+            **dict(zip(fields, row, strict=True)), quantiles=quantiles
+        )
+    return found
+
+
+def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
+    """An optimiser's draws are spread around its estimate, but their mean is not that estimate."""
+    points = verdict.details.estimates if verdict.details else None
+    for name, point in (points or {}).items():
+        if name in parameters:
+            parameters[name].mean = point.estimate
+            if point.se is not None and verdict.method != "empirical_bayes":
+                parameters[name].sd = point.se
+
+
+def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
+    parameters = estimates(fit.posterior, fit.posterior.select(query.vars), query)
+    _show_optimum(parameters, fit.verdict)
+    if query.format == "csv":
+        fields = [name for name in Estimate.model_fields if name != "quantiles"]
+        header = ["parameter", *fields, *(f"q{p}" for p in QUANTILES), "converged"]
+        verdict = str(fit.converged).lower()
+        rows = (
+            [name, *(getattr(e, field) for field in fields), *e.quantiles.values(), verdict]
+            for name, e in parameters.items()
+        )
+        return as_csv(header, rows)
+    # Only a fit with groups needs its model to be built.
+    grouped = not query.vars and any(any(q.axes) for q in fit.posterior.quantities)
+    return Summary(
+        converged=fit.converged,
+        warnings=fit.verdict.warnings,
+        interval=Interval(kind=query.interval, prob=query.prob),
+        parameters=parameters,
+        shrinkage=shrinkage(fit) if grouped else [],
+        details=fit.verdict.details,
+    )
+
+
+def draws(fit: Fit, query: TableQuery) -> Document:
+    posterior = fit.posterior
+    chosen = posterior.select(query.vars)
+    require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")
+    names = [posterior.names[place] for place in chosen]
+    if query.format == "csv":
+        places = np.indices(posterior.matrix.shape[1:]).reshape(2, -1).T
+        rows = zip(places, posterior.pooled[chosen].T, strict=True)
+        return numbers_as_csv(["chain", "draw", *names], rows)
+    by_name = {name: posterior.matrix[place] for name, place in zip(names, chosen, strict=True)}
+    warnings = fit.verdict.warnings
+    return as_json(Draws.model_construct(converged=fit.converged, warnings=warnings, draws=by_name))

@@ -1,0 +1,1 @@
+"""Checks of posterior draws, whichever method made them."""

@@ -1,0 +1,47 @@
+"""Finds a formula's default priors among its statements, and replaces them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bayesd.inference.language.parser import parse_statements
+from bayesd.inference.language.syntax import Call, Index, Name
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.schemas.fit import Recipe
+from bayesd.schemas.limits import UNLIMITED
+
+
+@dataclass(frozen=True)
+class Default:
+    """The statement of a default prior."""
+
+    number: int
+    text: str
+    call: Call
+
+
+def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
+    """With these in place of its default priors. Each statement keeps its shape and labels."""
+    statements = list(recipe.statements)
+    for name, default in scaled_defaults(recipe).items():
+        if name in priors:
+            text, call = default.text, default.call
+            rest = text[call.arguments[-1].end :]
+            statements[default.number] = text[: call.start] + priors[name].removesuffix(")") + rest
+    return recipe.model_copy(update={"statements": statements})
+
+
+def scaled_defaults(recipe: Recipe) -> dict[str, Default]:
+    """The default priors whose last argument is a scale, by parameter."""
+    found = {}
+    for number, statement in enumerate(parse_statements(recipe.statements, UNLIMITED)):
+        left, call = statement.left, statement.right
+        match left.base if isinstance(left, Index) else left:
+            case Name(name) if name in recipe.defaults and statement.kind in ("~", "param"):
+                if isinstance(call, Call) and _has_scale(call):
+                    found[name] = Default(number, statement.source.text, call)
+    return found
+
+
+def _has_scale(call: Call) -> bool:
+    family = FAMILIES.get(call.function)
+    return bool(family and (family.traits.gaussian or family.traits.folded) and not family.event)

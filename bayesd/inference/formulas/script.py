@@ -1,0 +1,199 @@
+"""Collects the statements of an expansion, with the user's priors in place of the defaults."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.inference.arrays import Shape
+from bayesd.inference.formulas.terms import without_spaces
+from bayesd.inference.formulas.variables import columns_in, rewritten
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.language import syntax
+from bayesd.inference.language.parser import parse_expression
+from bayesd.inference.language.syntax import Source
+from bayesd.inference.model.building import checks
+from bayesd.inference.model.building.arguments import bind
+from bayesd.inference.model.building.distributions import law_of
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.distributions.domains import CORRELATION, REAL, ZERO_OR_POSITIVE, Domain
+from bayesd.inference.model.distributions.multivariate import LKJ_CORR
+from bayesd.inference.model.laws import Censored, Law
+from bayesd.inference.tables.names import spell
+from bayesd.schemas.errors import InputError, did_you_mean, listing
+from bayesd.schemas.limits import Limits
+
+LOC = ("model", "formula")
+
+
+def quoted(label: str) -> str:
+    return '"{}"'.format(label.replace("\\", "\\\\").replace('"', '\\"'))
+
+
+def label_list(labels: Iterable[str]) -> str:
+    return f"[{', '.join(map(quoted, labels))}]"
+
+
+def with_options(call: str, options: Sequence[str]) -> str:
+    start = call[:-1].rstrip().removesuffix(",")
+    return f"{start}{', ' * (not start.endswith('('))}{', '.join(options)})" if options else call
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A parameter that takes a prior."""
+
+    name: str
+    index: str = ""
+    shape: Shape = ()
+    """Of one level's entries."""
+    labels: Sequence[str] = ()
+    """Of the last axis."""
+    domain: Domain = REAL
+    ordered: bool = False
+    term: str | None = None
+    """Another key for its prior."""
+
+    @property
+    def options(self) -> list[str]:
+        options = []
+        if len(self.shape) > bool(self.labels) and self.domain is not CORRELATION:
+            options.append(f"shape={list(self.shape) if self.shape[1:] else self.shape[0]}")
+        if self.labels:
+            options.append(f"labels={label_list(self.labels)}")
+        return options + ["ordered=true"] * self.ordered
+
+
+class Script:
+    def __init__(self, scope: Scope, priors: Mapping[str, str], limits: Limits) -> None:
+        self.scope = scope
+        self.statements: list[str] = []
+        self.keys: list[str] = []
+        """Those that a prior can have."""
+        self.defaults: dict[str, str] = {}
+        """The default priors that were written, by parameter."""
+        self._limits = limits
+        self._priors = priors
+        self._spellings = {_loosely(key): key for key in priors}
+        self._used: set[str] = set()
+        self._names: set[str] = set()
+        self._length = 0
+
+    def write(self, statement: str, *, first: bool = False) -> None:
+        """The limits hold for an expansion too, so that it can be sent back as it is."""
+        self.statements.insert(0 if first else len(self.statements), statement)
+        self._length += len(statement)
+        self.require_within("max_statements", len(self.statements))
+        self.require_within("max_statement_length", len(statement))
+        self.require_within("max_model_length", self._length)
+
+    def require_within(self, limit: str, amount: int) -> None:
+        if amount > getattr(self._limits, limit):
+            raise InputError(f"The formula expands past {self._limits.describe(limit)}.", LOC)
+
+    def free_name(self, name: str) -> str:
+        while name in self._names or name in self.scope.table:
+            name += "_"
+        return name
+
+    def derive(self, name: str, expression: str, *, first: bool = False) -> str:
+        self.write(f"{self._claim(name)} = {expression}", first=first)
+        return spell(name)
+
+    def draw(self, name: str, index: str, distribution: str) -> str:
+        """A parameter whose distribution is part of the model's structure."""
+        word = "param " * (name in self.scope.table)
+        self.write(f"{word}{self._claim(name)}{index} ~ {distribution}")
+        return spell(name)
+
+    def parameter(self, slot: Slot, default: str) -> str:
+        self.keys.append(slot.name)
+        key = self.prior_key(slot)
+        self._used.add(key or "")
+        if key is None:
+            self.defaults[slot.name] = default
+        prior = default if key is None else self._users_prior(key, slot)
+        return self.draw(slot.name, slot.index, with_options(prior, slot.options))
+
+    def prior_key(self, slot: Slot) -> str | None:
+        for name in (slot.name, slot.term or slot.name):
+            if key := name if name in self._priors else self._spellings.get(_loosely(name)):
+                return key
+        return None
+
+    def require_priors_used(self) -> None:
+        for key in self._priors:
+            if key not in self._used:
+                hint = did_you_mean(key.partition("[")[0], self.keys)
+                raise InputError(
+                    f"No parameter takes the prior for '{key[:200]}'.{hint} "
+                    f"Priors can be given for {listing(self.keys, 30)}.",
+                    ("model", "priors", key),
+                )
+
+    def _claim(self, name: str) -> str:
+        if name in self._names:
+            remedy = (
+                f"Rename that column, or write I({spell(name)})."
+                if name in self.scope.table
+                else "Give each term once for each group."
+            )
+            raise InputError(f"Two parameters would be named '{name}'. {remedy}", LOC)
+        self._names.add(name)
+        return spell(name)
+
+    def _users_prior(self, key: str, slot: Slot) -> str:
+        source = Source(self._priors[key], ("model", "priors", key), "the prior")
+        call, table = parse_expression(source, self._limits), self.scope.table
+        translator = Translator(self.scope, source)
+        require_complete(table, columns_in(source, call, table))
+        with translator.at(call):
+            if slot.domain is CORRELATION:
+                return _correlation_prior(translator, call, len(slot.labels))
+            law = law_of(translator, call)
+            checks.check_arguments(law, self.scope)
+            self._require_suitable(law, slot)
+        text = rewritten(source, call, table)
+        while text.startswith("("):
+            text = text[1:-1].strip()
+        return text
+
+    def _require_suitable(self, law: Law, slot: Slot) -> None:
+        by_row = any(node.rows for node in law.nodes)
+        if by_row or law.event or algebra.common_shape([law.batch, slot.shape]) != slot.shape:
+            raise GraphError(f"'{slot.name}' needs the prior of one number, such as Normal(0, 1).")
+        if law.support.discrete or law.support is ZERO_OR_POSITIVE or isinstance(law, Censored):
+            raise GraphError(f"'{slot.name}' needs a continuous prior.")
+        limits = (slot.domain.lower, slot.domain.upper)
+        for end, limit, beyond in zip(law.bounds(), limits, (np.less, np.greater), strict=True):
+            if limit is not None and (end is None or beyond(self.scope.cells(end), limit).any()):
+                example = "HalfNormal(1)" if slot.domain.upper is None else "Beta(2, 2)"
+                raise GraphError(
+                    f"'{slot.name}' must be {slot.domain.words}, but {law.name} gives other "
+                    f"values too. Use a prior such as {example}."
+                )
+
+
+def left_to_default(names: Iterable[str], priors: Iterable[str]) -> list[str]:
+    """Those of an expansion's parameters that no key of the priors names."""
+    given = set(map(_loosely, priors))
+    return [name for name in names if _loosely(name) not in given]
+
+
+def _loosely(key: str) -> str:
+    """`z:x` is `x:z`, and spaces and backticks make no difference."""
+    return ":".join(sorted(without_spaces(key.replace("`", "")).split(":")))
+
+
+def _correlation_prior(translator: Translator, call: syntax.Expression, side: int) -> str:
+    """The size follows from the formula. A lone unnamed argument could be it or eta."""
+    if isinstance(call, syntax.Call) and call.function == LKJ_CORR.name:
+        given = bind(call, ["n", "eta"], ["n", "eta"])
+        if "eta" in given and ("n" not in given or translator.integer(given["n"]) == side):
+            eta = translator.node(given["eta"])
+            if not eta.rows and not eta.rank and (value := translator.scope.cells(eta)[0]) > 0:
+                return f"LKJCorr({side}, eta={value:.15g})"
+    raise GraphError("a correlation matrix takes a prior such as LKJCorr(eta=2).")

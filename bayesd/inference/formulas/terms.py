@@ -1,0 +1,207 @@
+"""The algebra of terms (Wilkinson and Rogers 1973), as R reads it. It needs no data."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from bayesd.inference.language import dialects, syntax
+from bayesd.inference.language.syntax import Expression, Source
+from bayesd.schemas.limits import Limits
+
+_HIGHEST_ORDER = 12
+# Products are formed pair by pair before duplicates are dropped, so the pairs have a limit too.
+_MOST_PAIRS = 100_000
+
+
+@dataclass(frozen=True)
+class Atom:
+    """A column or a call: what a term is a product of."""
+
+    key: tuple[bool, str]
+    name: str = field(compare=False)
+    expression: syntax.Name | syntax.Call = field(compare=False)
+
+
+type Term = tuple[Atom, ...]
+"""The intercept is the empty product."""
+type _Terms = dict[frozenset[Atom], Term]
+
+
+@dataclass(frozen=True)
+class GroupTerms:
+    """`(1 + hours|school)`"""
+
+    terms: tuple[Term, ...]
+    group: Term
+    correlated: bool
+
+
+@dataclass
+class RightSide:
+    source: Source
+    terms: list[Term] = field(default_factory=list)
+    """Lower orders first."""
+    groups: list[GroupTerms] = field(default_factory=list)
+    offsets: list[Expression] = field(default_factory=list)
+
+    @property
+    def atoms(self) -> list[Atom]:
+        """Those that are predictors, and not only groups."""
+        terms = chain(self.terms, *(each.terms for each in self.groups))
+        return list(dict.fromkeys(chain.from_iterable(terms)))
+
+    @property
+    def expressions(self) -> list[Expression]:
+        atoms = chain(self.atoms, *(each.group for each in self.groups))
+        return [*(atom.expression for atom in atoms), *self.offsets]
+
+
+def without_spaces(text: str) -> str:
+    """Apart from those inside quotes."""
+    return re.sub(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""", r"\1", text)
+
+
+def summands(expression: Expression) -> Iterator[tuple[bool, Expression]]:
+    """Each with whether it is added, or else subtracted."""
+    is_sum = isinstance(expression, syntax.Chain) and expression.operators[:1] in (("+",), ("-",))
+    signs = ("+", *expression.operators) if isinstance(expression, syntax.Chain) and is_sum else "+"
+    for sign, item in zip(signs, expression.children() if is_sum else [expression], strict=True):
+        if isinstance(item, syntax.Prefix):
+            yield item.operator == sign, item.operand
+        else:
+            yield sign == "+", item
+
+
+class TermReader:
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self._source = source
+        self._limits = limits
+        self._pairs = 0
+
+    def right_side(self, expression: Expression) -> RightSide:
+        side, common = RightSide(self._source), []
+        for added, item in summands(expression):
+            match item:
+                case syntax.Call("offset", (argument,), ()) if added:
+                    side.offsets.append(argument)
+                case syntax.Chain((), (syntax.Chain(("|" | "||" as bar,), (left, right)),)) if (
+                    added
+                ):
+                    terms = self._with_intercept(list(summands(left)))
+                    groups = self._expand(right).values()
+                    if not terms or not all(groups) or not groups:
+                        raise self._source.error("write (terms|column).", item.start)
+                    self._count(len(groups) * len(terms), item)
+                    side.groups += [GroupTerms(tuple(terms), each, bar == "|") for each in groups]
+                case _:
+                    common.append((added, item))
+        side.terms = self._with_intercept(common)
+        # a:b and b:a are the same groups.
+        once = {(g.terms, frozenset(g.group), g.correlated): g for g in reversed(side.groups)}
+        side.groups = list(reversed(once.values()))
+        return side
+
+    def _with_intercept(self, items: list[tuple[bool, Expression]]) -> list[Term]:
+        terms: _Terms = {frozenset(): ()}
+        for added, item in items:
+            if isinstance(item, syntax.Number) and item.value == 0:  # `+ 0` is `- 1`.
+                self._merge(terms, not added, {frozenset(): ()}, item)
+            else:
+                self._merge(terms, added, self._expand(item), item)
+        return sorted(terms.values(), key=len)
+
+    def _merge(self, terms: _Terms, added: bool, others: _Terms, place: Expression) -> None:
+        for key, term in others.items():
+            if added:
+                terms.setdefault(key, term)
+            elif terms.pop(key, None) is None and term:  # `0 + x - 1` only says it twice.
+                name = ":".join(atom.name for atom in term)[:200]
+                raise self._source.error(
+                    f"'-' removes a term, but '{name}' is not among those before it. Arithmetic "
+                    "goes inside I(...), as in I(x - mean(x)).",
+                    place.start,
+                )
+        if len(terms) > self._limits.max_statements:
+            limit = self._limits.describe("max_statements")
+            raise self._source.error(f"each term needs a statement, past {limit}.", place.start)
+
+    def _expand(self, expression: Expression) -> _Terms:
+        match expression:
+            case syntax.Number(1):
+                return {frozenset(): ()}
+            case syntax.Call("offset"):
+                fault = "offset takes one argument, and can only be added."
+            case syntax.Call(function) if hint := dialects.for_function(function):
+                fault = f"there is no {function}().{hint}"
+            case syntax.Name(name):
+                return _single(Atom((False, name), name, expression))
+            case syntax.Call():
+                text = self._source.quote(expression)
+                return _single(Atom((True, without_spaces(text)), text, expression))
+            case syntax.Chain((), (inner,)):
+                return self._expand(inner)
+            case syntax.Chain(("^",), (base, syntax.Number(power))):
+                return self._power(base, power)
+            case syntax.Chain(("*" | "/" | ":", *_)):
+                return self._product(expression)
+            case syntax.Chain(("+" | "-", *_)) | syntax.Prefix():
+                terms: _Terms = {}
+                for added, item in summands(expression):
+                    self._merge(terms, added, self._expand(item), item)
+                return terms
+            case syntax.Chain(("|", "|")):
+                fault = "group terms cannot be linked by an id. Write (terms|group)."
+            case syntax.Chain():
+                fault = "a group term stands alone in its brackets, and is added: x + (1|group)."
+            case _:
+                fault = "the only numbers here are 0 and 1, added. Arithmetic goes inside I(...)."
+        raise self._source.error(fault, expression.start)
+
+    def _product(self, product: syntax.Chain) -> _Terms:
+        terms = self._expand(product.operands[0])
+        for operator, operand in zip(product.operators, product.operands[1:], strict=True):
+            others = self._expand(operand)
+            if operator == ":":
+                terms = self._cross(terms, others, operand)
+            elif operator == "*":
+                self._merge(terms, True, others | self._cross(terms, others, operand), operand)
+            else:
+                self._count(len(terms), operand)
+                outer = tuple(dict.fromkeys(chain.from_iterable(terms.values())))
+                nested = self._cross({frozenset(outer): outer}, others, operand)
+                self._merge(terms, True, nested, operand)
+        return terms
+
+    def _power(self, base: Expression, power: float) -> _Terms:
+        """All interactions up to that order."""
+        first = self._expand(base)
+        if len(first) < 2 or power % 1 or power < 1:
+            hint = f"For a power, write I({self._source.quote(base)[:60]}^{power:g})."
+            raise self._source.error(f"'^' crosses terms, as in (a + b)^2. {hint}", base.start)
+        terms = dict(first)
+        for _ in range(min(int(power), len(first)) - 1):
+            self._merge(terms, True, self._cross(terms, first, base), base)
+        return terms
+
+    def _cross(self, left: _Terms, right: _Terms, place: Expression) -> _Terms:
+        self._count(len(left) * len(right), place)
+        terms: _Terms = {}
+        for a, first in left.items():
+            for b, second in right.items():
+                if len(key := a | b) > _HIGHEST_ORDER:
+                    fault = f"an interaction is past the limit of {_HIGHEST_ORDER} predictors."
+                    raise self._source.error(fault, place.start)
+                if key not in terms:
+                    terms[key] = tuple(dict.fromkeys(first + second))
+        return terms
+
+    def _count(self, pairs: int, place: Expression) -> None:
+        self._pairs += pairs
+        if self._pairs > _MOST_PAIRS:
+            fault = f"this multiplies out past the limit of {_MOST_PAIRS:,} products of terms."
+            raise self._source.error(fault, place.start)
+
+
+def _single(atom: Atom) -> _Terms:
+    return {frozenset([atom]): (atom,)}

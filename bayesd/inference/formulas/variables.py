@@ -1,0 +1,269 @@
+"""What each atom of a formula is in the data: numbers, or categories."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Shape
+from bayesd.inference.formulas.spreads import mean_and_spread, variance_inflation
+from bayesd.inference.formulas.terms import Atom, Term
+from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.language import dialects, syntax
+from bayesd.inference.language.syntax import TESTS, Expression, Source, as_name, offer
+from bayesd.inference.model.building.arguments import category_of
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.indexing import place_of
+from bayesd.inference.model.building.scope import CONSTANTS, Scope
+from bayesd.inference.tables.column import Column
+from bayesd.inference.tables.factors import combinations, fixed_factor
+from bayesd.inference.tables.names import DatePart, spell
+from bayesd.inference.tables.spelling import (
+    ABSENT_NUMBERS,
+    MEASUREMENT,
+    MOST_DOSES,
+    MOST_GRADES,
+    are_codes,
+    are_grades,
+    are_mostly_numbers,
+    is_figure,
+)
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError, listing
+
+_MOMENT = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([ T:.].*)?")
+_MEASUREMENT = re.compile(MEASUREMENT)
+# Collinearity is judged among at most this many columns.
+_MOST_COMPARED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Numeric:
+    name: str
+    text: str
+    """How a statement writes it."""
+    mean: Array
+    """One for each column of a basis or a matrix."""
+    spread: Array
+    """A typical change in it. Zero if it is constant."""
+    cells: Array
+    """With the axes (rows, columns)."""
+    between: Mapping[Term, float] = field(default_factory=dict, kw_only=True)
+    """By grouping: how far the groups' means of it lie apart, in its spreads within groups."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.mean.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    name: str
+    column: str
+    reference: str
+
+
+type Variable = Numeric | Categorical
+
+
+@dataclass(frozen=True, eq=False)
+class Flag(Numeric):
+    """True or false: as in R, a category of two levels. Set against false, it is just 1 or 0."""
+
+    levels: Categorical | tuple[Numeric, Numeric]
+    """For a term that keeps both: its column, or the indicators of a test's false and true."""
+
+
+def in_data(column: str) -> str:
+    """A coefficient takes its column's name, so the statements always say which is meant."""
+    if isinstance(column, DatePart):
+        return f"{column.function}({in_data(column.column)})"
+    return f"data.{spell(column)}"
+
+
+def rewritten(source: Source, expression: Expression, table: Table) -> str:
+    """The text of an expression, with `data.` before each column."""
+    names = {part.start: part for part in expression.names if part.name in table}
+    parts, done = [], expression.start
+    for start in sorted(names):
+        parts += [source.text[done:start], in_data(names[start].name)]
+        done = names[start].end
+    return "".join(parts) + source.text[done : expression.end]
+
+
+def columns_in(source: Source, expression: Expression, table: Table) -> list[str]:
+    for name in expression.names:
+        if name.in_data and (dotted := f"data.{name.name}") in table:
+            raise source.error(f"write the column {spell(dotted)} in backticks.", name.start)
+        if name.name not in table and name.name not in CONSTANTS:
+            hint = offer(name.name, table.names) or f" They have {listing(table.names)}."
+            hint = dialects.for_name(name.name) or hint
+            fault = f"the data have no column '{name.name}'.{hint if table.names else ''}"
+            raise source.error(fault, name.start)
+    return [name.name for name in expression.names if name.name in table]
+
+
+class VariableReader:
+    """Reads the expressions of one formula, on as many rows as the response has."""
+
+    def __init__(self, scope: Scope, source: Source, weights: Array) -> None:
+        self.source = source
+        self._scope = scope
+        self._rows = len(weights)
+        self._weights = weights
+        self._translator = Translator(scope, source)
+
+    def variables(self, atoms: Sequence[Atom], groups: Sequence[Term]) -> dict[Atom, Variable]:
+        read = {atom: self._categorical(atom) or self._computed(atom) for atom in atoms}
+        numerics = {atom: each for atom, each in read.items() if isinstance(each, Numeric)}
+        table = self._scope.table
+        codes = {each: combinations(table, list(map(self.group, each)))[0] for each in groups}
+        return read | _narrowed(numerics, self._weights, codes)
+
+    def text(self, expression: Expression) -> str:
+        """As one operand."""
+        text = rewritten(self.source, expression, self._scope.table)
+        return f"({text})" if isinstance(expression, syntax.Chain | syntax.Prefix) else text
+
+    def cells(self, expression: Expression, most_axes: int = 0) -> Array:
+        node = self._translator.node(expression)
+        with self._translator.at(expression):
+            self._require_rows(node.rows or self._rows)
+            if node.rank > (most_axes if node.rows else 0):
+                raise GraphError(f"one number for each row is needed here, not {node.describe()}.")
+            return np.broadcast_to(self._scope.cells(node), (self._rows, *node.shape))
+
+    def group(self, atom: Atom) -> str:
+        with self._translator.at(atom.expression):
+            if not (name := (category_of(atom.expression) or [as_name(atom.expression)])[0]):
+                raise GraphError("a group is a column, or columns joined by ':' or '/'.")
+            self._require_rows(self._scope.table[name.name].rows or 1)
+            return name.name
+
+    def offset(self, expressions: Sequence[Expression]) -> Array:
+        return sum(map(self.cells, expressions), np.zeros(self._rows))
+
+    def _require_rows(self, rows: int) -> None:
+        if rows != self._rows:
+            raise GraphError(f"this has {rows} rows, but the response has {self._rows}.")
+
+    def _categorical(self, atom: Atom) -> Categorical | None:
+        table, expression = self._scope.table, atom.expression
+        with self._translator.at(expression):
+            if category := category_of(expression):
+                column, reference = category[0].name, category[1]
+            elif (name := as_name(expression)) and self._holds_labels(name.name):
+                column, reference = name.name, None
+            else:
+                return None
+            self._require_rows(table[column].rows or 1)
+            factor = fixed_factor(table, [column], [None], self._scope.levels)
+            if len(factor.levels) < 2:
+                raise GraphError(
+                    f"'{column}' is '{factor.labels[0]}' in every row, so it has no effect to fit."
+                )
+            place = 0 if reference is None else place_of(factor, (reference,))
+            return Categorical(atom.name, column, factor.labels[place])
+
+    def _holds_labels(self, name: str) -> bool:
+        column = self._scope.table[name]
+        if isinstance(name, DatePart):  # December is no further from January than February is.
+            return name.function != "year"
+        if name in self._scope.levels or column.verbatim:
+            return True
+        if column.numbers is not None or _are_plainly_numbers(column):
+            return False
+        if len(column.held) > MOST_DOSES and all(map(_MOMENT.fullmatch, column.held)):
+            raise GraphError(
+                f"'{name}' looks like dates or times, but was read as labels, each of which would "
+                "be a category. For a trend, write them like 2024-01-31 or 2024-01-31 14:30; else "
+                f"write C({spell(name)})."
+            )
+        if _may_be_numbers(column):
+            row, words = self._scope.table.first_text(name)
+            raise InputError(
+                f"In column '{name}', {words}, so each number would be a category. Send bare "
+                f"numbers, without quotes, and null for a missing one; or write C({spell(name)}) "
+                "if they are categories.",
+                ("data", name, row),
+            )
+        return True
+
+    def _computed(self, atom: Atom) -> Numeric:
+        expression: Expression = atom.expression
+        if isinstance(expression, syntax.Call) and expression.function == "I":
+            if len(expression.arguments) != 1 or expression.keywords:
+                raise self.source.error("I takes one unnamed argument.", expression.start)
+            [expression] = expression.arguments
+        cells = self.cells(expression, most_axes=1)
+        numeric = self._numeric(atom.name, self.text(expression), cells)
+        if cells.ndim > 1 or not self._is_logical(expression) or not np.ptp(cells):
+            return numeric
+        if isinstance(expression, syntax.Name):
+            return Flag(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
+        opposite = self._numeric(atom.name, f"(not {numeric.text})", 1 - cells)
+        return Flag(**vars(numeric), levels=(opposite, numeric))
+
+    def _is_logical(self, expression: Expression) -> bool:
+        match expression:
+            case syntax.Chain((operator, *_)) | syntax.Prefix(operator):
+                return operator in TESTS
+        column = self._scope.column_named(expression)
+        return column is not None and self._scope.table[column].is_boolean
+
+    def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
+        columns = cells.reshape(self._rows, -1)
+        # One column at a time, as NumPy is slow across the rows of a narrow matrix.
+        found = np.array([mean_and_spread(each, self._weights) for each in columns.T])
+        mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
+        return Numeric(name, text, mean, spread, columns)
+
+
+def _are_plainly_numbers(column: Column) -> bool:
+    """In quotes, a few grades or many whole numbers, such as postcodes, may well be categories."""
+    if column.as_numbers is None:
+        return False
+    is_measured = len(column.held) > MOST_GRADES and (column.as_numbers % 1).any()
+    return bool(is_measured) or set(column.held) <= {"0", "1"}
+
+
+def _may_be_numbers(column: Column) -> bool:
+    """By the rule for a file: it is mostly numbers, and these are not codes like `007`."""
+    pairs = zip(column.labels, column.counts.tolist(), strict=True)
+    counts = {label: count for label, count in pairs if count and label not in ABSENT_NUMBERS}
+    figures = set(filter(is_figure, counts))
+    if len(with_units := list(filter(_MEASUREMENT.fullmatch, counts))) > MOST_DOSES:
+        units = {label.strip("0123456789.,+- ") for label in with_units}
+        figures.update(with_units if len(units) == 1 else ())
+    if not figures or are_codes(figures) or are_grades(counts):
+        return False
+    return are_mostly_numbers(
+        np.array([*counts.values()]), np.array([k in figures for k in counts])
+    )
+
+
+def _narrowed(
+    numerics: Mapping[Atom, Numeric], weights: Array, groupings: Mapping[Term, Array]
+) -> dict[Atom, Variable]:
+    """With only the spread that the other predictors and the groups leave.
+
+    `year` and `I(year^2)` move together, so each needs a far larger coefficient than its own sd
+    suggests. So does a predictor that varies little within groups, if that is where it acts.
+    """
+    widths = [numeric.spread.size for numeric in numerics.values()]
+    fewest = 1 if groupings else 2
+    if not fewest <= sum(widths) <= min(_MOST_COMPARED, weights.sum() - 3):
+        return {}
+    blocks = [numeric.cells for numeric in numerics.values()]
+    inflations = np.array(variance_inflation(blocks, weights, list(groupings.values())))
+    narrowed: dict[Atom, Variable] = {}
+    parts = np.split(inflations, np.cumsum(widths)[:-1], axis=1)
+    for (atom, numeric), own in zip(numerics.items(), parts, strict=True):
+        between = np.sqrt((own[1:] / own[0]).max(axis=1) - 1)
+        narrowed[atom] = replace(
+            numeric,
+            spread=numeric.spread / np.sqrt(own.max(axis=0)).reshape(numeric.shape),
+            between=dict(zip(groupings, between.tolist(), strict=True)),
+        )
+    return narrowed

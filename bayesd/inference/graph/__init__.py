@@ -1,0 +1,1 @@
+"""The computation graph: its nodes and operations, its rewrites, and its evaluation."""

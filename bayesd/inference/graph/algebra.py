@@ -1,0 +1,343 @@
+"""Builds nodes from nodes: works out shapes and labels, and folds constants."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Shape
+from bayesd.inference.graph.budget import charge
+from bayesd.inference.graph.nodes import (
+    Across,
+    Apply,
+    Constant,
+    GraphError,
+    Node,
+    Position,
+    are_alike,
+    constant,
+)
+from bayesd.inference.graph.operations import NUMPY, OPERATIONS
+from bayesd.inference.tables.factors import Factor
+
+# The outer function undoes the inner one, over all of the inner one's domain.
+_UNDOES = {("log", "exp"), ("logit", "invlogit"), ("negative", "negative")}
+# No value needs more entries in one row and draw; a short model could otherwise ask for terabytes.
+LARGEST_VALUE = 50_000_000
+_MOST_AXES = 8
+
+
+def operate(
+    operation: str,
+    operands: Sequence[Node],
+    shape: Shape,
+    factors: Mapping[int, Factor] | None = None,
+    **options: Any,
+) -> Node:
+    node = Apply(
+        operation,
+        options,
+        shape=shape,
+        rows=common_rows(operands),
+        factors=factors or {},
+        operands=tuple(operands),
+        varies=any(operand.varies for operand in operands),
+    )
+    _pay_for(node)
+    values = [operand.value[None, None] for operand in operands if isinstance(operand, Constant)]
+    if len(values) < len(operands):
+        return node
+    with np.errstate(all="ignore"):
+        value = OPERATIONS[operation](NUMPY, *values, **options)[0, 0]
+    return replace(constant(value), factors=node.factors)
+
+
+def _pay_for(node: Apply) -> None:
+    size, rows = node.size, node.rows
+    if size > LARGEST_VALUE:
+        raise GraphError(f"this is {node.describe()}, past the limit of {LARGEST_VALUE:,} entries.")
+    if node.rank > _MOST_AXES:
+        raise GraphError(f"this has {node.rank} axes, past the limit of {_MOST_AXES}.")
+    if size == 1 and not rows:
+        return
+    work = max(part.entries for part in (node, *node.operands))
+    if node.operation in ("dot", "cholesky", "solve", "stationary"):
+        # Each entry is a sum of products, at which the matrix libraries are many times quicker.
+        work += node.entries * node.operands[0].shape[-1] // 8
+    charge("work", work)
+    if size > 1 and (node.varies or not rows):
+        charge("draw" if node.varies else "constants", size)
+    if rows and node.varies:
+        charge("columns", sum(o.entries for o in node.operands if o.rows and not o.varies))
+    elif rows and size > 1:
+        charge("columns", node.entries)
+
+
+def common_rows(nodes: Sequence[Node]) -> int | None:
+    lengths = sorted({node.rows for node in nodes if node.rows})
+    if len(lengths) > 1:
+        raise GraphError(f"this combines columns of {lengths[0]} and {lengths[1]} rows.")
+    return lengths[0] if lengths else None
+
+
+def apply(operation: str, *operands: Node | float) -> Node:
+    """An elementwise operation."""
+    nodes = align([x if isinstance(x, Node) else constant(x) for x in operands])
+    first, last = nodes[0], nodes[-1]
+    if isinstance(first, Apply) and (operation, first.operation) in _UNDOES:
+        return first.operands[0]
+    if operation == "^" and is_number(last, 2):
+        return apply("square", first)
+    if operation in ("*", "/", "^") and is_number(last, 1):
+        return first
+    if operation in ("+", "-") and is_number(last, 0):
+        return first
+    if (operation == "*" and is_number(first, 1)) or (operation == "+" and is_number(first, 0)):
+        return last
+    if operation == "/" and (odds := _odds(first, last)):
+        return apply("invlogit", odds.operands[0])
+    shape = common_shape([node.shape for node in nodes])
+    # A vector with one level that is stretched over many entries does not label them.
+    factors = {a: f for a, f in common_factors(nodes).items() if len(f.levels) == shape[a]}
+    return operate(operation, [pad(n, len(shape)) for n in nodes], shape, factors)
+
+
+def _odds(top: Node, bottom: Node) -> Node | None:
+    """The exp(x) of exp(x) / (1 + exp(x)), which would be undefined where it overflows."""
+    if getattr(top, "operation", "") != "exp" or getattr(bottom, "operation", "") != "+":
+        return None
+    pairs = bottom.operands, bottom.operands[::-1]
+    return top if any(is_number(one, 1) and are_alike(top, odds) for one, odds in pairs) else None
+
+
+def add(terms: Sequence[Node]) -> Node:
+    total: Node = constant(0)
+    for term in terms:
+        total = apply("+", total, term)
+    return total
+
+
+def is_number(node: Node, number: float) -> bool:
+    return isinstance(node, Constant) and not node.shape and bool(node.value == number)
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    if not any(shapes):
+        return ()
+    distinct = list(dict.fromkeys(filter(None, shapes)))
+    try:
+        return np.broadcast_shapes(*distinct) if distinct[1:] else distinct[0]
+    except ValueError:
+        sizes = " and ".join(str(list(shape)) for shape in distinct)
+        raise GraphError(f"values of shapes {sizes} cannot be combined.") from None
+
+
+def common_factors(nodes: Sequence[Node]) -> dict[int, Factor]:
+    factors: dict[int, Factor] = {}
+    for node in nodes:
+        for axis, factor in node.factors.items():
+            other = factors.setdefault(axis, factor)
+            if other is not factor and other.levels != factor.levels:
+                raise GraphError(
+                    f"this combines a vector over '{other.name}' with one over '{factor.name}'. "
+                    "Index each by a column."
+                )
+    return factors
+
+
+def align(nodes: Sequence[Node]) -> list[Node]:
+    """Pairs each vector that is as long as the table with its rows, entry by entry."""
+    rows = common_rows(nodes)
+    rank = max((node.rank for node in nodes if node.rows), default=0)
+    return [by_row(n, rows) if rows and n.rank > rank else n for n in nodes]
+
+
+def by_row(node: Node, rows: int) -> Node:
+    if node.rows or node.shape[0] != rows:
+        return node
+    if factor := node.factors.get(-node.rank):
+        raise GraphError(
+            f"this pairs the levels of '{factor.name}' with rows by position. "
+            f"Write name[{factor.name}] to give each row its own level's value."
+        )
+    return gather(node, Position((), rows=rows))
+
+
+def labelled(node: Node, factors: Mapping[int, Factor]) -> Node:
+    """The same value under other labels. It is a new node, as a parameter must stay one node."""
+    return operate("reshape", [node], node.shape, factors, rank=node.rank, to=node.shape)
+
+
+def pad(node: Node, rank: int) -> Node:
+    """With leading axes of length 1, up to that rank."""
+    if node.rank >= rank:
+        return node
+    axes = tuple(range(-rank, -node.rank))
+    return operate("expand", [node], (1,) * len(axes) + node.shape, node.factors, axes=axes)
+
+
+def append_axis(node: Node) -> Node:
+    factors = {axis - 1: factor for axis, factor in node.factors.items()}
+    return operate("expand", [node], (*node.shape, 1), factors, axes=(-1,))
+
+
+def reshape(node: Node, shape: Shape) -> Node:
+    return (
+        node if node.shape == shape else operate("reshape", [node], shape, rank=node.rank, to=shape)
+    )
+
+
+def broadcast(node: Node, shape: Shape) -> Node:
+    if node.shape == shape:
+        return node
+    zeros = constant(np.broadcast_to(0.0, shape))
+    return operate("+", [pad(node, len(shape)), zeros], shape, node.factors)
+
+
+def reduce(operation: str, node: Node, axes: int | None = None) -> Node:
+    """`sum`, `min` or `max` over the last axes of each value; by default over all of them."""
+    axes = node.rank if axes is None else axes
+    if not axes:
+        return node
+    factors = {axis + axes: factor for axis, factor in node.factors.items() if axis < -axes}
+    return operate(operation, [node], node.shape[:-axes], factors, axes=tuple(range(-axes, 0)))
+
+
+def along_last(operation: str, node: Node) -> Node:
+    """`softmax`, `cumsum` or `sort`."""
+    return operate(operation, [node], node.shape, node.factors)
+
+
+def stack(items: Sequence[Node], *, last: bool = False) -> Node:
+    """A new first axis, or a new last one."""
+    items = align(items)
+    shape = common_shape([item.shape for item in items])
+    padded = [pad(item, len(shape)) for item in items]
+    if last:
+        return operate("stack", padded, (*shape, len(items)), axis=-1)
+    return operate("stack", padded, (len(items), *shape), axis=-len(shape) - 1)
+
+
+def join(vectors: Sequence[Node]) -> Node:
+    """End to end, along the last axis."""
+    if len(vectors) == 1:
+        return vectors[0]
+    return operate("join", vectors, (*vectors[0].shape[:-1], sum(v.shape[-1] for v in vectors)))
+
+
+def select(node: Node, places: Any, axis: int = -1) -> Node:
+    """Fixed entries along an axis, which is counted from the last."""
+    chosen = np.asarray(places, dtype=int)
+    before, after = node.shape[:axis], node.shape[node.rank + axis + 1 :]
+    shift = 1 - chosen.ndim
+    factors = {a + shift * (a < axis): f for a, f in node.factors.items() if a != axis}
+    shape = before + chosen.shape + after
+    return operate(
+        "select", [node], shape, factors, places=chosen if chosen.ndim else int(chosen), axis=axis
+    )
+
+
+def part(node: Node, start: int, stop: int) -> Node:
+    """A run of entries along the last axis."""
+    return operate("part", [node], (*node.shape[:-1], stop - start), start=start, stop=stop)
+
+
+def gather(source: Node, places: Node) -> Node:
+    """Entries along the first axis, at places that may depend on the row and the draw."""
+    inner = source.rank - 1
+    factors = {axis: factor for axis, factor in source.factors.items() if axis >= -inner}
+    factors |= {axis - inner: factor for axis, factor in places.factors.items()}
+    shape = places.shape + source.shape[1:]
+    return operate("gather", [source, places], shape, factors, rank=source.rank)
+
+
+class Multiple(NamedTuple):
+    """One number for each draw, times a value that no parameter affects."""
+
+    scalar: Node
+    fixed: Node
+
+
+def as_multiple(node: Node) -> Multiple | None:
+    """The parts of a value such as `tau^2 * K`, or None for one of any other form.
+
+    Matrix algebra is done on the fixed part, and so once instead of in every draw.
+    """
+    factors = []
+    while node.varies:
+        if not isinstance(node, Apply) or node.operation not in ("*", "/"):
+            return None
+        rest, scalar = node.operands
+        if node.operation == "*" and scalar.entries > 1:
+            rest, scalar = scalar, rest
+        if scalar.rows or scalar.size > 1 or rest.entries == 1:
+            return None
+        factors.append((node.operation, scalar))
+        node = rest
+    product: Node = constant(1)
+    for operation, scalar in factors:
+        product = apply(operation, product, reshape(scalar, ()))
+    return Multiple(product, node) if factors else None
+
+
+def swap(node: Node, first: int = -2, second: int = -1) -> Node:
+    if scaled := as_multiple(node):
+        return apply("*", scaled.scalar, swap(scaled.fixed, first, second))
+    shape = list(node.shape)
+    shape[first], shape[second] = shape[second], shape[first]
+    moved = {first: second, second: first}
+    factors = {moved.get(axis, axis): factor for axis, factor in node.factors.items()}
+    return operate("swap", [node], tuple(shape), factors, axes=(first, second))
+
+
+def dot(left: Node, right: Node) -> Node:
+    """The matrix product. Only the left side may have rows."""
+    if not (0 < left.rank < 4 and right.rank in (1, 2) and left.shape[-1] == right.shape[0]):
+        raise GraphError(f"'@' cannot multiply {left.describe()} by {right.describe()}.")
+    if right.rank == 2 and (scaled := as_multiple(right)):
+        return apply("*", dot(left, scaled.fixed), scaled.scalar)
+    kept = right.rank - 1
+    factors = {axis + 1 - kept: f for axis, f in left.factors.items() if axis < -1}
+    factors |= {axis: factor for axis, factor in right.factors.items() if axis >= -kept}
+    return operate(
+        "dot", [left, right], left.shape[:-1] + right.shape[1:], factors, rank=right.rank
+    )
+
+
+def side_of(matrix: Node) -> int:
+    if matrix.rank < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise GraphError(f"a square matrix is needed here, not {matrix.describe()}.")
+    return matrix.shape[-1]
+
+
+def diagonal(matrix: Node) -> Node:
+    side = side_of(matrix)
+    return select(reshape(matrix, (*matrix.shape[:-2], side**2)), np.arange(side) * (side + 1))
+
+
+def cholesky(matrix: Node) -> Node:
+    side_of(matrix)
+    if (scaled := as_multiple(matrix)) and isinstance(fixed := scaled.fixed, Constant):
+        factor = cholesky(fixed)
+        assert isinstance(factor, Constant)
+        # Any other matrix keeps its form, in which the checks of a model will find it.
+        is_symmetric = np.allclose(fixed.value, fixed.value.swapaxes(-1, -2), atol=0)
+        if is_symmetric and np.isfinite(factor.value).all():
+            return apply("*", apply("sqrt", scaled.scalar), factor)
+    return operate("cholesky", [matrix], matrix.shape, matrix.factors)
+
+
+def inverse(matrix: Node) -> Node:
+    if scaled := as_multiple(matrix):
+        return apply("/", inverse(scaled.fixed), scaled.scalar)
+    identity = pad(constant(np.eye(side_of(matrix))), matrix.rank)
+    return operate("solve", [matrix, identity], matrix.shape, matrix.factors)
+
+
+def total(node: Node, at: Array | None = None, counts: Array | None = None) -> Node:
+    """The sum over all entries and all fitted rows, or over the rows `at`, each `counts` times."""
+    node = reduce("sum", node)
+    if not node.rows:
+        return node
+    return Across(True, at, counts, operands=(node,), varies=node.varies)

@@ -1,0 +1,121 @@
+"""Runs the steps of an evaluation in bounded memory.
+
+A stage knows how many numbers its steps hold at once for one row and draw. If that is far more
+than go in and come out, a large batch is run in parts, and only the results are put together.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+
+MOST_ENTRIES = 2**22
+"""Intermediate values up to this many numbers are no reason to split a batch."""
+PART_ENTRIES = 2**20
+"""What the parts of a batch that is split are sized for."""
+IN_PROPORTION = 4
+"""Nor are intermediate values up to this many times the inputs and results."""
+
+ROWS: Literal[0] = 0
+DRAWS: Literal[1] = 1
+
+type Slots = list[Any]
+"""Each value by its number: an array with the axes (rows, draws, *shape), or None."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """How many draws and rows are being computed, and the source of their random numbers."""
+
+    draws: int
+    rng: np.random.Generator | None
+    rows: int = 1
+
+
+@dataclass(slots=True)
+class Step:
+    """One node's computation. Sizes are in numbers, for one row and draw."""
+
+    compute: Callable[..., Array]
+    operands: list[int]
+    result: int
+    needs_batch: bool
+    size: int
+    scratch: int = 0
+    """What it may hold while it computes, beside its result."""
+    spent: Sequence[int] = ()
+
+
+class Stage:
+    """Steps in order, each of whose values is freed after its last use unless it is `needed`."""
+
+    def __init__(self, steps: Sequence[Step], needed: set[int], inputs: int = 0) -> None:
+        """Adds its operands to `needed`, for the stage before. `inputs` is the parameters' size."""
+        self.steps = steps
+        sizes = {step.result: step.size for step in steps}
+        self.kept = {slot: size for slot, size in sizes.items() if slot in needed}
+        """The sizes of the values that outlive it."""
+        peak = live = held = sum(self.kept.values())
+        for step in reversed(steps):
+            step.spent = spent = []
+            for slot in step.operands:
+                if slot not in needed:
+                    needed.add(slot)
+                    if slot in sizes:
+                        spent.append(slot)
+                        live += sizes[slot]
+            if live + step.scratch > peak:
+                peak = live + step.scratch
+            live -= step.size
+        self._peak, self._most_cells = peak, most_at_once(peak, inputs + held)
+
+    def run(self, slots: Slots, batch: Batch) -> None:
+        """Fills the slots of the values that it keeps."""
+        if batch.rows * batch.draws > self._most_cells:
+            axis, others = (ROWS, batch.draws) if batch.rows > 1 else (DRAWS, 1)
+            length = PART_ENTRIES // (others * self._peak)
+            return in_parts(self.run, slots, batch, axis, length, self.kept)
+        for step in self.steps:
+            operands = [slots[slot] for slot in step.operands]
+            if step.needs_batch:
+                operands.insert(0, batch)
+            slots[step.result] = step.compute(*operands)
+            for slot in step.spent:
+                slots[slot] = None
+        return None
+
+
+def most_at_once(intermediate: int, ends: int) -> float:
+    """How many rows times draws need no splitting, if each has that many numbers of either kind."""
+    is_swollen = intermediate > IN_PROPORTION * ends
+    return max(1, MOST_ENTRIES // intermediate) if is_swollen else math.inf
+
+
+def in_parts(
+    work: Callable[[Slots, Batch], None],
+    slots: Slots,
+    batch: Batch,
+    axis: Literal[0, 1],
+    length: int,
+    wanted: Collection[int],
+) -> None:
+    """Does `work` on runs of that many rows or draws (at least one); joins the `wanted` slots."""
+    total, length = (batch.rows, batch.draws)[axis], max(1, length)
+    joined: dict[int, Array] = {}
+    for start in range(0, total, length):
+        cut = (*(slice(None),) * axis, slice(start, start + length))
+        own = [v if v is None or v.shape[axis] == 1 else v[cut] for v in slots]
+        count = min(length, total - start)
+        work(own, replace(batch, draws=count) if axis == DRAWS else replace(batch, rows=count))
+        for slot in wanted:
+            value = own[slot]
+            if slot not in joined:
+                shape = (*value.shape[:axis], total, *value.shape[axis + 1 :])
+                joined[slot] = np.empty(shape, value.dtype)
+            joined[slot][cut] = value
+    for slot, value in joined.items():
+        slots[slot] = value

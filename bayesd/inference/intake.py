@@ -1,0 +1,44 @@
+"""What a request's table is to its model. It is settled once, and stored with the fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.model.building.missing import complete_rows
+from bayesd.inference.tables.dating import from_first_date, with_dates
+from bayesd.inference.tables.spelling import label_of
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.fit import FitRequest, Levels
+
+type Idle = Callable[[Table], Array]
+"""Finds the rows that stand for no case at all."""
+
+
+def take_in(
+    request: FitRequest, table: Table, used: Sequence[str], idle: Idle | None = None
+) -> tuple[Table, Levels, list[int]]:
+    """The rows to fit with their dates read, the order of each column that has one, and the
+    numbers of the rows that were dropped."""
+    table, faults = with_dates(replace(table, dates=request.dates or table.dates), request.levels)
+    for name in filter(faults.__contains__, used):
+        raise faults[name]
+    table, dropped = complete_rows(table, used, request.missing)
+    if idle:
+        table, empty = without_rows(table, idle(table))
+        dropped = sorted(dropped + empty)
+    table = from_first_date(table, used)
+    levels: Levels = {name: [*table[name].order] for name in used if table[name].order}
+    for name, listed in request.levels.items():
+        column = table.columns.get(name)
+        is_respelt = column and (column.is_boolean or column.calendar)
+        levels[name] = [table[name].label_of(label_of(v)) for v in listed] if is_respelt else listed
+    return table, levels, dropped
+
+
+def without_rows(table: Table, unwanted: Array) -> tuple[Table, list[int]]:
+    """The other rows, and the request's numbers of these. If none would be left, all stay."""
+    if unwanted.all() or not unwanted.any():
+        return table, []
+    return table.take(np.flatnonzero(~unwanted), len(unwanted)), table.rows_where(unwanted).tolist()

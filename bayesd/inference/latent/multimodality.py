@@ -1,0 +1,95 @@
+"""Looks for a second mode in the latent entries, which sites anchored at the first would hide."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.checks.convergence import multimodal
+from bayesd.inference.checks.second_modes import Scanner
+from bayesd.inference.latent.laplace import Approximation
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Declined
+from bayesd.inference.numerics.cholesky import LANES
+from bayesd.schemas.results import Caution
+
+_OTHER_STARTS = 3
+# Shares of the way to a draw of the prior. The last are for predictors far from zero, as years are.
+_TOWARD_PRIOR = 0.6 ** np.r_[:12, 14:36:3]
+# In log density: a mode this far below another holds too little to matter.
+_SLIGHT = 4
+# The share of a second mode that rules out sites. It is low, as other parameters are held still.
+_SLIGHT_SHARE = 0.005
+_DEEPEST, _SHALLOW = 30, 5
+"""In log density, for each row."""
+
+
+@dataclass(frozen=True)
+class _LatentModes:
+    """Two modes of the latent entries, to which the draws of later routes are held."""
+
+    entries: dict[str, slice]
+    modes: Array
+    """(entries, 2)"""
+    sds: Array
+    required: Array
+    """Which of the two matter."""
+
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """The modes move with the other parameters, so each draw counts for the nearer."""
+        gap = (self.modes[:, 1] - self.modes[:, 0]) / self.sds
+        # Only the entries that tell the modes apart; the rest would add noise.
+        normal = np.where(np.abs(gap) >= min(2, np.abs(gap).max()), gap / self.sds, 0)
+        places = sum(
+            posterior.values[name].reshape(posterior.draws, -1) @ normal[own]
+            for name, own in self.entries.items()
+        )
+        nearer = places > normal @ self.modes.mean(axis=1)
+        reached = np.isin(np.flatnonzero(self.required), nearer).all()
+        if reached and (mixed or not self.required.all()):
+            return []
+        return [multimodal([name for name, own in self.entries.items() if normal[own].any()])]
+
+
+def _climb(around: Approximation, point: Array, starts: Array, height: float) -> Array:
+    """From the first of the starts that is not absurdly deep, as under exp() of a vague prior."""
+    depths = (height - around.heights(point, starts)) / around.target.model.rows
+
+    def start(deepest: float) -> Array:
+        sane = depths < deepest
+        return starts[:, [int(sane.argmax()) if sane.any() else -1]]
+
+    try:
+        return around.newton(point, start(_DEEPEST))
+    except Declined:  # There a mean may round to 1, which leaves no slope to follow.
+        return around.newton(point, start(_SHALLOW))
+
+
+def require_one_mode(attempt: Attempt, around: Approximation, point: Array, latent: Array) -> None:
+    """Raises `Declined` unless climbs from draws of the prior, and a scan of each entry, agree."""
+    target, rng = around.target, attempt.run.rng
+    height = around.heights(point, latent)[0]
+    points = np.tile(point, (2 * LANES, 1))
+    draws = target.conditional(points, rng.standard_normal((target.hidden, 2 * LANES)))[1].latent
+    for _ in range(_OTHER_STARTS):
+        starts = latent + (around.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
+        other = _climb(around, point, starts, height)
+        along = around.heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
+        tops = along[[0, -1]]
+        if along.min() < tops.min() - 0.5:
+            modes, required = np.c_[latent, other], tops > tops.max() - _SLIGHT
+            found = _LatentModes(target.expansion.slices, modes, draws.std(axis=1), required)
+            attempt.findings.append(found)
+        # Even a low mode shows a rugged density, whose highest may not have been found.
+        if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
+            raise Declined("it has several modes")
+    around.newton(point, latent)
+    # A climb in all the entries at once may step over a second mode in one of them.
+    scanner, mode = (
+        Scanner(target.model, around.values(points, draws)),
+        around.values(point[None], latent),
+    )
+    for scan in scanner.scans(target.structure.latent, singly=True):
+        if (scan.second_modes(mode).share > _SLIGHT_SHARE).any():
+            raise Declined("it has several modes")

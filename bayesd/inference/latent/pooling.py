@@ -1,0 +1,91 @@
+"""Searches a curved model for modes, with its groups pooled so that few parameters are left.
+
+Sites are anchored at one mode. They hide any other that the latent entries and the remaining
+parameters can reach only together, as when two decays swap roles or a sigmoid is turned over.
+"""
+
+import numpy as np
+
+from bayesd.inference.arrays import Values
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.checks.convergence import multimodal
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.nodes import Apply, Constant, Node, walk
+from bayesd.inference.model.laws import Law, Mixture
+from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.pinning import pinned
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Declined, non_centred_target
+from bayesd.inference.optimise.mode_search import (
+    MOST_DIMENSIONS,
+    SHARE_THAT_MATTERS,
+    ModeSearch,
+    search_cost,
+    search_modes,
+)
+from bayesd.inference.structure.conjugacy import find_conjugacy
+from bayesd.inference.structure.latent_gaussian import LatentGaussian, normal_parts
+from bayesd.schemas.results import Caution
+
+# Pooling changes the modes' masses, so even a slight one rules out sites.
+_SLIGHT_SHARE = 1e-3
+
+
+class _PooledSearch(ModeSearch):
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """The whole model's modes are only near these, so each draw counts for the nearest."""
+        points = self.target.space.unconstrain(posterior.spread(4000))
+        nearest = np.argmin([peak.squared_distances(points) for peak in self.peaks], axis=0)
+        reached = np.isin(np.flatnonzero(self.shares > SHARE_THAT_MATTERS), nearest).all()
+        return [] if mixed and reached else [multimodal(self.differing())]
+
+
+def pooled_mode(attempt: Attempt, structure: LatentGaussian) -> Values:
+    """Values to start from; none if no search is called for. Several modes raise `Declined`."""
+    model = attempt.conjugacy.rest
+    laws = ((model.observations[name].law, nodes) for name, nodes in structure.predictors.items())
+    if not any(_has_rival(model, *each) for each in laws):
+        return {}
+    target = non_centred_target(_pooled(model))
+    if not 0 < target.dimension <= MOST_DIMENSIONS:
+        return {}
+    attempt.afford(search_cost(target))
+    found = search_modes(target, attempt.run.rng)
+    if found.shares[1:].sum() > _SLIGHT_SHARE:
+        attempt.findings.append(_PooledSearch(target, found.modes, found.complete))
+        raise Declined("it has several modes")
+    return target.space.constrain(found.peaks[0].point[None]) if found.peaks else {}
+
+
+def _has_rival(model: Model, law: Law, predictors: list[Node]) -> bool:
+    """Whether other parameters can take over a predictor's part, or turn it over.
+
+    They can as another component of a mixture, as another term of a sum, or as a factor of either
+    sign. A positive factor, such as the shape in a gamma's rate, cannot.
+    """
+    signed = {v.node for v in model.variables.values() if not any(v.prior.bounds())}
+    above = set(predictors)
+    for node in walk(law.nodes, lambda node: () if node in predictors else node.operands):
+        if isinstance(node, Apply) and above.intersection(node.operands):
+            above.add(node)
+            beside = {each for each in node.operands if each.varies and each not in above}
+            if (beside and node.operation in ("+", "-")) or beside & signed:
+                return True
+    return isinstance(law, Mixture)
+
+
+def _pooled(model: Model) -> Model:
+    for name in list(model.variables):
+        variable = model.variables[name]
+        if centre := _centre_of_groups(variable):
+            model = pinned(model, {name: algebra.broadcast(centre, variable.node.shape)})
+    return find_conjugacy(model).rest
+
+
+def _centre_of_groups(variable: Variable) -> Node | None:
+    """For effects that have a common scale, or are standard so as to be multiplied by one."""
+    if not variable.columns or not (parts := normal_parts(variable.prior)):
+        return None
+    centre, scale = parts
+    standard = isinstance(scale, Constant) and np.all(scale.value == 1)
+    return centre if variable.parents or standard else None

@@ -1,0 +1,161 @@
+"""A quadratic form in the latent entries, whose matrix depends on a few factors.
+
+The matrix is [Q b; b' c], over (latent, 1). Its Cholesky factor holds both the integral of
+exp(-form / 2) over the latent entries and the means to draw them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.latent.residuals import CrossProducts
+from bayesd.inference.numerics import cholesky
+from bayesd.inference.structure.affine import TooLarge
+
+_MOST_ENTRIES = 5_000_000
+
+
+class Change(NamedTuple):
+    """A change of basis: each of these columns is replaced by a combination of all columns."""
+
+    columns: Array
+    combinations: Array
+
+
+class Conditional(NamedTuple):
+    log_determinant: Array
+    """Of the Cholesky factor of the latent entries' precision, up to a constant."""
+    least_squares: Array
+    precision: Array
+    """About the share of the result that has not cancelled: 1 is best."""
+    latent: Array
+    """(entries, draws)"""
+
+
+class Quadratic:
+    """`owners` has, for each latent entry, the number of its variable."""
+
+    def __init__(self, sums: CrossProducts, owners: Array, changes: Sequence[Change] = ()) -> None:
+        self.sums, self.owners, self.changes = sums, owners, changes
+        self.size = size = len(owners)
+        # Eliminating the least connected first keeps nested and crossed groups sparse. Each
+        # variable goes whole: two crossed ones that took turns would fill in five times as much.
+        degrees = np.bincount(sums.row, minlength=size + 1)[:size]
+        typical = (np.bincount(owners, degrees) / np.bincount(owners))[owners]
+        self.order = np.append(np.lexsort((degrees, owners, typical)), size)
+        self.rank = np.argsort(self.order)
+        lower = np.flatnonzero(self.rank[sums.row] >= self.rank[sums.column])
+        lower = lower[np.argsort(self.rank[sums.row[lower]], kind="stable")]
+        row, column = self.rank[sums.row[lower]], self.rank[sums.column[lower]]
+        starts, rows = cholesky.fill_pattern(
+            np.searchsorted(row, np.arange(size + 2)), column, _MOST_ENTRIES
+        )
+        if not len(starts):
+            raise TooLarge
+        counts = np.diff(starts)
+        cells = np.repeat(np.arange(size + 1), counts) * (size + 1) + rows
+        places = np.searchsorted(cells, column * (size + 1) + row)
+        in_order = np.argsort(places, kind="stable")
+        lower = lower[in_order]
+        self.pattern = (starts, rows)
+        self._assembly = (places[in_order], sums.left[lower], sums.right[lower], sums.value[lower])
+        solving = (
+            0.5 * len(rows) + 5 * size + 0.1 * sum(change.combinations.size for change in changes)
+        )
+        factoring = 0.1 * counts @ counts + 0.5 * len(places) + 10 * size + 2 * sums.products.size
+        self.cost = float(solving + factoring * sums.products.any())
+        """Roughly the nanoseconds that one draw takes."""
+
+    def condition(self, factors: Array, count: int, noise: Array | None = None) -> Conditional:
+        """For factors of shape (entries, count or 1). With no noise, no latent entries are found.
+
+        Standard normal noise, of shape (size, count), gives draws from the conditional
+        distribution; zero noise gives its mean.
+        """
+        found = self._condition(factors, count, noise)
+        return found if noise is None else found._replace(latent=self.restored(found.latent))
+
+    def _condition(self, factors: Array, count: int, noise: Array | None) -> Conditional:
+        """With the entries in the columns as they are factored."""
+        solved = np.empty((0, count)) if noise is None else _with_one(self.stretched(noise))
+        multipliers = self.sums.multipliers(factors if self.sums.products.any() else factors[:, :1])
+        found = cholesky.condition(
+            *self.pattern, *self._assembly, multipliers, solved, noise is not None
+        )
+        log_determinant, least_squares, all_squares, least_share = found
+        precision = np.minimum(least_share, (1 + least_squares) / (1 + all_squares))
+        return Conditional(log_determinant, least_squares, precision, solved)
+
+    def factored(self, factors: Array, count: int = cholesky.LANES) -> "Factored":
+        """For that many sets of factors, or one for all. They must fill whole rows of lanes."""
+        multipliers = self.sums.multipliers(np.broadcast_to(factors, (len(factors), count)))
+        factor = np.empty((count // cholesky.LANES, self.pattern[0][-1], cholesky.LANES))
+        shares = [
+            cholesky.factorise(*self.pattern, *self._assembly, lanes, own)
+            for lanes, own in zip(_in_lanes(multipliers), factor, strict=True)
+        ]
+        return Factored(self, _side_by_side(factor), np.hstack(shares))
+
+    def stretched(self, noise: Array) -> Array:
+        """A symmetric linear map that the noise goes through first; here, none."""
+        return noise
+
+    def restored(self, solved: Array) -> Array:
+        """From the columns as they are factored to the latent entries themselves."""
+        latent: Array = solved[self.rank]
+        for columns, combinations in reversed(self.changes):
+            own = latent[columns]
+            latent[columns] = 0
+            latent += combinations.T @ own
+        return latent[:-1]
+
+
+def _in_lanes(columns: Array) -> Array:
+    return np.ascontiguousarray(columns.reshape(len(columns), -1, cholesky.LANES).swapaxes(0, 1))
+
+
+def _side_by_side(blocks: Array) -> Array:
+    return blocks.swapaxes(0, 1).reshape(blocks.shape[1], -1)
+
+
+def _with_one(latent: Array) -> Array:
+    return np.concatenate([latent, np.ones((1, latent.shape[1]))])
+
+
+@dataclass(frozen=True)
+class Factored:
+    """Cholesky factors that are kept, for a sampler that moves the latent entries under them."""
+
+    form: Quadratic
+    factor: Array
+    shares: Array
+    """Of each pivot, as `cholesky.factorise` gives them."""
+
+    @property
+    def diagonal(self) -> Array:
+        return self.factor[self.form.pattern[0][:-1]]
+
+    @property
+    def precisions(self) -> Array:
+        """For each column: about the share of its pivot that has not cancelled."""
+        last = (1 + self.diagonal[-1] ** 2) / (1 + self.shares[-1])
+        return np.concatenate([self.shares[:-1], last[None]])
+
+    def solve(self, x: Array, *, transposed: bool = True) -> Array:
+        """It may overwrite x."""
+        blocks = _in_lanes(x)
+        for factor, block in zip(_in_lanes(self.factor), blocks, strict=True):
+            cholesky.solve(*self.form.pattern, factor, block, transposed)
+        return _side_by_side(blocks)
+
+    def latent(self, noise: Array) -> Array:
+        return self.form.restored(self.solve(_with_one(self.form.stretched(noise))))
+
+    def whiten(self, gradient: Array) -> Array:
+        """From slopes in the latent entries and the 1, to slopes in the noise."""
+        for columns, combinations in self.form.changes:
+            gradient[columns] = combinations @ gradient
+        return self.form.stretched(self.solve(gradient[self.form.order], transposed=False)[:-1])

@@ -1,0 +1,212 @@
+"""Gaussian stand-ins for a likelihood that is not normal in its predictors, one for each row.
+
+They are the pseudo-observations of iteratively reweighted least squares. Their slopes and
+curvatures are finite differences of the model's own log likelihood, so any family will do.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.compaction import fused, merge_rows
+from bayesd.inference.graph.evaluator import Program, Rows
+from bayesd.inference.graph.nodes import Node, Parameter, constant, parameters_of, rewrite
+from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.residuals import Residuals
+from bayesd.inference.model.model import Observation
+from bayesd.inference.model.posterior import spread_places
+from bayesd.inference.model.target import Declined
+from bayesd.inference.numerics import differences
+from bayesd.inference.structure.affine import Term
+
+_SHIFT = "\0shift"
+_NUDGE = 1e-3
+_MOST_CORRELATION = 0.99
+_MOST_PROBED_ROWS = 4096
+
+
+class RowLikelihood:
+    """One response's log likelihood as a function of its predictors, in rows that differ."""
+
+    def __init__(self, target: Collapsed, observation: Observation) -> None:
+        self._table, self._space, self._constant = target.model.table, target.space, target.hidden
+        nodes, term = target.structure.predictors[observation.name], observation.log_likelihood()
+        merged = merge_rows([term, *nodes], self._table)
+        self._at = merged.at if merged else None
+        self._counts = merged.counts if merged else np.ones(observation.rows)
+        entries = {node: _entries(node) for node in nodes}
+        expanded = {e: self._expand(target, e) for each in entries.values() for e in each}
+        moving = [entry for entry, linear in expanded.items() if linear]
+        self.predictors = [linear for linear in expanded.values() if linear]
+        self._outputs = fused([_shifted(term, entries, moving), *moving])
+        self._program = Program(self._outputs, self._table, Rows(self._table, self._at))
+        self._steps = np.full(len(moving), 1e-2)
+        # The coordinates of the law's other parameters, such as cutpoints, and their factors.
+        inside, slices = parameters_of(*nodes), target.space.slices
+        outside = [name for name in parameters_of(term) if name in slices and name not in inside]
+        self._others = [k for name in outside for k in range(target.dimension)[slices[name]]]
+        if self._others:
+            [point] = target.expansion.terms(target.space.point)
+            self._factors = point.factors[0][0]
+
+    def _expand(self, target: Collapsed, entry: Node) -> Residuals | None:
+        """None if no latent entry moves it, as with the zero of a reference category."""
+        terms = [term for term in target.expansion.terms(entry, self._at) if term.value.any()]
+        moves = any((term.column < self._constant).any() for term in terms)
+        return Residuals.of(terms, self._counts.shape) if moves else None
+
+    def _around(
+        self, values: Values, shifts: Array, program: Program | None = None
+    ) -> tuple[Array, Array]:
+        """Each row's log likelihood at each shift, and its predictors: means over the draws."""
+        program, count = program or self._program, len(next(iter(values.values())))
+        repeated = {name: np.concatenate([value] * len(shifts)) for name, value in values.items()}
+        repeated[_SHIFT] = np.repeat(shifts * self._steps, count, axis=0)
+        heights = np.empty((program.length, len(shifts)))
+        centres = np.empty((program.length, len(self._steps)))
+        for rows, (height, *predictors) in program.blocks(repeated):
+            heights[rows] = height.reshape(len(height), len(shifts), count).mean(axis=2)
+            for k, predictor in enumerate(predictors):
+                centres[rows, k] = predictor[:, :count].mean(axis=1)
+        return heights, centres
+
+    def _derivatives(self, values: Values) -> tuple[Array, Array, Array]:
+        """Each row's predictors, and the slopes and curvatures in them."""
+        width = len(self._steps)
+        shifts = np.concatenate([np.zeros((1, width)), differences.stencil(width)])
+        for _ in range(8):  # The steps must suit the predictors' units, which are not known.
+            steps = self._steps
+            heights, centres = self._around(values, shifts)
+            gradient, hessian = differences.derivatives(heights[:, 1:] - heights[:, :1], width)
+            typical = np.abs(np.einsum("rkk->rk", hessian)).mean(axis=0)
+            suited = (typical < 1e-2) & ((typical > 1e-8) | (steps > 1e6))
+            if suited.all():
+                break
+            change = np.nan_to_num(np.clip(np.sqrt(1e-5 / typical), 1e-3, 30), nan=1e-3)
+            self._steps = np.where(suited, steps, steps * change)
+        if not np.isfinite(hessian).all():
+            raise Declined("the likelihood is not smooth in its predictor")
+        return centres, gradient / steps, hessian / np.outer(steps, steps)
+
+    def sites(self, values: Values, point: Array) -> list[Residuals]:
+        """With the slopes and curvatures that each row has on average over these draws."""
+        centres, gradient, hessian = self._derivatives(values)
+        roots = _positive_roots(hessian, gradient, self._counts)
+        self._curvatures = np.einsum("rik,rjk->rij", roots, roots)
+        # The best predictor moves with the other parameters, so each pseudo-observation does too.
+        self._drift = self._slope_changes(values, point)
+        self._slope_at_zero = gradient + np.einsum("rij,rj->ri", self._curvatures, centres)
+        self._slope_at_zero -= self._drift @ point[self._others]
+        pulls = np.concatenate([self._slope_at_zero[..., None], self._drift], axis=2)
+        factors = [(), *((self._factors[[k]],) for k in self._others)]
+        one, weights = np.array([self._constant]), np.sqrt(self._counts)
+        sites = []
+        for k, observed in enumerate(_forward_solved(roots, pulls)):
+            terms = [Term(one, -weights * o, f) for o, f in zip(observed.T, factors, strict=True)]
+            for j, predictor in enumerate(self.predictors[k:], k):
+                root = Term(one, weights * roots[:, j, k])
+                terms += [term.times(root) for term in predictor.terms]
+            sites.append(Residuals(len(centres), terms))
+        return sites
+
+    def _slope_changes(self, values: Values, point: Array) -> Array:
+        """The derivatives of each row's slopes in the other coordinates."""
+        width = len(self._steps)
+        changes = np.zeros((len(self._counts), width, len(self._others)))
+        means = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
+        shifts = np.concatenate([np.eye(width), -np.eye(width)])
+        for place, k in enumerate(self._others):
+            for nudge in (-_NUDGE, _NUDGE):
+                moved = self._space.constrain((point + nudge * (np.arange(len(point)) == k))[None])
+                after, before = np.split(self._around(means | moved, shifts)[0], 2, axis=1)
+                changes[..., place] += (after - before) / (4 * self._steps * nudge)
+        return np.nan_to_num(changes)
+
+    def slope_errors(self, values: Values, points: Array) -> Array:
+        """The log likelihood's slopes less the sites', as (predictors, rows, draws)."""
+        steps = self._steps / 100
+        errors = np.empty((len(steps), len(self._counts), len(points)))
+        shifts = [0 * steps, *np.diag(steps)]
+        blocks = [self._program.blocks({**values, _SHIFT: shift[None]}) for shift in shifts]
+        others = points[:, self._others].T
+        for (rows, (before, *centres)), *shifted in zip(*blocks, strict=True):
+            for k, (_, (after, *_)) in enumerate(shifted):
+                error = (after - before) * (1 / steps[k]) - self._slope_at_zero[rows, k, None]
+                for j, centre in enumerate(centres):
+                    error += self._curvatures[rows, k, j, None] * centre
+                if self._others:
+                    error -= self._drift[rows, k] @ others
+                errors[k, rows] = error * self._counts[rows, None]
+        return errors
+
+    def is_concave(self, values: Values) -> bool:
+        """Over a wide range of the predictors. If so, the latent part has only one mode."""
+        chosen = spread_places(len(self._counts), _MOST_PROBED_ROWS)
+        rows = Rows(self._table, chosen if self._at is None else self._at[chosen])
+        whole = len(chosen) == len(self._counts)
+        program = self._program if whole else Program(self._outputs, self._table, rows)
+        reach = 30 * 2.0 ** np.arange(8)
+        distances = np.concatenate([-reach[::-1], [0], reach])
+        for way in np.split(differences.stencil(len(self._steps)), 2)[0]:
+            heights = np.maximum(self._around(values, np.outer(distances, way), program)[0], -1e300)
+            gradient = np.diff(heights) / np.diff(distances)
+            floor = heights.max(axis=1, keepdims=True) - 1e3
+            usable = np.minimum(heights[:, :-2], heights[:, 2:]) > floor
+            if (np.diff(gradient) > 1e-6 * (np.abs(gradient[:, 1:]) + 1 / reach[-1]))[usable].any():
+                return False
+        return True
+
+
+def _entries(node: Node) -> list[Node]:
+    return [algebra.select(node, k) for k in range(node.size)] if node.rank else [node]
+
+
+def _shifted(term: Node, entries: dict[Node, list[Node]], moving: Sequence[Node]) -> Node:
+    """The term with an entry of one new parameter added to each moving predictor."""
+    shift = Parameter(_SHIFT, shape=(len(moving),))
+    shifts = {entry: algebra.select(shift, k) for k, entry in enumerate(moving)}
+
+    def shifted(node: Node) -> Node:
+        if node not in entries:
+            return node
+        own = [shifts.get(entry, constant(0)) for entry in entries[node]]
+        return apply("+", node, algebra.stack(own) if node.rank else own[0])
+
+    return rewrite([term], shifted)[0]
+
+
+def _positive_roots(hessian: Array, gradient: Array, counts: Array) -> Array:
+    """For each row, the Cholesky factor of a positive matrix near its curvature.
+
+    A row may well curve the wrong way. What that adds is taken from all rows, so the sum is kept.
+    """
+    total, own = np.tensordot(counts, hessian, 1), np.einsum("rkk->rk", hessian)
+    # A row with a slope and no curvature would put its pseudo-observation at infinity.
+    least = 1e-4 * np.abs(own).mean(axis=0) * np.abs(gradient) / np.abs(gradient).max(axis=0)
+    left = np.fmax(np.where(np.diag(total) > 0, own, np.abs(own)), np.fmax(least, 1e-300))
+    roots = np.zeros_like(hessian)
+    for k in range(len(total)):
+        roots[:, k, k] = np.sqrt(left[:, k])
+        for i in range(k + 1, len(total)):
+            shared = hessian[:, i, k] - np.einsum("rj,rj->r", roots[:, i, :k], roots[:, k, :k])
+            most = _MOST_CORRELATION * np.sqrt(left[:, i])
+            roots[:, i, k] = np.clip(shared / roots[:, k, k], -most, most)
+            left[:, i] -= np.square(roots[:, i, k])
+    with suppress(np.linalg.LinAlgError):
+        made = np.tensordot(roots * counts[:, None, None], roots, ([0, 2], [0, 2]))
+        mend = np.linalg.cholesky(total) @ np.linalg.inv(np.linalg.cholesky(made))
+        return np.asarray(np.einsum("ij,rjk->rik", np.tril(mend), roots))
+    return roots
+
+
+def _forward_solved(lower: Array, right: Array) -> list[Array]:
+    """The rows of inverse(lower) right, for a long stack of small matrices."""
+    solved: list[Array] = []
+    for k in range(lower.shape[1]):
+        known = sum(lower[:, k, j, None] * row for j, row in enumerate(solved))
+        solved.append((right[:, k] - known) / lower[:, k, k, None])
+    return solved

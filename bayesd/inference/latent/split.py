@@ -1,0 +1,107 @@
+"""A quadratic form that is factored in parts, for when large groupings cross.
+
+The Cholesky factor of crossed effects fills in, at a cost that is cubic in their levels. With the
+cells between them left out, it stays linear, and is still close enough for Hamiltonian steps to
+follow: these need only products with the whole matrix. What the parts miss most is that they can
+trade a common level among themselves. Those few directions are found, and the noise is stretched
+along them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.latent.quadratic import Change, Conditional, Factored, Quadratic
+from bayesd.inference.latent.residuals import CrossProducts
+from bayesd.inference.numerics import cholesky
+from bayesd.inference.numerics.cholesky import LANES
+
+# A slope in the noise with less length than this is as good as none.
+_LEVEL = 0.01
+_DIRECTIONS, _POWERS = 4 * LANES, 12
+# Steps cope with a curvature that is within this of the parts' own.
+_NEAR = 0.5
+_NANOSECONDS_A_CELL = 0.2
+
+
+class Split(Quadratic):
+    """`parts` has a number for each latent entry; only cells within a part are factored."""
+
+    def __init__(
+        self, sums: CrossProducts, owners: Array, changes: Sequence[Change], parts: Array
+    ) -> None:
+        first, second = (np.append(parts, -1)[each] for each in (sums.row, sums.column))
+        kept = (first == second) | (np.minimum(first, second) < 0)
+        super().__init__(
+            CrossProducts(sums.products, *(a[kept] for a in sums[1:])), owners, changes
+        )
+        size = self.size
+        shape = (size + 1, len(sums.products))
+        sides = (sums.row, sums.left), (sums.column, sums.right)
+        left, right = (np.ravel_multi_index((self.rank[at], by), shape) for at, by in sides)
+        atoms, rows = np.unique(left, return_inverse=True)
+        whole = sparse.csr_array((sums.value, (rows, np.searchsorted(atoms, right))))
+        self._cells = whole.indptr.astype(np.int64), whole.indices.astype(np.int64), whole.data
+        self._atoms = np.divmod(atoms, shape[1])
+        self.cost += _NANOSECONDS_A_CELL * whole.nnz
+        self._directions, self._stretches = np.zeros((size, 0)), np.zeros((0, 1))
+
+    def stretched(self, noise: Array) -> Array:
+        return noise + self._directions @ (self._stretches * (self._directions.T @ noise))
+
+    def condition(self, factors: Array, count: int, noise: Array | None = None) -> Conditional:
+        """Far from zero, the parts' least value may be too low; the whole form there never is."""
+        if noise is not None:
+            return super().condition(factors, count, noise)
+        found = self._condition(factors, count, np.zeros((self.size, count)))
+        return found._replace(least_squares=self._whole(found.latent, factors)[0])
+
+    def _whole(self, solved: Array, factors: Array) -> tuple[Array, Array]:
+        """The whole form, and half its slopes."""
+        multipliers = self.sums.multipliers(factors)
+        gradient = cholesky.multiply(*self._cells, *self._atoms, multipliers, solved)
+        return np.einsum("ij,ij->j", solved, gradient), gradient
+
+    def _slopes(
+        self, factored: Factored, factors: Array, noise: Array, one: float
+    ) -> tuple[Array, Array]:
+        """The whole form at the entries that this noise gives, and half its slopes in the noise."""
+        solved = factored.solve(np.concatenate([noise, np.full((1, noise.shape[1]), one)]))
+        squares, gradient = self._whole(solved, factors)
+        return squares, factored.solve(gradient, transposed=False)[:-1]
+
+    def squares_and_kicks(
+        self, factored: Factored, factors: Array, noise: Array
+    ) -> tuple[Array, Array]:
+        """The whole form; and the slopes of its Gaussian's log density over that of the noise."""
+        squares, gradient = self._slopes(factored, factors, self.stretched(noise), 1)
+        return squares, noise - self.stretched(gradient)
+
+    def way_to_least(self, factored: Factored, factors: Array) -> Array | None:
+        """The whole form's least point, by conjugate gradients; None if the parts' is as good."""
+
+        def gradient(noise: Array, one: float = 0) -> Array:
+            return self._slopes(factored, factors, np.tile(noise[:, None], LANES), one)[1][:, 0]
+
+        start = gradient(np.zeros(self.size), 1)
+        if not np.linalg.norm(start) > _LEVEL:
+            return None
+        operator = linalg.LinearOperator((self.size, self.size), gradient, dtype=float)
+        noise = linalg.cg(operator, -start, rtol=1e-10, atol=_LEVEL / 4, maxiter=200)[0]
+        least = factored.solve(np.tile(np.append(noise, 1)[:, None], LANES))
+        return np.asarray(least[self.rank, 0])
+
+    def stretch(self, factors: Array, rng: np.random.Generator) -> None:
+        """Finds where the whole form's curvature differs most from the parts', by power steps."""
+        factored = self.factored(factors, _DIRECTIONS)
+        errors = rng.standard_normal((self.size, _DIRECTIONS))
+        for _ in range(_POWERS):
+            basis = np.linalg.qr(errors).Q
+            errors = self._slopes(factored, factors, basis, 0)[1] - basis
+        gaps, turns = np.linalg.eigh(basis.T @ errors)
+        far = np.abs(gaps) > _NEAR
+        self._directions = basis @ turns[:, far]
+        self._stretches = np.maximum(1 + gaps[far, None], 1e-12) ** -0.5 - 1

@@ -1,0 +1,1 @@
+"""What a request can name as its method: `auto`, and one algorithm to a file."""

@@ -1,0 +1,59 @@
+"""All normal coefficients and group effects in one draw, however they are correlated."""
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.methods.gibbs.conditional import FullConditional
+from bayesd.inference.methods.gibbs.steps import CALL, State, Update
+from bayesd.inference.model.coordinates import POINT
+from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.structure.latent_gaussian import LatentGaussian
+
+
+class Coefficients(Update):
+    kind = "multivariate normal"
+
+    def __init__(self, model: Model, structure: LatentGaussian, state: State) -> None:
+        self.target = Collapsed(model, structure)
+        self.names = [variable.name for variable in structure.latent]
+        self._anchor(state)
+        self.cost = 2 * CALL + 4 * self.target.cost
+
+    def _anchor(self, state: State) -> None:
+        self.target.anchor(self.target.space.unconstrain(state)[0])
+
+    def draw(self, state: State, rng: np.random.Generator) -> State:
+        target = self.target
+        points = target.space.unconstrain(state)
+        density, found = target.conditional(
+            points, rng.standard_normal((target.hidden, len(points)))
+        )
+        # Where the arithmetic has lost its digits, which the others decide, the chain stays.
+        usable = np.isfinite(density)
+        return {
+            name: np.where(usable, value.T, state[name].T).T
+            for name, value in target.named(found.latent).items()
+        }
+
+    def adapt(self, state: State, sweep: int, sweeps: int) -> None:
+        if sweep == sweeps // 4:
+            self._anchor(state)
+
+
+class Integrated(FullConditional):
+    """A hyperparameter's density with the coefficients integrated out, which must be drawn next.
+
+    Given the group effects themselves, a small scale could hardly move (Liu 1994).
+    """
+
+    def __init__(self, model: Model, variable: Variable, coefficients: Coefficients) -> None:
+        super().__init__(model, variable)
+        self.separable, self.kernel = variable.node.size == 1, None
+        self._target = coefficients.target
+        self._jacobian = Program([self._target.space.log_jacobian], model.table)
+
+    def _log_density(self, values: Values) -> Array:
+        points = self._target.space.unconstrain(values)
+        return np.asarray(self._target(points) - self._jacobian({POINT: points})[0][0])

@@ -1,0 +1,88 @@
+"""The planner's routes as densities with known modes, for methods that draw in their own way."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.attempt import Attempt, Improper, declining
+from bayesd.inference.graph.operations import logsumexp
+from bayesd.inference.model.distributions.location_scale import LOG_ROOT_TWO_PI
+from bayesd.inference.model.target import Declined, Target
+from bayesd.inference.optimise.mode_search import ModeSearch
+from bayesd.inference.optimise.newton import Mode
+from bayesd.inference.routes.planner import Route
+from bayesd.schemas.errors import FitError
+
+# The grid of `quadrature`: close steps near the mode, and a reach of about 200 standard deviations.
+_STEPS = np.arange(-120, 121) / 20
+_QUADRATURE_ERROR = 1e-7
+
+
+def search(attempt: Attempt, route: Route) -> ModeSearch:
+    # These load numba, which the API process does without.
+    from bayesd.inference.latent.laplace import Approximation
+    from bayesd.inference.latent.search import search as search_collapsed
+
+    if isinstance(route.subject, Target):
+        return attempt.search(route.subject)
+    return search_collapsed(attempt, Approximation.of(attempt.conjugacy.rest, route.subject))
+
+
+def first_to_serve[T](
+    attempt: Attempt, candidates: Iterable[Route], use: Callable[[ModeSearch], T]
+) -> T:
+    """Raises `Declined`, with the last route's reason, if `use` declines them all."""
+    reason = "too many parameters could not be integrated out"
+    for route in candidates:
+        try:
+            with declining():
+                return use(search(attempt, route))
+        except Improper as error:
+            raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
+        except Declined as error:
+            reason = str(error)
+    raise Declined(reason)
+
+
+def log_constant(found: ModeSearch, rng: np.random.Generator) -> float:
+    """What a target's log weights lack, to have the model's evidence as their mean."""
+    from bayesd.inference.latent.collapsed import LOG_WEIGHT, Collapsed
+
+    target = found.target
+    if not isinstance(target, Collapsed):
+        return 0
+    if target.dimension and not found.modes:
+        raise Declined("no peak was found")
+    points = np.tile(found.modes[0].point if found.modes else np.zeros(0), (64, 1))
+    drawn = target.weigh(points, rng)[1]
+    latent = {variable.name: drawn[variable.name] for variable in target.structure.latent}
+    gaps = target.joint(points, latent) - drawn[LOG_WEIGHT]
+    gaps = gaps[np.isfinite(gaps)]
+    if not len(gaps) or np.ptp(gaps) > 0.01:
+        raise Declined("its arithmetic did not agree with the model's own density")
+    stretch = sum(np.linalg.slogdet(mix[:, columns])[1] for columns, mix in target.form.changes)
+    return float(np.median(gaps) + stretch + target.hidden * LOG_ROOT_TWO_PI)
+
+
+def quadrature(found: ModeSearch) -> tuple[Array, Array] | None:
+    """Points and log weights that integrate a smooth target of one dimension, or of none."""
+    target = found.target
+    if not target.exact or target.dimension > 1:
+        return None
+    if not target.dimension:
+        return np.zeros((1, 0)), target(np.zeros((1, 0)))
+    if len(found.modes) != 1 or not found.peaks:
+        return None
+    return _trapezoids(target, found.peaks[0])
+
+
+def _trapezoids(target: Target, mode: Mode) -> tuple[Array, Array] | None:
+    """In t, where the point is sinh(t) sds from the mode. Half the points must say the same."""
+    width = abs(mode.factor.item())
+    points = mode.point + width * np.sinh(_STEPS)[:, None]
+    log_weights = target(points) + np.log(width * np.cosh(_STEPS) * (_STEPS[1] - _STEPS[0]))
+    shares = np.exp(log_weights - logsumexp(log_weights))
+    error = abs(2 * shares[::2].sum() - 1) + shares[0] + shares[-1]
+    kept = shares > 1e-30
+    return (points[kept], log_weights[kept]) if error < _QUADRATURE_ERROR else None

@@ -1,0 +1,23 @@
+"""Why a method that was asked for by name does not apply to a model."""
+
+from bayesd.inference.model.coordinates import Space
+from bayesd.inference.model.model import Model
+from bayesd.inference.optimise.optimum import MOST_OPTIMISED
+from bayesd.schemas.errors import InputError, listing
+
+LOC = ("sampling", "method")
+
+
+def refusal(method: str, reason: str, instead: str = "Use the method 'auto'.") -> InputError:
+    return InputError(f"The method '{method}' does not apply: {reason}. {instead}", LOC)
+
+
+def require_continuous(model: Model, method: str) -> None:
+    if discrete := [name for name, variable in model.variables.items() if variable.discrete]:
+        raise refusal(method, f"it needs a smooth density, and {listing(discrete)} is discrete")
+
+
+def require_small(model: Model, method: str) -> None:
+    if (dimension := Space(model.variables.values(), model.table).dimension) > MOST_OPTIMISED:
+        reason = f"it takes up to {MOST_OPTIMISED} dimensions, and this model has {dimension:,}"
+        raise refusal(method, reason)

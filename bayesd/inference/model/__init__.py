@@ -1,0 +1,1 @@
+"""A probabilistic model on the graph: distributions, variables, coordinates and draws."""

@@ -1,0 +1,97 @@
+"""Matches the arguments of a call with their names."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.language import syntax
+from bayesd.inference.language.syntax import Expression
+from bayesd.inference.tables.spelling import label_of
+from bayesd.schemas.errors import did_you_mean
+
+CATEGORY_CALLS = ("C", "factor", "as.factor")
+_SYNONYMS = {
+    "w": "weights",
+    "comp_dists": "components",
+    "dist": "distribution",
+    "init_dist": "init",
+    "ref": "reference",
+}
+
+
+def bind(call: syntax.Call, order: Sequence[str], known: Sequence[str]) -> dict[str, Expression]:
+    """`order` names the arguments that may go unnamed, and `known` all of them."""
+    if len(call.arguments) > len(order):
+        names = f" ({', '.join(order)})" if order else ""
+        raise GraphError(f"{call.function} takes at most {len(order)} unnamed arguments{names}.")
+    bound = dict(zip(order, call.arguments, strict=False))
+    for written, value in call.keywords:
+        key = written if written in known else _SYNONYMS.get(written, written)
+        if key not in known:
+            hint = did_you_mean(written, known) or f" It takes: {', '.join(known) or 'none'}."
+            raise GraphError(f"{call.function} has no argument '{written}'.{hint}")
+        if key in bound:
+            raise GraphError(f"'{key}' is given twice.")
+        bound[key] = value
+    return bound
+
+
+@cache
+def signature(function: Callable[..., Any]) -> dict[str, bool]:
+    """The keywords of a function, and whether each is required."""
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default is inspect.Parameter.empty for p in parameters}
+
+
+def split_options(
+    right: Expression, keys: Sequence[str]
+) -> tuple[Expression, dict[str, Expression]]:
+    """A distribution, apart from those of its keywords that describe the variable."""
+    if not isinstance(right, syntax.Call) or not right.keywords:
+        return right, {}
+    if right.function == "Mixture" and not right.arguments and "w" not in dict(right.keywords):
+        keys = [key for key in keys if key != "weights"]
+    rest = tuple(pair for pair in right.keywords if pair[0] not in keys)
+    return replace(right, keywords=rest), {k: value for k, value in right.keywords if k in keys}
+
+
+def literal_label(expression: Expression) -> str | None:
+    """The label that `"A"`, `7`, `-1` or `true` stands for."""
+    match expression:
+        case syntax.Text(value):
+            return value
+        case syntax.Number(value):
+            return label_of(value)
+        case syntax.Prefix("-", syntax.Number(value)):
+            return label_of(-value)
+        case syntax.Name("true" | "false" | "True" | "False" as truth, False):
+            return truth.lower()
+    return None
+
+
+def labels_of(expression: Expression) -> list[str]:
+    """The value of `labels=`."""
+    items = expression.items if isinstance(expression, syntax.Vector) else ()
+    labels = [label for item in items if (label := literal_label(item)) is not None]
+    if not items or len(set(labels)) < len(items):
+        raise GraphError('labels= takes a list of distinct labels, such as ["A", "B"].')
+    return labels
+
+
+def category_of(expression: Expression) -> tuple[syntax.Name, str | None] | None:
+    """The column and the reference level in `C(region, reference="east")`."""
+    if not (isinstance(expression, syntax.Call) and expression.function in CATEGORY_CALLS):
+        return None
+    # R's factor() has no reference: its second argument lists the levels.
+    keys = ["column", "reference"] if expression.function == "C" else ["column"]
+    bound = bind(expression, keys, keys)
+    column, written = syntax.as_name(bound.get("column")), bound.get("reference")
+    if isinstance(written, syntax.Call) and written.function == "Treatment":
+        written = bind(written, ["reference"], ["reference"]).get("reference")
+    reference = literal_label(written) if written else None
+    if not column or (written and reference is None):
+        raise GraphError('write C(column), or C(column, reference="label").')
+    return column, reference

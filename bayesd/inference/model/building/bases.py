@@ -1,0 +1,137 @@
+"""Functions of a column whose form is first learnt from all its rows, and then frozen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Apply, GraphError, Node, constant, walk
+from bayesd.inference.model.model import Model
+
+_HIGHEST_DEGREE = 20
+_WIDEST_SPLINE = 1000
+
+
+@dataclass(frozen=True)
+class Basis:
+    learn: Callable[..., dict[str, Any]]
+    """From the column and the call's other arguments to what is frozen, as JSON can hold it."""
+    build: Callable[..., Node]
+    """From the column's node and what is frozen, by keyword."""
+
+
+def _whole_number(name: str, value: Any, least: int, most: int) -> int:
+    if np.ndim(value) or not least <= value <= most or value % 1:
+        raise GraphError(f"'{name}' must be a whole number from {least} to {most}.")
+    return int(value)
+
+
+def _require_distinct(x: Array, count: int) -> None:
+    found = len(np.unique(x)) if count > 2 else 1 + int(np.ptp(x) > 0)
+    if found < count:
+        raise GraphError(f"this needs {count} distinct values or more, but the column has {found}.")
+
+
+def _learn_center(x: Array) -> dict[str, Any]:
+    return {"mean": float(x.mean())}
+
+
+def _learn_scale(x: Array) -> dict[str, Any]:
+    _require_distinct(x, 2)
+    return {"mean": float(x.mean()), "sd": float(x.std(ddof=1))}
+
+
+def _standardise(x: Node, mean: float, sd: float = 1) -> Node:
+    return apply("/", apply("-", x, mean), sd)
+
+
+def _learn_poly(x: Array, degree: Any = 1, raw: Any = 0) -> dict[str, Any]:
+    """The three-term recurrence of the polynomials that are orthonormal over these rows."""
+    degree = _whole_number("degree", degree, 1, _HIGHEST_DEGREE)
+    if _whole_number("raw", raw, 0, 1):
+        return {"first": 1, "shifts": [0] * degree, "norms": [1] * degree, "orthogonal": False}
+    _require_distinct(x, degree + 1)
+    first = len(x) ** -0.5
+    before, current = np.zeros(len(x)), np.full(len(x), first)
+    shifts, norms = [], [0.0]
+    for _ in range(degree):
+        shifts.append(float(x @ current**2))
+        following = (x - shifts[-1]) * current - norms[-1] * before
+        norms.append(float(np.linalg.norm(following)))
+        before, current = current, following / norms[-1]
+    return {"first": first, "shifts": shifts, "norms": norms[1:], "orthogonal": True}
+
+
+def _poly(x: Node, first: float, shifts: list[float], norms: list[float], orthogonal: bool) -> Node:
+    columns: list[Node] = [constant(first)]
+    for degree, (shift, norm) in enumerate(zip(shifts, norms, strict=True)):
+        following = apply("*", apply("-", x, shift), columns[-1])
+        if orthogonal and degree:
+            following = apply("-", following, apply("*", norms[degree - 1], columns[-2]))
+        columns.append(apply("/", following, norm))
+    return algebra.stack(columns[1:])
+
+
+def _learn_spline(
+    x: Array,
+    df: Any = None,
+    knots: Any = None,
+    degree: Any = 3,
+    intercept: Any = 0,
+    lower_bound: Any = None,
+    upper_bound: Any = None,
+) -> dict[str, Any]:
+    """As in R: `df` columns, with the inner knots at evenly spaced quantiles."""
+    degree = _whole_number("degree", degree, 1, _HIGHEST_DEGREE)
+    intercept = _whole_number("intercept", intercept, 0, 1)
+    _require_distinct(x, 2)
+    lower = x.min() if lower_bound is None else np.min(lower_bound)
+    upper = x.max() if upper_bound is None else np.max(upper_bound)
+    if not lower <= x.min() < x.max() <= upper:
+        raise GraphError(f"the bounds must enclose the column, {x.min():g} to {x.max():g}.")
+    if knots is None:
+        least = degree + intercept
+        count = _whole_number("df", least if df is None else df, least, _WIDEST_SPLINE) - least
+        knots = np.quantile(x, np.linspace(0, 1, count + 2)[1:-1])
+    elif df is not None:
+        raise GraphError("give df or knots, not both.")
+    inner = np.sort(knots, axis=None)
+    if not ((lower < inner) & (inner < upper)).all() or len(inner) > _WIDEST_SPLINE:
+        raise GraphError(
+            f"the knots must lie strictly between {lower:g} and {upper:g}. Where many rows share "
+            "an end of the range, lower df or give knots=[...]."
+        )
+    padded = np.pad(inner, degree + 1, constant_values=(lower, upper))
+    return {"knots": padded.tolist(), "degree": degree, "skip": 1 - intercept}
+
+
+def _spline(x: Node, knots: list[float], degree: int, skip: int) -> Node:
+    width = len(knots) - degree - 1 - skip
+    return algebra.operate("spline", [x], (width,), knots=knots, degree=degree, skip=skip)
+
+
+def outgrown(model: Model) -> set[str]:
+    """The frozen splines, by their text, whose column reaches beyond the outer knots."""
+    learnt = {
+        t: v["knots"] for t, v in model.frozen.items() if isinstance(v, dict) and "knots" in v
+    }
+    found = set()
+    for node in walk(model.nodes if learnt else []):
+        if isinstance(node, Apply) and node.operation == "spline":
+            cells, knots = from_data(node.operands[0], model.table), node.options["knots"]
+            if cells.min() < knots[0] or cells.max() > knots[-1]:
+                found |= {text for text, own in learnt.items() if own == knots}
+    return found
+
+
+BASES = {
+    "center": Basis(_learn_center, _standardise),
+    "scale": Basis(_learn_scale, _standardise),
+    "poly": Basis(_learn_poly, _poly),
+    "bs": Basis(_learn_spline, _spline),
+}

@@ -1,0 +1,84 @@
+"""Builds the model, one statement after another."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from bayesd.inference.graph.nodes import Node
+from bayesd.inference.language.syntax import Call, Number, Statement
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.grouping import find_groupings
+from bayesd.inference.model.building.observations import observation_of
+from bayesd.inference.model.building.outline import Definition, Outline
+from bayesd.inference.model.building.parameters import span_of, variable_of
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.model.distributions.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL
+from bayesd.inference.model.model import Model, Observation, Variable
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError, did_you_mean
+from bayesd.schemas.fit import Levels
+
+
+def build_model(outline: Outline, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Model:
+    require_columns(levels, table)
+    scope = Scope(table, frozen=dict(frozen), levels=levels)
+    groupings = find_groupings(outline, scope)
+    variables: dict[str, Variable] = {}
+    observations: dict[str, Observation] = {}
+    derived: dict[str, Node] = {}
+    potentials: list[Node] = []
+    for definition in outline.in_order:
+        name, right = definition.name, definition.statement.right
+        translator = Translator(scope, definition.statement.source)
+        with translator.at(right):
+            match definition.role:
+                case "parameter":
+                    if _is_plain(definition):
+                        variable = _plain_variable(name, definition.statement)
+                    else:
+                        variable = variable_of(name, right, translator, groupings.get(name))
+                    variables[name], scope.values[name] = variable, variable.node
+                    scope.spans[variable.node] = span_of(variable, scope)
+                case "observation":
+                    observations[name] = observation_of(definition, translator)
+                case "derived":
+                    node = translator.node(right)
+                    node = groupings[name].spread(node) if name in groupings else node
+                    derived[name] = scope.values[name] = node
+                case "potential":
+                    potentials.append(translator.node(right))
+    observed = [d.name for d in outline.definitions if d.role == "observation"]
+    return Model(
+        table=table,
+        variables=variables,
+        observations={name: observations[name] for name in observed},
+        derived=derived,
+        potentials=tuple(potentials),
+        order=tuple(outline.named),
+        frozen=scope.frozen,
+        columns=tuple(outline.columns),
+    )
+
+
+def _is_plain(definition: Definition) -> bool:
+    """One number whose prior is written in numbers, such as `b ~ Normal(0, 10)`."""
+    right = definition.statement.right
+    if definition.groups or not isinstance(right, Call) or right.function not in FAMILIES:
+        return False
+    is_short = len(definition.statement.source.text) < 200 and "shape" not in dict(right.keywords)
+    is_scalar = FAMILIES[right.function].support in (REAL, POSITIVE, NON_NEGATIVE, FRACTION)
+    return is_short and is_scalar and all(isinstance(part, Number) for part in right.children())
+
+
+@lru_cache(maxsize=1024)
+def _plain_variable(name: str, statement: Statement) -> Variable:
+    """It owes nothing to the data, so a model that is fitted again and again builds it once."""
+    return variable_of(name, statement.right, Translator(Scope(Table({})), statement.source), None)
+
+
+def require_columns(levels: Levels, table: Table) -> None:
+    for name in levels:
+        if name not in table:
+            hint = did_you_mean(name, table.names)
+            raise InputError(f"The data have no column '{name}'.{hint}", ("levels", name))

@@ -1,0 +1,94 @@
+"""Holds the data and the fixed arguments to what each distribution allows."""
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.nodes import GraphError, Node, columns_of
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.distributions.domains import BINARY, COUNT, NON_NEGATIVE, Domain
+from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture
+from bayesd.inference.model.model import Observation
+from bayesd.inference.tables.spelling import label_of
+from bayesd.schemas.errors import InputError
+
+
+def _show(value: Array) -> str:
+    return label_of(float(value)) if not value.ndim else np.array2string(value, threshold=8)
+
+
+def _require(scope: Scope, what: str, node: Node, domain: Domain) -> None:
+    if node.varies:
+        return
+    cells = scope.cells(node)
+    if (bad := ~domain.contains(cells)).any():
+        source = f", from column '{columns[0]}'" if (columns := columns_of(node)) else ""
+        place = f" in {scope.table.name_where(bad)}{source}" if node.rows else ""
+        raise GraphError(f"{what} must be {domain.words}, but is {_show(cells[bad][0])}{place}.")
+
+
+def check_arguments(law: Law, scope: Scope) -> None:
+    if isinstance(law, Censored):
+        _check_censoring(law, scope)
+        check_arguments(law.base, scope)
+    elif isinstance(law, Mixture):
+        _require(scope, "the weights", law.weights, law.inputs()[0].domain)
+        for component in law.components:
+            check_arguments(component, scope)
+    else:
+        for argument in law.inputs():
+            _require(scope, f"{law.name}'s {argument.name}", argument.node, argument.domain)
+        lower, upper = law.bounds()
+        if lower and upper and not (lower.varies or upper.varies):
+            empty = algebra.apply(">" if law.support.discrete else ">=", lower, upper)
+            _forbid(scope, empty, f"{law.name}'s lower bound must be below its upper bound")
+
+
+def _check_censoring(law: Censored, scope: Scope) -> None:
+    for side, test in (("right", law.right), ("left", law.left)):
+        _require(scope, f"'{side}', which says whether a row is censored,", test, BINARY)
+    _forbid(scope, algebra.apply("and", law.right, law.left), "'right' and 'left' cannot both hold")
+
+
+def _forbid(scope: Scope, test: Node, rule: str) -> None:
+    if (bad := scope.cells(test) > 0).any():
+        place = f"; see {scope.table.name_where(bad)}" if test.rows else ""
+        raise GraphError(f"{rule}{place}.")
+
+
+def check_observed(observation: Observation, scope: Scope) -> None:
+    law, value = observation.law, observation.modelled
+    outside = ~law.support.contains(scope.cells(value))
+    _refuse_values(observation, scope, outside, f"must be {law.support.words}")
+    for bound, test, side in zip(law.bounds(), "<>", ("below", "above"), strict=True):
+        if bound and not bound.varies:
+            beyond = scope.cells(algebra.apply(test, value, bound)) > 0
+            if beyond.any():
+                limits = scope.cells(algebra.pad(bound, value.rank))
+                limit = np.broadcast_to(limits, beyond.shape)[beyond][0]
+                _refuse_values(observation, scope, beyond, f"cannot be {side} {_show(limit)}")
+    if isinstance(law, Distribution) and (total := law.traits.total):
+        differs = algebra.apply("!=", algebra.reduce("sum", value, 1), law.arguments[total])
+        if not differs.varies:
+            _refuse_values(observation, scope, scope.cells(differs) > 0, f"must add up to {total}")
+    if observation.weights:
+        _require(scope, "weights", observation.weights, NON_NEGATIVE)
+
+
+def _refuse_values(observation: Observation, scope: Scope, bad: Array, rule: str) -> None:
+    if not bad.any():
+        return
+    law, name = observation.law, observation.name
+    subject = f"{observation.scale.operation}({name})" if observation.scale else f"'{name}'"
+    recorded = scope.cells(observation.value)
+    if law.event and len(law.event) == scope.table[name].cells.ndim:  # The column is one value.
+        recorded = recorded[0]
+        bad = bad[0] if bad.ndim > 1 else ~COUNT.contains(recorded)
+        if not law.support.discrete or not bad.any():
+            raise InputError(f"Under {law.name}, {subject} {rule}.", ("data", name))
+    rows = scope.table.rows_where(bad)
+    raise InputError(
+        f"Under {law.name}, {subject} {rule}; but column '{name}' holds "
+        f"{_show(recorded[bad][0])} in {scope.table.name_rows(rows)}.",
+        ("data", name, int(rows[0])),
+    )

@@ -1,0 +1,142 @@
+"""From the right-hand side of `~` to a law."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.nodes import GraphError, Node, constant
+from bayesd.inference.language import syntax
+from bayesd.inference.language.syntax import Expression
+from bayesd.inference.model.building.arguments import bind, signature
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.distributions import FAMILIES
+from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
+from bayesd.inference.model.distributions.family import Family
+from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture
+from bayesd.schemas.errors import did_you_mean
+
+_MOST_COMPONENTS = 100
+
+
+def law_of(
+    translator: Translator, expression: Expression, implied: Mapping[str, Node] | None = None
+) -> Law:
+    """`implied` holds arguments that the data settle, for a distribution that takes them."""
+    with translator.at(expression):
+        if not isinstance(expression, syntax.Call):
+            raise GraphError("a distribution such as Normal(0, 1) is needed here.")
+        name = expression.function
+        if name == "Mixture":
+            return _mixture(translator, expression)
+        if name == "Censored":
+            return _censored(translator, expression)
+        if name not in FAMILIES:
+            known = [*FAMILIES, "Mixture", "Censored"]
+            hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+            raise GraphError(f"there is no distribution '{name}'.{hint}")
+        family = FAMILIES[name]
+        written = bind(expression, family.positional or list(family.arguments), _keywords(family))
+        given = {key: node for key, node in (implied or {}).items() if key in family.arguments}
+        for key, value in written.items():
+            given[key] = _argument(translator, family, key, value)
+        law = Distribution(family, _canonical(family, given))
+        algebra.common_shape([law.batch + law.event])  # Both raise if the arguments disagree.
+        return law
+
+
+@cache
+def _keywords(family: Family) -> list[str]:
+    others = (key for alternative in family.alternatives for key in signature(alternative))
+    return list(dict.fromkeys([*family.arguments, *others]))
+
+
+def _argument(translator: Translator, family: Family, key: str, value: Expression) -> Node:
+    inner = FAMILIES.get(value.function) if isinstance(value, syntax.Call) else None
+    if key == "init" and inner and inner.traits.categories == "nominal":
+        return law_of(translator, value).nodes[0]
+    node = translator.node(value)
+    rank = family.arguments[key].rank if key in family.arguments else family.ranks.get(key, 0)
+    with translator.at(value):
+        return node if key == "init" and not node.rows else _of_rank(translator, key, node, rank)
+
+
+def _of_rank(translator: Translator, key: str, node: Node, rank: int) -> Node:
+    """Where one value is a vector or a matrix, a column or a table of the data is that value."""
+    if node.rank == rank - 1 and node.rows:
+        return translator.whole(node)
+    if node.rank < rank and key != "mu":
+        kind = "a vector" if rank == 1 else "a matrix"
+        raise GraphError(f"'{key}' must be {kind}, not {node.describe()}.")
+    return algebra.pad(node, rank)
+
+
+def _canonical(family: Family, given: dict[str, Node]) -> dict[str, Node]:
+    written = ", ".join(given)
+    for alternative in family.alternatives:
+        keys = signature(alternative)
+        if all(key in given for key, required in keys.items() if required):
+            converted = alternative(**{key: given.pop(key) for key in keys if key in given})
+            if given.keys() & converted.keys():
+                raise GraphError(f"{family.name} cannot take all of {written} at once.")
+            given |= converted
+    for key, default in family.defaults.items():
+        given.setdefault(key, algebra.pad(constant(default), family.arguments[key].rank))
+    if given.keys() != family.arguments.keys():
+        others = "".join(f"; or by {', '.join(signature(a))}" for a in family.alternatives)
+        raise GraphError(
+            f"{family.name} is specified by {', '.join(family.arguments)}{others}. "
+            f"Here it has {written or 'no arguments'}."
+        )
+    return given
+
+
+def _mixture(translator: Translator, call: syntax.Call) -> Law:
+    bound = bind(call, ["weights", "components"], ["weights", "components"])
+    listed = bound.get("components")
+    if "weights" not in bound or not isinstance(listed, syntax.Vector | syntax.Call):
+        raise GraphError("write Mixture([w, 1 - w], [Normal(...), Normal(...)]).")
+    weights = _of_rank(translator, "weights", translator.node(bound["weights"]), 1)
+    if isinstance(listed, syntax.Vector):
+        components = tuple(law_of(translator, item) for item in listed.items)
+    else:
+        components = _unstacked(law_of(translator, listed))
+    if weights.shape[-1] != len(components):
+        raise GraphError(f"there are {weights.shape[-1]} weights but {len(components)} components.")
+    if len({(component.support.discrete, component.event) for component in components}) > 1:
+        raise GraphError("components must be of one shape, and all discrete or all continuous.")
+    if any(isinstance(component, Censored) or not component.proper for component in components):
+        raise GraphError("a component cannot be flat or censored; censor the whole mixture.")
+    if any(c.support is ZERO_OR_POSITIVE for c in components) != all(
+        c.support is ZERO_OR_POSITIVE for c in components
+    ):
+        raise GraphError("a hurdle can be mixed only with other hurdles.")
+    return Mixture(weights, components)
+
+
+def _unstacked(law: Law) -> tuple[Law, ...]:
+    """As in PyMC, `Normal(mu, sigma)` with vectors for arguments is one component an entry."""
+    if not law.batch or law.batch[-1] > _MOST_COMPONENTS:
+        raise GraphError(f"list the components, or give vectors of up to {_MOST_COMPONENTS}.")
+
+    def entry(k: int, node: Node, rank: int) -> Node:
+        axis = -rank - 1
+        return algebra.select(node, k % node.shape[axis], axis) if node.rank > rank else node
+
+    return tuple(law.changed(partial(entry, k)) for k in range(law.batch[-1]))
+
+
+def _censored(translator: Translator, call: syntax.Call) -> Law:
+    bound = bind(call, ["distribution"], ["distribution", "right", "left"])
+    if "distribution" not in bound or len(bound) < 2:
+        raise GraphError("write Censored(Weibull(...), right=condition), or left=condition.")
+    base = law_of(translator, bound["distribution"])
+    if base.event:
+        raise GraphError(f"{base.name} cannot be censored.")
+    if isinstance(base, Censored):
+        raise GraphError("give both right= and left= to one Censored.")
+    right, left = (
+        translator.test(bound[k]) if k in bound else constant(0) for k in ("right", "left")
+    )
+    if right.varies or left.varies:
+        raise GraphError("which rows are censored must follow from the data alone.")
+    return Censored(base, right, left)

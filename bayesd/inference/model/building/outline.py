@@ -1,0 +1,214 @@
+"""What each statement defines and needs, read from the syntax and the names of the columns."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from itertools import islice
+from typing import Any, Literal
+
+from bayesd.inference.language import syntax
+from bayesd.inference.language.syntax import Name, Source, Statement, as_name, offer
+from bayesd.inference.model.building.arguments import category_of
+from bayesd.inference.model.building.expressions import Placed
+from bayesd.inference.model.model import SCALES
+from bayesd.inference.tables.names import source_of, spell
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError, listing
+
+type Role = Literal["parameter", "observation", "derived", "potential"]
+
+_LEFT_SIDES = (
+    "the left side must be a name, name[column], or a transformed column such as log(y). "
+    "For a vector, give shape=."
+)
+# Names are compared in pairs, which takes microseconds each.
+_MOST_COMPARISONS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    role: Role
+    name: str
+    statement: Statement
+    groups: tuple[str, ...] = ()
+    """`school` in `effect[school] ~ ...`."""
+    references: tuple[str | None, ...] = ()
+    """For a fixed effect, `b[C(region, reference="east")] ~ ...`: one for each of `groups`."""
+    scale: str | None = None
+    """`log` in `log(earn) ~ ...`."""
+
+    @property
+    def mentions(self) -> list[Name]:
+        return self.statement.right.names
+
+
+class Outline:
+    def __init__(self, statements: Sequence[Statement], table: Table) -> None:
+        self._table = table
+        self.definitions = [_define(statement, table) for statement in statements]
+        self._require_distinct()
+        self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
+        mentioned = [name for definition in self.definitions for name in definition.mentions]
+        used = [d.name for d in self.definitions if d.role == "observation"]
+        used += [source_of(group) for d in self.definitions for group in d.groups if group in table]
+        used += [name.name for name in mentioned if self.is_column(name)]
+        self.columns = list(dict.fromkeys(used))
+        self._require_no_misspelt_response({name.name for name in mentioned})
+        self._require_data_and_parameters()
+        self._require_no_captured_parameter()
+
+    def is_column(self, name: Name) -> bool:
+        return name.name in self._table and (name.in_data or name.name not in self.named)
+
+    def needs(self, definition: Definition) -> list[Definition]:
+        names = (name.name for name in definition.mentions if not name.in_data)
+        return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
+
+    def reached_from(self, definitions: Iterable[Definition]) -> list[Definition]:
+        """These definitions, and those of the derived values that they need."""
+        reached = list(definitions)
+        seen = set(reached)
+        for definition in reached:
+            fresh = [d for d in self.needs(definition) if d.role == "derived" and d not in seen]
+            seen.update(fresh)
+            reached += fresh
+        return reached
+
+    @cached_property
+    def in_density(self) -> set[Definition]:
+        """All but the derived values that are only reported."""
+        return set(self.reached_from(d for d in self.definitions if d.role != "derived"))
+
+    def in_force(self, frozen: Mapping[str, Any]) -> dict[str, Any]:
+        """The frozen values that hold for other rows too: not those that are only reported."""
+
+        def calls(definitions: Iterable[Definition]) -> set[str]:
+            parts = ((d, part) for d in definitions for part in d.statement.right.walk())
+            return {d.statement.source.quote(p) for d, p in parts if isinstance(p, syntax.Call)}
+
+        thawed = calls(set(self.definitions) - self.in_density) - calls(self.in_density)
+        return {text: value for text, value in frozen.items() if text not in thawed}
+
+    @cached_property
+    def in_order(self) -> list[Definition]:
+        """Each after those it needs; otherwise by name, so that their order changes no draw."""
+        definitions = sorted(self.definitions, key=lambda d: (d.name, d.statement.source.text))
+        try:
+            return list(TopologicalSorter({d: self.needs(d) for d in definitions}).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            path = " -> ".join(definition.name for definition in cycle[:12])
+            raise cycle[0].statement.source.error(f"this depends on itself: {path}.") from None
+
+    def _require_distinct(self) -> None:
+        seen: dict[tuple[str, bool], Definition] = {}
+        for definition in self.definitions:
+            first = seen.setdefault((definition.name, definition.role == "observation"), definition)
+            if first is not definition and definition.role != "potential":
+                earlier = first.statement.source.loc[-1]
+                message = f"'{definition.name}' is already defined, by statement {earlier}."
+                raise definition.statement.source.error(message)
+
+    def _require_no_misspelt_response(self, mentioned: set[str]) -> None:
+        """It would be a silent draw from the prior."""
+        used = set(self.columns)
+        unused = {name.lower()[:100]: name for name in self._table.names if name not in used}
+        loose = [
+            d for d in self.named.values() if d.statement.kind == "~" and d.name not in mentioned
+        ]
+        for definition in loose:
+            name, candidates = definition.name, islice(unused, _MOST_COMPARISONS // len(loose))
+            if near := get_close_matches(name.lower()[:100], candidates, 1, 0.75):
+                raise definition.statement.source.error(
+                    f"'{name}' is not in the data. Did you mean '{unused[near[0]]}'? "
+                    f"If it is a parameter, write 'param {spell(name)} ~ ...'."
+                )
+
+    def _require_data_and_parameters(self) -> None:
+        roles = {definition.role for definition in self.definitions}
+        if self._table.names and "observation" not in roles and not self._target_uses_data():
+            raise InputError(
+                "No statement observes the data: the name on the left of a '~' must be one of "
+                f"{listing(self._table.names)}. To draw from the prior, send no data.",
+                ("model", "statements"),
+            )
+        if "parameter" not in roles:
+            raise InputError(
+                "The model has no parameter: every name on the left of a '~' is in the data. "
+                "For a parameter that shares a column's name, write 'param name ~ ...'.",
+                ("model", "statements"),
+            )
+
+    def _require_no_captured_parameter(self) -> None:
+        """With a stray column `b`, the prior `b ~ Normal(0, 1)` would silently become data."""
+        idle = {
+            d.name: d
+            for d in self.definitions
+            if d.role == "observation" and d.name not in self.named and not self.needs(d)
+        }
+        for definition in self.definitions:
+            for name in definition.mentions:
+                if not name.in_data and (captured := idle.get(name.name)):
+                    written = spell(name.name)
+                    raise captured.statement.source.error(
+                        f"'{name.name}' is a column of the data, so this is no prior, and as a "
+                        f"likelihood it has no parameter. Write 'param {written} ~ ...' for a "
+                        f"parameter, or data.{written} in the other statements for the column."
+                    )
+
+    def _target_uses_data(self) -> bool:
+        reached = [definition for definition in self.definitions if definition.role == "potential"]
+        seen = set(reached)
+        for definition in reached:
+            if any(map(self.is_column, definition.mentions)):
+                return True
+            fresh = [needed for needed in self.needs(definition) if needed not in seen]
+            seen.update(fresh)
+            reached += fresh
+        return False
+
+
+def _define(statement: Statement, table: Table) -> Definition:
+    left, source = statement.left, statement.source
+    if statement.kind == "+=":
+        return Definition("potential", "", statement)
+    scale = None
+    if statement.kind == "~" and isinstance(left, syntax.Call) and len(left.children()) == 1:
+        if left.function not in SCALES:
+            raise source.error(f"a response can be transformed by {', '.join(SCALES)} only.")
+        scale, left = left.function, left.children()[0]
+    groups, references = _index_of(left, source) if isinstance(left, syntax.Index) else ((), ())
+    left = left.base if isinstance(left, syntax.Index) else left
+    if not isinstance(left, Name):
+        raise source.error(_LEFT_SIDES)
+    name = left.name
+    if (scale or left.in_data) and name not in table:
+        hint = offer(name, table.names)
+        raise source.error(f"the data have no column '{name}'.{hint}", left.start)
+    if statement.kind == "param" or name not in table:
+        role: Role = "derived" if statement.kind == "=" else "parameter"
+        return Definition(role, name, statement, groups, references)
+    if statement.kind == "=":
+        raise source.error(f"'{name}' is a column of the data; give this value another name.")
+    if groups:
+        raise source.error(
+            f"'{name}' is a column of the data, so it takes no index. For a parameter of the same "
+            f"name, write 'param {source.quote(statement.left)} ~ ...'."
+        )
+    return Definition("observation", name, statement, scale=scale)
+
+
+def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tuple[str | None, ...]]:
+    """The columns of a declared index and, if any is in `C()`, the reference of each."""
+    columns, references = [], []
+    for item in left.items:
+        with Placed(source, item.start):
+            column, reference = category_of(item) or (as_name(item), None)
+        if column is None:
+            raise source.error(_LEFT_SIDES, item.start)
+        columns.append(column.name)
+        references.append(reference)
+    is_fixed = any(as_name(item) is None for item in left.items)
+    return tuple(columns), tuple(references) if is_fixed else ()

@@ -1,0 +1,153 @@
+"""What the names in an expression stand for."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.budget import charge
+from bayesd.inference.graph.evaluator import from_data, whole
+from bayesd.inference.graph.nodes import (
+    Constant,
+    GraphError,
+    Node,
+    Numbers,
+    Reading,
+    constant,
+    walk,
+)
+from bayesd.inference.language.syntax import Expression, Name, as_name, offer
+from bayesd.inference.tables.names import spell
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import Levels
+
+CONSTANTS = {
+    "pi": math.pi,
+    "inf": math.inf,
+    **dict.fromkeys(["true", "True", "TRUE"], 1),
+    **dict.fromkeys(["false", "False", "FALSE"], 0),
+}
+
+_REMEMBERED_CELLS = 2**24
+# Python's own time for one node, in steps of arithmetic.
+_NODE_OVERHEAD = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Remembered(Reading):
+    cells: Array
+
+    def read(self, _: Table) -> Array:
+        return self.cells
+
+
+def _memory() -> LRUCache[Node, Array]:
+    return LRUCache(_REMEMBERED_CELLS, getsizeof=np.size)
+
+
+@dataclass
+class Scope:
+    table: Table
+    values: dict[str, Node] = field(default_factory=dict)
+    """Parameters and derived values. They hide a column of the same name."""
+    frozen: dict[str, Any] = field(default_factory=dict)
+    levels: Levels = field(default_factory=dict)
+    spans: dict[Node, tuple[float, float] | None] = field(default_factory=dict)
+    """The least and greatest value of each parameter; None for a continuous one."""
+    bases: dict[str, Node] = field(default_factory=dict)
+    """By their text, so that a basis used in many terms is computed once."""
+    _columns: dict[str, Node] = field(default_factory=dict)
+    _computed: LRUCache[Node, Array] = field(default_factory=_memory)
+
+    def column_named(self, expression: Expression) -> str | None:
+        """The column that an expression is, if it is nothing more than one."""
+        if not (name := as_name(expression)) or name.name not in self.table:
+            return None
+        [written] = expression.names
+        return name.name if written.in_data or written.name not in self.values else None
+
+    def date(self, text: str) -> Node:
+        """A date in quotes, as days on the calendar of the data."""
+        calendars = [column.calendar for column in self.table.columns.values() if column.calendar]
+        for day in (calendar.day_of(text) for calendar in calendars):
+            if day is not None:
+                return constant(day)
+        dates = ', or a date, written as "2024-01-31"' * bool(calendars)
+        raise GraphError(f'text can be a label, as in effect["A"] or group == "A"{dates}.')
+
+    def lookup(self, name: Name) -> Node:
+        if self.column_named(name):
+            return self.column(name.name)
+        if name.in_data:
+            hint = offer(name.name, self.table.names)
+            raise GraphError(f"the data have no column '{name.name}'.{hint}")
+        if name.name in self.values:
+            return self.values[name.name]
+        if name.name in CONSTANTS:
+            return constant(CONSTANTS[name.name])
+        hint = offer(name.name, [*self.values, *self.table.names])
+        raise GraphError(
+            f"'{name.name}' is not a column of the data, and no statement defines it."
+            + (
+                hint
+                or f" If it is a parameter, give it a prior: {spell(name.name)} ~ Normal(0, 1)."
+            )
+        )
+
+    def column(self, name: str) -> Node:
+        if name not in self._columns:
+            numbers = self.table.numbers(name)
+            if (infinite := np.isinf(numbers)).any():
+                rows = self.table.rows_where(np.atleast_1d(infinite))
+                message = f"Column '{name}' is infinite in {self.table.name_rows(rows)}."
+                raise InputError(message, ("data", name, int(rows[0])))
+            self._columns[name] = (
+                Numbers((name,), shape=np.shape(numbers)[1:], rows=len(numbers))
+                if numbers.ndim
+                else constant(numbers)
+            )
+        return self._columns[name]
+
+    def cells(self, node: Node) -> Array:
+        """A value that no parameter affects, with the axes (rows, *shape).
+
+        Recent ones are remembered, or checking each link of a chain would take quadratic time.
+        """
+        if isinstance(node, Constant):
+            return node.value[None]
+        if (cells := self._computed.get(node)) is None:
+            cells = self._compute(node)
+            if cells.size <= _REMEMBERED_CELLS:
+                self._computed[node] = cells
+        return cells
+
+    def _compute(self, node: Node) -> Array:
+        if isinstance(node, Reading):  # The usual case needs no program.
+            charge("work", _NODE_OVERHEAD + node.entries)
+            return node.read(self.table)
+        pruned: dict[Node, Node] = {}
+        for part in walk([node], lambda n: () if n in self._computed else n.operands):
+            if (known := self._computed.get(part)) is not None:
+                pruned[part] = _Remembered((), known, shape=part.shape, rows=part.rows)
+            else:
+                charge("work", _NODE_OVERHEAD + part.entries)
+                operands = tuple(pruned[operand] for operand in part.operands)
+                pruned[part] = replace(part, operands=operands) if operands else part
+        return from_data(pruned[node], self.table)
+
+    def whole(self, node: Node, at: Array | None = None) -> Node:
+        """One array of a node's values in the fitted rows, or in those at `at`."""
+        if not node.rows:
+            return node
+        charge(
+            "draw" if node.varies else "constants",
+            node.size * (node.rows if at is None else len(at)),
+        )
+        if node.varies:
+            return whole(node, self.table, at)
+        cells = self.cells(node)
+        return replace(constant(cells if at is None else cells[at]), factors=node.factors)

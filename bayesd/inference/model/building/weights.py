@@ -1,0 +1,58 @@
+"""The weights of a response's rows: frequencies, or shares of a sample."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.nodes import GraphError, Node
+from bayesd.inference.language.syntax import Expression
+from bayesd.inference.model.building.arguments import split_options
+from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.outline import Outline
+from bayesd.inference.model.model import Model
+from bayesd.inference.tables.names import spell
+from bayesd.schemas.errors import InputError
+
+OPTIONS = ("weights", "scale_weights")
+# Fractional weights whose mean is larger than this stand for a population, and not for rows.
+_LARGEST_MEAN = 3
+
+
+def weights_of(
+    options: Mapping[str, Expression], translator: Translator
+) -> tuple[Node | None, bool]:
+    """The weights, scaled to a mean of 1 if that is asked for; and whether they are frequencies."""
+    if "weights" not in options:
+        if "scale_weights" in options:
+            raise GraphError("scale_weights= goes with weights=.")
+        return None, False
+    weights = translator.node(options["weights"])
+    if weights.varies or weights.rank:
+        raise GraphError("weights must be one number for each row, from the data alone.")
+    cells = translator.scope.cells(weights)
+    if "scale_weights" in options and translator.integer(options["scale_weights"]):
+        return apply("/", weights, cells[cells > 0].mean() if cells.max() > 0 else 1), False
+    return weights, bool((np.abs(cells - np.round(cells)) < 1e-9 * np.maximum(cells, 1)).all())
+
+
+def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
+    """Raises for weights that are all zero, or that look like a survey's and are not said to be."""
+    for definition in (d for d in outline.definitions if d.role == "observation"):
+        observation = model.observations[definition.name]
+        if not observation.weights:
+            continue
+        cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
+        total, rows, name = cells.sum(), np.count_nonzero(cells), spell(observation.name)
+        if not rows:
+            raise InputError(f"All weights of {name} are zero, so no row would count.", ("data",))
+        stated = "scale_weights" in split_options(definition.statement.right, OPTIONS)[1]
+        if not stated and not observation.frequencies and total > _LARGEST_MEAN * rows:
+            option = "add scale={} inside weights(...)" if in_formula else "add scale_weights={}"
+            raise InputError(
+                f"The weights of {name} are fractional, and add up to {total:,.0f} in {rows:,} "
+                f"rows, as survey weights do. As they stand they would count as {total:,.0f} "
+                "observations, and make every interval too narrow. To scale them to a mean of 1, "
+                f"{option.format('true')}; to keep them as they are, {option.format('false')}.",
+                ("model",),
+            )

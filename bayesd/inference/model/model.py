@@ -1,0 +1,238 @@
+"""A checked model, bound to its data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.compaction import compact_total
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Apply, Node, Parameter, parameters_of
+from bayesd.inference.model.laws import Censored, Law
+from bayesd.inference.tables.factors import Factor
+from bayesd.inference.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A parameter and its prior."""
+
+    node: Parameter
+    prior: Law
+    ordered: bool = False
+    columns: tuple[str, ...] = ()
+    """The columns whose levels it runs over, if it does."""
+    prior_by_row: Law | None = None
+    """For a variable over levels: the prior as each row sees it, which a new level draws from."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def discrete(self) -> bool:
+        return self.prior.support.discrete
+
+    @cached_property
+    def parents(self) -> list[str]:
+        return parameters_of(*self.prior.nodes)
+
+    @property
+    def unevenly_ordered(self) -> bool:
+        """Its entries differ in their priors, so sorting draws does not give its own."""
+        return self.ordered and any(node.shape[-1:] > (1,) for node in self.prior.nodes)
+
+    def log_prior(self) -> Node:
+        density = algebra.total(self.prior.log_density(self.node))
+        if not self.ordered:
+            return density
+        # Sorted draws fill one of n! equal parts of the space.
+        length = self.node.shape[-1]
+        return apply("+", density, np.log(np.arange(1, length + 1)).sum() * self.node.size / length)
+
+    def draw(self) -> Node:
+        """A draw from the prior, given the parents."""
+        value = self.prior.draw(self.node.shape, None)
+        return algebra.along_last("sort", value) if self.ordered else value
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A function that may be applied to a response: `log(earn) ~ ...`."""
+
+    operation: str
+    inverse: Callable[[Node], Node]
+    log_slope: Callable[[Node], Node]
+
+
+def _minus_log(*factors: Node | float) -> Node:
+    return apply("negative", algebra.add([apply("log", factor) for factor in factors]))
+
+
+SCALES = {
+    scale.operation: scale
+    for scale in (
+        Scale("log", lambda z: apply("exp", z), _minus_log),
+        Scale("log10", lambda z: apply("^", 10, z), lambda y: _minus_log(y, np.log(10))),
+        Scale("log1p", lambda z: apply("expm1", z), lambda y: _minus_log(apply("+", y, 1))),
+        # A zero has no finite slope, so it keeps its density on the scale of the root.
+        Scale(
+            "sqrt",
+            lambda z: apply("square", z),
+            lambda y: apply("where", y, _minus_log(2, apply("sqrt", y)), 0),
+        ),
+        Scale("logit", lambda z: apply("invlogit", z), lambda y: _minus_log(y, apply("-", 1, y))),
+    )
+}
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A column of the data and its likelihood. A single value counts as one row."""
+
+    name: str
+    value: Node
+    law: Law
+    scale: Scale | None = None
+    weights: Node | None = None
+    categories: Factor | None = None
+    """For a column of labels: the label of each value 0, 1, ..."""
+    frequencies: bool = False
+    """Whether its weights are whole numbers, each of which stands for that many equal rows."""
+
+    @property
+    def rows(self) -> int:
+        assert self.value.rows is not None
+        return self.value.rows
+
+    @property
+    def censored(self) -> bool:
+        return isinstance(self.law, Censored)
+
+    @cached_property
+    def modelled(self) -> Node:
+        """The value that the law describes."""
+        return apply(self.scale.operation, self.value) if self.scale else self.value
+
+    def weights_in(self, table: Table) -> Array:
+        """One for each fitted row, or one for them all: 1, if it has none."""
+        return from_data(self.weights, table) if self.weights else np.ones(1)
+
+    def log_likelihood(self) -> Node:
+        """One term for each row, on the scale of the column itself."""
+        density = self.law.log_density(self.modelled)
+        if self.scale and not self.law.support.discrete:
+            slope = self.scale.log_slope(self.value)
+            if isinstance(self.law, Censored):  # A probability has no Jacobian.
+                slope = apply("where", apply("or", self.law.right, self.law.left), 0, slope)
+            density = apply("+", density, algebra.reduce("sum", slope, self.law.support.rank))
+        density = algebra.reduce("sum", density)
+        return apply("*", density, self.weights) if self.weights else density
+
+    def draw(self) -> Node:
+        """A new value for each row, on the scale of the column itself."""
+        value = self.law.draw(self.value.shape, self.rows)
+        return self.scale.inverse(value) if self.scale else value
+
+
+@dataclass(frozen=True)
+class Model:
+    table: Table
+    variables: Mapping[str, Variable]
+    """Each after those that its prior depends on."""
+    observations: Mapping[str, Observation]
+    derived: Mapping[str, Node]
+    potentials: tuple[Node, ...]
+    """What `target +=` adds to the log density."""
+    order: tuple[str, ...]
+    """The names of variables and derived values, as the statements give them."""
+    frozen: Mapping[str, Any]
+    """What was computed from whole columns, by the text that computes it."""
+    columns: tuple[str, ...]
+    """The columns that the statements use."""
+
+    @cached_property
+    def reported(self) -> dict[str, Node]:
+        """What the summary lists: the parameters, and derived values that have no rows."""
+        nodes = {name: variable.node for name, variable in self.variables.items()} | {
+            **self.derived
+        }
+        return {name: nodes[name] for name in self.order if not nodes[name].rows}
+
+    @cached_property
+    def named_columns(self) -> dict[str, list[str]]:
+        """The hidden matrices whose columns are all reported, one after another, and their names.
+
+        A formula's correlated effects are such. Only the columns are stored.
+        """
+        names, found = list(self.reported), {}
+        columns = [_column_of(node) for node in self.reported.values()]
+        for name, variable in self.variables.items():
+            whole = variable.node
+            if whole.hidden and whole.rank == 2 and (whole, 0) in columns:
+                first, width = columns.index((whole, 0)), whole.shape[1]
+                if columns[first : first + width] == [(whole, k) for k in range(width)]:
+                    found[name] = names[first : first + width]
+        return found
+
+    @property
+    def size(self) -> int:
+        """How many numbers one draw stores."""
+        return sum(
+            node.size for name, node in self.reported.items() if name not in self.named_columns
+        )
+
+    @property
+    def rows(self) -> int:
+        return sum(observation.rows for observation in self.observations.values())
+
+    @property
+    def prior_potentials(self) -> tuple[Node, ...]:
+        """The terms of `target +=` that results take as prior: those that have no rows."""
+        return tuple(term for term in self.potentials if not term.rows)
+
+    def without_prior_potentials(self) -> "Model":
+        return replace(self, potentials=tuple(term for term in self.potentials if term.rows))
+
+    @property
+    def has_likelihood(self) -> bool:
+        return bool(self.observations) or any(term.rows for term in self.potentials)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """All that the statements say, from which every other node is reached."""
+        nodes = [*self.derived.values(), *self.potentials]
+        for variable in self.variables.values():
+            nodes += variable.prior.nodes
+        for each in self.observations.values():
+            nodes += [each.value, *each.law.nodes, *filter(None, [each.weights])]
+        return nodes
+
+    def log_prior(self) -> Node:
+        return algebra.add([variable.log_prior() for variable in self.variables.values()])
+
+    def log_likelihood(self) -> Node:
+        terms = [observation.log_likelihood() for observation in self.observations.values()]
+        return algebra.add([compact_total(term, self.table) for term in (*terms, *self.potentials)])
+
+    @cached_property
+    def log_joint(self) -> Node:
+        return apply("+", self.log_prior(), self.log_likelihood())
+
+
+def _column_of(node: Node) -> tuple[Node, int] | None:
+    if isinstance(node, Apply) and node.operation == "select" and node.options["axis"] == -1:
+        return (
+            (node.operands[0], place) if isinstance(place := node.options["places"], int) else None
+        )
+    return None
+
+
+def improper_priors(model: Model) -> list[str]:
+    """The names of the variables whose priors do not integrate to 1."""
+    return [name for name, variable in model.variables.items() if not variable.prior.proper]

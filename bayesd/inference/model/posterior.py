@@ -1,0 +1,178 @@
+"""Draws of named quantities."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, product
+
+import numpy as np
+from pydantic import BaseModel
+
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Node, Parameter
+from bayesd.inference.model.model import Model
+from bayesd.inference.statistics.mixing import Mixing, mixing
+from bayesd.inference.tables.factors import joined
+from bayesd.schemas.errors import InputError, did_you_mean
+
+
+class Axis(BaseModel, frozen=True):
+    name: str
+    labels: tuple[str, ...]
+
+
+class Quantity(BaseModel, frozen=True):
+    """A parameter or a derived value: its shape, and the labels of the axes that have them."""
+
+    name: str
+    shape: tuple[int, ...]
+    axes: tuple[Axis | None, ...]
+    hidden: bool = False
+    """Stored, but listed only when it is asked for by name."""
+    column_of: str | None = None
+    """The parameter that it makes up, with its neighbours, and that is not stored itself."""
+
+    @classmethod
+    def of(cls, name: str, node: Node, column_of: str | None = None) -> "Quantity":
+        factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
+        axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
+        return cls(
+            name=name,
+            shape=node.shape,
+            axes=axes,
+            hidden=isinstance(node, Parameter) and node.hidden,
+            column_of=column_of,
+        )
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def elements(self) -> list[str]:
+        """`slope`, `effect[A]`, `b[0]`, `P[0,1]`: its entries, in the order of its array."""
+        if not self.shape:
+            return [self.name]
+        axes = zip(self.axes, self.shape, strict=True)
+        labels = [axis.labels if axis else map(str, range(length)) for axis, length in axes]
+        return [f"{self.name}[{label}]" for label in joined(product(*labels))]
+
+
+def element_names(name: str, node: Node) -> list[str]:
+    return Quantity.of(name, node).elements()
+
+
+def spread_places(length: int, count: int) -> Array:
+    count = min(count, length)
+    return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    quantities: Sequence[Quantity]
+    matrix: Array
+    """(elements, chains, draws): each element's draws lie together, as every statistic wants."""
+    known_mixing: Mixing | None = None
+
+    @classmethod
+    def from_values(cls, model: Model, values: Values, chains: int) -> "Posterior":
+        """Adds the derived values to draws of the variables, which lie chain after chain."""
+        derived = {name: node for name, node in model.reported.items() if name not in values}
+        computed = Program(list(derived.values()), model.table)(values) if derived else []
+        everything = {**values, **{n: v[0] for n, v in zip(derived, computed, strict=True)}}
+        wholes = {part: name for name, parts in model.named_columns.items() for part in parts}
+        quantities = [
+            Quantity.of(name, node, wholes.get(name))
+            for name, node in model.reported.items()
+            if name not in model.named_columns
+        ]
+        return cls.from_arrays(quantities, everything, chains)
+
+    @classmethod
+    def from_arrays(
+        cls, quantities: Sequence[Quantity], values: Values, chains: int
+    ) -> "Posterior":
+        draws = max(map(len, values.values())) // chains
+        posterior = cls(quantities, np.empty((sum(q.size for q in quantities), chains, draws)))
+        for quantity in quantities:
+            posterior.values[quantity.name][:] = values[quantity.name]
+        return posterior
+
+    @property
+    def chains(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def draws(self) -> int:
+        """Over all chains."""
+        return math.prod(self.matrix.shape[1:])
+
+    @property
+    def pooled(self) -> Array:
+        """(elements, draws over all chains)"""
+        return self.matrix.reshape(len(self.matrix), -1)
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        slices: dict[str, slice] = {}
+        stops = accumulate(quantity.size for quantity in self.quantities)
+        for quantity, stop in zip(self.quantities, stops, strict=True):
+            own = slices[quantity.name] = slice(stop - quantity.size, stop)
+            if whole := quantity.column_of:
+                slices[whole] = slice(slices.get(whole, own).start, stop)
+        return slices
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for quantity in self.quantities for name in quantity.elements()]
+
+    @cached_property
+    def values(self) -> Mapping[str, Array]:
+        """Views of the matrix, as the evaluator takes them."""
+        values = {}
+        for q in self.quantities:
+            own = self.pooled[self.slices[q.name]]
+            values[q.name] = np.moveaxis(own.reshape(*q.shape, -1), -1, 0)
+            if whole := q.column_of:
+                values[whole] = self.pooled[self.slices[whole]].reshape(-1, *own.shape).T
+        return values
+
+    def spread(self, count: int, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """At most that many draws, spread evenly over all chains; by default of everything."""
+        chosen = spread_places(self.draws, count)
+        return {name: self.values[name][chosen] for name in names or self.values}
+
+    @cached_property
+    def mixing(self) -> Mixing:
+        return self.known_mixing or mixing(self.matrix)
+
+    def select(self, wanted: Sequence[str]) -> list[int]:
+        """The elements that a `vars` option names; all that are not hidden, if it names none."""
+        if not wanted:
+            shown = (self.slices[q.name] for q in self.quantities if not q.hidden)
+            return [place for part in shown for place in range(part.start, part.stop)]
+        places = {name: [place] for place, name in enumerate(self.names)}
+        places |= {name: list(range(s.start, s.stop)) for name, s in self.slices.items()}
+        chosen = [p for text in wanted for name in _names_in(text, places) for p in places[name]]
+        return list(dict.fromkeys(chosen)) or self.select([])
+
+
+def _names_in(text: str, known: Collection[str]) -> Iterator[str]:
+    """Commas part names, but also occur inside them, as in `P[0,1]`. The longest name wins."""
+    parts, start = text.split(","), 0
+    most = 1 + max(name.count(",") for name in known) if parts[1:] else 1
+    while start < len(parts):
+        for stop in range(min(start + most, len(parts)), start, -1):
+            joined = ",".join(parts[start:stop])
+            if (name := joined if joined in known else joined.strip()) in known:
+                yield name
+                break
+        else:
+            if name:
+                [name] = re.findall(r"^(?:\[[^]]*]|\([^)]*\)|[^,])+", ",".join(parts[start:]))
+                hint = did_you_mean(name, list(known)[-2000:])
+                message = f"The fit has no parameter '{name.strip()}'.{hint}"
+                raise InputError(message, ("query", "vars"))
+        start = stop

@@ -1,0 +1,211 @@
+"""A log density over a vector of coordinates: all that a general sampler sees of a model."""
+
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Values, or_impossible
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.compaction import thinned
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.nodes import Across, Apply, Node, constant, walk
+from bayesd.inference.model.coordinates import POINT, Space, location_and_scale
+from bayesd.inference.model.model import Model
+from bayesd.inference.model.posterior import element_names
+from bayesd.inference.model.prior import draw_prior
+from bayesd.schemas.errors import FitError, InputError, did_you_mean
+
+# Points in one call of the evaluator, so that their own arrays stay small.
+_BATCH_ENTRIES = 2**20
+_BATCH_POINTS = 2048
+# In nanoseconds, so that progress is reported; but each batch has to read every row.
+_BATCH_COST, _LEAST_POINTS = 5e8, 128
+_SKETCHED_ROWS = 128
+
+
+class Declined(Exception):
+    """A route cannot be trusted with this model. The reason completes "..., but"."""
+
+
+def cost_of(*nodes: Node) -> float:
+    """Roughly the nanoseconds that one draw of these nodes takes."""
+
+    def own(node: Node) -> float:
+        product = isinstance(node, Apply) and node.operation == "dot"
+        return node.size * (
+            1 + 0.1 * node.operands[0].shape[-1] if product else 1 if isinstance(node, Apply) else 4
+        )
+
+    cost = 0.0
+    for node in walk(nodes):
+        if isinstance(node, Across) and node.varies:
+            inside = walk(node.operands, lambda n: n.operands if n.rows and n.varies else ())
+            rows = (node.operands[0].rows or 1) if node.at is None else len(node.at)
+            cost += rows * sum(own(n) for n in inside if n.rows and n.varies)
+        elif node.varies and not node.rows:
+            cost += own(node)
+    return cost
+
+
+class Target:
+    """By default the whole posterior; `log_density` may be that of the space's variables alone."""
+
+    def __init__(
+        self, model: Model, space: Space | None = None, log_density: Node | None = None
+    ) -> None:
+        self.model = model
+        self.space = space or Space(model.variables.values(), model.table)
+        joint = log_density or model.log_joint
+        self.node = algebra.apply("+", self.space.of_point([joint])[0], self.space.log_jacobian)
+
+    @property
+    def dimension(self) -> int:
+        return self.space.dimension
+
+    @property
+    def hidden(self) -> int:
+        """How many more entries `weigh` draws, given a point."""
+        return 0
+
+    @property
+    def exact(self) -> bool:
+        """Whether a point's weight is its density, whatever is drawn with it."""
+        return True
+
+    @property
+    def cost(self) -> float:
+        return self._cost
+
+    @cached_property
+    def _cost(self) -> float:
+        return cost_of(self.node)
+
+    @property
+    def batch(self) -> int:
+        """How many points to evaluate at once."""
+        by_time = max(_LEAST_POINTS, int(_BATCH_COST / (1 + self.cost)))
+        by_memory = _BATCH_ENTRIES // (1 + self.dimension + self.hidden)
+        return max(8, min(_BATCH_POINTS, by_time, by_memory))
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program([self.node], self.model.table)
+
+    def _log_density(self, points: Array) -> Array:
+        return self._program({POINT: points})[0][0]  # type: ignore[no-any-return]
+
+    def __call__(self, points: Array) -> Array:
+        """For points of shape (count, dimension); -inf wherever it is undefined."""
+        density, step = np.empty(len(points)), self.batch
+        for start in range(0, len(points), step):
+            density[start : start + step] = self._log_density(points[start : start + step])
+        return or_impossible(density)
+
+    def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:  # noqa: ARG002
+        """Each point's log density and, drawn with it, the variables that were integrated out."""
+        return self(points), {}
+
+    def lengthen_tails(self) -> bool:
+        """Makes what `weigh` draws reach further, if it can."""
+        return False
+
+    def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
+        """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
+
+    def sketch(self) -> "Target":
+        """A cheap likeness, from a few of the rows, by which to rank many starting points."""
+        likeness = copy(self)
+        likeness.node = thinned(self.node, _SKETCHED_ROWS)
+        for cached in ("_cost", "_program"):
+            vars(likeness).pop(cached, None)
+        return likeness
+
+    def prior_points(self, count: int, rng: np.random.Generator) -> Array:
+        return self.space.unconstrain(
+            draw_prior(self.space.variables.values(), self.model.table, count, rng)
+        )
+
+    def middle(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A point in the middle of the prior, and how far from it a start may well lie."""
+        if not self.dimension:
+            return np.zeros(0), np.zeros(0)
+        with np.errstate(all="ignore"):
+            low, middle, high = np.sort(np.nan_to_num(self.prior_points(33, rng)), axis=0)[8::8][:3]
+            # The middle of a very vague prior says nothing, and may be absurd.
+            size = np.maximum(1, ~self.space.bounded * np.abs(middle) / 10)
+            vague = ~((high - low < 20 * size) & (np.abs(middle) < 1e100))
+        return np.where(vague, 0, middle), np.where(vague, 1, np.clip(high - low, 1e-300, 1))
+
+    def starts(
+        self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None
+    ) -> Array:
+        """Scattered points of finite density, near the prior's middle, or further, or near zero."""
+        middle, spread = self.middle(rng)
+        found = np.empty((0, self.dimension))
+        for attempt in range(60):
+            if attempt % 3 == 2:
+                points = self.prior_points(4 * count, rng)
+            else:
+                reach = spread * 2.0 ** (
+                    attempt // 3 * rng.random((4 * count if attempt else count, 1))
+                )
+                points = middle + reach * rng.uniform(-1, 1, reach.shape)
+                if attempt > 3 and attempt % 3 == 1:
+                    # A predictor far from zero saturates a link, unless its slope is tiny.
+                    points *= 2.0 ** (-2 * attempt * rng.random((len(points), 1)))
+                if self.space.discrete.any():
+                    points = np.where(
+                        self.space.discrete, self.prior_points(len(points), rng), points
+                    )
+            points = self._with_init(points, init) if init else points
+            found = np.concatenate([found, points[np.isfinite(self(points))]])
+            if len(found) >= count:
+                return found[:count]
+        if len(found):
+            return np.resize(found, (count, self.dimension))
+        place = "at the values in 'init'" if init else "at every starting point that was tried"
+        raise FitError(
+            f"The model's density is zero or undefined {place}. Check that the priors keep each "
+            "scale positive and each probability between 0 and 1, or give 'init' values that fit."
+        )
+
+    def _with_init(self, points: Array, init: Mapping[str, Array]) -> Array:
+        values = self.space.constrain(points)
+        for name in init.keys() & values.keys():
+            values[name] = np.where(np.isnan(init[name]), values[name], init[name])
+        return self.space.unconstrain(values)
+
+
+def non_centred_target(model: Model, degrees: Values | None = None) -> Target:
+    """With group effects non-centred to these degrees; by default fully, so there is a mode."""
+    grouped = [v for v in model.variables.values() if location_and_scale(v)]
+    nodes = {v.name: constant(degrees[v.name] if degrees else 1) for v in grouped}
+    return Target(model, Space(model.variables.values(), model.table, nodes))
+
+
+def initial_values(model: Model, init: Mapping[str, object] | None) -> dict[str, Array]:
+    """The request's `init` as an array for each variable that it names; NaN where it is silent."""
+    values: dict[str, Array] = {}
+    if not init:
+        return values
+    places: dict[str, tuple[str, int | None]] = {name: (name, None) for name in model.variables}
+    for name, variable in model.variables.items():
+        places |= {e: (name, place) for place, e in enumerate(element_names(name, variable.node))}
+    for key, given in init.items():
+        loc = ("sampling", "init", key)
+        if key not in places:
+            raise InputError(
+                f"The model has no parameter '{key}'.{did_you_mean(key, model.variables)}", loc
+            )
+        name, place = places[key]
+        value = values.setdefault(name, np.full(model.variables[name].node.shape, np.nan))
+        try:
+            (value if place is None else value.reshape(-1)[place : place + 1])[...] = given
+        except ValueError:
+            shape = list(value.shape) if place is None else []
+            raise InputError(
+                f"The starting value of '{key}' must be a number or of shape {shape}.", loc
+            ) from None
+    return values

@@ -1,0 +1,1 @@
+"""Numerical kernels that know nothing of models: Cholesky factors and special functions."""

@@ -1,0 +1,322 @@
+"""Sparse Cholesky factors of many matrices that share one pattern.
+
+Eight matrices are factored side by side, one in each lane of the processor's vectors, so the cost
+of following the pattern is paid once for all of them. A factor is stored by columns, each with its
+diagonal first, as an array of shape (entries, LANES).
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.numerics.jit import (
+    BOOLEAN,
+    FLOATS,
+    INTEGER,
+    INTEGERS,
+    MATRIX,
+    MATRIX_OUT,
+    compiled,
+    inlined,
+)
+
+LANES = 8
+# A pivot that has cancelled to this share of its diagonal is rounding noise.
+_NOISE = 1e-15
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def _rows(context: Any, builder: Any, signature: Any, values: Any, *arrays: int) -> list[Any]:
+    """Pointers to rows of lanes: these arguments are arrays, and each next one is a row's place."""
+    cells = (context.make_array(signature.args[k])(context, builder, values[k]) for k in arrays)
+    starts = (builder.bitcast(each.data, _VECTOR.as_pointer()) for each in cells)
+    return [builder.gep(start, [values[k + 1]]) for start, k in zip(starts, arrays, strict=True)]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_product(_: Any, into: Any, at: Any, scale: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
+    """into[at] += scale * a[i] * b[j], on whole rows of lanes; numba would go lane by lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        total, *factors = _rows(context, builder, signature, values, 0, 5, 3)
+        first = builder.insert_element(_VECTOR(None), values[2], ir.IntType(32)(0))
+        product = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        for factor in factors:
+            product = builder.fmul(product, builder.load(factor, align=8), flags=["contract"])
+        added = builder.fadd(builder.load(total, align=8), product, flags=["contract"])
+        builder.store(added, total, align=8)
+
+    return types.void(into, at, scale, a, i, b, j), generate
+
+
+def _by_rows(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """Makes the operation into[at] = combine(a[i], b[j]), on whole rows of lanes."""
+
+    def operation(_: Any, into: Any, at: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            result, *operands = _rows(context, builder, signature, values, 0, 2, 4)
+            loaded = (builder.load(operand, align=8) for operand in operands)
+            builder.store(combine(builder, *loaded), result, align=8)
+
+        return types.void(into, at, a, i, b, j), generate
+
+    return intrinsic(operation)
+
+
+def _square_root(builder: Any, row: Any, _: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
+    return builder.call(root, [row])
+
+
+_divide = _by_rows(lambda builder, a, b: builder.fdiv(a, b))
+_copy_first = _by_rows(lambda _, a, __: a)
+_root_of_first = _by_rows(_square_root)
+
+
+@inlined
+def _aligned(entries: int) -> Any:
+    """With each row of lanes in one cache line."""
+    cells = np.empty((entries + 1) * LANES)
+    skip = (64 - np.int64(cells.ctypes.data) % 64) % 64 // 8
+    return cells[skip : skip + entries * LANES].reshape((entries, LANES))
+
+
+@inlined
+def _take_lanes(lanes: Any, columns: Any, first: int) -> None:
+    """Past the end, the last column is repeated."""
+    last = columns.shape[1] - 1
+    for row in range(len(lanes)):
+        for lane in range(LANES):
+            lanes[row, lane] = columns[row, np.uint64(min(first + lane, last))]
+
+
+@inlined
+def _put_lanes(columns: Any, lanes: Any, first: int) -> None:
+    for row in range(len(lanes)):
+        for lane in range(min(LANES, columns.shape[1] - first)):
+            columns[row, np.uint64(first + lane)] = lanes[row, lane]
+
+
+@inlined
+def _enlist(k: int, stops: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
+    next_entry[k] += 1
+    if next_entry[k] < stops[k]:
+        row = rows[next_entry[k]]
+        behind[k], waiting[row] = waiting[row], k
+
+
+@inlined
+def _update_corner(k: int, corner: int, starts: Any, rows: Any, factor: Any) -> Any:
+    """Takes a finished column from all the full columns at the end, while it is still in the cache.
+
+    Gives the first of its entries that this has dealt with.
+    """
+    first = stop = starts[k + 1]
+    while rows[np.uint64(first - 1)] >= corner:
+        first -= 1
+        column = rows[np.uint64(first)]
+        offset = starts[np.uint64(column)] - column
+        for entry in range(first, stop):
+            _add_product(
+                factor, offset + rows[np.uint64(entry)], -1.0, factor, entry, factor, first
+            )
+    return first
+
+
+@inlined
+def _summarise(starts: Any, factor: Any, shares: Any, summary: Any) -> None:
+    last = len(starts) - 2
+    for lane in range(LANES):
+        log_determinant, product, least = 0.0, 1.0, 1.0
+        for j in range(last):
+            product *= factor[starts[j], lane]
+            least = min(least, shares[j, lane])
+            if not 1e-100 < product < 1e100:
+                log_determinant, product = log_determinant + np.log(product), 1.0
+        pivot = factor[starts[last], lane] ** 2
+        summary[0, lane], summary[1, lane] = log_determinant + np.log(product), pivot
+        summary[2, lane], summary[3, lane] = shares[last, lane], least
+
+
+@compiled(INTEGERS, INTEGERS, INTEGER)
+def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, Array]:
+    """From a lower triangle by rows: where each column of its factor starts, and each entry's row.
+
+    Row i of the factor is found by climbing the elimination tree from the entries of row i (Liu
+    1990). Both arrays are empty if there would be more than `most` entries.
+    """
+    size = len(row_starts) - 1
+    parent = np.full(size, -1)
+    starts = np.zeros(size + 1, dtype=np.int64)
+    rows = np.empty(0, dtype=np.int64)
+    for filling in (False, True):
+        visited = np.full(size, -1)
+        counts = np.zeros(size, dtype=np.int64)
+        for i in range(size):
+            for entry in range(row_starts[i] - 1, row_starts[i + 1]):
+                j = i if entry < row_starts[i] else columns[entry]
+                while visited[j] != i:
+                    visited[j] = i
+                    if filling:
+                        rows[starts[j] + counts[j]] = i
+                    counts[j] += 1
+                    if j < i:
+                        parent[j] = i if parent[j] < 0 else parent[j]
+                        j = parent[j]
+        if not filling:
+            if counts.sum() > most:
+                return rows, rows
+            starts[1:] = np.cumsum(counts)
+            rows = np.empty(starts[-1], dtype=np.int64)
+    return starts, rows
+
+
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
+def factorise(
+    starts: Array,
+    rows: Array,
+    places: Array,
+    left: Array,
+    right: Array,
+    values: Array,
+    multipliers: Array,
+    factor: Array,
+) -> Array:
+    """Of the matrix that sums value * left multiplier * right multiplier, each at its place.
+
+    Gives each pivot as a share of its diagonal, which tells how many digits have cancelled;
+    for the last one, the diagonal itself.
+    """
+    size = len(starts) - 1
+    factor[:] = 0
+    for e in range(len(values)):
+        _add_product(factor, places[e], values[e], multipliers, left[e], multipliers, right[e])
+    shares = np.empty((size, LANES))
+    for j in range(size):
+        _copy_first(shares, j, factor, starts[j], factor, starts[j])
+    place_of = np.empty(size, dtype=np.int64)
+    # Each finished column waits in the list of the next row in which it has an entry.
+    waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
+    stops, corner = starts[1:].copy(), size
+    while corner and starts[corner] - starts[corner - 1] == size - corner + 1:
+        corner -= 1
+    for j in range(size):
+        diagonal, stop = starts[j], starts[j + 1]
+        for entry in range(diagonal, stop):
+            place_of[rows[entry]] = entry
+        k = waiting[j]
+        while k >= 0:
+            following, top = behind[k], next_entry[k]
+            for entry in range(top, starts[k + 1]):
+                row = rows[np.uint64(entry)]
+                _add_product(factor, place_of[np.uint64(row)], -1.0, factor, entry, factor, top)
+            _enlist(k, stops, rows, waiting, behind, next_entry)
+            k = following
+        for lane in range(LANES):
+            pivot, whole = factor[np.uint64(diagonal), lane], shares[np.uint64(j), lane]
+            if pivot > _NOISE * whole:
+                continue
+            if j < size - 1:  # A lost pivot is made huge, so that it spoils none of the later ones.
+                factor[diagonal, lane], shares[j, lane] = 1e30 * max(whole, 1e-200), np.inf
+            else:  # The last one is a sum of squared residuals, which may well be zero.
+                factor[diagonal, lane] = max(pivot, 0.0)
+        if j < size - 1:
+            _divide(shares, j, factor, diagonal, shares, j)
+        _root_of_first(factor, diagonal, factor, diagonal, factor, diagonal)
+        for entry in range(diagonal + 1, stop):
+            _divide(factor, entry, factor, entry, factor, diagonal)
+        if j < corner:
+            stops[j] = _update_corner(j, corner, starts, rows, factor)
+        _enlist(j, stops, rows, waiting, behind, next_entry)
+    return shares
+
+
+@compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
+def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool) -> None:
+    """Overwrites x, of shape (size, LANES), by inverse(L) x or by inverse(L') x. x[-1] stays."""
+    size = len(starts) - 1
+    for step in range(size - 1):
+        j = size - 2 - step if transposed else step
+        if transposed:
+            for entry in range(starts[j] + 1, starts[j + 1]):
+                _add_product(x, j, -1.0, factor, entry, x, rows[entry])
+        _divide(x, j, x, j, factor, starts[j])
+        if not transposed:
+            for entry in range(starts[j] + 1, starts[j + 1]):
+                if rows[entry] < size - 1:
+                    _add_product(x, rows[entry], -1.0, factor, entry, x, j)
+
+
+@compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
+def multiply(
+    starts: Array,
+    others: Array,
+    values: Array,
+    places: Array,
+    products: Array,
+    multipliers: Array,
+    x: Array,
+) -> Array:
+    """The product of x with the matrix of some cross-products, for each column of multipliers.
+
+    Their symmetric cells are given by rows of atoms. An atom has a place in x, and a multiplier.
+    """
+    result = np.empty(x.shape)
+    atoms, totals, ones = _aligned(len(places)), _aligned(len(places)), np.ones((1, LANES))
+    own, by, found = _aligned(len(x)), _aligned(len(multipliers)), _aligned(len(x))
+    for first in range(0, x.shape[1], LANES):
+        _take_lanes(own, x, first)
+        _take_lanes(by, multipliers, first)
+        atoms[:] = totals[:] = found[:] = 0
+        for a in range(len(places)):
+            _add_product(atoms, a, 1.0, own, places[a], by, products[a])
+        for a in range(len(places)):
+            for e in range(starts[a], starts[a + 1]):
+                cell = np.uint64(e)
+                _add_product(totals, others[cell], values[cell], atoms, a, ones, 0)
+        for a in range(len(places)):
+            _add_product(found, places[a], 1.0, totals, a, by, products[a])
+        _put_lanes(result, found, first)
+    return result
+
+
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
+def condition(
+    starts: Array,
+    rows: Array,
+    places: Array,
+    left: Array,
+    right: Array,
+    values: Array,
+    multipliers: Array,
+    noise: Array,
+    solving: bool,
+) -> Array:
+    """Factors the matrix of each column of multipliers, or the only one, and solves for noise.
+
+    Gives, for each: the log determinant of the factor without its last row, the last pivot, the
+    last diagonal, and the least share that any other pivot has kept.
+    """
+    size, count = len(starts) - 1, noise.shape[1]
+    found = np.empty((4, count))
+    factor = _aligned(starts[-1])
+    lanes, x = np.empty((len(multipliers), LANES)), np.empty((size, LANES))
+    summary = np.empty((4, LANES))
+    for first in range(0, count, LANES):
+        if first == 0 or multipliers.shape[1] > 1:
+            _take_lanes(lanes, multipliers, first)
+            shares = factorise(starts, rows, places, left, right, values, lanes, factor)
+            _summarise(starts, factor, shares, summary)
+        _put_lanes(found, summary, first)
+        if solving:
+            _take_lanes(x, noise, first)
+            solve(starts, rows, factor, x, True)
+            _put_lanes(noise, x, first)
+    return found

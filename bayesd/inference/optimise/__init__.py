@@ -1,0 +1,1 @@
+"""Finds the modes of a log density, and what lies around them."""

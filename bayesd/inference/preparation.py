@@ -1,0 +1,148 @@
+"""From a request to a checked model, and to the task that a worker is given."""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bayesd.inference.formulas.defaults import with_priors
+from bayesd.inference.formulas.expansion import Formula
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.budget import allowance
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.intake import take_in
+from bayesd.inference.language.parser import parse_statement, parse_statements
+from bayesd.inference.language.syntax import Source, Statement
+from bayesd.inference.model.building.bases import outgrown
+from bayesd.inference.model.building.builder import build_model
+from bayesd.inference.model.building.labels import settle_labels
+from bayesd.inference.model.building.missing import Missing, complete_rows
+from bayesd.inference.model.building.outline import Outline
+from bayesd.inference.model.building.probing import require_sound_arguments
+from bayesd.inference.model.building.weights import require_plain_meaning
+from bayesd.inference.model.laws import Censored
+from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.tables.conventions import CONVENTIONS, FORMAT
+from bayesd.inference.tables.spelling import label_of
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import FitRequest, Recipe, Response
+from bayesd.schemas.limits import UNLIMITED, Limits
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a fit is made from."""
+
+    recipe: Recipe
+    data: bytes | memoryview
+    """A packed `Table`."""
+
+    def model(self) -> Model:
+        table = replace(Table.from_bytes(self.data), conventions=CONVENTIONS[self.recipe.format])
+        outline = Outline(parse_statements(self.recipe.statements, UNLIMITED), table)
+        return build_model(outline, table, self.recipe.levels, self.recipe.frozen)
+
+    def to_bytes(self) -> bytes:
+        return b"\n".join([self.recipe.model_dump_json().encode(), self.data])
+
+    @classmethod
+    def from_bytes(cls, packed: bytes) -> "Task":
+        end = packed.index(b"\n")  # The data may be hundreds of megabytes, so they are not copied.
+        return cls(Recipe.model_validate_json(packed[:end]), memoryview(packed)[end + 1 :])
+
+
+def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:
+    """Raises `InputError` for a model or data that cannot be fitted."""
+    sampling = request.sampling
+    if sampling.seed is None:
+        sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
+    defaults: list[str] = []
+    if texts := request.model.statements:
+        statements = parse_statements(texts, limits)
+        table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
+    else:
+        formula = Formula(request.model, limits)
+        table, levels, dropped = take_in(request, table, formula.columns(table), formula.idle_rows)
+        script = formula.expand(table, levels, {})
+        texts, defaults = script.statements, list(script.defaults)
+        sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
+        statements = [parse_statement(source, limits) for source in sources]
+    recipe = Recipe(
+        statements=texts,
+        formula=request.model if request.model.formula else None,
+        defaults=defaults,
+        sampling=sampling,
+        levels=levels,
+        dropped_rows=dropped,
+        format=FORMAT,
+    )
+    task, model = _bind(recipe, statements, table, limits, request.missing)
+    if any(observation.weights for observation in model.observations.values()):
+        outline = Outline(statements, model.table)
+        require_plain_meaning(model, outline, in_formula=bool(recipe.formula))
+    return task, model
+
+
+def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
+    """A stored model on other rows. New groups are added, and default priors are derived again.
+
+    It keeps its statements, the user's priors, and the frozen values that its density uses, but
+    for the knots of a formula's spline that the rows have outgrown.
+    """
+    table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
+    for name in filter(table.__contains__, recipe.levels):
+        listed = recipe.levels[name]
+        new = {*table[name].held} - set(map(label_of, listed))
+        levels[name] = [*listed, *sorted(new, key=table.conventions.sort_key)]
+    frozen = Outline(parse_statements(recipe.statements, UNLIMITED), table).in_force(recipe.frozen)
+    recipe = recipe.model_copy(update={"levels": levels, "frozen": frozen, "dropped_rows": []})
+    if recipe.formula:
+        # A formula that was stored under other rules may be refused. Its priors are still checked.
+        with suppress(InputError):
+            defaults = Formula(recipe.formula, limits).expand(table, levels, frozen).defaults
+            recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
+    statements = parse_statements(recipe.statements, UNLIMITED)
+    task, model = _bind(recipe, statements, table, limits, "error")
+    if recipe.formula and (thawed := outgrown(model)):
+        frozen = {text: value for text, value in frozen.items() if text not in thawed}
+        return prepare_again(recipe.model_copy(update={"frozen": frozen}), table, limits)
+    return task, model
+
+
+def _bind(
+    recipe: Recipe, statements: Sequence[Statement], table: Table, limits: Limits, missing: Missing
+) -> tuple[Task, Model]:
+    outline = Outline(statements, table)
+    table, dropped = complete_rows(table, outline.columns, missing)
+    with allowance(table):
+        model = build_model(outline, table, recipe.levels, recipe.frozen)
+        require_sound_arguments(model, outline)
+    if quoted := settle_labels(model, recipe.levels):
+        table = replace(table, columns={**table.columns, **quoted})
+        model = replace(model, table=table)
+    draws = recipe.sampling.chains * recipe.sampling.draws
+    limits.enforce("max_stored_values", draws * model.size, ("sampling",))
+    found = {"frozen": dict(model.frozen), "dropped_rows": recipe.dropped_rows + dropped}
+    # A fit's rows are known by their numbers, as the file is no longer at hand.
+    return Task(recipe.model_copy(update=found), replace(table, lines=None).to_bytes()), model
+
+
+def describe_responses(model: Model) -> dict[str, Response]:
+    return {name: _describe(each, model.table) for name, each in model.observations.items()}
+
+
+def _describe(observation: Observation, table: Table) -> Response:
+    law, response = observation.law, Response(rows=observation.rows)
+    if isinstance(law, Censored):
+        censored = from_data(apply("or", law.right, law.left), table)
+        response.censored = int(censored.sum()) * observation.rows // len(censored)
+    kind = law.traits.categories
+    if observation.categories:
+        response.levels = list(observation.categories.labels)
+    elif kind == "binary":
+        response.levels = ["false", "true"] if table[observation.name].is_boolean else ["0", "1"]
+    if response.levels and kind in ("binary", "nominal"):
+        response.reference = response.levels[0]
+        response.success = response.levels[1] if kind == "binary" else None
+    return response

@@ -1,0 +1,1 @@
+"""How far the priors, and not the data, decide a finished fit."""

@@ -1,0 +1,125 @@
+"""What every method is given, and what it gives back."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.checks import convergence
+from bayesd.inference.model.model import Model
+from bayesd.inference.model.posterior import Posterior
+from bayesd.schemas.fit import Sampling
+from bayesd.schemas.methods import Details
+from bayesd.schemas.results import Caution
+
+# Even perfect draws fail the checks when they are few, so at least these many are judged.
+JUDGED_CHAINS = 4
+JUDGED_DRAWS = 1000
+
+
+class NeedsLongQueue(Exception):
+    """The job has turned out to be a long one, and must start again among those."""
+
+
+class Monitor(Protocol):
+    """The worker's side of a running fit."""
+
+    def report(self, stage: str, fraction: float) -> None:
+        """Raises if the job is no longer wanted, so long loops must call it often."""
+
+    def expect_long(self) -> None:
+        """Raises `NeedsLongQueue` in a worker for quick jobs. PyMC is imported only after this."""
+
+
+class Finding(Protocol):
+    """What one route has learnt of a posterior, such as a second mode. It binds those after it."""
+
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
+        """How the draws contradict it. `mixed` says whether they passed their own checks."""
+
+
+class Unwatched:
+    def report(self, stage: str, fraction: float) -> None:
+        pass
+
+    def expect_long(self) -> None:
+        pass
+
+
+@dataclass
+class Run:
+    model: Model
+    sampling: Sampling
+    rng: np.random.Generator
+    monitor: Monitor = field(default_factory=Unwatched)
+    plan: list[str] = field(default_factory=list)
+    """What was done and why, in sentences."""
+
+    @property
+    def chains(self) -> int:
+        return max(self.sampling.chains, JUDGED_CHAINS)
+
+    @property
+    def draws(self) -> int:
+        return max(self.sampling.draws, JUDGED_DRAWS)
+
+
+@dataclass
+class Trace:
+    """Draws to be judged. If there are more than the request asks for, they are thinned after."""
+
+    method: str
+    model: Model
+    posterior: Posterior
+    stats: Mapping[str, Array] = field(default_factory=dict)
+    """Each of shape (chains, draws), under ArviZ's names."""
+    independent: bool = False
+    """Whether the draws are exact and independent, so that there is no mixing to check."""
+    acceptance_rates: Mapping[str, Array] = field(default_factory=dict)
+    pareto_k: float | None = None
+    faults: list[Caution] = field(default_factory=list)
+    """Reasons not to trust the draws that the method itself has found."""
+    notes: list[Caution] = field(default_factory=list)
+    """Warnings that leave the fit converged."""
+
+    @cached_property
+    def failed_checks(self) -> list[Caution]:
+        if self.independent:
+            return convergence.check_finite(self.model, self.posterior)
+        return convergence.check(self.model, self.posterior, self.stats)
+
+    def hold_to(self, findings: Iterable[Finding]) -> None:
+        """Adds the faults that these find, one of each kind."""
+        for finding in findings:
+            known = {fault.code for fault in self.faults}
+            found = finding.faults(self.posterior, mixed=not self.failed_checks)
+            self.faults += [fault for fault in found if fault.code not in known]
+
+    @property
+    def failures(self) -> list[Caution]:
+        own = {fault.code for fault in self.faults}
+        return self.faults + [failure for failure in self.failed_checks if failure.code not in own]
+
+
+@dataclass
+class Detailed(Trace):
+    details: Details | None = None
+    holds_fixed: bool = False
+    """Whether some parameters have the same value in every draw."""
+
+
+def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[str, Array]:
+    """A kept draw answers for divergences among the dropped ones before it, so none is hidden."""
+    thinned = {name: stat[:chains, kept] for name, stat in stats.items()}
+    if "diverging" in stats:
+        starts = np.concatenate([[0], kept[:-1] + 1])
+        thinned["diverging"] = np.logical_or.reduceat(stats["diverging"][:chains], starts, axis=1)
+    return thinned
+
+
+def evenly(length: int, count: int) -> Array:
+    """That many places in a chain, ending at its last."""
+    return (np.arange(1, count + 1) * length) // count - 1

@@ -1,0 +1,173 @@
+"""Independence Metropolis (Tierney 1994).
+
+Proposals do not depend on where the chain is, so thousands are weighed in one batch, and the chain
+is then read off their weights. The same weights show whether the proposal covers the posterior.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.checks import convergence
+from bayesd.inference.model.target import Declined, Target
+from bayesd.inference.optimise.mode_search import ModeSearch
+from bayesd.inference.run import Run, Trace
+from bayesd.inference.samplers.acceptance import accept
+from bayesd.inference.samplers.adaptive_importance import (
+    UNNOTICED,
+    Weighted,
+    first_proposal,
+    improved,
+    proposal_cost,
+    tune,
+    weigh_in_batches,
+)
+from bayesd.inference.samplers.proposals import Proposal
+from bayesd.schemas.errors import listing
+from bayesd.schemas.results import Caution
+
+GREATEST_K = 0.5
+_HOPELESS_K = 0.75
+_POINTS = "\0points"
+_BURN_IN = 32
+_LEAST_EFFICIENCY = 0.04
+_MOST_RUNS = 3
+_MOST_THINNING = 60
+
+
+class PoorProposal(Declined):
+    def __init__(self, reason: str, proposal: Proposal) -> None:
+        super().__init__(reason)
+        self.proposal = proposal
+
+
+@dataclass(frozen=True)
+class Chains:
+    points: Array
+    """(draws, dimension), chain after chain."""
+    drawn: dict[str, Array]
+    """The variables that were integrated out."""
+    proposals: Weighted
+    acceptance_rates: Array
+    thinning: int
+
+
+def sample(
+    attempt: Attempt,
+    found: ModeSearch,
+    method: str,
+    least_efficiency: float = _LEAST_EFFICIENCY,
+    most_runs: int = _MOST_RUNS,
+) -> Trace:
+    """Raises `Declined` unless the draws pass every check."""
+    run, target = attempt.run, found.target
+    proposal = first_proposal(found)
+    if not target.dimension and target.exact:
+        trace = _trace(
+            attempt, target, run_chains(run, target, proposal, 1, attempt.report), "exact"
+        )
+        trace.independent = True
+        return trace
+    proposal, weighted = tune(run, target, proposal)
+    thinning = 0
+    for turn in range(most_runs):
+        if weighted.efficiency < least_efficiency:
+            raise PoorProposal(
+                f"the proposals were worth only {weighted.efficiency:.1%} of their number", proposal
+            )
+        thinning = min(
+            max(2 * thinning, _thinning(attempt, target, weighted.efficiency)), _MOST_THINNING
+        )
+        attempt.afford(attempt.draws * thinning * target.cost)
+        chains = run_chains(run, target, proposal, thinning, attempt.report)
+        weighted = chains.proposals
+        trace = _trace(attempt, target, chains, method)
+        trace.acceptance_rates, trace.pareto_k = {"all": chains.acceptance_rates}, weighted.pareto_k
+        if uncovered := trace.pareto_k >= GREATEST_K:
+            trace.faults.append(_heavy_weights(trace.pareto_k))
+        if attempt.passes(trace):
+            _tell(run, found, chains, trace)
+            return trace
+        lengthened = uncovered and target.lengthen_tails()
+        # With nothing to change, another run would be the same proposal with other luck.
+        if uncovered and not (target.dimension or lengthened):
+            break
+        if turn and trace.pareto_k > _HOPELESS_K:
+            break
+        if target.dimension:
+            proposal = improved(proposal, weighted, richer=turn > 0)
+            proposal = proposal.heavier() if uncovered else proposal
+            if weighted.efficiency < least_efficiency:  # One huge weight may have been the cause.
+                proposal, weighted = tune(run, target, proposal)
+    raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
+
+
+def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
+    """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
+    each = attempt.draws * proposal_cost(target)
+    needed = np.ceil(1.1 / efficiency - 0.45)
+    return int(max(min(3 * UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
+
+
+def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:
+    target.verify(chains.points, chains.drawn)
+    drawn = {name: value for name, value in chains.drawn.items() if name in target.model.variables}
+    return attempt.trace(method, target.space.constrain(chains.points) | drawn)
+
+
+def _tell(run: Run, found: ModeSearch, chains: Chains, trace: Trace) -> None:
+    names, modes = found.target.space.variables, len(found.peaks)
+    subject = f" for {listing(names)}" if names else ""
+    places = f", from around {modes} modes" if modes > 1 else ""
+    rate = chains.acceptance_rates.mean()
+    kept = f", and 1 draw in {chains.thinning} was kept" if chains.thinning > 1 else ""
+    run.plan.append(
+        f"Independence Metropolis accepted {rate:.0%} of its proposals{subject}{places}{kept}."
+    )
+    if found.shares[1:].sum() > 0.05:
+        trace.notes.append(convergence.several_modes(found.differing()))
+
+
+def _heavy_weights(k: float) -> Caution:
+    return Caution(
+        code="pareto_k",
+        message="The proposals do not cover the posterior's tails: their weights have a Pareto k "
+        f"of {k:.2f}, which should be below {GREATEST_K}.",
+        remedy="Use the method 'auto' or 'nuts'.",
+    )
+
+
+def run_chains(
+    run: Run, target: Target, proposal: Proposal, thinning: int, report: Callable[[float], None]
+) -> Chains:
+    """One long chain, cut into several: it starts afresh whenever a high weight is accepted."""
+    kept_in_all = run.chains * run.draws
+    total = _BURN_IN + kept_in_all * thinning
+    kept: dict[str, Array] = {}
+    held: dict[str, Array] = {}
+    height, filled, start = -np.inf, 0, 0
+    batches, moves = [], []
+    for batch, drawn in weigh_in_batches(target, proposal, total, run.rng, report):
+        count = len(batch.points)
+        states = accept(batch.log_weights, -run.rng.standard_exponential(count), height)
+        since = start + np.arange(1, count + 1) - _BURN_IN
+        chosen = states[(since > 0) & (since % thinning == 0)]
+        if not held and (chosen < 0).any():
+            raise Declined("its first proposals all had zero density")
+        for name, values in (drawn | {_POINTS: batch.points}).items():
+            if name not in kept:  # With the draws of each entry together, as they will be stored.
+                kept[name] = np.moveaxis(np.empty((*values.shape[1:], kept_in_all)), -1, 0)
+            own = kept[name][filled : filled + len(chosen)]
+            own[:] = np.moveaxis(np.moveaxis(values, 0, -1).take(chosen, axis=-1), -1, 0)
+            own[chosen < 0] = held.get(name, 0)
+            if states[-1] >= 0:
+                held[name] = values[states[-1]].copy()
+        height = batch.log_weights[states[-1]] if states[-1] >= 0 else height
+        filled, start = filled + len(chosen), start + count
+        batches.append(batch)
+        moves.append(states == np.arange(count))
+    rates = np.concatenate(moves)[_BURN_IN:].reshape(run.chains, -1).mean(axis=1)
+    return Chains(kept.pop(_POINTS), kept, Weighted.joined(batches), rates, thinning)

@@ -1,0 +1,175 @@
+"""The No-U-Turn sampler (Hoffman and Gelman 2014), for any model.
+
+This file chooses the coordinates and the tuning, and tries again when a check fails. PyMC and
+nutpie do the sampling.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.checks import convergence
+from bayesd.inference.graph.algebra import apply, diagonal, reduce
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.model.coordinates import location_and_scale
+from bayesd.inference.model.model import Model
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Target, initial_values, non_centred_target
+from bayesd.inference.optimise.mode_search import ModeSearch, affordable_search
+from bayesd.inference.run import JUDGED_CHAINS, Finding, Run, Trace, evenly, thinned_stats
+from bayesd.inference.samplers.tuning import Tuning
+from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.fit import Sampling
+
+# The low-rank mass matrix undoes correlations, but its cost soars with the dimension.
+_LOW_RANK_DIMENSIONS = 80
+_TUNE = {"diag": 400, "low_rank": 500}
+_LONG_TUNE = 1000
+# One peak in a few dimensions, with no groups, is quickly learnt.
+_BRIEF_TUNE, _FEW_DIMENSIONS = 200, 12
+_STRICTER = (0.95, 0.99)
+_MOST_RUNS = 4
+_MOST_THINNING = 16
+# No further run starts if it would take more nanoseconds than this, by the model's own count.
+_MOST_EFFORT = 2e11
+_MOST_VALUES = 100_000_000
+_MOST_WARM_UP_VALUES, _STATISTICS = 250_000_000, 35
+
+
+_PILOT = Tuning(tune=120, draws=60, target_accept=0.8, adaptation="diag")
+
+
+def check(model: Model, sampling: Sampling) -> None:
+    """nutpie holds every step of its warm-up in memory, with its statistics."""
+    step = max(sampling.chains, JUDGED_CHAINS) * (model.size + _STATISTICS)
+    if (sampling.tune or 0) > (most := max(_LONG_TUNE, _MOST_WARM_UP_VALUES // step)):
+        message = f"For a model of this size, NUTS takes a 'tune' of at most {most:,}."
+        raise InputError(message, ("sampling", "tune"))
+
+
+def sample(run: Run, found: ModeSearch | None = None, findings: Sequence[Finding] = ()) -> Trace:
+    """`found` is a search for modes, if one has been made; `findings` bind the draws as it does."""
+    check(run.model, run.sampling)
+    run.monitor.expect_long()
+    from bayesd.inference.samplers.pymc import compound, hamiltonian
+
+    model = run.model
+    halfway = {
+        n: np.full(v.node.shape, 0.5) for n, v in model.variables.items() if location_and_scale(v)
+    }
+    target = non_centred_target(model, halfway)
+    discrete = target.space.discrete.any()
+    draw = compound.draw if discrete else hamiltonian.draw
+    found = found or affordable_search(non_centred_target(model) if halfway else target, run.rng)
+    starts = target.starts(8 * run.chains, run.rng, initial_values(model, run.sampling.init))
+    is_simple = bool(
+        found and len(found.modes) == len(found.peaks) == 1 and not (halfway or findings)
+    )
+    tuning = _first_tuning(run, target, is_simple=is_simple)
+    if halfway and not discrete:
+        target, starts = _recentred(run, target, draw(run, target, starts, _PILOT, "tuning")[0])
+        run.plan.append(f"A pilot run set how far to non-centre each entry of {listing(halfway)}.")
+    for left in reversed(range(_MOST_RUNS)):
+        points, stats = draw(run, target, starts, tuning, "sampling")
+        trace = _trace(run, target, points, stats)
+        trace.hold_to([*findings, found] if found else findings)
+        retry = _next_tuning(run, target, tuning, trace) if left else None
+        if retry is None:
+            break
+        tuning = retry
+        if halfway:
+            target, starts = _recentred(run, target, points)
+    return trace
+
+
+def _first_tuning(run: Run, target: Target, *, is_simple: bool) -> Tuning:
+    low_rank = target.dimension <= _LOW_RANK_DIMENSIONS
+    adaptation: Literal["diag", "low_rank"] = "low_rank" if low_rank else "diag"
+    if target.space.discrete.any():
+        tune = _LONG_TUNE
+        run.plan.append(
+            "PyMC took Gibbs or Metropolis steps for discrete parameters, and NUTS for the rest."
+        )
+    else:
+        is_brief = is_simple and target.dimension <= _FEW_DIMENSIONS
+        tune = _BRIEF_TUNE if is_brief else _TUNE[adaptation]
+        matrix = "low-rank" if low_rank else "diagonal"
+        run.plan.append(
+            f"NUTS sampled {target.dimension:,} dimension(s), with a {matrix} mass matrix."
+        )
+    asked = run.sampling
+    return Tuning(
+        tune if asked.tune is None else asked.tune,
+        run.draws,
+        asked.target_accept or 0.8,
+        adaptation,
+    )
+
+
+def _trace(run: Run, target: Target, points: Array, stats: dict[str, Array]) -> Trace:
+    kept = evenly(points.shape[1], run.draws)
+    values = target.space.constrain(points[:, kept].reshape(-1, target.dimension))
+    posterior = Posterior.from_values(run.model, values, run.chains)
+    rates = {"all": stats["acceptance_rate"].mean(axis=1)} if "acceptance_rate" in stats else {}
+    return Trace(
+        "nuts", run.model, posterior, thinned_stats(stats, run.chains, kept), acceptance_rates=rates
+    )
+
+
+def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuning | None:
+    """None if the draws have passed, or if no other run would help or could be afforded."""
+    codes = {failure.code for failure in trace.failures}
+    if not codes or codes & {"multimodal", "improper", "not_finite"}:
+        return None
+    retry = replace(tuning, tune=_LONG_TUNE) if run.sampling.tune is None else tuning
+    if "divergences" in codes:
+        stricter = next((rate for rate in _STRICTER if rate > tuning.target_accept), None)
+        if stricter is None or run.sampling.target_accept:
+            return None
+        retry = replace(retry, target_accept=stricter)
+        story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
+    elif (before := tuning.draws // run.draws) < _MOST_THINNING:
+        longer = convergence.lengthening(trace.model, trace.posterior)
+        thinning = min(_MOST_THINNING, before * longer)
+        retry = replace(retry, draws=run.draws * thinning)
+        story = f"The chains mixed slowly, so it ran again and kept 1 draw in {thinning}."
+    else:
+        return None
+    steps = np.mean(trace.stats.get("n_steps", 1)) * run.chains * (retry.tune + retry.draws)
+    step_cost = 3 * target.cost + (2e5 if target.space.discrete.any() else 1e3)
+    if (
+        steps * step_cost > _MOST_EFFORT
+        or run.chains * retry.draws * target.dimension > _MOST_VALUES
+    ):
+        run.plan.append("The checks failed, and a longer run would have cost too much.")
+        return None
+    run.plan.append(story)
+    return retry
+
+
+def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
+    """The target in the coordinates that these draws suggest, and some of them as starts."""
+    some = points[:, evenly(points.shape[1], min(points.shape[1], 100))]
+    values = target.space.constrain(some.reshape(-1, target.dimension))
+    better = non_centred_target(run.model, non_centring(run.model, values))
+    return better, run.rng.permutation(better.space.unconstrain(values))[: 8 * run.chains]
+
+
+def non_centring(model: Model, values: Values) -> dict[str, Array]:
+    """How far to non-centre each group effect: the share of its prior variance that is left."""
+    degrees = {}
+    for name, variable in model.variables.items():
+        if found := location_and_scale(variable):
+            location, scale = found
+            scale = diagonal(scale) if variable.prior.event else scale
+            value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
+            outputs = [apply("/", apply("-", value, location), scale), reduce("sum", scale)]
+            standard, sizes = (each[0] for each in Program(outputs, model.table)(values))
+            # The neck of the funnel is where the scale is small, so those draws decide.
+            narrow = standard[np.broadcast_to(sizes <= np.quantile(sizes, 0.3), len(standard))]
+            share = np.nan_to_num(narrow.var(axis=0), nan=1)
+            degrees[name] = np.where(share > 0.6, 1, share)
+    return degrees

@@ -1,0 +1,252 @@
+"""From a graph to PyTensor, with PyMC's own densities and the families' own tails.
+
+Every value that comes from the data or from a constant is an input, so two models that differ
+only in those have the same `structure`, and can share compiled code.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Across, Apply, Constant, Node, Parameter, Statistic, walk
+from bayesd.inference.graph.operations import OPERATIONS
+from bayesd.inference.model.distributions.discrete import (
+    BERNOULLI,
+    ORDERED_LOGISTIC,
+    ORDERED_PROBIT,
+)
+from bayesd.inference.model.distributions.domains import BOUND
+from bayesd.inference.model.distributions.family import Family
+from bayesd.inference.model.distributions.location_scale import TRUNCATED_NORMAL, log_normal_mass
+from bayesd.inference.model.distributions.multivariate import LKJ_CORR, MARKOV_CHAIN
+from bayesd.inference.numerics.special import HUGE, log_beta_cdf, log_gamma_tail, log_mass
+from bayesd.inference.samplers.pymc.special import by_differences, log_ndtr
+from bayesd.inference.tables.table import Table
+
+type Tensor = Any
+type _Place = tuple[Node, Across | None]
+"""A node, and for one with rows, the `Across` that says which rows."""
+
+
+def _gather(source: Tensor, places: Tensor, rank: int) -> Tensor:
+    places = places.astype("int64")
+    if source.ndim == rank:
+        return source[places]
+    rows = pt.arange(source.shape[0]).reshape((-1,) + (1,) * max(places.ndim - 1, 0))
+    return source[rows, places]
+
+
+def _dot_last(left: Tensor, right: Tensor, _: int) -> Tensor:
+    return pt.tensordot(left, right, 1) if left.ndim > 2 else pt.dot(left, right)
+
+
+def _join(vectors: Sequence[Tensor]) -> Tensor:
+    return pt.concatenate(vectors, axis=-1)
+
+
+TENSOR: Any = SimpleNamespace(
+    **{
+        **vars(pt),
+        "invlogit": pt.sigmoid,
+        "logit": lambda p: pt.log(p) - pt.log1p(-p),
+        "negative": pt.neg,
+        "less": pt.lt,
+        "less_equal": pt.le,
+        "greater": pt.gt,
+        "greater_equal": pt.ge,
+        "equal": pt.eq,
+        "not_equal": pt.neq,
+        "softmax": pt.special.softmax,
+        "cholesky": pt.linalg.cholesky,
+        "solve": pt.linalg.solve,
+        "gather": _gather,
+        "join": _join,
+        "dot_last": _dot_last,
+        "betaln": pt.special.betaln,
+        "log_ndtr": log_ndtr,
+        "patched": lambda values, where, compute, *operands: pt.where(
+            where, compute(*operands), values
+        ),
+        "log_gamma_tail": lambda *operands, upper: by_differences(
+            partial(log_gamma_tail, TENSOR, upper=upper), *operands
+        ),
+        "log_beta_cdf": lambda *operands: by_differences(partial(log_beta_cdf, TENSOR), *operands),
+    }
+)
+
+
+def _lkj_log_density(value: Tensor, eta: Tensor) -> Tensor:
+    """PyMC's LKJCorr is a density over the Cholesky factor, so its Jacobian is taken out."""
+    side = value.type.shape[-1]
+    factor = pt.linalg.cholesky(value)
+    log_diagonal = pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
+    return pm.logp(pm.LKJCorr.dist(side, eta), factor) - (np.arange(side)[::-1] * log_diagonal).sum(
+        -1
+    )
+
+
+def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tensor:
+    """PyMC has no Markov chain; it is one Categorical for each step."""
+    states = value.astype("int64")
+    chosen = pt.eq(states[..., :-1, None], pt.arange(init.type.shape[-1]))
+    steps = pm.logp(pm.Categorical.dist(chosen @ transitions), states[..., 1:])
+    return pm.logp(pm.Categorical.dist(init), states[..., 0]) + steps.sum(-1)
+
+
+def _ordered_log_density(
+    value: Tensor, eta: Tensor, cutpoints: Tensor, sigma: Tensor = None
+) -> Tensor:
+    """A probit if there is a `sigma`. PyMC's own forms go by way of chances, which underflow."""
+    count = cutpoints.type.shape[-1]
+
+    def end(place: Tensor, outside: float) -> Tensor:
+        cut = (cutpoints * pt.eq(place[..., None], np.arange(count))).sum(-1) - eta
+        return pt.where(
+            (place >= 0) & (place < count), cut if sigma is None else cut / sigma, outside
+        )
+
+    log_cdf = (lambda z: -pt.softplus(-z)) if sigma is None else log_ndtr
+    density = log_mass(TENSOR, log_cdf, end(value - 1, -HUGE), end(value, HUGE))
+    valid = (value >= 0) & (value <= count) & (cutpoints[..., 1:] >= cutpoints[..., :-1]).all(-1)
+    return pt.where(valid, density, -np.inf)
+
+
+def _truncated_log_density(
+    value: Tensor, mu: Tensor, sigma: Tensor, lower: Tensor, upper: Tensor
+) -> Tensor:
+    """PyMC's own form has no gradient far in a tail."""
+    inside = pm.logp(pm.Normal.dist(mu, sigma), value) - log_normal_mass(
+        mu, sigma, lower, upper, TENSOR
+    )
+    return pt.where((lower <= value) & (value <= upper), inside, -np.inf)
+
+
+# Where PyMC's own density will not do. These take their arguments on the scale of their links.
+_OWN_DENSITIES: dict[Family, Callable[..., Tensor]] = {
+    TRUNCATED_NORMAL: _truncated_log_density,
+    # PyMC's form takes twice as long, by way of p and 1 - p.
+    BERNOULLI: lambda value, logit_p: -pt.softplus((1 - 2 * value) * logit_p),
+    ORDERED_LOGISTIC: _ordered_log_density,
+    ORDERED_PROBIT: _ordered_log_density,
+    LKJ_CORR: lambda value, _, eta: _lkj_log_density(value, eta),
+    MARKOV_CHAIN: lambda value, transitions, init, _: _chain_log_density(value, transitions, init),
+}
+
+
+def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
+    family = node.family
+    assert isinstance(family, Family)
+    arguments = {
+        name: pt.clip(operand, -HUGE, HUGE) if domain is BOUND else operand
+        for (name, domain), operand in zip(family.arguments.items(), operands, strict=True)
+    }
+    if node.kind != "log_density":
+        upper = node.kind == "log_survival"
+        return family.guarded_tail(TENSOR, upper, value.astype("float64"), *arguments.values())
+    if family in _OWN_DENSITIES:
+        return _OWN_DENSITIES[family](value, *arguments.values())
+    inverses = {"log": pt.exp, "logit": pt.sigmoid}
+    arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
+    distribution = getattr(pm, family.name).dist(**arguments)
+    return pm.logp(distribution, value.astype("int64") if family.support.discrete else value)
+
+
+class Translation:
+    """One value of a graph, as a function of its parameters and of `inputs`."""
+
+    def __init__(self, output: Node, table: Table) -> None:
+        self._places = self._unfold(output)
+        numbers = {place: number for number, place in enumerate(self._places)}
+        self.inputs: dict[_Place, Array] = {}
+        structure: list[Hashable] = []
+        for place in self._places:
+            node, across = place
+            if isinstance(node, Across) and node.varies and node.counts is not None:
+                self.inputs[place] = node.counts
+            elif not node.varies:
+                cells = from_data(node, table, across.at if across else None)
+                self.inputs[place] = (
+                    np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
+                )
+            operands = tuple(numbers[operand] for operand in self._operands(place))
+            kind = self.inputs[place].dtype.kind if place in self.inputs else ""
+            structure.append((_signature(node), node.shape, bool(node.rows), kind, operands))
+        self.structure: Hashable = tuple(structure)
+
+    @staticmethod
+    def _operands(place: _Place) -> list[_Place]:
+        node, across = place
+        rows = node if isinstance(node, Across) else across
+        return [
+            (operand, rows if operand.rows else None) for operand in node.operands if node.varies
+        ]
+
+    def _unfold(self, output: Node) -> list[_Place]:
+        return walk([(output, None)], self._operands)
+
+    def tensor(self, parameters: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """The value, and a placeholder for each of `inputs`."""
+        placeholders = {
+            place: pt.tensor(
+                dtype="int64" if value.dtype.kind in "iu" else "float64",
+                shape=(None,) * (value.ndim - place[0].rank) + place[0].shape,
+            )
+            for place, value in self.inputs.items()
+        }
+        tensors: dict[_Place, Tensor] = {}
+        for place in self._places:
+            node = place[0]
+            operands = [tensors[operand] for operand in self._operands(place)]
+            if not node.varies:
+                tensor = placeholders[place]
+            elif isinstance(node, Parameter):
+                tensor = parameters[node.name]
+            elif isinstance(node, Apply):
+                if (exponent := _fixed_exponent(node)) is not None:
+                    operands[1] = exponent
+                if node.operation == "stack":
+                    operands = [operand.astype("float64") for operand in operands]
+                tensor = OPERATIONS[node.operation](TENSOR, *operands, **node.options)
+            elif isinstance(node, Statistic):
+                tensor = _statistic(node, *operands)
+            else:
+                assert isinstance(node, Across)
+                tensor = operands[0]
+                if node.summed:
+                    tensor = (
+                        tensor * placeholders[place] if place in placeholders else tensor
+                    ).sum()
+            if node.rank and tensor.type.shape[-node.rank :] != node.shape:
+                tensor = pt.specify_shape(tensor, (None,) * (tensor.ndim - node.rank) + node.shape)
+            tensors[place] = tensor
+        return tensors[self._places[-1]], list(placeholders.values())
+
+
+def _fixed_exponent(node: Apply) -> float | None:
+    """A power is much quicker when its exponent is known to the compiler."""
+    exponent = node.operands[-1]
+    is_fixed = node.operation == "^" and isinstance(exponent, Constant) and exponent.size == 1
+    return float(exponent.value.item()) if is_fixed and isinstance(exponent, Constant) else None
+
+
+def _signature(node: Node) -> Hashable:
+    if not node.varies:
+        return None
+    match node:
+        case Apply():
+            options = {name: np.asarray(value).tolist() for name, value in node.options.items()}
+            return node.operation, repr(options), _fixed_exponent(node)
+        case Statistic():
+            return id(node.family), node.kind
+        case Across():
+            return "across", node.summed
+        case Parameter():
+            return node.name
+    raise TypeError(type(node))

@@ -1,0 +1,169 @@
+"""R-hat and effective sample size (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+
+Arrays have the axes (quantities, chains, draws).
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, special
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.parallel import in_threads
+
+_BLOCK_ENTRIES = 2**16
+# Chains that mix well forget their past within a few lags, which are cheaper taken one by one.
+_DIRECT_LAGS = (4, 12, 32)
+
+
+class Mixing(NamedTuple):
+    """NaN where a statistic is undefined."""
+
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+    mcse_mean: Array
+
+
+def mixing(draws: Array) -> Mixing:
+    if draws.shape[2] < 4 or not len(draws):
+        return Mixing(*np.full((4, len(draws)), np.nan))
+    step = max(1, _BLOCK_ENTRIES // draws[0].size)
+    blocks = [draws[start : start + step] for start in range(0, len(draws), step)]
+    return Mixing(*np.concatenate(in_threads(_mixing, blocks), axis=1))
+
+
+def _mixing(draws: Array) -> Array:
+    count, chains, _ = draws.shape
+    halves = _split(draws)
+    flat = halves.reshape(count, -1)
+    ordered, order = _sorted(flat)
+    scores = _normal_scores(ordered, order).reshape(halves.shape)
+
+    middle = ordered.shape[1] // 2
+    median = ordered[:, middle - 1 : middle + 1].mean(axis=1, keepdims=True)
+    folded = _normal_scores(*_sorted(np.abs(flat - median)))
+    r_hat = np.fmax(plain_r_hat(scores), plain_r_hat(folded.reshape(halves.shape)))
+
+    everything = ordered if draws.shape[2] % 2 == 0 else np.sort(draws.reshape(count, -1), axis=1)
+    tails = [halves <= end[:, None, None] for end in quantiles(everything, [0.05, 0.95]).T]
+    bulk, lower, upper, of_mean = _ess(np.concatenate([scores, *tails, halves])).reshape(4, count)
+    mcse = everything.std(axis=1, ddof=1) / np.sqrt(of_mean)
+    table = np.stack(
+        [r_hat if chains > 1 else r_hat * np.nan, bulk, np.minimum(lower, upper), mcse]
+    )
+    return np.where(np.isnan(everything[:, -1]), np.nan, table)
+
+
+def ess_of_mean(draws: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return _ess(_split(draws))
+
+
+def _split(draws: Array) -> Array:
+    half = draws.shape[2] // 2
+    return np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+
+
+def quantiles(ordered: Array, probabilities: list[float]) -> Array:
+    """Of each sorted row, interpolated as `np.quantile` does."""
+    places = np.array(probabilities) * (ordered.shape[1] - 1)
+    below, above = (ordered[:, edge(places).astype(int)] for edge in (np.floor, np.ceil))
+    return np.asarray(np.where(below == above, below, below + (above - below) * (places % 1)))
+
+
+def _sorted(rows: Array) -> tuple[Array, Array]:
+    """Each row in order, and where each entry was in the flattened rows.
+
+    A sort is several times quicker than an argsort, so places ride along in the last bits. Rows in
+    which that has upset the order are done again.
+    """
+    count, size = rows.shape
+    mask = (1 << size.bit_length()) - 1
+    keys = (rows.view(np.int64) & ~mask | np.arange(size)).view(float)
+    keys.sort(axis=1)
+    firsts = size * np.arange(count)[:, None]
+    order = (keys.view(np.int64) & mask) + firsts
+    broken = ~np.isfinite(keys[:, -1])
+    order[broken] = np.arange(size) + firsts[broken]
+    ordered = rows.take(order)
+    for row in np.flatnonzero(~(ordered[:, 1:] >= ordered[:, :-1]).all(axis=1)):
+        again = np.argsort(ordered[row], kind="stable")  # It is quick on a nearly sorted row.
+        ordered[row], order[row] = ordered[row, again], order[row, again]
+    return ordered, order
+
+
+@lru_cache(maxsize=4)
+def _score_table(size: int) -> Array:
+    """The normal score of each rank 1, 1.5, 2, ..., size."""
+    return np.asarray(special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)))
+
+
+def _normal_scores(ordered: Array, order: Array) -> Array:
+    """Tied draws share their average rank."""
+    size = ordered.shape[1]
+    table = _score_table(size)
+    by_rank = np.tile(table[::2], len(ordered))
+    # A run of ties begins where `tied` turns true, and its last member is where it turns false.
+    tied = np.zeros(ordered.size + 1, dtype=bool)
+    np.equal(ordered[:, 1:], ordered[:, :-1], out=tied[:-1].reshape(ordered.shape)[:, 1:])
+    first, last = np.flatnonzero(tied[1:] != tied[:-1]).reshape(-1, 2).T
+    shared = table[2 * (first % size) + last - first]
+    by_rank[tied[1:] | tied[:-1]] = np.repeat(shared, last - first + 1)
+    scores = np.empty(ordered.size)
+    scores[order.ravel()] = by_rank
+    return scores
+
+
+def plain_r_hat(chains: Array) -> Array:
+    length = chains.shape[2]
+    means = chains.mean(axis=2)
+    centred = chains - means[..., None]
+    between = means.var(axis=1, ddof=1)
+    within = np.vecdot(centred, centred).mean(axis=1) / (length - 1)
+    return np.asarray(np.sqrt(between / within + (length - 1) / length))
+
+
+def autocovariance(centred: Array, lags: int) -> Array:
+    """Of each chain, at lags 0 to lags - 1."""
+    length = centred.shape[-1]
+    if lags <= _DIRECT_LAGS[-1]:
+        sums = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in range(lags)]
+        return np.asarray(np.stack(sums, axis=-1) / length)
+    padded = fft.next_fast_len(2 * length, real=True)
+    power = np.abs(fft.rfft(centred, padded)) ** 2
+    return np.asarray(fft.irfft(power, padded)[..., :lags] / length)
+
+
+def _ess(chains: Array) -> Array:
+    """By Geyer's initial monotone sequence of the sums of pairs of autocorrelations."""
+    count, many, length = chains.shape
+    size = many * length
+    means = chains.mean(axis=2)
+    centred = chains - means[..., None]
+    between = means.var(axis=1, ddof=1)
+    ess = np.full(count, float(size))
+    varied = ~(np.ptp(chains, axis=(1, 2)) == 0)
+    pending, centred = np.flatnonzero(varied), centred if varied.all() else centred[varied]
+    most = 2 * max(1, (length - 1) // 2)
+    for lags in (*(lags for lags in _DIRECT_LAGS if lags < most), most):
+        if not len(pending):
+            break
+        covariance = autocovariance(centred, lags).mean(axis=1)
+        within = covariance[:, :1] * length / (length - 1)
+        rho = 1 - (within - covariance) / (covariance[:, :1] + between[pending, None])
+        rho[:, 0] = 1
+        pairs = rho[:, ::2] + rho[:, 1::2]
+        ends = ~(pairs > 0)
+        ends[:, -1] |= lags == most
+        last = ends.argmax(axis=1)
+        rows = np.arange(len(pending))
+        kept = np.where(np.arange(lags // 2) < last[:, None], np.minimum.accumulate(pairs, 1), 0)
+        final = rho[rows, 2 * last]
+        final = np.where((final > 0) | (pairs[rows, last] >= 0), final, 0)
+        time = np.maximum(2 * kept.sum(axis=1) - 1 + final, 1 / np.log10(size))
+        ess[pending] = np.where(np.isnan(pairs[:, 0]), np.nan, size / time)
+        unfinished = ~ends.any(axis=1)
+        pending, centred = pending[unfinished], centred[unfinished]
+    return ess

@@ -1,0 +1,1 @@
+"""The user's data: typed columns, dates, and the levels of factors."""

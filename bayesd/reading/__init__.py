@@ -1,0 +1,90 @@
+"""Tables from files. The libraries that read them are large, and load with the first upload."""
+
+import re
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from bayesd.inference.tables.dating import with_dates
+from bayesd.inference.tables.table import Column, Table, read_json
+from bayesd.reading.annotated import AnnotatedTable
+from bayesd.reading.formats import refuse_foreign
+from bayesd.schemas.datasets import Contents, DatasetColumn, ReadOptions
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
+
+_EXAMPLES = 3
+# With a comment or a code fence above it, JSON is still better refused as JSON than read as CSV.
+_JSON = re.compile(rb'(?:(?://|```)[^\n]*\n)*\s*(?:\{\s*["\'}/]|\[\s*[\[{\]/])')
+
+
+def read_table(content: bytes, options: ReadOptions, limits: Limits) -> Table:
+    """The table in a file, whose format is told from its first bytes."""
+    table = _read(content, options, limits)
+    if not table.columns:
+        raise next(iter(table.unreadable.values()), InputError("The file holds no columns."))
+    return replace(table, dates=options.dates)
+
+
+def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
+    from bayesd.reading.delimited import as_utf8, read_delimited
+    from bayesd.reading.grid import read_grid
+
+    refuse_foreign(content)
+    if content.startswith(b"PAR1\x15"):
+        from bayesd.reading.parquet import read_parquet
+
+        return read_parquet(content, options, limits)
+    if content.startswith(b"PK\x03\x04"):
+        from bayesd.reading.workbook import read_workbook
+
+        return read_grid(read_workbook(content, options, limits), options, limits)
+    content = as_utf8(content, options.encoding)
+    if _JSON.match(content, 0, 10_000):
+        from bayesd.reading.records import parse_records
+
+        for name in ("na", "text", "number"):
+            if getattr(options, name):
+                raise InputError(
+                    f"A JSON file says itself what is missing (null), a label (in quotes) or a "
+                    f"number. Write its cells so, and leave out {name}=.",
+                    (name,),
+                )
+        return read_json(parse_records(content), limits)
+    return read_grid(read_delimited(content, options, limits), options, limits)
+
+
+def describe(table: Table) -> Contents:
+    lengths = [column.rows or 1 for column in table.columns.values()]
+    notes = table.notes if isinstance(table, AnnotatedTable) else {}
+    table, faults = with_dates(table)
+    columns = [_describe(name, c) for name, c in table.columns.items() if name not in faults]
+    columns += [
+        DatasetColumn(name=name, type="unreadable", missing=0, examples=[], problem=error.message)
+        for name, error in (faults | {**table.unreadable}).items()
+    ]
+    for column in columns:
+        column.note = notes.get(column.name)
+    return Contents(rows=max(lengths, default=0), columns=columns)
+
+
+def _describe(name: str, column: Column) -> DatasetColumn:
+    first = column.local.cells.ravel()[:1000]
+    examples: list[float | str]
+    if column.codes is None:
+        examples = list(dict.fromkeys(first[np.isfinite(first)].tolist()))[:_EXAMPLES]
+        examples = [*column.calendar.labels(np.array(examples))] if column.calendar else examples
+    else:
+        codes = [code for code in dict.fromkeys(column.codes.ravel()[:1000].tolist()) if code >= 0]
+        examples = [column.labels[code] for code in codes[:_EXAMPLES]]
+    is_text = column.numbers is None or (bool(column.labels) and not column.is_boolean)
+    kind: Literal["text", "boolean", "number"]
+    kind = "text" if is_text else "boolean" if column.labels else "number"
+    return DatasetColumn(
+        name=name,
+        type="date" if column.calendar else kind,
+        missing=int(column.missing().sum()),
+        levels=len(column.labels) if is_text else None,
+        examples=examples,
+    )

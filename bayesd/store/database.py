@@ -1,0 +1,169 @@
+"""The tables, and the connection to them."""
+
+import sqlite3
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from bayesd.store.integrity import Damage
+from bayesd.store.settings import Settings
+
+LOCAL_OWNER = "local"
+"""Whose the jobs are in a service that has no keys."""
+
+OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError, OSError)
+"""What is raised while the database or the files cannot be reached, or are full."""
+
+DAMAGED_TABLES = "The service's database is damaged. Restore it from a backup."
+
+metadata = sa.MetaData()
+
+
+class Words(sa.TypeDecorator[str]):
+    """Text that a client can look rows up by. PostgreSQL would raise on a NUL in it."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, _: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\x01")
+
+
+def _number() -> sa.Column[int]:
+    return sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+# A row is a fit, or a costly result of one: then it has a `parent`, a `route` and a `request`.
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    _number(),
+    sa.Column("id", Words, nullable=False, unique=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("parent", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    sa.Column("route", sa.String(64), nullable=False),
+    sa.Column("request", sa.Text),
+    sa.Column("name", Words, index=True),
+    sa.Column("idempotency_key", Words),
+    sa.Column("fingerprint", sa.String(64)),
+    sa.Column("submission", sa.JSON(none_as_null=True)),
+    sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("queue", sa.String(16), nullable=False),
+    sa.Column("worker", sa.Text),
+    sa.Column("attempt", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("interruptions", sa.Integer, nullable=False, server_default="0"),
+    # When to look at the row again: the end of its lease, or the time to repeat its message.
+    sa.Column("due_at", sa.Double),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("started_at", sa.Double),
+    sa.Column("finished_at", sa.Double, index=True),
+    sa.Column("progress", sa.JSON(none_as_null=True)),
+    sa.Column("error", sa.JSON(none_as_null=True)),
+    sa.Column("outcome", sa.JSON(none_as_null=True)),
+    sa.Column("converged", sa.Boolean),
+    sa.Column("file", sa.Text),
+    sa.Column("file_bytes", sa.BigInteger),
+    # A small result's reply; or a fit's default summary, and the key of the request for that.
+    sa.Column("summary_key", sa.String(64)),
+    sa.Column("reply", sa.LargeBinary),
+    # A small task, until the job has ended.
+    sa.Column("task", sa.LargeBinary),
+    # See `store.integrity`. The task's holds whether it is in the row or in a file.
+    sa.Column("file_checksum", sa.BigInteger),
+    sa.Column("reply_checksum", sa.BigInteger),
+    sa.Column("task_checksum", sa.BigInteger),
+    sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
+    sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
+    # A number is never used again, so that it tells apart two rows that had one id.
+    sqlite_autoincrement=True,
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("queue", sa.String(16), nullable=False),
+    sa.Column("seen_at", sa.Double, nullable=False),
+)
+
+datasets = sa.Table(
+    "datasets",
+    metadata,
+    _number(),
+    sa.Column("id", Words, nullable=False, unique=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("folder", sa.Text, nullable=False, unique=True),
+    sa.Column("contents", sa.JSON, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("checksum", sa.BigInteger),
+)
+
+# A revoked key keeps its row, so that revoking the last one does not open the service to all.
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),
+    sa.Column("read_only", sa.Boolean, nullable=False),
+    sa.Column("revoked", sa.Boolean, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+)
+
+
+def is_damage(error: BaseException) -> bool:
+    """Whether a statement failed because the database's own bytes have changed."""
+    cause = getattr(error, "orig", error)
+    code = getattr(cause, "sqlite_errorcode", 0) & 0xFF  # Without the extended part.
+    return (
+        isinstance(cause, Damage)
+        or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or getattr(cause, "sqlstate", None) in ("XX001", "XX002")  # PostgreSQL: data, index.
+    )
+
+
+def _from_json(text: str | bytes) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise Damage from error
+
+
+_OPTIONS: dict[str, Any] = {
+    # Every change is one statement, so none needs a transaction around it.
+    "isolation_level": "AUTOCOMMIT",
+    "pool_reset_on_return": None,
+    "skip_autocommit_rollback": True,
+    "hide_parameters": True,
+    "json_serializer": lambda value: orjson.dumps(
+        value, option=orjson.OPT_SERIALIZE_NUMPY
+    ).decode(),
+    "json_deserializer": _from_json,
+    "pool_size": 8,
+}
+# So that a server which has vanished is given up on in seconds, and not in hours.
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+
+
+def connect(settings: Settings, *, durable: bool = True) -> sa.Engine:
+    """Unless `durable`, a change does not wait for the disk, and a power cut may undo it."""
+    if settings.database_url:
+        url = sa.make_url(settings.database_url).set(drivername="postgresql+psycopg")
+        engine = sa.create_engine(
+            url, connect_args=_TIMEOUTS, pool_pre_ping=True, max_overflow=8, **_OPTIONS
+        )
+        setup = [] if durable else ["SET synchronous_commit = off"]
+    else:
+        url = sa.URL.create("sqlite", database=str(settings.data_dir / "jobs.sqlite"))
+        engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, **_OPTIONS)
+        setup = ["PRAGMA journal_mode=WAL", "PRAGMA foreign_keys=ON"]
+        setup.append(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: ConnectionPoolEntry) -> None:
+        for statement in setup:
+            connection.execute(statement)
+
+    return engine

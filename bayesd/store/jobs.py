@@ -1,0 +1,342 @@
+"""The job table. It is the truth about every job; the broker only wakes a worker.
+
+Each change of state is one conditional statement, so that two processes cannot both make it.
+"""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from bayesd.schemas.errors import FitError, Problem
+from bayesd.schemas.jobs import UNFINISHED, Progress, Status
+from bayesd.store import prepared
+from bayesd.store.database import LOCAL_OWNER, jobs
+from bayesd.store.integrity import checksum
+
+type Queue = Literal["quick", "results", "long"]
+QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
+
+FIT = "fit"
+MOST_CRASHES = 2
+MOST_INTERRUPTIONS = 20
+# A queued job's message is repeated after a quarter of its age, within these seconds.
+REMINDER_SECONDS = (3.0, 20.0)
+# Only the head of a queue is reminded, so that a backlog does not flood the broker.
+REMINDED_AT_ONCE = 100
+
+
+@dataclass(frozen=True, slots=True)
+class JobRow:
+    number: int
+    id: str
+    owner: str
+    parent: str | None
+    route: str
+    request: str | None
+    name: str | None
+    idempotency_key: str | None
+    fingerprint: str | None
+    submission: dict[str, Any] | None
+    status: Status
+    queue: Queue
+    worker: str | None
+    attempt: int
+    crashes: int
+    interruptions: int
+    due_at: float | None
+    created_at: float
+    started_at: float | None
+    finished_at: float | None
+    progress: dict[str, Any] | None
+    error: dict[str, Any] | None
+    outcome: dict[str, Any] | None
+    converged: bool | None
+    file: str | None
+    file_bytes: int | None
+    summary_key: str | None
+    file_checksum: int | None
+    reply_checksum: int | None
+    task_checksum: int | None
+    task: bytes | None = None
+    """Only a claim reads it. Without it, the task is a file."""
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def folder(self) -> str:
+        """A result's file lies with those of its fit."""
+        return self.parent or self.id
+
+
+def _ending(status: Status, **values: Any) -> dict[str, Any]:
+    return {"status": status, "finished_at": time.time(), "due_at": None, "task": None, **values}
+
+
+def _failure(problem: Problem) -> dict[str, Any]:
+    return _ending("failed", error=problem.model_dump())
+
+
+def _requeued(**values: Any) -> dict[str, Any]:
+    return {"status": "queued", "due_at": time.time(), "worker": None, "progress": None, **values}
+
+
+_COLUMNS = [column for column in jobs.c if column.name not in ("reply", "task")]
+_SELECT = sa.select(*_COLUMNS)
+NO_ROW = JobRow(*[None] * len(_COLUMNS))  # type: ignore[arg-type]
+
+# What every job runs is built once, as building a statement costs more than running it.
+# An insert or an update takes the columns that it sets as further parameters.
+_ADD = jobs.insert().returning(*_COLUMNS)
+_OWN = _SELECT.where(jobs.c.owner == sa.bindparam("whose"))
+_GET = _OWN.where(jobs.c.id == sa.bindparam("job"))
+_BY_KEY = _OWN.where(jobs.c.idempotency_key == sa.bindparam("key"))
+_NEWEST = (
+    _OWN.where(jobs.c.name == sa.bindparam("named"), jobs.c.converged)
+    .order_by(jobs.c.number.desc())
+    .limit(1)
+)
+_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+_REPLY = sa.select(jobs.c.reply).where(jobs.c.number == sa.bindparam("row"))
+_UNFINISHED = sa.select(jobs.c.number).where(
+    jobs.c.number.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
+)
+_FINISHED_SINCE = _SELECT.where(jobs.c.finished_at > sa.bindparam("since"))
+_OVERDUE = _SELECT.where(
+    jobs.c.status == sa.bindparam("state"), jobs.c.due_at <= sa.bindparam("now")
+).limit(1)
+_CLAIM = (
+    jobs.update()
+    .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
+    .where(jobs.c.status == "queued")
+    .values(status="running", attempt=jobs.c.attempt + 1)
+    .returning(*_COLUMNS, jobs.c.task)
+)
+_UPDATE_HELD = (
+    jobs.update()
+    .where(jobs.c.number == sa.bindparam("row"), jobs.c.attempt == sa.bindparam("by_attempt"))
+    .where(jobs.c.status == "running")
+    .returning(*_COLUMNS)
+)
+
+
+class Jobs:
+    """What the API adds, finds or removes is one owner's. Workers and the reaper see every row."""
+
+    def __init__(self, engine: sa.Engine, lease_seconds: float, owner: str = LOCAL_OWNER) -> None:
+        self._engine = engine
+        self._lease_seconds = lease_seconds
+        self._owner = owner
+
+    def _rows(self, statement: sa.Executable, **parameters: Any) -> list[JobRow]:
+        with self._engine.connect() as connection:
+            return [JobRow(*row) for row in connection.execute(statement, parameters)]
+
+    def _one(self, statement: prepared.Statement, **parameters: Any) -> JobRow | None:
+        rows = prepared.run(self._engine, statement, **parameters)
+        return JobRow(*rows[0]) if rows else None
+
+    def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
+        return self._rows(jobs.update().where(where).values(values).returning(*_COLUMNS))
+
+    def _update_held(self, row: JobRow, values: dict[str, Any]) -> JobRow | None:
+        """Changes nothing unless this attempt is still the current one."""
+        return self._one(_UPDATE_HELD, row=row.number, by_attempt=row.attempt, **values)
+
+    def rehearse(self) -> None:
+        """Runs the statements of a job's life on no job, as each is compiled on its first use."""
+        self.get("")
+        self.count_queued()
+        self.claim("", "quick", "")
+        self.succeed(NO_ROW, "", 0, {})
+        self.reply(NO_ROW)
+
+    # What the API does.
+
+    def add(self, **values: Any) -> JobRow | None:
+        """None if the id or the idempotency key is taken, or the parent is gone."""
+        now = time.time()
+        values |= {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
+        try:
+            return self._one(_ADD, owner=self._owner, **values)
+        except sa.exc.IntegrityError:
+            return None
+
+    def get(self, job: str) -> JobRow | None:
+        return self._one(_GET, whose=self._owner, job=job)
+
+    def by_key(self, idempotency_key: str) -> JobRow | None:
+        return self._one(_BY_KEY, whose=self._owner, key=idempotency_key)
+
+    def newest_converged(self, name: str) -> JobRow | None:
+        return self._one(_NEWEST, whose=self._owner, named=name)
+
+    def page(
+        self, name: str | None, status: Status | None, before: int | None, limit: int
+    ) -> list[JobRow]:
+        query = _OWN.where(jobs.c.parent.is_(None))
+        if name is not None:
+            query = query.where(jobs.c.name == name)
+        if status is not None:
+            query = query.where(jobs.c.status == status)
+        if before is not None:
+            query = query.where(jobs.c.number < sa.literal(before, sa.BigInteger))
+        return self._rows(query.order_by(jobs.c.number.desc()).limit(limit), whose=self._owner)
+
+    def unfinished(self, among: Collection[int]) -> set[int]:
+        with self._engine.connect() as connection:
+            return set(connection.scalars(_UNFINISHED, {"among": list(among)}))
+
+    def reply(self, row: JobRow) -> bytes | None:
+        """The reply that is kept in the row, or None unless it is known to be intact."""
+        rows = prepared.run(self._engine, _REPLY, row=row.number)
+        reply = rows[0][0] if rows else None
+        return reply if isinstance(reply, bytes) and checksum(reply) == row.reply_checksum else None
+
+    def record_checksum(self, row: JobRow, file_checksum: int) -> None:
+        self._update(jobs.c.number == row.number, {"file_checksum": file_checksum})
+
+    def count_queued(self) -> int:
+        return int(prepared.run(self._engine, _COUNT_QUEUED)[0][0])
+
+    def cancel(self, job: str) -> JobRow | None:
+        self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
+        return self.get(job)
+
+    def release_file(self, job: str) -> None:
+        """Begins a deletion, so that no reader takes the file for one that has gone missing."""
+        self._update(self._own(job), {"file": None})
+
+    def delete(self, job: str) -> None:
+        self._rows(jobs.delete().where(self._own(job)).returning(*_COLUMNS))
+
+    def _own(self, job: str) -> sa.ColumnElement[bool]:
+        return (jobs.c.id == job) & (jobs.c.owner == self._owner)
+
+    # What the metrics read.
+
+    def count_unfinished(self) -> dict[tuple[Queue, Status], tuple[int, float]]:
+        """How many there are, and when the oldest was accepted."""
+        kind = (jobs.c.queue, jobs.c.status)
+        query = sa.select(*kind, sa.func.count(), sa.func.min(jobs.c.created_at))
+        with self._engine.connect() as connection:
+            rows = connection.execute(query.where(jobs.c.status.in_(UNFINISHED)).group_by(*kind))
+            return {(queue, status): (count, oldest) for queue, status, count, oldest in rows}
+
+    def finished_since(self, moment: float) -> list[JobRow]:
+        return self._rows(_FINISHED_SINCE, since=moment)
+
+    # What a worker does.
+
+    def claim(self, job: str, queue: Queue, worker: str) -> JobRow | None:
+        """None for a repeated message: the job is taken, ended, or in another queue by now."""
+        now = time.time()
+        lease = {"worker": worker, "started_at": now, "due_at": now + self._lease_seconds}
+        return self._one(_CLAIM, job=job, from_queue=queue, **lease)
+
+    def renew(self, row: JobRow, progress: Progress) -> bool:
+        values = {"due_at": time.time() + self._lease_seconds, "progress": progress.model_dump()}
+        return bool(self._update_held(row, values))
+
+    def succeed(
+        self,
+        row: JobRow,
+        file: str | None,
+        file_bytes: int,
+        outcome: dict[str, Any],
+        reply: bytes | None = None,
+        summary_key: str | None = None,
+        file_checksum: int | None = None,
+    ) -> JobRow | None:
+        values = _ending("succeeded", file=file, file_bytes=file_bytes, outcome=outcome)
+        values |= {"reply": reply, "summary_key": summary_key, "file_checksum": file_checksum}
+        values |= {"reply_checksum": None if reply is None else checksum(reply)}
+        return self._update_held(row, values | {"converged": outcome.get("converged")})
+
+    def fail(self, row: JobRow, problem: Problem) -> bool:
+        return bool(self._update_held(row, _failure(problem)))
+
+    def move(self, row: JobRow, queue: Queue) -> JobRow | None:
+        return self._update_held(
+            row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
+        )
+
+    def record_crash(self, job: str, worker: str) -> bool:
+        """The process that ran this job has died. False if that was only to stop the job."""
+        running = (jobs.c.id == job) & (jobs.c.worker == worker) & (jobs.c.status == "running")
+        message = (
+            f"The job ended its worker process {MOST_CRASHES} times, most likely by running out of "
+            "memory. Try fewer draws or a smaller model."
+        )
+        return self._retry(running, "crashes", MOST_CRASHES, message)
+
+    def take_back(self, worker: str) -> None:
+        """The worker is gone, through no fault of the jobs that it was running."""
+        self._interrupt(jobs.c.worker == worker)
+
+    def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
+        message = (
+            f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept stopping."
+        )
+        self._retry(
+            which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message
+        )
+
+    def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> bool:
+        count = jobs.c[counter] + 1
+        failed = self._update(
+            which & (count >= most), _failure(FitError(message).problem()) | {counter: count}
+        )
+        return bool(failed + self._update(which, _requeued(**{counter: count})))
+
+    # What the reaper does.
+
+    def requeue_expired(self) -> None:
+        if self._one(_OVERDUE, state="running", now=(now := time.time())):
+            self._interrupt(jobs.c.due_at < now)
+
+    def has_overdue(self) -> bool:
+        return bool(self._one(_OVERDUE, state="queued", now=time.time()))
+
+    def overdue(self, queues: Iterable[Queue]) -> Sequence[JobRow]:
+        """The queued jobs that need a message again."""
+        now, due = time.time(), []
+        for queue in queues:
+            waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue)
+            head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
+            due += [row for row in head if (row.due_at or 0) <= now]
+        return due
+
+    def reminded(self, rows: Sequence[JobRow]) -> None:
+        now, (soonest, latest) = time.time(), REMINDER_SECONDS
+        pause = min(max((now - max(row.created_at for row in rows)) / 4, soonest), latest)
+        waiting = jobs.c.id.in_([row.id for row in rows]) & (jobs.c.status == "queued")
+        self._update(waiting, {"due_at": now + pause})
+
+    def evict_results(self, budget_bytes: int, spare_seconds: float) -> list[JobRow]:
+        """Removes the oldest results past the budget, but none that may be about to be fetched."""
+        # A row counts for something even without a file, so that failures are bounded too.
+        size = sa.func.coalesce(jobs.c.file_bytes, 0) + 2**16
+        spent = sa.func.sum(size).over(order_by=jobs.c.number.desc()).label("spent")
+        results = sa.select(jobs.c.id, spent).where(jobs.c.parent.is_not(None)).subquery()
+        past = jobs.c.id.in_(sa.select(results.c.id).where(results.c.spent > budget_bytes))
+        stale = jobs.c.finished_at < time.time() - spare_seconds
+        return self._rows(jobs.delete().where(past, stale).returning(*_COLUMNS))
+
+    def ended_before(self, moment: float, limit: int) -> list[JobRow]:
+        """Old fits, but none that an `@name` points to."""
+        named = jobs.alias()
+        newest = (
+            sa.select(sa.func.max(named.c.number))
+            .where(named.c.name.is_not(None), named.c.converged)
+            .group_by(named.c.owner, named.c.name)
+        )
+        old = _SELECT.where(jobs.c.parent.is_(None), jobs.c.finished_at < moment)
+        return self._rows(old.where(jobs.c.number.not_in(newest)).limit(limit))
+
+    def in_folders(self, folders: Collection[str]) -> list[JobRow]:
+        return self._rows(_SELECT.where(jobs.c.id.in_(folders) | jobs.c.parent.in_(folders)))

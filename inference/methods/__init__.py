@@ -1,1 +1,0 @@
-"""The ways to fit a model, one algorithm to a file."""

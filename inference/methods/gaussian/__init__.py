@@ -1,1 +1,0 @@
-"""The part of a model that is Gaussian, or nearly so, once a few other parameters are known."""

@@ -1,1 +1,0 @@
-"""From a syntax tree and data to a checked graph, and the evaluation of that graph."""
