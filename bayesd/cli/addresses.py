@@ -1,8 +1,11 @@
-"""The paths that the commands ask for."""
+"""The paths and queries that the commands ask for."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from bayesd.cli.outcomes import Refused
+
+type Pairs = Sequence[tuple[str, str]]
 
 
 def segment(text: str) -> str:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from bayesd.cli import display
-from bayesd.cli.addresses import address, segment
-from bayesd.cli.client import FILE, JSON, PROB, READ, Pairs, client, finish, paired, stated
+from bayesd.cli.addresses import Pairs, address, segment
+from bayesd.cli.client import FILE, JSON, PROB, READ, client, finish, paired, stated
 from bayesd.cli.outcomes import Refused, printable
 
 if TYPE_CHECKING:

@@ -9,14 +9,13 @@ from typing import Any
 
 import click
 
+from bayesd.cli.addresses import Pairs
 from bayesd.cli.loading import uncollected
 from bayesd.cli.outcomes import INTERRUPTED, NOT_CONVERGED, printable
 
-type Pairs = Sequence[tuple[str, str]]
 type Command = Callable[..., None]
 
 COMMANDS: list[click.Command] = []
-UNFINISHED = ("queued", "running")
 
 
 def _pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Pairs:

@@ -10,9 +10,8 @@ from typing import Any, BinaryIO
 import click
 import httpx
 
-from bayesd.cli.addresses import address
-from bayesd.cli.client import UNFINISHED, Pairs
-from bayesd.cli.outcomes import Refused, Unreachable, printable
+from bayesd.cli.addresses import Pairs, address
+from bayesd.cli.outcomes import UNFINISHED, Refused, Unreachable, printable
 
 _WAIT_SECONDS = "30"
 # The service's messages speak of its own fields, which are options here.

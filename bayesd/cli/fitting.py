@@ -12,8 +12,8 @@ import click
 
 from bayesd.cli import display
 from bayesd.cli.addresses import address
-from bayesd.cli.client import FILE, JSON, PROB, READ, UNFINISHED, client, finish, paired, stated
-from bayesd.cli.outcomes import Refused, printable
+from bayesd.cli.client import FILE, JSON, PROB, READ, client, finish, paired, stated
+from bayesd.cli.outcomes import UNFINISHED, Refused, printable
 
 if TYPE_CHECKING:
     from bayesd.cli.connection import Connection

@@ -4,6 +4,8 @@ import click
 
 NOT_CONVERGED = 3
 INTERRUPTED = 130
+# The statuses of a job that has no outcome yet.
+UNFINISHED = ("queued", "running")
 
 
 def printable(text: object) -> str:
