@@ -15,7 +15,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior, Quantity
 from bayesd.inference.preparation import Task
-from bayesd.inference.statistics.mixing import Mixing
+from bayesd.inference.statistics.mixing import ChainDiagnostics
 from bayesd.inference.tables.conventions import FORMAT
 from bayesd.schemas.archive import Archive, Group, Labelled
 from bayesd.schemas.errors import ConflictError
@@ -123,7 +123,7 @@ class Fit:
         return cls(
             task,
             Verdict.model_validate_json(attributes["verdict"]),
-            Posterior(quantities, matrix, Mixing(*own["mixing"].values)),
+            Posterior(quantities, matrix, ChainDiagnostics(*own["mixing"].values)),
             {name: stat.values for name, stat in stats.items()},
             attributes["libraries"],
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.posterior import spread_places
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.statistics.mixing import quantiles
 from bayesd.schemas.prediction import Band
@@ -39,7 +39,7 @@ def describe(
         if probabilities:
             table[:, 5:] = quantiles(draws, list(probabilities))
         if open_ended:
-            table[pareto.lacks_mean(draws, table[:, 1]), :2] = np.nan
+            table[psis.lacks_mean(draws, table[:, 1]), :2] = np.nan
     table[np.isnan(most)] = np.nan
     return table
 

@@ -16,7 +16,7 @@ from bayesd.inference.graph.nodes import constant
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.numerics import kernels
-from bayesd.inference.statistics import discrepancies, pareto
+from bayesd.inference.statistics import discrepancies, psis
 from bayesd.inference.tables.table import Table
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
@@ -103,7 +103,7 @@ def _leave_out_weights(log_likelihood: Array) -> Array:
     totals = weights @ np.ones(weights.shape[1])
     weights *= (1 / totals)[:, None]
     if (uneven := _UNEVEN * totals < weights.shape[1]).any():
-        weights[uneven] = pareto.smooth(-log_likelihood[uneven])[0]
+        weights[uneven] = psis.smooth(-log_likelihood[uneven])[0]
     return weights
 
 

@@ -18,7 +18,7 @@ from bayesd.inference.fit import Fit
 from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.graph.operations import logsumexp
 from bayesd.inference.numerics import kernels
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.inference.statistics.mixing import ess_of_mean
 from bayesd.inference.statistics.sums import standard_error
 from bayesd.schemas.errors import listing
@@ -58,7 +58,7 @@ def _waic_terms(log_likelihood: Array) -> Array:
 def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
     """For each row: the log of its mean likelihood, the same with the row left out, and k."""
     draws = log_likelihood.shape[1]
-    tail = pareto.tail_length(draws, efficiency)
+    tail = psis.tail_length(draws, efficiency)
     least, peak = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
     weights = kernels.exp(least[:, None] - log_likelihood)
     within = least + np.log((1 / weights) @ np.ones(draws) / draws)
@@ -66,7 +66,7 @@ def _loo_terms(log_likelihood: Array, efficiency: float) -> Array:
         within[wide] = log_mean_likelihood(log_likelihood[wide])
     weights.partition(draws - tail - 1, axis=1)
     largest = np.sort(weights[:, -tail - 1 :], axis=1)
-    smoothed, k = pareto.smooth_tails(largest)
+    smoothed, k = psis.smooth_tails(largest)
     # A raw weight is the inverse of its likelihood, so outside the tail each product is the same.
     products = (
         draws
@@ -158,7 +158,7 @@ def loo(fit: Fit, query: LooQuery, inquiry: Inquiry | None = None) -> Loo:
     within, elpd, k = by_row(fit, parts, terms).T
     scores = Scores(within, elpd, np.concatenate([part.counts for part in parts]))
     k[scores.counts == 0] = np.nan
-    threshold = pareto.reliable_k(fit.posterior.draws)
+    threshold = psis.reliable_k(fit.posterior.draws)
     rescored = np.zeros(len(k), dtype=bool)
     if query.refit:
         starts = accumulate((part.rows for part in parts), initial=0)
@@ -193,13 +193,13 @@ def _rescore(
     inquiry: Inquiry,
 ) -> Array:
     """Changes `elpd` and `k` in place, and says in which rows. A refitted row has no k."""
-    threshold, done = pareto.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
+    threshold, done = psis.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
     with np.errstate(all="ignore"):
         for rows, block in rescoring.integrated(fit, part):
             inquiry.monitor.report("integrating", 0)
             _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
             shapes[np.ptp(block, axis=1) < 1] = np.nan  # Weights that are all alike have no tail.
-            failed = (shapes > pareto.reliable_k(block.shape[1])) | ~np.isfinite(scores)
+            failed = (shapes > psis.reliable_k(block.shape[1])) | ~np.isfinite(scores)
             elpd[rows], k[rows] = scores, np.where(failed, np.fmax(shapes, 1), shapes)
             done[rows] = ~failed
     doubtful = k > threshold

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import Rows
-from bayesd.inference.graph.nodes import Codes, Node, Reading, walk_rows
+from bayesd.inference.graph.nodes import Codes, Node, RowInput, walk_rows
 from bayesd.inference.tables.factors import Factor
 
 
-def readings(*nodes: Node) -> Iterator[Reading]:
+def readings(*nodes: Node) -> Iterator[RowInput]:
     by_row = walk_rows(nodes)
-    return (node for node in by_row if isinstance(node, Reading))
+    return (node for node in by_row if isinstance(node, RowInput))
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class MatchedRows(Rows):
             self.matched[key] = node.factor, node.read(self.table)
         return self.matched[key][1]
 
-    def read(self, node: Reading) -> Array:
+    def read(self, node: RowInput) -> Array:
         if isinstance(node, Codes):
             return self.codes(node)[slice(None) if self.at is None else self.at, None]
         return super().read(node)

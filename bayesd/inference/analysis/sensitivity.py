@@ -13,7 +13,7 @@ from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.numerics import kernels
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.inference.structure.group_effects import pooled_variables
 from bayesd.schemas.criticism import Diagnosis, Leaning, Sensitivity
 from bayesd.schemas.errors import InputError, listing
@@ -82,7 +82,7 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
     with np.errstate(all="ignore"):
         weights = np.array(
             [
-                pareto.smooth(np.outer(POWERS - 1, np.broadcast_to(density[0], posterior.draws)))[0]
+                psis.smooth(np.outer(POWERS - 1, np.broadcast_to(density[0], posterior.draws)))[0]
                 for density in Program(nodes, model.table)(posterior.values)
             ]
         )

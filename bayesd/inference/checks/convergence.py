@@ -7,7 +7,7 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.statistics.mixing import Mixing, mixing
+from bayesd.inference.statistics.mixing import ChainDiagnostics, mixing
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -43,7 +43,7 @@ def check_finite(model: Model, posterior: Posterior) -> list[Caution]:
     ]
 
 
-def judged_mixing(model: Model, posterior: Posterior) -> tuple[Mixing, Array]:
+def judged_mixing(model: Model, posterior: Posterior) -> tuple[ChainDiagnostics, Array]:
     """The statistics, and which elements they are required of."""
     half = posterior.matrix.shape[2] // 2
     found = posterior.mixing

@@ -20,7 +20,7 @@ from bayesd.inference.graph.nodes import (
     Constant,
     Node,
     Parameter,
-    Reading,
+    RowInput,
     Statistic,
     constant,
     walk,
@@ -32,9 +32,9 @@ from bayesd.inference.graph.stages import (
     MOST_ENTRIES,
     PART_ENTRIES,
     Batch,
+    Instruction,
     Slots,
     Stage,
-    Step,
     in_parts,
     most_at_once,
 )
@@ -62,7 +62,7 @@ class Rows:
     def length(self, node: Node) -> int:
         return len(self.at) if self.at is not None else self.count or node.rows or 1
 
-    def read(self, node: Reading) -> Array:
+    def read(self, node: RowInput) -> Array:
         cells = node.read(self.table)
         return (cells if self.at is None else cells[self.at])[:, None]
 
@@ -99,8 +99,8 @@ class Program:
         self._parameters = {
             slot[n]: n.name for n in order if isinstance(n, Parameter) and n not in given
         }
-        steps = {
-            node: self._step(node, needs.get(node, node.operands), slot)
+        instructions = {
+            node: self._instruction(node, needs.get(node, node.operands), slot)
             for node in order
             if node not in given and not isinstance(node, Parameter)
         }
@@ -110,26 +110,28 @@ class Program:
         self._width = max((node.size for node in per_row if node.varies), default=1)
         self.length = self._rows.length(per_row[-1]) if per_row else 1
         self._slots: Slots = [None] * len(order)
-        self._arrange(steps, sum(order[slot].size for slot in self._parameters))
-        for node, step in steps.items():
+        self._arrange(instructions, sum(order[slot].size for slot in self._parameters))
+        for node, instruction in instructions.items():
             if isinstance(node, Statistic) and node.kind == "log_density" and node.varies:
-                step.compute = node.family.guarded([self._slots[each] for each in step.operands])
+                instruction.compute = node.family.guarded(
+                    [self._slots[each] for each in instruction.operands]
+                )
         self._columns = [slot[n] for n in per_row if self._slots[slot[n]] is not None]
 
-    def _arrange(self, steps: dict[Node, Step], inputs: int) -> None:
-        """Sorts the steps into stages, and runs those that depend on the data alone."""
-        fixed: list[Step] = []
-        columns: list[Step] = []
-        shared: list[Step] = []
-        per_row: list[Step] = []
-        for node, step in steps.items():
+    def _arrange(self, instructions: dict[Node, Instruction], inputs: int) -> None:
+        """Sorts the instructions into stages, and runs those that depend on the data alone."""
+        fixed: list[Instruction] = []
+        columns: list[Instruction] = []
+        shared: list[Instruction] = []
+        per_row: list[Instruction] = []
+        for node, instruction in instructions.items():
             if node.varies:
-                (per_row if node.rows else shared).append(step)
+                (per_row if node.rows else shared).append(instruction)
             else:
-                (columns if node.rows and node.operands else fixed).append(step)
+                (columns if node.rows and node.operands else fixed).append(instruction)
         # The budget has paid for the columns of the fitted rows, but not for those of any others.
         if self._rows.table is not self._fitted and any(
-            step.size > _WIDEST_NEW_COLUMN for step in columns
+            instruction.size > _WIDEST_NEW_COLUMN for instruction in columns
         ):
             columns, per_row = [], columns + per_row
         needed = set(self._outputs)
@@ -231,7 +233,9 @@ class Program:
         shares = [blocks[k::SHARES] for k in range(SHARES)]
         return np.asarray(sum(in_threads(add_up, shares)))[None]
 
-    def _step(self, node: Node, operands: Sequence[Node], slot: dict[Node, int]) -> Step:
+    def _instruction(
+        self, node: Node, operands: Sequence[Node], slot: dict[Node, int]
+    ) -> Instruction:
         compute: Callable[..., Array]
         needs_batch = False
         match node:
@@ -239,7 +243,7 @@ class Program:
                 compute = partial(OPERATIONS[node.operation], NUMPY, **node.options)
             case Constant():
                 compute = partial(np.asarray, node.value[None, None])
-            case Reading():
+            case RowInput():
                 compute = partial(self._rows.read, node)
             case Statistic(kind="draw"):
                 compute, needs_batch = partial(_draw, node), True
@@ -251,7 +255,7 @@ class Program:
             case _:
                 raise TypeError(type(node))
         scratch = _scratch(node) if isinstance(node, Statistic) else 0
-        return Step(
+        return Instruction(
             compute, [slot[n] for n in operands], slot[node], needs_batch, node.size, scratch
         )
 
@@ -281,7 +285,7 @@ def from_data(node: Node, table: Table, at: Array | None = None) -> Array:
     """A value that no parameter affects, with the axes (rows, *shape)."""
     if isinstance(node, Constant):
         return node.value[None]
-    if isinstance(node, Reading):
+    if isinstance(node, RowInput):
         return Rows(table, at).read(node)[:, 0]
     return Program([node], table, Rows(table, at))({})[0][:, 0]
 

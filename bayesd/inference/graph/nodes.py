@@ -66,7 +66,7 @@ class Parameter(Node):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reading(Node):
+class RowInput(Node):
     """A value read from each row."""
 
     columns: tuple[str, ...]
@@ -75,7 +75,7 @@ class Reading(Node):
         raise NotImplementedError
 
 
-class Numbers(Reading):
+class Numbers(RowInput):
     def read(self, table: Table) -> Array:
         return table.numbers(self.columns[0]).reshape(-1, *self.shape)
 
@@ -108,7 +108,7 @@ class Truths(Numbers):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Codes(Reading):
+class Codes(RowInput):
     """Each row's place among the levels of a factor."""
 
     factor: Factor
@@ -118,7 +118,7 @@ class Codes(Reading):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OffReference(Reading):
+class OffReference(RowInput):
     """Whether each row has an effect: 0 for a reference level, and 1 for any other."""
 
     factor: Contrasts
@@ -128,7 +128,7 @@ class OffReference(Reading):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Matches(Reading):
+class Matches(RowInput):
     """Whether a column holds a label or, if there is none, the same label as a second column."""
 
     label: str | None
@@ -143,7 +143,7 @@ class Matches(Reading):
         return np.array(in_other[codes] == other_codes, dtype=float, ndmin=1)
 
 
-class Position(Reading):
+class Position(RowInput):
     """Each row's number, which pairs it with an entry of a vector as long as the table."""
 
     def read(self, _: Table) -> Array:
@@ -225,7 +225,7 @@ def parameters_of(*nodes: Node) -> list[str]:
 def columns_of(*nodes: Node) -> list[str]:
     """The columns that these nodes read from the rows at hand."""
     per_row = walk_rows(nodes)
-    read = (name for node in per_row if isinstance(node, Reading) for name in node.columns)
+    read = (name for node in per_row if isinstance(node, RowInput) for name in node.columns)
     return list(dict.fromkeys(map(source_of, read)))
 
 

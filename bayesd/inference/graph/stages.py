@@ -1,7 +1,7 @@
-"""Runs the steps of an evaluation in bounded memory.
+"""Runs the instructions of an evaluation in bounded memory.
 
-A stage knows how many numbers its steps hold at once for one row and draw. If that is far more
-than go in and come out, a large batch is run in parts, and only the results are put together.
+A stage knows how many numbers it holds at once for one row and draw. If that is far more than go
+in and come out, a large batch is run in parts, and only the results are put together.
 """
 
 import math
@@ -37,7 +37,7 @@ class Batch:
 
 
 @dataclass(slots=True)
-class Step:
+class Instruction:
     """One node's computation. Sizes are in numbers, for one row and draw."""
 
     compute: Callable[..., Array]
@@ -53,24 +53,26 @@ class Step:
 class Stage:
     """Steps in order, each of whose values is freed after its last use unless it is `needed`."""
 
-    def __init__(self, steps: Sequence[Step], needed: set[int], inputs: int = 0) -> None:
+    def __init__(
+        self, instructions: Sequence[Instruction], needed: set[int], inputs: int = 0
+    ) -> None:
         """Adds its operands to `needed`, for the stage before. `inputs` is the parameters' size."""
-        self.steps = steps
-        sizes = {step.result: step.size for step in steps}
+        self.instructions = instructions
+        sizes = {instruction.result: instruction.size for instruction in instructions}
         self.kept = {slot: size for slot, size in sizes.items() if slot in needed}
         """The sizes of the values that outlive it."""
         peak = live = held = sum(self.kept.values())
-        for step in reversed(steps):
-            step.spent = spent = []
-            for slot in step.operands:
+        for instruction in reversed(instructions):
+            instruction.spent = spent = []
+            for slot in instruction.operands:
                 if slot not in needed:
                     needed.add(slot)
                     if slot in sizes:
                         spent.append(slot)
                         live += sizes[slot]
-            if live + step.scratch > peak:
-                peak = live + step.scratch
-            live -= step.size
+            if live + instruction.scratch > peak:
+                peak = live + instruction.scratch
+            live -= instruction.size
         self._peak, self._most_cells = peak, most_at_once(peak, inputs + held)
 
     def run(self, slots: Slots, batch: Batch) -> None:
@@ -79,12 +81,12 @@ class Stage:
             axis, others = (ROWS, batch.draws) if batch.rows > 1 else (DRAWS, 1)
             length = PART_ENTRIES // (others * self._peak)
             return in_parts(self.run, slots, batch, axis, length, self.kept)
-        for step in self.steps:
-            operands = [slots[slot] for slot in step.operands]
-            if step.needs_batch:
+        for instruction in self.instructions:
+            operands = [slots[slot] for slot in instruction.operands]
+            if instruction.needs_batch:
                 operands.insert(0, batch)
-            slots[step.result] = step.compute(*operands)
-            for slot in step.spent:
+            slots[instruction.result] = instruction.compute(*operands)
+            for slot in instruction.spent:
                 slots[slot] = None
         return None
 

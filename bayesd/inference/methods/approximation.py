@@ -10,7 +10,7 @@ from bayesd.inference.model.target import Target
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.run import Detailed, Run
 from bayesd.inference.samplers.adaptive_importance import Weighted
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -90,7 +90,7 @@ def judged(
 
 def _distortion(model: Model, posterior: Posterior, log_weights: Array) -> list[Caution]:
     """A small k says only that weights could mend the draws; one that is too wide has it too."""
-    weights = pareto.smooth(log_weights[None])[0][0]
+    weights = psis.smooth(log_weights[None])[0][0]
     places = np.r_[tuple(posterior.slices[name] for name in model.variables)]
     standard = posterior.pooled[places]
     standard -= standard.mean(axis=1, keepdims=True)

@@ -23,7 +23,7 @@ from bayesd.inference.samplers.adaptive_importance import (
     weigh_in_batches,
 )
 from bayesd.inference.samplers.proposals import Proposal
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.methods import Details, LogEvidence
@@ -85,7 +85,7 @@ def _weigh_all(attempt: Attempt, target: Target, proposal: Proposal, count: int)
 
 def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, dict[str, Array]]:
     """Systematic, and in order: copies stay side by side, so that the ESS counts them as one."""
-    weights = pareto.smooth(sample.weighted.log_weights[None])[0][0]
+    weights = psis.smooth(sample.weighted.log_weights[None])[0][0]
     marks = (np.arange(attempt.draws) + attempt.run.rng.random()) / attempt.draws
     chosen = np.searchsorted(np.cumsum(weights)[:-1], marks, side="right")
     points = sample.weighted.points[chosen]

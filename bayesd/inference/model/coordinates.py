@@ -38,9 +38,9 @@ def _bounded(shape: tuple[int, ...], lower: Node | None, upper: Node | None) -> 
         width = apply("-", upper, lower)
 
         def between(u: Node) -> tuple[Node, Node]:
-            log_slope = apply("-", u, apply("*", 2, apply("softplus", u)))
+            log_jacobian = apply("-", u, apply("*", 2, apply("softplus", u)))
             value = apply("+", lower, apply("*", width, apply("invlogit", u)))
-            return value, apply("+", log_slope, apply("log", width))
+            return value, apply("+", log_jacobian, apply("log", width))
 
         return _Map(
             shape, between, lambda x: apply("logit", apply("/", apply("-", x, lower), width))
@@ -67,8 +67,8 @@ def _ordered(inner: _Map) -> _Map:
     def forward(u: Node) -> tuple[Node, Node]:
         gaps = algebra.part(u, 1, length)
         steps = algebra.join([algebra.part(u, 0, 1), apply("exp", gaps)])
-        value, log_slope = inner.forward(algebra.along_last("cumsum", steps))
-        return value, apply("+", algebra.total(log_slope), algebra.total(gaps))
+        value, log_jacobian = inner.forward(algebra.along_last("cumsum", steps))
+        return value, apply("+", algebra.total(log_jacobian), algebra.total(gaps))
 
     def inverse(x: Node) -> Node:
         y = inner.inverse(x)
@@ -151,18 +151,18 @@ def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:
             identity,
             apply("*", algebra.total(apply("/", degree, degree.size)), apply("-", scale, identity)),
         )
-        log_slope = algebra.broadcast(apply("log", algebra.diagonal(mix)), inner.shape)
+        log_jacobian = algebra.broadcast(apply("log", algebra.diagonal(mix)), inner.shape)
         return _Map(
             inner.shape,
-            lambda u: (apply("+", shift, algebra.dot(u, algebra.swap(mix))), log_slope),
+            lambda u: (apply("+", shift, algebra.dot(u, algebra.swap(mix))), log_jacobian),
             lambda x: algebra.dot(apply("-", x, shift), algebra.swap(algebra.inverse(mix))),
         )
     log_stretch = apply("*", degree, apply("log", scale))
     stretch = apply("exp", log_stretch)
 
     def forward(u: Node) -> tuple[Node, Node]:
-        value, log_slope = inner.forward(apply("+", shift, apply("*", stretch, u)))
-        return value, apply("+", log_slope, algebra.broadcast(log_stretch, inner.shape))
+        value, log_jacobian = inner.forward(apply("+", shift, apply("*", stretch, u)))
+        return value, apply("+", log_jacobian, algebra.broadcast(log_stretch, inner.shape))
 
     return _Map(
         inner.shape, forward, lambda x: apply("/", apply("-", inner.inverse(x), shift), stretch)
@@ -231,7 +231,7 @@ class Space:
         self.point = Parameter(POINT, shape=(self.dimension,))
         self.values: dict[str, Node] = {}
         """Each variable as a function of the point."""
-        log_slopes = []
+        log_jacobians = []
         for name, free in self._maps.items():
             place = self.slices[name]
             own = (
@@ -239,12 +239,12 @@ class Space:
                 if free.shape
                 else algebra.select(self.point, place.start)
             )
-            value, log_slope = free.forward(own)
+            value, log_jacobian = free.forward(own)
             if self.variables[name].parents:
-                value, log_slope = self.of_point([value, log_slope])
+                value, log_jacobian = self.of_point([value, log_jacobian])
             self.values[name] = value
-            log_slopes.append(algebra.total(log_slope))
-        self.log_jacobian = algebra.add(log_slopes)
+            log_jacobians.append(algebra.total(log_jacobian))
+        self.log_jacobian = algebra.add(log_jacobians)
 
     def of_point(self, nodes: Sequence[Node]) -> list[Node]:
         """These nodes as functions of the point."""

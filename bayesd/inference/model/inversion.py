@@ -5,7 +5,7 @@ import numpy as np
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program, Rows, from_data
-from bayesd.inference.graph.nodes import Parameter, Position, Reading
+from bayesd.inference.graph.nodes import Parameter, Position, RowInput
 from bayesd.inference.model.laws import Censored
 from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.table import Table
@@ -20,7 +20,7 @@ class _Turn(Position):
 
 
 class _CountedRows(Rows):
-    def read(self, node: Reading) -> Array:
+    def read(self, node: RowInput) -> Array:
         if isinstance(node, _Turn):
             return np.arange(self.length(node))[:, None]
         return super().read(node)

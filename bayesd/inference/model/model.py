@@ -67,7 +67,7 @@ class Scale:
 
     operation: str
     inverse: Callable[[Node], Node]
-    log_slope: Callable[[Node], Node]
+    log_jacobian: Callable[[Node], Node]
 
 
 def _minus_log(*factors: Node | float) -> Node:
@@ -80,7 +80,7 @@ SCALES = {
         Scale("log", lambda z: apply("exp", z), _minus_log),
         Scale("log10", lambda z: apply("^", 10, z), lambda y: _minus_log(y, np.log(10))),
         Scale("log1p", lambda z: apply("expm1", z), lambda y: _minus_log(apply("+", y, 1))),
-        # A zero has no finite slope, so it keeps its density on the scale of the root.
+        # A zero has no finite Jacobian, so it keeps its density on the scale of the root.
         Scale(
             "sqrt",
             lambda z: apply("square", z),
@@ -127,10 +127,10 @@ class Observation:
         """One term for each row, on the scale of the column itself."""
         density = self.law.log_density(self.modelled)
         if self.scale and not self.law.support.discrete:
-            slope = self.scale.log_slope(self.value)
-            if isinstance(self.law, Censored):  # A probability has no Jacobian.
-                slope = apply("where", apply("or", self.law.right, self.law.left), 0, slope)
-            density = apply("+", density, algebra.reduce("sum", slope, self.law.support.rank))
+            law, log_jacobian = self.law, self.scale.log_jacobian(self.value)
+            if isinstance(law, Censored):  # A probability has no Jacobian.
+                log_jacobian = apply("where", apply("or", law.right, law.left), 0, log_jacobian)
+            density = apply("+", density, algebra.reduce("sum", log_jacobian, law.support.rank))
         density = algebra.reduce("sum", density)
         return apply("*", density, self.weights) if self.weights else density
 

@@ -14,7 +14,7 @@ from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, Parameter
 from bayesd.inference.model.model import Model
-from bayesd.inference.statistics.mixing import Mixing, mixing
+from bayesd.inference.statistics.mixing import ChainDiagnostics, mixing
 from bayesd.inference.tables.factors import joined
 from bayesd.schemas.errors import InputError, did_you_mean
 
@@ -74,7 +74,7 @@ class Posterior:
     quantities: Sequence[Quantity]
     matrix: Array
     """(elements, chains, draws): each element's draws lie together, as every statistic wants."""
-    known_mixing: Mixing | None = None
+    known_mixing: ChainDiagnostics | None = None
 
     @classmethod
     def from_values(cls, model: Model, values: Values, chains: int) -> "Posterior":
@@ -145,7 +145,7 @@ class Posterior:
         return {name: self.values[name][chosen] for name in names or self.values}
 
     @cached_property
-    def mixing(self) -> Mixing:
+    def mixing(self) -> ChainDiagnostics:
         return self.known_mixing or mixing(self.matrix)
 
     def select(self, wanted: Sequence[str]) -> list[int]:

@@ -14,7 +14,7 @@ from bayesd.inference.optimise.newton import probed
 from bayesd.inference.parallel import SHARES, WORTH_A_THREAD, in_threads
 from bayesd.inference.run import Run
 from bayesd.inference.samplers.proposals import Proposal
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 
 UNNOTICED = 6e6
 """Nanoseconds that are too few to be noticed."""
@@ -50,7 +50,7 @@ class Weighted:
     @property
     def pareto_k(self) -> float:
         """NaN where the largest weights are all the same, and so have no tail."""
-        return float(pareto.smooth(self.log_weights[None])[1][0])
+        return float(psis.smooth(self.log_weights[None])[1][0])
 
     def tempered(self) -> Array:
         """Weights flattened until enough draws count to fit a proposal to."""

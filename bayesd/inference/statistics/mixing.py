@@ -17,7 +17,7 @@ _BLOCK_ENTRIES = 2**16
 _DIRECT_LAGS = (4, 12, 32)
 
 
-class Mixing(NamedTuple):
+class ChainDiagnostics(NamedTuple):
     """NaN where a statistic is undefined."""
 
     r_hat: Array
@@ -26,12 +26,12 @@ class Mixing(NamedTuple):
     mcse_mean: Array
 
 
-def mixing(draws: Array) -> Mixing:
+def mixing(draws: Array) -> ChainDiagnostics:
     if draws.shape[2] < 4 or not len(draws):
-        return Mixing(*np.full((4, len(draws)), np.nan))
+        return ChainDiagnostics(*np.full((4, len(draws)), np.nan))
     step = max(1, _BLOCK_ENTRIES // draws[0].size)
     blocks = [draws[start : start + step] for start in range(0, len(draws), step)]
-    return Mixing(*np.concatenate(in_threads(_mixing, blocks), axis=1))
+    return ChainDiagnostics(*np.concatenate(in_threads(_mixing, blocks), axis=1))
 
 
 def _mixing(draws: Array) -> Array:

@@ -8,7 +8,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.tables.moments import (
     DAY,
     NO_DAY,
-    Layout,
+    DateLayout,
     Orders,
     as_bytes,
     layouts_of,
@@ -41,12 +41,12 @@ class Calendar:
     def labels(self, days: Array) -> list[str]:
         return written(self.moments(days))
 
-    def read(self, layout: Layout, orders: Orders) -> Array:
+    def read(self, layout: DateLayout, orders: Orders) -> Array:
         """The days of some labels, in the writer's local time; NaN for one that names none."""
         moments = layout.moments(orders.get(layout.mark or "", "dmy"))
         return self.days(moments) if layout.is_clock == self.is_clock else moments * np.nan
 
-    def leads(self, layout: Layout) -> Array:
+    def leads(self, layout: DateLayout) -> Array:
         """How many milliseconds the writer's clock is ahead of this one."""
         offsets = layout.offsets
         return np.array(0) if self.offset is None or offsets is None else offsets - self.offset

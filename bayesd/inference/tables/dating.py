@@ -18,7 +18,7 @@ from bayesd.inference.tables.moments import (
     MARKS,
     NO_DAY,
     WIDEST,
-    Layout,
+    DateLayout,
     Order,
     Orders,
     as_bytes,
@@ -126,7 +126,7 @@ class _Written:
         return self.table[self.name].categories[1]
 
     @cached_property
-    def _layouts(self) -> list[Layout]:
+    def _layouts(self) -> list[DateLayout]:
         labels = self._labels
         text = _unpacked(labels) if isinstance(labels, PackedLabels) else as_bytes(labels)
         return list(layouts_of(text))
@@ -189,7 +189,7 @@ class _Written:
         present[places] = [self._labels[place] not in _ABSENT for place in places.tolist()]
         return present
 
-    def _require_one_reading(self, layout: Layout) -> None:
+    def _require_one_reading(self, layout: DateLayout) -> None:
         dmy, mdy = map(layout.moments, _EITHER)
         doubtful = np.zeros(len(self._labels), dtype=bool)
         doubtful[layout.places] = np.isfinite(dmy + mdy) & (dmy != mdy) | layout.may_begin_with_year

@@ -113,7 +113,7 @@ def is_local(label: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Layout:
+class DateLayout:
     """The labels that are written in one way."""
 
     form: re.Match[str]
@@ -234,7 +234,7 @@ def as_bytes(labels: Sequence[str]) -> Array:
     return encoded.view(np.uint8).reshape(len(labels), -1)
 
 
-def layouts_of(text: Array) -> Iterator[Layout]:
+def layouts_of(text: Array) -> Iterator[DateLayout]:
     """Of those rows of bytes that are written as dates or times."""
     zeroed: Array = np.frombuffer(text.tobytes().translate(_DIGITS_AS_ZEROS), np.uint8)
     zeroed = zeroed.reshape(text.shape)
@@ -247,7 +247,7 @@ def layouts_of(text: Array) -> Iterator[Layout]:
         groups = np.split(ranks, ends) if len(ends) < _MOST_LAYOUTS else []
     for places in groups:
         if form := _form_of(zeroed[places[0]].tobytes()):
-            yield Layout(form, places, text if len(groups) == 1 else text.take(places, axis=0))
+            yield DateLayout(form, places, text if len(groups) == 1 else text.take(places, axis=0))
 
 
 def written(moments: Array) -> list[str]:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.inference.statistics.correlation import strongest_pairs
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.statistics.mixing import mixing
@@ -91,7 +91,7 @@ def test_smoothed_weights_equal_arviz(length, efficiency):
     rng = np.random.default_rng(0)
     tails = [stats.genpareto(k).rvs(length, random_state=rng) for k in (-0.3, 0.2, 0.7, 1.5)]
     log_weights = np.log(tails)
-    weights, k = pareto.smooth(log_weights, efficiency)
+    weights, k = psis.smooth(log_weights, efficiency)
     expected, expected_k = az.psislw(-log_weights, r_eff=efficiency)
     np.testing.assert_allclose(k, expected_k, 1e-6)
     np.testing.assert_allclose(weights, np.exp(expected), 1e-6)
@@ -100,14 +100,14 @@ def test_smoothed_weights_equal_arviz(length, efficiency):
 def test_the_repeated_draws_of_a_random_walk_are_smoothed_as_in_arviz():
     rng = np.random.default_rng(0)
     log_weights = np.repeat(rng.normal(size=(20, 1000)), rng.integers(1, 8, 1000), axis=1)
-    weights, k = pareto.smooth(log_weights)
+    weights, k = psis.smooth(log_weights)
     expected, expected_k = az.psislw(-log_weights)
     np.testing.assert_allclose(k, expected_k, 1e-6)
     np.testing.assert_allclose(np.sort(weights), np.sort(np.exp(expected)), 1e-6)
 
 
 def test_equal_weights_stay_equal():
-    weights, k = pareto.smooth(np.zeros((1, 1000)))
+    weights, k = psis.smooth(np.zeros((1, 1000)))
     np.testing.assert_allclose(weights, 1e-3)
     assert not k[0] > 0.5
 

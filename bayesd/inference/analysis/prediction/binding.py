@@ -27,7 +27,7 @@ from bayesd.inference.graph.nodes import (
     OffReference,
     Parameter,
     Position,
-    Reading,
+    RowInput,
     columns_of,
     walk,
 )
@@ -156,7 +156,7 @@ class Binding:
     def _bind(self, node: Node) -> Node:
         if not node.rows:
             return self.population.stored.get(node, node)
-        if isinstance(node, Reading):
+        if isinstance(node, RowInput):
             self.check_reading(node)
         operands = tuple(self._bound[operand] for operand in node.operands)
         bound = replace(node, rows=self.length, operands=operands)
@@ -171,7 +171,7 @@ class Binding:
             return algebra.operate("where", choices, node.shape, node.factors)
         return bound
 
-    def check_reading(self, reading: Reading) -> None:
+    def check_reading(self, reading: RowInput) -> None:
         if isinstance(reading, Position):
             raise InputError(
                 "The model pairs a vector with the fitted rows by position, so it says nothing of "
@@ -183,7 +183,7 @@ class Binding:
         if isinstance(reading, Matches) and reading.label is not None:
             require_known_labels(self.population.model.table, self.table, reading.columns[0])
 
-    def _check_cells(self, reading: Reading) -> None:
+    def _check_cells(self, reading: RowInput) -> None:
         """The coefficients of an interaction say nothing of a cell that no fitted row was in."""
         if len(reading.columns) == 1:
             return

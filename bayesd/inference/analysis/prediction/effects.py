@@ -32,7 +32,7 @@ from bayesd.inference.analysis.sweep import in_runs
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
-from bayesd.inference.graph.nodes import Apply, Codes, Node, Numbers, Reading, columns_of, walk
+from bayesd.inference.graph.nodes import Apply, Codes, Node, Numbers, RowInput, columns_of, walk
 from bayesd.inference.model.model import Model, Observation
 from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.factors import Contrasts, factor_of
@@ -194,7 +194,7 @@ def _affected(
 def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
     """Whether the variable is only computed with, and never compared or used as an index."""
     for node in walk(nodes):
-        if isinstance(node, Reading) and variable in {*columns_of(node)} - {*node.columns}:
+        if isinstance(node, RowInput) and variable in {*columns_of(node)} - {*node.columns}:
             return False  # It is read through a part, such as year(date).
         if isinstance(node, Apply) and node.operation in _STEPWISE:
             watched = node.operands[1:] if node.operation == "gather" else node.operands

@@ -26,7 +26,7 @@ from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.indexing import place_of
 from bayesd.inference.model.posterior import Posterior, Quantity
 from bayesd.inference.run import Monitor
-from bayesd.inference.statistics import pareto
+from bayesd.inference.statistics import psis
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import QueryRequest, QueryResults
@@ -154,7 +154,7 @@ def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) 
         draws.sort(axis=1)
         # Probabilities have a mean, however far apart their digits are.
         open_ended = (draws[:, 0] < -1) | (draws[:, -1] > 1)
-        return np.asarray(open_ended & pareto.lacks_mean(draws, draws.std(axis=1)))
+        return np.asarray(open_ended & psis.lacks_mean(draws, draws.std(axis=1)))
 
     with np.errstate(all="ignore"):
         heavy = by_element(posterior, posterior.select([]), lacks_mean)

@@ -14,24 +14,24 @@ from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.sweep import filled
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, Reading, walk_rows
+from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput, walk_rows
 
 
 @dataclass(frozen=True)
 class SingleRow:
     program: Program
-    readings: dict[str, Reading]
+    readings: dict[str, RowInput]
     shape: Shape
 
     @classmethod
     def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
         """Of nodes of one shape. None if numbers index a vector, as only a binding checks those."""
         new: dict[Node, Node] = {}
-        readings: dict[str, Reading] = {}
+        readings: dict[str, RowInput] = {}
         for node in walk_rows(nodes):
             if not node.rows:
                 new[node] = population.stored.get(node, node)
-            elif isinstance(node, Reading):
+            elif isinstance(node, RowInput):
                 readings[name := f"\0cell {len(readings)}"] = node
                 new[node] = Parameter(name, shape=node.shape)
             elif _is_indexed_by_numbers(node):

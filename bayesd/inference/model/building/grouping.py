@@ -8,7 +8,7 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.budget import charge
-from bayesd.inference.graph.nodes import GraphError, Node, Reading, fixed_inputs, walk
+from bayesd.inference.graph.nodes import GraphError, Node, RowInput, fixed_inputs, walk
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression, offer
 from bayesd.inference.model.building.expressions import Placed
@@ -23,7 +23,7 @@ type Groups = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Grouping:
+class GroupIndex:
     """The index on the left of a statement, such as `school` in `effect[school] ~ ...`."""
 
     columns: Groups
@@ -64,7 +64,7 @@ class Grouping:
         if (differs := (cells != cells[first][codes]).any(axis=1)).any():
             row = int(np.argmax(differs))
             pair = self.scope.table.original(np.array([first[codes[row]], row]), len(codes))
-            columns = [c for n in walk([reading]) if isinstance(n, Reading) for c in n.columns]
+            columns = [c for n in walk([reading]) if isinstance(n, RowInput) for c in n.columns]
             subject = f"column '{columns[0]}'" if columns else "this value"
             raise GraphError(
                 f"{subject} must be constant within each level of '{self.factor.name}', but "
@@ -73,7 +73,7 @@ class Grouping:
             )
 
 
-def find_groupings(outline: Outline, scope: Scope) -> dict[str, Grouping]:
+def find_groupings(outline: Outline, scope: Scope) -> dict[str, GroupIndex]:
     """By the name of each value that is declared with an index."""
     table = scope.table
     is_open = any(each.groups and not each.references for each in outline.named.values())
@@ -94,7 +94,7 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, Grouping]:
             shared |= dict.fromkeys(family, factor)
         else:
             factor = known
-        groupings[name] = Grouping(groups, factor, scope)
+        groupings[name] = GroupIndex(groups, factor, scope)
     return groupings
 
 

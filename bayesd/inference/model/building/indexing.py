@@ -31,7 +31,7 @@ from bayesd.schemas.errors import did_you_mean, listing
 type _Span = tuple[float, float] | None
 
 
-class Translation(Protocol):
+class IndexContext(Protocol):
     """What an index needs of the translator of the expression that it stands in."""
 
     @property
@@ -49,7 +49,7 @@ class Translation(Protocol):
     def whole(self, node: Node) -> Node: ...
 
 
-def index(translator: Translation, expression: syntax.Index) -> Node:
+def index(translator: IndexContext, expression: syntax.Index) -> Node:
     value = translator.node(expression.base)
     items = list(expression.items)
     # X[0] is a table's first row, as in NumPy; r[group][0] is an entry of each row's own value.
@@ -94,7 +94,7 @@ def _take(value: Node, axis: int, places: Node) -> Node:
     return algebra.gather(algebra.swap(value), places)
 
 
-def _slice(translator: Translation, value: Node, axis: int, item: syntax.Slice) -> Node:
+def _slice(translator: IndexContext, value: Node, axis: int, item: syntax.Slice) -> Node:
     if _is_everything(item):
         return value
     length = value.shape[axis]
@@ -105,7 +105,7 @@ def _slice(translator: Translation, value: Node, axis: int, item: syntax.Slice) 
     return algebra.select(value, np.arange(places.start, places.stop), axis)
 
 
-def _position(translator: Translation, item: Expression, length: int) -> Node:
+def _position(translator: IndexContext, item: Expression, length: int) -> Node:
     if isinstance(item, syntax.Text):
         raise GraphError("this vector has no labels; index it by a number, from 0.")
     places, scope = translator.node(item), translator.scope
@@ -173,7 +173,7 @@ def _combined(node: Node, spans: Sequence[_Span]) -> _Span:
 
 
 def _level(
-    translator: Translation, factor: Factor, items: Sequence[Expression], has_effect: Node
+    translator: IndexContext, factor: Factor, items: Sequence[Expression], has_effect: Node
 ) -> tuple[Node, Node]:
     """The place of the level that columns or labels name, and whether it is not the reference."""
     scope, table = translator.scope, translator.scope.table
@@ -202,7 +202,7 @@ def place_of(factor: Factor, level: tuple[str, ...]) -> int:
     return factor.places[level]
 
 
-def _label(translator: Translation, factor: Factor, item: Expression) -> str:
+def _label(translator: IndexContext, factor: Factor, item: Expression) -> str:
     if (label := literal_label(item)) is not None:
         return label
     if isinstance(item, syntax.Name) and item.name in translator.scope.table:

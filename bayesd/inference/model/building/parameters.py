@@ -13,7 +13,7 @@ from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.arguments import labels_of, split_options
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
-from bayesd.inference.model.building.grouping import Grouping
+from bayesd.inference.model.building.grouping import GroupIndex
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import CORRELATION, ZERO_OR_POSITIVE
 from bayesd.inference.model.laws import Censored, Law, Mixture
@@ -26,7 +26,7 @@ _MOST_AXES = 4
 
 
 def variable_of(
-    name: str, right: Expression, translator: Translator, grouping: Grouping | None
+    name: str, right: Expression, translator: Translator, grouping: GroupIndex | None
 ) -> Variable:
     call, options = split_options(right, OPTIONS)
     written = _prior(name, call, translator)
@@ -93,7 +93,7 @@ def _prior(name: str, call: Expression, translator: Translator) -> Law:
     return law
 
 
-def _over_levels(law: Law, grouping: Grouping, asked: Shape | None) -> tuple[Law, Shape]:
+def _over_levels(law: Law, grouping: GroupIndex, asked: Shape | None) -> tuple[Law, Shape]:
     """The prior of all levels at once, and their shape. `asked` is the shape of one level."""
     count = len(grouping.factor.levels)
     batches = [a.batch[1:] if grouping.leads(a.node) else a.batch for a in law.inputs()]

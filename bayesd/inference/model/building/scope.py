@@ -15,7 +15,7 @@ from bayesd.inference.graph.nodes import (
     GraphError,
     Node,
     Numbers,
-    Reading,
+    RowInput,
     constant,
     walk,
 )
@@ -38,7 +38,7 @@ _NODE_OVERHEAD = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Remembered(Reading):
+class _Remembered(RowInput):
     cells: Array
 
     def read(self, _: Table) -> Array:
@@ -126,7 +126,7 @@ class Scope:
         return cells
 
     def _compute(self, node: Node) -> Array:
-        if isinstance(node, Reading):  # The usual case needs no program.
+        if isinstance(node, RowInput):  # The usual case needs no program.
             charge("work", _NODE_OVERHEAD + node.entries)
             return node.read(self.table)
         pruned: dict[Node, Node] = {}

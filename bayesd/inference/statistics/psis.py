@@ -23,7 +23,7 @@ def reliable_k(draws: int) -> float:
     return float(min(1 - 1 / np.log10(max(draws, 2)), 0.7))
 
 
-def fit_tails(excesses: Array) -> tuple[Array, Array]:
+def fit_generalised_pareto(excesses: Array) -> tuple[Array, Array]:
     """The shape k and scale of a generalised Pareto distribution, for each sorted row.
 
     The estimate is Zhang and Stephens' (2009), drawn weakly toward k = 0.5. It is NaN for a row
@@ -49,7 +49,7 @@ def smooth_tails(largest: Array) -> tuple[Array, Array]:
     length = tail.shape[1]
     if length < 5:
         return tail, np.full(len(tail), np.inf)
-    k, scale = fit_tails(tail - cutoff)
+    k, scale = fit_generalised_pareto(tail - cutoff)
     log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
     with np.errstate(all="ignore"):
         excess = (kernels.exp(-k[:, None] * log_survival) - 1) * (scale / k)[:, None]
@@ -81,7 +81,7 @@ def lacks_mean(ordered: Array, sds: Array) -> Array:
     if len(far) and length >= 5:
         deviations = np.abs(ordered[far] - medians[far, None])
         typical, largest = deviations.mean(axis=1), np.sort(deviations)[:, -length - 1 :]
-        k = fit_tails(largest[:, 1:] - largest[:, :1])[0]
+        k = fit_generalised_pareto(largest[:, 1:] - largest[:, :1])[0]
         imprecise = sds[far] / np.sqrt(size) > _LARGE_ERROR * typical
         dominated = np.isfinite(k) & (reach[far] / size > _ONE_DRAW * typical)
         lacking[far] = (k > _NO_MEAN_K) | ((k > _SLOW_K) & imprecise) | dominated
