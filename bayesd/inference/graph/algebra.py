@@ -35,6 +35,10 @@ def operate(
     factors: Mapping[int, Factor] | None = None,
     **options: Any,
 ) -> Node:
+    """Returns the node of an operation with this result shape, folded if it is constant.
+
+    Raises `GraphError` if the result is too large or exceeds the open budget.
+    """
     node = Apply(
         operation,
         options,
@@ -75,6 +79,7 @@ def _pay_for(node: Apply) -> None:
 
 
 def common_rows(nodes: Sequence[Node]) -> int | None:
+    """Returns the nodes' number of rows, or None. Raises `GraphError` if two differ."""
     lengths = sorted({node.rows for node in nodes if node.rows})
     if len(lengths) > 1:
         raise GraphError(f"this combines columns of {lengths[0]} and {lengths[1]} rows.")
@@ -82,7 +87,11 @@ def common_rows(nodes: Sequence[Node]) -> int | None:
 
 
 def apply(operation: str, *operands: Node | float) -> Node:
-    """An elementwise operation."""
+    """Returns an elementwise operation on broadcast operands, with identities simplified away.
+
+    So `log(exp(x))` and `x * 1` are `x` itself. Raises `GraphError` if the operands' shapes, rows
+    or labels do not fit together.
+    """
     nodes = align([x if isinstance(x, Node) else constant(x) for x in operands])
     first, last = nodes[0], nodes[-1]
     if isinstance(first, Apply) and (operation, first.operation) in _UNDOES:
@@ -112,6 +121,7 @@ def _odds(top: Node, bottom: Node) -> Node | None:
 
 
 def add(terms: Sequence[Node]) -> Node:
+    """Returns the elementwise sum of the terms, which is 0 if there are none."""
     total: Node = constant(0)
     for term in terms:
         total = apply("+", total, term)
@@ -119,10 +129,12 @@ def add(terms: Sequence[Node]) -> Node:
 
 
 def is_number(node: Node, number: float) -> bool:
+    """Whether a node is a scalar constant equal to this number."""
     return isinstance(node, Constant) and not node.shape and bool(node.value == number)
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """Returns the shape that these broadcast to. Raises `GraphError` if there is none."""
     if not any(shapes):
         return ()
     distinct = list(dict.fromkeys(filter(None, shapes)))
@@ -134,6 +146,7 @@ def common_shape(shapes: Sequence[Shape]) -> Shape:
 
 
 def common_factors(nodes: Sequence[Node]) -> dict[int, Factor]:
+    """Returns the labels of all the nodes' axes. Raises `GraphError` if two disagree on an axis."""
     factors: dict[int, Factor] = {}
     for node in nodes:
         for axis, factor in node.factors.items():
@@ -147,13 +160,18 @@ def common_factors(nodes: Sequence[Node]) -> dict[int, Factor]:
 
 
 def align(nodes: Sequence[Node]) -> list[Node]:
-    """Pairs each vector that is as long as the table with its rows, entry by entry."""
+    """Returns the nodes, with each vector that is as long as the table paired with its rows."""
     rows = common_rows(nodes)
     rank = max((node.rank for node in nodes if node.rows), default=0)
     return [by_row(n, rows) if rows and n.rank > rank else n for n in nodes]
 
 
 def by_row(node: Node, rows: int) -> Node:
+    """Returns a node with one entry of its first axis in each row, if that axis has `rows` entries.
+
+    Any other node is returned as it is. Raises `GraphError` if the axis has labels, as levels must
+    not be paired with rows by position.
+    """
     if node.rows or node.shape[0] != rows:
         return node
     if factor := node.factors.get(-node.rank):
@@ -165,12 +183,15 @@ def by_row(node: Node, rows: int) -> Node:
 
 
 def labelled(node: Node, factors: Mapping[int, Factor]) -> Node:
-    """The same value under other labels. It is a new node, as a parameter must stay one node."""
+    """Returns the same value with other labels on its axes.
+
+    It is a reshape and not a copy, as a parameter must stay one node.
+    """
     return operate("reshape", [node], node.shape, factors, rank=node.rank, to=node.shape)
 
 
 def pad(node: Node, rank: int) -> Node:
-    """With leading axes of length 1, up to that rank."""
+    """Returns the node with leading axes of length 1, up to that rank."""
     if node.rank >= rank:
         return node
     axes = tuple(range(-rank, -node.rank))
@@ -178,17 +199,20 @@ def pad(node: Node, rank: int) -> Node:
 
 
 def append_axis(node: Node) -> Node:
+    """Returns the node with a new last axis of length 1."""
     factors = {axis - 1: factor for axis, factor in node.factors.items()}
     return operate("expand", [node], (*node.shape, 1), factors, axes=(-1,))
 
 
 def reshape(node: Node, shape: Shape) -> Node:
+    """Returns the node with each value in this shape. A change of shape drops the labels."""
     return (
         node if node.shape == shape else operate("reshape", [node], shape, rank=node.rank, to=shape)
     )
 
 
 def broadcast(node: Node, shape: Shape) -> Node:
+    """Returns the node with each value broadcast to this shape."""
     if node.shape == shape:
         return node
     zeros = constant(np.broadcast_to(0.0, shape))
@@ -196,7 +220,7 @@ def broadcast(node: Node, shape: Shape) -> Node:
 
 
 def reduce(operation: str, node: Node, axes: int | None = None) -> Node:
-    """`sum`, `min` or `max` over the last axes of each value; by default over all of them."""
+    """Returns the `sum`, `min` or `max` over the last `axes` axes of each value, by default all."""
     axes = node.rank if axes is None else axes
     if not axes:
         return node
@@ -205,12 +229,12 @@ def reduce(operation: str, node: Node, axes: int | None = None) -> Node:
 
 
 def along_last(operation: str, node: Node) -> Node:
-    """`softmax`, `cumsum` or `sort`."""
+    """Returns the `softmax`, `cumsum` or `sort` of each value along its last axis."""
     return operate(operation, [node], node.shape, node.factors)
 
 
 def stack(items: Sequence[Node], *, last: bool = False) -> Node:
-    """A new first axis, or a new last one."""
+    """Returns the items, broadcast together, along a new first axis or a new last one."""
     items = align(items)
     shape = common_shape([item.shape for item in items])
     padded = [pad(item, len(shape)) for item in items]
@@ -220,14 +244,14 @@ def stack(items: Sequence[Node], *, last: bool = False) -> Node:
 
 
 def join(vectors: Sequence[Node]) -> Node:
-    """End to end, along the last axis."""
+    """Returns the vectors concatenated along the last axis."""
     if len(vectors) == 1:
         return vectors[0]
     return operate("join", vectors, (*vectors[0].shape[:-1], sum(v.shape[-1] for v in vectors)))
 
 
 def select(node: Node, places: Any, axis: int = -1) -> Node:
-    """Fixed entries along an axis, which is counted from the last."""
+    """Returns the entries at fixed places along a negative axis, as NumPy's `take` would."""
     chosen = np.asarray(places, dtype=int)
     before, after = node.shape[:axis], node.shape[node.rank + axis + 1 :]
     shift = 1 - chosen.ndim
@@ -239,12 +263,12 @@ def select(node: Node, places: Any, axis: int = -1) -> Node:
 
 
 def part(node: Node, start: int, stop: int) -> Node:
-    """A run of entries along the last axis."""
+    """Returns the slice `start:stop` of the last axis."""
     return operate("part", [node], (*node.shape[:-1], stop - start), start=start, stop=stop)
 
 
 def gather(source: Node, places: Node) -> Node:
-    """Entries along the first axis, at places that may depend on the row and the draw."""
+    """Returns the entries of the first axis at places that may depend on the row and the draw."""
     inner = source.rank - 1
     factors = {axis: factor for axis, factor in source.factors.items() if axis >= -inner}
     factors |= {axis - inner: factor for axis, factor in places.factors.items()}
@@ -260,7 +284,7 @@ class Multiple(NamedTuple):
 
 
 def as_multiple(node: Node) -> Multiple | None:
-    """The parts of a value such as `tau^2 * K`, or None for one of any other form.
+    """Splits a value such as `tau^2 * K` into its scalar and its fixed part, or returns None.
 
     Matrix algebra is done on the fixed part, and so once instead of in every draw.
     """
@@ -282,6 +306,7 @@ def as_multiple(node: Node) -> Multiple | None:
 
 
 def swap(node: Node, first: int = -2, second: int = -1) -> Node:
+    """Returns the node with two negative axes exchanged; by default, its transpose."""
     if scaled := as_multiple(node):
         return apply("*", scaled.scalar, swap(scaled.fixed, first, second))
     shape = list(node.shape)
@@ -292,7 +317,10 @@ def swap(node: Node, first: int = -2, second: int = -1) -> Node:
 
 
 def dot(left: Node, right: Node) -> Node:
-    """The matrix product. Only the left side may have rows."""
+    """Returns the matrix product, of which only the left side may have rows.
+
+    Raises `GraphError` if the shapes do not match.
+    """
     if not (0 < left.rank < 4 and right.rank in (1, 2) and left.shape[-1] == right.shape[0]):
         raise GraphError(f"'@' cannot multiply {left.describe()} by {right.describe()}.")
     if right.rank == 2 and (scaled := as_multiple(right)):
@@ -306,17 +334,20 @@ def dot(left: Node, right: Node) -> Node:
 
 
 def side_of(matrix: Node) -> int:
+    """Returns the order n of an n-by-n matrix. Raises `GraphError` for any other value."""
     if matrix.rank < 2 or matrix.shape[-1] != matrix.shape[-2]:
         raise GraphError(f"a square matrix is needed here, not {matrix.describe()}.")
     return matrix.shape[-1]
 
 
 def diagonal(matrix: Node) -> Node:
+    """Returns the diagonal of a square matrix, as a vector."""
     side = side_of(matrix)
     return select(reshape(matrix, (*matrix.shape[:-2], side**2)), np.arange(side) * (side + 1))
 
 
 def cholesky(matrix: Node) -> Node:
+    """Returns the lower Cholesky factor, which is NaN where a matrix is not positive definite."""
     side_of(matrix)
     if (scaled := as_multiple(matrix)) and isinstance(fixed := scaled.fixed, Constant):
         factor = cholesky(fixed)
@@ -329,6 +360,7 @@ def cholesky(matrix: Node) -> Node:
 
 
 def inverse(matrix: Node) -> Node:
+    """Returns the inverse of a square matrix, which is NaN where it is singular."""
     if scaled := as_multiple(matrix):
         return apply("/", inverse(scaled.fixed), scaled.scalar)
     identity = pad(constant(np.eye(side_of(matrix))), matrix.rank)
@@ -336,7 +368,7 @@ def inverse(matrix: Node) -> Node:
 
 
 def total(node: Node, at: Array | None = None, counts: Array | None = None) -> Node:
-    """The sum over all entries and all fitted rows, or over the rows `at`, each `counts` times."""
+    """Returns the sum over all entries and fitted rows, or the rows `at`, each `counts` times."""
     node = reduce("sum", node)
     if not node.rows:
         return node

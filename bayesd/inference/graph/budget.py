@@ -35,6 +35,7 @@ _ACCOUNT: ContextVar[_Account | None] = ContextVar("account", default=None)
 
 @contextmanager
 def allowance(table: Table) -> Iterator[None]:
+    """Opens a budget, in proportion to the table's cells, that `charge` draws on within it."""
     cells = sum(column.cells.size for column in table.columns.values())
     token = _ACCOUNT.set(_Account(cells, dict.fromkeys(_RATIONS, 0)))
     try:
@@ -44,6 +45,7 @@ def allowance(table: Table) -> Iterator[None]:
 
 
 def charge(resource: Resource, amount: int) -> None:
+    """Spends from the open budget, if there is one. Raises `GraphError` past its limit."""
     if (account := _ACCOUNT.get()) is None:
         return
     account.spent[resource] += amount

@@ -29,7 +29,7 @@ _MOST_LEVELS, _MOST_CELLS = 16, 5_000_000
 
 
 def fused(outputs: Sequence[Node], most_levels: int = 0) -> list[Node]:
-    """The graph with each sum of columns times coefficients as one matrix product.
+    """Returns the outputs with each sum of columns times coefficients as one matrix product.
 
     In the fitted rows, an effect with up to `most_levels` can join it, as a column for each level.
     """
@@ -65,7 +65,7 @@ def _terms(total: Node, inner: set[Node]) -> list[tuple[int, Node]]:
 
 
 def separate(term: Node) -> tuple[Node, Node | None]:
-    """A term as a value from the data times the rest, if there is any, which varies by draw."""
+    """Splits a term into a factor from the data and one that varies by draw, None if none does."""
     if not term.varies:
         return term, None
     fixed: Node = constant(1)
@@ -108,7 +108,7 @@ def _is_effect(node: Node, most_levels: int) -> bool:
 
 @dataclass(frozen=True)
 class Merged:
-    """Rows that give a node the same value in every draw, each kind kept once."""
+    """The kinds of rows, where those of one kind give a node the same value in every draw."""
 
     at: Array
     """The first row of each kind."""
@@ -117,11 +117,12 @@ class Merged:
 
     @property
     def counts(self) -> Array:
+        """The number of rows of each kind, as floats."""
         return np.bincount(self.kinds).astype(float)
 
 
 def merge_rows(nodes: Sequence[Node], table: Table) -> Merged | None:
-    """None where too few rows are alike."""
+    """Groups the rows in which these nodes read the same data. Returns None if too few repeat."""
     inputs = fixed_inputs(*nodes)
     if not inputs or (rows := inputs[0].rows or 1) < 2:
         return None
@@ -143,7 +144,7 @@ def merge_rows(nodes: Sequence[Node], table: Table) -> Merged | None:
 
 
 def compact_total(term: Node, table: Table) -> Node:
-    """The sum of a term over all rows, with rows that are alike evaluated once."""
+    """Returns the sum of a term over all rows, with rows that are alike evaluated once."""
     merged = merge_rows([term], table) if term.rows else None
     [term] = fused([term], min(_MOST_LEVELS, _MOST_CELLS // (term.rows or 1)))
     at, counts = (merged.at, merged.counts) if merged else (None, None)
@@ -166,7 +167,7 @@ def _total_by_case(term: Node, table: Table, at: Array | None, counts: Array | N
 
 
 def thinned(total: Node, rows: int) -> Node:
-    """With each long sum over rows estimated from that many of them."""
+    """Returns the graph with each longer sum over rows estimated from a fixed sample of `rows`."""
 
     def thin(node: Node) -> Node:
         if not isinstance(node, Across) or not node.summed:

@@ -60,9 +60,11 @@ class Rows:
     """How many there are, for a table other than the fitted one."""
 
     def length(self, node: Node) -> int:
+        """Returns how many rows there are; for the whole fitted table, as many as `node` has."""
         return len(self.at) if self.at is not None else self.count or node.rows or 1
 
     def read(self, node: RowInput) -> Array:
+        """Returns an input's values in these rows, of shape (rows, 1, *shape)."""
         cells = node.read(self.table)
         return (cells if self.at is None else cells[self.at])[:, None]
 
@@ -149,7 +151,10 @@ class Program:
         self._most_draws = most_at_once(self._handed_on, inputs + returned)
 
     def __call__(self, values: Values, rng: np.random.Generator | None = None) -> list[Array]:
-        """The outputs for all rows at once."""
+        """Returns each output for all rows at once, of shape (rows or 1, draws or 1, *shape).
+
+        `rng` is needed if the graph holds a random draw.
+        """
         slots, batch = self._start(values, rng)
         with np.errstate(all="ignore"):
             if batch.draws > self._most_draws:
@@ -160,7 +165,7 @@ class Program:
     def blocks(
         self, values: Values, rng: np.random.Generator | None = None, entries: int = BLOCK_ENTRIES
     ) -> Iterator[tuple[slice, list[Array]]]:
-        """The outputs for one block of rows after another, each of about that many entries."""
+        """Yields each slice of the rows with its outputs, in blocks of about `entries` numbers."""
         slots, batch = self._start(values, rng)
         if batch.draws > self._most_draws:
             # Each block computes the shared values again, so it is long, and draws them alike.
@@ -282,7 +287,10 @@ def _draw(node: Statistic, batch: Batch, *arguments: Array) -> Array:
 
 
 def from_data(node: Node, table: Table, at: Array | None = None) -> Array:
-    """A value that no parameter affects, with the axes (rows, *shape)."""
+    """Evaluates a node that no parameter affects, to an array of shape (rows or 1, *shape).
+
+    `at` selects rows.
+    """
     if isinstance(node, Constant):
         return node.value[None]
     if isinstance(node, RowInput):
@@ -291,7 +299,10 @@ def from_data(node: Node, table: Table, at: Array | None = None) -> Array:
 
 
 def whole(node: Node, table: Table, at: Array | None = None) -> Node:
-    """One array of a node's values in the fitted rows. New data do not change it."""
+    """Returns a node without rows, whose first axis holds this one's values in the fitted rows.
+
+    `at` selects rows. New data do not change it. A node without rows is returned as it is.
+    """
     if not node.rows:
         return node
     if not node.varies:

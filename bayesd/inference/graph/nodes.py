@@ -7,7 +7,7 @@ never includes the rows, so that a graph can be evaluated on any rows in any num
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, override
 
 import numpy as np
 
@@ -20,11 +20,13 @@ from bayesd.schemas.errors import InputError
 
 
 class GraphError(Exception):
-    """Values that do not fit together. The builder adds the statement and position."""
+    """Raised when values do not fit together. The builder adds the statement and position."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Node:
+    """An immutable value in a graph. Nodes compare and hash by identity."""
+
     shape: Shape = ()
     rows: int | None = None
     """The length of the fitted table, if there is a value for each of its rows."""
@@ -36,29 +38,36 @@ class Node:
 
     @property
     def rank(self) -> int:
+        """The number of axes of one value."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of entries in one value."""
         return math.prod(self.shape)
 
     @property
     def entries(self) -> int:
-        """In all fitted rows, for one draw."""
+        """The number of entries in all fitted rows, for one draw."""
         return self.size * (self.rows or 1)
 
     def describe(self) -> str:
+        """Returns its shape in words, for a message: "a vector of 3 in each of 10 rows"."""
         kinds = ["one number", f"a vector of {self.size}", f"an array of shape {list(self.shape)}"]
         return kinds[min(self.rank, 2)] + (f" in each of {self.rows} rows" if self.rows else "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Node):
+    """A fixed array, the same in every row and draw."""
+
     value: Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Parameter(Node):
+    """An input whose draws are supplied by name when the graph is evaluated."""
+
     name: str
     varies: bool = field(default=True, kw_only=True)
     hidden: bool = field(default=False, kw_only=True)
@@ -67,15 +76,19 @@ class Parameter(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RowInput(Node):
-    """A value read from each row."""
+    """An input that is read from each row of a table."""
 
     columns: tuple[str, ...]
 
     def read(self, table: Table) -> Array:
+        """Returns its values, of shape (rows, *shape). Raises `InputError` for unusable cells."""
         raise NotImplementedError
 
 
 class Numbers(RowInput):
+    """The cells of one column, as numbers."""
+
+    @override
     def read(self, table: Table) -> Array:
         return table.numbers(self.columns[0]).reshape(-1, *self.shape)
 
@@ -83,6 +96,7 @@ class Numbers(RowInput):
 class LocalDays(Numbers):
     """A column of times, each as its writer's clock showed it."""
 
+    @override
     def read(self, table: Table) -> Array:
         return table[self.columns[0]].local.cells.reshape(-1, *self.shape)
 
@@ -90,6 +104,7 @@ class LocalDays(Numbers):
 class Truths(Numbers):
     """A column that is used as a test. In new rows too, it may hold only 0 and 1."""
 
+    @override
     def read(self, table: Table) -> Array:
         cells = super().read(table)
         if fault := self.fault(cells, table):
@@ -97,6 +112,10 @@ class Truths(Numbers):
         return cells
 
     def fault(self, cells: Array, table: Table) -> str | None:
+        """Returns a message on the first cell that is neither 0 nor 1, or None if all are.
+
+        It begins with "column", so that the caller can lead into it.
+        """
         if not (bad := (cells != 0) & (cells != 1)).any():
             return None
         name, value = self.columns[0], label_of(float(cells[bad][0]))
@@ -113,6 +132,7 @@ class Codes(RowInput):
 
     factor: Factor
 
+    @override
     def read(self, table: Table) -> Array:
         return self.factor.codes(table, self.columns).reshape(-1, *self.shape)
 
@@ -123,6 +143,7 @@ class OffReference(RowInput):
 
     factor: Contrasts
 
+    @override
     def read(self, table: Table) -> Array:
         return (self.factor.find(table, self.columns) >= 0) * 1.0
 
@@ -133,6 +154,7 @@ class Matches(RowInput):
 
     label: str | None
 
+    @override
     def read(self, table: Table) -> Array:
         codes, labels = table[self.columns[0]].categories
         other_codes, others = (
@@ -146,12 +168,15 @@ class Matches(RowInput):
 class Position(RowInput):
     """Each row's number, which pairs it with an entry of a vector as long as the table."""
 
-    def read(self, _: Table) -> Array:
+    @override
+    def read(self, table: Table) -> Array:
         return np.arange(self.rows or 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Apply(Node):
+    """An entry of `OPERATIONS` applied to the operands, with `options` as its keywords."""
+
     operation: str
     options: Mapping[str, Any]
 
@@ -160,13 +185,13 @@ class Formulas(Protocol):
     """What the evaluator needs of a distribution. Each function takes arrays."""
 
     def function(self, kind: str) -> Callable[..., Any]:
-        """What computes a statistic of this kind."""
+        """Returns the NumPy function that computes a `Statistic` of this kind."""
 
     def guarded(self, known: Sequence[Array | None] = ()) -> Callable[..., Any]:
-        """The log density, given those of its operands that are the same in every call."""
+        """Returns the log density, given those operands that are the same in every call."""
 
     def simulate(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
-        """Random values of this shape."""
+        """Returns random values of shape `size`; NaN where an argument is invalid."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,9 +204,10 @@ class Statistic(Node):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Across(Node):
-    """Its operand over the fitted rows, or those at `at`, whatever rows are being evaluated.
+    """A value that collects its operand over the fitted rows, whatever rows are being evaluated.
 
-    The rows become the first axis or, if `summed`, are added up, each `counts` times.
+    Only the rows `at` count, if it is given. They become the first axis or, if `summed`, are added
+    up, each `counts` times.
     """
 
     summed: bool
@@ -190,6 +216,7 @@ class Across(Node):
 
 
 def constant(value: Any) -> Constant:
+    """Returns a node that holds a number or an array, as floats."""
     array = np.asarray(value, dtype=float)
     return Constant(array, shape=array.shape)
 
@@ -199,7 +226,10 @@ def _operands(node: Any) -> Sequence[Any]:
 
 
 def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operands) -> list[N]:
-    """Each node once, after its operands. A long sum is a deep graph, so this does not recurse."""
+    """Returns every node that the outputs depend on, and those too, each once after its operands.
+
+    `operands` may prune the walk. A long sum is a deep graph, so this does not recurse.
+    """
     order: dict[N, None] = {}
     pending = [(node, False) for node in reversed(list(outputs))]
     while pending:
@@ -213,30 +243,31 @@ def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operan
 
 
 def walk_rows(nodes: Iterable[Node]) -> list[Node]:
-    """As `walk`, but not into a value that has no rows, such as the total of a column."""
+    """Walks like `walk`, but not into a value without rows, such as the total of a column."""
     return walk(nodes, lambda node: node.operands if node.rows else ())
 
 
 def parameters_of(*nodes: Node) -> list[str]:
+    """Returns the names of the parameters that these nodes depend on, each once."""
     varying = walk(nodes, lambda node: node.operands if node.varies else ())
     return list(dict.fromkeys(node.name for node in varying if isinstance(node, Parameter)))
 
 
 def columns_of(*nodes: Node) -> list[str]:
-    """The columns that these nodes read from the rows at hand."""
+    """Returns the names of the columns that these nodes read from the rows being evaluated."""
     per_row = walk_rows(nodes)
     read = (name for node in per_row if isinstance(node, RowInput) for name in node.columns)
     return list(dict.fromkeys(map(source_of, read)))
 
 
 def fixed_inputs(*nodes: Node) -> list[Node]:
-    """The values by row, from the data alone, that these nodes are computed from."""
+    """Returns the outermost nodes under these that have rows but depend on the data alone."""
     reached = walk(nodes, lambda node: node.operands if node.rows and node.varies else ())
     return [node for node in reached if node.rows and not node.varies]
 
 
 def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
-    """The graph with `rule` applied to each node, after it has been applied to the operands."""
+    """Returns the outputs of the graph with `rule` applied to each node, operands first."""
     new: dict[Node, Node] = {}
     for node in walk(outputs):
         operands = tuple(new[operand] for operand in node.operands)
@@ -250,7 +281,7 @@ def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]
 
 
 def substitute(outputs: Sequence[Node], values: Mapping[str, Node]) -> list[Node]:
-    """The graph with other nodes in place of the named parameters."""
+    """Returns the outputs of the graph with other nodes in place of the named parameters."""
     return rewrite(outputs, lambda n: values.get(n.name, n) if isinstance(n, Parameter) else n)
 
 

@@ -152,7 +152,10 @@ def _each_or_nan(solver: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:
-    """SciPy's costs 100 microseconds a call, and is slow along a short axis."""
+    """Returns log(sum(exp(x))) along an axis, without overflow.
+
+    SciPy's costs 100 microseconds a call, and is slow along a short axis.
+    """
     x = np.moveaxis(x, axis, 0)
     x = np.ascontiguousarray(x) if len(x) < 16 else x
     peak = np.nan_to_num(x.max(axis=0), nan=0, posinf=0, neginf=0)

@@ -10,7 +10,11 @@ from bayesd.inference.tables.table import Table
 
 
 def owners_of(term: Node, parameter: Node, table: Table) -> Array | None:
-    """The one entry that each cell of a term depends on, by (row, cell); None if it has several."""
+    """Returns the flat index of the parameter's entry that each cell of a term depends on.
+
+    The shape is (rows, term.size). It is None if a cell may depend on several entries, or if the
+    term does not depend on the parameter.
+    """
     owners: dict[Node, Array] = {}
     for node in walk([term], lambda n: n.operands if n.varies else ()):
         inner = [owners[operand] for operand in node.operands if operand in owners]

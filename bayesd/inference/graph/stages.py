@@ -18,7 +18,7 @@ MOST_ENTRIES = 2**22
 PART_ENTRIES = 2**20
 """What the parts of a batch that is split are sized for."""
 IN_PROPORTION = 4
-"""Nor are intermediate values up to this many times the inputs and results."""
+"""Intermediate values up to this many times the inputs and results are no reason to split."""
 
 ROWS: Literal[0] = 0
 DRAWS: Literal[1] = 1
@@ -38,7 +38,7 @@ class Batch:
 
 @dataclass(slots=True)
 class Instruction:
-    """One node's computation. Sizes are in numbers, for one row and draw."""
+    """The computation of one node from slots into a slot. Sizes are for one row and draw."""
 
     compute: Callable[..., Array]
     operands: list[int]
@@ -48,15 +48,19 @@ class Instruction:
     scratch: int = 0
     """What it may hold while it computes, beside its result."""
     spent: Sequence[int] = ()
+    """The slots that can be freed once it has run."""
 
 
 class Stage:
-    """Steps in order, each of whose values is freed after its last use unless it is `needed`."""
+    """A run of instructions that frees each value after its last use, unless it is `needed`."""
 
     def __init__(
         self, instructions: Sequence[Instruction], needed: set[int], inputs: int = 0
     ) -> None:
-        """Adds its operands to `needed`, for the stage before. `inputs` is the parameters' size."""
+        """Adds the operands to `needed`, for the stage before.
+
+        `inputs` is how many numbers the parameters have in one draw.
+        """
         self.instructions = instructions
         sizes = {instruction.result: instruction.size for instruction in instructions}
         self.kept = {slot: size for slot, size in sizes.items() if slot in needed}
@@ -76,7 +80,7 @@ class Stage:
         self._peak, self._most_cells = peak, most_at_once(peak, inputs + held)
 
     def run(self, slots: Slots, batch: Batch) -> None:
-        """Fills the slots of the values that it keeps."""
+        """Runs the instructions on a batch, and leaves the values that it keeps in `slots`."""
         if batch.rows * batch.draws > self._most_cells:
             axis, others = (ROWS, batch.draws) if batch.rows > 1 else (DRAWS, 1)
             length = PART_ENTRIES // (others * self._peak)
@@ -92,7 +96,10 @@ class Stage:
 
 
 def most_at_once(intermediate: int, ends: int) -> float:
-    """How many rows times draws need no splitting, if each has that many numbers of either kind."""
+    """Returns how many rows times draws can be computed without splitting, or inf.
+
+    Each holds `intermediate` numbers on the way, and `ends` numbers as inputs and results.
+    """
     is_swollen = intermediate > IN_PROPORTION * ends
     return max(1, MOST_ENTRIES // intermediate) if is_swollen else math.inf
 
@@ -105,7 +112,10 @@ def in_parts(
     length: int,
     wanted: Collection[int],
 ) -> None:
-    """Does `work` on runs of that many rows or draws (at least one); joins the `wanted` slots."""
+    """Does `work` on runs of `length` rows or draws, and joins the `wanted` slots in place.
+
+    A run has at least one row or draw.
+    """
     total, length = (batch.rows, batch.draws)[axis], max(1, length)
     joined: dict[int, Array] = {}
     for start in range(0, total, length):

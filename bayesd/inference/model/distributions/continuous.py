@@ -33,7 +33,7 @@ HALF_FLAT = replace(FLAT, name="HalfFlat", support=POSITIVE)
 
 
 def log_share(xp: Any, part: Array, whole: Array) -> Any:
-    """The log of part / whole, held between 0 and 1; -inf unless both are positive."""
+    """Returns the log of min(part / whole, 1), or -inf unless both are positive."""
     some = (part > 0) & (whole > 0)
     return xp.where(some, xp.log(xp.minimum(xp.where(some, part / whole, 1.0), 1.0)), -np.inf)
 
@@ -78,7 +78,7 @@ def _beta_log_density(x: Array, a: Array, b: Array) -> Any:
 
 
 def log_beta_tail(xp: Any, upper: bool, logit_x: Array, a: Array, b: Array) -> Any:
-    """The log of a beta distribution's mass above a point, or below it."""
+    """Returns the log of a beta distribution's mass above x if `upper`, and else below it."""
     if upper:
         return xp.log_beta_cdf(xp.log(b), xp.log(a), -logit_x)
     return xp.log_beta_cdf(xp.log(a), xp.log(b), logit_x)

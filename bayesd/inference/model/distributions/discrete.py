@@ -190,7 +190,7 @@ DISCRETE_UNIFORM = Family(
 
 
 def pick(options: Array, x: Array, outside: float) -> Any:
-    """The entry of the last axis that `x` names."""
+    """Returns the entry of the last axis that `x` indexes, or `outside` where there is none."""
     inside = (x >= 0) & (x < options.shape[-1])
     places = np.where(inside, x, 0).astype(np.intp)
     if x.shape[1:] == (1,) and len(options) in (1, len(x)):  # A column: whole runs of draws.
@@ -201,6 +201,7 @@ def pick(options: Array, x: Array, outside: float) -> Any:
 
 
 def categorical_draw(rng: np.random.Generator, size: Shape, p: Array) -> Any:
+    """Returns indices from 0, of shape `size`, with the probabilities in the last axis of `p`."""
     return (rng.random((*size, 1)) >= np.cumsum(p, axis=-1)[..., :-1]).sum(axis=-1)
 
 

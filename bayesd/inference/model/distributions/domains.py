@@ -11,9 +11,11 @@ from bayesd.inference.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Domain:
+    """A set of numbers, vectors or matrices, with the words that describe it in a message."""
+
     words: str
     contains: Callable[[Array], Any]
-    """Reduces the last `rank` axes."""
+    """Tells whether each value belongs. One value takes up the last `rank` axes."""
     lower: float | None = None
     upper: float | None = None
     discrete: bool = False

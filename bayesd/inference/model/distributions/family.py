@@ -1,4 +1,4 @@
-"""What is known of one distribution."""
+"""The record that defines a family of distributions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,17 +20,19 @@ type Arguments = Mapping[str, Node]
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """The name and the keys of `arguments` are PyMC's, which is all that the translation needs.
+    """A family of distributions: its arguments, support, formulas and traits.
 
-    The formulas take arrays, in the order of `arguments`, and need not guard against values
-    outside the support or against arguments outside their domains.
+    The name and the keys of `arguments` are PyMC's, which is all that the translation needs.
+
+    The formulas take arrays, in the order of `arguments`, and need not guard against values outside
+    the support or against arguments outside their domains.
     """
 
     name: str
     arguments: Mapping[str, Domain]
     support: Domain
     log_density: Formula
-    """(x, *arguments)"""
+    """(x, *arguments): the normalised log density or mass, with `links` applied to arguments."""
     draw: Formula | None
     """(rng, size, *arguments); None for an improper density."""
     mean: Formula | None
@@ -60,13 +62,13 @@ class Family:
     traits: Traits = field(default_factory=Traits)
 
     def function(self, kind: str) -> Formula:
-        """What computes a statistic of this kind in NumPy."""
+        """Returns the NumPy function for a `Statistic` of this kind, other than a draw."""
         if kind in ("log_cdf", "log_survival"):
             return partial(self.guarded_tail, NUMPY, kind == "log_survival")
         return self.guarded() if kind == "log_density" else getattr(self, kind)
 
     def guarded_tail(self, xp: Any, upper: bool, x: Any, *arguments: Any) -> Any:
-        """`log_tail` at any x, with -inf where an argument is outside its domain."""
+        """Returns `log_tail` at any x, with -inf where an argument is outside its domain."""
         assert self.log_tail is not None
         support, ends = self.support, []
         if support.lower is not None:
@@ -86,7 +88,11 @@ class Family:
         return tail
 
     def guarded(self, known: Sequence[Array | None] = ()) -> Formula:
-        """The log density, with -inf outside any domain. Operands `known` now are checked once."""
+        """Returns the log density as a function that is -inf for an operand outside its domain.
+
+        `known` holds the operands that are the same in every call, and None for the others; those
+        that are valid are not checked again. Real and linked arguments are not checked at all.
+        """
         domains = [
             self.support,
             *(REAL if n in self.links else d for n, d in self.arguments.items()),
@@ -99,7 +105,7 @@ class Family:
         return partial(_guarded, self.log_density, watched)
 
     def simulate(self, rng: np.random.Generator, size: Shape, *arguments: Array) -> Array:
-        """Draws, which are NaN where an argument is outside its domain."""
+        """Returns draws of shape `size`, which are NaN where an argument is outside its domain."""
         assert self.draw is not None
         valid: Any = np.True_
         usable = []

@@ -42,9 +42,10 @@ def location_scale(
     traits: Traits | None = None,
     **details: Any,
 ) -> Family:
-    """A standard distribution on the real line, shifted and scaled by the last two arguments.
+    """Returns the family that shifts and scales a standard value by its last two arguments.
 
-    The formulas are those of `Family` for the standard value, and take only the shape arguments.
+    The formulas are those of `Family` for the standard value, which may be any real number, and
+    take only the shape arguments.
     """
 
     def standard(x: Array, *given: Array) -> tuple[Array, ...]:
@@ -167,7 +168,7 @@ NORMAL = _scale_mixture(
 
 
 def _normal_log_density(x: Array, mu: Array, sigma: Array) -> Any:
-    """In few passes, and in place: WAIC and LOO spend most of their time here."""
+    """Works in few passes, and in place, as WAIC and LOO spend most of their time here."""
     z = np.asarray(x - mu, dtype=float)
     scale = np.sqrt(0.5) / sigma
     z = np.multiply(z, scale, out=z if np.broadcast(z, scale).shape == z.shape else None)
@@ -284,7 +285,7 @@ LOG_NORMAL = replace(
 
 
 def log_normal_mass(mu: Array, sigma: Array, lower: Array, upper: Array, xp: Any = NUMPY) -> Any:
-    """The log of a normal's mass between two points."""
+    """Returns the log of P(lower < X < upper) for a normal X, accurate in either tail."""
     return log_mass(xp, xp.log_ndtr, (lower - mu) / sigma, (upper - mu) / sigma)
 
 

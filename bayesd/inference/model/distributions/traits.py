@@ -26,7 +26,10 @@ adds to each argument of the conjugate prior."""
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """Each defaults to what allows no shortcut, so a family that omits one is slow, not wrong."""
+    """The properties of a family that hold whatever its arguments.
+
+    Each defaults to what allows no shortcut, so a family that omits one is slow, not wrong.
+    """
 
     location_scale: bool = False
     """Whether the last two arguments shift and scale a standard value, so it can be non-centred.
@@ -50,15 +53,15 @@ class Traits:
     """The argument to which the entries of a value add up."""
 
     kernel: Kernel | None = None
-    """As a prior: that of the density in its value."""
+    """The kernel of the density in its value, which makes it a conjugate prior."""
     conjugate_to: Mapping[str, Kernel] = field(default_factory=dict)
-    """As a likelihood: that of the density in each argument that has one."""
+    """The kernel of the likelihood in each argument that has one."""
     sufficient_statistics: SufficientStatistics | None = None
-    """For a posterior in closed form, of the one argument in `conjugate_to`."""
+    """What updates a conjugate prior on the one argument in `conjugate_to`, in closed form."""
 
     normal_stand_in: Callable[..., tuple[Node, Node]] | None = None
     """(*arguments): the mean and sd of a normal distribution that resembles it."""
     variance: Callable[..., Node | float] | None = None
-    """(*shape arguments): that of the standard value Z of a scale mixture; NaN if it has none."""
+    """(*shape arguments): the variance of a scale mixture's standard value Z, or else NaN."""
     log_mgf: Callable[[Node], Node] | None = None
     """(s): the log of E exp(s Z); NaN where it is infinite."""
