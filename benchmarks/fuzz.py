@@ -17,10 +17,9 @@ from pathlib import Path
 import httpx
 
 from bayesd.schemas.families import FAMILIES
-from benchmarks.load import REGRESSION
 from tests.inference.model import test_fuzzing as grammar
 from tests.support.fitting import plain
-from tests.support.servers import Client, serving
+from tests.support.servers import REGRESSION, Client, serving
 
 HANG_SECONDS = 20
 # A generated job may be valid and long, and a generated `wait` would sit through it.

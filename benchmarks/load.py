@@ -16,18 +16,12 @@ import orjson
 import psutil
 import uvloop
 
-from tests.support.servers import Client, eventually, family_of, living, serving
+from tests.support.servers import REGRESSION, Client, eventually, family_of, living, serving
 from tests.support.storage import redis_and_postgresql
 
 ROWS = 100
 WARM_UP_FITS = 100
 PARTS = 10
-REGRESSION = [
-    "y ~ Normal(a + b * x, sigma)",
-    "a ~ Normal(0, 10)",
-    "b ~ Normal(0, 10)",
-    "sigma ~ HalfNormal(5)",
-]
 
 
 def request(number: int) -> bytes:

@@ -29,7 +29,7 @@ def read_table(content: bytes, options: ReadOptions, limits: Limits) -> Table:
 
 def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     from bayesd.reading.delimited import as_utf8, read_delimited
-    from bayesd.reading.grid import read_grid
+    from bayesd.reading.raw_table import parse_table
 
     refuse_foreign(content)
     if content.startswith(b"PAR1\x15"):
@@ -39,7 +39,7 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     if content.startswith(b"PK\x03\x04"):
         from bayesd.reading.workbook import read_workbook
 
-        return read_grid(read_workbook(content, options, limits), options, limits)
+        return parse_table(read_workbook(content, options, limits), options, limits)
     content = as_utf8(content, options.encoding)
     if _JSON.match(content, 0, 10_000):
         from bayesd.reading.records import parse_records
@@ -52,7 +52,7 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
                     (name,),
                 )
         return read_json(parse_records(content), limits)
-    return read_grid(read_delimited(content, options, limits), options, limits)
+    return parse_table(read_delimited(content, options, limits), options, limits)
 
 
 def describe(table: Table) -> Contents:

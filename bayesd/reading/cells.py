@@ -35,7 +35,9 @@ _NUMBER_LIKE = rf"^\W{{0,2}}\d|^[A-Z]{{3}} |^\W?{spelling.CURRENCY}\W*\d"
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedColumn:
+    """A column's values, with what its cells show of how the file writes numbers."""
+
     column: Column
     mark: Mark | None = None
     """The decimal mark, if these cells leave no doubt of it."""
@@ -68,17 +70,19 @@ class Cells:
     footer: int = 0
     """How many rows below these the user has had left out."""
 
-    def read(self, mark: Mark | None) -> Reading | Doubt:
+    def read(self, mark: Mark | None) -> ParsedColumn | Doubt:
         """`mark` decides numbers such as 1.234. Raises `InputError` if the cells are unreadable."""
-        if reading := self._plain_numbers(mark) or self._identifiers(mark):
-            return reading
+        if parsed := self._plain_numbers(mark) or self._identifiers(mark):
+            return parsed
         present = ~among(self._distinct, ABSENT_NUMBERS | self.na)
         if not present.any():
             labels = self.labels(ABSENT_LABELS)
-            return Reading(labels if labels.labels else Column(np.full(len(self.lines), np.nan)))
+            return ParsedColumn(
+                labels if labels.labels else Column(np.full(len(self.lines), np.nan))
+            )
         words = self._distinct.filter(present)
         if len(words) < 20 and {word.lower() for word in words.to_pylist()} <= {"true", "false"}:
-            return Reading(self._truths(present))
+            return ParsedColumn(self._truths(present))
         if formatted := amounts(self._distinct, present):
             return self._numbers(present, mark, formatted)
         # Most text shows at once that it is text, which spares a search of all its labels.
@@ -98,9 +102,9 @@ class Cells:
             is_label = bool(matching(words, _CODE).any())
         column = self.labels(ABSENT_LABELS if is_label else ABSENT_LABELS | {"NA"})
         self._refuse_second_spellings(column)
-        return Reading(column)
+        return ParsedColumn(column)
 
-    def factor(self) -> Reading | None:
+    def factor(self) -> ParsedColumn | None:
         """Numbers that a file puts in quotes, though it leaves others bare, as R does a factor."""
         column = self.labels(ABSENT_LABELS)
         if not column.labels or not all(map(spelling.is_numeral, column.labels)):
@@ -112,7 +116,7 @@ class Cells:
         note = (
             f"Labels, as they are in quotes. {option('number', self.name)} reads them as numbers."
         )
-        return Reading(replace(column, verbatim=is_few), note=note)
+        return ParsedColumn(replace(column, verbatim=is_few), note=note)
 
     def labels(self, absent: Iterable[str] = ("",)) -> Column:
         return label_column(self._distinct, self._places, {*absent, *self.na})
@@ -134,7 +138,7 @@ class Cells:
     def _counts(self) -> Array:
         return np.bincount(self._places, minlength=len(self._distinct))
 
-    def _plain_numbers(self, mark: Mark | None) -> Reading | None:
+    def _plain_numbers(self, mark: Mark | None) -> ParsedColumn | None:
         """The usual column, at the speed of one cast. Anything odd is left to the general path."""
         head = self.written[:_SAMPLE]
         sample = [cell.strip() for cell in head.to_pylist() if cell]
@@ -152,14 +156,14 @@ class Cells:
             return None
         marked = pc.match_substring_regex(head, "[.,]").fill_null(False)
         if not pc.any(marked).as_py():
-            return Reading(Column(numbers)) if _are_bare_integers(cells) else None
+            return ParsedColumn(Column(numbers)) if _are_bare_integers(cells) else None
         if mark is None and matching(head.filter(marked), rf"\s*{spelling.TWO_WAYS}\s*").all():
             return None
         if mark not in (None, seen) or may_hide_codes(self.written):
             return None
-        return Reading(Column(numbers), seen)
+        return ParsedColumn(Column(numbers), seen)
 
-    def _identifiers(self, mark: Mark | None) -> Reading | None:
+    def _identifiers(self, mark: Mark | None) -> ParsedColumn | None:
         """A column in which a sample is all different text is probably so throughout."""
         if len(self.lines) <= MANY_LABELS or self.na:
             return None
@@ -172,11 +176,11 @@ class Cells:
         if isinstance(sample, Doubt) or sample.column.numbers is not None:
             return None
         column = identifiers(self.written) if len(sample.column.labels) == len(rows) else None
-        return Reading(column) if column else None
+        return ParsedColumn(column) if column else None
 
     def _numbers(
         self, present: Array, mark: Mark | None, formatted: Amounts | None = None
-    ) -> Reading | Doubt:
+    ) -> ParsedColumn | Doubt:
         numerals = formatted.numerals if formatted else self._distinct
         two_ways = present & matching(numerals, spelling.TWO_WAYS)
         marks = self._marks(numerals, present, mark if two_ways.any() else None)
@@ -196,7 +200,7 @@ class Cells:
         gaps = [float(word) for word in self.na if spelling.is_numeral(word)]
         values = np.where(np.isin(values, gaps), np.nan, values)
         if has_long(values) and matching(self._distinct.filter(present), r"-?\d+").all():
-            return Reading(with_identifiers(values[self._places], self.labels(ABSENT_NUMBERS)))
+            return ParsedColumn(with_identifiers(values[self._places], self.labels(ABSENT_NUMBERS)))
         if formatted is None:
             note = self._check_twins(values)
         elif formatted.is_per_cent:
@@ -204,9 +208,9 @@ class Cells:
         else:
             note = f"Amounts in {formatted.symbol}."
         if len(marks) > 1:
-            return Reading(Column(values[self._places]), note=note)
+            return ParsedColumn(Column(values[self._places]), note=note)
         is_grouped = pc.any(pc.match_substring(numerals.filter(present), _GROUPING[marks[0]]))
-        return Reading(Column(values[self._places]), marks[0], is_grouped.as_py(), note)
+        return ParsedColumn(Column(values[self._places]), marks[0], is_grouped.as_py(), note)
 
     def _marks(self, numerals: Strings, present: Array, mark: Mark | None) -> list[Mark]:
         """The decimal marks with which all can be read."""

@@ -16,8 +16,8 @@ import pyarrow.csv
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.tables.spelling import is_figure
-from bayesd.reading.grid import Grid
-from bayesd.reading.layout import SAMPLE_ROWS, Row, find_layout
+from bayesd.reading.header import SAMPLE_ROWS, Row, find_header
+from bayesd.reading.raw_table import RawTable
 from bayesd.reading.strings import least_byte
 from bayesd.schemas.datasets import ReadOptions
 from bayesd.schemas.errors import InputError
@@ -31,16 +31,16 @@ _MOST_NOTES = 30
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
-def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
+def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
     """`content` is UTF-8."""
     lines = _head(content, options)
     delimiter = _DELIMITERS[options.delimiter] if options.delimiter else _delimiter(lines, options)
     content = _without_footer(_without_padding(content, lines, delimiter), delimiter, options)
     lines = _head(content, options)
     rows = _with_row_names(_rows(lines, delimiter, options), lines, delimiter, options)
-    layout = find_layout(rows, options)
-    first = next(row for row in rows if row.line == layout.first_line)
-    names = _fitted(layout.names, first)
+    header = find_header(rows, options)
+    first = next(row for row in rows if row.line == header.first_line)
+    names = _fitted(header.names, first)
     start = sum(map(len, lines[: first.line - 1]))
     _refuse_size(content, len(names), limits)
     # R quotes all text, and leaves a missing value bare.
@@ -50,14 +50,14 @@ def read_delimited(content: bytes, options: ReadOptions, limits: Limits) -> Grid
     columns, numbers = _parse(
         content, start, first.line, len(names), delimiter, bool(quoted), options
     )
-    return Grid(
+    return RawTable(
         names,
         columns,
         numbers,
         point_is_usual=delimiter in ", ",
         na_is_label=bool(quoted),
         quoted=frozenset(names[place] for place in quoted),
-        note=layout.note,
+        note=header.note,
     )
 
 

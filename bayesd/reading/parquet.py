@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from bayesd.inference.tables.column import Column, has_long, with_identifiers, with_truths
 from bayesd.inference.tables.spelling import tidy
 from bayesd.inference.tables.table import Table, name_rows, table_from
-from bayesd.reading.grid import require_columns
-from bayesd.reading.layout import MOST_COLUMNS
+from bayesd.reading.header import MOST_COLUMNS
+from bayesd.reading.raw_table import require_columns
 from bayesd.reading.strings import MANY_LABELS, label_column
 from bayesd.reading.unpacking import CELL_BYTES, refuse_expansion
 from bayesd.schemas.datasets import ReadOptions

@@ -62,7 +62,7 @@ class Totals:
 
 
 def find_totals(written: Sequence[Strings], columns: Sequence[Column | None]) -> list[Totals]:
-    """From each column's cells, and its reading unless it has none. No row is found twice."""
+    """From each column's cells, and its values unless it has none. No row is found twice."""
     numbers = [c.numbers for c in columns if c and c.numbers is not None and not c.labels]
     if not numbers:
         return []

@@ -22,8 +22,8 @@ from python_calamine import (
 
 from bayesd.inference.tables.spelling import TWO_WAYS, is_figure, label_of
 from bayesd.reading.advice import option
-from bayesd.reading.grid import Grid
-from bayesd.reading.layout import SAMPLE_ROWS, Layout, Row, find_layout
+from bayesd.reading.header import SAMPLE_ROWS, Header, Row, find_header
+from bayesd.reading.raw_table import RawTable
 from bayesd.reading.unpacking import refuse_expansion
 from bayesd.schemas.datasets import ReadOptions
 from bayesd.schemas.errors import InputError, listing
@@ -38,7 +38,7 @@ _DAMAGE = (BadZipFile, CalamineError, EOFError, expat.ExpatError, zlib.error)
 _ODDITIES = (LookupError, RuntimeError, ValueError)
 
 
-def read_workbook(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
+def read_workbook(content: bytes, options: ReadOptions, limits: Limits) -> RawTable:
     try:
         _measure(ZipFile(BytesIO(content)), limits)
         sheet = _choose(CalamineWorkbook.from_filelike(BytesIO(content)), options.sheet)
@@ -54,18 +54,18 @@ def read_workbook(content: bytes, options: ReadOptions, limits: Limits) -> Grid:
         for place in down[1:]:
             cells[place][across[0]] = cells[down[0]][across[0]]
     # Spread sideways any sooner, a title would look like a header.
-    layout = find_layout(rows[:SAMPLE_ROWS], options)
-    rows = [row for row in rows if row.line >= layout.first_line]
+    header = find_header(rows[:SAMPLE_ROWS], options)
+    rows = [row for row in rows if row.line >= header.first_line]
     _spread_sideways(
-        cells, [m for m in merges if m[0][-1] + top >= layout.first_line], layout, rows
+        cells, [m for m in merges if m[0][-1] + top >= header.first_line], header, rows
     )
     columns = zip(*(row.cells for row in rows), strict=True)
-    return Grid(
-        layout.names,
+    return RawTable(
+        header.names,
         [pa.chunked_array([column], pa.string()) for column in columns],
         np.array([row.line for row in rows]),
         has_one_mark=False,
-        note=layout.note,
+        note=header.note,
     )
 
 
@@ -87,12 +87,12 @@ def _merges(sheet: CalamineSheet, cells: list[list[str]], limits: Limits) -> lis
 
 
 def _spread_sideways(
-    cells: list[list[str]], merges: list[_Merge], layout: Layout, rows: list[Row]
+    cells: list[list[str]], merges: list[_Merge], header: Header, rows: list[Row]
 ) -> None:
     """Into the columns of the table, and not those that only make their neighbour wider."""
     if not (merges := [merge for merge in merges if len(merge[1]) > 1]):
         return
-    used = {at for at, name in enumerate(layout.names) if name or any(r.cells[at] for r in rows)}
+    used = {at for at, name in enumerate(header.names) if name or any(r.cells[at] for r in rows)}
     for down, across in merges:
         covered, value = used.intersection(across), cells[down[0]][across[0]]
         if covered != used or is_figure(value):  # Words across the whole table are a remark.

@@ -71,7 +71,7 @@ jobs = sa.Table(
     sa.Column("reply", sa.LargeBinary),
     # A small task, until the job has ended.
     sa.Column("task", sa.LargeBinary),
-    # See `store.integrity`. The task's holds whether it is in the row or in a file.
+    # See `bayesd.store.integrity`. The task's holds whether it is in the row or in a file.
     sa.Column("file_checksum", sa.BigInteger),
     sa.Column("reply_checksum", sa.BigInteger),
     sa.Column("task_checksum", sa.BigInteger),

@@ -18,7 +18,7 @@ from bayesd.store.jobs import JobRow
 _REMEDY = "Delete the job and send its request again, or have the file restored from a backup."
 _TRIAL = """
 import pathlib, resource, sys, time
-from store import netcdf
+from bayesd.store import netcdf
 path = pathlib.Path(sys.argv[1])
 seconds = int(time.process_time() + 2 + path.stat().st_size / 2e7)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from bayesd.store import bells
+from bayesd.store import pipes
 
 
 class Notices(Protocol):
@@ -28,17 +28,17 @@ class PipedNotices:
 
     def announce(self, number: int) -> None:
         with suppress(OSError):
-            for bell in self._folder.iterdir():
-                if not bell.suffix and not bells.ring(bell, b"%d " % number):
-                    bell.unlink(missing_ok=True)
+            for pipe in self._folder.iterdir():
+                if not pipe.suffix and not pipes.send(pipe, b"%d " % number):
+                    pipe.unlink(missing_ok=True)
 
     @cached_property
     def _listener(self) -> int:
         self._folder.mkdir(exist_ok=True)
         # It gets its name only once it is open, or it would be taken for a dead process's.
-        listener = bells.listen(draft := self._folder / f"{uuid.uuid4().hex}.part")
+        listener = pipes.listen(draft := self._folder / f"{uuid.uuid4().hex}.part")
         draft.rename(draft.with_suffix(""))
         return listener
 
     def receive(self, seconds: float) -> list[int]:
-        return list(map(int, bells.hear([self._listener], seconds).split()))
+        return list(map(int, pipes.receive([self._listener], seconds).split()))

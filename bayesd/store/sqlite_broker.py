@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 from kombu.transport import virtual
 from kombu.utils import json
 
-from bayesd.store import bells
+from bayesd.store import pipes
 
 # An idle worker looks this often even if nothing wakes it.
 _LOOK_SECONDS = 0.25
@@ -55,7 +55,7 @@ def _open(path: str) -> sqlite3.Connection:
     return connection
 
 
-_listen = cache(bells.listen)
+_listen = cache(pipes.listen)
 
 
 class Channel(virtual.Channel):  # type: ignore[misc]
@@ -66,12 +66,12 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 _connections[path] = _open(path)
             return _connections[path].execute(statement, values).fetchall()
 
-    def bell(self, queue: str) -> Path:
+    def pipe(self, queue: str) -> Path:
         return Path(f"{self.connection.client.transport_options['path']}.{queue}")
 
     def _put(self, queue: str, message: object, **_: object) -> None:
         self._execute("INSERT INTO messages VALUES (NULL, ?, ?)", queue, json.dumps(message))
-        bells.ring(self.bell(queue))
+        pipes.send(self.pipe(queue))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:  # noqa: ARG002 (kombu's call)
         # Looking first keeps an idle worker from taking the write lock at each poll.
@@ -105,6 +105,6 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         try:
             self.cycle.get(self._deliver, timeout=timeout)
         except Empty:
-            own = [_listen(c.bell(queue)) for c in self.channels for queue in c._active_queues]
-            bells.hear(own, _LOOK_SECONDS)
+            own = [_listen(c.pipe(queue)) for c in self.channels for queue in c._active_queues]
+            pipes.receive(own, _LOOK_SECONDS)
             raise TimeoutError from None

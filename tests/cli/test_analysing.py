@@ -159,7 +159,7 @@ def test_a_long_fit_shows_a_bar_and_ctrl_c_cancels_it(bayesd, api):
 
 
 def test_help_loads_no_large_library():
-    probe = "import sys, cli.main; print(*sys.modules)"
+    probe = "import sys, bayesd.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).split()
     assert not {"httpx", "numpy", "pydantic", "rich"} & set(loaded)
 

@@ -1,6 +1,6 @@
 """PostgreSQL, Redis and a bucket, with processes that share no folder."""
 
-from benchmarks import faults
+from tests.e2e import faults
 from tests.support.servers import BAYESD, Client, bayesd, eventually, free_port, running, variables
 from tests.support.storage import Redis
 

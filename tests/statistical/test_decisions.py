@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.decisions import COVERAGE, MOST_FALSE_WINNERS, coverage, false_winners
-from benchmarks.designs import DESIGNS
+from tests.statistical.decisions import COVERAGE, MOST_FALSE_WINNERS, coverage, false_winners
+from tests.statistical.designs import DESIGNS
 
 STUDIES = 8
 # The criteria that each design is most apt to mislead, and the number of studies.

@@ -1,4 +1,4 @@
-"""A quick form of benchmarks/equivalence: every feature of a model, and every transformation."""
+"""A quick form of benchmarks/equivalence.py: every feature of a model, every transformation."""
 
 from collections import Counter
 from dataclasses import replace
@@ -13,12 +13,12 @@ from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.samplers import nuts
 from bayesd.schemas.families import FAMILIES
-from benchmarks.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
-from benchmarks.equivalence.fitting import fit_case
-from benchmarks.equivalence.models import KINDS, RESPONSES, random_case
-from benchmarks.equivalence.pictures import READERS, UNREAD
-from benchmarks.equivalence.transformations import TRANSFORMATIONS, Transformation
-from benchmarks.equivalence.trial import LIMIT, Trial
+from tests.statistical.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
+from tests.statistical.equivalence.fitting import fit_case
+from tests.statistical.equivalence.models import KINDS, RESPONSES, random_case
+from tests.statistical.equivalence.pictures import READERS, UNREAD
+from tests.statistical.equivalence.transformations import TRANSFORMATIONS, Transformation
+from tests.statistical.equivalence.trial import LIMIT, Trial
 
 CASES = {seed: random_case(seed) for seed in range(15 * len(KINDS))}
 # These read every row in every draw. Most models take one of them, in turn.

@@ -6,7 +6,7 @@ from scipy import stats
 
 from bayesd.inference.samplers.pymc import compilation, hamiltonian
 from benchmarks.calibration import SCENARIOS, calibrate
-from benchmarks.random_models import disagreement, random_model
+from tests.statistical.random_models import disagreement, random_model
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, fit_of
 
 SCHOOLS = SCENARIOS["nuts"].model.split(";")

@@ -18,6 +18,13 @@ from bayesd.store.settings import Settings
 from tests.support.fitting import plain
 
 BAYESD = str(Path(sys.executable).with_name("bayesd"))
+# The small fit that the trials of a whole service send.
+REGRESSION = [
+    "y ~ Normal(a + b * x, sigma)",
+    "a ~ Normal(0, 10)",
+    "b ~ Normal(0, 10)",
+    "sigma ~ HalfNormal(5)",
+]
 
 
 def free_port():

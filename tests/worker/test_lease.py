@@ -3,10 +3,10 @@ import sys
 
 DEAF_WORK = """
 import sys, threading, time
-from store.backend import Backend
-from store.migrations import upgrade
-from store.settings import Settings
-from worker.lease import Lease
+from bayesd.store.backend import Backend
+from bayesd.store.migrations import upgrade
+from bayesd.store.settings import Settings
+from bayesd.worker.lease import Lease
 
 upgrade(settings := Settings(data_dir=sys.argv[1]))
 backend = Backend(settings)

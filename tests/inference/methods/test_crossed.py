@@ -8,7 +8,7 @@ from bayesd.inference.latent import crossing
 from bayesd.inference.latent.laplace import Approximation
 from bayesd.inference.latent.split_hamiltonian import has_drifted
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
-from benchmarks.random_models import disagreement
+from tests.statistical.random_models import disagreement
 from tests.support.fitting import LIMIT, assert_posterior, fit_of, model_of
 
 RNG, ROWS, LEVELS = np.random.default_rng(0), 1500, 70

@@ -11,7 +11,7 @@ from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from bayesd.schemas.errors import InputError
 from benchmarks.calibration import TO_HAMILTONIAN
-from benchmarks.random_models import disagreement
+from tests.statistical.random_models import disagreement
 from tests.support.fitting import assert_posterior, draws_of, fit_of, model_of, prepared
 
 RNG = np.random.default_rng(0)

@@ -71,10 +71,10 @@ def test_checking_a_request_loads_neither_numba_nor_pymc():
     script = """
 import sys
 from contextlib import suppress
-import inference.analysis.questions
+import bayesd.inference.analysis.questions
 from tests.support.exact import COIN, Schools
 from tests.support.fitting import engine, prepared
-from schemas.errors import InputError
+from bayesd.schemas.errors import InputError
 for method in engine.METHODS:
     for case in (COIN, (Schools.statements, {"y": [1, 2], "se": [1, 1], "school": [0, 1]})):
         with suppress(InputError):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bayesd.schemas.errors import InputError
-from tests.inference.reading.files import notes, read, sheet, table_of, text
+from tests.reading.files import notes, read, sheet, table_of, text
 
 
 def column(cells, save=text, **options):

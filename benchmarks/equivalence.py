@@ -6,9 +6,9 @@ python -m benchmarks.equivalence [MODELS [FIRST_SEED]]
 import sys
 from collections import defaultdict
 
-from benchmarks.equivalence.transformations import TRANSFORMATIONS
-from benchmarks.equivalence.trial import LIMIT, Trial
 from benchmarks.timing import Table
+from tests.statistical.equivalence.transformations import TRANSFORMATIONS
+from tests.statistical.equivalence.trial import LIMIT, Trial
 
 count, first = (*map(int, sys.argv[1:]), *(100, 0)[len(sys.argv) - 1 :])
 largest, figures = defaultdict(list), defaultdict(int)

@@ -18,7 +18,7 @@ from bayesd.inference.tables.table import Table
 from bayesd.reading import describe
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
-from tests.inference.reading.files import parquet, read, table_of, workbook
+from tests.reading.files import parquet, read, table_of, workbook
 from tests.support.environment import shared
 
 CLEAN = {"g": ["a", "b", "é"], "x": [1.5, -0.25, 1234.5], "n": [12, 1500, 0]}
@@ -311,7 +311,7 @@ def test_no_wrong_byte_in_a_parquet_footer_ends_the_process():
 
 
 def test_the_readers_load_only_when_a_file_comes():
-    probe = "import sys, inference.reading; sys.exit('pyarrow' in sys.modules)"
+    probe = "import sys, bayesd.reading; sys.exit('pyarrow' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
 
 

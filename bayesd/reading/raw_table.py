@@ -12,8 +12,8 @@ from bayesd.inference.tables.spelling import Mark, one_line
 from bayesd.inference.tables.table import Table, table_from
 from bayesd.reading.advice import name_lines
 from bayesd.reading.annotated import AnnotatedTable
-from bayesd.reading.cells import Cells, Doubt, Reading
-from bayesd.reading.layout import Row
+from bayesd.reading.cells import Cells, Doubt, ParsedColumn
+from bayesd.reading.header import Row
 from bayesd.reading.strings import Strings, least_byte
 from bayesd.reading.totals import Totals, find_totals
 from bayesd.schemas.datasets import ReadOptions
@@ -22,7 +22,9 @@ from bayesd.schemas.limits import Limits
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
+    """Columns of cells as they are written, with what the file's format says of their meaning."""
+
     names: list[str]
     columns: list[Strings]
     lines: Array
@@ -37,7 +39,7 @@ class Grid:
     """The columns that the file marks as text by its quotes."""
     note: str | None = None
 
-    def without(self, rows: Array) -> "Grid":
+    def without(self, rows: Array) -> "RawTable":
         kept = np.ones(len(self.lines), dtype=bool)
         kept[rows] = False
         columns = [cells.filter(kept) for cells in self.columns]
@@ -48,29 +50,29 @@ class Grid:
         return Row(int(self.lines[place]), cells)
 
 
-def read_grid(grid: Grid, options: ReadOptions, limits: Limits) -> Table:
+def parse_table(raw: RawTable, options: ReadOptions, limits: Limits) -> Table:
     """The table, less its empty rows and totals. Raises `InputError` if it is ambiguous."""
-    grid = _without_empty_rows(grid)
-    if not len(grid.lines):
+    raw = _without_empty_rows(raw)
+    if not len(raw.lines):
         raise InputError("The file names its columns, but has no rows.")
-    limits.enforce("max_rows", len(grid.lines))
-    named = _named(grid)
-    readings = _read_columns(named, options)
-    notes = [(named.names[0], grid.note)] if named.names else []
-    if totals := _totals(named, readings, options):
+    limits.enforce("max_rows", len(raw.lines))
+    named = _named(raw)
+    parsed = _parse_columns(named, options)
+    notes = [(named.names[0], raw.note)] if named.names else []
+    if totals := _totals(named, parsed, options):
         rows = np.sort(np.concatenate([each.rows for each in totals]))
-        note = f"{name_lines(grid.lines[rows].tolist())}: totals, and left out of every column."
+        note = f"{name_lines(raw.lines[rows].tolist())}: totals, and left out of every column."
         label = named.names[totals[0].column]
         # Their labels may have been all that kept a column from being numbers.
-        named = _named(grid.without(rows))
-        readings = _read_columns(named, options)
+        named = _named(raw.without(rows))
+        parsed = _parse_columns(named, options)
         notes.append((label if label in named.names else named.names[0], note))
     notes += [
-        (n, r.note) for n, r in zip(named.names, readings, strict=True) if isinstance(r, Reading)
+        (n, r.note) for n, r in zip(named.names, parsed, strict=True) if isinstance(r, ParsedColumn)
     ]
     table = table_from(
-        (name, reading.column if isinstance(reading, Reading) else reading)
-        for name, reading in zip(named.names, readings, strict=True)
+        (name, each.column if isinstance(each, ParsedColumn) else each)
+        for name, each in zip(named.names, parsed, strict=True)
     )
     joined: dict[str, str] = {}
     for name, text in notes:
@@ -85,53 +87,55 @@ def require_columns(wanted: list[str], names: list[str], option: str = "text") -
         raise InputError(f"The file has no column '{name}'.{did_you_mean(name, names)}", (option,))
 
 
-def _read_columns(grid: Grid, options: ReadOptions) -> list[Reading | InputError]:
+def _parse_columns(raw: RawTable, options: ReadOptions) -> list[ParsedColumn | InputError]:
     na = frozenset(word.strip() for word in options.na)
     as_text, as_number = ({*map(one_line, names)} for names in (options.text, options.number))
-    require_columns([*as_text], grid.names)
-    require_columns([*as_number], grid.names, "number")
+    require_columns([*as_text], raw.names)
+    require_columns([*as_number], raw.names, "number")
     columns = [
-        Cells(name, cells, grid.lines, na, grid.na_is_label, name in as_number, options.footer or 0)
-        for name, cells in zip(grid.names, grid.columns, strict=True)
+        Cells(name, cells, raw.lines, na, raw.na_is_label, name in as_number, options.footer or 0)
+        for name, cells in zip(raw.names, raw.columns, strict=True)
     ]
 
-    def read(cells: Cells, mark: Mark | None = options.decimal) -> Reading | Doubt | InputError:
+    def read(
+        cells: Cells, mark: Mark | None = options.decimal
+    ) -> ParsedColumn | Doubt | InputError:
         try:
             if cells.name in as_text:
-                return Reading(replace(cells.labels(), verbatim=True))
-            is_quoted = cells.name in grid.quoted and not cells.is_number
+                return ParsedColumn(replace(cells.labels(), verbatim=True))
+            is_quoted = cells.name in raw.quoted and not cells.is_number
             return (cells.factor() if is_quoted else None) or cells.read(mark)
         except InputError as error:
             return error.with_traceback(None)
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        readings = list((threads.map if len(grid.lines) > 10_000 else map)(read, columns))
-    shown = [each for each in readings if isinstance(each, Reading) and each.mark]
+        parsed = list((threads.map if len(raw.lines) > 10_000 else map)(read, columns))
+    shown = [each for each in parsed if isinstance(each, ParsedColumn) and each.mark]
     settled = []
-    for cells, reading in zip(columns, readings, strict=True):
-        if isinstance(reading, Doubt):
-            reading = read(cells, _settle(cells.name, reading, shown, grid))
-        assert not isinstance(reading, Doubt)
-        settled.append(reading)
+    for cells, each in zip(columns, parsed, strict=True):
+        if isinstance(each, Doubt):
+            each = read(cells, _settle(cells.name, each, shown, raw))
+        assert not isinstance(each, Doubt)
+        settled.append(each)
     return settled
 
 
-def _settle(name: str, doubt: Doubt, shown: list[Reading], grid: Grid) -> Mark:
+def _settle(name: str, doubt: Doubt, shown: list[ParsedColumn], raw: RawTable) -> Mark:
     """The decimal mark of a column of numbers like 1.234, from the columns that show theirs."""
-    marks = {reading.mark for reading in shown}
+    marks = {each.mark for each in shown}
     small: Mark = "point" if "." in doubt.example else "comma"
     large: Mark = "comma" if small == "point" else "point"
     # 51.7 alone is too little to make 4,086 a thousand times larger: columns have many sources.
-    is_large = doubt.suggests_thousands or any(reading.is_grouped for reading in shown)
-    if grid.point_is_usual and small == "point" and not doubt.is_money and "comma" not in marks:
+    is_large = doubt.suggests_thousands or any(each.is_grouped for each in shown)
+    if raw.point_is_usual and small == "point" and not doubt.is_money and "comma" not in marks:
         return "point"
-    if grid.has_one_mark and marks == {small}:
+    if raw.has_one_mark and marks == {small}:
         return small
     if (
-        grid.has_one_mark
+        raw.has_one_mark
         and marks == {large}
         and is_large
-        and not (grid.point_is_usual and small == "point")
+        and not (raw.point_is_usual and small == "point")
     ):
         return large
     raise InputError(
@@ -141,22 +145,24 @@ def _settle(name: str, doubt: Doubt, shown: list[Reading], grid: Grid) -> Mark:
     )
 
 
-def _totals(grid: Grid, readings: list[Reading | InputError], options: ReadOptions) -> list[Totals]:
+def _totals(
+    raw: RawTable, parsed: list[ParsedColumn | InputError], options: ReadOptions
+) -> list[Totals]:
     """The rows to leave out. Raises `InputError` if only the user can tell."""
     if options.totals == "keep":
         return []
-    columns = [each.column if isinstance(each, Reading) else None for each in readings]
-    found = find_totals(grid.columns, columns)
+    columns = [each.column if isinstance(each, ParsedColumn) else None for each in parsed]
+    found = find_totals(raw.columns, columns)
     if options.footer == 0:  # The user vouches for the last row.
-        found = [each for each in found if each.rows.tolist() != [len(grid.lines) - 1]]
+        found = [each for each in found if each.rows.tolist() != [len(raw.lines) - 1]]
     doubtful = sorted(row for each in found if not each.is_certain for row in each.rows.tolist())
     if not doubtful or options.totals == "drop":
         return found
-    message = f"{grid.row(doubtful[0])} looks like a row of totals"
-    if others := grid.lines[doubtful[1:]].tolist():
+    message = f"{raw.row(doubtful[0])} looks like a row of totals"
+    if others := raw.lines[doubtful[1:]].tolist():
         message += f", and so do{'es' * (len(others) == 1)} {name_lines(others).lower()}"
     keep = "totals=keep if they are data"
-    if certain := [line for each in found if each.is_certain for line in grid.lines[each.rows]]:
+    if certain := [line for each in found if each.is_certain for line in raw.lines[each.rows]]:
         lines = name_lines(sorted(certain)).lower()
         keep = f"if they are data, delete the other totals ({lines}) and add totals=keep"
     raise InputError(f"{message}. Add totals=drop to leave out such rows, or {keep}.", ("totals",))
@@ -169,22 +175,22 @@ def _is_blank(cells: Strings) -> Array:
     return np.asarray(blank.fill_null(True))
 
 
-def _without_empty_rows(grid: Grid) -> Grid:
-    empty = np.flatnonzero(_is_blank(grid.columns[0]))
-    for cells in grid.columns[1:]:
+def _without_empty_rows(raw: RawTable) -> RawTable:
+    empty = np.flatnonzero(_is_blank(raw.columns[0]))
+    for cells in raw.columns[1:]:
         if len(empty):
             empty = empty[_is_blank(cells.take(empty))]
-    return grid.without(empty) if len(empty) else grid
+    return raw.without(empty) if len(empty) else raw
 
 
-def _named(grid: Grid) -> Grid:
+def _named(raw: RawTable) -> RawTable:
     """Columns with no name get one, unless they are empty or merely count the rows."""
     names, columns = [], []
-    for place, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True)):
+    for place, (name, cells) in enumerate(zip(raw.names, raw.columns, strict=True)):
         if name or not (_is_blank(cells).all() or (place == 0 and _counts_rows(cells))):
-            names.append(name or (f"column{place + 1}" if place or "row" in grid.names else "row"))
+            names.append(name or (f"column{place + 1}" if place or "row" in raw.names else "row"))
             columns.append(cells)
-    return replace(grid, names=names, columns=columns)
+    return replace(raw, names=names, columns=columns)
 
 
 def _counts_rows(cells: Strings) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
-from tests.inference.reading.files import notes, read, sheet, table_of, text, workbook
+from tests.reading.files import notes, read, sheet, table_of, text, workbook
 
 
 def test_a_merged_cell_holds_for_every_cell_that_it_covers():

@@ -12,7 +12,7 @@ from bayesd.inference.analysis.plots.catalogue import sheet_of
 from bayesd.inference.analysis.plots.subject import Subject
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.plots import PlotRequest
-from benchmarks.equivalence.figures import INTERVAL, Figure, extractor, name_of_se, statistic
+from tests.statistical.equivalence.figures import INTERVAL, Figure, extractor, name_of_se, statistic
 
 _DRAWS_OF_A_CURVE = 300
 _REPLICATES = 200

@@ -14,8 +14,8 @@ import numpy as np
 from bayesd.inference.analysis import ranking
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.fit import Fit
-from benchmarks.equivalence.fitting import fit_case
-from benchmarks.equivalence.models import Case
+from tests.statistical.equivalence.fitting import fit_case
+from tests.statistical.equivalence.models import Case
 from tests.support.asking import ask
 from tests.support.fitting import plain
 

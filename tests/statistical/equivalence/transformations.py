@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
-from benchmarks.equivalence.fitting import by_update, from_file, rows_of
-from benchmarks.equivalence.models import ARMS, MEASURED, Case
-from tests.inference.reading import files
+from tests.reading import files
+from tests.statistical.equivalence.fitting import by_update, from_file, rows_of
+from tests.statistical.equivalence.models import ARMS, MEASURED, Case
 
 
 @dataclass(frozen=True)

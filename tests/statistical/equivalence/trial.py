@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.equivalence import pictures  # noqa: F401 (It registers extractors.)
-from benchmarks.equivalence.figures import EXTRACTORS, Figure, Fitted
-from benchmarks.equivalence.models import random_case
-from benchmarks.equivalence.transformations import TRANSFORMATIONS
+from tests.statistical.equivalence import pictures  # noqa: F401 (It registers extractors.)
+from tests.statistical.equivalence.figures import EXTRACTORS, Figure, Fitted
+from tests.statistical.equivalence.models import random_case
+from tests.statistical.equivalence.transformations import TRANSFORMATIONS
 
 LIMIT = 5.5
 """In standard errors. Of right figures, about one in 25 million is farther off."""

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 
 from bayesd.schemas.errors import InputError
-from tests.inference.reading.files import parquet, read, sheet, workbook
+from tests.reading.files import parquet, read, sheet, workbook
 
 CLEAN = {"g": ["a", "b", "é", "d"], "x": [1.5, 2.5, 7.25, 3]}
 ROWS = "a,1.5\nb,2.5\né,7.25\nd,3\n"

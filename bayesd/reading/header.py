@@ -32,26 +32,28 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
+    """The names of the columns, and the line at which the rows of data begin."""
+
     names: list[str]
     first_line: int
     note: str | None = None
     """Of rows below the names that were left out unasked."""
 
 
-def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
-    """From the first rows that hold anything."""
+def find_header(rows: Sequence[Row], options: ReadOptions) -> Header:
+    """Finds the header among the first rows that hold anything. Raises `InputError` if in doubt."""
     if not rows:
         raise InputError("The file holds no table: it is empty.")
     if (width := max(len(row.cells) for row in rows)) > MOST_COLUMNS:
         raise InputError(f"{width:,} is past the limit of {MOST_COLUMNS:,} columns.")
-    if layout := _survey_layout(rows, options):
-        return layout
+    if survey := _header_of_survey(rows, options):
+        return survey
     numeric = _numeric_places(rows, options)
     if options.header == 0:
         header = Row(0, [])
     elif options.header is None:
-        header = _find_header(rows, numeric, options)
+        header = _row_of_names(rows, numeric, options)
     elif (header := rows[0]).line != options.header:
         remedy = f"Give the line of the names, such as header={header.line}."
         raise InputError(f"Line {options.header} is empty. {remedy}", ("header",))
@@ -63,17 +65,17 @@ def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
         raise InputError(f"{header} names the columns, but there are no rows below it.")
     first = below[options.skip or 0]
     if options.header == 0:
-        return Layout([f"column{place + 1}" for place in range(len(first.cells))], first.line)
+        return Header([f"column{place + 1}" for place in range(len(first.cells))], first.line)
     names = [one_line(name) for name in header.cells]
     if options.skip is not None:
-        return Layout(names, first.line)
+        return Header(names, first.line)
     if numeric and len(below) > 1 and not "".join(first.cells).strip(_DASHES):
-        return Layout(names, below[1].line, f"Line {first.line}: only dashes, and left out.")
+        return Header(names, below[1].line, f"Line {first.line}: only dashes, and left out.")
     _refuse_second_header(below, numeric, options)
-    return Layout(names, first.line)
+    return Header(names, first.line)
 
 
-def _survey_layout(rows: Sequence[Row], options: ReadOptions) -> Layout | None:
+def _header_of_survey(rows: Sequence[Row], options: ReadOptions) -> Header | None:
     if options.header == 0 or options.skip is not None:
         return None
     cells = [row.cells for row in rows]
@@ -86,7 +88,7 @@ def _survey_layout(rows: Sequence[Row], options: ReadOptions) -> Layout | None:
             raise InputError(f"{rows[top]} names the columns, but there are no rows below it.")
         extra = name_lines([row.line for row in rows[top + 1 : top + height]])
         note = f"{extra}: the rest of a survey's header, and not read as answers."
-        return Layout([one_line(name) for name in names], rows[top + height].line, note)
+        return Header([one_line(name) for name in names], rows[top + height].line, note)
     return None
 
 
@@ -131,7 +133,7 @@ def _words(row: Row, places: Sequence[int], options: ReadOptions) -> int:
     return sum(_is_word(row.cells[place], options) for place in places if place < len(row.cells))
 
 
-def _find_header(rows: Sequence[Row], numeric: Sequence[int], options: ReadOptions) -> Row:
+def _row_of_names(rows: Sequence[Row], numeric: Sequence[int], options: ReadOptions) -> Row:
     """The row that names most columns of numbers, of those above the first full row of data."""
     usual = median_high(row.filled for row in rows[len(rows) // 2 :])
     wide = [row for row in rows if 2 * row.filled > usual]
