@@ -14,7 +14,7 @@ from fastapi import Response
 from fastapi.responses import FileResponse
 from pydantic import ValidationError
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.coherence import is_coherent
 from bayesd.inference.fit import Fit
@@ -107,10 +107,13 @@ def open_fit(context: Context, row: JobRow) -> Fit:
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
     question, key = QUESTIONS[route], key_of(row.id, route, request)
     table = context.table(request) if isinstance(request, WithData) and request.has_data else None
-    inquiry = Inquiry(context.settings, table=table)
+    question_context = QuestionContext(context.settings, table=table)
     assert row.submission is not None
     size = Size(**row.submission["size"])
-    if question.seconds(size, request, inquiry, partial(open_fit, context, row)) > CHEAP_SECONDS:
+    if (
+        question.seconds(size, request, question_context, partial(open_fit, context, row))
+        > CHEAP_SECONDS
+    ):
         result = context.jobs.get(key)
         if result and result.outcome:
             if found := _stored(context, result):
@@ -118,7 +121,7 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
             result = None
         return Delegated(row, result or _delegate(context, row, key, route, request, table))
     return context.documents.get(
-        key, lambda: encode(question.answer(open_fit(context, row), request, inquiry))
+        key, lambda: encode(question.answer(open_fit(context, row), request, question_context))
     )
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from cachetools import LRUCache
 from fastapi import Depends, Path, Request
 
-from bayesd.inference.analysis.inquiry import table_of
+from bayesd.inference.analysis.context import table_of
 from bayesd.inference.fit import Fit
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.data import WithData

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayesd.inference import engine
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.coherence import is_coherent, is_plausible
 from bayesd.inference.fit import Fit
@@ -173,10 +173,10 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
 
     question = QUESTIONS[row.route]
     request = question.request.model_validate_json(row.request or "{}")
-    inquiry = Inquiry.of(request, backend.settings, lease, open_fit, dataset)
+    context = QuestionContext.of(request, backend.settings, lease, open_fit, dataset)
     if table := _task(backend, row, lease):
-        inquiry = replace(inquiry, table=Table.from_bytes(table))
-    document = encode(question.answer(open_fit(row.folder), request, inquiry))
+        context = replace(context, table=Table.from_bytes(table))
+    document = encode(question.answer(open_fit(row.folder), request, context))
     stored = {"file_bytes": len(document.content), "outcome": {"media_type": document.media_type}}
     if len(document.content) <= IN_ROW_BYTES:
         return {**stored, "file": None, "reply": document.content}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.preparation import describe_responses, prepare
 from bayesd.inference.tables.table import Table
@@ -83,6 +83,6 @@ def test_columns_that_index_one_vector_may_have_other_categories(home, away, exp
 def test_a_fit_of_numbers_reads_them_from_categories_too():
     fit = fit_from(["y ~ Normal(b * c, 1)", "b ~ Normal(0, 1)"], {"y": Y, "c": Y}, {"b": [2] * 8})
     new = read_table(from_pandas([100, 20, 3] * 2), ReadOptions(), Limits())
-    reply = QUESTIONS["predict"].answer(fit, PredictRequest(), Inquiry(table=new))
+    reply = QUESTIONS["predict"].answer(fit, PredictRequest(), QuestionContext(table=new))
     rows = json.loads(reply.content)["predictions"]["y"]
     assert [row["expected"]["mean"] for row in rows] == [200, 40, 6] * 2

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.cases import or_all
 from bayesd.inference.analysis.censoring import sides
 from bayesd.inference.analysis.expectation import is_nominal
 from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
-from bayesd.inference.analysis.sweep import sweep
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import from_data
@@ -75,7 +75,7 @@ def calibration(
     nodes = [new_outcome(observation), observation.log_likelihood()]
     if not (observation.value.rank or observation.censored or is_nominal(observation)):
         nodes.append(mean_outcome(observation))
-    found = sweep(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
+    found = map_fitted_rows(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
     side = sides(fit, observation)[or_all(at)]
     with np.errstate(all="ignore"):
         return Calibration(

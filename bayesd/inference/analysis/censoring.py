@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.cases import or_all
 from bayesd.inference.analysis.outcomes import new_outcome, observed_outcome
-from bayesd.inference.analysis.sweep import sweep
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
@@ -50,7 +50,9 @@ def completed(
 
     draws = fit.posterior.spread(int(np.clip(_ENTRIES // side[at].size, *_DRAWS)))
     fitted = at if rows is None else rows[at]
-    found = sweep([new_outcome(observation)], table, draws, first_beyond, at=fitted, rng=rng)
+    found = map_fitted_rows(
+        [new_outcome(observation)], table, draws, first_beyond, at=fitted, rng=rng
+    )
     values[at] = np.concatenate(found)
     if len(far := np.unique(np.nonzero(np.isnan(values[at]))[0])):
         values[at[far]] = draw_beyond(observation, table, fitted[far], fit.posterior.spread(1), rng)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.analysis import rescoring
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.blockwise import by_element
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.likelihood import Likelihood, by_row, likelihoods, require_draws
 from bayesd.inference.analysis.responses import request_rows, verdict_with
-from bayesd.inference.analysis.sweep import by_element
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph.compaction import merge_rows
@@ -150,7 +150,7 @@ def waic(fit: Fit, query: CriterionQuery) -> Waic:
     return Waic(**scores.fields(fit, query.pointwise, warnings, p=scores.by_row(variance)))
 
 
-def loo(fit: Fit, query: LooQuery, inquiry: Inquiry | None = None) -> Loo:
+def loo(fit: Fit, query: LooQuery, context: QuestionContext | None = None) -> Loo:
     """By Pareto-smoothed importance sampling and, with `refit`, by other means where that fails."""
     require_draws(fit)
     parts = likelihoods(fit.model, query.response)
@@ -165,7 +165,13 @@ def loo(fit: Fit, query: LooQuery, inquiry: Inquiry | None = None) -> Loo:
         for part, start in zip(parts, starts, strict=False):
             own = slice(start, start + part.rows)
             rescored[own] = _rescore(
-                fit, part, within[own], elpd[own], k[own], query.max_refits, inquiry or Inquiry()
+                fit,
+                part,
+                within[own],
+                elpd[own],
+                k[own],
+                query.max_refits,
+                context or QuestionContext(),
             )
     rows, very_bad = request_rows(fit, np.flatnonzero(k > threshold)), int((k > 1).sum())
     warnings = [_unreliable(rows, threshold, query)] if rows else []
@@ -190,13 +196,13 @@ def _rescore(
     elpd: Array,
     k: Array,
     most_refits: int,
-    inquiry: Inquiry,
+    context: QuestionContext,
 ) -> Array:
     """Changes `elpd` and `k` in place, and says in which rows. A refitted row has no k."""
     threshold, done = psis.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
     with np.errstate(all="ignore"):
         for rows, block in rescoring.integrated(fit, part):
-            inquiry.monitor.report("integrating", 0)
+            context.monitor.report("integrating", 0)
             _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
             shapes[np.ptp(block, axis=1) < 1] = np.nan  # Weights that are all alike have no tail.
             failed = (shapes > psis.reliable_k(block.shape[1])) | ~np.isfinite(scores)
@@ -209,9 +215,9 @@ def _rescore(
         return done
     merged = merge_rows([part.term], fit.model.table)
     kinds, places = np.unique(merged.kinds[rows] if merged else rows, return_inverse=True)
-    for step in inquiry.refits(fit, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
-        alike = rows[places == step.number]
-        if np.isfinite(score := rescoring.refitted(fit, part, int(alike[0]), step)):
+    for monitor in context.refits(fit, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
+        alike = rows[places == monitor.number]
+        if np.isfinite(score := rescoring.refitted(fit, part, int(alike[0]), monitor)):
             elpd[alike], k[alike], done[alike] = score, np.nan, True
     return done
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import require_sendable
-from bayesd.inference.analysis.sweep import by_element
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.statistics.correlation import standardised, strongest_pairs

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.point_null import NULL, find_entry, null_model
 from bayesd.inference.analysis.responses import verdict_with
 from bayesd.inference.fit import Fit
@@ -37,9 +37,9 @@ def strength(log_bayes_factor: float) -> str:
     return _WORDS[bisect(_THRESHOLDS, abs(log_bayes_factor))]
 
 
-def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
+def evidence(fit: Fit, query: EvidenceQuery, context: QuestionContext) -> Evidence:
     _require_evidence(fit.model)
-    above, below = _own_integrals(fit, query, inquiry)
+    above, below = _own_integrals(fit, query, context)
     value, se, faults = _combined([above], below)
     return Evidence(
         **_verdict(fit, faults, fit.model.variables.values()),
@@ -49,13 +49,13 @@ def evidence(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> Evidence:
     )
 
 
-def bayes_factor(fit: Fit, query: BayesFactorQuery, inquiry: Inquiry) -> BayesFactor:
+def bayes_factor(fit: Fit, query: BayesFactorQuery, context: QuestionContext) -> BayesFactor:
     """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
     _require_evidence(fit.model)
     null = null_model(fit.model, query.parameter, query.value)
-    full, full_mass = _own_integrals(fit, query, inquiry)
+    full, full_mass = _own_integrals(fit, query, context)
     try:
-        nested, nested_mass = _integrals(null, fit.rng("null", query.seed), inquiry)
+        nested, nested_mass = _integrals(null, fit.rng("null", query.seed), context)
     except FitError:
         raise InputError(
             "The model has no density with that value, as with a noise of zero. For the scale of "
@@ -89,11 +89,11 @@ def _require_evidence(model: Model) -> None:
         raise InputError(message + hint * bool(model.potentials))
 
 
-def _own_integrals(fit: Fit, query: EvidenceQuery, inquiry: Inquiry) -> _Integrals:
+def _own_integrals(fit: Fit, query: EvidenceQuery, context: QuestionContext) -> _Integrals:
     """The evidence and every Bayes factor of a fit need the same ones."""
     rng = fit.rng("evidence", query.seed)
     return fit.remember(
-        ("integrals", query.seed), lambda: _integrals(fit.model, rng, inquiry, _exact_draws(fit))
+        ("integrals", query.seed), lambda: _integrals(fit.model, rng, context, _exact_draws(fit))
     )
 
 
@@ -111,9 +111,9 @@ def _prior_of(model: Model) -> Model | None:
 
 
 def _integrals(
-    model: Model, rng: np.random.Generator, inquiry: Inquiry, draws: Posterior | None = None
+    model: Model, rng: np.random.Generator, context: QuestionContext, draws: Posterior | None = None
 ) -> _Integrals:
-    run, prior = Run(model, Sampling(), rng, inquiry.monitor), _prior_of(model)
+    run, prior = Run(model, Sampling(), rng, context.monitor), _prior_of(model)
     try:
         with np.errstate(all="ignore"):
             return integrate(run, draws), [integrate(replace(run, model=prior))] if prior else []

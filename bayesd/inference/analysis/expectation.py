@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesd.inference.analysis.sweep import sweep
+from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
@@ -143,5 +143,7 @@ def fitted_values(fit: Fit, node: Node) -> Array:
         free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
         if free and not variable.ordered and len(values[name]) < posterior.draws:
             values[name] += posterior.values[name].mean(axis=0) - values[name].mean(axis=0)
-    means = np.concatenate(sweep([node], table, values, lambda _, own: own.mean(axis=1), at=at))
+    means = np.concatenate(
+        map_fitted_rows([node], table, values, lambda _, own: own.mean(axis=1), at=at)
+    )
     return means[merged.kinds] if merged else means

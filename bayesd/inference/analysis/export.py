@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.likelihood import likelihoods
 from bayesd.inference.analysis.outcomes import compact, new_outcome, observed_outcome
 from bayesd.inference.analysis.responses import altered_by_target, responses
-from bayesd.inference.analysis.sweep import sweep
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import SAMPLE_DIMS, Fit, netcdf_names
 from bayesd.inference.graph.nodes import columns_of
@@ -79,7 +79,9 @@ def _by_response(fit: Fit, group: str, observation: Observation, at: Array | Non
     def keep(rows: slice, block: Array) -> None:
         values[:, rows] = block.swapaxes(0, 1)
 
-    sweep([node], table, posterior.values, keep, at=at, rng=fit.rng(f"netcdf {observation.name}"))
+    map_fitted_rows(
+        [node], table, posterior.values, keep, at=at, rng=fit.rng(f"netcdf {observation.name}")
+    )
     values = values.reshape(posterior.chains, -1, *values.shape[1:])
     return values if is_density else compact(observation, values)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.cases import sampled_counts
+from bayesd.inference.analysis.context import QuestionContext, RefitMonitor
 from bayesd.inference.analysis.criteria import Scores, log_mean_likelihood
-from bayesd.inference.analysis.inquiry import Inquiry, Step
 from bayesd.inference.analysis.likelihood import (
     Likelihood,
     by_row,
@@ -92,13 +92,13 @@ def _training(fit: Fit, part: Likelihood, held: Array, fold: int) -> tuple[Task,
 
 
 def _held_out(
-    fit: Fit, part: Likelihood, held: Array, request: KfoldRequest, step: Step
+    fit: Fit, part: Likelihood, held: Array, request: KfoldRequest, monitor: RefitMonitor
 ) -> tuple[Array, bool]:
     """The score of one case in each row that the fold holds any of; and whether it converged."""
-    task, model = _training(fit, part, held, step.number)
+    task, model = _training(fit, part, held, monitor.number)
     [own], kept = likelihoods(model, request.response), held < part.counts
     shares = 1 - held[kept] / part.counts[kept]
-    refit = engine.refit(task, keeping(model, own, shares) if shares.min() < 1 else model, step)
+    refit = engine.refit(task, keeping(model, own, shares) if shares.min() < 1 else model, monitor)
     left_out = fit.model.table.take(np.flatnonzero(held), part.rows)
     population = Population(refit, model, any_level=True)
     rows = new_rows(population, left_out, columns_of(own.term))
@@ -116,7 +116,7 @@ def _separable(parts: Sequence[Likelihood]) -> Likelihood:
     return parts[0]
 
 
-def kfold(fit: Fit, request: KfoldRequest, inquiry: Inquiry) -> Kfold:
+def kfold(fit: Fit, request: KfoldRequest, context: QuestionContext) -> Kfold:
     part = _separable(likelihoods(fit.model, request.response))
     require_draws(fit)
     counts, folds = part.counts, None
@@ -128,14 +128,14 @@ def kfold(fit: Fit, request: KfoldRequest, inquiry: Inquiry) -> Kfold:
         k, folds = _deal_whole(np.arange(part.rows) if groups is None else groups, counts, request)
         dealt = (counts * (folds == fold) for fold in range(k))
     elpd, failed = np.zeros(part.rows), []
-    for step, held in zip(inquiry.refits(fit, k, "fold"), dealt, strict=True):
+    for monitor, held in zip(context.refits(fit, k, "fold"), dealt, strict=True):
         try:
-            scores, converged = _held_out(fit, part, held, request, step)
+            scores, converged = _held_out(fit, part, held, request, monitor)
         except BayesdError as error:
-            message = f"Fold {step.number} cannot be predicted from the others. {error.message}"
+            message = f"Fold {monitor.number} cannot be predicted from the others. {error.message}"
             raise InputError(message) from None
         elpd[held > 0] += scores * held[held > 0] / counts[held > 0]
-        failed += [] if converged else [step.number]
+        failed += [] if converged else [monitor.number]
     scored = Scores(by_row(fit, [part], log_mean_likelihood), elpd, counts, groups)
     fields = scored.fields(fit, request.pointwise, [_unconverged(failed)] if failed else [])
     return Kfold(

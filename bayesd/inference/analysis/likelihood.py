@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_rows
 from bayesd.inference.analysis.cases import Cases
-from bayesd.inference.analysis.readings import MatchedRows
 from bayesd.inference.analysis.responses import observed, row_terms
-from bayesd.inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
+from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
@@ -96,7 +96,7 @@ def _reduced(fit: Fit, term: Node, reduce: Callable[[Array], Array]) -> Array:
     table, merged = fit.model.table, merge_rows([term], fit.model.table)
     at, rows = merged.at if merged else np.arange(term.rows or 1), MatchedRows(table)
     order = rows.group_by_group(term, at)
-    blocks = sweep_rows(
+    blocks = map_rows(
         fused([term]),
         table,
         replace(rows, at=at[order]),

@@ -5,8 +5,8 @@ The model counts categories from 0. Someone who sent ratings of 1 to 5 means tho
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.expectation import chances, expected
-from bayesd.inference.analysis.sweep import sweep
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
@@ -55,7 +55,9 @@ def simulated_outcomes(
     at: Array | None = None,
 ) -> Array:
     """A data set from each draw, with the axes (cells, draws)."""
-    blocks = sweep([new_outcome(observation)], table, values, lambda _, own: own, at=at, rng=rng)
+    blocks = map_fitted_rows(
+        [new_outcome(observation)], table, values, lambda _, own: own, at=at, rng=rng
+    )
     simulated = np.concatenate(blocks)
     return np.moveaxis(simulated, 1, -1).reshape(-1, simulated.shape[1])
 

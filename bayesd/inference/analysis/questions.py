@@ -18,7 +18,7 @@ from bayesd.inference.analysis import (
     sensitivity,
     summary,
 )
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.plots import catalogue, report
 from bayesd.inference.analysis.prediction import effects, predict, query
 from bayesd.inference.fit import Fit
@@ -39,25 +39,29 @@ _SLIGHT = 5e7
 @dataclass(frozen=True)
 class Question[Q: Request]:
     request: type[Q]
-    compute: Callable[[Fit, Q, Inquiry], Answer]
-    nanoseconds: Callable[[Size, Q, Inquiry], float]
+    compute: Callable[[Fit, Q, QuestionContext], Answer]
+    nanoseconds: Callable[[Size, Q, QuestionContext], float]
     """A rough cost, which decides where it is computed."""
-    closer_look: Callable[[Fit, Q, Inquiry], float] | None = None
+    closer_look: Callable[[Fit, Q, QuestionContext], float] | None = None
     """The cost as the fit shows it, where its size gives only an upper bound."""
 
-    def answer(self, fit: Fit, request: Q, inquiry: Inquiry | None = None) -> Answer:
-        inquiry = inquiry or Inquiry.of(request, Limits())
-        if inquiry.table:
-            inquiry = replace(inquiry, table=dated_like(inquiry.table, fit.model.table))
-        return self.compute(fit, request, inquiry)
+    def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
+        context = context or QuestionContext.of(request, Limits())
+        if context.table:
+            context = replace(context, table=dated_like(context.table, fit.model.table))
+        return self.compute(fit, request, context)
 
     def seconds(
-        self, size: Size, request: Q, inquiry: Inquiry, open_fit: Callable[[], Fit] | None = None
+        self,
+        size: Size,
+        request: Q,
+        context: QuestionContext,
+        open_fit: Callable[[], Fit] | None = None,
     ) -> float:
         opening = 5 * size.parameters * size.draws + 200 * size.rows
-        cost = self.nanoseconds(size, request, inquiry)
+        cost = self.nanoseconds(size, request, context)
         if self.closer_look and open_fit and opening < _SLIGHT < cost:
-            cost = min(cost, self.closer_look(open_fit(), request, inquiry))
+            cost = min(cost, self.closer_look(open_fit(), request, context))
         return (opening + cost) * 1e-9
 
 
@@ -80,7 +84,7 @@ def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
     return 15 * size.parameters * size.draws + 500 * size.rows
 
 
-def _loo_cost(size: Size, request: results.LooQuery, _: Inquiry) -> float:
+def _loo_cost(size: Size, request: results.LooQuery, _: QuestionContext) -> float:
     return math.inf if request.refit else 25 * size.rows * size.draws
 
 
@@ -90,20 +94,24 @@ def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
     )
 
 
-def _predict_cost(size: Size, request: prediction.PredictRequest, inquiry: Inquiry) -> float:
+def _predict_cost(
+    size: Size, request: prediction.PredictRequest, context: QuestionContext
+) -> float:
     conditioning = 20_000 * bool(request.given)
-    return inquiry.rows * (size.draws * (50 + conditioning) + 400 * request.kept_of(size.draws))
+    return context.rows * (size.draws * (50 + conditioning) + 400 * request.kept_of(size.draws))
 
 
-def _query_cost(size: Size, request: prediction.QueryRequest, inquiry: Inquiry) -> float:
+def _query_cost(size: Size, request: prediction.QueryRequest, context: QuestionContext) -> float:
     """Any expression may have a value for each row or group, and each value is summarised."""
-    rows = inquiry.rows if request.has_data else size.rows
+    rows = context.rows if request.has_data else size.rows
     terms = sum(1 + len(text) / 200 for text in request.expressions.values())
     return 150 * size.draws * (rows + size.parameters) * terms
 
 
-def _effects_cost(size: Size, request: prediction.EffectsRequest, inquiry: Inquiry) -> float:
-    rows = inquiry.rows if request.has_data else size.rows
+def _effects_cost(
+    size: Size, request: prediction.EffectsRequest, context: QuestionContext
+) -> float:
+    rows = context.rows if request.has_data else size.rows
     return 40 * rows * size.draws * (len(request.values) or 5)
 
 

@@ -5,9 +5,9 @@ The prior, and then the likelihood, is raised to a power near 1 by reweighting t
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.likelihood import require_draws
 from bayesd.inference.analysis.responses import verdict_with
-from bayesd.inference.analysis.sweep import by_element
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra

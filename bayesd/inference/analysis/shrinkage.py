@@ -6,8 +6,8 @@ from scipy import special
 from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.expectation import fitted_values, is_nominal, trials_of
 from bayesd.inference.analysis.outcomes import mean_outcome, observed_outcome
-from bayesd.inference.analysis.readings import readings
 from bayesd.inference.analysis.responses import altered_by_target
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
@@ -33,7 +33,7 @@ def shrinkage(fit: Fit) -> list[Pooling]:
             continue
         mean = mean_outcome(observation)
         used = parameters_of(mean)
-        indices = [reading for reading in readings(mean) if isinstance(reading, Codes)]
+        indices = [reading for reading in row_inputs(mean) if isinstance(reading, Codes)]
         fitted = None
         for codes in {codes.columns: codes for codes in indices}.values():
             own = [v for v in pooled if v.node.factors[-v.node.rank] == codes.factor]

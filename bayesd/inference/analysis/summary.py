@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesd.inference.analysis.bands import FIGURES, describe
+from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
 from bayesd.inference.analysis.shrinkage import shrinkage
-from bayesd.inference.analysis.sweep import by_element
 from bayesd.inference.fit import Fit
 from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import (

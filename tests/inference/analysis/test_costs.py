@@ -2,7 +2,7 @@
 
 import pytest
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.schemas.jobs import Size
 from bayesd.schemas.prediction import QueryRequest
@@ -17,10 +17,10 @@ from tests.support.asking import line_data, line_fit
 def test_a_query_is_costly_only_if_it_computes_by_row(text, is_cheap):
     fit, size = line_fit(line_data(4000)), Size(rows=4000, parameters=2, draws=4000)
     request = QueryRequest(expressions={"answer": text})
-    seconds = QUESTIONS["query"].seconds(size, request, Inquiry(), lambda: fit)
+    seconds = QUESTIONS["query"].seconds(size, request, QuestionContext(), lambda: fit)
     assert (seconds < CHEAP_SECONDS) == is_cheap
 
 
 def test_a_large_fit_is_not_opened_to_learn_a_cost():
     size, request = Size(rows=10**6, parameters=2, draws=4000), QueryRequest(expressions={"a": "a"})
-    assert QUESTIONS["query"].seconds(size, request, Inquiry(), pytest.fail) > CHEAP_SECONDS
+    assert QUESTIONS["query"].seconds(size, request, QuestionContext(), pytest.fail) > CHEAP_SECONDS

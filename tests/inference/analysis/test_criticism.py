@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.kfold import kfold
 from bayesd.schemas.criticism import KfoldRequest
 from bayesd.schemas.errors import InputError
@@ -191,4 +191,4 @@ def test_refits_report_their_progress_and_can_be_stopped():
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        kfold(line_fit(), KfoldRequest(), Inquiry(monitor=Stopping()))
+        kfold(line_fit(), KfoldRequest(), QuestionContext(monitor=Stopping()))

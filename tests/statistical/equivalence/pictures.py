@@ -9,7 +9,7 @@ import numpy as np
 from bayesd.inference.analysis.plots import report as reporting
 from bayesd.inference.analysis.plots.canvas import drawing
 from bayesd.inference.analysis.plots.catalogue import sheet_of
-from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.inference.analysis.plots.context import PlotContext
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.plots import PlotRequest
 from tests.statistical.equivalence.figures import INTERVAL, Figure, extractor, name_of_se, statistic
@@ -90,7 +90,7 @@ def plots(fitted):
     for kind, (read, options) in READERS.items():
         with drawing():
             try:
-                sheet = sheet_of(Subject(fitted.fit, PlotRequest(kind=kind, **options)))
+                sheet = sheet_of(PlotContext(fitted.fit, PlotRequest(kind=kind, **options)))
             except InputError:
                 yield f"{kind}/suits", Figure(False)
             else:

@@ -1,6 +1,6 @@
 """Draws any kind of plot. A kind is one function in these modules, marked with `@plot`."""
 
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.plots import (
     chains,
     checks,
@@ -11,7 +11,7 @@ from bayesd.inference.analysis.plots import (
     rows,
 )
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing
-from bayesd.inference.analysis.plots.subject import KINDS, Subject
+from bayesd.inference.analysis.plots.context import KINDS, PlotContext
 from bayesd.inference.fit import Fit
 from bayesd.schemas.errors import InputError, NotFoundError, did_you_mean, listing
 from bayesd.schemas.plots import PlotQuery, PlotRequest
@@ -38,24 +38,24 @@ def require_valid(kind: str, query: PlotQuery) -> None:
         )
 
 
-def sheet_of(subject: Subject) -> Sheet:
+def sheet_of(context: PlotContext) -> Sheet:
     """To be called inside `drawing`."""
-    if compared := subject.query.comparison:
+    if compared := context.query.comparison:
         sheet = rows.comparison(compared)
         sheet.alarm = "" if compared.converged else _NOT_CONVERGED.format("some models'")
         return sheet
-    sheet = KINDS[subject.query.kind].paint(subject)
-    if not subject.fit.converged:
+    sheet = KINDS[context.query.kind].paint(context)
+    if not context.fit.converged:
         sheet.alarm = _NOT_CONVERGED.format("these")
-    elif subject.overlay and not subject.overlay.converged:
+    elif context.overlay and not context.overlay.converged:
         sheet.alarm = _NOT_CONVERGED.format("the overlaid")
     return sheet
 
 
-def draw(fit: Fit, request: PlotRequest, inquiry: Inquiry) -> Document:
+def draw(fit: Fit, request: PlotRequest, context: QuestionContext) -> Document:
     overlay = None
     if request.overlay:
-        assert inquiry.other_fit is not None
-        overlay = inquiry.other_fit(request.overlay)
+        assert context.other_fit is not None
+        overlay = context.other_fit(request.overlay)
     with drawing():
-        return sheet_of(Subject(fit, request, overlay)).encode(request.format)
+        return sheet_of(PlotContext(fit, request, overlay)).encode(request.format)

@@ -17,8 +17,8 @@ from bayesd.inference.analysis.plots.canvas import (
     number,
     r_hat_words,
 )
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import marginal, without_heights
-from bayesd.inference.analysis.plots.subject import Subject, plot
 from bayesd.inference.arrays import Array
 from bayesd.schemas.errors import InputError
 
@@ -31,13 +31,13 @@ _LAGS = 50
 _FEWEST_DRAWS = 8
 
 
-def _shown_chains(subject: Subject) -> tuple[int, list[str]]:
-    chains, most = subject.fit.posterior.chains, len(COLOURS)
+def _shown_chains(context: PlotContext) -> tuple[int, list[str]]:
+    chains, most = context.fit.posterior.chains, len(COLOURS)
     return min(chains, most), [f"Shows the first {most} of {chains} chains."] * (chains > most)
 
 
-def _require_length(subject: Subject) -> int:
-    length: int = subject.fit.posterior.matrix.shape[2]
+def _require_length(context: PlotContext) -> int:
+    length: int = context.fit.posterior.matrix.shape[2]
     if length < _FEWEST_DRAWS:
         message = f"This plot needs {_FEWEST_DRAWS} draws in each chain; the fit has {length}."
         raise InputError(message)
@@ -53,8 +53,8 @@ def _extremes(chain: Array) -> tuple[Array, Array]:
     return np.repeat(starts, 2), np.column_stack(ends).ravel()
 
 
-def _mixing_words(subject: Subject, place: int) -> str:
-    mixing = subject.fit.posterior.mixing
+def _mixing_words(context: PlotContext, place: int) -> str:
+    mixing = context.fit.posterior.mixing
     figures = {
         "R-hat": r_hat_words(mixing.r_hat[place]),
         "ESS": number(mixing.ess_bulk[place], 10),
@@ -63,27 +63,27 @@ def _mixing_words(subject: Subject, place: int) -> str:
 
 
 @plot("Each chain's density, and its draws in order.", "vars", "ref", styles=("kde", "hist"))
-def trace(subject: Subject) -> Sheet:
-    (places, left_out), (chains, more) = subject.leading(6), _shown_chains(subject)
+def trace(context: PlotContext) -> Sheet:
+    (places, left_out), (chains, more) = context.leading(6), _shown_chains(context)
     height = 2.4 if len(places) == 1 else 1.45
     sheet = Sheet.grid("Trace", 2 * len(places), 2, height, width_ratios=(1, 2))
     sheet.notes = ["Chains that agree lie on top of one another, with no drift.", *left_out, *more]
     sheet.left, sheet.gaps = 0.35, (0.85, 0.6)
-    diverged = np.nonzero(subject.fit.sample_stats.get("diverging", np.zeros((1, 1))))[1]
+    diverged = np.nonzero(context.fit.sample_stats.get("diverging", np.zeros((1, 1))))[1]
     for place, shape, path in zip(places, sheet.panels[::2], sheet.panels[1::2], strict=True):
-        for which, chain in enumerate(subject.fit.posterior.matrix[place, :chains]):
+        for which, chain in enumerate(context.fit.posterior.matrix[place, :chains]):
             colour = COLOURS[which]
-            line = marginal(shape, chain, colour, subject.query.style, filled=False)
+            line = marginal(shape, chain, colour, context.query.style, filled=False)
             sheet.legend[f"chain {which}"] = line
             thickness = 0.5 if len(chain) > 300 else 1.2
             path.plot(*_extremes(chain), color=colour, linewidth=thickness, alpha=0.6)
         if len(diverged):
             sheet.legend["divergence"] = _rug(path, np.unique(diverged))
-        subject.mark(sheet, shape, place)
-        subject.mark(sheet, path, place, upright=False)
+        context.mark(sheet, shape, place)
+        context.mark(sheet, path, place, upright=False)
         without_heights(shape)
-        shape.set_title(subject.name(place))
-        path.set_title(_mixing_words(subject, place), loc="right", size=9, color=GREY)
+        shape.set_title(context.name(place))
+        path.set_title(_mixing_words(context, place), loc="right", size=9, color=GREY)
         path.margins(x=0)
     sheet.panels[-1].set_xlabel("draw")
     return sheet
@@ -106,11 +106,11 @@ def rank_excess(chains: Array) -> tuple[Array, Array]:
 
 
 @plot("Whether the chains cover the same ranks.", "vars")
-def rank(subject: Subject) -> Sheet:
-    posterior, length = subject.fit.posterior, _require_length(subject)
+def rank(context: PlotContext) -> Sheet:
+    posterior, length = context.fit.posterior, _require_length(context)
     if posterior.chains == 1:
         raise InputError("A rank plot sets chains against one another, and this fit has only one.")
-    (places, left_out), (chains, more) = subject.leading(9), _shown_chains(subject)
+    (places, left_out), (chains, more) = context.leading(9), _shown_chains(context)
     sheet = Sheet.wrapped("Ranks by chain", len(places))
     sheet.notes = [
         "Each chain's share of draws up to a rank, less that of all chains. Independent draws "
@@ -127,7 +127,7 @@ def rank(subject: Subject) -> Sheet:
         panel.fill_between(levels, -band, band, color=GREY, alpha=0.18, linewidth=0)
         for which, line in enumerate(excess[:chains]):
             [sheet.legend[f"chain {which}"]] = panel.plot(levels, line, color=COLOURS[which], lw=1)
-        panel.set(title=subject.name(place, 26), xlim=(0, 1), xticks=(0, 0.5, 1))
+        panel.set(title=context.name(place, 26), xlim=(0, 1), xticks=(0, 0.5, 1))
     _label_last_row(sheet, "fractional rank")
     return sheet
 
@@ -139,10 +139,10 @@ def _label_last_row(sheet: Sheet, label: str) -> None:
 
 
 @plot("How much each draw resembles those before it.", "vars")
-def autocorr(subject: Subject) -> Sheet:
-    length = _require_length(subject)
-    (places, left_out), (chains, more) = subject.leading(6), _shown_chains(subject)
-    draws = subject.fit.posterior.matrix[places, :chains]
+def autocorr(context: PlotContext) -> Sheet:
+    length = _require_length(context)
+    (places, left_out), (chains, more) = context.leading(6), _shown_chains(context)
+    draws = context.fit.posterior.matrix[places, :chains]
     # Far enough to see the slowest of them die away.
     lasting = (array_stats().autocorr(draws).mean(axis=1) > 0.1).cumprod(axis=1).sum(axis=1)
     lags = int(min(max(_LAGS, 2 * lasting.max()), length // 2, 1000))
@@ -162,21 +162,21 @@ def autocorr(subject: Subject) -> Sheet:
     for place, panel in zip(places, sheet.panels, strict=False):
         sheet.legend = {f"chain {which}": line for which, line in enumerate(panel.lines)}
         panel.axhspan(-noise, noise, color=GREY, alpha=0.25, linewidth=0)
-        panel.set_title(subject.name(place, 26))
+        panel.set_title(context.name(place, 26))
         panel.locator_params(nbins=4)
     _label_last_row(sheet, "lag")
     return sheet
 
 
 @plot("Whether NUTS moves freely between energy levels.")
-def energy(subject: Subject) -> Sheet:
-    fit = subject.fit
+def energy(context: PlotContext) -> Sheet:
+    fit = context.fit
     if "energy" not in fit.sample_stats:
         raise InputError(
             f"Only NUTS has an energy, and this fit used the method '{fit.verdict.method}'. "
             "See the trace and rank plots."
         )
-    _require_length(subject)
+    _require_length(context)
     tree = arviz().from_dict({"sample_stats": {"energy": fit.sample_stats["energy"]}})
     collection = arviz().plot_energy(
         tree,

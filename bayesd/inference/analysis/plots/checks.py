@@ -23,10 +23,10 @@ from bayesd.inference.analysis.plots.canvas import (
     cloud,
     short,
 )
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import FEWEST_CELLS, bin_edges, binned_means, finite
-from bayesd.inference.analysis.plots.predictors import Predictor
+from bayesd.inference.analysis.plots.predictors import PredictorAxis
 from bayesd.inference.analysis.plots.replication import sample_note, sampled_rows
-from bayesd.inference.analysis.plots.subject import Subject, plot
 from bayesd.inference.analysis.plots.survival import COMPLETED
 from bayesd.inference.analysis.responses import request_rows
 from bayesd.inference.arrays import Array
@@ -41,11 +41,11 @@ _LARGEST_K = 3
 
 
 @plot("Whether predictions of left-out rows are calibrated.", "response", "seed")
-def loo_pit(subject: Subject) -> Sheet:
-    observation, cases = subject.cases.observation, subject.cases
-    require_draws(subject.fit)
-    rng = subject.rng()
-    cells = calibration(subject.fit, observation, 0, rng, sampled_rows(cases, rng)).pit
+def loo_pit(context: PlotContext) -> Sheet:
+    observation, cases = context.cases.observation, context.cases
+    require_draws(context.fit)
+    rng = context.rng()
+    cells = calibration(context.fit, observation, 0, rng, sampled_rows(cases, rng)).pit
     pit = finite(cells.ravel())
     if len(pit) < 5:
         raise InputError(f"Calibration needs at least 5 values; there are {len(pit)}.")
@@ -65,7 +65,7 @@ def loo_pit(subject: Subject) -> Sheet:
         "and then below: predictions are too narrow. Below and then above: too wide. All on one "
         "side: biased.",
         *sample_note(cells.size, cases),
-        *subject.other_responses(),
+        *context.other_responses(),
     ]
     for outcome in list(sheet.panels[0].texts):  # A line that fails the test would cross it.
         words = outcome.get_text().replace("(", " (")
@@ -78,18 +78,18 @@ def loo_pit(subject: Subject) -> Sheet:
 
 
 @plot("What the model leaves unexplained.", "response", "x")
-def residuals(subject: Subject) -> Sheet:
-    fit, observation = subject.fit, subject.observation
+def residuals(context: PlotContext) -> Sheet:
+    fit, observation = context.fit, context.observation
     name, means = short(observation.name), fitted_values(fit, mean_outcome(observation))
-    means = means[or_all(subject.rows)]
+    means = means[or_all(context.rows)]
     if is_nominal(observation) or not (kept := np.isfinite(means).ravel()).any():
         raise InputError(f"'{name}' has no mean in this model, so no residuals. See the ppc plot.")
-    errors = (censoring.completed(fit, observation, subject.rng(), subject.rows) - means).ravel()[
+    errors = (censoring.completed(fit, observation, context.rng(), context.rows) - means).ravel()[
         kept
     ]
     sheet = Sheet.grid(f"Residuals of {name}", 2, 2, width_ratios=(6, 1))
     (panel, side), sheet.gaps = sheet.panels, (0.1, 0)
-    x = _abscissa(subject, sheet, panel, means)
+    x = _abscissa(context, sheet, panel, means)
     sheet.legend["row"] = cloud(panel, x[kept], errors)
     if len(errors) >= 2 * FEWEST_CELLS:
         centres, averages, noise = binned_means(x[kept], errors)
@@ -106,15 +106,15 @@ def residuals(subject: Subject) -> Sheet:
     side.set_axis_off()
     sheet.notes = ["A trend or a bend in the local means is something that the model misses."]
     sheet.notes += [COMPLETED] * observation.censored
-    sheet.notes += subject.other_responses()
+    sheet.notes += context.other_responses()
     return sheet
 
 
-def _abscissa(subject: Subject, sheet: Sheet, panel: "Axes", means: Array) -> Array:
+def _abscissa(context: PlotContext, sheet: Sheet, panel: "Axes", means: Array) -> Array:
     """For each cell: the column `x`, or its expected value or, if those are all alike, its row."""
-    observation, at = subject.observation, or_all(subject.rows)
-    if subject.query.x:
-        predictor = Predictor.named(subject.fit, observation, subject.query.x)
+    observation, at = context.observation, or_all(context.rows)
+    if context.query.x:
+        predictor = PredictorAxis.named(context.fit, observation, context.query.x)
         predictor.label(sheet, panel)
         return np.repeat(predictor.positions[at], observation.value.size)
     if np.nanstd(means) > 1e-12 * np.nanmax(np.abs(means)):
@@ -122,14 +122,14 @@ def _abscissa(subject: Subject, sheet: Sheet, panel: "Axes", means: Array) -> Ar
         return means.ravel()
     panel.set_xlabel("row")
     return np.repeat(
-        request_rows(subject.fit, np.arange(observation.rows)[at]), observation.value.size
+        request_rows(context.fit, np.arange(observation.rows)[at]), observation.value.size
     )
 
 
 @plot("Which rows sway the fit so much that LOO cannot be trusted for them.", "response")
-def pareto_k(subject: Subject) -> Sheet:
-    query = LooQuery(response=subject.query.response, pointwise=True)
-    return influence(subject.fit, criteria.loo(subject.fit, query))
+def pareto_k(context: PlotContext) -> Sheet:
+    query = LooQuery(response=context.query.response, pointwise=True)
+    return influence(context.fit, criteria.loo(context.fit, query))
 
 
 def influence(fit: Fit, loo: Loo) -> Sheet:

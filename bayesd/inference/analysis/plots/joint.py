@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesd.inference.analysis.plots.canvas import INK, RED, Sheet, array_stats, cloud
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import marginal, padded, span_of, union, without_heights
-from bayesd.inference.analysis.plots.subject import Subject, plot
-from bayesd.inference.analysis.plots.target import target_grid
+from bayesd.inference.analysis.plots.density_grid import density_grid
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.posterior import spread_places
 from bayesd.schemas.errors import InputError
@@ -50,46 +50,46 @@ def _joint(panel: "Axes", x: Array, y: Array, colour: str, style: str | None) ->
     return cloud(panel, x[at], y[at], colour)
 
 
-def _plane(subject: Subject, sheet: Sheet, panel: "Axes", across: int, up: int) -> None:
+def _plane(context: PlotContext, sheet: Sheet, panel: "Axes", across: int, up: int) -> None:
     """The draws of two elements, in each fit that has both."""
-    xs, ys = subject.draws(across), subject.draws(up)
+    xs, ys = context.draws(across), context.draws(up)
     for (x, colour, label), (y, _, _) in zip(xs, ys, strict=False):
-        shape = _joint(panel, x, y, colour, subject.query.style)
-        sheet.legend[label if subject.overlay else "draws"] = shape
-    diverged = np.flatnonzero(subject.fit.sample_stats.get("diverging", []))[:_MOST_POINTS]
+        shape = _joint(panel, x, y, colour, context.query.style)
+        sheet.legend[label if context.overlay else "draws"] = shape
+    diverged = np.flatnonzero(context.fit.sample_stats.get("diverging", []))[:_MOST_POINTS]
     if len(diverged):
         x, y = xs[0][0][diverged], ys[0][0][diverged]
         [sheet.legend["divergence"]] = panel.plot(x, y, "x", color=RED, markersize=4)
-    subject.mark(sheet, panel, across)
-    subject.mark(sheet, panel, up, upright=False)
+    context.mark(sheet, panel, across)
+    context.mark(sheet, panel, up, upright=False)
 
 
-def _view(subject: Subject, place: int, *more: float) -> tuple[float, float]:
-    spans = [span_of(draws) for draws, _, _ in subject.draws(place)]
-    spans += [(value, value) for value in (*subject.references.get(place, []), *more)]
+def _view(context: PlotContext, place: int, *more: float) -> tuple[float, float]:
+    spans = [span_of(draws) for draws, _, _ in context.draws(place)]
+    spans += [(value, value) for value in (*context.references.get(place, []), *more)]
     return padded(union(*spans))
 
 
 @plot("Parameters against one another.", "vars", "ref", "overlay", styles=("scatter", "kde"))
-def pair(subject: Subject) -> Sheet:
-    places, left_out = subject.leading(4)
+def pair(context: PlotContext) -> Sheet:
+    places, left_out = context.leading(4)
     if len(places) < 2:
         raise InputError("A pair plot needs two parameters. For one, see the posterior plot.")
     side = len(places) - 1
     sheet = Sheet.grid("Pairs", side * side, side, (5.5 if side < 3 else 7) / side)
-    sheet.notes = [f"{_CONTOURS} draws."] * (subject.query.style == "kde") + left_out
+    sheet.notes = [f"{_CONTOURS} draws."] * (context.query.style == "kde") + left_out
     sheet.gaps, sheet.left, sheet.bottom = (0.2, 0.3), 1.0, 0.75
-    views, letters = [_view(subject, place) for place in places], 90 // max(side, 2)
+    views, letters = [_view(context, place) for place in places], 90 // max(side, 2)
     unused = set(sheet.panels)
     for column, row in combinations(range(len(places)), 2):
         panel, across, up = sheet.panels[(row - 1) * side + column], places[column], places[row]
         unused.remove(panel)
-        _plane(subject, sheet, panel, across, up)
-        r = np.corrcoef(subject.fit.posterior.pooled[[across, up]])[0, 1]
+        _plane(context, sheet, panel, across, up)
+        r = np.corrcoef(context.fit.posterior.pooled[[across, up]])[0, 1]
         panel.set_title(f"r = {r:z.2f}" if np.isfinite(r) else "", size=8.5, pad=2, loc="right")
         panel.set(xlim=views[column], ylim=views[row])
         panel.locator_params(nbins=max(2, 6 - side))
-        panel.set(xlabel=subject.name(across, letters), ylabel=subject.name(up, letters))
+        panel.set(xlabel=context.name(across, letters), ylabel=context.name(up, letters))
         panel.label_outer(remove_inner_ticks=True)
     for panel in unused:
         panel.remove()
@@ -102,10 +102,10 @@ def pair(subject: Subject) -> Sheet:
     *("vars", "ref", "overlay"),
     styles=("hist", "kde", "scatter"),
 )
-def density(subject: Subject) -> Sheet:
-    grid = target_grid(subject.fit)
-    asked = [place for place in subject.elements() if place in grid.places]
-    if subject.query.vars and asked != subject.elements():
+def density(context: PlotContext) -> Sheet:
+    grid = density_grid(context.fit)
+    asked = [place for place in context.elements() if place in grid.places]
+    if context.query.vars and asked != context.elements():
         message = "Only the model's own parameters have a density here; see the posterior plot."
         raise InputError(message, ("query", "vars"))
     if len(grid.places) == 2 and len(asked) == 1:
@@ -115,26 +115,26 @@ def density(subject: Subject) -> Sheet:
     sheet.notes = ["The target is the model's own density, normalised on a grid."]
     [panel], places = sheet.panels, asked or grid.places
     axes = [grid.places.index(place) for place in places]
-    views = [_view(subject, grid.places[axis], *grid.central_span(axis)) for axis in axes]
+    views = [_view(context, grid.places[axis], *grid.central_span(axis)) for axis in axes]
     if len(places) == 2:
-        _plane(subject, sheet, panel, *places)
+        _plane(context, sheet, panel, *places)
         x, y = grid.points[axes]
         sheet.legend["target"] = _contours(panel, x, y, grid.heights, grid.masses, INK)
         sheet.notes.append(f"{_CONTOURS} mass.")
-        panel.set(ylabel=subject.name(places[1]), ylim=views[1])
+        panel.set(ylabel=context.name(places[1]), ylim=views[1])
     else:
-        for draws, colour, label in subject.draws(places[0]):
+        for draws, colour, label in context.draws(places[0]):
             shape = marginal(
-                panel, draws, colour, "kde" if subject.query.style == "kde" else "hist"
+                panel, draws, colour, "kde" if context.query.style == "kde" else "hist"
             )
-            sheet.legend[label if subject.overlay else "draws"] = shape
+            sheet.legend[label if context.overlay else "draws"] = shape
         bars = panel.get_ylim()[1]
         line = "o" if grid.discrete else "-"
         [sheet.legend["target"]] = panel.plot(*grid.points, grid.heights, line, color=INK, ms=4)
         # A density may rise without bound at the end of its range.
         panel.set_ylim(0, max(bars, min(1.05 * grid.heights.max(), 3 * bars)))
-        subject.mark(sheet, panel, places[0])
+        context.mark(sheet, panel, places[0])
         without_heights(panel)
         sheet.left = 0.35
-    panel.set(xlabel=subject.name(places[0]), xlim=views[0])
+    panel.set(xlabel=context.name(places[0]), xlim=views[0])
     return sheet

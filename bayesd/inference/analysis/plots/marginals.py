@@ -14,6 +14,7 @@ from bayesd.inference.analysis.plots.canvas import (
     estimate_words,
     number,
 )
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import (
     Span,
     density_line,
@@ -25,7 +26,6 @@ from bayesd.inference.analysis.plots.curves import (
     union,
     without_heights,
 )
-from bayesd.inference.analysis.plots.subject import Subject, plot
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import parameters_of
@@ -43,12 +43,12 @@ _PRIOR_DRAWS = (200, 4000)
 _WIDEST = 6
 
 
-def _sheet(subject: Subject, title: str, note: str) -> tuple[Sheet, list[tuple[int, "Axes"]]]:
-    places, left_out = subject.leading(9)
+def _sheet(context: PlotContext, title: str, note: str) -> tuple[Sheet, list[tuple[int, "Axes"]]]:
+    places, left_out = context.leading(9)
     sheet = Sheet.wrapped(title, len(places))
     sheet.notes, sheet.left, sheet.gaps, sheet.bottom = [note, *left_out], 0.35, (0.4, 0.65), 0.45
     for place, panel in zip(places, sheet.panels, strict=True):
-        panel.set_title(subject.name(place))
+        panel.set_title(context.name(place))
         without_heights(panel)
     return sheet, list(zip(places, sheet.panels, strict=True))
 
@@ -69,22 +69,22 @@ def _captions(panel: "Axes", lines: list[tuple[str, str]]) -> None:
     *("vars", "ref", "overlay", "prob", "interval"),
     styles=("kde", "hist"),
 )
-def posterior(subject: Subject) -> Sheet:
-    sheet, panels = _sheet(subject, "Posterior", f"The mean and the {subject.interval}.")
+def posterior(context: PlotContext) -> Sheet:
+    sheet, panels = _sheet(context, "Posterior", f"The mean and the {context.interval}.")
     for place, panel in panels:
-        lines, layers = [], subject.draws(place)
+        lines, layers = [], context.draws(place)
         for level, (draws, colour, label) in enumerate(layers):
-            shape = marginal(panel, draws, colour, subject.query.style)
-            if subject.overlay:
+            shape = marginal(panel, draws, colour, context.query.style)
+            if context.overlay:
                 sheet.legend[label] = shape
-            [[mean, sd, _, *ends]] = describe(draws[None].copy(), subject.query)
+            [[mean, sd, _, *ends]] = describe(draws[None].copy(), context.query)
             up = {"transform": panel.get_xaxis_transform(), "color": colour}
             panel.plot(ends, [0.04 + 0.06 * level] * 2, linewidth=2.5, **up)  # type: ignore[arg-type]
             panel.plot(mean, 0.04 + 0.06 * level, "o", markerfacecolor="white", markersize=5, **up)  # type: ignore[arg-type]
             lines.append((estimate_words(mean, ends[0], ends[1], sd), colour))
-        for value in subject.references.get(place, [])[:2]:
+        for value in context.references.get(place, [])[:2]:
             lines.append((f"{(layers[0][0] > value).mean():.1%} of draws above {value:g}", GREEN))
-        subject.mark(sheet, panel, place)
+        context.mark(sheet, panel, place)
         _captions(panel, lines)
     return sheet
 
@@ -116,16 +116,16 @@ def _prior_curve(
 
 
 @plot("What the data changed: each prior under its posterior.", "vars", "ref", "seed")
-def prior_posterior(subject: Subject) -> Sheet:
-    fit, model = subject.fit, subject.fit.model
+def prior_posterior(context: PlotContext) -> Sheet:
+    fit, model = context.fit, context.fit.model
     count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
-    values = draw_prior(model.variables.values(), model.table, count, subject.rng())
+    values = draw_prior(model.variables.values(), model.table, count, context.rng())
     prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
     note = "Each curve is scaled to fill its panel, and a wide prior is cut off at the sides."
-    sheet, panels = _sheet(subject, "Prior and posterior", note)
+    sheet, panels = _sheet(context, "Prior and posterior", note)
     sheet.notes += ["The priors leave out what 'target +=' adds."] * bool(model.potentials)
     for place, panel in panels:
-        after, name = fit.posterior.pooled[place], subject.owners[place].name
+        after, name = fit.posterior.pooled[place], context.owners[place].name
         before = after[:0] if name in flat else finite(prior.pooled[place])
         low, high = padded(span_of(after))
         wide = union((low, high), span_of(before)) if len(before) else (low, high)
@@ -138,7 +138,7 @@ def prior_posterior(subject: Subject) -> Sheet:
         curve = None if is_whole(after) else density_line(after)
         sheet.legend["posterior"] = _to_peak(panel, curve, after, BLUE)
         panel.set_xlim(span)
-        subject.mark(sheet, panel, place)
+        context.mark(sheet, panel, place)
         _captions(panel, [(_narrowing(before, after), GREY)])
     return sheet
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesd.inference.analysis.expectation import expected
 from bayesd.inference.analysis.plots.canvas import WIDTH, Sheet, short
 from bayesd.inference.analysis.plots.fonts import width
-from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import from_data
@@ -29,7 +29,7 @@ _LOC = ("query", "x")
 
 
 @dataclass(frozen=True)
-class Predictor:
+class PredictorAxis:
     name: str
     column: Column
     continuous: bool
@@ -46,7 +46,9 @@ class Predictor:
             raise InputError(message, _LOC)
         if table[name].missing().any():
             raise InputError(f"Column '{name}' has missing values.", _LOC)
-        uses = [r for r in readings(expected(observation), observation.draw()) if name in r.columns]
+        uses = [
+            r for r in row_inputs(expected(observation), observation.draw()) if name in r.columns
+        ]
         column = table[name]
         numeric = all(isinstance(use, Numbers) for use in uses) and not column.labels
         if numeric and len(np.unique(column.cells)) > 2:

@@ -18,6 +18,7 @@ from bayesd.inference.analysis.plots.canvas import (
     estimate_words,
     short,
 )
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import (
     binned_means,
     finite,
@@ -26,8 +27,7 @@ from bayesd.inference.analysis.plots.curves import (
     suits_logarithms,
     union,
 )
-from bayesd.inference.analysis.plots.predictors import MOST_LABELS, Predictor
-from bayesd.inference.analysis.plots.subject import Subject, plot
+from bayesd.inference.analysis.plots.predictors import MOST_LABELS, PredictorAxis
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.intervention import (
     fitted_weights,
@@ -89,13 +89,13 @@ def _categories(observation: Observation) -> dict[str, Node]:
     return by_label if len(by_label := chances(observation)) > 2 else {}
 
 
-def _predictor(subject: Subject) -> Predictor:
-    fit, observation, asked = subject.fit, subject.observation, subject.query.x
+def _predictor(context: PlotContext) -> PredictorAxis:
+    fit, observation, asked = context.fit, context.observation, context.query.x
     if observation.value.rank:
         raise InputError(f"'{observation.name}' has several values in each row; see the ppc plot.")
     usable = [n for n in _columns(observation) if fit.model.table[n].cells.ndim == 1]
     if asked:
-        predictor = Predictor.named(fit, observation, asked)
+        predictor = PredictorAxis.named(fit, observation, asked)
         if asked not in usable:
             message = f"'{observation.name}' does not depend on '{asked}' in this model, but on: "
             raise InputError(f"{message}{listing(usable) or 'no column'}.", ("query", "x"))
@@ -103,7 +103,7 @@ def _predictor(subject: Subject) -> Predictor:
     # What is in the mean alone comes first, and a number of trials is no predictor.
     in_mean = columns_of(expected(observation))
     counted = columns_of(trials) if (trials := _trials(observation)) else []
-    found = [Predictor.named(fit, observation, name) for name in usable if name not in counted]
+    found = [PredictorAxis.named(fit, observation, name) for name in usable if name not in counted]
     if not found:
         raise InputError(f"'{observation.name}' has no predictor column to be plotted against.")
     return min(
@@ -166,7 +166,7 @@ def curves(
     return Curves(np.stack(averages, axis=1), np.stack(news))
 
 
-def _points(fit: Fit, predictor: Predictor) -> tuple[Array, Column]:
+def _points(fit: Fit, predictor: PredictorAxis) -> tuple[Array, Column]:
     if predictor.continuous:
         cells = counted_cells(fit.model, predictor.column.cells)
         x = np.linspace(cells.min(), cells.max(), _POINTS)
@@ -183,56 +183,56 @@ def _points(fit: Fit, predictor: Predictor) -> tuple[Array, Column]:
     "The data against a predictor, with bands for the mean and for new observations.",
     *("x", "lines", "overlay", "response", "prob", "interval", "seed"),
 )
-def regression(subject: Subject) -> Sheet:
-    observation, predictor = subject.observation, _predictor(subject)
+def regression(context: PlotContext) -> Sheet:
+    observation, predictor = context.observation, _predictor(context)
     sheet = Sheet.grid(f"{short(observation.name)} against {short(predictor.name)}", height=4.4)
-    [panel], (x, points) = sheet.panels, _points(subject.fit, predictor)
+    [panel], (x, points) = sheet.panels, _points(context.fit, predictor)
     predictor.label(sheet, panel)
     if others := [short(n, 20) for n in _columns(observation) if n != predictor.name]:
         sheet.notes.append(f"The bands average over the other columns ({listing(others, 4)}).")
-    sheet.notes += subject.other_responses()
+    sheet.notes += context.other_responses()
     if _categories(observation):
-        _probabilities(subject, sheet, predictor, x, points)
+        _probabilities(context, sheet, predictor, x, points)
         return sheet
     observed = from_data(
-        _as_shown(observation.value, observation), subject.fit.model.table, subject.rows
+        _as_shown(observation.value, observation), context.fit.model.table, context.rows
     )
-    _data(subject, sheet, predictor, observed.astype(float))
+    _data(context, sheet, predictor, observed.astype(float))
     positive = observation.scale or observation.law.support.lower == 0
     if positive and suits_logarithms(finite(observed)):
         logarithmic(panel)
         sheet.notes.append("The axis and the intervals are on a logarithmic scale.")
-    for fit, colour, label in subject.layers:
+    for fit, colour, label in context.layers:
         [own] = responses(fit.model, observation.name, ("query", "overlay"))
         if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(observation)):
             message = f"The overlaid fit models '{own.name}' as another kind of value."
             raise InputError(message, ("query", "overlay"))
-        found = curves(fit, own, predictor.name, points, subject.rng())
-        whose = f"{label}: " * bool(subject.overlay)
+        found = curves(fit, own, predictor.name, points, context.rng())
+        whose = f"{label}: " * bool(context.overlay)
         if not _is_binary(observation):
-            band = _band(subject, panel, predictor, x, found.news, colour, 0.14)
-            sheet.legend[f"{whose}new observations, {subject.interval}"] = band
+            band = _band(context, panel, predictor, x, found.news, colour, 0.14)
+            sheet.legend[f"{whose}new observations, {context.interval}"] = band
         if np.isfinite(found.means).any():
-            mean = _mean(subject, panel, predictor, x, found.means[0], colour)
-            sheet.legend[f"{whose}mean, {subject.interval}"] = mean
-            if not (predictor.continuous or subject.overlay) and len(x) <= _MOST_WRITTEN:
-                _write_means(subject, panel, found.means[0])
+            mean = _mean(context, panel, predictor, x, found.means[0], colour)
+            sheet.legend[f"{whose}mean, {context.interval}"] = mean
+            if not (predictor.continuous or context.overlay) and len(x) <= _MOST_WRITTEN:
+                _write_means(context, panel, found.means[0])
         else:
             sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
     _frame(panel, finite(observed))
     return sheet
 
 
-def _centres(subject: Subject, draws: Array) -> tuple[Array, Array, Array]:
+def _centres(context: PlotContext, draws: Array) -> tuple[Array, Array, Array]:
     """The means, their sds and their intervals. Where a tail is too heavy, medians stand in."""
-    table = describe(draws.copy(), subject.query, open_ended=is_open_ended(subject.observation))
+    table = describe(draws.copy(), context.query, open_ended=is_open_ended(context.observation))
     means, sds, medians = table.T[:3]
     return medians if np.isnan(means).any() else means, sds, table[:, 3:]
 
 
-def _write_means(subject: Subject, panel: "Axes", draws: Array) -> None:
+def _write_means(context: PlotContext, panel: "Axes", draws: Array) -> None:
     """Above each level, since widely spread data leave the means' bands too thin to read."""
-    centres, sds, ends = _centres(subject, draws)
+    centres, sds, ends = _centres(context, draws)
     above = {"transform": panel.get_xaxis_transform(), "ha": "center", "size": 8.5}
     for level, (centre, sd, (lower, upper)) in enumerate(zip(centres, sds, ends, strict=True)):
         words = estimate_words(centre, lower, upper, np.fmin(sd, upper - lower))
@@ -253,9 +253,9 @@ def _is_binary(observation: Observation) -> bool:
     return observation.law.traits.categories == "binary" or len(chances(observation)) == 2
 
 
-def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> None:
-    [panel], observation = sheet.panels, subject.observation
-    at, rng = or_all(subject.rows), subject.rng()
+def _data(context: PlotContext, sheet: Sheet, predictor: PredictorAxis, y: Array) -> None:
+    [panel], observation = sheet.panels, context.observation
+    at, rng = or_all(context.rows), context.rng()
     x = predictor.positions[at]
     # Rows of the same few values would hide one another.
     distinct = np.unique(x)
@@ -265,7 +265,7 @@ def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> Non
     binary, name = _is_binary(observation), short(observation.name, 44)
     up, bound = (
         y + binary * rng.uniform(-0.03, 0.03, len(y)),
-        sides(subject.fit, observation)[at] != 0,
+        sides(context.fit, observation)[at] != 0,
     )
     sheet.legend["data"] = cloud(panel, across[~bound], up[~bound])
     if bound.any():
@@ -279,9 +279,9 @@ def _data(subject: Subject, sheet: Sheet, predictor: Predictor, y: Array) -> Non
 
 
 def _band(
-    subject: Subject,
+    context: PlotContext,
     panel: "Axes",
-    predictor: Predictor,
+    predictor: PredictorAxis,
     x: Array,
     draws: Array,
     colour: str,
@@ -289,9 +289,9 @@ def _band(
 ) -> object:
     ordered = np.sort(draws, axis=1)
     if panel.get_yscale() == "log":  # The narrowest interval depends on the scale.
-        lower, upper = np.exp(interval(np.log(ordered.clip(1e-300)), subject.query)).T
+        lower, upper = np.exp(interval(np.log(ordered.clip(1e-300)), context.query)).T
     else:
-        lower, upper = interval(ordered, subject.query).T
+        lower, upper = interval(ordered, context.query).T
     if predictor.continuous:
         return panel.fill_between(x, lower, upper, color=colour, alpha=alpha, lw=0, zorder=2)
     corners = (x[:, None] + [-0.38, 0.38, np.nan]).ravel()
@@ -300,35 +300,40 @@ def _band(
 
 
 def _mean(
-    subject: Subject, panel: "Axes", predictor: Predictor, x: Array, draws: Array, colour: str
+    context: PlotContext,
+    panel: "Axes",
+    predictor: PredictorAxis,
+    x: Array,
+    draws: Array,
+    colour: str,
 ) -> object:
-    band = _band(subject, panel, predictor, x, draws, colour, 0.4)
-    centres = _centres(subject, draws)[0]
+    band = _band(context, panel, predictor, x, draws, colour, 0.4)
+    centres = _centres(context, draws)[0]
     if not predictor.continuous:
         return band, panel.hlines(centres, x - 0.38, x + 0.38, colour, zorder=3)
-    if lines := subject.query.lines:
+    if lines := context.query.lines:
         chosen = draws[:, spread_places(draws.shape[1], lines)]
         panel.plot(x, chosen, color=colour, linewidth=0.5, alpha=min(0.6, 2 / lines**0.5))
     return band, panel.plot(x, centres, color=colour, linewidth=1.8, zorder=3)[0]
 
 
 def _probabilities(
-    subject: Subject, sheet: Sheet, predictor: Predictor, x: Array, points: Column
+    context: PlotContext, sheet: Sheet, predictor: PredictorAxis, x: Array, points: Column
 ) -> None:
     """A line for each category, with its share among the rows nearby."""
-    fit, observation, [panel] = subject.fit, subject.observation, sheet.panels
-    if subject.overlay:
+    fit, observation, [panel] = context.fit, context.observation, sheet.panels
+    if context.overlay:
         raise InputError("A response of several categories takes no overlay.", ("query", "overlay"))
     labels = list(_categories(observation))
-    observed = from_data(observation.value, fit.model.table, subject.rows)
-    found = curves(fit, observation, predictor.name, points, subject.rng())
+    observed = from_data(observation.value, fit.model.table, context.rows)
+    found = curves(fit, observation, predictor.name, points, context.rng())
     for code, (label, colour) in enumerate(zip(labels, COLOURS, strict=False)):
-        sheet.legend[short(label)] = _mean(subject, panel, predictor, x, found.means[code], colour)
-        shares = binned_means(predictor.positions[or_all(subject.rows)], (observed == code) * 1.0)[
+        sheet.legend[short(label)] = _mean(context, panel, predictor, x, found.means[code], colour)
+        shares = binned_means(predictor.positions[or_all(context.rows)], (observed == code) * 1.0)[
             :2
         ]
         panel.plot(*shares, "o", color=colour, markersize=4)
-    sheet.notes.append(f"Bands are the {subject.interval}; points are shares in the data.")
+    sheet.notes.append(f"Bands are the {context.interval}; points are shares in the data.")
     if len(labels) > len(COLOURS):
         sheet.notes.append(f"Shows the first {len(COLOURS)} of {len(labels)} categories.")
     panel.set(ylabel=f"probability of each {short(observation.name)}", ylim=(0, None))

@@ -6,6 +6,7 @@ from bayesd.inference.analysis import censoring
 from bayesd.inference.analysis.cases import Cases, or_all
 from bayesd.inference.analysis.outcomes import as_codes, simulated_outcomes
 from bayesd.inference.analysis.plots.canvas import BLUE, INK, PALE, Sheet, arviz, short
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import (
     FEWEST_CELLS,
     bin_edges,
@@ -19,7 +20,6 @@ from bayesd.inference.analysis.plots.curves import (
     without_heights,
 )
 from bayesd.inference.analysis.plots.predictors import label_levels
-from bayesd.inference.analysis.plots.subject import Subject, plot
 from bayesd.inference.analysis.plots.survival import COMPLETED, survival
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
@@ -56,21 +56,21 @@ def replicates(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> 
     *("response", "lines", "seed"),
     styles=("kde", "hist"),
 )
-def ppc(subject: Subject) -> Sheet:
-    observation, query, cases = subject.observation, subject.query, subject.cases
+def ppc(context: PlotContext) -> Sheet:
+    observation, query, cases = context.observation, context.query, context.cases
     few = cases.total * observation.value.size < FEWEST_CELLS
     count = max(1, query.lines) if query.lines is not None else 2000 if few else 50
-    observed, copies = replicates(subject.fit, cases, count, subject.rng())
+    observed, copies = replicates(context.fit, cases, count, context.rng())
     observed, copies = as_codes(observation, observed), as_codes(observation, copies)
     title = f"Observed and simulated {short(observation.name)}"
-    side = censoring.sides(subject.fit, observation)[or_all(subject.rows)].ravel()
+    side = censoring.sides(context.fit, observation)[or_all(context.rows)].ravel()
     one_sided = bool(side.any()) and side.min() * side.max() >= 0
     # A density would smear out a value that many rows share, such as a hurdle's zero.
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
     label, whole = short(observation.name), observation.law.support.discrete
     if curve := one_sided and not few and not query.style:
         observed = (
-            from_data(observation.value, subject.fit.model.table, subject.rows)
+            from_data(observation.value, context.fit.model.table, context.rows)
             .astype(float)
             .ravel()
         )
@@ -90,7 +90,7 @@ def ppc(subject: Subject) -> Sheet:
         label_levels(sheet, panel, observation.categories.labels)
     sheet.notes += sample_note(len(observed), cases)
     sheet.notes += [COMPLETED] * bool(side.any() and not curve)
-    sheet.notes += subject.other_responses()
+    sheet.notes += context.other_responses()
     return sheet
 
 

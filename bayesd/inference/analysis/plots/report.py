@@ -12,11 +12,11 @@ import numpy as np
 
 from bayesd.inference.analysis import criteria
 from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.expectation import is_nominal
-from bayesd.inference.analysis.inquiry import Inquiry
 from bayesd.inference.analysis.plots import catalogue, checks, replication
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
-from bayesd.inference.analysis.plots.subject import Subject
+from bayesd.inference.analysis.plots.context import PlotContext
 from bayesd.inference.analysis.ppc import check_statistics
 from bayesd.inference.analysis.prediction.inputs import outline_of
 from bayesd.inference.analysis.responses import altered_by_target, verdict_with
@@ -64,18 +64,18 @@ class Checked:
 class _Author:
     fit: Fit
     request: ReportRequest
-    inquiry: Inquiry
+    context: QuestionContext
 
     def pictures(self, *kinds: str, response: str | None = None) -> list[Picture]:
         """Those that suit the fit."""
         found = []
         for kind in kinds:
-            self.inquiry.monitor.report("drawing", 0)
+            self.context.monitor.report("drawing", 0)
             asked = self.request.model_dump(include={"prob", "interval"})
             query = PlotRequest(kind=kind, response=response, **asked)
             try:
                 found.append(
-                    Picture.of(catalogue.sheet_of(Subject(self.fit, query, in_report=True)))
+                    Picture.of(catalogue.sheet_of(PlotContext(self.fit, query, in_report=True)))
                 )
             except InputError:
                 continue
@@ -183,8 +183,8 @@ def _template() -> jinja2.Template:
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
 
 
-def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
-    author, observations = _Author(fit, request, inquiry), list(fit.model.observations.values())
+def report(fit: Fit, request: ReportRequest, context: QuestionContext) -> Document:
+    author, observations = _Author(fit, request, context), list(fit.model.observations.values())
     altered = altered_by_target(fit.model)
     checked = [o for o in observations if o.name not in altered]
     with drawing():
@@ -207,7 +207,7 @@ def report(fit: Fit, request: ReportRequest, inquiry: Inquiry) -> Document:
             loo=loo,
             influence=influence,
             columns=author.columns(),
-            readings=describe_responses(fit.model),
+            responses=describe_responses(fit.model),
             repetition=author.repetition(),
             libraries=json.loads(fit.libraries),
         )

@@ -16,8 +16,8 @@ from bayesd.inference.analysis.plots.canvas import (
     label_room,
     short,
 )
+from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import finite
-from bayesd.inference.analysis.plots.subject import Subject, plot
 from bayesd.inference.analysis.shrinkage import shrinkage as pooling_tables
 from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.model.posterior import spread_places
@@ -62,23 +62,23 @@ def _label_rows(sheet: Sheet, panel: "Axes", names: Sequence[str]) -> None:
     sheet.left = max(sheet.left, label_room(labels))
 
 
-def _panels(subject: Subject) -> list[tuple[str, list[int]]]:
+def _panels(context: PlotContext) -> list[tuple[str, list[int]]]:
     """Each long vector has a scale of its own. The rest come first, under no name."""
     groups: dict[str, list[int]] = {}
-    for place in subject.elements():
-        groups.setdefault(subject.owners[place].name, []).append(place)
+    for place in context.elements():
+        groups.setdefault(context.owners[place].name, []).append(place)
     few = [groups.pop(name) for name in list(groups) if len(groups[name]) <= _FEW_ENTRIES]
-    return [*(("", places) for places in _by_size(subject, few)), *groups.items()]
+    return [*(("", places) for places in _by_size(context, few)), *groups.items()]
 
 
-def _by_size(subject: Subject, quantities: list[list[int]]) -> list[list[int]]:
+def _by_size(context: PlotContext, quantities: list[list[int]]) -> list[list[int]]:
     """Beside an intercept of 100, a slope of 1 would be a dot. What `vars` names stays together."""
-    pooled = subject.fit.posterior.pooled
+    pooled = context.fit.posterior.pooled
     sizes = np.array([np.abs(finite(pooled[places])).max(initial=0) for places in quantities])
     classes = [np.argsort(-sizes)] if quantities else []
     for _ in range(_MOST_SCALES - 1):
         wide = [own for own in classes if sizes[own[0]] > 10 * sizes[own[-1]] > 0]
-        if wide and not subject.query.vars and len(sizes) <= _MOST_LABELLED:
+        if wide and not context.query.vars and len(sizes) <= _MOST_LABELLED:
             own = max(wide, key=lambda own: sizes[own[0]] / sizes[own[-1]])
             cut = np.argmin(np.diff(np.log(sizes[own]))) + 1
             classes = [*(other for other in classes if other is not own), own[:cut], own[cut:]]
@@ -86,15 +86,15 @@ def _by_size(subject: Subject, quantities: list[list[int]]) -> list[list[int]]:
 
 
 @plot("Every parameter's mean and interval.", "vars", "ref", "overlay", "prob", "interval")
-def forest(subject: Subject) -> Sheet:
-    groups = _panels(subject)
+def forest(context: PlotContext) -> Sheet:
+    groups = _panels(context)
     groups, left_out = groups[:_MOST_PANELS], [short(name) for name, _ in groups[_MOST_PANELS:]]
-    row_inches = _ROW_INCHES * (1.4 if subject.overlay else 1)
+    row_inches = _ROW_INCHES * (1.4 if context.overlay else 1)
     sheet = _stacked("Estimates", [len(places) for _, places in groups], row_inches)
-    sheet.notes = [f"The mean, the middle 50% (thick) and the {subject.interval} (thin)."]
-    sheet.notes += subject.omission(f"Leaves out {listing(left_out, 4)}", "vars") * bool(left_out)
+    sheet.notes = [f"The mean, the middle 50% (thick) and the {context.interval} (thin)."]
+    sheet.notes += context.omission(f"Leaves out {listing(left_out, 4)}", "vars") * bool(left_out)
     sheet.bottom = 0.45
-    means = subject.fit.posterior.pooled.mean(axis=1)
+    means = context.fit.posterior.pooled.mean(axis=1)
     for (name, places), panel in zip(groups, sheet.panels, strict=True):
         title = short(name)
         if (count := len(places)) > _MOST_LABELLED:
@@ -103,22 +103,22 @@ def forest(subject: Subject) -> Sheet:
             some = f"{len(places):,} of " * (len(places) < count)
             title = f"{title or 'parameters'}: {some}{count:,}, sorted; only some are labelled"
         panel.set_title(title)
-        _intervals(subject, sheet, panel, places)
-        if not (name or subject.query.vars) or np.prod(panel.get_xlim()) < 0:
+        _intervals(context, sheet, panel, places)
+        if not (name or context.query.vars) or np.prod(panel.get_xlim()) < 0:
             panel.axvline(0, color=GREY, linewidth=0.8, zorder=1)
     return sheet
 
 
-def _intervals(subject: Subject, sheet: Sheet, panel: "Axes", places: list[int]) -> None:
-    names = [subject.fit.posterior.names[place] for place in places]
+def _intervals(context: PlotContext, sheet: Sheet, panel: "Axes", places: list[int]) -> None:
+    names = [context.fit.posterior.names[place] for place in places]
     packed = len(names) > _MOST_LABELLED
     thin, thick, dot = (0.4, 0.8, 1.5) if packed else (1.2, 3.5, 5)
-    for level, (fit, colour, label) in enumerate(subject.layers):
+    for level, (fit, colour, label) in enumerate(context.layers):
         known = {name: place for place, name in enumerate(fit.posterior.names)}
         rows = np.array([row for row, name in enumerate(names) if name in known])
         if not len(rows):
             continue
-        found = estimates(fit.posterior, [known[names[row]] for row in rows], subject.query)
+        found = estimates(fit.posterior, [known[names[row]] for row in rows], context.query)
         mean, lower, upper, sd, first, third = np.array(
             [
                 (e.mean, e.lower, e.upper, e.sd, e.quantiles["0.25"], e.quantiles["0.75"])
@@ -126,36 +126,36 @@ def _intervals(subject: Subject, sheet: Sheet, panel: "Axes", places: list[int])
             ],
             dtype=float,
         ).T
-        y = rows + (0.44 * level - 0.22 if subject.overlay else 0)
+        y = rows + (0.44 * level - 0.22 if context.overlay else 0)
         panel.hlines(y, lower, upper, colour, linewidth=thin, alpha=0.6 if packed else 1)
         bars = panel.hlines(y, first, third, colour, linewidth=thick)
         face = INK if packed else "white"
         panel.plot(mean, y, "o", color=colour, mfc=face, markersize=dot, mew=float(not packed))
-        if subject.overlay:
+        if context.overlay:
             sheet.legend[label] = bars
         for at, *estimate in () if packed else zip(y, mean, lower, upper, sd, strict=True):
             words, beside = estimate_words(*estimate), panel.get_yaxis_transform()
-            tone = colour if subject.overlay else INK
+            tone = colour if context.overlay else INK
             panel.text(1.02, at, words, transform=beside, va="center", size=8.5, color=tone)
             sheet.right = max(sheet.right, min(3.2, 0.35 + 0.066 * len(words)))
-    _mark_rows(subject, sheet, panel, places)
+    _mark_rows(context, sheet, panel, places)
     _label_rows(sheet, panel, names)
 
 
-def _mark_rows(subject: Subject, sheet: Sheet, panel: "Axes", places: list[int]) -> None:
-    marks = [(v, row) for row, p in enumerate(places) for v in subject.references.get(p, [])]
+def _mark_rows(context: PlotContext, sheet: Sheet, panel: "Axes", places: list[int]) -> None:
+    marks = [(v, row) for row, p in enumerate(places) for v in context.references.get(p, [])]
     if marks:
         values, rows = np.array(marks).T
         sheet.legend["reference"] = panel.vlines(values, rows - 0.5, rows + 0.5, GREEN)
 
 
 @plot("How far each group is pulled from its own mean toward the rest.", "vars", "response")
-def shrinkage(subject: Subject) -> Sheet:
-    tables, query = pooling_tables(subject.fit), subject.query
+def shrinkage(context: PlotContext) -> Sheet:
+    tables, query = pooling_tables(context.fit), context.query
     if not tables:
         raise InputError("The model has no group effect that is pooled, such as (1|school).")
     if query.response:
-        tables = [table for table in tables if table.response == subject.observation.name]
+        tables = [table for table in tables if table.response == context.observation.name]
     known = {name for table in tables for name in (table.parameter, *table.by)}
     asked = {name for text in query.vars for name in ([text] if text in known else text.split(","))}
     if not tables or asked - known:
@@ -165,7 +165,7 @@ def shrinkage(subject: Subject) -> Sheet:
     sheet = _stacked("Shrinkage", [len(table.groups) for table in tables[:_MOST_PANELS]])
     sheet.notes = ["Groups with little data of their own are pulled furthest toward the rest."]
     if len(tables) > _MOST_PANELS:
-        sheet.notes += subject.omission(f"Shows {_MOST_PANELS} of {len(tables)} groupings", "vars")
+        sheet.notes += context.omission(f"Shows {_MOST_PANELS} of {len(tables)} groupings", "vars")
     sheet.height, sheet.gaps = sheet.height + 0.2 * (len(sheet.panels) - 1), (0, 0.85)
     for table, panel in zip(tables, sheet.panels, strict=False):
         _pulls(sheet, panel, table)

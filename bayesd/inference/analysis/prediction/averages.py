@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from bayesd.inference.analysis.prediction.binding import Binding
-from bayesd.inference.analysis.prediction.rows import sweep_new
-from bayesd.inference.analysis.prediction.totals import Grouping, add_shares
+from bayesd.inference.analysis.prediction.rows import map_new_rows
+from bayesd.inference.analysis.prediction.totals import RowGroups, add_shares
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, separate
@@ -54,7 +54,7 @@ def _is_design(node: Node) -> bool:
 @dataclass(frozen=True)
 class Averages:
     rows: Binding
-    grouping: Grouping
+    grouping: RowGroups
     nodes: Sequence[Node]
     variable: str
     _kinds: dict[tuple[str, ...], tuple[Array, Array]] = field(default_factory=dict)
@@ -104,8 +104,8 @@ class Averages:
             total += sums @ value.reshape(-1, rest.size).T
             return
         first, kinds = self._distinct(rows, tuple(columns_of(rest)))
-        merged = Grouping(grouping.keys, grouping.groups[first], np.bincount(kinds, weights[:, 0]))
-        for shares in sweep_new(rows.take(first), fused([rest]), merged.shares):
+        merged = RowGroups(grouping.keys, grouping.groups[first], np.bincount(kinds, weights[:, 0]))
+        for shares in map_new_rows(rows.take(first), fused([rest]), merged.shares):
             add_shares([total], shares)
 
     def _distinct(self, rows: Binding, columns: tuple[str, ...]) -> tuple[Array, Array]:

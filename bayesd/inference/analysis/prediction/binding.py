@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesd.inference.analysis.prediction.inputs import require_columns
-from bayesd.inference.analysis.readings import MatchedRows
+from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.analysis.bands import FIGURES, describe, no_mean
+from bayesd.inference.analysis.blockwise import in_runs
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.expectation import chances, expected, is_open_ended, per_trial
-from bayesd.inference.analysis.inquiry import Inquiry
 from bayesd.inference.analysis.prediction.averages import Averages
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
@@ -25,10 +26,9 @@ from bayesd.inference.analysis.prediction.intervention import (
 )
 from bayesd.inference.analysis.prediction.novelty import Extent, caution
 from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows
-from bayesd.inference.analysis.prediction.totals import Grouping
-from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.prediction.totals import RowGroups
 from bayesd.inference.analysis.responses import responses, verdict_with
-from bayesd.inference.analysis.sweep import in_runs
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
@@ -61,19 +61,19 @@ def _slope(averages: Averages, points: Array, spread: float) -> Array:
 
 def _describe(
     draws: Array,
-    subjects: Sequence[dict[str, Any]],
+    labels: Sequence[dict[str, Any]],
     asked: IntervalQuery,
     open_ended: bool,
     **fields: Cell | None,
 ) -> list[Effect]:
-    """Sorts the draws, which have a row for each subject."""
+    """Sorts the draws, which have a row for each entry of `labels`."""
     table = np.concatenate(
         in_runs(lambda run: describe(draws[run], asked, open_ended=open_ended), *draws.shape)
     )
     positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
     return [
-        Effect.model_validate(subject | fields | dict(zip(_FIGURES, row, strict=True)))
-        for subject, row in zip(subjects, np.column_stack([table, positive]).tolist(), strict=True)
+        Effect.model_validate(label | fields | dict(zip(_FIGURES, row, strict=True)))
+        for label, row in zip(labels, np.column_stack([table, positive]).tolist(), strict=True)
     ]
 
 
@@ -109,7 +109,7 @@ def _level_rows(fit: Fit, model: Model, nodes: Sequence[Node], variable: str) ->
         message = f"The variable has {len(held):,} levels; choose up to {MOST_EFFECT_VALUES}."
         raise InputError(message, ("values",))
     order = factor_of(variable, model.table, [(variable,)], fit.task.recipe.levels).places
-    coded = (r for r in readings(*nodes) if isinstance(r, Codes) and variable in r.columns)
+    coded = (r for r in row_inputs(*nodes) if isinstance(r, Codes) and variable in r.columns)
     references = (
         r.factor.references[r.columns.index(variable)]
         for r in coded
@@ -129,8 +129,8 @@ def _as_values(column: Column) -> list[Cell]:
     return [label if column.numbers is None else json.loads(label) for label in labels]
 
 
-def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
-    table, variable = inquiry.table or fit.model.table, request.variable
+def effects(fit: Fit, request: EffectsRequest, context: QuestionContext) -> Effects:
+    table, variable = context.table or fit.model.table, request.variable
     model = model_for(fit, table)
     population = Population(fit, model, request.seed)
     reply = Effects(
@@ -143,14 +143,14 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
         rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
         weights = (
             stated_weights(rows, observation)
-            if inquiry.table
+            if context.table
             else fitted_weights(model, observation)
         )
-        grouping = Grouping.of(rows, request.by, request.weights, "mean", weights)
+        grouping = RowGroups.of(rows, request.by, request.weights, "mean", weights)
         reply.warnings += held_paths(model, observation, variable)
-        singled_out = table.names if inquiry.table else request.by
+        singled_out = table.names if context.table else request.by
         reply.warnings += held_interactions(nodes, variable, singled_out)
-        subjects = [
+        labels = [
             {"response": observation.name, "category": category, "by": key}
             for category in outcomes
             for key in grouping.keys
@@ -159,9 +159,9 @@ def effects(fit: Fit, request: EffectsRequest, inquiry: Inquiry) -> Effects:
             reply,
             Averages(rows, grouping, nodes, variable),
             observation,
-            subjects,
+            labels,
             request,
-            inquiry,
+            context,
         )
     found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
     if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
@@ -204,11 +204,11 @@ def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
 
 
 def _single(
-    model: Model, fitted: Column, value: Cell, request: EffectsRequest, inquiry: Inquiry
+    model: Model, fitted: Column, value: Cell, request: EffectsRequest, context: QuestionContext
 ) -> Table:
     """The variable with one value, read as its fitted column was."""
     name = request.variable
-    one = replace(read_json({name: value}, inquiry.limits), dates=request.dates)
+    one = replace(read_json({name: value}, context.limits), dates=request.dates)
     return Table({name: dated_like(one, model.table)[name].spelt_like(fitted)})
 
 
@@ -240,13 +240,13 @@ def _add(
     reply: Effects,
     averages: Averages,
     observation: Observation,
-    subjects: Sequence[dict[str, Any]],
+    labels: Sequence[dict[str, Any]],
     request: EffectsRequest,
-    inquiry: Inquiry,
+    context: QuestionContext,
 ) -> None:
     variable, nodes, population = request.variable, averages.nodes, averages.rows.population
     model, fitted = population.model, population.model.table[request.variable]
-    numeric = all(isinstance(r, Numbers) for r in readings(*nodes) if variable in r.columns)
+    numeric = all(isinstance(r, Numbers) for r in row_inputs(*nodes) if variable in r.columns)
     if numeric and fitted.numbers is None:  # The numbers were sent in quotes.
         fitted = Column(model.table.numbers(variable))
     if request.values:
@@ -258,14 +258,14 @@ def _add(
         values = _as_values(fitted.take(_level_rows(population.fit, model, nodes, variable)))
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
     described = partial(
-        _describe, subjects=subjects, asked=request, open_ended=is_open_ended(observation)
+        _describe, labels=labels, asked=request, open_ended=is_open_ended(observation)
     )
-    singles = [_single(model, fitted, value, request, inquiry) for value in values]
+    singles = [_single(model, fitted, value, request, context) for value in values]
     averages = _with_own_values(averages, singles[0][variable])
-    reply.warnings += _novelties(averages, values, singles, with_data=inquiry.table is not None)
+    reply.warnings += _novelties(averages, values, singles, with_data=context.table is not None)
     rows, spread, first = averages.rows, fitted.cells.std(), None
     for number, (value, one) in enumerate(zip(values, singles, strict=True)):
-        inquiry.monitor.report("averaging", number / len(values))
+        context.monitor.report("averaging", number / len(values))
         column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():

@@ -8,7 +8,7 @@ import numpy as np
 from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.expectation import trials_of
 from bayesd.inference.analysis.prediction.binding import Binding
-from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Codes, Node, columns_of, parameters_of, walk_rows
@@ -92,7 +92,7 @@ def held_interactions(
 
     Their averages over all sites agree, but those of one site do not.
     """
-    coded = [set(each.columns) for each in readings(*nodes) if isinstance(each, Codes)]
+    coded = [set(each.columns) for each in row_inputs(*nodes) if isinstance(each, Codes)]
     held = [own - {own_name(variable)} for own in coded if own_name(variable) in own]
     if not (crossed := [own for own in held if own in coded and own & {*singled_out}]):
         return []

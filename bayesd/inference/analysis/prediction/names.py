@@ -15,7 +15,7 @@ from bayesd.inference.analysis.prediction.inputs import (
     require_columns,
 )
 from bayesd.inference.analysis.prediction.novelty import Extent
-from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows, sweep_new
+from bayesd.inference.analysis.prediction.rows import explain_undefined, map_new_rows, new_rows
 from bayesd.inference.analysis.responses import responses
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
@@ -144,7 +144,9 @@ class NamesInNewRows(Names):
                 explain_undefined(own, self.model.observations[response])
             draws[:, at] = block.swapaxes(0, 1)
 
-        list(sweep_new(rows, [node], keep, population.fit.rng(f"predict {name}", population.seed)))
+        list(
+            map_new_rows(rows, [node], keep, population.fit.rng(f"predict {name}", population.seed))
+        )
         key = f"\0{name}"
         if any(column.rows for column in self._table.columns.values()):
             self.values[key] = draws

@@ -9,7 +9,7 @@ import numpy as np
 from bayesd.inference.analysis.cases import counted_cells
 from bayesd.inference.analysis.expectation import per_trial, trials_of
 from bayesd.inference.analysis.prediction.binding import Binding
-from bayesd.inference.analysis.readings import readings
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
 from bayesd.inference.model.model import Model
@@ -38,12 +38,12 @@ class Extent:
     """What some nodes have read in the fitted rows."""
 
     groups: list[Codes]
-    """The readings that may meet a new level."""
+    """The row inputs that may meet a new level."""
     ranges: dict[str, tuple[Array, Array]]
 
     @classmethod
     def of(cls, nodes: Sequence[Node], model: Model) -> Self:
-        read = list(readings(*nodes))
+        read = list(row_inputs(*nodes))
         names = [each.columns[0] for each in read if isinstance(each, Numbers)]
         counts = _counts_of_trials(model)
         cells = {n: counted_cells(model, model.table.numbers(n)) for n in names if n not in counts}

@@ -10,9 +10,10 @@ from typing import Any, cast
 import numpy as np
 
 from bayesd.inference.analysis.bands import FIGURES, bands, no_mean
+from bayesd.inference.analysis.blockwise import in_runs
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import as_json, encoded_items, require_sendable
 from bayesd.inference.analysis.expectation import chances, is_open_ended
-from bayesd.inference.analysis.inquiry import Inquiry
 from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.conditioning import condition
@@ -22,14 +23,13 @@ from bayesd.inference.analysis.prediction.rows import (
     checked_observation,
     explain_undefined,
     log_predictive,
+    map_new_rows,
     measured_rows,
     new_rows,
-    sweep_new,
 )
 from bayesd.inference.analysis.prediction.single import SingleRow
-from bayesd.inference.analysis.prediction.totals import Grouping, Shares, add_shares
+from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, add_shares
 from bayesd.inference.analysis.responses import responses, verdict_with
-from bayesd.inference.analysis.sweep import in_runs
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph.compaction import fused
@@ -44,14 +44,14 @@ from bayesd.schemas.results import Caution, Document, Interval
 
 
 @dataclass(frozen=True)
-class Response:
+class PredictiveGraph:
     """What predicting a response needs, worked out once for each fit."""
 
     observation: Observation
     model: Model
 
     @classmethod
-    def of(cls, population: Population, observation: Observation) -> "Response":
+    def of(cls, population: Population, observation: Observation) -> "PredictiveGraph":
         return population.fit.remember(
             ("response", observation.value), lambda: cls(observation, population.model)
         )
@@ -79,10 +79,10 @@ class Response:
         return is_open_ended(self.observation)
 
 
-def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
-    table = inquiry.table or Table({})
+def predict(fit: Fit, request: PredictRequest, context: QuestionContext) -> Document:
+    table = context.table or Table({})
     population = Population(fit, model_for(fit, table), request.seed)
-    conditioned = _condition(population, table, request.given, inquiry) if request.given else []
+    conditioned = _condition(population, table, request.given, context) if request.given else []
     reply = Predictions(
         **verdict_with(fit, conditioned),
         interval=Interval(kind=request.interval, prob=request.prob),
@@ -92,7 +92,7 @@ def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
         labels={},
     )
     for observation in responses(population.model, request.response):
-        name, response = observation.name, Response.of(population, observation)
+        name, response = observation.name, PredictiveGraph.of(population, observation)
         needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
         each = len(FIGURES) + len(request.quantiles) + request.kept_of(fit.posterior.draws)
@@ -101,7 +101,7 @@ def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
         flags, warnings = response.extent.flags(rows)
         reply.warnings.extend(warnings)
         scores, held_out = ({}, None) if name in request.given else _scores(rows, observation)
-        _forecast(reply, rows, response, request, _Notes(flags, scores), inquiry)
+        _forecast(reply, rows, response, request, _Notes(flags, scores), context)
         if observation.categories:
             reply.labels[name] = list(observation.categories.labels)
         if held_out:
@@ -110,19 +110,19 @@ def predict(fit: Fit, request: PredictRequest, inquiry: Inquiry) -> Document:
 
 
 def _condition(
-    population: Population, table: Table, given: Sequence[str], inquiry: Inquiry
+    population: Population, table: Table, given: Sequence[str], context: QuestionContext
 ) -> list[Caution]:
     measurements = []
     for name in dict.fromkeys(given):
         [observation] = responses(population.model, name, ("given",))
         rows = new_rows(
-            population, table, [name, *Response.of(population, observation).columns], name
+            population, table, [name, *PredictiveGraph.of(population, observation).columns], name
         )
         if not len(at := measured_rows(rows, observation)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
         measured = rows.take(at)
         measurements.append((measured, checked_observation(measured, observation).log_likelihood()))
-    if not (unused := condition(measurements, inquiry.monitor)):
+    if not (unused := condition(measurements, context.monitor)):
         return []
     return [
         Caution(
@@ -151,14 +151,14 @@ class _Notes:
 def _forecast(
     reply: Predictions,
     rows: Binding,
-    response: Response,
+    response: PredictiveGraph,
     request: PredictRequest,
     notes: _Notes,
-    inquiry: Inquiry,
+    context: QuestionContext,
 ) -> None:
     """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
     fit, name, asked = rows.population.fit, response.observation.name, request.aggregate
-    grouping = asked and Grouping.of(rows, asked.by, asked.weights, asked.stat)
+    grouping = asked and RowGroups.of(rows, asked.by, asked.weights, asked.stat)
     shapes = [node.shape for node in response.nodes]
     sums = grouping.zeros(fit.posterior.draws, shapes) if grouping else []
 
@@ -173,8 +173,8 @@ def _forecast(
 
     reply.predictions[name], undefined = [], []
     rng = fit.rng(f"predict {name}", request.seed)
-    for start, text, meanless, shares in _sweep(rows, response, work, rng):
-        inquiry.monitor.report("predicting", start / rows.length)
+    for start, text, meanless, shares in _map_rows(rows, response, work, rng):
+        context.monitor.report("predicting", start / rows.length)
         reply.predictions[name].append(text)
         undefined += meanless
         add_shares(sums, shares)
@@ -194,8 +194,8 @@ def _forecast(
             reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
 
 
-def _sweep[R](
-    rows: Binding, response: Response, work: Callable[..., R], rng: np.random.Generator
+def _map_rows[R](
+    rows: Binding, response: PredictiveGraph, work: Callable[..., R], rng: np.random.Generator
 ) -> Iterable[R]:
     population, nodes = rows.population, response.nodes
     if rows.length == 1:
@@ -204,11 +204,11 @@ def _sweep[R](
         )
         if single and (blocks := single.blocks(rows, rng)):
             return [work(slice(0, 1), *blocks)]
-    return sweep_new(rows, nodes, work, rng)
+    return map_new_rows(rows, nodes, work, rng)
 
 
 def _describe(
-    blocks: Sequence[Array], response: Response, request: PredictRequest
+    blocks: Sequence[Array], response: PredictiveGraph, request: PredictRequest
 ) -> list[dict[str, Any]]:
     rows, draws = blocks[0].shape[:2]
     every = bands(

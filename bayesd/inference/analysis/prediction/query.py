@@ -8,12 +8,12 @@ from itertools import compress
 import numpy as np
 
 from bayesd.inference.analysis.bands import no_mean
-from bayesd.inference.analysis.inquiry import Inquiry
+from bayesd.inference.analysis.blockwise import by_element
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.outcomes import own_numbers
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
 from bayesd.inference.analysis.responses import verdict_with
 from bayesd.inference.analysis.summary import estimates
-from bayesd.inference.analysis.sweep import by_element
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit
 from bayesd.inference.graph.budget import allowance
@@ -131,12 +131,12 @@ def _mentions(expression: Expression) -> list[syntax.Name]:
     return [part for part in parts if isinstance(part, syntax.Name) and id(part) not in inside]
 
 
-def query(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> QueryResults:
-    table = inquiry.table
+def query(fit: Fit, request: QueryRequest, context: QuestionContext) -> QueryResults:
+    table = context.table
     names = Names(fit) if table is None else NamesInNewRows(fit, table, request.seed)
-    nodes = _translate(names, request, inquiry.limits)
-    _require_proportionate(nodes, max(fit.model.rows, inquiry.rows) + fit.model.size)
-    posterior = _evaluate(fit, nodes, names, inquiry.monitor)
+    nodes = _translate(names, request, context.limits)
+    _require_proportionate(nodes, max(fit.model.rows, context.rows) + fit.model.size)
+    posterior = _evaluate(fit, nodes, names, context.monitor)
     results = estimates(posterior, posterior.select([]), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
@@ -187,11 +187,11 @@ def _unweighted(name: str) -> Caution:
     )
 
 
-def nanoseconds(fit: Fit, request: QueryRequest, inquiry: Inquiry) -> float:
+def nanoseconds(fit: Fit, request: QueryRequest, context: QuestionContext) -> float:
     """Of a query without data. Only the model can tell a scalar's name from that of a column."""
     if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
         return math.inf
-    nodes = _translate(Names(fit), request, inquiry.limits).values()
+    nodes = _translate(Names(fit), request, context.limits).values()
     computed = sum(part.entries for part in walk(nodes))
     return fit.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
 

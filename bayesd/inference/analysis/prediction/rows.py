@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_rows
 from bayesd.inference.analysis.criteria import log_mean_likelihood
 from bayesd.inference.analysis.expectation import uncensored
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import aligned
-from bayesd.inference.analysis.sweep import LONG_BLOCK_ENTRIES, sweep_rows
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import from_data
@@ -41,7 +41,7 @@ def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
         yield start, rows if len(at) == rows.length else rows.take(at)
 
 
-def sweep_new[R](
+def map_new_rows[R](
     rows: Binding,
     nodes: Sequence[Node],
     work: Callable[..., R],
@@ -54,7 +54,7 @@ def sweep_new[R](
             return work(slice(start + at.start, start + at.stop), *blocks)
 
         bound, fitted = [part(node) for node in nodes], rows.population.model.table
-        yield from sweep_rows(
+        yield from map_rows(
             bound, fitted, part.rows, part.values(), shifted, rng, LONG_BLOCK_ENTRIES
         )
 
@@ -105,5 +105,7 @@ def checked_observation(rows: Binding, observation: Observation) -> Observation:
 def log_predictive(rows: Binding, term: Node) -> Array:
     """For each row, the log of its likelihood averaged over the draws."""
     order = rows.rows.group_by_group(term, np.arange(rows.length))
-    logs = sweep_new(rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block))
+    logs = map_new_rows(
+        rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block)
+    )
     return np.concatenate(list(logs))[np.argsort(order)]

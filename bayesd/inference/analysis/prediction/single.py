@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
+from bayesd.inference.analysis.blockwise import filled
 from bayesd.inference.analysis.prediction.binding import Binding, Population
-from bayesd.inference.analysis.sweep import filled
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput, walk_rows
@@ -20,19 +20,19 @@ from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput
 @dataclass(frozen=True)
 class SingleRow:
     program: Program
-    readings: dict[str, RowInput]
+    row_inputs: dict[str, RowInput]
     shape: Shape
 
     @classmethod
     def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
         """Of nodes of one shape. None if numbers index a vector, as only a binding checks those."""
         new: dict[Node, Node] = {}
-        readings: dict[str, RowInput] = {}
+        row_inputs: dict[str, RowInput] = {}
         for node in walk_rows(nodes):
             if not node.rows:
                 new[node] = population.stored.get(node, node)
             elif isinstance(node, RowInput):
-                readings[name := f"\0cell {len(readings)}"] = node
+                row_inputs[name := f"\0cell {len(row_inputs)}"] = node
                 new[node] = Parameter(name, shape=node.shape)
             elif _is_indexed_by_numbers(node):
                 return None
@@ -40,14 +40,16 @@ class SingleRow:
                 operands = tuple(new[operand] for operand in node.operands)
                 new[node] = replace(node, rows=None, operands=operands, varies=True)
         return cls(
-            Program([new[node] for node in nodes], population.model.table), readings, nodes[0].shape
+            Program([new[node] for node in nodes], population.model.table),
+            row_inputs,
+            nodes[0].shape,
         )
 
     def blocks(self, row: Binding, rng: np.random.Generator) -> list[Array] | None:
         """Each with the axes (1, draws, *shape). None if the row holds a new level."""
         posterior = row.population.fit.posterior
         values = dict(posterior.values)
-        for name, reading in self.readings.items():
+        for name, reading in self.row_inputs.items():
             row.check_reading(reading)
             values[name] = row.rows.read(reading)[0]
             if isinstance(reading, Codes) and values[name].min() < 0:

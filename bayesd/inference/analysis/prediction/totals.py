@@ -18,7 +18,7 @@ type Shares = dict[int, list[Array]]
 
 
 @dataclass(frozen=True)
-class Grouping:
+class RowGroups:
     keys: list[dict[str, str]]
     """Each group's labels, by column."""
     groups: Array

@@ -14,8 +14,8 @@ from bayesd.inference.analysis.prediction.inputs import (
     readers,
     with_rows,
 )
-from bayesd.inference.analysis.readings import readings
 from bayesd.inference.analysis.responses import observed
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.fit import Fit
 from bayesd.inference.formulas.expansion import Formula
 from bayesd.inference.graph.nodes import Matches
@@ -100,7 +100,7 @@ def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
             except InputError as error:
                 advice = "For a new category, send all the rows to /fit."
                 raise InputError(f"{error} {advice}", error.loc) from None
-    for reading in readings(*(node for o in model.observations.values() for node in o.law.nodes)):
+    for reading in row_inputs(*(node for o in model.observations.values() for node in o.law.nodes)):
         if (
             isinstance(reading, Matches)
             and reading.label is not None

@@ -27,7 +27,7 @@ _POOR_R_HAT = 1.05
 
 
 @dataclass(frozen=True)
-class Subject:
+class PlotContext:
     fit: Fit
     query: PlotRequest
     overlay: Fit | None = None
@@ -152,7 +152,7 @@ def _references(text: str) -> Iterator[tuple[str | None, float]]:
         at = match.end()
 
 
-type Painter = Callable[[Subject], Sheet]
+type Painter = Callable[[PlotContext], Sheet]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _BATCH = 4096
 
 
 @dataclass(frozen=True)
-class Grid:
+class DensityGrid:
     places: list[int]
     """Of the parameters among the posterior's elements."""
     points: Array
@@ -34,7 +34,7 @@ class Grid:
         return low, high
 
 
-def target_grid(fit: Fit) -> Grid:
+def density_grid(fit: Fit) -> DensityGrid:
     variables = fit.model.variables.values()
     count = sum(variable.node.size for variable in variables)
     discrete = any(variable.discrete for variable in variables)
@@ -53,7 +53,7 @@ def target_grid(fit: Fit) -> Grid:
     heights /= (heights * areas).sum()
     if not np.isfinite(heights).all():
         raise InputError("The model's density is not finite around its draws.")
-    return Grid(places, points, heights, heights * areas, discrete)
+    return DensityGrid(places, points, heights, heights * areas, discrete)
 
 
 def _whole_points(draws: Array, side: int) -> tuple[Array, Array]:

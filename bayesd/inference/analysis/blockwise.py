@@ -6,7 +6,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from bayesd.inference.analysis.readings import MatchedRows
+from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.arrays import Array, Shape, Values
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import BLOCK_ENTRIES, Program, Rows
@@ -21,7 +21,7 @@ LONG_BLOCK_ENTRIES = 2**17
 """For work with many small steps of its own on each block, during which the other threads wait."""
 
 
-def sweep[R](
+def map_fitted_rows[R](
     nodes: Sequence[Node],
     table: Table,
     values: Values,
@@ -34,10 +34,10 @@ def sweep[R](
 
     Each node's block has the axes (rows, draws, *shape).
     """
-    return sweep_rows(fused(nodes), table, MatchedRows(table, at), values, work, rng)
+    return map_rows(fused(nodes), table, MatchedRows(table, at), values, work, rng)
 
 
-def sweep_rows[R](
+def map_rows[R](
     nodes: Sequence[Node],
     fitted: Table,
     rows: Rows,

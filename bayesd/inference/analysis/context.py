@@ -29,7 +29,7 @@ def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None
 
 
 @dataclass(frozen=True)
-class Step:
+class RefitMonitor:
     """The monitor of one refit among several."""
 
     whole: Monitor
@@ -44,7 +44,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class QuestionContext:
     limits: Limits = field(default_factory=Limits)
     monitor: Monitor = field(default_factory=Unwatched)
     table: Table | None = None
@@ -66,14 +66,14 @@ class Inquiry:
             table = table_of(request, limits, datasets)
         return cls(limits, monitor or Unwatched(), table, other_fit)
 
-    def refits(self, fit: Fit, count: int, word: str) -> Iterator[Step]:
+    def refits(self, fit: Fit, count: int, word: str) -> Iterator[RefitMonitor]:
         """A monitor for each of that many refits, which it reports as `word` 1, 2 and so on."""
         if count * engine.expected_seconds(fit.model, fit.task.recipe.sampling) > _LONG_SECONDS:
             self.monitor.expect_long()
         for number in range(count):
-            step = Step(self.monitor, number, f"{word} {number + 1} of {count}")
-            step.report("starting", 0)
-            yield step
+            monitor = RefitMonitor(self.monitor, number, f"{word} {number + 1} of {count}")
+            monitor.report("starting", 0)
+            yield monitor
 
     @property
     def rows(self) -> int:

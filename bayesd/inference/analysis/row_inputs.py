@@ -11,7 +11,7 @@ from bayesd.inference.graph.nodes import Codes, Node, RowInput, walk_rows
 from bayesd.inference.tables.factors import Factor
 
 
-def readings(*nodes: Node) -> Iterator[RowInput]:
+def row_inputs(*nodes: Node) -> Iterator[RowInput]:
     by_row = walk_rows(nodes)
     return (node for node in by_row if isinstance(node, RowInput))
 
@@ -35,7 +35,7 @@ class MatchedRows(Rows):
 
     def group_by_group(self, node: Node, at: Array) -> Array:
         """The order of these rows in which a group's draws stay in the cache for all of its own."""
-        indices = [each for each in readings(node) if isinstance(each, Codes) and not each.rank]
+        indices = [each for each in row_inputs(node) if isinstance(each, Codes) and not each.rank]
         if not indices:
             return np.arange(len(at))
         largest = max(indices, key=lambda each: len(each.factor.levels))
