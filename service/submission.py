@@ -3,7 +3,7 @@
 import uuid
 
 from bayesd.inference import engine
-from bayesd.inference.analysis.cases import Cases
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.model.model import Model
 from bayesd.inference.preparation import Task, describe_responses
 from bayesd.inference.tables.table import Table
@@ -49,7 +49,7 @@ def submit(
     recipe, sampling = task.recipe, task.recipe.sampling
     engine.check(model, sampling)
     assert sampling.seed is not None
-    cases = sum(Cases.of(each, model.table).total for each in model.observations.values())
+    cases = ModelView(model).total_cases
     submission = Submission(
         seed=sampling.seed,
         statements=recipe.statements,

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from bayesd.inference.analysis import comparison, preview, ranking
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.preparation import prepare
 from bayesd.schemas.base import Request
 from bayesd.schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
@@ -83,7 +84,9 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
             return earlier
         key = f"update {earlier.id} again"
     require_room(context)
-    task, model = updated(open_fit(context, row), body, context.table(body), context.settings)
+    task, model = updated(
+        FitView(open_fit(context, row)), body, context.table(body), context.settings
+    )
     return submit(context, task, model, body.name, key, fingerprint)
 
 
@@ -99,7 +102,7 @@ async def compare(
     rows = [await finished_fit(context, row, deadline) for row in rows]
     warnings = await to_thread(
         lambda: comparison.require_comparable(
-            ((row.id, open_fit(context, row)) for row in rows), body.response
+            ((row.id, FitView(open_fit(context, row))) for row in rows), body.response
         )
     )
 

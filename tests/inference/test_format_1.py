@@ -13,6 +13,7 @@ import pytest
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.preparation import Task, describe_responses, prepare
 from bayesd.inference.run import Unwatched
@@ -72,7 +73,7 @@ def test_a_queued_job_is_fitted_as_it_was_accepted(files, case):
 @each_case
 def test_an_update_keeps_its_coding(fit, case):
     rows = read_json(RECORDED[case]["rows"], UNLIMITED)
-    task, _ = updated(fit, UpdateRequest(), rows, UNLIMITED)
+    task, _ = updated(FitView(fit), UpdateRequest(), rows, UNLIMITED)
     assert coding_of(Task.from_bytes(task.to_bytes()).model()) == recorded_coding(case)
 
 

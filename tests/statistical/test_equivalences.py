@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from bayesd.inference.analysis.plots.catalogue import KINDS as PLOTS
-from bayesd.inference.analysis.prediction import effects
 from bayesd.inference.analysis.questions import QUESTIONS
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.samplers import nuts
 from bayesd.schemas.families import FAMILIES
@@ -112,7 +112,9 @@ def test_shares_are_fitted_to_calendar_years_in_an_interaction(family):
 
 
 def test_a_forgotten_weight_is_caught(monkeypatch):
-    monkeypatch.setattr(effects, "fitted_weights", lambda _, response: np.ones(response.rows))
+    monkeypatch.setattr(
+        ResponseView, "averaging_weights", lambda response, *_: np.ones(response.rows)
+    )
     trial = Trial(plain_case("rows repeated"))
     assert trial.gaps("rows repeated", ["effects"])[0].errors > LIMIT
 

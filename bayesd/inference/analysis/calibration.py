@@ -5,19 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesd.inference.analysis.blockwise import map_fitted_rows
-from bayesd.inference.analysis.cases import or_all
-from bayesd.inference.analysis.censoring import sides
-from bayesd.inference.analysis.expectation import is_nominal
-from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome, observed_outcome
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
-from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.graph.nodes import constant
-from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.numerics import kernels
 from bayesd.inference.statistics import discrepancies, psis
-from bayesd.inference.tables.table import Table
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 # Rows times draws that are spent, unless more replicates are asked for; and the fewest draws.
@@ -44,20 +37,20 @@ def draws_used(cells: int, asked: int) -> int:
 
 
 def calibration(
-    fit: Fit,
-    observation: Observation,
+    view: FitView,
+    response: ResponseView,
     asked: int,
     rng: np.random.Generator,
     at: Array | None = None,
 ) -> Calibration:
     """Of all fitted rows, or of those at `at`. The observation is that of one case."""
-    table, observed = fit.model.table, observed_outcome(observation, fit.model.table, at)
-    draws = min(draws_used(observed.size, asked), fit.posterior.draws)
+    table, observed = view.model.table, response.observed(at)
+    draws = min(draws_used(observed.size, asked), view.posterior.draws)
     judged = spread_places(draws, max(asked, _FEWEST_DRAWS))
     sent = spread_places(len(judged), asked) if asked else judged[:0]
     replicates = np.empty((len(sent), *observed.shape))
     weighted, plain = np.empty((2, 2, *observed.shape))
-    shares = shares_of(observation, table, at)
+    shares = response.shares(at)
     variances = _Variances(observed, shares)
 
     def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
@@ -72,11 +65,11 @@ def calibration(
         )
         return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
 
-    nodes = [new_outcome(observation), observation.log_likelihood()]
-    if not (observation.value.rank or observation.censored or is_nominal(observation)):
-        nodes.append(mean_outcome(observation))
-    found = map_fitted_rows(nodes, table, fit.posterior.spread(draws), compare, at=at, rng=rng)
-    side = sides(fit, observation)[or_all(at)]
+    nodes = [response.draw(), response.case_log_likelihood()]
+    if not (response.value.rank or response.is_censored or response.is_nominal):
+        nodes.append(response.mean())
+    found = map_fitted_rows(nodes, table, view.posterior.spread(draws), compare, at=at, rng=rng)
+    side = response.censoring(at)
     with np.errstate(all="ignore"):
         return Calibration(
             _loo_pit(_widened(side, weighted, 1), draws, rng),
@@ -85,13 +78,6 @@ def calibration(
             discrepancies.statistics([tally for tally, _ in found]),
             replicates,
         )
-
-
-def shares_of(observation: Observation, table: Table, at: Array | None) -> Array:
-    """How much each cell of these cases counts, with a mean of 1."""
-    shape = (observation.rows if at is None else len(at), *observation.value.shape)
-    weights = from_data(observation.weights or constant(1), table, at)
-    return np.broadcast_to(weights / weights.mean(), shape[::-1]).T
 
 
 def _columns(block: Array, places: Array) -> Array:

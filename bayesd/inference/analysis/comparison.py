@@ -5,16 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.inference.analysis.likelihood import likelihoods
-from bayesd.inference.analysis.outcomes import observed_outcome
-from bayesd.inference.analysis.responses import observed
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.graph.nodes import Node
 from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
-from bayesd.inference.model.laws import Censored
-from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.table import Column
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.results import Caution
@@ -29,6 +24,7 @@ class _Scored:
 
     values: Array
     weights: Array
+    """By row."""
     censoring: Array
     is_mass: Array
     """Where the likelihood is a probability, and no density of the column's own values."""
@@ -36,24 +32,16 @@ class _Scored:
     """For a response of categories."""
 
     @classmethod
-    def of(cls, fit: Fit, observation: Observation) -> "_Scored":
-        law, categories = observation.law, observation.categories
-        values = observed_outcome(observation, fit.model.table)
-
-        def cells(node: Node) -> Array:
-            return np.broadcast_to(from_data(node, fit.model.table).T, values.T.shape).T
-
-        zero = np.zeros(values.shape)
-        censoring = cells(law.right) - cells(law.left) if isinstance(law, Censored) else zero
-        rooted = observation.scale is not None and observation.scale.operation == "sqrt"
-        atoms = (values == 0) & (rooted or law.support is ZERO_OR_POSITIVE)
-        return cls(
-            values,
-            cells(observation.weights) if observation.weights else zero + 1,
-            censoring,
-            (atoms * (1 + rooted) | law.support.discrete) * (censoring == 0),
-            np.array(categories.labels)[cells(observation.value)] if categories else None,
-        )
+    def of(cls, view: FitView, response: ResponseView) -> "_Scored":
+        support, values, censoring = response.law.support, response.observed(), response.censoring()
+        rooted = response.scale is not None and response.scale.operation == "sqrt"
+        atoms = (values == 0) & (rooted or support is ZERO_OR_POSITIVE)
+        is_mass, labels = (atoms * (1 + rooted) | support.discrete) * (censoring == 0), None
+        if response.categories:
+            labels = np.array(response.categories.labels)[
+                from_data(response.value, view.model.table)
+            ]
+        return cls(values, response.cases.weights, censoring, is_mass, labels)
 
     def has_values_of(self, other: "_Scored") -> bool:
         if self.labels is not None and other.labels is not None:
@@ -61,13 +49,13 @@ class _Scored:
         return np.array_equal(self.values, other.values)
 
 
-def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) -> list[Caution]:
+def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None) -> list[Caution]:
     """Raises unless all of them, each given with its job's id, score the same events."""
-    first, model = next(fits)
+    first, base = next(fits)
     warnings = []
     for second, other in fits:
         pair = f"Jobs {first} and {second}"
-        ours, theirs = (_responses(fit, response) for fit in (model, other))
+        ours, theirs = (_responses(view, response) for view in (base, other))
         names = [[o.name for o in side] for side in (ours, theirs)]
         if max(map(len, names)) > 1 and names[0] != names[1]:
             raise InputError(
@@ -76,26 +64,26 @@ def require_comparable(fits: Iterator[tuple[str, Fit]], response: str | None) ->
                 _LOC,
             )
         for one, another in zip(ours, theirs, strict=False):
-            _require_same(_Scored.of(model, one), _Scored.of(other, another), pair, one.name)
-        if model.model.potentials or other.model.potentials:
-            warnings += _added_terms(model, other, response, pair)
-        dropped = [fit.task.recipe.dropped_rows for fit in (model, other)]
+            _require_same(_Scored.of(base, one), _Scored.of(other, another), pair, one.name)
+        if base.model.potentials or other.model.potentials:
+            warnings += _added_terms(base, other, response, pair)
+        dropped = [view.task.recipe.dropped_rows for view in (base, other)]
         if all(dropped) and dropped[0] != dropped[1]:
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
-        warnings += _differing_columns(model, other, pair)
+        warnings += _differing_columns(base, other, pair)
     return warnings
 
 
-def _responses(fit: Fit, response: str | None) -> list[Observation]:
+def _responses(view: FitView, response: str | None) -> list[ResponseView]:
     """None where all of the likelihood is written with `target +=`."""
-    if not response and not fit.model.observations and fit.model.has_likelihood:
+    if not response and not view.responses and view.model.has_likelihood:
         return []
-    return sorted(observed(fit.model, response), key=lambda observation: observation.name)
+    return sorted(view.named(response), key=lambda each: each.name)
 
 
-def _added_terms(fit: Fit, other: Fit, response: str | None, pair: str) -> list[Caution]:
+def _added_terms(view: FitView, other: FitView, response: str | None, pair: str) -> list[Caution]:
     """What `target +=` scores cannot be seen from outside, but its rows can be counted."""
-    ours, theirs = (likelihoods(each.model, response) for each in (fit, other))
+    ours, theirs = (each.likelihoods(response) for each in (view, other))
     first, second = (np.concatenate([part.counts for part in parts]) for parts in (ours, theirs))
     if not np.array_equal(first, second):
         raise InputError(f"{pair} score different rows, with 'target +='. {_SAME_ROWS}", _LOC)
@@ -138,14 +126,14 @@ def _values(column: Column) -> Array:
     return np.array(list(column.labels), dtype=object)[column.cells] if numbers is None else numbers
 
 
-def _differing_columns(fit: Fit, other: Fit, pair: str) -> list[Caution]:
+def _differing_columns(view: FitView, other: FitView, pair: str) -> list[Caution]:
     """Equal outcomes, such as 0s and then 1s, need not be of the same cases."""
-    ours, theirs = fit.model.table, other.model.table
+    ours, theirs = view.model.table, other.model.table
     differing = [
         name
-        for name in fit.model.columns
+        for name in view.model.columns
         if name in other.model.columns
-        and name not in fit.model.observations
+        and name not in view.responses
         and ours[name].rows
         and ours[name].cells.shape == theirs[name].cells.shape
         and not np.array_equal(_values(ours[name]), _values(theirs[name]))

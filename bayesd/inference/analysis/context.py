@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from bayesd.inference import engine
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.run import Monitor, Unwatched
 from bayesd.inference.tables.table import Table, read_json
@@ -66,9 +67,9 @@ class QuestionContext:
             table = table_of(request, limits, datasets)
         return cls(limits, monitor or Unwatched(), table, other_fit)
 
-    def refits(self, fit: Fit, count: int, word: str) -> Iterator[RefitMonitor]:
+    def refits(self, view: FitView, count: int, word: str) -> Iterator[RefitMonitor]:
         """A monitor for each of that many refits, which it reports as `word` 1, 2 and so on."""
-        if count * engine.expected_seconds(fit.model, fit.task.recipe.sampling) > _LONG_SECONDS:
+        if count * engine.expected_seconds(view.model, view.task.recipe.sampling) > _LONG_SECONDS:
             self.monitor.expect_long()
         for number in range(count):
             monitor = RefitMonitor(self.monitor, number, f"{word} {number + 1} of {count}")

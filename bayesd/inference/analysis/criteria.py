@@ -11,10 +11,9 @@ import numpy as np
 from bayesd.inference.analysis import rescoring
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.likelihood import Likelihood, by_row, likelihoods, require_draws
-from bayesd.inference.analysis.responses import request_rows, verdict_with
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.likelihood import Likelihood
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.graph.operations import logsumexp
 from bayesd.inference.numerics import kernels
@@ -84,8 +83,8 @@ def _variances(draws: Array) -> Array:
     return np.asarray(draws.var(axis=1, ddof=1))
 
 
-def relative_efficiency(fit: Fit) -> float:
-    posterior = fit.posterior
+def relative_efficiency(view: FitView) -> float:
+    posterior = view.posterior
     if posterior.chains == 1 or posterior.matrix.shape[2] < 4:
         return 1
     with np.errstate(all="ignore"):
@@ -112,7 +111,7 @@ class Scores:
         return np.where(self.counts > 0, scores, 0) * self.counts
 
     def fields(
-        self, fit: Fit, pointwise: bool, warnings: Sequence[Caution], **more: Array
+        self, view: FitView, pointwise: bool, warnings: Sequence[Caution], **more: Array
     ) -> dict[str, Any]:
         """What the replies of all criteria share. `more` are further lists by row."""
         with np.errstate(all="ignore"):
@@ -121,7 +120,7 @@ class Scores:
         lists |= {} if (self.counts == 1).all() else {"cases": self.counts}
         lists |= {} if self.groups is None else {"group": self.groups}
         return {
-            **verdict_with(fit, warnings),
+            **view.verdict_with(warnings),
             "elpd": elpd.sum(),
             "se": standard_error(elpd, self.counts, self.groups),
             "p": p,
@@ -132,13 +131,13 @@ class Scores:
         }
 
 
-def waic(fit: Fit, query: CriterionQuery) -> Waic:
-    require_draws(fit)
-    parts = likelihoods(fit.model, query.response)
-    within, variance = by_row(fit, parts, _waic_terms).T
+def waic(view: FitView, query: CriterionQuery) -> Waic:
+    view.require_draws()
+    parts = view.likelihoods(query.response)
+    within, variance = view.pointwise(parts, _waic_terms).T
     scores = Scores(within, within - variance, np.concatenate([part.counts for part in parts]))
     warnings = []
-    if rows := request_rows(fit, np.flatnonzero(~(variance <= _WAIC_VARIANCE) * scores.counts)):
+    if rows := view.request_rows(np.flatnonzero(~(variance <= _WAIC_VARIANCE) * scores.counts)):
         warnings.append(
             Caution(
                 code="waic_variance",
@@ -147,25 +146,25 @@ def waic(fit: Fit, query: CriterionQuery) -> Waic:
                 remedy="Use /loo, which is more robust and checks itself.",
             )
         )
-    return Waic(**scores.fields(fit, query.pointwise, warnings, p=scores.by_row(variance)))
+    return Waic(**scores.fields(view, query.pointwise, warnings, p=scores.by_row(variance)))
 
 
-def loo(fit: Fit, query: LooQuery, context: QuestionContext | None = None) -> Loo:
+def loo(view: FitView, query: LooQuery, context: QuestionContext | None = None) -> Loo:
     """By Pareto-smoothed importance sampling and, with `refit`, by other means where that fails."""
-    require_draws(fit)
-    parts = likelihoods(fit.model, query.response)
-    terms = partial(_loo_terms, efficiency=relative_efficiency(fit))
-    within, elpd, k = by_row(fit, parts, terms).T
+    view.require_draws()
+    parts = view.likelihoods(query.response)
+    terms = partial(_loo_terms, efficiency=relative_efficiency(view))
+    within, elpd, k = view.pointwise(parts, terms).T
     scores = Scores(within, elpd, np.concatenate([part.counts for part in parts]))
     k[scores.counts == 0] = np.nan
-    threshold = psis.reliable_k(fit.posterior.draws)
+    threshold = psis.reliable_k(view.posterior.draws)
     rescored = np.zeros(len(k), dtype=bool)
     if query.refit:
         starts = accumulate((part.rows for part in parts), initial=0)
         for part, start in zip(parts, starts, strict=False):
             own = slice(start, start + part.rows)
             rescored[own] = _rescore(
-                fit,
+                view,
                 part,
                 within[own],
                 elpd[own],
@@ -173,10 +172,10 @@ def loo(fit: Fit, query: LooQuery, context: QuestionContext | None = None) -> Lo
                 query.max_refits,
                 context or QuestionContext(),
             )
-    rows, very_bad = request_rows(fit, np.flatnonzero(k > threshold)), int((k > 1).sum())
+    rows, very_bad = view.request_rows(np.flatnonzero(k > threshold)), int((k > 1).sum())
     warnings = [_unreliable(rows, threshold, query)] if rows else []
     return Loo(
-        **scores.fields(fit, query.pointwise, warnings, pareto_k=k),
+        **scores.fields(view, query.pointwise, warnings, pareto_k=k),
         pareto_k=ParetoK(
             threshold=threshold,
             good=len(k) - len(rows),
@@ -185,12 +184,12 @@ def loo(fit: Fit, query: LooQuery, context: QuestionContext | None = None) -> Lo
             max=np.fmax.reduce(k),
             rows=rows,
         ),
-        rescored=request_rows(fit, np.flatnonzero(rescored)),
+        rescored=view.request_rows(np.flatnonzero(rescored)),
     )
 
 
 def _rescore(
-    fit: Fit,
+    view: FitView,
     part: Likelihood,
     within: Array,
     elpd: Array,
@@ -199,11 +198,11 @@ def _rescore(
     context: QuestionContext,
 ) -> Array:
     """Changes `elpd` and `k` in place, and says in which rows. A refitted row has no k."""
-    threshold, done = psis.reliable_k(fit.posterior.draws), np.zeros(len(k), dtype=bool)
+    threshold, done = psis.reliable_k(view.posterior.draws), np.zeros(len(k), dtype=bool)
     with np.errstate(all="ignore"):
-        for rows, block in rescoring.integrated(fit, part):
+        for rows, block in rescoring.integrated(view, part):
             context.monitor.report("integrating", 0)
-            _, scores, shapes = _loo_terms(block, relative_efficiency(fit)).T
+            _, scores, shapes = _loo_terms(block, relative_efficiency(view)).T
             shapes[np.ptp(block, axis=1) < 1] = np.nan  # Weights that are all alike have no tail.
             failed = (shapes > psis.reliable_k(block.shape[1])) | ~np.isfinite(scores)
             elpd[rows], k[rows] = scores, np.where(failed, np.fmax(shapes, 1), shapes)
@@ -213,11 +212,11 @@ def _rescore(
         doubtful |= ~done & (part.counts > 0) & (within - elpd > _SWAYING)
     if not len(rows := np.flatnonzero(doubtful)):
         return done
-    merged = merge_rows([part.term], fit.model.table)
+    merged = merge_rows([part.term], view.model.table)
     kinds, places = np.unique(merged.kinds[rows] if merged else rows, return_inverse=True)
-    for monitor in context.refits(fit, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
+    for monitor in context.refits(view, len(kinds) if len(kinds) <= most_refits else 0, "refit"):
         alike = rows[places == monitor.number]
-        if np.isfinite(score := rescoring.refitted(fit, part, int(alike[0]), monitor)):
+        if np.isfinite(score := rescoring.refitted(view, part, int(alike[0]), monitor)):
             elpd[alike], k[alike], done[alike] = score, np.nan, True
     return done
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import require_sendable
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.statistics.correlation import standardised, strongest_pairs
 from bayesd.inference.statistics.mixing import autocovariance
 from bayesd.schemas.results import (
@@ -38,8 +38,8 @@ def _autocorrelation(draws: Array, chains: int) -> Array:
     return np.where(np.ptp(draws, axis=1, keepdims=True) > 0, correlation, np.nan)
 
 
-def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
-    posterior, stats = fit.posterior, fit.sample_stats
+def diagnostics(view: FitView, query: ParametersQuery) -> Diagnostics:
+    posterior, stats = view.posterior, view.sample_stats
     chosen = posterior.select(query.vars)
     names = [posterior.names[place] for place in chosen]
     matrix = None
@@ -53,7 +53,7 @@ def diagnostics(fit: Fit, query: ParametersQuery) -> Diagnostics:
     lagged = by_element(posterior, chosen, lambda own: _autocorrelation(own, posterior.chains))
     has_energies = "energy" in stats and stats["energy"].shape[1] > 1
     return Diagnostics(
-        **dict(fit.verdict),
+        **dict(view.sampler_verdict),
         parameters={
             name: Mixing(
                 **{key: column[place] for key, column in posterior.mixing._asdict().items()},

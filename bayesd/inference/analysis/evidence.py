@@ -9,8 +9,7 @@ import numpy as np
 
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.point_null import NULL, find_entry, null_model
-from bayesd.inference.analysis.responses import verdict_with
-from bayesd.inference.fit import Fit
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.formulas.script import left_to_default
 from bayesd.inference.methods.importance import unnormalised
 from bayesd.inference.methods.marginal_likelihood import Integral, integrate
@@ -37,25 +36,25 @@ def strength(log_bayes_factor: float) -> str:
     return _WORDS[bisect(_THRESHOLDS, abs(log_bayes_factor))]
 
 
-def evidence(fit: Fit, query: EvidenceQuery, context: QuestionContext) -> Evidence:
-    _require_evidence(fit.model)
-    above, below = _own_integrals(fit, query, context)
+def evidence(view: FitView, query: EvidenceQuery, context: QuestionContext) -> Evidence:
+    _require_evidence(view.model)
+    above, below = _own_integrals(view, query, context)
     value, se, faults = _combined([above], below)
     return Evidence(
-        **_verdict(fit, faults, fit.model.variables.values()),
+        **_verdict(view, faults, view.model.variables.values()),
         log_evidence=value,
         se=se,
         estimator=above.estimate.estimator,
     )
 
 
-def bayes_factor(fit: Fit, query: BayesFactorQuery, context: QuestionContext) -> BayesFactor:
+def bayes_factor(view: FitView, query: BayesFactorQuery, context: QuestionContext) -> BayesFactor:
     """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
-    _require_evidence(fit.model)
-    null = null_model(fit.model, query.parameter, query.value)
-    full, full_mass = _own_integrals(fit, query, context)
+    _require_evidence(view.model)
+    null = null_model(view.model, query.parameter, query.value)
+    full, full_mass = _own_integrals(view, query, context)
     try:
-        nested, nested_mass = _integrals(null, fit.rng("null", query.seed), context)
+        nested, nested_mass = _integrals(null, view.rng("null", query.seed), context)
     except FitError:
         raise InputError(
             "The model has no density with that value, as with a noise of zero. For the scale of "
@@ -63,10 +62,10 @@ def bayes_factor(fit: Fit, query: BayesFactorQuery, context: QuestionContext) ->
             ("query", "value"),
         ) from None
     value, se, faults = _combined([full, *nested_mass], [nested, *full_mass])
-    tested, _ = find_entry(fit.model, query.parameter)
+    tested, _ = find_entry(view.model, query.parameter)
     claim = f"{query.parameter} = {query.value:.15g}"
     return BayesFactor(
-        **_verdict(fit, faults, [tested]),
+        **_verdict(view, faults, [tested]),
         parameter=query.parameter,
         value=query.value,
         log_bf10=value,
@@ -89,18 +88,17 @@ def _require_evidence(model: Model) -> None:
         raise InputError(message + hint * bool(model.potentials))
 
 
-def _own_integrals(fit: Fit, query: EvidenceQuery, context: QuestionContext) -> _Integrals:
+def _own_integrals(view: FitView, query: EvidenceQuery, context: QuestionContext) -> _Integrals:
     """The evidence and every Bayes factor of a fit need the same ones."""
-    rng = fit.rng("evidence", query.seed)
-    return fit.remember(
-        ("integrals", query.seed), lambda: _integrals(fit.model, rng, context, _exact_draws(fit))
+    rng = view.rng("evidence", query.seed)
+    return view.remember(
+        ("integrals", query.seed), lambda: _integrals(view.model, rng, context, _exact_draws(view))
     )
 
 
-def _exact_draws(fit: Fit) -> Posterior | None:
-    approximate = any(warning.code == "approximation" for warning in fit.verdict.warnings)
-    enough = fit.posterior.draws >= 2 * JUDGED_DRAWS
-    return fit.posterior if fit.converged and enough and not approximate else None
+def _exact_draws(view: FitView) -> Posterior | None:
+    enough = view.posterior.draws >= 2 * JUDGED_DRAWS
+    return view.posterior if view.converged and enough and not view.is_approximate else None
 
 
 def _prior_of(model: Model) -> Model | None:
@@ -139,9 +137,9 @@ def _combined(above: list[Integral], below: list[Integral]) -> tuple[float, floa
     return logs[0] - logs[1], se, faults
 
 
-def _default_priors(fit: Fit, variables: Iterable[Variable]) -> list[Caution]:
+def _default_priors(view: FitView, variables: Iterable[Variable]) -> list[Caution]:
     """Group effects take no prior from the user: theirs follows from their parents'."""
-    source = fit.task.recipe.formula
+    source = view.task.recipe.formula
     roots = (variable.name for variable in variables if not variable.parents)
     if not source or not (names := left_to_default(roots, source.priors)):
         return []
@@ -156,13 +154,13 @@ def _default_priors(fit: Fit, variables: Iterable[Variable]) -> list[Caution]:
     ]
 
 
-def _verdict(fit: Fit, faults: list[Caution], tested: Iterable[Variable]) -> dict[str, Any]:
+def _verdict(view: FitView, faults: list[Caution], tested: Iterable[Variable]) -> dict[str, Any]:
     note = Caution(
         code="unnormalised",
         message="What `target +=` adds by row counts as likelihood, with whatever constant it "
         "leaves out.",
         remedy="Compare only models whose added terms keep their constants, or leave out the same.",
     )
-    notes = [note] * any(term.rows for term in fit.model.potentials)
-    fields = verdict_with(fit, faults + notes + _default_priors(fit, tested))
-    return fields | {"converged": fit.converged and not faults}
+    notes = [note] * any(term.rows for term in view.model.potentials)
+    fields = view.verdict_with(faults + notes + _default_priors(view, tested))
+    return fields | {"converged": view.converged and not faults}

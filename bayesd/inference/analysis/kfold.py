@@ -5,21 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from bayesd.inference import engine
-from bayesd.inference.analysis.cases import sampled_counts
 from bayesd.inference.analysis.context import QuestionContext, RefitMonitor
 from bayesd.inference.analysis.criteria import Scores, log_mean_likelihood
-from bayesd.inference.analysis.likelihood import (
-    Likelihood,
-    by_row,
-    keeping,
-    likelihoods,
-    require_draws,
-)
 from bayesd.inference.analysis.prediction.binding import Population
 from bayesd.inference.analysis.prediction.inputs import outline_of
 from bayesd.inference.analysis.prediction.rows import log_predictive, new_rows
+from bayesd.inference.analysis.view.cases import sampled_counts
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.likelihood import Likelihood, keeping
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.nodes import Position, columns_of, walk
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.model import Model
@@ -32,8 +27,8 @@ from bayesd.schemas.results import Caution
 DEFAULT_FOLDS = 10
 
 
-def _groups(fit: Fit, rows: int, column: str) -> Array:
-    table = fit.model.table
+def _groups(view: FitView, rows: int, column: str) -> Array:
+    table = view.model.table
     require_complete(table, [column])
     if table[column].rows != rows:
         message = f"'{column}' must hold a label for each of the {rows} observed rows."
@@ -74,16 +69,16 @@ def _deal_cases(counts: Array, k: int, seed: int) -> Iterator[Array]:
     yield left
 
 
-def _training(fit: Fit, part: Likelihood, held: Array, fold: int) -> tuple[Task, Model]:
+def _training(view: FitView, part: Likelihood, held: Array, fold: int) -> tuple[Task, Model]:
     """Derived values that nothing needs are left out, as one may name a group that is."""
-    model, recipe, outline = fit.model, fit.task.recipe, outline_of(fit)
-    categories = {n: o.categories for n, o in model.observations.items() if o.categories}
+    model, recipe, outline = view.model, view.task.recipe, outline_of(view)
+    categories = {n: o.categories for n, o in view.responses.items() if o.categories}
     needed = (d for d in outline.definitions if d in outline.in_density)
     changes = {
         "statements": [definition.statement.source.text for definition in needed],
         "levels": recipe.levels | {name: list(own.labels) for name, own in categories.items()},
         "sampling": recipe.sampling.model_copy(
-            update={"seed": int(fit.rng(f"fold {fold}").integers(2**31))}
+            update={"seed": int(view.rng(f"fold {fold}").integers(2**31))}
         ),
     }
     kept = np.flatnonzero(held < part.counts)
@@ -92,15 +87,16 @@ def _training(fit: Fit, part: Likelihood, held: Array, fold: int) -> tuple[Task,
 
 
 def _held_out(
-    fit: Fit, part: Likelihood, held: Array, request: KfoldRequest, monitor: RefitMonitor
+    view: FitView, part: Likelihood, held: Array, request: KfoldRequest, monitor: RefitMonitor
 ) -> tuple[Array, bool]:
     """The score of one case in each row that the fold holds any of; and whether it converged."""
-    task, model = _training(fit, part, held, monitor.number)
-    [own], kept = likelihoods(model, request.response), held < part.counts
+    task, model = _training(view, part, held, monitor.number)
+    training = ModelView(model)
+    [own], kept = training.likelihoods(request.response), held < part.counts
     shares = 1 - held[kept] / part.counts[kept]
     refit = engine.refit(task, keeping(model, own, shares) if shares.min() < 1 else model, monitor)
-    left_out = fit.model.table.take(np.flatnonzero(held), part.rows)
-    population = Population(refit, model, any_level=True)
+    left_out = view.model.table.take(np.flatnonzero(held), part.rows)
+    population = Population(FitView(refit), training, any_level=True)
     rows = new_rows(population, left_out, columns_of(own.term))
     return log_predictive(rows, own.term), refit.converged
 
@@ -116,11 +112,11 @@ def _separable(parts: Sequence[Likelihood]) -> Likelihood:
     return parts[0]
 
 
-def kfold(fit: Fit, request: KfoldRequest, context: QuestionContext) -> Kfold:
-    part = _separable(likelihoods(fit.model, request.response))
-    require_draws(fit)
+def kfold(view: FitView, request: KfoldRequest, context: QuestionContext) -> Kfold:
+    part = _separable(view.likelihoods(request.response))
+    view.require_draws()
     counts, folds = part.counts, None
-    groups = None if request.group is None else _groups(fit, part.rows, request.group)
+    groups = None if request.group is None else _groups(view, part.rows, request.group)
     if groups is None and counts.max() > 1:
         k = _number_of_folds(round(counts.sum()), request)
         dealt = _deal_cases(counts, k, request.seed)
@@ -128,18 +124,18 @@ def kfold(fit: Fit, request: KfoldRequest, context: QuestionContext) -> Kfold:
         k, folds = _deal_whole(np.arange(part.rows) if groups is None else groups, counts, request)
         dealt = (counts * (folds == fold) for fold in range(k))
     elpd, failed = np.zeros(part.rows), []
-    for monitor, held in zip(context.refits(fit, k, "fold"), dealt, strict=True):
+    for monitor, held in zip(context.refits(view, k, "fold"), dealt, strict=True):
         try:
-            scores, converged = _held_out(fit, part, held, request, monitor)
+            scores, converged = _held_out(view, part, held, request, monitor)
         except BayesdError as error:
             message = f"Fold {monitor.number} cannot be predicted from the others. {error.message}"
             raise InputError(message) from None
         elpd[held > 0] += scores * held[held > 0] / counts[held > 0]
         failed += [] if converged else [monitor.number]
-    scored = Scores(by_row(fit, [part], log_mean_likelihood), elpd, counts, groups)
-    fields = scored.fields(fit, request.pointwise, [_unconverged(failed)] if failed else [])
+    scored = Scores(view.pointwise([part], log_mean_likelihood), elpd, counts, groups)
+    fields = scored.fields(view, request.pointwise, [_unconverged(failed)] if failed else [])
     return Kfold(
-        **fields | {"converged": fit.converged and not failed},
+        **fields | {"converged": view.converged and not failed},
         k=k,
         folds=folds.tolist() if request.pointwise and folds is not None else None,
     )

@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesd.inference.analysis.calibration import calibration, shares_of
-from bayesd.inference.analysis.cases import MOST_WRITTEN_OUT, Cases
-from bayesd.inference.analysis.censoring import completed
+from bayesd.inference.analysis.calibration import calibration
 from bayesd.inference.analysis.documents import MOST_NUMBERS, as_json, require_sendable
-from bayesd.inference.analysis.expectation import fitted_values
-from bayesd.inference.analysis.outcomes import compact, mean_outcome, observed_outcome
-from bayesd.inference.analysis.responses import responses, verdict_with
+from bayesd.inference.analysis.view.cases import MOST_WRITTEN_OUT, Cases
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.statistics.discrepancies import statistics, tally
 from bayesd.inference.statistics.mixing import quantiles
 from bayesd.schemas.results import Caution, Document, Ppc, PpcQuery, RSquared, TestStatistic
@@ -23,52 +20,50 @@ _USUAL, _FEW = 100, 10
 _RANGE = [0.025, 0.975]
 
 
-def ppc(fit: Fit, query: PpcQuery) -> Document:
-    chosen = responses(fit.model, query.response)
-    cells = sum(observation.value.entries for observation in chosen)
+def ppc(view: FitView, query: PpcQuery) -> Document:
+    chosen = view.predictable(query.response)
+    cells = sum(response.value.entries for response in chosen)
     usual = _USUAL if _USUAL * cells <= MOST_NUMBERS else max(1, min(_FEW, MOST_NUMBERS // cells))
-    count = min(query.draws or usual, fit.posterior.draws)
+    count = min(query.draws or usual, view.posterior.draws)
     require_sendable(count * cells, "Ask for fewer draws.")
-    cases = {o.name: Cases.of(o, fit.model.table) for o in chosen}
-    checks = {
-        n: _check(fit, own, count, fit.rng(f"ppc {n}", query.seed)) for n, own in cases.items()
-    }
-    warnings = [_censoring_caution(o.name) for o in chosen if o.censored]
-    warnings += [_sample_caution(name, own) for name, own in cases.items() if own.are_too_many]
+    checks = {o.name: _check(view, o, count, view.rng(f"ppc {o.name}", query.seed)) for o in chosen}
+    warnings = [_censoring_caution(o.name) for o in chosen if o.is_censored]
+    warnings += [_sample_caution(o.name, o.cases) for o in chosen if o.cases.are_too_many]
     fields: dict[str, Any] = {
         field: {name: own[field] for name, own in checks.items()}
         for field in checks[chosen[0].name]
     }
     return as_json(
         Ppc.model_construct(
-            weights={o.name: cases[o.name].weights.tolist() for o in chosen if o.weights},
+            weights={o.name: o.cases.weights.tolist() for o in chosen if o.is_weighted},
             labels={o.name: list(o.categories.labels) for o in chosen if o.categories},
-            **verdict_with(fit, warnings) | fields,
+            **view.verdict_with(warnings) | fields,
         )
     )
 
 
-def _check(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> dict[str, Any]:
+def _check(
+    view: FitView, response: ResponseView, count: int, rng: np.random.Generator
+) -> dict[str, Any]:
     """The lists have one case of each row, and the statistics are of all cases."""
-    observation, table = cases.observation, fit.model.table
-    shape = table[observation.name].cells.shape or (1,)
-    observed = observed_outcome(observation, table)
-    found = by_row = calibration(fit, observation, count, rng)
-    whole = rows = completed(fit, observation, rng)
-    if (at := cases.written_out(rng)) is not None:
+    shape = view.model.table[response.name].cells.shape or (1,)
+    observed = response.observed()
+    found = by_row = calibration(view, response, count, rng)
+    whole = rows = response.imputed(view.posterior, rng)
+    if (at := response.cases.written_out(rng)) is not None:
         found, whole = (
-            calibration(fit, observation, 0, rng, at),
-            completed(fit, observation, rng, at),
+            calibration(view, response, 0, rng, at),
+            response.imputed(view.posterior, rng, at),
         )
     with np.errstate(all="ignore"):
         lower, upper = np.quantile(found.r2, _RANGE)
         r2 = RSquared(mean=found.r2.mean(), sd=found.r2.std(), lower=lower, upper=upper)
     return {
-        "observed": compact(observation, observed).reshape(shape),
-        "draws": compact(observation, by_row.replicates).reshape(count, *shape),
-        "statistics": _tests(whole, found.statistics, shares_of(observation, table, at).ravel()),
+        "observed": response.compact(observed).reshape(shape),
+        "draws": response.compact(by_row.replicates).reshape(count, *shape),
+        "statistics": _tests(whole, found.statistics, response.shares(at).ravel()),
         "coverage": {str(p): share for p, share in found.coverage.items()},
-        "residuals": (rows - fitted_values(fit, mean_outcome(observation))).reshape(shape),
+        "residuals": (rows - view.fitted_values(response)).reshape(shape),
         "loo_pit": by_row.pit.reshape(shape),
         "r2": r2,
     }

@@ -4,10 +4,9 @@ import numpy as np
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.bands import bands
-from bayesd.inference.analysis.cases import Cases
-from bayesd.inference.analysis.outcomes import observed_outcome, simulated_outcomes
 from bayesd.inference.analysis.ppc import check_statistics
 from bayesd.inference.analysis.summary import QUANTILES
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import walk
 from bayesd.inference.language.parser import parse_statements
@@ -31,12 +30,12 @@ _MOST_POOLED = 2**18
 
 
 def check(task: Task, model: Model, seed: int) -> Check:
-    recipe = task.recipe
+    recipe, view = task.recipe, ModelView(model)
     engine.check(model, recipe.sampling)
     outline = Outline(parse_statements(recipe.statements, UNLIMITED), model.table)
     statements = {d.name: d.statement for d in outline.definitions if d.role == "parameter"}
     factors = [factor for v in model.variables.values() for factor in v.node.factors.values()]
-    factors += [o.categories for o in model.observations.values() if o.categories]
+    factors += [o.categories for o in view.responses.values() if o.categories]
     reply = Check(
         statements=recipe.statements,
         priors={name: own.source.quote(own.right) for name, own in statements.items()},
@@ -45,33 +44,31 @@ def check(task: Task, model: Model, seed: int) -> Check:
         dropped_rows=recipe.dropped_rows,
         unused_columns=[name for name in model.table.names if name not in model.columns],
         plan=engine.plan(model, recipe.sampling),
-        warnings=_obstacles(model),
+        warnings=_obstacles(view),
     )
     if not reply.warnings:
         with np.errstate(all="ignore"):
-            _simulate(reply, model, np.random.default_rng(seed))
+            _simulate(reply, view, np.random.default_rng(seed))
     return reply
 
 
-def _width(model: Model) -> int:
+def _width(view: ModelView) -> int:
     """The numbers in one draw of the parameters and of the rows that are simulated."""
-    observations = model.observations.values()
-    return model.size + sum(
-        min(Cases.of(o, model.table).total, MOST_ROWS) * o.value.size for o in observations
-    )
+    cells = (min(o.cases.total, MOST_ROWS) * o.value.size for o in view.responses.values())
+    return view.model.size + sum(cells)
 
 
-def _affordable_draws(model: Model) -> int:
+def _affordable_draws(view: ModelView) -> int:
     """By the numbers that are kept, and by those computed on the way, which take only time."""
-    laws = [v.prior for v in model.variables.values()] + [
-        o.law for o in model.observations.values()
-    ]
+    model = view.model
+    laws = [v.prior for v in model.variables.values()] + [o.law for o in view.responses.values()]
     nodes = walk([*model.reported.values(), *(node for law in laws for node in law.nodes)])
     computed = sum(node.size * min(node.rows or 1, MOST_ROWS) for node in nodes if node.varies)
-    return min(_ENTRIES // _width(model), _COMPUTED_ENTRIES // max(1, computed))
+    return min(_ENTRIES // _width(view), _COMPUTED_ENTRIES // max(1, computed))
 
 
-def _obstacles(model: Model) -> list[Caution]:
+def _obstacles(view: ModelView) -> list[Caution]:
+    model = view.model
     if flat := improper_priors(model):
         cause, remedy = f"the prior of {listing(flat)} is flat", "Give each a proper prior."
     elif uneven := [name for name, own in model.variables.items() if own.unevenly_ordered]:
@@ -79,7 +76,7 @@ def _obstacles(model: Model) -> list[Caution]:
         remedy = "Fit the model without its responses."
     elif model.potentials:
         cause, remedy = "'target +=' changes the density", "Fit the model without its responses."
-    elif _width(model) * _DRAWS[0] > 4 * _ENTRIES:
+    elif _width(view) * _DRAWS[0] > 4 * _ENTRIES:
         cause, remedy = "the model is too large", "Check it on a part of the data."
     else:
         return []
@@ -87,17 +84,17 @@ def _obstacles(model: Model) -> list[Caution]:
     return [Caution(code="no_prior_draws", message=message, parameters=flat, remedy=remedy)]
 
 
-def _simulate(reply: Check, model: Model, rng: np.random.Generator) -> None:
-    count = int(np.clip(_affordable_draws(model), *_DRAWS))
+def _simulate(reply: Check, view: ModelView, rng: np.random.Generator) -> None:
+    model, count = view.model, int(np.clip(_affordable_draws(view), *_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, rng)
     prior = Posterior.from_values(model, values, chains=1)
     shown = prior.select([])[:MOST_DESCRIBED]
     described = bands(prior.pooled[shown], IntervalQuery(interval="eti"))
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
-    for name, observation in model.observations.items():
-        at = Cases.of(observation, model.table).alike(rng, MOST_ROWS)
-        simulated = simulated_outcomes(observation, model.table, values, rng, at)
-        statistics = check_statistics(observed_outcome(observation, model.table, at), simulated)
+    for name, response in view.responses.items():
+        at = response.cases.alike(rng, MOST_ROWS)
+        simulated = response.simulated(values, rng, at)
+        statistics = check_statistics(response.observed(at), simulated)
         found = PriorPredictive.model_validate(_pooled(simulated, rng) | {"statistics": statistics})
         reply.prior_predictive[name] = found
         reply.warnings += _surprises(name, simulated, found)

@@ -21,6 +21,7 @@ from bayesd.inference.analysis import (
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.plots import catalogue, report
 from bayesd.inference.analysis.prediction import effects, predict, query
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.tables.dating import dated_like
 from bayesd.schemas import criticism, plots, prediction, results
@@ -39,17 +40,18 @@ _SLIGHT = 5e7
 @dataclass(frozen=True)
 class Question[Q: Request]:
     request: type[Q]
-    compute: Callable[[Fit, Q, QuestionContext], Answer]
+    compute: Callable[[FitView, Q, QuestionContext], Answer]
     nanoseconds: Callable[[Size, Q, QuestionContext], float]
     """A rough cost, which decides where it is computed."""
-    closer_look: Callable[[Fit, Q, QuestionContext], float] | None = None
+    closer_look: Callable[[FitView, Q, QuestionContext], float] | None = None
     """The cost as the fit shows it, where its size gives only an upper bound."""
 
     def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
         context = context or QuestionContext.of(request, Limits())
+        view = FitView(fit)
         if context.table:
-            context = replace(context, table=dated_like(context.table, fit.model.table))
-        return self.compute(fit, request, context)
+            context = replace(context, table=dated_like(context.table, view.model.table))
+        return self.compute(view, request, context)
 
     def seconds(
         self,
@@ -61,15 +63,15 @@ class Question[Q: Request]:
         opening = 5 * size.parameters * size.draws + 200 * size.rows
         cost = self.nanoseconds(size, request, context)
         if self.closer_look and open_fit and opening < _SLIGHT < cost:
-            cost = min(cost, self.closer_look(open_fit(), request, context))
+            cost = min(cost, self.closer_look(FitView(open_fit()), request, context))
         return (opening + cost) * 1e-9
 
 
 def _of_fit[Q: Request](
-    request: type[Q], compute: Callable[[Fit, Q], Answer], cost: Callable[[Size, Q], float]
+    request: type[Q], compute: Callable[[FitView, Q], Answer], cost: Callable[[Size, Q], float]
 ) -> Question[Q]:
     """A question that needs nothing but the fit."""
-    return Question(request, lambda fit, q, _: compute(fit, q), lambda size, q, _: cost(size, q))
+    return Question(request, lambda view, q, _: compute(view, q), lambda size, q, _: cost(size, q))
 
 
 def _per_value(cost: float) -> Callable[[Size, Any], float]:

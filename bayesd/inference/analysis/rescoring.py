@@ -7,15 +7,15 @@ import numpy as np
 from scipy import special
 
 from bayesd.inference import engine
-from bayesd.inference.analysis.likelihood import Likelihood, keeping
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.likelihood import Likelihood, keeping
 from bayesd.inference.arrays import Array, Values
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import parameters_of
 from bayesd.inference.graph.separation import owners_of
 from bayesd.inference.model.distributions.domains import FRACTION
 from bayesd.inference.model.laws import Distribution
-from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.model import Variable
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.run import Monitor
 from bayesd.inference.samplers.bridge import log_ratio
@@ -33,32 +33,32 @@ _HALF_GRID_ERROR = 0.2
 _GREATEST_ERROR = 0.5
 
 
-def integrated(fit: Fit, part: Likelihood) -> Iterator[tuple[Array, Array]]:
+def integrated(view: FitView, part: Likelihood) -> Iterator[tuple[Array, Array]]:
     """The rows that have an effect of their own, and their log likelihood without it.
 
     The effect is integrated over its population in each draw, which leaves a likelihood that the
     row sways far less (Vehtari and others 2016). The axes are (rows, draws).
     """
-    model, rows = fit.model, np.flatnonzero(part.counts)
-    for variable in filter(lambda v: _is_integrable(model, part, v), model.variables.values()):
+    model, rows = view.model, np.flatnonzero(part.counts)
+    for variable in filter(lambda v: _is_integrable(view, part, v), model.variables.values()):
         if (owners := owners_of(part.term, variable.node, model.table)) is None:
             continue
         owners = owners[:, 0]
         own = rows[np.bincount(owners, part.counts)[owners[rows]] == 1]
         if len(own) and variable.node.size * INTEGRATED_DRAWS <= _MOST_INTEGRATED:
-            scores, is_exact = _integrals(fit, part, variable, own, owners[own])
+            scores, is_exact = _integrals(view, part, variable, own, owners[own])
             yield own[is_exact], scores[is_exact]
             rows = np.setdiff1d(rows, own[is_exact])
 
 
-def _is_integrable(model: Model, part: Likelihood, variable: Variable) -> bool:
+def _is_integrable(view: FitView, part: Likelihood, variable: Variable) -> bool:
     """Whether it is a vector of independent, continuous effects that only this part uses."""
-    law = variable.prior
+    model, law = view.model, variable.prior
     if variable.node.rank != 1 or variable.discrete or variable.ordered or law.event:
         return False
     if not isinstance(law, Distribution) or law.family.bounds or not law.proper:
         return False
-    others = [o.law for name, o in model.observations.items() if name not in part.responses]
+    others = [o.law for name, o in view.responses.items() if name not in part.responses]
     others += [other.prior for other in model.variables.values()]
     nodes = [node for other in others for node in other.nodes]
     nodes += [term for term in model.potentials if term not in part.potentials]
@@ -66,10 +66,10 @@ def _is_integrable(model: Model, part: Likelihood, variable: Variable) -> bool:
 
 
 def _integrals(
-    fit: Fit, part: Likelihood, variable: Variable, rows: Array, entries: Array
+    view: FitView, part: Likelihood, variable: Variable, rows: Array, entries: Array
 ) -> tuple[Array, Array]:
     """The log of each row's integral in each draw; and for each row, whether they are exact."""
-    table, name, support = fit.model.table, variable.name, variable.prior.support
+    table, name, support = view.model.table, variable.name, variable.prior.support
     program = Program(
         [part.term, variable.prior.log_density(variable.node)], table, Rows(table, rows)
     )
@@ -91,12 +91,12 @@ def _integrals(
         term, [prior] = program({**values, name: effects})
         return np.asarray(np.nan_to_num(term.T + prior[:, entries] + log_slope, nan=-np.inf))
 
-    chosen = spread_places(fit.posterior.draws, INTEGRATED_DRAWS)
-    sds = free(fit.posterior.values[name][:, entries]).std(axis=0)
+    chosen = spread_places(view.posterior.draws, INTEGRATED_DRAWS)
+    sds = free(view.posterior.values[name][:, entries]).std(axis=0)
     log_weights = np.log(2 * _STEP * np.cosh(_NODES))[:, None, None]
     found, errors = [], []
     for run in np.array_split(chosen, -(-len(chosen) * variable.node.size // _BLOCK_ENTRIES)):
-        values = {key: fit.posterior.values[key][run] for key in fit.model.variables}
+        values = {key: view.posterior.values[key][run] for key in view.model.variables}
         centres, step = free(values[name][:, entries]), sds / 100
         before, here, after = (height(values, centres + k * step) for k in (-1, 0, 1))
         bends = 2 * here - before - after
@@ -109,7 +109,7 @@ def _integrals(
     return np.concatenate(found).T, error < _HALF_GRID_ERROR
 
 
-def refitted(fit: Fit, part: Likelihood, row: int, monitor: Monitor) -> float:
+def refitted(view: FitView, part: Likelihood, row: int, monitor: Monitor) -> float:
     """The row's score from a fit without one of its cases; NaN if that does not settle it.
 
     The score is the ratio of the two fits' normalising constants. A bridge between their draws
@@ -117,19 +117,19 @@ def refitted(fit: Fit, part: Likelihood, row: int, monitor: Monitor) -> float:
     """
     shares = np.ones(part.rows)
     shares[row] -= 1 / part.counts[row]
-    seed = {"seed": int(fit.rng(f"without {row}").integers(2**31))}
-    recipe = fit.task.recipe.model_copy(
-        update={"sampling": fit.task.recipe.sampling.model_copy(update=seed)}
+    seed = {"seed": int(view.rng(f"without {row}").integers(2**31))}
+    recipe = view.task.recipe.model_copy(
+        update={"sampling": view.task.recipe.sampling.model_copy(update=seed)}
     )
     try:
-        model = keeping(fit.model, part, shares)
-        refit = engine.refit(replace(fit.task, recipe=recipe), model, monitor)
+        model = keeping(view.model, part, shares)
+        refit = engine.refit(replace(view.task, recipe=recipe), model, monitor)
     except FitError:
         return np.nan
-    program = Program([part.term], fit.model.table, Rows(fit.model.table, np.array([row])))
+    program = Program([part.term], view.model.table, Rows(view.model.table, np.array([row])))
     with_row, without = (
         np.broadcast_to(program(each.values)[0][0], each.draws).reshape(each.chains, -1)
-        for each in (fit.posterior, refit.posterior)
+        for each in (view.posterior, refit.posterior)
     )
     if not refit.converged or not np.isfinite(with_row).all() or not np.isfinite(without).any():
         return np.nan

@@ -6,15 +6,12 @@ The prior, and then the likelihood, is raised to a power near 1 by reweighting t
 import numpy as np
 
 from bayesd.inference.analysis.blockwise import by_element
-from bayesd.inference.analysis.likelihood import require_draws
-from bayesd.inference.analysis.responses import verdict_with
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.numerics import kernels
 from bayesd.inference.statistics import psis
-from bayesd.inference.structure.group_effects import pooled_variables
 from bayesd.schemas.criticism import Diagnosis, Leaning, Sensitivity
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.results import Caution, ParametersQuery
@@ -68,16 +65,16 @@ def _leanings(draws: Array, weightings: Array) -> Array:
     return np.where(np.ptp(draws, axis=1) > 0, [*distances, *shifts, share], np.nan).T
 
 
-def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
-    model, posterior = fit.model, fit.posterior
+def sensitivity(view: FitView, query: ParametersQuery) -> Sensitivity:
+    model, posterior = view.model, view.posterior
     if not model.has_likelihood:
         raise InputError("This model observes no data, so its posterior is its prior.")
-    require_draws(fit)
+    view.require_draws()
     # A population's distribution is the structure of the model, and no belief to be doubted.
-    pooled = {variable.name for variable in pooled_variables(model)}
+    pooled = {variable.name for variable in view.group_effects}
     scaled = [v for v in model.variables.values() if not v.parents and v.name not in pooled]
     priors = [*(v.log_prior() for v in scaled), *map(algebra.total, model.prior_potentials)]
-    nodes = [algebra.add(priors), model.without_prior_potentials().log_likelihood()]
+    nodes = [algebra.add(priors), view.total_log_likelihood()]
     chosen = posterior.select(query.vars)
     with np.errstate(all="ignore"):
         weights = np.array(
@@ -97,7 +94,7 @@ def sensitivity(fit: Fit, query: ParametersQuery) -> Sensitivity:
         if (names := [name for name, own in parameters.items() if own.diagnosis == code])
     ]
     return Sensitivity(
-        **verdict_with(fit, warnings),
+        **view.verdict_with(warnings),
         threshold=THRESHOLD,
         priors=[variable.name for variable in scaled],
         parameters=parameters,

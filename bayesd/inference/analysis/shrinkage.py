@@ -3,19 +3,15 @@
 import numpy as np
 from scipy import special
 
-from bayesd.inference.analysis.cases import Cases
-from bayesd.inference.analysis.expectation import fitted_values, is_nominal, trials_of
-from bayesd.inference.analysis.outcomes import mean_outcome, observed_outcome
-from bayesd.inference.analysis.responses import altered_by_target
 from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.graph.evaluator import Program, Rows, from_data
 from bayesd.inference.graph.nodes import Codes, parameters_of
-from bayesd.inference.model.model import Observation, Variable
-from bayesd.inference.structure.group_effects import pooled_variables
+from bayesd.inference.model.model import Variable
 from bayesd.schemas.results import GroupEstimate, Pooling
 
 # The share varies little from draw to draw, so a few suffice: rows times draws, and their range.
@@ -24,14 +20,14 @@ _DRAWS = (8, 1000)
 _STEP = 0.05
 
 
-def shrinkage(fit: Fit) -> list[Pooling]:
+def shrinkage(view: FitView) -> list[Pooling]:
     """A table for each response and each column by which its rows take a pooled effect."""
-    model, tables, altered = fit.model, [], altered_by_target(fit.model)
-    pooled = sorted(pooled_variables(model), key=lambda variable: model.order.index(variable.name))
-    for observation in model.observations.values() if pooled else ():
-        if observation.value.rank or is_nominal(observation) or observation.name in altered:
+    model, tables, altered = view.model, [], view.altered_by_target
+    pooled = sorted(view.group_effects, key=lambda variable: model.order.index(variable.name))
+    for response in view.responses.values() if pooled else ():
+        if response.value.rank or response.is_nominal or response.name in altered:
             continue
-        mean = mean_outcome(observation)
+        mean = response.mean()
         used = parameters_of(mean)
         indices = [reading for reading in row_inputs(mean) if isinstance(reading, Codes)]
         fitted = None
@@ -40,29 +36,29 @@ def shrinkage(fit: Fit) -> list[Pooling]:
             own = [v for v in own if v.name in used and not v.discrete]
             # With `attack[home] - defence[away]`, a row belongs to no one group.
             if own and all(c.columns == codes.columns for c in indices if c.factor == codes.factor):
-                fitted = fitted_values(fit, mean) if fitted is None else fitted
-                tables.append(_table(fit, observation, codes, own[0], fitted))
+                fitted = view.fitted_values(response) if fitted is None else fitted
+                tables.append(_table(view, response, codes, own[0], fitted))
     return tables
 
 
 def _table(
-    fit: Fit, observation: Observation, codes: Codes, variable: Variable, fitted: Array
+    view: FitView, response: ResponseView, codes: Codes, variable: Variable, fitted: Array
 ) -> Pooling:
-    table, labels = fit.model.table, codes.factor.labels
-    groups, cases = codes.read(table), Cases.of(observation, table)
+    table, labels = view.model.table, codes.factor.labels
+    groups, cases = codes.read(table), response.cases
 
     def total(cells: Array | int) -> Array:
         return np.bincount(groups, cells * cases.weights, len(labels))
 
-    trials = trials_of(observation)
+    trials = response.trials
     sizes = total(from_data(trials, table) if trials else 1)
     with np.errstate(all="ignore"):
-        raw, pooled = total(observed_outcome(observation, table)) / sizes, total(fitted) / sizes
-        shares = _prior_shares(fit, observation, variable, groups)
+        raw, pooled = total(response.observed()) / sizes, total(fitted) / sizes
+        shares = _prior_shares(view, response, variable, groups)
     counts = np.bincount(groups, cases.counts, len(labels)).astype(int)
     columns = zip(labels, *(c.tolist() for c in (counts, raw, pooled, shares)), strict=True)
     return Pooling(
-        response=observation.name,
+        response=response.name,
         by=list(codes.columns),
         parameter=variable.name,
         groups={
@@ -72,19 +68,21 @@ def _table(
     )
 
 
-def _prior_shares(fit: Fit, observation: Observation, variable: Variable, groups: Array) -> Array:
+def _prior_shares(
+    view: FitView, response: ResponseView, variable: Variable, groups: Array
+) -> Array:
     """The population's share of the precision of each group's effect.
 
     A precision is the curvature of a log density, on a scale where the effect has no bounds. This
     gives the classical weights exactly: (σ²/n) / (σ²/n + τ²) for normal means, (a + b) / (a + b +
     n) for beta-binomial rates, and b / (b + n) for gamma-Poisson ones.
     """
-    table, term, levels = fit.model.table, observation.log_likelihood(), variable.node.shape[0]
+    table, term, levels = view.model.table, response.row_log_likelihood(), variable.node.shape[0]
     merged = merge_rows([term], table)
     at, counts = (merged.at, merged.counts) if merged else (None, np.ones(len(groups)))
     groups = groups if at is None else groups[at]
-    values = fit.posterior.spread(int(np.clip(_ENTRIES // len(groups), *_DRAWS)))
-    effects = _nudged(variable, values[variable.name], fit.posterior.values[variable.name])
+    values = view.posterior.spread(int(np.clip(_ENTRIES // len(groups), *_DRAWS)))
+    effects = _nudged(variable, values[variable.name], view.posterior.values[variable.name])
     values = {name: np.concatenate([draws] * 3) for name, draws in values.items()}
     values[variable.name] = effects
 

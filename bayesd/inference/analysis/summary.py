@@ -8,7 +8,7 @@ from bayesd.inference.analysis.bands import FIGURES, describe
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
 from bayesd.inference.analysis.shrinkage import shrinkage
-from bayesd.inference.fit import Fit
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import (
     Document,
@@ -51,32 +51,32 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
                 parameters[name].sd = point.se
 
 
-def summary(fit: Fit, query: SummaryQuery) -> Summary | Document:
-    parameters = estimates(fit.posterior, fit.posterior.select(query.vars), query)
-    _show_optimum(parameters, fit.verdict)
+def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
+    parameters = estimates(view.posterior, view.posterior.select(query.vars), query)
+    _show_optimum(parameters, view.sampler_verdict)
     if query.format == "csv":
         fields = [name for name in Estimate.model_fields if name != "quantiles"]
         header = ["parameter", *fields, *(f"q{p}" for p in QUANTILES), "converged"]
-        verdict = str(fit.converged).lower()
+        verdict = str(view.converged).lower()
         rows = (
             [name, *(getattr(e, field) for field in fields), *e.quantiles.values(), verdict]
             for name, e in parameters.items()
         )
         return as_csv(header, rows)
     # Only a fit with groups needs its model to be built.
-    grouped = not query.vars and any(any(q.axes) for q in fit.posterior.quantities)
+    grouped = not query.vars and any(any(q.axes) for q in view.posterior.quantities)
     return Summary(
-        converged=fit.converged,
-        warnings=fit.verdict.warnings,
+        converged=view.converged,
+        warnings=view.sampler_verdict.warnings,
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters,
-        shrinkage=shrinkage(fit) if grouped else [],
-        details=fit.verdict.details,
+        shrinkage=shrinkage(view) if grouped else [],
+        details=view.sampler_verdict.details,
     )
 
 
-def draws(fit: Fit, query: TableQuery) -> Document:
-    posterior = fit.posterior
+def draws(view: FitView, query: TableQuery) -> Document:
+    posterior = view.posterior
     chosen = posterior.select(query.vars)
     require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")
     names = [posterior.names[place] for place in chosen]
@@ -85,5 +85,7 @@ def draws(fit: Fit, query: TableQuery) -> Document:
         rows = zip(places, posterior.pooled[chosen].T, strict=True)
         return numbers_as_csv(["chain", "draw", *names], rows)
     by_name = {name: posterior.matrix[place] for name, place in zip(names, chosen, strict=True)}
-    warnings = fit.verdict.warnings
-    return as_json(Draws.model_construct(converged=fit.converged, warnings=warnings, draws=by_name))
+    warnings = view.sampler_verdict.warnings
+    return as_json(
+        Draws.model_construct(converged=view.converged, warnings=warnings, draws=by_name)
+    )

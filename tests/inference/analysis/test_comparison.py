@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bayesd.inference.analysis.comparison import require_comparable
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError
 from tests.support.asking import fit_from
 
@@ -19,7 +20,7 @@ def plain(law, y):
 
 
 def compared(*fits):
-    return require_comparable(zip("AB", fits, strict=True), None)
+    return require_comparable(zip("AB", map(FitView, fits), strict=True), None)
 
 
 def test_ratings_are_the_same_events_under_any_discrete_model():

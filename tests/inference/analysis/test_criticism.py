@@ -6,6 +6,7 @@ from scipy import stats
 
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.kfold import kfold
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.criticism import KfoldRequest
 from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, downloaded, fit_from, line_data, line_fit, line_posterior
@@ -191,4 +192,4 @@ def test_refits_report_their_progress_and_can_be_stopped():
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        kfold(line_fit(), KfoldRequest(), QuestionContext(monitor=Stopping()))
+        kfold(FitView(line_fit()), KfoldRequest(), QuestionContext(monitor=Stopping()))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.model.prior import draw_prior
 from bayesd.inference.tables.table import read_json
@@ -55,7 +56,7 @@ def test_a_fixed_effect():
     with pytest.raises(InputError, match="'south' in row 1"):
         expected(fit, {"region": ["east", "south"], "x": 0})
     new = read_json({"region": "south", "x": 0, "y": 1}, Limits())
-    task, model = updated(fit, UpdateRequest(), new, Limits())
+    task, model = updated(FitView(fit), UpdateRequest(), new, Limits())
     assert model.variables["region"].node.factors[-1].labels == ("north", "south", "west")
     assert task.recipe.statements[:2] == fit.task.recipe.statements[:2]
 
@@ -114,7 +115,7 @@ def test_the_word_true_is_one_label_in_old_and_new_rows(answers):
     assert ask(fit, "predict", data=new)["predictions"]["y"][0]["expected"]["mean"] == 2
     [contrast] = ask(fit, "effects", variable="said", values=["False", "True"])["contrasts"]
     assert contrast["mean"] == 2
-    _, again = updated(fit, UpdateRequest(data=new), read_json(new, Limits()), Limits())
+    _, again = updated(FitView(fit), UpdateRequest(data=new), read_json(new, Limits()), Limits())
     assert len(again.table["said"].held) == len(answers)
 
 
@@ -131,5 +132,5 @@ def test_correlated_effects_serve_every_route_from_the_stored_columns(tmp_path):
     assert ask(fit, "kfold", k=2, group="g")["elpd"] < ask(fit, "loo")["elpd"] + 10
     assert ask(fit, "evidence")["log_evidence"] < ask(fit, "loo")["elpd"]
     more = {"x": [1], "y": [1], "g": ["Z"]}
-    _, model = updated(fit, UpdateRequest(data=more), read_json(more, Limits()), Limits())
+    _, model = updated(FitView(fit), UpdateRequest(data=more), read_json(more, Limits()), Limits())
     assert model.size == fit.model.size + 2

@@ -8,6 +8,7 @@ from scipy.special import expit
 from bayesd.inference.analysis.bands import describe
 from bayesd.inference.analysis.plots.regression import curves
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.tables.table import read_json
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
@@ -43,7 +44,8 @@ def test_a_row_keeps_its_own_subject_in_another_arm(trial, rows):
 
 def test_so_it_does_in_a_plot(trial):
     points = trial.model.table["arm"].take(np.array([0, -1]))
-    found = curves(trial, trial.model.observations["y"], "arm", points, np.random.default_rng(0))
+    view = FitView(trial)
+    found = curves(view, view.responses["y"], "arm", points, np.random.default_rng(0))
     gaps = found.means[0, 1] - found.means[0, 0]
     assert gaps.std() == pytest.approx(draws_of(trial, "arm[drug]").std(), rel=0.15)
 
@@ -132,7 +134,7 @@ def test_in_a_derived_value_a_response_is_its_column(campaign):
 
 def test_an_update_takes_reported_totals_over_the_joint_rows(campaign):
     new = read_json({"tv": 8, "y": 10}, Limits())
-    task, _ = updated(campaign, UpdateRequest(), new, Limits())
+    task, _ = updated(FitView(campaign), UpdateRequest(), new, Limits())
     assert task.recipe.frozen["mean(tv)"] == 3 and task.recipe.frozen["sum(tv)"] == 20
 
 

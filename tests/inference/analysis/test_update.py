@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.tables.table import read_json
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import UNLIMITED
@@ -24,7 +25,7 @@ OLD = {"y": [1, 2, 3], "x": [1, 2, 4], "k": [0, 1, 2], "note": ["a", "b", "c"]}
 def test_two_responses_gain_rows_beside_an_unused_column(new, counts, dropped):
     fit = fit_from(MODEL, OLD, {"a": [1] * 8, "rate": [1] * 8})
     request = UpdateRequest(data=new, missing="drop")
-    task, model = updated(fit, request, read_json(new, UNLIMITED), UNLIMITED)
+    task, model = updated(FitView(fit), request, read_json(new, UNLIMITED), UNLIMITED)
     assert model.table.numbers("y").tolist() == [1, 2, 3, 4, 5]
     assert model.table.numbers("k").tolist() == [0, 1, 2, *counts]
     assert task.recipe.dropped_rows == dropped
@@ -32,7 +33,9 @@ def test_two_responses_gain_rows_beside_an_unused_column(new, counts, dropped):
 
 def after(model, old, new):
     request = UpdateRequest(data=plain(new))
-    return updated(fit_of(model, old), request, read_json(request.data, UNLIMITED), UNLIMITED)
+    return updated(
+        FitView(fit_of(model, old)), request, read_json(request.data, UNLIMITED), UNLIMITED
+    )
 
 
 @pytest.mark.parametrize(("end", "is_joint"), [(5, False), (30, True)])

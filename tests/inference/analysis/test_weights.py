@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from bayesd.inference.analysis import cases
+from bayesd.inference.analysis.view import cases
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, document, downloaded, fit_from
 from tests.support.fitting import LIMIT, draws_of, fit_of, model_of, plain
@@ -151,7 +152,7 @@ def test_shares_weight_the_averages_but_each_row_is_one_case():
     mean = ask(fit, "ppc")["statistics"]["y"]["mean"]
     assert mean["observed"] == pytest.approx(np.average(data["y"], weights=data["w"]))
     assert 0.2 < mean["p_value"] < 0.8 and ask(fit, "loo")["cases"] == 400
-    sample = cases.Cases.of(fit.model.observations["y"], fit.model.table).alike(fit.rng(""))
+    sample = FitView(fit).responses["y"].cases.alike(fit.rng(""))
     assert abs(data["y"][sample].mean() - mean["observed"]) < LIMIT * stats.sem(data["y"])
 
 

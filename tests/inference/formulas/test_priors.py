@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit
 
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.tables.table import read_json
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import UpdateRequest
@@ -245,7 +246,7 @@ def test_an_update_derives_the_defaults_from_the_joint_rows():
     y = rng.normal(10 + 4 * np.maximum(x - 5, 0), 0.05)
     model = {"formula": "y ~ x", "priors": {"sigma": "HalfNormal(7)"}}
     first, later = fit_of(model, {"x": x[:6], "y": y[:6]}), plain({"x": x[6:], "y": y[6:]})
-    task, _ = updated(first, UpdateRequest(), read_json(later, Limits()), Limits())
+    task, _ = updated(FitView(first), UpdateRequest(), read_json(later, Limits()), Limits())
     assert task.recipe.statements == prepared(model, {"x": x, "y": y})[0].recipe.statements
 
 

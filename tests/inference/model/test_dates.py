@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.run import Unwatched
 from bayesd.inference.tables.dating import with_dates
 from bayesd.inference.tables.table import Table, read_json
@@ -250,7 +251,9 @@ def test_effects_set_a_date_and_its_parts(weekly):
 
 def test_an_update_keeps_the_origin(weekly):
     earlier = plain(sales([DAYS[0] - timedelta(n) for n in range(1, 9)], "%b %d, %Y"))
-    task, model = updated(weekly, UpdateRequest(), read_json(earlier, UNLIMITED), UNLIMITED)
+    task, model = updated(
+        FitView(weekly), UpdateRequest(), read_json(earlier, UNLIMITED), UNLIMITED
+    )
     assert model.table.numbers("day")[-8:].tolist() == list(range(-1, -9, -1))
     again = engine.fit(task, Unwatched())
     assert expected(again, data={"day": "04.02.2024"}) == pytest.approx([30.5], abs=0.05)
@@ -325,7 +328,7 @@ def test_a_sunday_night_is_a_sunday_all_year_in_every_result():
 
     fit = fit_of({"formula": "y ~ weekday(day)"}, rows(NIGHTS[:200]))
     task, _ = updated(
-        fit, UpdateRequest(), read_json(plain(rows(NIGHTS[200:])), UNLIMITED), UNLIMITED
+        FitView(fit), UpdateRequest(), read_json(plain(rows(NIGHTS[200:])), UNLIMITED), UNLIMITED
     )
     # The first two are one moment.
     days = ["2025-01-05T23:30+01:00", "2025-01-06T00:30+02:00", "2025-01-05 23:30"]

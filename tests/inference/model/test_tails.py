@@ -8,7 +8,7 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import special, stats
 
-from bayesd.inference.analysis.censoring import completed
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Parameter, constant
@@ -195,6 +195,6 @@ def test_censored_values_are_drawn_from_the_tail_however_far_out(statement, boun
 def test_a_check_completes_a_row_that_no_simulation_reaches():
     model = ["y ~ Censored(StudentT(3, m, 1), right=y > 9)", "m ~ Normal(0, 1)"]
     fit = fit_of(model, {"y": [0.1, -0.4, 0.3, 1e4]})
-    values = completed(fit, fit.model.observations["y"], np.random.default_rng(0))
+    values = FitView(fit).responses["y"].imputed(fit.posterior, np.random.default_rng(0))
     assert values[:3].tolist() == [0.1, -0.4, 0.3]
     assert 1.0001e4 < values[3] < 1e6

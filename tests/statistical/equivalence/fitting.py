@@ -2,6 +2,7 @@
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.preparation import prepare
 from bayesd.inference.run import Unwatched
 from bayesd.inference.tables.table import read_json
@@ -46,7 +47,7 @@ def by_update(first):
     def fitter(case, seed):
         early, late = (plain(rows_of(case.data, at)) for at in (slice(first), slice(first, None)))
         fit = _fit(case, seed, read_json(early, LIMITS))
-        task, _ = updated(fit, UpdateRequest(data=late), read_json(late, LIMITS), LIMITS)
+        task, _ = updated(FitView(fit), UpdateRequest(data=late), read_json(late, LIMITS), LIMITS)
         return engine.fit(task, Unwatched())
 
     return fitter

@@ -10,6 +10,7 @@ from bayesd.inference.analysis.plots import report as reporting
 from bayesd.inference.analysis.plots.canvas import drawing
 from bayesd.inference.analysis.plots.catalogue import sheet_of
 from bayesd.inference.analysis.plots.context import PlotContext
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.plots import PlotRequest
 from tests.statistical.equivalence.figures import INTERVAL, Figure, extractor, name_of_se, statistic
@@ -90,7 +91,9 @@ def plots(fitted):
     for kind, (read, options) in READERS.items():
         with drawing():
             try:
-                sheet = sheet_of(PlotContext(fitted.fit, PlotRequest(kind=kind, **options)))
+                sheet = sheet_of(
+                    PlotContext(FitView(fitted.fit), PlotRequest(kind=kind, **options))
+                )
             except InputError:
                 yield f"{kind}/suits", Figure(False)
             else:

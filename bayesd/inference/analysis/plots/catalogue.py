@@ -12,7 +12,7 @@ from bayesd.inference.analysis.plots import (
 )
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing
 from bayesd.inference.analysis.plots.context import KINDS, PlotContext
-from bayesd.inference.fit import Fit
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError, NotFoundError, did_you_mean, listing
 from bayesd.schemas.plots import PlotQuery, PlotRequest
 from bayesd.schemas.results import Document
@@ -45,17 +45,17 @@ def sheet_of(context: PlotContext) -> Sheet:
         sheet.alarm = "" if compared.converged else _NOT_CONVERGED.format("some models'")
         return sheet
     sheet = KINDS[context.query.kind].paint(context)
-    if not context.fit.converged:
+    if not context.view.converged:
         sheet.alarm = _NOT_CONVERGED.format("these")
     elif context.overlay and not context.overlay.converged:
         sheet.alarm = _NOT_CONVERGED.format("the overlaid")
     return sheet
 
 
-def draw(fit: Fit, request: PlotRequest, context: QuestionContext) -> Document:
+def draw(view: FitView, request: PlotRequest, context: QuestionContext) -> Document:
     overlay = None
     if request.overlay:
         assert context.other_fit is not None
-        overlay = context.other_fit(request.overlay)
+        overlay = FitView(context.other_fit(request.overlay))
     with drawing():
-        return sheet_of(PlotContext(fit, request, overlay)).encode(request.format)
+        return sheet_of(PlotContext(view, request, overlay)).encode(request.format)

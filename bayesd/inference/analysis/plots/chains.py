@@ -32,12 +32,12 @@ _FEWEST_DRAWS = 8
 
 
 def _shown_chains(context: PlotContext) -> tuple[int, list[str]]:
-    chains, most = context.fit.posterior.chains, len(COLOURS)
+    chains, most = context.view.posterior.chains, len(COLOURS)
     return min(chains, most), [f"Shows the first {most} of {chains} chains."] * (chains > most)
 
 
 def _require_length(context: PlotContext) -> int:
-    length: int = context.fit.posterior.matrix.shape[2]
+    length: int = context.view.posterior.matrix.shape[2]
     if length < _FEWEST_DRAWS:
         message = f"This plot needs {_FEWEST_DRAWS} draws in each chain; the fit has {length}."
         raise InputError(message)
@@ -54,7 +54,7 @@ def _extremes(chain: Array) -> tuple[Array, Array]:
 
 
 def _mixing_words(context: PlotContext, place: int) -> str:
-    mixing = context.fit.posterior.mixing
+    mixing = context.view.posterior.mixing
     figures = {
         "R-hat": r_hat_words(mixing.r_hat[place]),
         "ESS": number(mixing.ess_bulk[place], 10),
@@ -69,9 +69,9 @@ def trace(context: PlotContext) -> Sheet:
     sheet = Sheet.grid("Trace", 2 * len(places), 2, height, width_ratios=(1, 2))
     sheet.notes = ["Chains that agree lie on top of one another, with no drift.", *left_out, *more]
     sheet.left, sheet.gaps = 0.35, (0.85, 0.6)
-    diverged = np.nonzero(context.fit.sample_stats.get("diverging", np.zeros((1, 1))))[1]
+    diverged = np.nonzero(context.view.sample_stats.get("diverging", np.zeros((1, 1))))[1]
     for place, shape, path in zip(places, sheet.panels[::2], sheet.panels[1::2], strict=True):
-        for which, chain in enumerate(context.fit.posterior.matrix[place, :chains]):
+        for which, chain in enumerate(context.view.posterior.matrix[place, :chains]):
             colour = COLOURS[which]
             line = marginal(shape, chain, colour, context.query.style, filled=False)
             sheet.legend[f"chain {which}"] = line
@@ -107,7 +107,7 @@ def rank_excess(chains: Array) -> tuple[Array, Array]:
 
 @plot("Whether the chains cover the same ranks.", "vars")
 def rank(context: PlotContext) -> Sheet:
-    posterior, length = context.fit.posterior, _require_length(context)
+    posterior, length = context.view.posterior, _require_length(context)
     if posterior.chains == 1:
         raise InputError("A rank plot sets chains against one another, and this fit has only one.")
     (places, left_out), (chains, more) = context.leading(9), _shown_chains(context)
@@ -142,7 +142,7 @@ def _label_last_row(sheet: Sheet, label: str) -> None:
 def autocorr(context: PlotContext) -> Sheet:
     length = _require_length(context)
     (places, left_out), (chains, more) = context.leading(6), _shown_chains(context)
-    draws = context.fit.posterior.matrix[places, :chains]
+    draws = context.view.posterior.matrix[places, :chains]
     # Far enough to see the slowest of them die away.
     lasting = (array_stats().autocorr(draws).mean(axis=1) > 0.1).cumprod(axis=1).sum(axis=1)
     lags = int(min(max(_LAGS, 2 * lasting.max()), length // 2, 1000))
@@ -170,14 +170,14 @@ def autocorr(context: PlotContext) -> Sheet:
 
 @plot("Whether NUTS moves freely between energy levels.")
 def energy(context: PlotContext) -> Sheet:
-    fit = context.fit
-    if "energy" not in fit.sample_stats:
+    view = context.view
+    if "energy" not in view.sample_stats:
         raise InputError(
-            f"Only NUTS has an energy, and this fit used the method '{fit.verdict.method}'. "
+            f"Only NUTS has an energy, and this fit used the method '{view.method}'. "
             "See the trace and rank plots."
         )
     _require_length(context)
-    tree = arviz().from_dict({"sample_stats": {"energy": fit.sample_stats["energy"]}})
+    tree = arviz().from_dict({"sample_stats": {"energy": view.sample_stats["energy"]}})
     collection = arviz().plot_energy(
         tree,
         backend="matplotlib",

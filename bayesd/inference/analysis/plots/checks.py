@@ -5,12 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesd.inference.analysis import censoring, criteria
+from bayesd.inference.analysis import criteria
 from bayesd.inference.analysis.calibration import calibration
-from bayesd.inference.analysis.cases import or_all
-from bayesd.inference.analysis.expectation import fitted_values, is_nominal
-from bayesd.inference.analysis.likelihood import require_draws
-from bayesd.inference.analysis.outcomes import mean_outcome
 from bayesd.inference.analysis.plots.canvas import (
     BLUE,
     GREY,
@@ -28,9 +24,9 @@ from bayesd.inference.analysis.plots.curves import FEWEST_CELLS, bin_edges, binn
 from bayesd.inference.analysis.plots.predictors import PredictorAxis
 from bayesd.inference.analysis.plots.replication import sample_note, sampled_rows
 from bayesd.inference.analysis.plots.survival import COMPLETED
-from bayesd.inference.analysis.responses import request_rows
+from bayesd.inference.analysis.view.cases import or_all
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import Loo, LooQuery
 
@@ -42,10 +38,10 @@ _LARGEST_K = 3
 
 @plot("Whether predictions of left-out rows are calibrated.", "response", "seed")
 def loo_pit(context: PlotContext) -> Sheet:
-    observation, cases = context.cases.observation, context.cases
-    require_draws(context.fit)
+    response = context.response
+    context.view.require_draws()
     rng = context.rng()
-    cells = calibration(context.fit, observation, 0, rng, sampled_rows(cases, rng)).pit
+    cells = calibration(context.view, response, 0, rng, sampled_rows(response, rng)).pit
     pit = finite(cells.ravel())
     if len(pit) < 5:
         raise InputError(f"Calibration needs at least 5 values; there are {len(pit)}.")
@@ -59,12 +55,12 @@ def loo_pit(context: PlotContext) -> Sheet:
             "suspicious_points": {"color": RED, "rasterized": True},
         },
     )
-    sheet = Sheet.of_arviz(f"Calibration of {short(observation.name)} (LOO-PIT)", collection, 3.3)
+    sheet = Sheet.of_arviz(f"Calibration of {short(response.name)} (LOO-PIT)", collection, 3.3)
     sheet.notes = [
         "A calibrated model stays near zero; red marks where it fails a test of that. Above zero "
         "and then below: predictions are too narrow. Below and then above: too wide. All on one "
         "side: biased.",
-        *sample_note(cells.size, cases),
+        *sample_note(cells.size, response),
         *context.other_responses(),
     ]
     for outcome in list(sheet.panels[0].texts):  # A line that fails the test would cross it.
@@ -79,14 +75,12 @@ def loo_pit(context: PlotContext) -> Sheet:
 
 @plot("What the model leaves unexplained.", "response", "x")
 def residuals(context: PlotContext) -> Sheet:
-    fit, observation = context.fit, context.observation
-    name, means = short(observation.name), fitted_values(fit, mean_outcome(observation))
+    view, response = context.view, context.response
+    name, means = short(response.name), view.fitted_values(response)
     means = means[or_all(context.rows)]
-    if is_nominal(observation) or not (kept := np.isfinite(means).ravel()).any():
+    if response.is_nominal or not (kept := np.isfinite(means).ravel()).any():
         raise InputError(f"'{name}' has no mean in this model, so no residuals. See the ppc plot.")
-    errors = (censoring.completed(fit, observation, context.rng(), context.rows) - means).ravel()[
-        kept
-    ]
+    errors = (response.imputed(view.posterior, context.rng(), context.rows) - means).ravel()[kept]
     sheet = Sheet.grid(f"Residuals of {name}", 2, 2, width_ratios=(6, 1))
     (panel, side), sheet.gaps = sheet.panels, (0.1, 0)
     x = _abscissa(context, sheet, panel, means)
@@ -105,39 +99,37 @@ def residuals(context: PlotContext) -> Sheet:
     side.set_ylim(panel.get_ylim())
     side.set_axis_off()
     sheet.notes = ["A trend or a bend in the local means is something that the model misses."]
-    sheet.notes += [COMPLETED] * observation.censored
+    sheet.notes += [COMPLETED] * response.is_censored
     sheet.notes += context.other_responses()
     return sheet
 
 
 def _abscissa(context: PlotContext, sheet: Sheet, panel: "Axes", means: Array) -> Array:
     """For each cell: the column `x`, or its expected value or, if those are all alike, its row."""
-    observation, at = context.observation, or_all(context.rows)
+    response, at = context.response, or_all(context.rows)
     if context.query.x:
-        predictor = PredictorAxis.named(context.fit, observation, context.query.x)
+        predictor = PredictorAxis.named(context.view, response, context.query.x)
         predictor.label(sheet, panel)
-        return np.repeat(predictor.positions[at], observation.value.size)
+        return np.repeat(predictor.positions[at], response.value.size)
     if np.nanstd(means) > 1e-12 * np.nanmax(np.abs(means)):
-        panel.set_xlabel(f"expected {short(observation.name)}")
+        panel.set_xlabel(f"expected {short(response.name)}")
         return means.ravel()
     panel.set_xlabel("row")
-    return np.repeat(
-        request_rows(context.fit, np.arange(observation.rows)[at]), observation.value.size
-    )
+    return np.repeat(context.view.request_rows(np.arange(response.rows)[at]), response.value.size)
 
 
 @plot("Which rows sway the fit so much that LOO cannot be trusted for them.", "response")
 def pareto_k(context: PlotContext) -> Sheet:
     query = LooQuery(response=context.query.response, pointwise=True)
-    return influence(context.fit, criteria.loo(context.fit, query))
+    return influence(context.view, criteria.loo(context.view, query))
 
 
-def influence(fit: Fit, loo: Loo) -> Sheet:
+def influence(view: FitView, loo: Loo) -> Sheet:
     assert loo.pointwise is not None
     k, threshold = np.array(loo.pointwise["pareto_k"], dtype=float), loo.pareto_k.threshold
     if np.isnan(k).all():
         raise InputError("No row has a Pareto k, as the likelihood is the same in every draw.")
-    rows = request_rows(fit, np.arange(len(k)))
+    rows = view.request_rows(np.arange(len(k)))
     by_row = np.full(rows[-1] + 1, np.nan)
     by_row[rows] = np.clip(k, -_LARGEST_K, _LARGEST_K)
     values = arviz().dict_to_dataset({"k": by_row[None]})["k"].isel(chain=0, drop=True)

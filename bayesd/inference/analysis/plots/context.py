@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.plots.canvas import BLUE, GREEN, ORANGE, Sheet, short
-from bayesd.inference.analysis.responses import responses
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
-from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Quantity
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.plots import PlotRequest
@@ -28,16 +26,16 @@ _POOR_R_HAT = 1.05
 
 @dataclass(frozen=True)
 class PlotContext:
-    fit: Fit
+    view: FitView
     query: PlotRequest
-    overlay: Fit | None = None
+    overlay: FitView | None = None
     in_report: bool = False
 
     @property
-    def layers(self) -> list[tuple[Fit, str, str]]:
+    def layers(self) -> list[tuple[FitView, str, str]]:
         """Each fit with its colour and label."""
         own, other = map(short, self.query.labels)
-        return [(self.fit, BLUE, own), *([(self.overlay, ORANGE, other)] if self.overlay else [])]
+        return [(self.view, BLUE, own), *([(self.overlay, ORANGE, other)] if self.overlay else [])]
 
     @property
     def interval(self) -> str:
@@ -48,29 +46,25 @@ class PlotContext:
         return [f"{fact}." if self.in_report else f"{fact}; choose others with {option}."]
 
     def rng(self) -> np.random.Generator:
-        return self.fit.rng("plot", self.query.seed)
+        return self.view.rng("plot", self.query.seed)
 
     @cached_property
-    def observation(self) -> Observation:
-        return responses(self.fit.model, self.query.response, ("query", "response"))[0]
-
-    @cached_property
-    def cases(self) -> Cases:
-        return Cases.of(self.observation, self.fit.model.table)
+    def response(self) -> ResponseView:
+        return self.view.predictable(self.query.response, ("query", "response"))[0]
 
     @cached_property
     def rows(self) -> Array | None:
         """The row of each point that stands for the data; None for each row once."""
-        return self.cases.alike(self.rng())
+        return self.response.cases.alike(self.rng())
 
     @cached_property
     def owners(self) -> list[Quantity]:
         """For each element, the quantity of which it is an entry."""
-        return [each for each in self.fit.posterior.quantities for _ in range(each.size)]
+        return [each for each in self.view.posterior.quantities for _ in range(each.size)]
 
     def other_responses(self) -> list[str]:
         """A note, if the model observes more than was asked about."""
-        names = [short(name) for name in self.fit.model.observations]
+        names = [short(name) for name in self.view.responses]
         if self.query.response or len(names) == 1:
             return []
         return self.omission(f"The model also observes {listing(names[1:], 3)}", "response")
@@ -78,7 +72,7 @@ class PlotContext:
     @cached_property
     def references(self) -> dict[int, list[float]]:
         """The values of `ref`, by element."""
-        posterior = self.fit.posterior
+        posterior = self.view.posterior
         found: dict[int, list[float]] = {}
         for name, value in (pair for text in self.query.ref for pair in _references(text)):
             try:
@@ -96,7 +90,7 @@ class PlotContext:
 
     def elements(self) -> list[int]:
         """Those that `vars` names; with an overlay, at least one is in both fits."""
-        posterior = self.fit.posterior
+        posterior = self.view.posterior
         places = posterior.select(self.query.vars)
         if self.overlay and {posterior.names[p] for p in places}.isdisjoint(
             self.overlay.posterior.names
@@ -111,7 +105,7 @@ class PlotContext:
         Names in `vars` double the room. Single parameters come before entries of long vectors,
         and among those the ones that mixed worst.
         """
-        posterior, places = self.fit.posterior, np.array(self.elements())
+        posterior, places = self.view.posterior, np.array(self.elements())
         most *= 2 if self.query.vars else 1
         if len(places) <= most:
             return places.tolist(), []
@@ -129,15 +123,15 @@ class PlotContext:
 
     def draws(self, place: int) -> list[tuple[Array, str, str]]:
         """An element's draws in each fit that has it, with that fit's colour and label."""
-        name = self.fit.posterior.names[place]
+        name = self.view.posterior.names[place]
         return [
-            (fit.posterior.pooled[fit.posterior.names.index(name)], colour, label)
-            for fit, colour, label in self.layers
-            if name in fit.posterior.names
+            (view.posterior.pooled[view.posterior.names.index(name)], colour, label)
+            for view, colour, label in self.layers
+            if name in view.posterior.names
         ]
 
     def name(self, place: int, most: int = 30) -> str:
-        return short(self.fit.posterior.names[place], most)
+        return short(self.view.posterior.names[place], most)
 
 
 def _references(text: str) -> Iterator[tuple[str | None, float]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd.inference.analysis.plots.curves import Span, span_of
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.model.distributions.domains import VECTOR
 from bayesd.schemas.errors import InputError
@@ -34,8 +34,8 @@ class DensityGrid:
         return low, high
 
 
-def density_grid(fit: Fit) -> DensityGrid:
-    variables = fit.model.variables.values()
+def density_grid(view: FitView) -> DensityGrid:
+    variables = view.model.variables.values()
     count = sum(variable.node.size for variable in variables)
     discrete = any(variable.discrete for variable in variables)
     tied = any(v.prior.event and v.prior.support is not VECTOR for v in variables)
@@ -44,11 +44,11 @@ def density_grid(fit: Fit) -> DensityGrid:
             "The density plot needs a model of one parameter, or of two free, continuous ones; "
             f"this has {count:,}. See the posterior and pair plots."
         )
-    places = fit.posterior.select([variable.name for variable in variables])
-    draws = fit.posterior.pooled[places]
-    side = int(np.clip((_ENTRIES / (fit.model.rows + 1)) ** (1 / count), *_SIDES[count]))
+    places = view.posterior.select([variable.name for variable in variables])
+    draws = view.posterior.pooled[places]
+    side = int(np.clip((_ENTRIES / (view.model.rows + 1)) ** (1 / count), *_SIDES[count]))
     points, areas = _whole_points(draws[0], side) if discrete else _stretched_points(draws, side)
-    log_density = _log_density(fit, points.reshape(count, -1)).reshape(areas.shape)
+    log_density = _log_density(view, points.reshape(count, -1)).reshape(areas.shape)
     heights = np.exp(log_density - log_density.max())
     heights /= (heights * areas).sum()
     if not np.isfinite(heights).all():
@@ -79,8 +79,8 @@ def _stretched_points(draws: Array, side: int) -> tuple[Array, Array]:
     return points, cell * np.cosh(mesh).prod(axis=0)
 
 
-def _log_density(fit: Fit, points: Array) -> Array:
-    model = fit.model
+def _log_density(view: FitView, points: Array) -> Array:
+    model = view.model
     program, found = Program([model.log_joint], model.table), np.full(points.shape[1], -np.inf)
     values, at, allowed = {}, 0, np.ones(points.shape[1], dtype=bool)
     for name, variable in model.variables.items():

@@ -56,7 +56,7 @@ def _plane(context: PlotContext, sheet: Sheet, panel: "Axes", across: int, up: i
     for (x, colour, label), (y, _, _) in zip(xs, ys, strict=False):
         shape = _joint(panel, x, y, colour, context.query.style)
         sheet.legend[label if context.overlay else "draws"] = shape
-    diverged = np.flatnonzero(context.fit.sample_stats.get("diverging", []))[:_MOST_POINTS]
+    diverged = np.flatnonzero(context.view.sample_stats.get("diverging", []))[:_MOST_POINTS]
     if len(diverged):
         x, y = xs[0][0][diverged], ys[0][0][diverged]
         [sheet.legend["divergence"]] = panel.plot(x, y, "x", color=RED, markersize=4)
@@ -85,7 +85,7 @@ def pair(context: PlotContext) -> Sheet:
         panel, across, up = sheet.panels[(row - 1) * side + column], places[column], places[row]
         unused.remove(panel)
         _plane(context, sheet, panel, across, up)
-        r = np.corrcoef(context.fit.posterior.pooled[[across, up]])[0, 1]
+        r = np.corrcoef(context.view.posterior.pooled[[across, up]])[0, 1]
         panel.set_title(f"r = {r:z.2f}" if np.isfinite(r) else "", size=8.5, pad=2, loc="right")
         panel.set(xlim=views[column], ylim=views[row])
         panel.locator_params(nbins=max(2, 6 - side))
@@ -103,7 +103,7 @@ def pair(context: PlotContext) -> Sheet:
     styles=("hist", "kde", "scatter"),
 )
 def density(context: PlotContext) -> Sheet:
-    grid = density_grid(context.fit)
+    grid = density_grid(context.view)
     asked = [place for place in context.elements() if place in grid.places]
     if context.query.vars and asked != context.elements():
         message = "Only the model's own parameters have a density here; see the posterior plot."

@@ -117,7 +117,7 @@ def _prior_curve(
 
 @plot("What the data changed: each prior under its posterior.", "vars", "ref", "seed")
 def prior_posterior(context: PlotContext) -> Sheet:
-    fit, model = context.fit, context.fit.model
+    view, model = context.view, context.view.model
     count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, context.rng())
     prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
@@ -125,14 +125,14 @@ def prior_posterior(context: PlotContext) -> Sheet:
     sheet, panels = _sheet(context, "Prior and posterior", note)
     sheet.notes += ["The priors leave out what 'target +=' adds."] * bool(model.potentials)
     for place, panel in panels:
-        after, name = fit.posterior.pooled[place], context.owners[place].name
+        after, name = view.posterior.pooled[place], context.owners[place].name
         before = after[:0] if name in flat else finite(prior.pooled[place])
         low, high = padded(span_of(after))
         wide = union((low, high), span_of(before)) if len(before) else (low, high)
         reach = (_WIDEST - 1) / 2 * (high - low)
         span = padded((max(wide[0], low - reach), min(wide[1], high + reach)), 0.02)
         if len(before):
-            entry = place - fit.posterior.slices[name].start
+            entry = place - view.posterior.slices[name].start
             curve = None if is_whole(before) else _prior_curve(model, name, entry, before, span)
             sheet.legend["prior"] = _to_peak(panel, curve, before, ORANGE)
         curve = None if is_whole(after) else density_line(after)

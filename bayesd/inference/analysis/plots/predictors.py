@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from bayesd.inference.analysis.expectation import expected
 from bayesd.inference.analysis.plots.canvas import WIDTH, Sheet, short
 from bayesd.inference.analysis.plots.fonts import width
 from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Numbers
-from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.factors import factor_of
 from bayesd.inference.tables.moments import DAY
 from bayesd.inference.tables.table import Column
@@ -37,9 +36,9 @@ class PredictorAxis:
     """Of each row. The levels of a column that is not continuous stand at 0, 1, ..."""
 
     @classmethod
-    def named(cls, fit: Fit, observation: Observation, name: str) -> Self:
-        table = fit.model.table
-        usable = [n for n, c in table.columns.items() if c.cells.shape == (observation.rows,)]
+    def named(cls, view: FitView, response: ResponseView, name: str) -> Self:
+        table = view.model.table
+        usable = [n for n, c in table.columns.items() if c.cells.shape == (response.rows,)]
         if name not in usable:
             hint = did_you_mean(name, usable) or f" There are {listing(usable) or 'none'}."
             message = f"The fit has no column '{name}' with one value in each row.{hint}"
@@ -47,13 +46,13 @@ class PredictorAxis:
         if table[name].missing().any():
             raise InputError(f"Column '{name}' has missing values.", _LOC)
         uses = [
-            r for r in row_inputs(expected(observation), observation.draw()) if name in r.columns
+            r for r in row_inputs(response.coded_mean(), response.coded_draw()) if name in r.columns
         ]
         column = table[name]
         numeric = all(isinstance(use, Numbers) for use in uses) and not column.labels
         if numeric and len(np.unique(column.cells)) > 2:
             return cls(name, column, True, column.cells)
-        return cls(name, column, False, _places(fit, observation, name))
+        return cls(name, column, False, _places(view, response, name))
 
     @cached_property
     def examples(self) -> Array:
@@ -74,15 +73,15 @@ class PredictorAxis:
                 sheet.notes.append("The levels are sorted by their mean; only some are labelled.")
 
 
-def _places(fit: Fit, observation: Observation, name: str) -> Array:
+def _places(view: FitView, response: ResponseView, name: str) -> Array:
     """A few levels keep their own order. Many can be read only when sorted by the response."""
-    codes, labels = fit.model.table[name].categories
+    codes, labels = view.model.table[name].categories
     present, levels = np.unique(codes, return_inverse=True)
-    if len(present) > MOST_LABELS and not fit.model.table[name].calendar:
-        cells = from_data(observation.value, fit.model.table).reshape(len(codes), -1)
+    if len(present) > MOST_LABELS and not view.model.table[name].calendar:
+        cells = from_data(response.value, view.model.table).reshape(len(codes), -1)
         keys = np.bincount(levels, cells.mean(axis=1)) / np.bincount(levels)
     else:
-        order = factor_of(name, fit.model.table, [(name,)], fit.task.recipe.levels).places
+        order = factor_of(name, view.model.table, [(name,)], view.task.recipe.levels).places
         keys = np.array([order[labels[code],] for code in present])
     return np.argsort(np.argsort(keys, kind="stable"))[levels]
 

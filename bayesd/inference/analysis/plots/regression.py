@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesd.inference.analysis.bands import describe
-from bayesd.inference.analysis.cases import by_weight, counted_cells, or_all
-from bayesd.inference.analysis.censoring import sides
-from bayesd.inference.analysis.expectation import chances, expected, is_open_ended, trials_of
 from bayesd.inference.analysis.plots.canvas import (
     COLOURS,
     INK,
@@ -30,18 +27,17 @@ from bayesd.inference.analysis.plots.curves import (
 from bayesd.inference.analysis.plots.predictors import MOST_LABELS, PredictorAxis
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.intervention import (
-    fitted_weights,
     holding_groups,
     own_name,
 )
-from bayesd.inference.analysis.responses import responses
+from bayesd.inference.analysis.view.cases import by_weight, or_all
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array, Values
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Node, columns_of
-from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.tables.dating import dated_like
@@ -70,42 +66,42 @@ class Curves:
     """(points, simulated values)"""
 
 
-def _columns(observation: Observation) -> list[str]:
-    return columns_of(expected(observation), observation.draw())
+def _columns(response: ResponseView) -> list[str]:
+    return columns_of(response.coded_mean(), response.coded_draw())
 
 
-def _trials(observation: Observation) -> Node | None:
+def _trials(response: ResponseView) -> Node | None:
     """Successes out of differing numbers of trials are comparable only as shares."""
-    trials = trials_of(observation)
+    trials = response.trials
     return trials if trials and trials.rows else None
 
 
-def _as_shown(node: Node, observation: Observation) -> Node:
-    return apply("/", node, trials) if (trials := _trials(observation)) else node
+def _as_shown(node: Node, response: ResponseView) -> Node:
+    return apply("/", node, trials) if (trials := _trials(response)) else node
 
 
-def _categories(observation: Observation) -> dict[str, Node]:
+def _categories(response: ResponseView) -> dict[str, Node]:
     """For a response of more than two categories, which has no one line."""
-    return by_label if len(by_label := chances(observation)) > 2 else {}
+    return by_label if len(by_label := response.probabilities()) > 2 else {}
 
 
 def _predictor(context: PlotContext) -> PredictorAxis:
-    fit, observation, asked = context.fit, context.observation, context.query.x
-    if observation.value.rank:
-        raise InputError(f"'{observation.name}' has several values in each row; see the ppc plot.")
-    usable = [n for n in _columns(observation) if fit.model.table[n].cells.ndim == 1]
+    view, response, asked = context.view, context.response, context.query.x
+    if response.value.rank:
+        raise InputError(f"'{response.name}' has several values in each row; see the ppc plot.")
+    usable = [n for n in _columns(response) if view.model.table[n].cells.ndim == 1]
     if asked:
-        predictor = PredictorAxis.named(fit, observation, asked)
+        predictor = PredictorAxis.named(view, response, asked)
         if asked not in usable:
-            message = f"'{observation.name}' does not depend on '{asked}' in this model, but on: "
+            message = f"'{response.name}' does not depend on '{asked}' in this model, but on: "
             raise InputError(f"{message}{listing(usable) or 'no column'}.", ("query", "x"))
         return predictor
     # What is in the mean alone comes first, and a number of trials is no predictor.
-    in_mean = columns_of(expected(observation))
-    counted = columns_of(trials) if (trials := _trials(observation)) else []
-    found = [PredictorAxis.named(fit, observation, name) for name in usable if name not in counted]
+    in_mean = columns_of(response.coded_mean())
+    counted = columns_of(trials) if (trials := _trials(response)) else []
+    found = [PredictorAxis.named(view, response, name) for name in usable if name not in counted]
     if not found:
-        raise InputError(f"'{observation.name}' has no predictor column to be plotted against.")
+        raise InputError(f"'{response.name}' has no predictor column to be plotted against.")
     return min(
         found,
         key=lambda p: (p.name not in in_mean, not p.continuous, len(p.examples) > MOST_LABELS),
@@ -130,30 +126,30 @@ def _spread(weights: Array, most: int) -> Array:
 
 
 def curves(
-    fit: Fit, observation: Observation, name: str, points: Column, rng: np.random.Generator
+    view: FitView, response: ResponseView, name: str, points: Column, rng: np.random.Generator
 ) -> Curves:
     """With the column set to each point, and all other columns as in the fitted rows."""
-    count, others = len(points.cells), [n for n in _columns(observation) if n != name]
-    means = [*_categories(observation).values()] or [_as_shown(expected(observation), observation)]
-    nodes = [*means, _as_shown(observation.draw(), observation)]
-    nodes = fused(holding_groups(fit.model, nodes, name))
-    population, read = Population(fit, fit.model), columns_of(*nodes)
-    points = dated_like(Table({name: points}), fit.model.table)[name]
+    count, others = len(points.cells), [n for n in _columns(response) if n != name]
+    means = [*_categories(response).values()] or [_as_shown(response.coded_mean(), response)]
+    nodes = [*means, _as_shown(response.coded_draw(), response)]
+    nodes = fused(holding_groups(view, nodes, name))
+    population, read = Population(view, view), columns_of(*nodes)
+    points = dated_like(Table({name: points}), view.model.table)[name]
 
     def at(point: int, rows: Array) -> Binding:
-        columns = {other: fit.model.table[other].take(rows) for other in others}
+        columns = {other: view.model.table[other].take(rows) for other in others}
         if own_name(name) in read:
-            columns[own_name(name)] = fit.model.table[name].take(rows)
+            columns[own_name(name)] = view.model.table[name].take(rows)
         columns[name] = points.take(np.full(len(rows), point))
         return Binding(population, Table(columns), len(rows))
 
-    values = fit.posterior.spread(_DRAWS if others else _MOST_DRAWS)
+    values = view.posterior.spread(_DRAWS if others else _MOST_DRAWS)
     rows = np.zeros(_COPIES, dtype=int)
     if others:
         # Rows spread evenly over the ranks of their means stand for all, with little error.
-        weights = fitted_weights(fit.model, observation)
+        weights = response.averaging_weights()
         rows, times = np.unique(_spread(weights, _MOST_RANKED), return_counts=True)
-        [rough] = _evaluate(at(count // 2, rows), nodes[:1], fit.posterior.spread(20), rng)
+        [rough] = _evaluate(at(count // 2, rows), nodes[:1], view.posterior.spread(20), rng)
         room = int(np.clip(_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
         order = np.argsort(rough.mean(axis=1))
         rows = rows[order][_spread(times[order], room)]
@@ -166,9 +162,9 @@ def curves(
     return Curves(np.stack(averages, axis=1), np.stack(news))
 
 
-def _points(fit: Fit, predictor: PredictorAxis) -> tuple[Array, Column]:
+def _points(view: FitView, predictor: PredictorAxis) -> tuple[Array, Column]:
     if predictor.continuous:
-        cells = counted_cells(fit.model, predictor.column.cells)
+        cells = view.counted_cells(predictor.column.cells)
         x = np.linspace(cells.min(), cells.max(), _POINTS)
         if (cells == np.round(cells)).all():  # It may be a count or an index.
             x = np.unique(np.round(x))
@@ -184,32 +180,32 @@ def _points(fit: Fit, predictor: PredictorAxis) -> tuple[Array, Column]:
     *("x", "lines", "overlay", "response", "prob", "interval", "seed"),
 )
 def regression(context: PlotContext) -> Sheet:
-    observation, predictor = context.observation, _predictor(context)
-    sheet = Sheet.grid(f"{short(observation.name)} against {short(predictor.name)}", height=4.4)
-    [panel], (x, points) = sheet.panels, _points(context.fit, predictor)
+    response, predictor = context.response, _predictor(context)
+    sheet = Sheet.grid(f"{short(response.name)} against {short(predictor.name)}", height=4.4)
+    [panel], (x, points) = sheet.panels, _points(context.view, predictor)
     predictor.label(sheet, panel)
-    if others := [short(n, 20) for n in _columns(observation) if n != predictor.name]:
+    if others := [short(n, 20) for n in _columns(response) if n != predictor.name]:
         sheet.notes.append(f"The bands average over the other columns ({listing(others, 4)}).")
     sheet.notes += context.other_responses()
-    if _categories(observation):
+    if _categories(response):
         _probabilities(context, sheet, predictor, x, points)
         return sheet
     observed = from_data(
-        _as_shown(observation.value, observation), context.fit.model.table, context.rows
+        _as_shown(response.value, response), context.view.model.table, context.rows
     )
     _data(context, sheet, predictor, observed.astype(float))
-    positive = observation.scale or observation.law.support.lower == 0
+    positive = response.scale or response.law.support.lower == 0
     if positive and suits_logarithms(finite(observed)):
         logarithmic(panel)
         sheet.notes.append("The axis and the intervals are on a logarithmic scale.")
-    for fit, colour, label in context.layers:
-        [own] = responses(fit.model, observation.name, ("query", "overlay"))
-        if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(observation)):
+    for view, colour, label in context.layers:
+        [own] = view.predictable(response.name, ("query", "overlay"))
+        if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(response)):
             message = f"The overlaid fit models '{own.name}' as another kind of value."
             raise InputError(message, ("query", "overlay"))
-        found = curves(fit, own, predictor.name, points, context.rng())
+        found = curves(view, own, predictor.name, points, context.rng())
         whose = f"{label}: " * bool(context.overlay)
-        if not _is_binary(observation):
+        if not _is_binary(response):
             band = _band(context, panel, predictor, x, found.news, colour, 0.14)
             sheet.legend[f"{whose}new observations, {context.interval}"] = band
         if np.isfinite(found.means).any():
@@ -225,7 +221,7 @@ def regression(context: PlotContext) -> Sheet:
 
 def _centres(context: PlotContext, draws: Array) -> tuple[Array, Array, Array]:
     """The means, their sds and their intervals. Where a tail is too heavy, medians stand in."""
-    table = describe(draws.copy(), context.query, open_ended=is_open_ended(context.observation))
+    table = describe(draws.copy(), context.query, open_ended=context.response.is_open_ended)
     means, sds, medians = table.T[:3]
     return medians if np.isnan(means).any() else means, sds, table[:, 3:]
 
@@ -249,12 +245,12 @@ def _frame(panel: "Axes", observed: Array) -> None:
         panel.set_ylim(union(padded(span), (low, high)))
 
 
-def _is_binary(observation: Observation) -> bool:
-    return observation.law.traits.categories == "binary" or len(chances(observation)) == 2
+def _is_binary(response: ResponseView) -> bool:
+    return response.law.traits.categories == "binary" or len(response.probabilities()) == 2
 
 
 def _data(context: PlotContext, sheet: Sheet, predictor: PredictorAxis, y: Array) -> None:
-    [panel], observation = sheet.panels, context.observation
+    [panel], response = sheet.panels, context.response
     at, rng = or_all(context.rows), context.rng()
     x = predictor.positions[at]
     # Rows of the same few values would hide one another.
@@ -262,20 +258,20 @@ def _data(context: PlotContext, sheet: Sheet, predictor: PredictorAxis, y: Array
     spread = 0.15 * np.diff(distinct).min() if predictor.continuous else 0.3
     crowded = len(distinct) <= min(15, len(x) / 10) or not predictor.continuous
     across = x + crowded * rng.uniform(-spread, spread, len(x))
-    binary, name = _is_binary(observation), short(observation.name, 44)
+    binary, name = _is_binary(response), short(response.name, 44)
     up, bound = (
         y + binary * rng.uniform(-0.03, 0.03, len(y)),
-        sides(context.fit, observation)[at] != 0,
+        response.censoring(context.rows) != 0,
     )
     sheet.legend["data"] = cloud(panel, across[~bound], up[~bound])
     if bound.any():
         sheet.legend["censored, at its bound"] = cloud(panel, across[bound], up[bound], RED)
     if binary and len(y) >= 30:
         sheet.legend["local share"] = panel.plot(*binned_means(x, y)[:2], "D", color=INK, ms=3.5)[0]
-    if binary and observation.categories:
-        name = f"probability that {short(observation.name, 20)} is "
-        name += short(observation.categories.labels[-1], 20)
-    panel.set_ylabel(f"{name}, as a share of trials" if _trials(observation) else name)
+    if binary and response.categories:
+        name = f"probability that {short(response.name, 20)} is "
+        name += short(response.categories.labels[-1], 20)
+    panel.set_ylabel(f"{name}, as a share of trials" if _trials(response) else name)
 
 
 def _band(
@@ -321,12 +317,12 @@ def _probabilities(
     context: PlotContext, sheet: Sheet, predictor: PredictorAxis, x: Array, points: Column
 ) -> None:
     """A line for each category, with its share among the rows nearby."""
-    fit, observation, [panel] = context.fit, context.observation, sheet.panels
+    view, response, [panel] = context.view, context.response, sheet.panels
     if context.overlay:
         raise InputError("A response of several categories takes no overlay.", ("query", "overlay"))
-    labels = list(_categories(observation))
-    observed = from_data(observation.value, fit.model.table, context.rows)
-    found = curves(fit, observation, predictor.name, points, context.rng())
+    labels = list(_categories(response))
+    observed = from_data(response.value, view.model.table, context.rows)
+    found = curves(view, response, predictor.name, points, context.rng())
     for code, (label, colour) in enumerate(zip(labels, COLOURS, strict=False)):
         sheet.legend[short(label)] = _mean(context, panel, predictor, x, found.means[code], colour)
         shares = binned_means(predictor.positions[or_all(context.rows)], (observed == code) * 1.0)[
@@ -336,4 +332,4 @@ def _probabilities(
     sheet.notes.append(f"Bands are the {context.interval}; points are shares in the data.")
     if len(labels) > len(COLOURS):
         sheet.notes.append(f"Shows the first {len(COLOURS)} of {len(labels)} categories.")
-    panel.set(ylabel=f"probability of each {short(observation.name)}", ylim=(0, None))
+    panel.set(ylabel=f"probability of each {short(response.name)}", ylim=(0, None))

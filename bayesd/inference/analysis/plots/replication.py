@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from bayesd.inference.analysis import censoring
-from bayesd.inference.analysis.cases import Cases, or_all
-from bayesd.inference.analysis.outcomes import as_codes, simulated_outcomes
 from bayesd.inference.analysis.plots.canvas import BLUE, INK, PALE, Sheet, arviz, short
 from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import (
@@ -21,8 +18,9 @@ from bayesd.inference.analysis.plots.curves import (
 )
 from bayesd.inference.analysis.plots.predictors import label_levels
 from bayesd.inference.analysis.plots.survival import COMPLETED, survival
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.evaluator import from_data
 
 _MOST_CELLS = 20_000
@@ -30,25 +28,27 @@ _MOST_CELLS = 20_000
 _SPIKE = 8
 
 
-def sampled_rows(cases: Cases, rng: np.random.Generator) -> Array | None:
+def sampled_rows(response: ResponseView, rng: np.random.Generator) -> Array | None:
     """The row of each case to show; None for each row once. More would not change a picture."""
-    return cases.alike(rng, max(1, _MOST_CELLS // cases.observation.value.size))
+    return response.cases.alike(rng, max(1, _MOST_CELLS // response.value.size))
 
 
-def sample_note(shown: int, cases: Cases) -> list[str]:
-    entries = cases.total * cases.observation.value.size
-    how = ", drawn by their weights" if cases.observation.weights else ""
+def sample_note(shown: int, response: ResponseView) -> list[str]:
+    entries = response.cells
+    how = ", drawn by their weights" if response.cases.has_shares else ""
     return [f"Of a random {shown:,} of the {entries:,} values{how}."] * (shown < entries)
 
 
-def replicates(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def replicates(
+    view: FitView, response: ResponseView, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """The observed cells, and a row for each simulated copy; of a sample, if they are many.
 
     A censored cell is given a value beyond its bound.
     """
-    at, values = sampled_rows(cases, rng), fit.posterior.spread(count)
-    copies = simulated_outcomes(cases.observation, fit.model.table, values, rng, at)
-    return censoring.completed(fit, cases.observation, rng, at).ravel(), copies.T
+    at, values = sampled_rows(response, rng), view.posterior.spread(count)
+    copies = response.simulated(values, rng, at)
+    return response.imputed(view.posterior, rng, at).ravel(), copies.T
 
 
 @plot(
@@ -57,22 +57,20 @@ def replicates(fit: Fit, cases: Cases, count: int, rng: np.random.Generator) -> 
     styles=("kde", "hist"),
 )
 def ppc(context: PlotContext) -> Sheet:
-    observation, query, cases = context.observation, context.query, context.cases
-    few = cases.total * observation.value.size < FEWEST_CELLS
+    response, query = context.response, context.query
+    few = response.cells < FEWEST_CELLS
     count = max(1, query.lines) if query.lines is not None else 2000 if few else 50
-    observed, copies = replicates(context.fit, cases, count, context.rng())
-    observed, copies = as_codes(observation, observed), as_codes(observation, copies)
-    title = f"Observed and simulated {short(observation.name)}"
-    side = censoring.sides(context.fit, observation)[or_all(context.rows)].ravel()
+    observed, copies = replicates(context.view, response, count, context.rng())
+    observed, copies = response.as_codes(observed), response.as_codes(copies)
+    title = f"Observed and simulated {short(response.name)}"
+    side = response.censoring(context.rows).ravel()
     one_sided = bool(side.any()) and side.min() * side.max() >= 0
     # A density would smear out a value that many rows share, such as a hurdle's zero.
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
-    label, whole = short(observation.name), observation.law.support.discrete
+    label, whole = short(response.name), response.law.support.discrete
     if curve := one_sided and not few and not query.style:
         observed = (
-            from_data(observation.value, context.fit.model.table, context.rows)
-            .astype(float)
-            .ravel()
+            from_data(response.value, context.view.model.table, context.rows).astype(float).ravel()
         )
     if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
         observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
@@ -86,9 +84,9 @@ def ppc(context: PlotContext) -> Sheet:
         sheet = _densities(title, observed, copies)
     [panel] = sheet.panels
     panel.set_xlabel(label)
-    if observation.categories:
-        label_levels(sheet, panel, observation.categories.labels)
-    sheet.notes += sample_note(len(observed), cases)
+    if response.categories:
+        label_levels(sheet, panel, response.categories.labels)
+    sheet.notes += sample_note(len(observed), response)
     sheet.notes += [COMPLETED] * bool(side.any() and not curve)
     sheet.notes += context.other_responses()
     return sheet

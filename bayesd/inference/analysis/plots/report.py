@@ -11,18 +11,15 @@ import jinja2
 import numpy as np
 
 from bayesd.inference.analysis import criteria
-from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.expectation import is_nominal
 from bayesd.inference.analysis.plots import catalogue, checks, replication
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
 from bayesd.inference.analysis.plots.context import PlotContext
 from bayesd.inference.analysis.ppc import check_statistics
 from bayesd.inference.analysis.prediction.inputs import outline_of
-from bayesd.inference.analysis.responses import altered_by_target, verdict_with
 from bayesd.inference.analysis.summary import estimates
-from bayesd.inference.fit import Fit
-from bayesd.inference.model.model import Observation
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.preparation import describe_responses
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.plots import PlotRequest, ReportRequest
@@ -62,7 +59,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class _Author:
-    fit: Fit
+    view: FitView
     request: ReportRequest
     context: QuestionContext
 
@@ -75,7 +72,7 @@ class _Author:
             query = PlotRequest(kind=kind, response=response, **asked)
             try:
                 found.append(
-                    Picture.of(catalogue.sheet_of(PlotContext(self.fit, query, in_report=True)))
+                    Picture.of(catalogue.sheet_of(PlotContext(self.view, query, in_report=True)))
                 )
             except InputError:
                 continue
@@ -83,7 +80,7 @@ class _Author:
 
     def tables(self) -> list[tuple[str, int, dict[str, Estimate]]]:
         """The short quantities together under no name, and then each long one, with its size."""
-        posterior = self.fit.posterior
+        posterior = self.view.posterior
         groups: dict[str, list[int]] = {"": []}
         for quantity in (q for q in posterior.quantities if not q.hidden):
             part = posterior.slices[quantity.name]
@@ -95,37 +92,37 @@ class _Author:
             if places
         ]
 
-    def check(self, observation: Observation) -> Checked:
-        rng, cases = self.fit.rng("report"), Cases.of(observation, self.fit.model.table)
-        observed, copies = replication.replicates(self.fit, cases, _REPLICATES, rng)
+    def check(self, response: ResponseView) -> Checked:
+        rng = self.view.rng("report")
+        observed, copies = replication.replicates(self.view, response, _REPLICATES, rng)
         statistics = {}
         # Codes of categories have no mean, and censored values none that the copies should match.
-        if not (observation.censored or is_nominal(observation)):
+        if not (response.is_censored or response.is_nominal):
             found = check_statistics(observed, copies.T).items()
             statistics = {key: s for key, s in found if _is_telling(key, s)}
         surprises = [
             key for key, s in statistics.items() if not _RARE < (s.p_value or 0) < 1 - _RARE
         ]
-        pictures = self.pictures("ppc", "loo_pit", "residuals", response=observation.name)
-        sampled = len(observed) < cases.total * observation.value.size
-        return Checked(observation.name, statistics, surprises, sampled, pictures)
+        pictures = self.pictures("ppc", "loo_pit", "residuals", response=response.name)
+        sampled = len(observed) < response.cells
+        return Checked(response.name, statistics, surprises, sampled, pictures)
 
     def loo(self) -> tuple[Loo | None, list[Picture]]:
         """With a picture only if some row needs a look."""
-        fit = self.fit
-        if fit.model.rows * fit.posterior.draws > _MOST_LOO_ENTRIES:
+        view = self.view
+        if view.model.rows * view.posterior.draws > _MOST_LOO_ENTRIES:
             return None, []
         try:
-            loo = criteria.loo(fit, LooQuery(pointwise=True))
+            loo = criteria.loo(view, LooQuery(pointwise=True))
         except InputError:
             return None, []
-        return loo, [Picture.of(checks.influence(fit, loo))] if loo.pareto_k.rows else []
+        return loo, [Picture.of(checks.influence(view, loo))] if loo.pareto_k.rows else []
 
     def statements(self) -> dict[str, list[str]]:
         """By what they do."""
-        definitions = outline_of(self.fit).definitions
+        definitions = outline_of(self.view).definitions
         priors = {d.statement.source.text for d in definitions if d.role == "parameter"}
-        statements = self.fit.task.recipe.statements
+        statements = self.view.task.recipe.statements
         return {
             "Model": [text for text in statements if text not in priors],
             "Priors": [text for text in statements if text in priors],
@@ -134,8 +131,8 @@ class _Author:
     def columns(self) -> list[tuple[str, int, str]]:
         """Enough of each to tell whether a table is the one that was fitted."""
         described = []
-        for name in self.fit.model.columns:
-            column = self.fit.model.table[name]
+        for name in self.view.model.columns:
+            column = self.view.model.table[name]
             cells = column.local.cells
             if column.labels:
                 words = f"{len(np.unique(cells)):,} labels"
@@ -147,18 +144,18 @@ class _Author:
         return described
 
     def repetition(self) -> str:
-        recipe = self.fit.task.recipe
+        recipe = self.view.task.recipe
         body: dict[str, Any] = {
             "model": {"statements": recipe.statements},
             "sampling": recipe.sampling.model_dump(exclude_none=True),
         }
         body |= {"levels": recipe.levels} if recipe.levels else {}
-        body |= {"dates": dates} if (dates := self.fit.model.table.dates) else {}
+        body |= {"dates": dates} if (dates := self.view.model.table.dates) else {}
         body |= {"missing": "drop"} if recipe.dropped_rows else {}
         return json.dumps(body, indent=2, ensure_ascii=False)
 
     def mixing(self) -> dict[str, float | None]:
-        posterior, stats = self.fit.posterior, self.fit.sample_stats
+        posterior, stats = self.view.posterior, self.view.sample_stats
         mixing = posterior.mixing
         return {
             "r_hat": np.fmax.reduce(mixing.r_hat),
@@ -183,16 +180,15 @@ def _template() -> jinja2.Template:
     return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
 
 
-def report(fit: Fit, request: ReportRequest, context: QuestionContext) -> Document:
-    author, observations = _Author(fit, request, context), list(fit.model.observations.values())
-    altered = altered_by_target(fit.model)
-    checked = [o for o in observations if o.name not in altered]
+def report(view: FitView, request: ReportRequest, context: QuestionContext) -> Document:
+    author, altered = _Author(view, request, context), view.altered_by_target
+    checked = [o for o in view.responses.values() if o.name not in altered]
     with drawing():
         loo, influence = author.loo()
         page = _template().render(
             request=request,
-            fit=fit,
-            verdict=fit.verdict,
+            view=view,
+            verdict=view.sampler_verdict,
             mixing=author.mixing(),
             tables=author.tables(),
             estimate_pictures=author.pictures("forest", "regression", "shrinkage"),
@@ -202,13 +198,13 @@ def report(fit: Fit, request: ReportRequest, context: QuestionContext) -> Docume
             checked=[author.check(o) for o in checked[:_MOST_RESPONSES]],
             unchecked=[o.name for o in checked[_MOST_RESPONSES:]],
             altered=sorted(altered),
-            cases=sum(Cases.of(o, fit.model.table).total for o in observations),
-            cautions=loo.warnings if loo else verdict_with(fit)["warnings"],
+            cases=view.total_cases,
+            cautions=loo.warnings if loo else view.verdict_with()["warnings"],
             loo=loo,
             influence=influence,
             columns=author.columns(),
-            responses=describe_responses(fit.model),
+            responses=describe_responses(view.model),
             repetition=author.repetition(),
-            libraries=json.loads(fit.libraries),
+            libraries=json.loads(view.libraries),
         )
     return Document(page.encode(errors="replace"), "text/html; charset=utf-8")

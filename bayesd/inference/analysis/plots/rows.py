@@ -73,7 +73,7 @@ def _panels(context: PlotContext) -> list[tuple[str, list[int]]]:
 
 def _by_size(context: PlotContext, quantities: list[list[int]]) -> list[list[int]]:
     """Beside an intercept of 100, a slope of 1 would be a dot. What `vars` names stays together."""
-    pooled = context.fit.posterior.pooled
+    pooled = context.view.posterior.pooled
     sizes = np.array([np.abs(finite(pooled[places])).max(initial=0) for places in quantities])
     classes = [np.argsort(-sizes)] if quantities else []
     for _ in range(_MOST_SCALES - 1):
@@ -94,7 +94,7 @@ def forest(context: PlotContext) -> Sheet:
     sheet.notes = [f"The mean, the middle 50% (thick) and the {context.interval} (thin)."]
     sheet.notes += context.omission(f"Leaves out {listing(left_out, 4)}", "vars") * bool(left_out)
     sheet.bottom = 0.45
-    means = context.fit.posterior.pooled.mean(axis=1)
+    means = context.view.posterior.pooled.mean(axis=1)
     for (name, places), panel in zip(groups, sheet.panels, strict=True):
         title = short(name)
         if (count := len(places)) > _MOST_LABELLED:
@@ -110,15 +110,15 @@ def forest(context: PlotContext) -> Sheet:
 
 
 def _intervals(context: PlotContext, sheet: Sheet, panel: "Axes", places: list[int]) -> None:
-    names = [context.fit.posterior.names[place] for place in places]
+    names = [context.view.posterior.names[place] for place in places]
     packed = len(names) > _MOST_LABELLED
     thin, thick, dot = (0.4, 0.8, 1.5) if packed else (1.2, 3.5, 5)
-    for level, (fit, colour, label) in enumerate(context.layers):
-        known = {name: place for place, name in enumerate(fit.posterior.names)}
+    for level, (view, colour, label) in enumerate(context.layers):
+        known = {name: place for place, name in enumerate(view.posterior.names)}
         rows = np.array([row for row, name in enumerate(names) if name in known])
         if not len(rows):
             continue
-        found = estimates(fit.posterior, [known[names[row]] for row in rows], context.query)
+        found = estimates(view.posterior, [known[names[row]] for row in rows], context.query)
         mean, lower, upper, sd, first, third = np.array(
             [
                 (e.mean, e.lower, e.upper, e.sd, e.quantiles["0.25"], e.quantiles["0.75"])
@@ -151,11 +151,11 @@ def _mark_rows(context: PlotContext, sheet: Sheet, panel: "Axes", places: list[i
 
 @plot("How far each group is pulled from its own mean toward the rest.", "vars", "response")
 def shrinkage(context: PlotContext) -> Sheet:
-    tables, query = pooling_tables(context.fit), context.query
+    tables, query = pooling_tables(context.view), context.query
     if not tables:
         raise InputError("The model has no group effect that is pooled, such as (1|school).")
     if query.response:
-        tables = [table for table in tables if table.response == context.observation.name]
+        tables = [table for table in tables if table.response == context.response.name]
     known = {name for table in tables for name in (table.parameter, *table.by)}
     asked = {name for text in query.vars for name in ([text] if text in known else text.split(","))}
     if not tables or asked - known:

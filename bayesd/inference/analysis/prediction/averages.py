@@ -80,11 +80,11 @@ class Averages:
 
     @cached_property
     def _terms(self) -> list[list[Term]]:
-        few = self.rows.length * self.rows.population.fit.posterior.draws < _FEW_ENTRIES
+        few = self.rows.length * self.rows.population.view.posterior.draws < _FEW_ENTRIES
         return [[(constant(1), node)] if few else _terms(node) for node in self.nodes]
 
     def _totals(self, rows: Binding, *, changing: bool) -> Array:
-        draws = rows.population.fit.posterior.draws
+        draws = rows.population.view.posterior.draws
         [totals] = self.grouping.zeros(draws, [(len(self.nodes),)])
         totals = totals.reshape(len(self.nodes), -1, draws)
         with np.errstate(all="ignore"):
@@ -100,7 +100,7 @@ class Averages:
         weights = grouping.weights[:, None] * cells
         if not rest.rows:
             sums = np.transpose([np.bincount(grouping.groups, own) for own in weights.T])
-            [[value]] = rows.program([rows(rest)])(rows.population.fit.posterior.values)
+            [[value]] = rows.program([rows(rest)])(rows.population.view.posterior.values)
             total += sums @ value.reshape(-1, rest.size).T
             return
         first, kinds = self._distinct(rows, tuple(columns_of(rest)))

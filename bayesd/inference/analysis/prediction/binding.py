@@ -13,8 +13,9 @@ import numpy as np
 
 from bayesd.inference.analysis.prediction.inputs import require_columns
 from bayesd.inference.analysis.row_inputs import MatchedRows
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array, Values
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program, from_data
 from bayesd.inference.graph.nodes import (
@@ -34,8 +35,7 @@ from bayesd.inference.graph.nodes import (
 from bayesd.inference.graph.operations import ELEMENTWISE
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.laws import Law
-from bayesd.inference.model.model import Model, Observation, Variable
-from bayesd.inference.structure.group_effects import pooled_variables
+from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.tables.factors import Factor, Level, combinations, name_cell
 from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Table
@@ -75,17 +75,22 @@ class Newcomer:
 class Population:
     """What all the rows of one request share."""
 
-    fit: Fit
-    model: Model
+    view: FitView
+    model_view: ModelView
+    """Of the model that reads these rows: the fit's own, unless they change a constant of it."""
     seed: int | None = None
     any_level: bool = False
     """Whether a new level of a fixed effect, too, is drawn from its prior."""
     measured: dict[str, Array] = field(default_factory=dict)
     """The draws of newcomers that have been conditioned on data."""
 
+    @property
+    def model(self) -> Model:
+        return self.model_view.model
+
     @cached_property
     def pooled(self) -> set[str]:
-        return {variable.name for variable in pooled_variables(self.model)}
+        return {variable.name for variable in self.model_view.group_effects}
 
     @cached_property
     def stored(self) -> dict[Node, Node]:
@@ -93,7 +98,7 @@ class Population:
         return {
             node: Parameter(name, shape=node.shape, factors=node.factors)
             for name, node in self.model.derived.items()
-            if node.varies and not node.rows and name in self.fit.posterior.slices
+            if node.varies and not node.rows and name in self.view.posterior.slices
         }
 
 
@@ -118,26 +123,18 @@ class Binding:
                 bound[node] = self._bind(node)
         return bound[output]
 
-    def observation(self, fitted: Observation) -> Observation:
-        return replace(
-            fitted,
-            value=self(fitted.value),
-            law=fitted.law.changed(lambda node, _: self(node)),
-            weights=fitted.weights and self(fitted.weights),
-        )
-
     def program(self, bound: Sequence[Node]) -> Program:
         return Program(bound, self.population.model.table, self.rows)
 
     def values(self) -> dict[str, Array]:
         """The posterior draws, with those of the new levels met so far."""
         population = self.population
-        values = dict(population.fit.posterior.values)
+        values = dict(population.view.posterior.values)
         for name, newcomer in self.newcomers.items():
             if name in population.measured:
                 values[name] = population.measured[name]
             else:
-                values[name] = newcomer.draw(values, population.fit.rng(name, population.seed))
+                values[name] = newcomer.draw(values, population.view.rng(name, population.seed))
         return values
 
     def require(self, columns: Sequence[str]) -> None:

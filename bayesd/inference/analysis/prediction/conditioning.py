@@ -34,7 +34,9 @@ def condition(measurements: Sequence[Measurements], monitor: Monitor) -> int:
         monitor.report("conditioning", number / len(clusters))
         population = cluster[0][0].population
         chains = _Chains(cluster)
-        population.measured |= chains.settle(population.fit.rng(f"given {number}", population.seed))
+        population.measured |= chains.settle(
+            population.view.rng(f"given {number}", population.seed)
+        )
         if sum(draws.size for draws in population.measured.values()) > MOST_VALUES:
             limit = f"the limit of {MOST_VALUES:,} values (levels x draws)"
             raise InputError(f"The new levels are past {limit}. {_REMEDY}", _LOC)
@@ -74,7 +76,7 @@ class _Chains:
         for rows, _ in cluster:
             self._newcomers |= rows.newcomers
             self._values |= rows.values()
-        self._draws = cluster[0][0].population.fit.posterior.draws
+        self._draws = cluster[0][0].population.view.posterior.draws
         self._size = sum(newcomer.node.size for newcomer in self._newcomers.values())
         if self._size > MOST_LINKED:
             raise InputError(

@@ -12,28 +12,26 @@ import numpy as np
 from bayesd.inference.analysis.bands import FIGURES, describe, no_mean
 from bayesd.inference.analysis.blockwise import in_runs
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.expectation import chances, expected, is_open_ended, per_trial
 from bayesd.inference.analysis.prediction.averages import Averages
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
 from bayesd.inference.analysis.prediction.intervention import (
-    fitted_weights,
     held_interactions,
     held_paths,
     holding_groups,
     own_name,
-    stated_weights,
 )
 from bayesd.inference.analysis.prediction.novelty import Extent, caution
 from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows
 from bayesd.inference.analysis.prediction.totals import RowGroups
-from bayesd.inference.analysis.responses import responses, verdict_with
 from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Apply, Codes, Node, Numbers, RowInput, columns_of, walk
-from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.model.model import Model
 from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.factors import Contrasts, factor_of
 from bayesd.inference.tables.table import Column, Table, read_json
@@ -77,12 +75,12 @@ def _describe(
     ]
 
 
-def _outcomes(observation: Observation) -> dict[str | None, Node]:
-    if len(by_label := chances(observation)) > 2:
+def _outcomes(response: ResponseView) -> dict[str | None, Node]:
+    if len(by_label := response.probabilities()) > 2:
         return {**by_label}  # type: ignore[dict-item]
     if by_label:  # Of two, the second says it all.
         return dict([by_label.popitem()])
-    mean = expected(per_trial(observation))
+    mean = response.per_trial().coded_mean()
     if not mean.rank:
         return {None: mean}
     flat = algebra.reshape(mean, (mean.size,))
@@ -101,14 +99,14 @@ def _typical_values(cells: Array, weights: Array) -> Array:
     return common if len(common) > 1 else distinct[[0, -1]]
 
 
-def _level_rows(fit: Fit, model: Model, nodes: Sequence[Node], variable: str) -> Array:
+def _level_rows(view: FitView, model: Model, nodes: Sequence[Node], variable: str) -> Array:
     """A fitted row for each of the variable's levels: the reference, then the rest in order."""
     codes, labels = model.table[variable].categories
     held, rows = np.unique(codes, return_index=True)
     if len(held) > MOST_EFFECT_VALUES:
         message = f"The variable has {len(held):,} levels; choose up to {MOST_EFFECT_VALUES}."
         raise InputError(message, ("values",))
-    order = factor_of(variable, model.table, [(variable,)], fit.task.recipe.levels).places
+    order = factor_of(variable, model.table, [(variable,)], view.task.recipe.levels).places
     coded = (r for r in row_inputs(*nodes) if isinstance(r, Codes) and variable in r.columns)
     references = (
         r.factor.references[r.columns.index(variable)]
@@ -129,36 +127,32 @@ def _as_values(column: Column) -> list[Cell]:
     return [label if column.numbers is None else json.loads(label) for label in labels]
 
 
-def effects(fit: Fit, request: EffectsRequest, context: QuestionContext) -> Effects:
-    table, variable = context.table or fit.model.table, request.variable
-    model = model_for(fit, table)
-    population = Population(fit, model, request.seed)
+def effects(view: FitView, request: EffectsRequest, context: QuestionContext) -> Effects:
+    table, variable = context.table or view.model.table, request.variable
+    model_view = model_for(view, table)
+    population = Population(view, model_view, request.seed)
     reply = Effects(
-        **verdict_with(fit),
+        **view.verdict_with(),
         interval=Interval(kind=request.interval, prob=request.prob),
         variable=variable,
     )
-    for observation, outcomes, nodes in _affected(model, request):
+    for response, outcomes, nodes in _affected(model_view, request):
         needed = [n for n in columns_of(*outcomes.values()) if n != variable or n in table]
-        rows = new_rows(population, table, [*needed, *request.grouping_columns], observation.name)
-        weights = (
-            stated_weights(rows, observation)
-            if context.table
-            else fitted_weights(model, observation)
-        )
+        rows = new_rows(population, table, [*needed, *request.grouping_columns], response.name)
+        weights = response.averaging_weights(rows if context.table else None)
         grouping = RowGroups.of(rows, request.by, request.weights, "mean", weights)
-        reply.warnings += held_paths(model, observation, variable)
+        reply.warnings += held_paths(model_view, response, variable)
         singled_out = table.names if context.table else request.by
         reply.warnings += held_interactions(nodes, variable, singled_out)
         labels = [
-            {"response": observation.name, "category": category, "by": key}
+            {"response": response.name, "category": category, "by": key}
             for category in outcomes
             for key in grouping.keys
         ]
         _add(
             reply,
             Averages(rows, grouping, nodes, variable),
-            observation,
+            response,
             labels,
             request,
             context,
@@ -170,12 +164,12 @@ def effects(fit: Fit, request: EffectsRequest, context: QuestionContext) -> Effe
 
 
 def _affected(
-    model: Model, request: EffectsRequest
-) -> list[tuple[Observation, dict[str | None, Node], list[Node]]]:
+    view: ModelView, request: EffectsRequest
+) -> list[tuple[ResponseView, dict[str | None, Node], list[Node]]]:
     """The responses that the variable moves, their outcomes, and those with the groups held."""
     variable = request.variable
-    chosen = [(o, _outcomes(o)) for o in responses(model, request.response)]
-    held = [(o, own, holding_groups(model, [*own.values()], variable)) for o, own in chosen]
+    chosen = [(o, _outcomes(o)) for o in view.predictable(request.response)]
+    held = [(o, own, holding_groups(view, [*own.values()], variable)) for o, own in chosen]
     if not (affected := [each for each in held if variable in columns_of(*each[2])]):
         known = columns_of(*(node for _, own in chosen for node in own.values()))
         hint = did_you_mean(variable, known) or f" There are: {listing(known) or 'none'}."
@@ -186,7 +180,7 @@ def _affected(
                 "another group's. Give it an effect of its own in the model, or see /predict."
             )
         raise InputError(message, ("variable",))
-    if model.table[variable].cells.ndim > 1:
+    if view.model.table[variable].cells.ndim > 1:
         raise InputError(f"'{variable}' holds a list in each row, not one value.", ("variable",))
     return affected
 
@@ -224,7 +218,7 @@ def _novelties(
     averages: Averages, values: Sequence[Cell], singles: Sequence[Table], *, with_data: bool
 ) -> list[Caution]:
     rows, variable = averages.rows, averages.variable
-    extent = Extent.of(averages.nodes, rows.population.model)
+    extent = Extent.of(averages.nodes, rows.population.model_view)
     warnings = extent.flags(rows, rows.table.columns.keys() - {variable})[1] if with_data else []
     found = defaultdict(list)
     for value, one in zip(values, singles, strict=True):
@@ -239,7 +233,7 @@ def _novelties(
 def _add(
     reply: Effects,
     averages: Averages,
-    observation: Observation,
+    response: ResponseView,
     labels: Sequence[dict[str, Any]],
     request: EffectsRequest,
     context: QuestionContext,
@@ -252,14 +246,12 @@ def _add(
     if request.values:
         values = request.values
     elif numeric and fitted.codes is None:
-        typical = _typical_values(fitted.local.cells, fitted_weights(model, observation))
+        typical = _typical_values(fitted.local.cells, response.averaging_weights())
         values = _as_values(Column(typical, calendar=fitted.calendar))
     else:
-        values = _as_values(fitted.take(_level_rows(population.fit, model, nodes, variable)))
+        values = _as_values(fitted.take(_level_rows(population.view, model, nodes, variable)))
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
-    described = partial(
-        _describe, labels=labels, asked=request, open_ended=is_open_ended(observation)
-    )
+    described = partial(_describe, labels=labels, asked=request, open_ended=response.is_open_ended)
     singles = [_single(model, fitted, value, request, context) for value in values]
     averages = _with_own_values(averages, singles[0][variable])
     reply.warnings += _novelties(averages, values, singles, with_data=context.table is not None)
@@ -269,7 +261,7 @@ def _add(
         column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
-            explain_undefined(averages.rows_with(column), observation)
+            explain_undefined(averages.rows_with(column), response)
         if first is None:
             first = draws.copy()
         else:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Shape
-from bayesd.inference.fit import Fit
 from bayesd.inference.language.parser import parse_statements
 from bayesd.inference.model.building.outline import Definition, Outline
-from bayesd.inference.model.model import Model
 from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError, did_you_mean
 from bayesd.schemas.limits import UNLIMITED
@@ -20,10 +20,10 @@ def repeated(column: Column, rows: int) -> Column:
     return column.rearranged(lambda cells: np.broadcast_to(cells, (rows, *cells.shape)))
 
 
-def cell_shape(model: Model, name: str) -> Shape:
-    if name in model.observations:
-        return model.observations[name].value.shape
-    return model.table[name].cells.shape[1:] if name in model.columns else ()
+def _cell_shape(view: ModelView, name: str) -> Shape:
+    if name in view.responses:
+        return view.responses[name].value.shape
+    return view.model.table[name].cells.shape[1:] if name in view.model.columns else ()
 
 
 def require_columns(table: Table, names: Iterable[str]) -> None:
@@ -34,7 +34,9 @@ def require_columns(table: Table, names: Iterable[str]) -> None:
             raise InputError(message, ("data", name))
 
 
-def aligned(model: Model, table: Table, needed: Sequence[str], hint: str = "") -> tuple[Table, int]:
+def aligned(
+    view: ModelView, table: Table, needed: Sequence[str], hint: str = ""
+) -> tuple[Table, int]:
     """The columns that are as long as the needed ones, with single values repeated; and how long.
 
     Where no needed column has a length, that of the column `hint` counts, or else the greatest.
@@ -42,7 +44,7 @@ def aligned(model: Model, table: Table, needed: Sequence[str], hint: str = "") -
     require_columns(table, needed)
     lengths: dict[str, int | None] = {}
     for name in dict.fromkeys([*needed, *table.columns]):
-        shape, each = table[name].cells.shape, cell_shape(model, name)
+        shape, each = table[name].cells.shape, _cell_shape(view, name)
         if shape == each or shape[1:] == each:
             lengths[name] = None if shape == each else shape[0]
         elif name in needed:
@@ -60,15 +62,15 @@ def aligned(model: Model, table: Table, needed: Sequence[str], hint: str = "") -
         for name, length in lengths.items()
         if length in (rows, None)
     }
-    for name in columns.keys() & model.table.columns.keys():
-        columns[name] = columns[name].spelt_like(model.table[name])
+    for name in columns.keys() & view.model.table.columns.keys():
+        columns[name] = columns[name].spelt_like(view.model.table[name])
     return replace(table, columns=columns), rows
 
 
-def outline_of(fit: Fit) -> Outline:
-    statements = fit.task.recipe.statements
-    return fit.remember(
-        "outline", lambda: Outline(parse_statements(statements, UNLIMITED), fit.model.table)
+def outline_of(view: FitView) -> Outline:
+    statements = view.task.recipe.statements
+    return view.remember(
+        "outline", lambda: Outline(parse_statements(statements, UNLIMITED), view.model.table)
     )
 
 
@@ -78,41 +80,41 @@ def mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
     return {name.name for name in names if outline.is_column(name)}
 
 
-def readers(fit: Fit, column: str) -> list[str]:
+def readers(view: FitView, column: str) -> list[str]:
     """The responses whose distributions are written in terms of a column."""
-    outline = outline_of(fit)
+    outline = outline_of(view)
     observed = (d for d in outline.definitions if d.role == "observation")
     return [d.name for d in observed if column in mentioned(outline, [d])]
 
 
-def of_plain_priors(fit: Fit) -> set[str]:
+def of_plain_priors(view: FitView) -> set[str]:
     """The columns that only the priors of parameters without levels use, such as a Dirichlet's."""
-    outline = outline_of(fit)
+    outline = outline_of(view)
     rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
-    others = mentioned(outline, rest).union(*(d.groups for d in rest), fit.model.observations)
-    return set(fit.model.columns) - others
+    others = mentioned(outline, rest).union(*(d.groups for d in rest), view.responses)
+    return set(view.model.columns) - others
 
 
-def changed_values(fit: Fit, table: Table) -> list[str]:
+def changed_values(view: FitView, table: Table) -> list[str]:
     """The columns that were one value at the fit, such as `"n": 100`, and differ here."""
-    fitted = fit.model.table
+    fitted = view.model.table
     return [
         name
-        for name in fit.model.columns
+        for name in view.model.columns
         if name in table
         and fitted[name].rows is None
         and table[name].categories[1] != fitted[name].categories[1]
     ]
 
 
-def with_rows(fit: Fit, names: Collection[str]) -> Table:
+def with_rows(view: FitView, names: Collection[str]) -> Table:
     """The fitted table, with these single values repeated in each row that they apply to."""
-    model, outline = fit.model, outline_of(fit)
+    model, outline = view.model, outline_of(view)
     fixed = mentioned(outline, (d for d in outline.definitions if d.role == "parameter"))
     columns = dict(model.table.columns)
     for name in names:
-        lengths = {model.observations[response].rows for response in readers(fit, name)}
-        lengths |= {1} if name in model.observations else set()
+        lengths = {view.responses[response].rows for response in readers(view, name)}
+        lengths |= {1} if name in view.responses else set()
         if name in fixed or len(lengths) != 1:
             raise InputError(
                 f"'{name}' was one value for the whole model, as in a prior or a shape, so new "
@@ -123,12 +125,13 @@ def with_rows(fit: Fit, names: Collection[str]) -> Table:
     return replace(model.table, columns=columns)
 
 
-def model_for(fit: Fit, table: Table) -> Model:
+def model_for(view: FitView, table: Table) -> ModelView:
     """The model, with a reading in place of each of its constants that these data change."""
-    changed = changed_values(fit, table)
-    names = tuple(n for n in changed if n not in fit.model.observations or readers(fit, n))
+    changed = changed_values(view, table)
+    names = tuple(n for n in changed if n not in view.responses or readers(view, n))
     if not names:
-        return fit.model
-    return fit.remember(
-        ("model", names), lambda: replace(fit.task, data=with_rows(fit, names).to_bytes()).model()
+        return view
+    model = view.remember(
+        ("model", names), lambda: replace(view.task, data=with_rows(view, names).to_bytes()).model()
     )
+    return ModelView(model)

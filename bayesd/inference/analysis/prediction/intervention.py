@@ -3,19 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from bayesd.inference.analysis.cases import Cases
-from bayesd.inference.analysis.expectation import trials_of
-from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.row_inputs import row_inputs
-from bayesd.inference.arrays import Array
-from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.analysis.view.model import ModelView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.graph.nodes import Codes, Node, columns_of, parameters_of, walk_rows
-from bayesd.inference.model.building.missing import require_complete
-from bayesd.inference.model.model import Model, Observation
-from bayesd.inference.structure.group_effects import pooled_variables
-from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
 
@@ -24,12 +16,12 @@ def own_name(variable: str) -> str:
     return f"{variable} "
 
 
-def holding_groups(model: Model, nodes: Sequence[Node], variable: str) -> list[Node]:
+def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> list[Node]:
     """The nodes, in which a row stays in its own group where the variable only helps to name it.
 
     With subjects numbered within each arm, `(1|arm:subject)` under another arm is another person.
     """
-    pooled = [each.node.factors[-each.node.rank] for each in pooled_variables(model)]
+    pooled = [each.node.factors[-each.node.rank] for each in view.group_effects]
     compound = {id(factor) for factor in pooled if factor.width > 1}
     new: dict[Node, Node] = {}
     for node in walk_rows(nodes):
@@ -44,41 +36,21 @@ def holding_groups(model: Model, nodes: Sequence[Node], variable: str) -> list[N
     return [new[node] for node in nodes]
 
 
-def fitted_weights(model: Model, observation: Observation) -> Array:
-    """How much each fitted row counts in an average: its weight, times its trials."""
-    trials = trials_of(observation)
-    weights = Cases.of(observation, model.table).weights
-    return np.asarray(weights * from_data(trials, model.table)) if trials else weights
-
-
-def stated_weights(rows: Binding, observation: Observation) -> Array:
-    """The weights of new rows, times their trials, as far as they hold those columns."""
-    weights = np.ones(rows.length)
-    for node in filter(None, (observation.weights, trials_of(observation))):
-        if node.rows and all(name in rows.table for name in columns_of(node)):
-            require_complete(rows.table, columns_of(node))
-            weights = weights * from_data(rows(node), rows.table)
-    if weights.min() < 0:
-        place = rows.table.name_where(weights < 0)
-        raise InputError(f"Weights and trials cannot be negative, as in {place}.", ("data",))
-    return weights
-
-
-def held_paths(model: Model, observation: Observation, variable: str) -> list[Caution]:
+def held_paths(view: ModelView, response: ResponseView, variable: str) -> list[Caution]:
     """Where the variable also acts through a group's effect or another response."""
     laws = {
-        name: model.variables[name].prior_by_row for name in parameters_of(*observation.law.nodes)
+        name: view.model.variables[name].prior_by_row for name in parameters_of(*response.law.nodes)
     }
-    read = columns_of(*observation.law.nodes)
-    laws |= {name: other.law for name, other in model.observations.items() if name in read}
-    laws.pop(observation.name, None)
+    read = columns_of(*response.law.nodes)
+    laws |= {name: other.law for name, other in view.responses.items() if name in read}
+    laws.pop(response.name, None)
     held = [name for name, law in laws.items() if law and variable in columns_of(*law.nodes)]
     if not held:
         return []
     return [
         Caution(
             code="direct_effect",
-            message=f"'{variable}' also acts on '{observation.name}' through {listing(held)}, "
+            message=f"'{variable}' also acts on '{response.name}' through {listing(held)}, "
             "which is held as it is. So this is only the direct effect.",
             remedy="For the total effect, add the paths with /query.",
         )

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome
 from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Population
 from bayesd.inference.analysis.prediction.inputs import (
     mentioned,
@@ -16,9 +15,9 @@ from bayesd.inference.analysis.prediction.inputs import (
 )
 from bayesd.inference.analysis.prediction.novelty import Extent
 from bayesd.inference.analysis.prediction.rows import explain_undefined, map_new_rows, new_rows
-from bayesd.inference.analysis.responses import responses
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Codes, Node, Parameter, Position, columns_of
 from bayesd.inference.language import syntax
@@ -33,18 +32,19 @@ from bayesd.schemas.results import Caution
 class Names:
     """In the fitted rows."""
 
-    def __init__(self, fit: Fit) -> None:
-        self.model = fit.model
-        self.frozen = dict(self.model.frozen)
-        self.values = dict(fit.posterior.values)
-        variables = {name: variable.node for name, variable in self.model.variables.items()}
-        self.scope = Scope(self.model.table, variables | {**self.model.derived}, dict(self.frozen))
+    def __init__(self, view: FitView) -> None:
+        self.model_view: ModelView = view
+        model = view.model
+        self.frozen = dict(model.frozen)
+        self.values = dict(view.posterior.values)
+        variables = {name: variable.node for name, variable in model.variables.items()}
+        self.scope = Scope(model.table, variables | {**model.derived}, dict(self.frozen))
         self.warnings: list[Caution] = []
         self._spent = 0
-        self._draws = fit.posterior.draws
+        self._draws = view.posterior.draws
 
     def expected(self, response: str) -> Node:
-        return mean_outcome(*responses(self.model, response, ("expressions",)))
+        return self.model_view.predictable(response, ("expressions",))[0].mean()
 
     def to_compute_again(self, name: syntax.Name) -> Definition | None:  # noqa: ARG002
         """The statement of a derived value whose fitted draws are not of the rows at hand."""
@@ -68,14 +68,14 @@ class Names:
 class NamesInNewRows(Names):
     """Each value by row is computed once, so that every use of a response sees the same draw."""
 
-    def __init__(self, fit: Fit, table: Table, seed: int | None) -> None:
-        super().__init__(fit)
-        self.model = model = model_for(fit, table)
-        self._population = Population(fit, model, seed)
-        self._table = table
+    def __init__(self, view: FitView, table: Table, seed: int | None) -> None:
+        super().__init__(view)
+        self.model_view = model_for(view, table)
+        self._population = Population(view, self.model_view, seed)
+        self._table, model = table, self.model_view.model
         self._computed: dict[str, Node] = {}
-        singles = {n: c for n, c in fit.model.table.columns.items() if c.rows is None}
-        self._outline = outline = outline_of(fit)
+        singles = {n: c for n, c in view.model.table.columns.items() if c.rows is None}
+        self._outline = outline = outline_of(view)
         held = {name for name in model.columns if name in table and model.table[name].rows}
         self._of_new_rows = {
             d.name
@@ -92,7 +92,7 @@ class NamesInNewRows(Names):
         frozen = {
             text: value
             for text, value in self.frozen.items()
-            if not any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text) for n in model.observations)
+            if not any(re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text) for n in view.responses)
         }
         self.scope = Scope(replace(table, columns=singles | {**table.columns}), stored, frozen)
 
@@ -101,7 +101,7 @@ class NamesInNewRows(Names):
 
     def by_level(self, vector: syntax.Name, index: Sequence[syntax.Expression]) -> Node | None:
         """Each row's own entry, if the index is of columns that hold a level that is new."""
-        node = None if vector.in_data else self.model.reported.get(vector.name)
+        node = None if vector.in_data else self.model_view.model.reported.get(vector.name)
         factor = node and node.factors.get(-node.rank)
         columns = tuple(name for item in index if (name := self.scope.column_named(item)))
         if not (node and factor) or factor.closed or not factor.width == len(index) == len(columns):
@@ -119,12 +119,12 @@ class NamesInNewRows(Names):
         return definition
 
     def meet(self, name: syntax.Name) -> None:
-        model, key = self.model, name.name
+        view, key = self.model_view, name.name
         if not name.in_data and key not in self.scope.values:
-            if key in model.derived:
-                self.scope.values[key] = self._compute(key, model.derived[key], "")
-            elif key in model.observations:
-                draw = new_outcome(*responses(model, key, ("expressions",)))
+            if key in view.model.derived:
+                self.scope.values[key] = self._compute(key, view.model.derived[key], "")
+            elif key in view.responses:
+                draw = view.predictable(key, ("expressions",))[0].draw()
                 self.scope.values[key] = self._compute(key, draw, key)
         super().meet(name)
 
@@ -134,18 +134,20 @@ class NamesInNewRows(Names):
         population = self._population
         rows = new_rows(population, self._table, columns_of(node))
         self.spend(rows.length * node.size)
-        found = Extent.of([node], self.model).flags(rows)[1]
+        found = Extent.of([node], self.model_view).flags(rows)[1]
         self.warnings += [warning for warning in found if warning not in self.warnings]
         draws = np.empty((self._draws, rows.length, *node.shape))
 
         def keep(at: slice, block: Array) -> None:
             if response and np.isnan(block[:, 0]).any():
                 own = rows.take(np.arange(at.start, at.stop))
-                explain_undefined(own, self.model.observations[response])
+                explain_undefined(own, self.model_view.responses[response])
             draws[:, at] = block.swapaxes(0, 1)
 
         list(
-            map_new_rows(rows, [node], keep, population.fit.rng(f"predict {name}", population.seed))
+            map_new_rows(
+                rows, [node], keep, population.view.rng(f"predict {name}", population.seed)
+            )
         )
         key = f"\0{name}"
         if any(column.rows for column in self._table.columns.values()):

@@ -6,13 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from bayesd.inference.analysis.cases import counted_cells
-from bayesd.inference.analysis.expectation import per_trial, trials_of
 from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
-from bayesd.inference.model.model import Model
 from bayesd.inference.tables.names import source_of
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
@@ -42,11 +40,13 @@ class Extent:
     ranges: dict[str, tuple[Array, Array]]
 
     @classmethod
-    def of(cls, nodes: Sequence[Node], model: Model) -> Self:
+    def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
         read = list(row_inputs(*nodes))
         names = [each.columns[0] for each in read if isinstance(each, Numbers)]
-        counts = _counts_of_trials(model)
-        cells = {n: counted_cells(model, model.table.numbers(n)) for n in names if n not in counts}
+        counts = _counts_of_trials(view)
+        cells = {
+            n: view.counted_cells(view.model.table.numbers(n)) for n in names if n not in counts
+        }
         return cls(
             [each for each in read if isinstance(each, Codes) and not each.factor.closed],
             {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()},
@@ -89,13 +89,13 @@ class Extent:
         return flags, warnings
 
 
-def _counts_of_trials(model: Model) -> set[str]:
+def _counts_of_trials(view: ModelView) -> set[str]:
     """The columns that say only how many trials there are. No number of those is a novelty."""
-    observations = model.observations.values()
-    trials = columns_of(*filter(None, map(trials_of, observations)))
+    responses = view.responses.values()
+    trials = columns_of(*filter(None, (each.trials for each in responses)))
     if not trials:
         return set()
-    return {*trials} - {*columns_of(*(n for o in observations for n in per_trial(o).law.nodes))}
+    return {*trials} - {*columns_of(*(n for each in responses for n in each.per_trial().law.nodes))}
 
 
 def caution(code: str, place: str, columns: Iterable[str]) -> Caution:

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, cast
 
@@ -13,14 +12,12 @@ from bayesd.inference.analysis.bands import FIGURES, bands, no_mean
 from bayesd.inference.analysis.blockwise import in_runs
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import as_json, encoded_items, require_sendable
-from bayesd.inference.analysis.expectation import chances, is_open_ended
-from bayesd.inference.analysis.outcomes import mean_outcome, new_outcome
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.conditioning import condition
 from bayesd.inference.analysis.prediction.inputs import model_for
 from bayesd.inference.analysis.prediction.novelty import Extent, Flags
 from bayesd.inference.analysis.prediction.rows import (
-    checked_observation,
+    checked_response,
     explain_undefined,
     log_predictive,
     map_new_rows,
@@ -29,13 +26,11 @@ from bayesd.inference.analysis.prediction.rows import (
 )
 from bayesd.inference.analysis.prediction.single import SingleRow
 from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, add_shares
-from bayesd.inference.analysis.responses import responses, verdict_with
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.compaction import fused
-from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Node, columns_of
-from bayesd.inference.model.model import Model, Observation
 from bayesd.inference.statistics.sums import standard_error
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
@@ -45,65 +40,51 @@ from bayesd.schemas.results import Caution, Document, Interval
 
 @dataclass(frozen=True)
 class PredictiveGraph:
-    """What predicting a response needs, worked out once for each fit."""
+    """What predicting a response needs, worked out once for each open fit."""
 
-    observation: Observation
-    model: Model
+    nodes: list[Node]
+    """The expected value, a new observation, and the probability of each label."""
+    labels: list[str]
+    columns: list[str]
+    extent: Extent
+    open_ended: bool
 
     @classmethod
-    def of(cls, population: Population, observation: Observation) -> "PredictiveGraph":
-        return population.fit.remember(
-            ("response", observation.value), lambda: cls(observation, population.model)
-        )
+    def of(cls, population: Population, response: ResponseView) -> "PredictiveGraph":
+        def build() -> PredictiveGraph:
+            by_label = response.probabilities()
+            nodes = fused([response.mean(), response.draw(), *by_label.values()])
+            extent = Extent.of(nodes, population.model_view)
+            return cls(nodes, list(by_label), columns_of(*nodes), extent, response.is_open_ended)
 
-    @cached_property
-    def chances(self) -> dict[str, Node]:
-        return chances(self.observation)
-
-    @cached_property
-    def nodes(self) -> list[Node]:
-        """The expected value, a new observation, and the probability of each label."""
-        outcomes = mean_outcome(self.observation), new_outcome(self.observation)
-        return fused([*outcomes, *self.chances.values()])
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return columns_of(*self.nodes)
-
-    @cached_property
-    def extent(self) -> Extent:
-        return Extent.of(self.nodes, self.model)
-
-    @cached_property
-    def open_ended(self) -> bool:
-        return is_open_ended(self.observation)
+        return population.view.remember(("response", response.value), build)
 
 
-def predict(fit: Fit, request: PredictRequest, context: QuestionContext) -> Document:
+def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Document:
     table = context.table or Table({})
-    population = Population(fit, model_for(fit, table), request.seed)
+    population = Population(view, model_for(view, table), request.seed)
     conditioned = _condition(population, table, request.given, context) if request.given else []
     reply = Predictions(
-        **verdict_with(fit, conditioned),
+        **view.verdict_with(conditioned),
         interval=Interval(kind=request.interval, prob=request.prob),
         predictions={},
         aggregate={},
         elpd={},
         labels={},
     )
-    for observation in responses(population.model, request.response):
-        name, response = observation.name, PredictiveGraph.of(population, observation)
-        needed = [*response.columns, *request.grouping_columns, *([name] if name in table else [])]
+    for response in population.model_view.predictable(request.response):
+        name, graph = response.name, PredictiveGraph.of(population, response)
+        needed = [*graph.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
-        each = len(FIGURES) + len(request.quantiles) + request.kept_of(fit.posterior.draws)
-        numbers = rows.length * each * sum(node.size for node in response.nodes)
+        each = len(FIGURES) + len(request.quantiles) + request.kept_of(view.posterior.draws)
+        numbers = rows.length * each * sum(node.size for node in graph.nodes)
         require_sendable(numbers, "Send fewer rows at a time, or ask for fewer draws.")
-        flags, warnings = response.extent.flags(rows)
+        flags, warnings = graph.extent.flags(rows)
         reply.warnings.extend(warnings)
-        scores, held_out = ({}, None) if name in request.given else _scores(rows, observation)
+        scores, held_out = ({}, None) if name in request.given else _scores(rows, response)
         _forecast(reply, rows, response, request, _Notes(flags, scores), context)
-        if observation.categories:
-            reply.labels[name] = list(observation.categories.labels)
+        if response.categories:
+            reply.labels[name] = list(response.categories.labels)
         if held_out:
             reply.elpd[name] = held_out
     return as_json(reply)
@@ -114,14 +95,14 @@ def _condition(
 ) -> list[Caution]:
     measurements = []
     for name in dict.fromkeys(given):
-        [observation] = responses(population.model, name, ("given",))
+        [response] = population.model_view.predictable(name, ("given",))
         rows = new_rows(
-            population, table, [name, *PredictiveGraph.of(population, observation).columns], name
+            population, table, [name, *PredictiveGraph.of(population, response).columns], name
         )
-        if not len(at := measured_rows(rows, observation)):
+        if not len(at := measured_rows(rows, response)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
         measured = rows.take(at)
-        measurements.append((measured, checked_observation(measured, observation).log_likelihood()))
+        measurements.append((measured, checked_response(measured, response).row_log_likelihood()))
     if not (unused := condition(measurements, context.monitor)):
         return []
     return [
@@ -151,29 +132,30 @@ class _Notes:
 def _forecast(
     reply: Predictions,
     rows: Binding,
-    response: PredictiveGraph,
+    response: ResponseView,
     request: PredictRequest,
     notes: _Notes,
     context: QuestionContext,
 ) -> None:
     """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
-    fit, name, asked = rows.population.fit, response.observation.name, request.aggregate
+    view, name, asked = rows.population.view, response.name, request.aggregate
+    graph = PredictiveGraph.of(rows.population, response)
     grouping = asked and RowGroups.of(rows, asked.by, asked.weights, asked.stat)
-    shapes = [node.shape for node in response.nodes]
-    sums = grouping.zeros(fit.posterior.draws, shapes) if grouping else []
+    shapes = [node.shape for node in graph.nodes]
+    sums = grouping.zeros(view.posterior.draws, shapes) if grouping else []
 
     def work(at: slice, *blocks: Array) -> tuple[int, Any, list[int], Shares]:
         if not np.isfinite(blocks[1][:, 0]).all():
-            explain_undefined(rows.take(np.arange(at.start, at.stop)), response.observation)
-        forecasts = _describe(blocks, response, request)
+            explain_undefined(rows.take(np.arange(at.start, at.stop)), response)
+        forecasts = _describe(blocks, graph, request)
         notes.add(forecasts, at.start)
         meanless = [row for row, own in enumerate(forecasts, at.start) if not _has_means(own)]
         shares = grouping.shares(at, *blocks) if grouping else {}
         return at.start, encoded_items(forecasts), meanless, shares
 
     reply.predictions[name], undefined = [], []
-    rng = fit.rng(f"predict {name}", request.seed)
-    for start, text, meanless, shares in _map_rows(rows, response, work, rng):
+    rng = view.rng(f"predict {name}", request.seed)
+    for start, text, meanless, shares in _map_rows(rows, graph, work, rng):
         context.monitor.report("predicting", start / rows.length)
         reply.predictions[name].append(text)
         undefined += meanless
@@ -184,7 +166,7 @@ def _forecast(
         )
     if grouping:
         described = in_runs(
-            lambda run: _describe([own[run] for own in sums], response, request), *sums[0].shape[:2]
+            lambda run: _describe([own[run] for own in sums], graph, request), *sums[0].shape[:2]
         )
         totals = zip(chain(*described), grouping.keys, grouping.sizes, strict=True)
         reply.aggregate[name] = [
@@ -195,11 +177,11 @@ def _forecast(
 
 
 def _map_rows[R](
-    rows: Binding, response: PredictiveGraph, work: Callable[..., R], rng: np.random.Generator
+    rows: Binding, graph: PredictiveGraph, work: Callable[..., R], rng: np.random.Generator
 ) -> Iterable[R]:
-    population, nodes = rows.population, response.nodes
+    population, nodes = rows.population, graph.nodes
     if rows.length == 1:
-        single = population.fit.remember(
+        single = population.view.remember(
             ("single", *nodes), lambda: SingleRow.of(population, nodes)
         )
         if single and (blocks := single.blocks(rows, rng)):
@@ -208,7 +190,7 @@ def _map_rows[R](
 
 
 def _describe(
-    blocks: Sequence[Array], response: PredictiveGraph, request: PredictRequest
+    blocks: Sequence[Array], graph: PredictiveGraph, request: PredictRequest
 ) -> list[dict[str, Any]]:
     rows, draws = blocks[0].shape[:2]
     every = bands(
@@ -216,14 +198,14 @@ def _describe(
         request,
         request.quantiles,
         request.kept_of(draws),
-        open_ended=response.open_ended,
+        open_ended=graph.open_ended,
     )
     means, news, *others = (every[at : at + rows] for at in range(0, len(every), rows))
     found: list[dict[str, Any]] = [
         {"expected": mean, "predictive": new} for mean, new in zip(means, news, strict=True)
     ]
     for forecast, *own in zip(found, *others, strict=True) if others else ():
-        chances = forecast["probabilities"] = dict(zip(response.chances, own, strict=True))
+        chances = forecast["probabilities"] = dict(zip(graph.labels, own, strict=True))
         forecast["label"] = max(chances.items(), key=lambda pair: pair[1]["mean"])[0]
     return found
 
@@ -233,15 +215,13 @@ def _has_means(forecast: dict[str, Any]) -> bool:
     return math.isfinite(means) if isinstance(means, float) else bool(np.isfinite(means).all())
 
 
-def _scores(rows: Binding, observation: Observation) -> tuple[dict[int, float], HeldOut | None]:
+def _scores(rows: Binding, response: ResponseView) -> tuple[dict[int, float], HeldOut | None]:
     """The elpd of each row that holds the response, and their total."""
-    if not len(at := measured_rows(rows, observation)):
+    if not len(at := measured_rows(rows, response)):
         return {}, None
-    measured, counts = rows.take(at), np.ones(len(at))
-    observation = checked_observation(measured, observation)
-    if observation.frequencies and observation.weights:
-        counts = counts * from_data(measured(observation.weights), measured.table)
-        observation = replace(observation, weights=None, frequencies=False)
-    elpd = counts * log_predictive(measured, observation.log_likelihood())
+    measured = rows.take(at)
+    response = checked_response(measured, response)
+    counts = response.counts_in(measured)
+    elpd = counts * log_predictive(measured, response.case_log_likelihood())
     total = HeldOut(elpd=elpd.sum(), se=standard_error(elpd, counts), rows=len(elpd))
     return dict(zip(at.tolist(), elpd.tolist(), strict=True)), total

@@ -10,15 +10,13 @@ import numpy as np
 from bayesd.inference.analysis.bands import no_mean
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.outcomes import own_numbers
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
-from bayesd.inference.analysis.responses import verdict_with
 from bayesd.inference.analysis.summary import estimates
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
-from bayesd.inference.fit import Fit
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.graph.nodes import GraphError, Node, columns_of, walk
+from bayesd.inference.graph.nodes import GraphError, Node, walk
 from bayesd.inference.language import syntax
 from bayesd.inference.language.parser import parse_expression
 from bayesd.inference.language.syntax import Expression, Source
@@ -60,8 +58,8 @@ class _QueryTranslator(Translator):
             return self.node(expression)
 
     def _as_meant(self, name: syntax.Name) -> syntax.Name:
-        model = self._names.model
-        is_column = self._of_model and name.name in model.observations.keys() - model.order
+        view = self._names.model_view
+        is_column = self._of_model and name.name in view.responses.keys() - view.model.order
         return replace(name, in_data=True) if is_column else name
 
     def node(self, expression: Expression) -> Node:
@@ -90,7 +88,7 @@ class _QueryTranslator(Translator):
         return None
 
     def _expected(self, expression: syntax.Call) -> Node:
-        observed = self._names.model.observations
+        observed = self._names.model_view.responses
         with self.at(expression):
             match expression.children():
                 case [syntax.Name(name=name)] if name in observed:
@@ -103,14 +101,14 @@ class _QueryTranslator(Translator):
         """In `choice == "bus"`, a predictive draw is a number, so the label must be one too."""
         match test.operands:
             case (syntax.Name() as name, syntax.Text()) | (syntax.Text(), syntax.Name() as name):
-                response = self._names.model.observations.get(name.name)
+                response = self._names.model_view.responses.get(name.name)
             case _:
                 return test
         if not (response and response.categories) or self.scope.column_named(name):
             return test
         if name.in_data or test.operators[0] not in _COMPARISONS:
             return test
-        labels, numbers = response.categories, own_numbers(response)
+        labels, numbers = response.categories, response.category_numbers
 
         def numbered(side: Expression) -> Expression:
             if not isinstance(side, syntax.Text):
@@ -131,17 +129,17 @@ def _mentions(expression: Expression) -> list[syntax.Name]:
     return [part for part in parts if isinstance(part, syntax.Name) and id(part) not in inside]
 
 
-def query(fit: Fit, request: QueryRequest, context: QuestionContext) -> QueryResults:
+def query(view: FitView, request: QueryRequest, context: QuestionContext) -> QueryResults:
     table = context.table
-    names = Names(fit) if table is None else NamesInNewRows(fit, table, request.seed)
+    names = Names(view) if table is None else NamesInNewRows(view, table, request.seed)
     nodes = _translate(names, request, context.limits)
-    _require_proportionate(nodes, max(fit.model.rows, context.rows) + fit.model.size)
-    posterior = _evaluate(fit, nodes, names, context.monitor)
+    _require_proportionate(nodes, max(view.model.rows, context.rows) + view.model.size)
+    posterior = _evaluate(view, nodes, names, context.monitor)
     results = estimates(posterior, posterior.select([]), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
     return QueryResults(
-        **verdict_with(fit, names.warnings),
+        **view.verdict_with(names.warnings),
         interval=Interval(kind=request.interval, prob=request.prob),
         results=results,
     )
@@ -166,8 +164,7 @@ def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) 
 
 def _ignores_weights(names: Names, expression: Expression) -> bool:
     """Whether it adds up weighted rows of the fit, and never mentions their weights."""
-    weights = [each.weights for each in names.model.observations.values() if each.weights]
-    columns = set(columns_of(*weights))
+    columns = {name for each in names.model_view.responses.values() for name in each.weight_columns}
     if not columns or not columns.isdisjoint(name.name for name in expression.names):
         return False
     calls = (p for p in expression.walk() if isinstance(p, syntax.Call) and p.function in _TOTALS)
@@ -187,13 +184,13 @@ def _unweighted(name: str) -> Caution:
     )
 
 
-def nanoseconds(fit: Fit, request: QueryRequest, context: QuestionContext) -> float:
+def nanoseconds(view: FitView, request: QueryRequest, context: QuestionContext) -> float:
     """Of a query without data. Only the model can tell a scalar's name from that of a column."""
     if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
         return math.inf
-    nodes = _translate(Names(fit), request, context.limits).values()
+    nodes = _translate(Names(view), request, context.limits).values()
     computed = sum(part.entries for part in walk(nodes))
-    return fit.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
+    return view.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
 
 
 def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str, Node]:
@@ -225,9 +222,11 @@ def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
         )
 
 
-def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: Names, monitor: Monitor) -> Posterior:
+def _evaluate(
+    view: FitView, nodes: Mapping[str, Node], names: Names, monitor: Monitor
+) -> Posterior:
     """A value by row is reported as a vector, with an entry for each row."""
-    quantities, arrays, draws = [], {}, fit.posterior.draws
+    quantities, arrays, draws = [], {}, view.posterior.draws
     for name, node in nodes.items():
         shape = (node.rows, *node.shape) if node.rows else node.shape
         quantities.append(Quantity.of(name, Node(shape=shape, factors=node.factors)))
@@ -239,4 +238,4 @@ def _evaluate(fit: Fit, nodes: Mapping[str, Node], names: Names, monitor: Monito
             monitor.report("evaluating", at / draws)
             [value] = program({key: own[at : at + step] for key, own in names.values.items()})
             arrays[name][at : at + step] = value.swapaxes(0, 1) if node.rows else value[0]
-    return Posterior.from_arrays(quantities, arrays, fit.posterior.chains)
+    return Posterior.from_arrays(quantities, arrays, view.posterior.chains)

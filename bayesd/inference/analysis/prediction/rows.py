@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 
 from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_rows
 from bayesd.inference.analysis.criteria import log_mean_likelihood
-from bayesd.inference.analysis.expectation import uncensored
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import aligned
+from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import GraphError, Node, columns_of, fixed_inputs
 from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
@@ -28,14 +26,14 @@ _PART_ENTRIES = 2**22
 def new_rows(
     population: Population, table: Table, needed: Sequence[str], response: str = ""
 ) -> Binding:
-    rows, length = aligned(population.model, table, needed, response)
+    rows, length = aligned(population.model_view, table, needed, response)
     binding = Binding(population, rows, length)
     binding.require([name for name in needed if name != response])
     return binding
 
 
 def _parts(rows: Binding) -> Iterator[tuple[int, Binding]]:
-    step = max(16, _PART_ENTRIES // rows.population.fit.posterior.draws)
+    step = max(16, _PART_ENTRIES // rows.population.view.posterior.draws)
     for start in range(0, rows.length, step):
         at = np.arange(start, min(start + step, rows.length))
         yield start, rows if len(at) == rows.length else rows.take(at)
@@ -67,9 +65,9 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(f"In these data, {error}", ("data",)) from None
 
 
-def explain_undefined(rows: Binding, observation: Observation) -> None:
+def explain_undefined(rows: Binding, response: ResponseView) -> None:
     """Raises if it is the data in these rows that leave a prediction undefined."""
-    law = uncensored(observation.law).changed(lambda node, _: rows(node))
+    law = response.uncensored_law.changed(lambda node, _: rows(node))
     for node in fixed_inputs(*law.nodes):
         cells = from_data(node, rows.table)
         if (bad := ~np.isfinite(cells)).any():
@@ -83,23 +81,20 @@ def explain_undefined(rows: Binding, observation: Observation) -> None:
         checks.check_arguments(law, Scope(rows.table))
 
 
-def measured_rows(rows: Binding, observation: Observation) -> Array:
+def measured_rows(rows: Binding, response: ResponseView) -> Array:
     """The rows in which the response is supplied."""
-    if observation.name not in rows.table:
+    if response.name not in rows.table:
         return np.arange(0)
-    return np.flatnonzero(~rows.table[observation.name].missing())
+    return np.flatnonzero(~rows.table[response.name].missing())
 
 
-def checked_observation(rows: Binding, observation: Observation) -> Observation:
+def checked_response(rows: Binding, response: ResponseView) -> ResponseView:
     """The response, if these rows suit it. Where they lack their weights, each counts once."""
-    if observation.weights and not all(c in rows.table for c in columns_of(observation.weights)):
-        observation = replace(observation, weights=None, frequencies=False)
+    response = response.as_weighted_in(rows.table)
     for _, part in _parts(rows):
-        bound = part.observation(observation)
         with _as_input_error():
-            checks.check_arguments(bound.law, Scope(part.table))
-            checks.check_observed(bound, Scope(part.table))
-    return observation
+            response.check(part)
+    return response
 
 
 def log_predictive(rows: Binding, term: Node) -> Array:

@@ -47,7 +47,7 @@ class SingleRow:
 
     def blocks(self, row: Binding, rng: np.random.Generator) -> list[Array] | None:
         """Each with the axes (1, draws, *shape). None if the row holds a new level."""
-        posterior = row.population.fit.posterior
+        posterior = row.population.view.posterior
         values = dict(posterior.values)
         for name, reading in self.row_inputs.items():
             row.check_reading(reading)

@@ -87,7 +87,7 @@ def _in_order(rows: Binding, by: Sequence[str], levels: Sequence[Level]) -> list
     """The places of the groups: as the fit's `levels` list them, and otherwise sorted."""
     ranks = []
     for name in by:
-        listed = map(label_of, rows.population.fit.task.recipe.levels.get(name, ()))
+        listed = map(label_of, rows.population.view.task.recipe.levels.get(name, ()))
         others = (label for (label,) in factor_of(name, rows.table, [(name,)], {}).levels)
         ranks.append({label: rank for rank, label in enumerate(dict.fromkeys([*listed, *others]))})
     return sorted(range(len(levels)), key=lambda k: list(map(dict.__getitem__, ranks, levels[k])))

@@ -14,9 +14,8 @@ from bayesd.inference.analysis.prediction.inputs import (
     readers,
     with_rows,
 )
-from bayesd.inference.analysis.responses import observed
 from bayesd.inference.analysis.row_inputs import row_inputs
-from bayesd.inference.fit import Fit
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.formulas.expansion import Formula
 from bayesd.inference.graph.nodes import Matches
 from bayesd.inference.intake import without_rows
@@ -30,19 +29,21 @@ from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import UpdateRequest
 
 
-def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tuple[Task, Model]:
+def updated(
+    view: FitView, request: UpdateRequest, new: Table, limits: Limits
+) -> tuple[Task, Model]:
     """The new rows follow the old ones, and are numbered on from them."""
-    model, recipe = fit.model, fit.task.recipe
+    model, recipe = view.model, view.task.recipe
     new = dated_like(new, model.table)
-    responses = [observation.name for observation in observed(model, None)]
+    responses = [response.name for response in view.named(None)]
     if not any(name in new for name in responses):
         raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
-    old = with_rows(fit, changed_values(fit, new))
+    old = with_rows(view, changed_values(view, new))
     columns = dict(old.columns)
     dropped, lines = list(recipe.dropped_rows), None
-    for names in _extended(fit, old, new):
-        before, length = aligned(model, Table({n: old[n] for n in names}), names)
-        rows, _ = aligned(model, new, names)
+    for names in _extended(view, old, new):
+        before, length = aligned(view, Table({n: old[n] for n in names}), names)
+        rows, _ = aligned(view, new, names)
         rows, gone = complete_rows(rows, names, request.missing)
         if recipe.formula:
             with suppress(InputError):  # As it may have been stored under other rules.
@@ -50,7 +51,7 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
                 rows, idle = without_rows(rows, Formula(recipe.formula, limits).idle_rows(whole))
                 gone = sorted(gone + idle)
         dropped += [length + len(recipe.dropped_rows) + row for row in gone]
-        _require_known(model, rows, names)
+        _require_known(view, rows, names)
         for name, column in old.columns.items():
             if name not in model.columns and column.rows == length and columns.get(name) is column:
                 del columns[name]
@@ -62,26 +63,26 @@ def updated(fit: Fit, request: UpdateRequest, new: Table, limits: Limits) -> tup
         columns |= {name: _joined(before[name], rows[name]) for name in names}
     table = Table(columns, lines=lines)
     limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
-    seed = {"seed": int(fit.rng("update").integers(2**31))}
+    seed = {"seed": int(view.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}
     sampling = recipe.sampling.model_copy(update=seed | asked)
     task, built = prepare_again(recipe.model_copy(update={"sampling": sampling}), table, limits)
     return replace(task, recipe=task.recipe.model_copy(update={"dropped_rows": dropped})), built
 
 
-def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
+def _extended(view: FitView, old: Table, new: Table) -> list[list[str]]:
     """The sets of columns that gain rows. Responses that share a column gain them together."""
-    model = fit.model
-    sets, constants = [{name} for name in model.observations], of_plain_priors(fit)
+    model = view.model
+    sets, constants = [{name} for name in view.responses], of_plain_priors(view)
     for name in model.columns:
-        if name in constants or (old[name].rows is None and name not in model.observations):
+        if name in constants or (old[name].rows is None and name not in view.responses):
             continue
         own = {
             name,
-            *(r for r in readers(fit, name) if model.observations[r].rows == old[name].rows),
+            *(r for r in readers(view, name) if view.responses[r].rows == old[name].rows),
         }
-        if len(own) == 1 and name not in model.observations:  # A column of a group's prior.
-            own |= {r for r, o in model.observations.items() if o.rows == old[name].rows}
+        if len(own) == 1 and name not in view.responses:  # A column of a group's prior.
+            own |= {r for r, o in view.responses.items() if o.rows == old[name].rows}
         linked = [other for other in sets if other & own]
         sets = [other for other in sets if not other & own] + [own.union(*linked)]
     # Responses that stand side by side in both tables stay so, when a row is dropped too.
@@ -92,21 +93,21 @@ def _extended(fit: Fit, old: Table, new: Table) -> list[list[str]]:
     return [[name for name in model.columns if name in own] for own in tables.values()]
 
 
-def _require_known(model: Model, rows: Table, names: Sequence[str]) -> None:
-    for name, observation in model.observations.items():
-        if name in names and observation.categories:
+def _require_known(view: FitView, rows: Table, names: Sequence[str]) -> None:
+    for name, response in view.responses.items():
+        if name in names and response.categories:
             try:
-                observation.categories.find(rows, [name])
+                response.categories.find(rows, [name])
             except InputError as error:
                 advice = "For a new category, send all the rows to /fit."
                 raise InputError(f"{error} {advice}", error.loc) from None
-    for reading in row_inputs(*(node for o in model.observations.values() for node in o.law.nodes)):
+    for reading in row_inputs(*(node for o in view.responses.values() for node in o.law.nodes)):
         if (
             isinstance(reading, Matches)
             and reading.label is not None
             and reading.columns[0] in names
         ):
-            require_known_labels(model.table, rows, reading.columns[0])
+            require_known_labels(view.model.table, rows, reading.columns[0])
 
 
 def _joined(first: Column, second: Column) -> Column:

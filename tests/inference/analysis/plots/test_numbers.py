@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from bayesd.inference.analysis.cases import Cases
 from bayesd.inference.analysis.plots.canvas import drawing, number
 from bayesd.inference.analysis.plots.catalogue import sheet_of
 from bayesd.inference.analysis.plots.chains import rank_excess
@@ -15,6 +14,7 @@ from bayesd.inference.analysis.plots.curves import bin_edges
 from bayesd.inference.analysis.plots.density_grid import density_grid
 from bayesd.inference.analysis.plots.regression import curves
 from bayesd.inference.analysis.plots.replication import replicates
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.tables.table import Column
 from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import fit_from, line_data, line_fit, line_posterior
@@ -23,7 +23,7 @@ from tests.support.fitting import LIMIT
 
 def panels_of(fit, kind, **options):
     with drawing():
-        return sheet_of(PlotContext(fit, PlotRequest(kind=kind, **options))).panels
+        return sheet_of(PlotContext(FitView(fit), PlotRequest(kind=kind, **options))).panels
 
 
 def test_both_bands_of_a_line_are_the_exact_ones():
@@ -44,7 +44,8 @@ def test_other_columns_are_averaged_over_and_not_held_at_their_mean():
     data = {"x": rng.normal(size=5000), "z": z, "y": np.ones(5000)}
     fit = fit_from(["y ~ Poisson(exp(b * x + z))", "b ~ Normal(0, 1)"], data, {"b": b})
     x = np.array([-1.0, 0, 2])
-    found = curves(fit, fit.model.observations["y"], "x", Column(x), rng)
+    view = FitView(fit)
+    found = curves(view, view.responses["y"], "x", Column(x), rng)
     assert found.means[0] == pytest.approx(np.exp(np.outer(x, b)) * np.exp(z).mean(), rel=0.02)
 
 
@@ -58,7 +59,7 @@ def test_other_columns_are_averaged_over_and_not_held_at_their_mean():
     ],
 )
 def test_the_target_is_the_normalised_density(model, data, exact):
-    grid = density_grid(fit_from(model, data, {"p": exact.rvs(400, random_state=0)}))
+    grid = density_grid(FitView(fit_from(model, data, {"p": exact.rvs(400, random_state=0)})))
     heights = (exact.pmf if grid.discrete else exact.pdf)(grid.points[0])
     assert grid.heights == pytest.approx(heights, rel=0.005, abs=1e-9)
 
@@ -66,7 +67,7 @@ def test_the_target_is_the_normalised_density(model, data, exact):
 def test_the_target_of_a_narrow_ridge():
     data = line_data()
     data["x"] = data["x"] + 300
-    grid = density_grid(line_fit(data))
+    grid = density_grid(FitView(line_fit(data)))
     exact = stats.multivariate_normal(*line_posterior(**data)).pdf(np.moveaxis(grid.points, 0, -1))
     assert grid.heights == pytest.approx(exact, rel=0.001, abs=1e-9)
 
@@ -74,7 +75,7 @@ def test_the_target_of_a_narrow_ridge():
 def test_a_mode_that_the_draws_missed_is_in_view():
     model = ["x ~ Mixture([0.3, 0.7], [Normal(0, 1), Normal(40, 1)])"]
     fit = fit_from(model, {}, {"x": np.random.default_rng(0).normal(size=400)})
-    grid = density_grid(fit)
+    grid = density_grid(FitView(fit))
     assert grid.masses[grid.points[0] > 20].sum() == pytest.approx(0.7, abs=0.001)
     assert panels_of(fit, "density")[0].get_xlim()[1] > 41
 
@@ -154,7 +155,7 @@ def test_a_reference_may_name_anything():
     model = ["`x:z` ~ Normal(0, 1)", "`f(x, 2)` ~ Normal(0, 1, shape=2)"]
     fit = fit_from(model, {}, {"x:z": np.zeros(4), "f(x, 2)": np.zeros((4, 2))})
     query = PlotRequest(kind="posterior", ref=["x:z:-1.5,f(x, 2)[1]:2e3", "0"])
-    assert PlotContext(fit, query).references == {0: [-1.5, 0], 1: [0], 2: [2000, 0]}
+    assert PlotContext(FitView(fit), query).references == {0: [-1.5, 0], 1: [0], 2: [2000, 0]}
 
 
 @given(st.floats(-1e15, 1e15), st.floats(1e-12, 1e12))
@@ -184,6 +185,6 @@ def test_ratings_are_set_against_a_fit_on_their_own_scale(levels):
     assert [bar.get_height() / 400 for bar in panel.patches] == shares
     assert panel.lines[0].get_ydata() / 400 == pytest.approx(shares, abs=LIMIT * 0.5 / 20)
 
-    cases = Cases.of(fit.model.observations["y"], fit.model.table)
-    observed, copies = replicates(fit, cases, 50, np.random.default_rng(0))
+    view = FitView(fit)
+    observed, copies = replicates(view, view.responses["y"], 50, np.random.default_rng(0))
     assert set(copies.flat) == set(observed) == set(levels)

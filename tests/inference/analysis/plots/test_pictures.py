@@ -14,6 +14,7 @@ from matplotlib.image import imread
 from bayesd.inference.analysis.plots.canvas import drawing
 from bayesd.inference.analysis.plots.catalogue import KINDS, sheet_of
 from bayesd.inference.analysis.plots.context import PlotContext
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import document, fit_from, line_fit
@@ -79,7 +80,7 @@ def boxes_of(sheet):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("density", "pareto_k")])
 def test_with_400_parameters_and_100_000_rows_no_text_collides_or_is_cut_off(kind):
     with drawing():
-        sheet = sheet_of(PlotContext(grouped(100_000, 400), PlotRequest(kind=kind)))
+        sheet = sheet_of(PlotContext(FitView(grouped(100_000, 400)), PlotRequest(kind=kind)))
         boxes, page = boxes_of(sheet), sheet.figure.bbox.frozen()
     assert page.height < 1500
     assert [t for t, box in boxes if not (page.contains(*box.p0) and page.contains(*box.p1))] == []
@@ -101,7 +102,7 @@ def test_a_character_is_set_in_a_font_that_has_it_or_the_plot_says_so():
     def texts(name):
         fit = fit_from([f"`{name}` ~ Normal(0, 1)"], {}, {name: np.linspace(-1, 1, 100)})
         with drawing():
-            sheet = sheet_of(PlotContext(fit, PlotRequest(kind="forest")))
+            sheet = sheet_of(PlotContext(FitView(fit), PlotRequest(kind="forest")))
             sheet.encode("png")
             return sheet.panels[0].get_yticklabels()[0], sheet.figure.texts[-1].get_text()
 
@@ -127,7 +128,7 @@ def test_a_parameter_that_did_not_mix_is_shown_among_hundreds():
     matrix = fit.posterior.matrix.copy()
     matrix[123, 0] += 5
     stuck = replace(fit, posterior=replace(fit.posterior, matrix=matrix))
-    places, [note] = PlotContext(stuck, PlotRequest(kind="trace")).leading(3)
+    places, [note] = PlotContext(FitView(stuck), PlotRequest(kind="trace")).leading(3)
     assert [fit.posterior.names[place] for place in places[:2]] == ["b", "tau"]
     assert places[2] == 123
     assert "3 of 402" in note

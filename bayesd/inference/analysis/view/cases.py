@@ -4,14 +4,14 @@ A whole-number weight is a frequency: its row is that many cases, each scored, s
 out on its own. A fractional weight is a share: its row is one case, which counts that much.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.table import Table
 
 MOST_WRITTEN_OUT = 1_000_000
@@ -22,21 +22,19 @@ _LARGEST_URN = 10**9 - 1
 
 @dataclass(frozen=True)
 class Cases:
-    observation: Observation
-    """Of one case: with its share, if it has one, but without a frequency."""
     counts: Array
     """How many cases each row stands for."""
     weights: Array
     """How much each row counts in an average."""
+    has_shares: bool
+    """Whether the weights are shares, and not frequencies or absent."""
 
     @classmethod
     def of(cls, observation: Observation, table: Table) -> Self:
-        cells = observation.weights_in(table)
-        weights = np.broadcast_to(cells, observation.rows)
+        weights = np.broadcast_to(observation.weights_in(table), observation.rows)
         if observation.frequencies:
-            one = replace(observation, weights=None, frequencies=False)
-            return cls(one, np.round(weights), weights)
-        return cls(observation, np.sign(weights), weights)
+            return cls(np.round(weights), weights, has_shares=False)
+        return cls(np.sign(weights), weights, has_shares=observation.weights is not None)
 
     @cached_property
     def total(self) -> int:
@@ -64,19 +62,10 @@ class Cases:
 
         The sample is as large as the shares are worth (Kish 1965), so that it feigns no precision.
         """
-        if self.observation.weights is None:
+        if not self.has_shares:
             return self.written_out(rng, most)
         worth = round(float(self.weights.sum() ** 2 / np.square(self.weights).sum()))
         return by_weight(self.weights, min(most or worth, worth), rng.random())
-
-
-def counted_cells(model: Model, cells: Array) -> Array:
-    """A fitted column, without the rows to which every response gives a weight of zero."""
-    readers = [each for each in model.observations.values() if each.rows == len(cells)]
-    if not readers or not all(each.weights for each in readers):
-        return cells
-    counted = np.any([Cases.of(each, model.table).counts for each in readers], axis=0)
-    return np.asarray(cells[counted]) if counted.any() else cells
 
 
 def by_weight(weights: Array, count: int, offset: float = 0.5) -> Array:

@@ -1,0 +1,1 @@
+"""The one view of a fit, through which results read rows, weights, censoring and warnings."""

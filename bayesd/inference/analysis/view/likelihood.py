@@ -1,0 +1,64 @@
+"""A fit's log likelihood, case by case: that of its responses, and what `target +=` adds by row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.nodes import Node, Numbers
+from bayesd.inference.model.model import Model
+from bayesd.inference.tables.table import Column
+
+# No request can name a column so.
+_KEPT = "\0kept"
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Of rows that are scored together."""
+
+    term: Node
+    """The log likelihood of one case in each row."""
+    counts: Array
+    """How many cases each row stands for."""
+    responses: tuple[str, ...] = ()
+    potentials: tuple[Node, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return len(self.counts)
+
+
+def joined(parts: Sequence[Likelihood]) -> list[Likelihood]:
+    found: list[Likelihood] = []
+    for part in parts:
+        for place, other in enumerate(found):
+            if np.array_equal(other.counts, part.counts):
+                found[place] = Likelihood(
+                    apply("+", other.term, part.term),
+                    part.counts,
+                    other.responses + part.responses,
+                    other.potentials + part.potentials,
+                )
+                break
+        else:
+            found.append(part)
+    return found
+
+
+def keeping(model: Model, part: Likelihood, shares: Array) -> Model:
+    """The model with only that share of each row's cases in its likelihood."""
+    kept = Numbers((_KEPT,), rows=part.rows)
+    observations = dict(model.observations)
+    for name in part.responses:
+        weights = apply("*", observations[name].weights or 1, kept)
+        observations[name] = replace(observations[name], weights=weights, frequencies=False)
+    potentials = (apply("*", p, kept) if p in part.potentials else p for p in model.potentials)
+    return replace(
+        model,
+        table=replace(model.table, columns={**model.table.columns, _KEPT: Column(shares)}),
+        observations=observations,
+        potentials=tuple(potentials),
+    )

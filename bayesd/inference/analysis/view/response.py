@@ -1,0 +1,285 @@
+"""An observed variable as results read it: with its weights, censoring, trials and categories.
+
+Its values, means and draws are in the numbers of its own column. The model counts categories from
+0, but someone who sent ratings of 1 to 5 means those numbers.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from bayesd.inference.analysis.blockwise import map_fitted_rows
+from bayesd.inference.analysis.view.cases import Cases
+from bayesd.inference.analysis.view.expectation import in_every_row, mean_of
+from bayesd.inference.arrays import Array, Values
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Constant, Node, columns_of, constant
+from bayesd.inference.model.building import checks
+from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.inversion import draw_beyond
+from bayesd.inference.model.laws import Censored
+from bayesd.inference.model.model import Observation
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+
+# Censored cells times draws that are spent on finding values beyond the bounds; the draws' range.
+_IMPUTED_ENTRIES = 2**22
+_IMPUTED_DRAWS = (30, 1000)
+
+
+class NewRows(Protocol):
+    """Rows other than the fitted ones, on which the model's nodes can be read."""
+
+    table: Table
+    length: int
+
+    def __call__(self, output: Node) -> Node:
+        """Returns the same node of these rows."""
+
+
+class ResponseView:
+    """One observed variable of a model. Nothing is read from the rows until it is asked for.
+
+    Wherever a method takes `at`, that gives places among the fitted rows; None is each row once.
+    """
+
+    def __init__(self, observation: Observation, table: Table) -> None:
+        self._observation, self._table = observation, table
+        self.name, self.rows, self.value = observation.name, observation.rows, observation.value
+        self.scale, self.categories = observation.scale, observation.categories
+        self.law = law = observation.law
+        self.uncensored_law = law.base if isinstance(law, Censored) else law
+        self.is_censored = observation.censored
+        self.is_weighted = observation.weights is not None
+
+    # Weights and trials
+
+    @cached_property
+    def cases(self) -> Cases:
+        """The cases that the fitted rows stand for."""
+        return Cases.of(self._observation, self._table)
+
+    @property
+    def cells(self) -> int:
+        """The number of values in all cases together."""
+        return self.cases.total * self.value.size
+
+    @property
+    def weight_columns(self) -> list[str]:
+        """The columns from which the weights are computed."""
+        return columns_of(self._observation.weights) if self._observation.weights else []
+
+    @cached_property
+    def trials(self) -> Node | None:
+        """The number of trials, if the response counts successes out of a known number."""
+        counts = (each.node for each in self.law.inputs() if each.name == "n")
+        trials = next(counts, None) if self.law.support.discrete else None
+        return trials if trials and not trials.varies and not trials.rank else None
+
+    def per_trial(self) -> "ResponseView":
+        """Returns the response of a single trial, which is the same one if it has no trials."""
+        law = self.law.changed(lambda node, _: constant(1) if node is self.trials else node)
+        return ResponseView(replace(self._observation, law=law), self._table)
+
+    def shares(self, at: Array | None) -> Array:
+        """Returns how much each cell of these cases counts, with a mean of 1: (cases, *shape)."""
+        shape = (self.rows if at is None else len(at), *self.value.shape)
+        weights = from_data(self._one_case.weights or constant(1), self._table, at)
+        return np.broadcast_to(weights / weights.mean(), shape[::-1]).T
+
+    def averaging_weights(self, rows: NewRows | None = None) -> Array:
+        """Returns each fitted or new row's weight times its trials, for an average over rows.
+
+        Either factor is 1 where new rows lack its columns. Raises `InputError` if they hold a
+        missing or a negative one.
+        """
+        if rows is None:
+            weights, trials = self.cases.weights, self.trials
+            return np.asarray(weights * from_data(trials, self._table)) if trials else weights
+        weights = np.ones(rows.length)
+        for node in filter(None, (self._observation.weights, self.trials)):
+            if node.rows and all(name in rows.table for name in columns_of(node)):
+                require_complete(rows.table, columns_of(node))
+                weights = weights * from_data(rows(node), rows.table)
+        if weights.min() < 0:
+            place = rows.table.name_where(weights < 0)
+            raise InputError(f"Weights and trials cannot be negative, as in {place}.", ("data",))
+        return weights
+
+    # The log likelihood
+
+    def row_log_likelihood(self) -> Node:
+        """Returns the log likelihood of each row, over all of its cases."""
+        return self._observation.log_likelihood()
+
+    def case_log_likelihood(self) -> Node:
+        """Returns the log likelihood of one case in each row, times its share if it has one."""
+        return self._one_case.log_likelihood()
+
+    @property
+    def _one_case(self) -> Observation:
+        return self._unweighted if self._observation.frequencies else self._observation
+
+    @property
+    def _unweighted(self) -> Observation:
+        return replace(self._observation, weights=None, frequencies=False)
+
+    # New rows
+
+    def as_weighted_in(self, table: Table) -> "ResponseView":
+        """Returns the response as new rows have it: where they lack weights, each counts once."""
+        has_weights = all(name in table for name in self.weight_columns)
+        return self if has_weights else ResponseView(self._unweighted, self._table)
+
+    def check(self, rows: NewRows) -> None:
+        """Raises `GraphError` unless the values, weights and arguments in these rows are valid."""
+        own, law = self._observation, self.law.changed(lambda node, _: rows(node))
+        weights = own.weights and rows(own.weights)
+        bound = replace(own, value=rows(own.value), law=law, weights=weights)
+        checks.check_arguments(law, Scope(rows.table))
+        checks.check_observed(bound, Scope(rows.table))
+
+    def counts_in(self, rows: NewRows) -> Array:
+        """Returns how many cases each of these rows stands for."""
+        own, ones = self._observation, np.ones(rows.length)
+        if own.frequencies and own.weights:
+            return np.asarray(ones * from_data(rows(own.weights), rows.table))
+        return ones
+
+    # Categories
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether its values are unordered categories, whose codes have no mean worth showing."""
+        return self.law.traits.categories == "nominal"
+
+    @cached_property
+    def category_numbers(self) -> list[float] | None:
+        """The number that each category stands for; None if any has none, or they are 0, 1, ..."""
+        if not self.categories or self.value.rank:
+            return None
+        labels = [label_of(TRUTHS.get(label, label)) for label in self.categories.labels]
+        if not all(is_numeral(label) and label_of(float(label)) == label for label in labels):
+            return None
+        numbers = [float(label) for label in labels]
+        return None if numbers == list(range(len(numbers))) else numbers
+
+    def probabilities(self) -> dict[str, Node]:
+        """Returns the probability of each category by label; nothing if it has no categories."""
+        law = self.law
+        if self.value.rank:
+            return {}
+        if self.categories:
+            labels = list(self.categories.labels)
+        elif law.traits.categories in ("nominal", "ordinal") and isinstance(
+            last := law.bounds()[1], Constant
+        ):
+            labels = [str(k) for k in range(int(last.value) + 1)]
+        else:
+            return {}
+        return {
+            label: in_every_row(apply("exp", law.log_density(constant(k))), self.value)
+            for k, label in enumerate(labels)
+        }
+
+    def as_codes(self, values: Array) -> Array:
+        """Returns the code 0, 1, ... for each number of a category, and other values unchanged."""
+        if not (numbers := self.category_numbers):
+            return values
+        return np.asarray(np.interp(values, np.sort(numbers), np.argsort(numbers)))
+
+    # Means, draws and observed values
+
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether its values have no upper bound, so that a tail may be too heavy for a mean."""
+        is_share = self.scale is not None and self.scale.operation == "logit"
+        return not (is_share or self.law.bounds()[1] or self.trials)
+
+    def coded_mean(self) -> Node:
+        """Returns each row's uncensored mean, with categories as codes; NaN where there is none."""
+        return in_every_row(mean_of(self.uncensored_law, self.scale), self.value)
+
+    def mean(self) -> Node:
+        """Returns each row's uncensored mean, in its column's numbers; NaN where there is none."""
+        if not (numbers := self.category_numbers):
+            return self.coded_mean()
+        pairs = zip(numbers, self.probabilities().values(), strict=True)
+        return algebra.add([apply("*", number, chance) for number, chance in pairs])
+
+    def coded_draw(self) -> Node:
+        """Returns a new, uncensored value for each row, with categories as codes."""
+        return self._observation.draw()
+
+    def draw(self) -> Node:
+        """Returns a new, uncensored value for each row, in its column's numbers."""
+        draw = self.coded_draw()
+        if not (numbers := self.category_numbers):
+            return draw
+        return apply("where", apply(">=", draw, 0), algebra.gather(constant(numbers), draw), np.nan)
+
+    def observed(self, at: Array | None = None) -> Array:
+        """Returns the recorded values, with a censored one at its bound: (rows, *shape)."""
+        cells, numbers = from_data(self.value, self._table, at), self.category_numbers
+        return np.array(numbers)[cells.astype(int)] if numbers else cells.astype(float)
+
+    def simulated(self, values: Values, rng: np.random.Generator, at: Array | None) -> Array:
+        """Returns a data set simulated from each draw of the parameters: (cells, draws)."""
+        blocks = map_fitted_rows([self.draw()], self._table, values, lambda _, b: b, at=at, rng=rng)
+        simulated = np.concatenate(blocks)
+        return np.moveaxis(simulated, 1, -1).reshape(-1, simulated.shape[1])
+
+    def compact(self, values: Array) -> Array:
+        """Returns counts as integers, which are shorter as text and tell ArviZ what they are."""
+        whole = all(number.is_integer() for number in self.category_numbers or ())
+        counts = whole and self.law.support.discrete and not self.scale
+        if counts and values.min() > -(2**62) and values.max() < 2**62:
+            return values.astype(np.int64)
+        return values
+
+    # Censoring
+
+    def censoring(self, at: Array | None = None) -> Array:
+        """Returns 1 for each cell that is right-censored, -1 if left, else 0: (rows, *shape)."""
+        law, shape = self.law, (self.rows if at is None else len(at), *self.value.shape)
+        if not isinstance(law, Censored):
+            return np.zeros(shape, dtype=int)
+        right, left = (
+            np.broadcast_to(from_data(algebra.broadcast(flag, shape[1:]), self._table, at), shape)
+            for flag in (law.right, law.left)
+        )
+        return np.where(right, 1, np.where(left, -1, 0))
+
+    def imputed(
+        self, posterior: Posterior, rng: np.random.Generator, at: Array | None = None
+    ) -> Array:
+        """Returns the observed values, with each censored one drawn given its bound.
+
+        Taken at face value, bounds make a right model look wrong. Where no simulated value passes
+        the bound, the tail is inverted.
+        """
+        table, side, values = self._table, self.censoring(at), self.observed(at)
+        if not len(cut := np.unique(np.nonzero(side)[0])):
+            return values
+
+        def first_beyond(run: slice, simulated: Array) -> Array:
+            bound, toward = values[cut[run]], side[cut[run], None]
+            beyond = (toward != 0) & (toward * (simulated - bound[:, None]) >= 0)
+            chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
+            return np.where(beyond.any(axis=1), chosen, np.where(toward[:, 0], np.nan, bound))
+
+        draws = posterior.spread(int(np.clip(_IMPUTED_ENTRIES // side[cut].size, *_IMPUTED_DRAWS)))
+        rows = cut if at is None else at[cut]
+        found = map_fitted_rows([self.draw()], table, draws, first_beyond, at=rows, rng=rng)
+        values[cut] = np.concatenate(found)
+        if len(far := np.unique(np.nonzero(np.isnan(values[cut]))[0])):
+            one = posterior.spread(1)
+            values[cut[far]] = draw_beyond(self._observation, table, rows[far], one, rng)
+        return values
