@@ -32,11 +32,23 @@ class Result(Reply):
     warnings: list[Caution] = Field(description="The fit's, and then those of this result.")
 
 
+class Step(Reply):
+    """One thing that a fit tried."""
+
+    route: str = Field(description="A route of `auto`, or a named method.", examples=["collapsed"])
+    outcome: Literal["taken", "declined", "repeated"] = Field(
+        description="It gave the draws; it gave way to the next; or it ran again, changed."
+    )
+    reason: str
+    figures: dict[str, float] = Field({}, examples=[{"acceptance_rate": 0.88, "thinning": 2}])
+
+
 class Verdict(Result):
     """What the sampler found out about its own draws. It is stored with them."""
 
     method: str
-    plan: str
+    plan: str = Field(description="The steps, in words.")
+    steps: list[Step] = Field([], description="In order. A fit stored in format 1 has none.")
     acceptance_rates: dict[str, list[float]] = Field({}, description="By block, for each chain.")
     pareto_k: Number = Field(None, description="Of the importance weights, if there were any.")
     details: Details | None = Field(None, description="What a named method adds.")

@@ -1,15 +1,18 @@
-"""What the routes of `auto` share while they are tried in turn."""
+"""What the routes share while they are tried in turn."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Values
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.model.target import Declined, Target, cost_of, initial_values
+from bayesd.inference.model.target import Declined, Target, initial_values
 from bayesd.inference.optimise.mode_search import (
     SHARE_THAT_MATTERS,
     ModeSearch,
@@ -21,14 +24,9 @@ from bayesd.inference.structure.conjugacy import Conjugacy
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.results import Caution
 
-# In nanoseconds: past this a job is a long one; and what compiling for NUTS takes.
-_QUICK, _COMPILING = 1.5e9, 8e9
-# What NUTS spends on as good a draw, in evaluations of the density.
-_NUTS_EVALUATIONS = 400
-
 
 class Improper(Exception):
-    """The posterior cannot be normalised, so no route can be right."""
+    """The posterior cannot be normalised, so no route can be right. `cautions` say why."""
 
     def __init__(self, *cautions: Caution) -> None:
         self.cautions = list(cautions)
@@ -36,7 +34,7 @@ class Improper(Exception):
 
 @contextmanager
 def declining() -> Iterator[None]:
-    """Around a route: its arithmetic may fail where that of another would not."""
+    """Turns a failure of one route's arithmetic into `Declined`, as another's may not fail."""
     try:
         yield
     except FitError:
@@ -47,72 +45,94 @@ def declining() -> Iterator[None]:
 
 @dataclass
 class Attempt:
+    """One fit's budget, and what its routes have learnt so far."""
+
     run: Run
     conjugacy: Conjugacy
-    has_other_routes: bool = True
+    """The routes sample its `rest`."""
+    patience: float = 1
+    """The most that a route may spend, as a multiple of what NUTS would."""
     mode_search: ModeSearch | None = None
-    """The latest search for modes."""
+    """The latest one."""
     findings: list[Finding] = field(default_factory=list)
     """What the routes that gave way have learnt."""
     failed: Trace | None = None
     """The latest draws that failed their checks."""
 
     @classmethod
-    def unreduced(cls, run: Run) -> "Attempt":
-        """For a named method, which takes no closed forms and has nothing to fall back on."""
-        return cls(run, Conjugacy(run.model, [], []), has_other_routes=False)
+    def by_name(cls, run: Run, conjugacy: Conjugacy | None = None) -> Self:
+        """An attempt with no NUTS to fall back on; by default it takes no closed forms."""
+        return cls(run, conjugacy or Conjugacy(run.model, [], []), costs.PATIENCE_BY_NAME)
 
     @property
     def draws(self) -> int:
+        """How many a route must make, in all chains."""
         return self.run.chains * self.run.draws
 
     @cached_property
     def nuts_cost(self) -> float:
-        return _COMPILING + self.draws * _NUTS_EVALUATIONS * cost_of(self.run.model.log_joint)
+        """The nanoseconds that NUTS should take for the whole model."""
+        evaluations = self.draws * costs.NUTS_EVALUATIONS
+        return costs.PYMC_COMPILING + evaluations * cost_of(self.run.model.log_joint)
 
     def afford(self, nanoseconds: float) -> None:
-        """Effort is counted from the model, never by the clock, so a seed repeats its draws."""
-        if nanoseconds > _COMPILING and nanoseconds > self.nuts_cost * (
-            1 if self.has_other_routes else 100
-        ):
+        """Clears the way for that much work.
+
+        Raises `Declined` if it is past the budget, and `NeedsLongQueue` if it is too much for a
+        worker of quick jobs.
+        """
+        if nanoseconds > costs.PYMC_COMPILING and nanoseconds > self.nuts_cost * self.patience:
             raise Declined("it would have taken too long")
-        if nanoseconds > _QUICK:
+        if nanoseconds > costs.QUICK_JOB:
             self.run.monitor.expect_long()
 
     def report(self, fraction: float) -> None:
+        """Reports the share of the sampling that is done. Raises if the job is no longer wanted."""
         self.run.monitor.report("sampling", fraction)
 
-    def search(self, target: Target) -> ModeSearch:
+    def cost_of_proposals(self, target: Target) -> float:
+        """The least nanoseconds that finding a target's modes and weighing each draw take."""
+        return max(search_cost(target), self.draws * target.cost) if target.dimension else 0
+
+    def search[T: Target](self, target: T) -> ModeSearch[T]:
+        """Finds a target's modes and plateaus, to which the route's draws are then held.
+
+        Raises `Improper`, or `Declined` if the target is too costly or cannot reach its own tails.
+        """
         if not target.dimension:
             return ModeSearch(target, [], complete=True)
         run = self.run
-        self.afford(max(search_cost(target), self.draws * target.cost))
+        self.afford(self.cost_of_proposals(target))
         run.monitor.report("searching", 0)
-        found = self.mode_search = search_modes(
-            target, run.rng, initial_values(run.model, run.sampling.init)
-        )
+        init = initial_values(run.model, run.sampling.init)
+        found = self.mode_search = search_modes(target, run.rng, init)
         if cautions := found.impropriety():
             raise Improper(*cautions)
         found.require_reach()
         return found
 
-    def give_way(self) -> None:
-        """After a route has failed: if its search found more than one peak, that binds the next."""
+    def forget_search(self) -> None:
+        """Drops the latest search, as its target was too rough for it to bind another route."""
+        self.mode_search = None
+
+    def give_way(self, route: str, reason: Declined) -> None:
+        """Records a route's failure. A second mode or a plateau that it found binds the next."""
+        self.run.plan.declined(route, str(reason))
         found = self.mode_search
         if found and (found.plateaus or found.shares[1:].sum() > SHARE_THAT_MATTERS):
             self.findings.append(found)
             self.mode_search = None
 
     def trace(self, method: str, values: Values) -> Trace:
-        """From draws of the reduced model's variables."""
+        """Completes draws of the routes' variables with those that have closed forms."""
         run = self.run
         complete = self.conjugacy.complete(values, self.draws, run.rng)
         return Trace(method, run.model, Posterior.from_values(run.model, complete, run.chains))
 
     def passes(self, trace: Trace) -> bool:
-        trace.faults += (
-            self.mode_search.missed_plateaus(trace.posterior) if self.mode_search else []
-        )
+        """Whether draws pass their checks and all that has been learnt. Their faults are added."""
+        if self.mode_search:
+            trace.faults += self.mode_search.missed_plateaus(trace.posterior)
         trace.hold_to(self.findings)
         if trace.failures:
             self.failed = trace

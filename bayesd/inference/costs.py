@@ -1,1 +1,60 @@
-"""The table of costs."""
+"""The one table of costs: what work takes, and how much of it is allowed.
+
+All are rough, and in nanoseconds on one core unless a line says otherwise. Every choice that
+depends on effort counts it from the model with these, and never reads a clock, so that a seed
+repeats its draws on any machine.
+"""
+
+# --- Evaluating a graph, for each entry and draw
+OPERATION = 1
+MULTIPLY_ADD = 0.1  # within a product of matrices
+DISTRIBUTION = 4  # a log density, a tail or a mean
+ENUMERATED_VALUE = 10  # to draw among combinations whose densities are known
+
+# --- A sparse Cholesky factor, for each draw
+SOLVE_CELL, SOLVE_COLUMN = 0.5, 5
+ASSEMBLE_CELL, FACTOR_COLUMN, MULTIPLIER = 0.5, 10, 2
+PRODUCT_CELL = 0.2  # to multiply by the whole matrix, where only its parts are factored
+
+# --- Samplers
+PROPOSAL = 150
+LATENT_ENTRY = 15  # to draw it beside a proposal
+PRIOR_COORDINATE = 30  # to draw it as a start
+QUADRATURE_NODE = 15  # for each group of a pseudo-marginal density
+HAMILTONIAN_CALLS = 5e5  # of one split Hamiltonian step, whatever they compute
+# What split Hamiltonian steps spend on a draw that is as good as an independent one.
+HAMILTONIAN_CELL, HAMILTONIAN_ENTRY = 5, 350
+HAMILTONIAN_EVALUATIONS = 12  # of the likelihood
+GIBBS_CALL = 1e5  # one call of the evaluator, however little it computes
+PYMC_COMPILING = 8e9
+NUTS_EVALUATIONS = 400  # of the density, for a draw that is as good as an independent one
+NUTS_GRADIENT_EVALUATIONS = 3  # of the density, that one gradient is worth
+NUTS_STEP, COMPOUND_STEP = 1e3, 2e5
+MARKOV_CHAIN_EVALUATIONS = 4000  # of the density, at the least
+
+# --- First guesses from a model's sizes alone, which choose a job's queue
+PLANNED_ROW = 1e3
+PLANNED_ROW_AND_DRAW = 1  # unless the likelihood is normal
+PLANNED_VALUE = 150  # a stored one
+WALK_STEP, WALK_ENTRY = 5e4, 10
+GIBBS_ENTRY = 30
+OPTIMISER_ENTRY = 5
+
+# --- Limits
+UNNOTICED = 6e6  # worth spending for a slight gain
+WORTH_A_THREAD = 2e6
+QUICK_JOB = 1.5e9  # past this, a job moves to the queue for long ones
+PATIENCE_BY_NAME = 100  # times the cost of NUTS, where a method has no NUTS to fall back on
+BATCH = 5e8  # of points; progress is reported, and a cancel noticed, between two
+HAMILTONIAN_STRETCH, WALK_STRETCH = 2e8, 2e7  # the same for Markov chains
+CHEAP_FORM = 1500  # for a draw: such a quadratic form is not worth diagonalising
+CHEAP_RAYS = 3000  # for a point on each: such rays from a mode are followed in closer steps
+CHEAP_DENSITY = 1e6  # for a point: under lifted priors, its hyperparameters climb too
+CHEAP_SEARCH = 1e7  # such a search for modes needs no help from the model's structure
+MODE_SEARCH = 2e7  # where its size is a matter of choice
+MODE_SEARCH_BESIDE_CHAIN = 5e8
+START_POOL = 5e5
+SINGLE_SCANS = 2e8  # for second modes of entries that must be scanned one by one
+ENVELOPE_CHECK = 5e6  # of rejection sampling, before the job is accepted
+EVIDENCE = 3e8  # past this, fewer proposals and so a larger error are the better bargain
+LONGER_GIBBS_RUN, LONGER_NUTS_RUN = 3e10, 2e11

@@ -1,15 +1,13 @@
 """Fits a task by the method that it names, and gives the verdict."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from bayesd.inference.checks import convergence, identification, zeros
 from bayesd.inference.fit import Fit
 from bayesd.inference.formulas.defaults import with_priors
 from bayesd.inference.methods import (
@@ -24,52 +22,42 @@ from bayesd.inference.methods import (
     smc,
 )
 from bayesd.inference.methods.gibbs import sampler as gibbs
-from bayesd.inference.model.building.ordinals import assumed_orders
 from bayesd.inference.model.model import Model
-from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import initial_values
 from bayesd.inference.numerics import kernels
 from bayesd.inference.optimise import optimum
 from bayesd.inference.parallel import array_work
+from bayesd.inference.plan import Plan
 from bayesd.inference.preparation import Task, prepare
 from bayesd.inference.priors import conflict, relaxation, widening
 from bayesd.inference.run import (
     JUDGED_CHAINS,
     JUDGED_DRAWS,
-    Detailed,
     Monitor,
     NeedsLongQueue,
     Run,
     Trace,
     Unwatched,
-    evenly,
-    thinned_stats,
 )
 from bayesd.inference.samplers import nuts, random_walk
 from bayesd.inference.tables.table import read_json
-from bayesd.inference.verdict import failures as failures_of
+from bayesd.inference.verdict import judged
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.fit import FitRequest, Sampling
 from bayesd.schemas.limits import UNLIMITED
-from bayesd.schemas.results import Caution, Verdict
 
 
 @dataclass(frozen=True)
 class Method:
     sample: Callable[[Run], Trace]
-    seconds: Callable[[Model, Sampling], float]
-    """A rough cost, which picks the queue. A job that proves longer is moved."""
+    cost: Callable[[Model, Sampling], float]
+    """Its rough nanoseconds, which pick the queue. A job that proves longer is moved."""
     options: tuple[str, ...] = ()
     """Those of `_SPECIAL_OPTIONS` that it takes."""
     check: Callable[[Model, Sampling], object] = lambda *_: None
     """Raises `InputError` for a model that it cannot fit. It runs before the job is accepted."""
     intention: Callable[[Model, Sampling], str] | None = None
     """What it would try first, in words, if it has a choice."""
-
-
-def _walk_seconds(model: Model, sampling: Sampling) -> float:
-    steps = sampling.draws + (1000 if sampling.tune is None else sampling.tune)
-    return steps * (5e-5 + 1e-8 * sampling.chains * (model.rows + model.size))
 
 
 def _needs_pymc(*_: object) -> float:
@@ -80,24 +68,31 @@ _MOST_JUDGED_VALUES = 10**9
 _MOST_FITS = 5
 _WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
 _SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
-_planned = partial(Method, seconds=auto.expected_seconds, intention=auto.intention)
+
+
+def _planned(planned: auto.Planned, **fields: Any) -> Method:
+    method = Method(planned.sample, auto.expected_cost, intention=planned.intention)
+    return replace(method, **fields)
+
 
 METHODS: dict[str, Method] = {
-    "auto": _planned(auto.sample),
-    "exact": _planned(exact.sample, check=auto.check_exact),
-    "independence": _planned(auto.sample_by_name, check=auto.check_independence),
-    "nuts": Method(nuts.sample, _needs_pymc, check=nuts.check),
-    "metropolis": Method(random_walk.sample, _walk_seconds, _WALK_OPTIONS, random_walk.check),
-    "gibbs": Method(gibbs.sample, gibbs.seconds),
-    "importance": Method(importance.sample, auto.expected_seconds, check=importance.check),
-    "rejection": Method(rejection.sample, auto.expected_seconds, check=rejection.check),
+    "auto": _planned(auto.AUTO),
+    "exact": _planned(auto.EXACT, sample=exact.sample, check=auto.check_exact),
+    "independence": _planned(auto.INDEPENDENCE, check=auto.check_independence),
+    "nuts": Method(auto.NUTS.sample, _needs_pymc, check=nuts.check),
+    "metropolis": Method(
+        random_walk.sample, random_walk.expected_cost, _WALK_OPTIONS, random_walk.check
+    ),
+    "gibbs": Method(gibbs.sample, gibbs.expected_cost),
+    "importance": Method(importance.sample, auto.expected_cost, check=importance.check),
+    "rejection": Method(rejection.sample, auto.expected_cost, check=rejection.check),
     "smc": Method(smc.sample, _needs_pymc, check=smc.check),
     "advi": Method(advi.sample, _needs_pymc, check=advi.check),
-    "laplace": Method(laplace.sample, auto.expected_seconds, check=laplace.check),
-    "map": Method(point.sample, optimum.seconds, _POINT_OPTIONS, point.check),
-    "mle": Method(point.sample, optimum.seconds, _POINT_OPTIONS, point.check),
+    "laplace": Method(laplace.sample, auto.expected_cost, check=laplace.check),
+    "map": Method(point.sample, optimum.expected_cost, _POINT_OPTIONS, point.check),
+    "mle": Method(point.sample, optimum.expected_cost, _POINT_OPTIONS, point.check),
     "empirical_bayes": Method(
-        empirical_bayes.sample, auto.expected_seconds, check=empirical_bayes.check
+        empirical_bayes.sample, auto.expected_cost, check=empirical_bayes.check
     ),
 }
 
@@ -116,10 +111,10 @@ def check(model: Model, sampling: Sampling) -> None:
                 f"The starting value of '{name}' must be {support.words}.",
                 ("sampling", "init", name),
             )
-    judged = max(sampling.chains, JUDGED_CHAINS) * max(sampling.draws, JUDGED_DRAWS)
-    if sampling.chains * sampling.draws < judged and judged * model.size > _MOST_JUDGED_VALUES:
+    needed = max(sampling.chains, JUDGED_CHAINS) * max(sampling.draws, JUDGED_DRAWS)
+    if sampling.chains * sampling.draws < needed and needed * model.size > _MOST_JUDGED_VALUES:
         raise InputError(
-            f"However few are stored, the checks need {judged:,} draws. Of {model.size:,} "
+            f"However few are stored, the checks need {needed:,} draws. Of {model.size:,} "
             f"parameters, that is past the limit of {_MOST_JUDGED_VALUES:,} values.",
             ("model",),
         )
@@ -134,99 +129,49 @@ def plan(model: Model, sampling: Sampling) -> str:
 
 
 def expected_seconds(model: Model, sampling: Sampling) -> float:
-    return METHODS[sampling.method].seconds(model, sampling)
+    """A first guess at a fit's time; infinite if it needs PyMC."""
+    return METHODS[sampling.method].cost(model, sampling) / 1e9
 
 
-def fit(task: Task, monitor: Monitor) -> Fit:
-    """Samples and judges. Default priors that prove to hold the data back are widened first.
+def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> Fit:
+    """Samples the task's model and judges the draws. Raises `FitError` if there are none.
 
-    The fit's task has the statements that were sampled.
+    A default prior that proves to hold the data back is widened for another run, and the fit's
+    task has the statements that were sampled. `routes`, if given, are taken in place of the
+    task's method.
     """
-    widened: dict[str, str] = {}
+    sample = auto.Planned(routes).sample if routes else METHODS[task.recipe.sampling.method].sample
+    earlier = Plan()
     for spare in reversed(range(_MOST_FITS)):
         recipe = task.recipe
-        run, trace = _sample(task.model(), recipe.sampling, monitor)
-        monitor.report("checking", 0)
+        run = _run(task.model(), recipe.sampling, monitor, Plan([*earlier.steps]))
         with array_work():
+            trace = sample(run)
+            monitor.report("checking", 0)
             relaxed = {}
-            if recipe.sampling.method != "mle" and not _holds_fixed(trace):
+            if recipe.sampling.method != "mle" and not trace.holds_fixed:
                 relaxed = relaxation.relax(run.model, trace.posterior, recipe.defaults, run.rng)
             wider = widening.widened(recipe, run.model, relaxed)
             if not wider or not spare:
                 notes = conflict.check(run.model, relaxed, run.rng)
                 break
-        widened |= wider
+        reason = f"The default prior of {listing(wider)} held the data back, so it was widened."
+        earlier.repeated(run.plan.steps[-1].route, reason)
         task = replace(task, recipe=with_priors(recipe, wider))
-    if widened:
-        story = f"The default prior of {listing(widened)} held the data back, so it was widened."
-        run.plan.insert(0, story)
-    return _judged(task, run, trace, notes)
+    return judged(task, run, trace, notes)
 
 
 def refit(task: Task, model: Model, monitor: Monitor) -> Fit:
-    """Of a changed model, for cross-validation. Its priors stay as they are."""
-    return _judged(task, *_sample(model, task.recipe.sampling, monitor), [])
+    """Fits a changed model with a task's options, as for cross-validation. No prior is widened."""
+    run = _run(model, task.recipe.sampling, monitor, Plan())
+    with array_work():
+        trace = METHODS[run.sampling.method].sample(run)
+    return judged(task, run, trace, [])
 
 
-def _holds_fixed(trace: Trace) -> bool:
-    return isinstance(trace, Detailed) and trace.holds_fixed
-
-
-def _sample(model: Model, sampling: Sampling, monitor: Monitor) -> tuple[Run, Trace]:
+def _run(model: Model, sampling: Sampling, monitor: Monitor, plan: Plan) -> Run:
     kernels.accelerate()
-    run = Run(model, sampling, np.random.default_rng(sampling.seed), monitor)
-    with array_work():
-        return run, METHODS[sampling.method].sample(run)
-
-
-def _judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
-    model, sampling = run.model, run.sampling
-    with array_work():
-        failures = failures_of(trace)
-        warnings = failures + trace.notes + assumed_orders(model, task.recipe.levels)
-        known = {warning.code for warning in warnings}
-        if not _holds_fixed(trace):
-            by_formula = task.recipe.formula is not None
-            found = identification.check(model, trace.posterior, from_formula=by_formula)
-            found += zeros.check(model, trace.posterior)
-            # Beyond its bound a separated likelihood is flat, which needs no second warning.
-            told = {name for note in notes if note.code == "separation" for name in note.parameters}
-            found = notes + [w for w in found if not w.parameters or {*w.parameters} - told]
-            warnings += [warning for warning in found if warning.code not in known]
-    posterior, stats = trace.posterior, trace.stats
-    chains, draws = posterior.matrix.shape[1:]
-    if (chains, draws) != (sampling.chains, sampling.draws):
-        kept = evenly(draws, sampling.draws)
-        posterior = Posterior(
-            posterior.quantities, np.ascontiguousarray(posterior.matrix[:, : sampling.chains, kept])
-        )
-        stats = thinned_stats(stats, sampling.chains, kept)
-        run.plan.append(
-            f"The checks were made on {chains} chains of {draws:,} draws, before fewer were stored."
-        )
-        if not failures and posterior.draws < convergence.LEAST_ESS:
-            warnings.append(_few_draws(posterior.draws))
-    verdict = Verdict(
-        converged=not failures,
-        method=trace.method,
-        plan=" ".join(run.plan),
-        warnings=warnings,
-        acceptance_rates={
-            name: rates[: sampling.chains].tolist()
-            for name, rates in trace.acceptance_rates.items()
-        },
-        pareto_k=trace.pareto_k,
-        details=trace.details if isinstance(trace, Detailed) else None,
-    )
-    return Fit(task, verdict, posterior, stats, known_model=model)
-
-
-def _few_draws(draws: int) -> Caution:
-    return Caution(
-        code="few_draws",
-        message=f"The fit converged, but only {draws} draws were stored, so intervals are rough.",
-        remedy=f"Store at least {convergence.LEAST_ESS} draws in all.",
-    )
+    return Run(model, sampling, np.random.default_rng(sampling.seed), monitor, plan)
 
 
 class _Brief(Unwatched):

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from bayesd.inference import costs
+
 SHARES = 4
 """How many parts large work is cut into, on any machine, and so the most threads that it uses."""
-WORTH_A_THREAD = 2e6
-"""In nanoseconds."""
 _THREAD_NAME = "share"
 
 
@@ -39,7 +39,7 @@ def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T], cost: float = n
 
     threads = min(cores(), len(parts), SHARES)
     shared_already = threading.current_thread().name.startswith(_THREAD_NAME)
-    if threads < 2 or cost < WORTH_A_THREAD or shared_already:
+    if threads < 2 or cost < costs.WORTH_A_THREAD or shared_already:
         return [quietly(part) for part in parts]
     with ThreadPoolExecutor(threads, _THREAD_NAME) as pool:
         return list(pool.map(quietly, parts))

@@ -11,6 +11,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.checks import convergence
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.plan import Plan
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.methods import Details
 from bayesd.schemas.results import Caution
@@ -55,8 +56,7 @@ class Run:
     sampling: Sampling
     rng: np.random.Generator
     monitor: Monitor = field(default_factory=Unwatched)
-    plan: list[str] = field(default_factory=list)
-    """What was done and why, in sentences."""
+    plan: Plan = field(default_factory=Plan)
 
     @property
     def chains(self) -> int:
@@ -84,6 +84,14 @@ class Trace:
     """Reasons not to trust the draws that the method itself has found."""
     notes: list[Caution] = field(default_factory=list)
     """Warnings that leave the fit converged."""
+    account: str = ""
+    """What the sampler chose as it ran, in sentences for the plan."""
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """For the plan's step, such as `acceptance_rate` and `thinning`."""
+    details: Details | None = None
+    """What a named method adds to the summary."""
+    holds_fixed: bool = False
+    """Whether some parameters have the same value in every draw."""
 
     @cached_property
     def failed_checks(self) -> list[Caution]:
@@ -102,13 +110,6 @@ class Trace:
     def failures(self) -> list[Caution]:
         own = {fault.code for fault in self.faults}
         return self.faults + [failure for failure in self.failed_checks if failure.code not in own]
-
-
-@dataclass
-class Detailed(Trace):
-    details: Details | None = None
-    holds_fixed: bool = False
-    """Whether some parameters have the same value in every draw."""
 
 
 def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[str, Array]:

@@ -111,6 +111,12 @@ def _scales_or_picks(node: Node) -> bool:
     return node.varies and isinstance(node, Apply) and node.operation in ("*", "gather", "reshape")
 
 
+def _may_be_effect(variable: Variable) -> bool:
+    """Whether its prior is one that standardised effects are given: a normal or a Student-t."""
+    traits = variable.prior.traits
+    return traits.scale_mixture and (traits.gaussian or traits.heavy_tailed) and not traits.meanless
+
+
 def with_fixed_priors(model: Model) -> list[Variable]:
     """Not effects, in either spelling (`tau * z[group]`), nor the scales of a shrinkage prior.
 
@@ -124,9 +130,9 @@ def with_fixed_priors(model: Model) -> list[Variable]:
         is_product = isinstance(node, Apply) and node.operation in ("*", "dot")
         if is_product and all(operand.varies for operand in node.operands):
             factors = [variables[name] for name in parameters_of(node)]
-            signed = [v for v in factors if v.prior.traits.scale_mixture]
+            signed = [v for v in factors if _may_be_effect(v)]
             skipped.update(v.name for v in signed if v.node.size > 1)
-            others = [v for v in factors if not v.prior.traits.scale_mixture]
+            others = [v for v in factors if not _may_be_effect(v)]
             if (
                 len(signed) == 1
                 and _is_standard(signed[0])

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values, or_impossible
 from bayesd.inference.checks.convergence import GREATEST_R_HAT, LEAST_ESS, MOST_NAMED, multimodal
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import fused, merge_rows
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import Node, parameters_of
 from bayesd.inference.model.coordinates import entrywise_map
@@ -25,7 +27,6 @@ from bayesd.inference.model.distributions.domains import REAL, VECTOR
 from bayesd.inference.model.laws import Distribution
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.model.target import cost_of
 from bayesd.inference.structure.latent_gaussian import is_affine
 from bayesd.inference.structure.summands import laws_of, log_terms
 from bayesd.schemas.errors import listing
@@ -36,8 +37,8 @@ _DISTANCES = np.r_[0, np.geomspace(0.05, 3000, 28)]
 _ZOOMS, _ZOOM = 3, np.linspace(0, 1, 10)[1:-1]
 # In log density: a dip that is more than noise, and one that draws seldom cross.
 _DIP, _VALLEY = 0.5, 2
-# Entries that must be scanned one by one: these many, and more within these nanoseconds.
-_LEAST_SINGLES, _SINGLES_BUDGET = 24, 2e8
+# Entries that must be scanned one by one: these many, and more if the model is cheap.
+_LEAST_SINGLES = 24
 _MOST_CELLS = 2**22
 # Chains have missed a mode if they should have been in it this many times, among so many draws.
 _OWED_VISITS, _MOST_DRAWS = 15, 600
@@ -100,7 +101,7 @@ class Scanner:
     @cached_property
     def _most_singles(self) -> int:
         each = 2 * len(_DISTANCES) * cost_of(self.model.log_joint)
-        return max(_LEAST_SINGLES, int(_SINGLES_BUDGET / each))
+        return max(_LEAST_SINGLES, int(costs.SINGLE_SCANS / each))
 
     @cached_property
     def _users(self) -> list[tuple[Node, list[str]]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.latent.quadratic import Change, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts, Design, Residuals
@@ -18,8 +19,6 @@ _MOST_PASSES = 5
 _MOST_CELLS = 1e8
 # A column of which less than this is left, in squared length, is a combination of the others.
 _SINGULAR = 1e-26
-# Nanoseconds a draw below which a form is cheap enough as it is.
-_CHEAP = 1500
 _MOST_DIAGONALISED = 4000
 _MOST_KINDS = 12
 
@@ -89,7 +88,7 @@ def cheapest_form(form: Quadratic, factors: Array) -> Quadratic:
     a basis that makes both diagonal, and in it a draw costs the square of the width, not the cube.
     """
     sums, size = form.sums, form.size
-    if form.cost < _CHEAP or size > _MOST_DIAGONALISED or not sums.products.any():
+    if form.cost < costs.CHEAP_FORM or size > _MOST_DIAGONALISED or not sums.products.any():
         return form
     pairs = np.minimum(sums.left, sums.right) * len(sums.products) + np.maximum(
         sums.left, sums.right

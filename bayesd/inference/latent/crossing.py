@@ -3,45 +3,44 @@
 import numpy as np
 from scipy import sparse
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
-from bayesd.inference.latent.collapsed import Collapsed
-from bayesd.inference.latent.laplace import Approximation
+from bayesd.inference.latent.decomposition import Decomposition
+from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.latent.quadratic import Quadratic
 from bayesd.inference.latent.residuals import CrossProducts, Design
 from bayesd.inference.structure.affine import TooLarge
 
 # A part with fewer entries than this costs little to keep whole with the largest.
 _FEW = 32
-# What Hamiltonian steps spend on as good a draw: nanoseconds, and evaluations of the likelihood.
-_EACH_CELL, _EACH_ENTRY, _EVALUATIONS = 5, 350, 12
 
 
-def crossed_parts(approximation: Approximation) -> Array | None:
+def crossed_parts(model: LatentModel) -> Array | None:
     """A part's number for each latent entry; None if the whole form is the cheaper to factor."""
-    target = approximation.target
-    if sum(variable.node.size >= _FEW for variable in target.structure.latent) < 2:
+    whole = model.decomposition
+    if sum(variable.node.size >= _FEW for variable in whole.structure.latent) < 2:
         return None
-    predictors = [each for response in approximation.responses for each in response.predictors]
-    sums = Design([*target.residuals, *predictors]).cross_products()
-    if not (parts := _nests(target, sums)).any():
+    predictors = [each for likelihood in model.likelihoods for each in likelihood.predictors]
+    sums = Design([*whole.residuals, *predictors]).cross_products()
+    if not (parts := _nests(whole, sums)).any():
         return None
-    steps: float = _EACH_CELL * len(sums.row) + _EACH_ENTRY * target.hidden
-    steps += _EVALUATIONS * target.joint_cost if predictors else 0
+    steps: float = costs.HAMILTONIAN_CELL * len(sums.row) + costs.HAMILTONIAN_ENTRY * whole.size
+    steps += costs.HAMILTONIAN_EVALUATIONS * whole.joint_cost if predictors else 0
     try:
-        return parts if Quadratic(sums, target.expansion.owners).cost > steps else None
+        return parts if Quadratic(sums, whole.expansion.owners).cost > steps else None
     except TooLarge:
         return parts
 
 
-def _nests(target: Collapsed, sums: CrossProducts) -> Array:
+def _nests(whole: Decomposition, sums: CrossProducts) -> Array:
     """Effects that are nested in one another share a part. All small ones join the largest."""
-    latent = target.structure.latent
+    latent = whole.structure.latent
     sizes = np.array([variable.node.size for variable in latent])
     levels = np.array([(*variable.node.shape, 1)[0] for variable in latent])
-    owners = target.expansion.owners
-    by_owner = sparse.csr_array((np.ones(target.hidden), (np.arange(target.hidden), owners)))
+    owners = whole.expansion.owners
+    by_owner = sparse.csr_array((np.ones(whole.size), (np.arange(whole.size), owners)))
     cells = sparse.csr_array((np.ones(len(sums.row), dtype=bool), (sums.row, sums.column)))
-    meetings = (by_owner.T @ cells[: target.hidden, : target.hidden] @ by_owner).toarray()
+    meetings = (by_owner.T @ cells[: whole.size, : whole.size] @ by_owner).toarray()
     meetings /= np.outer(sizes / levels, sizes / levels)
     # In a nest, each level of the finer grouping meets one level of the coarser.
     nested = (meetings > 0) & (meetings <= np.maximum.outer(levels, levels))

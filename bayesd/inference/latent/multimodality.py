@@ -8,7 +8,8 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks.convergence import multimodal
 from bayesd.inference.checks.second_modes import Scanner
-from bayesd.inference.latent.laplace import Approximation
+from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.latent_model import LatentModel, Peak
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined
 from bayesd.inference.numerics.cholesky import LANES
@@ -52,44 +53,47 @@ class _LatentModes:
         return [multimodal([name for name, own in self.entries.items() if normal[own].any()])]
 
 
-def _climb(around: Approximation, point: Array, starts: Array, height: float) -> Array:
+def _climb(model: LatentModel, point: Array, starts: Array, height: float) -> Array:
     """From the first of the starts that is not absurdly deep, as under exp() of a vague prior."""
-    depths = (height - around.heights(point, starts)) / around.target.model.rows
+    depths = (height - model.heights(point, starts)) / model.decomposition.model.rows
 
     def start(deepest: float) -> Array:
         sane = depths < deepest
         return starts[:, [int(sane.argmax()) if sane.any() else -1]]
 
     try:
-        return around.newton(point, start(_DEEPEST))
+        return model.newton(point, start(_DEEPEST)).latent
     except Declined:  # There a mean may round to 1, which leaves no slope to follow.
-        return around.newton(point, start(_SHALLOW))
+        return model.newton(point, start(_SHALLOW)).latent
 
 
-def require_one_mode(attempt: Attempt, around: Approximation, point: Array, latent: Array) -> None:
-    """Raises `Declined` unless climbs from draws of the prior, and a scan of each entry, agree."""
-    target, rng = around.target, attempt.run.rng
-    height = around.heights(point, latent)[0]
+def require_one_mode(attempt: Attempt, model: LatentModel, peak: Peak) -> Collapsed:
+    """The posterior, collapsed at this peak, once no other has been found.
+
+    Raises `Declined` unless climbs from draws of the prior, and a scan of each entry, agree.
+    """
+    (point, latent, target), whole, rng = peak, model.decomposition, attempt.run.rng
+    height = model.heights(point, latent)[0]
     points = np.tile(point, (2 * LANES, 1))
     draws = target.conditional(points, rng.standard_normal((target.hidden, 2 * LANES)))[1].latent
     for _ in range(_OTHER_STARTS):
-        starts = latent + (around.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
-        other = _climb(around, point, starts, height)
-        along = around.heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
+        starts = latent + (model.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
+        other = _climb(model, point, starts, height)
+        along = model.heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
         tops = along[[0, -1]]
         if along.min() < tops.min() - 0.5:
             modes, required = np.c_[latent, other], tops > tops.max() - _SLIGHT
-            found = _LatentModes(target.expansion.slices, modes, draws.std(axis=1), required)
+            found = _LatentModes(whole.expansion.slices, modes, draws.std(axis=1), required)
             attempt.findings.append(found)
         # Even a low mode shows a rugged density, whose highest may not have been found.
         if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
             raise Declined("it has several modes")
-    around.newton(point, latent)
     # A climb in all the entries at once may step over a second mode in one of them.
     scanner, mode = (
-        Scanner(target.model, around.values(points, draws)),
-        around.values(point[None], latent),
+        Scanner(target.model, whole.values(points, draws)),
+        whole.values(point[None], latent),
     )
-    for scan in scanner.scans(target.structure.latent, singly=True):
+    for scan in scanner.scans(whole.structure.latent, singly=True):
         if (scan.second_modes(mode).share > _SLIGHT_SHARE).any():
             raise Declined("it has several modes")
+    return model.newton(point, latent).target

@@ -9,16 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import compact_total, fused, merge_rows
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import Node, parameters_of
 from bayesd.inference.graph.separation import owners_of
 from bayesd.inference.model.coordinates import POINT, Space
 from bayesd.inference.model.distributions.traits import NORMAL_KERNEL
 from bayesd.inference.model.model import Model, Variable
-from bayesd.inference.model.target import Declined, Target, cost_of
+from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.numerics import kernels
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS
 from bayesd.inference.structure.latent_gaussian import LatentGaussian
@@ -28,7 +30,6 @@ _NODES = (4, 6, 8, 11, 16)
 _SPAN, _TAIL = 3.0, 0.7
 # The mean gap between two log weights of one point that costs the proposals under a tenth.
 _TOLERABLE, _PROBES = 0.3, 16
-_NANOSECONDS_A_NODE = 15
 # Among fewer groups, the intercept and the scale form a funnel that no one proposal covers.
 _MANY = 40
 
@@ -86,9 +87,15 @@ class _GroupSums:
 
 
 class PseudoMarginal(Target):
-    """`draws` of all the variables, from near the posterior, say where each group's nodes go."""
+    """The posterior of all but one group effect, by an unbiased estimate of its integral.
 
-    def __init__(self, model: Model, effect: Variable, draws: Values) -> None:
+    `draws` of all the variables, from near the posterior, say where each group's nodes go and how
+    many there are. Making one raises `Declined` if the most nodes are too few.
+    """
+
+    def __init__(
+        self, model: Model, effect: Variable, draws: Values, rng: np.random.Generator
+    ) -> None:
         others = [variable for variable in model.variables.values() if variable is not effect]
         likelihoods = (observation.log_likelihood() for observation in model.observations.values())
         apart = [
@@ -102,12 +109,12 @@ class PseudoMarginal(Target):
         self._sums = [_GroupSums.of(term, effect, model) for term in terms]
         self._prior = Program(effect.prior.nodes, model.table)
         each = cost_of(*(compact_total(term, model.table) for term in terms))
-        self._node_cost = each + _NANOSECONDS_A_NODE * effect.node.size
-        self._nodes = _NODES[0]
+        self._node_cost = each + costs.QUADRATURE_NODE * effect.node.size
         location, scale = self._location_and_scale(draws)
         standard = (draws[effect.name].T - location) / scale
         self._centres = standard.mean(axis=1)[:, None, None]
         self._widths = standard.std(axis=1)[:, None, None]
+        self._choose_nodes(self.space.unconstrain(draws), rng)
 
     @property
     def hidden(self) -> int:
@@ -125,7 +132,7 @@ class PseudoMarginal(Target):
     def batch(self) -> int:
         return max(8, super().batch // (2 * self._nodes))
 
-    def refine(self, points: Array, rng: np.random.Generator) -> None:
+    def _choose_nodes(self, points: Array, rng: np.random.Generator) -> None:
         """Takes as few nodes as leave the weights steady, at some points near the posterior."""
         twice = np.tile(points[:_PROBES], (2, 1))
         for self._nodes in _NODES:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky
@@ -62,10 +63,11 @@ class Quadratic:
         lower = lower[in_order]
         self.pattern = (starts, rows)
         self._assembly = (places[in_order], sums.left[lower], sums.right[lower], sums.value[lower])
-        solving = (
-            0.5 * len(rows) + 5 * size + 0.1 * sum(change.combinations.size for change in changes)
-        )
-        factoring = 0.1 * counts @ counts + 0.5 * len(places) + 10 * size + 2 * sums.products.size
+        mixed = sum(change.combinations.size for change in changes)
+        solving = costs.SOLVE_CELL * len(rows) + costs.SOLVE_COLUMN * size
+        solving += costs.MULTIPLY_ADD * mixed
+        factoring = costs.MULTIPLY_ADD * counts @ counts + costs.ASSEMBLE_CELL * len(places)
+        factoring += costs.FACTOR_COLUMN * size + costs.MULTIPLIER * sums.products.size
         self.cost = float(solving + factoring * sums.products.any())
         """Roughly the nanoseconds that one draw takes."""
 

@@ -6,6 +6,7 @@ curvatures are finite differences of the model's own log likelihood, so any fami
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, merge_rows
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import Node, Parameter, constant, parameters_of, rewrite
-from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.decomposition import Decomposition
 from bayesd.inference.latent.residuals import Residuals
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import spread_places
@@ -32,30 +33,30 @@ _MOST_PROBED_ROWS = 4096
 class RowLikelihood:
     """One response's log likelihood as a function of its predictors, in rows that differ."""
 
-    def __init__(self, target: Collapsed, observation: Observation) -> None:
-        self._table, self._space, self._constant = target.model.table, target.space, target.hidden
-        nodes, term = target.structure.predictors[observation.name], observation.log_likelihood()
+    def __init__(self, whole: Decomposition, observation: Observation) -> None:
+        self._table, self._space, self._constant = whole.model.table, whole.space, whole.size
+        nodes, term = whole.structure.predictors[observation.name], observation.log_likelihood()
         merged = merge_rows([term, *nodes], self._table)
         self._at = merged.at if merged else None
         self._counts = merged.counts if merged else np.ones(observation.rows)
         entries = {node: _entries(node) for node in nodes}
-        expanded = {e: self._expand(target, e) for each in entries.values() for e in each}
+        expanded = {e: self._expand(whole, e) for each in entries.values() for e in each}
         moving = [entry for entry, linear in expanded.items() if linear]
         self.predictors = [linear for linear in expanded.values() if linear]
         self._outputs = fused([_shifted(term, entries, moving), *moving])
         self._program = Program(self._outputs, self._table, Rows(self._table, self._at))
         self._steps = np.full(len(moving), 1e-2)
         # The coordinates of the law's other parameters, such as cutpoints, and their factors.
-        inside, slices = parameters_of(*nodes), target.space.slices
+        inside, slices = parameters_of(*nodes), whole.space.slices
         outside = [name for name in parameters_of(term) if name in slices and name not in inside]
-        self._others = [k for name in outside for k in range(target.dimension)[slices[name]]]
+        self._others = [k for name in outside for k in range(whole.dimension)[slices[name]]]
         if self._others:
-            [point] = target.expansion.terms(target.space.point)
+            [point] = whole.expansion.terms(whole.space.point)
             self._factors = point.factors[0][0]
 
-    def _expand(self, target: Collapsed, entry: Node) -> Residuals | None:
+    def _expand(self, whole: Decomposition, entry: Node) -> Residuals | None:
         """None if no latent entry moves it, as with the zero of a reference category."""
-        terms = [term for term in target.expansion.terms(entry, self._at) if term.value.any()]
+        terms = [term for term in whole.expansion.terms(entry, self._at) if term.value.any()]
         moves = any((term.column < self._constant).any() for term in terms)
         return Residuals.of(terms, self._counts.shape) if moves else None
 
@@ -92,16 +93,19 @@ class RowLikelihood:
             raise Declined("the likelihood is not smooth in its predictor")
         return centres, gradient / steps, hessian / np.outer(steps, steps)
 
-    def sites(self, values: Values, point: Array) -> list[Residuals]:
-        """With the slopes and curvatures that each row has on average over these draws."""
+    def sites(self, values: Values, point: Array) -> "Sites":
+        """Sites with the gradient and Hessian that each row has on average over these draws.
+
+        Raises `Declined` if the likelihood is not smooth there.
+        """
         centres, gradient, hessian = self._derivatives(values)
         roots = _positive_roots(hessian, gradient, self._counts)
-        self._curvatures = np.einsum("rik,rjk->rij", roots, roots)
-        # The best predictor moves with the other parameters, so each pseudo-observation does too.
-        self._drift = self._slope_changes(values, point)
-        self._slope_at_zero = gradient + np.einsum("rij,rj->ri", self._curvatures, centres)
-        self._slope_at_zero -= self._drift @ point[self._others]
-        pulls = np.concatenate([self._slope_at_zero[..., None], self._drift], axis=2)
+        curvatures = np.einsum("rik,rjk->rij", roots, roots)
+        # The best predictor moves with the hyperparameters, so each pseudo-observation does too.
+        drift = self._cross_derivatives(values, point)
+        at_zero = gradient + np.einsum("rij,rj->ri", curvatures, centres)
+        at_zero -= drift @ point[self._others]
+        pulls = np.concatenate([at_zero[..., None], drift], axis=2)
         factors = [(), *((self._factors[[k]],) for k in self._others)]
         one, weights = np.array([self._constant]), np.sqrt(self._counts)
         sites = []
@@ -111,9 +115,9 @@ class RowLikelihood:
                 root = Term(one, weights * roots[:, j, k])
                 terms += [term.times(root) for term in predictor.terms]
             sites.append(Residuals(len(centres), terms))
-        return sites
+        return Sites(self, sites, at_zero, curvatures, drift)
 
-    def _slope_changes(self, values: Values, point: Array) -> Array:
+    def _cross_derivatives(self, values: Values, point: Array) -> Array:
         """The derivatives of each row's slopes in the other coordinates."""
         width = len(self._steps)
         changes = np.zeros((len(self._counts), width, len(self._others)))
@@ -126,7 +130,7 @@ class RowLikelihood:
                 changes[..., place] += (after - before) / (4 * self._steps * nudge)
         return np.nan_to_num(changes)
 
-    def slope_errors(self, values: Values, points: Array) -> Array:
+    def gradient_error(self, sites: "Sites", values: Values, points: Array) -> Array:
         """The log likelihood's slopes less the sites', as (predictors, rows, draws)."""
         steps = self._steps / 100
         errors = np.empty((len(steps), len(self._counts), len(points)))
@@ -135,15 +139,15 @@ class RowLikelihood:
         others = points[:, self._others].T
         for (rows, (before, *centres)), *shifted in zip(*blocks, strict=True):
             for k, (_, (after, *_)) in enumerate(shifted):
-                error = (after - before) * (1 / steps[k]) - self._slope_at_zero[rows, k, None]
+                error = (after - before) * (1 / steps[k]) - sites.gradient_at_zero[rows, k, None]
                 for j, centre in enumerate(centres):
-                    error += self._curvatures[rows, k, j, None] * centre
+                    error += sites.curvatures[rows, k, j, None] * centre
                 if self._others:
-                    error -= self._drift[rows, k] @ others
+                    error -= sites.drift[rows, k] @ others
                 errors[k, rows] = error * self._counts[rows, None]
         return errors
 
-    def is_concave(self, values: Values) -> bool:
+    def is_log_concave(self, values: Values) -> bool:
         """Over a wide range of the predictors. If so, the latent part has only one mode."""
         chosen = spread_places(len(self._counts), _MOST_PROBED_ROWS)
         rows = Rows(self._table, chosen if self._at is None else self._at[chosen])
@@ -159,6 +163,21 @@ class RowLikelihood:
             if (np.diff(gradient) > 1e-6 * (np.abs(gradient[:, 1:]) + 1 / reach[-1]))[usable].any():
                 return False
         return True
+
+
+@dataclass(frozen=True)
+class Sites:
+    """A quadratic in each row's predictors that stands in for its log likelihood."""
+
+    likelihood: RowLikelihood
+    residuals: list[Residuals]
+    """The quadratic is minus half the sum of their squares."""
+    gradient_at_zero: Array
+    """(rows, predictors)"""
+    curvatures: Array
+    """(rows, predictors, predictors)"""
+    drift: Array
+    """The gradient's derivatives in those hyperparameters that the likelihood uses directly."""
 
 
 def _entries(node: Node) -> list[Node]:

@@ -8,11 +8,14 @@ along them.
 """
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.latent.quadratic import Change, Conditional, Factored, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts
@@ -24,7 +27,6 @@ _LEVEL = 0.01
 _DIRECTIONS, _POWERS = 4 * LANES, 12
 # Steps cope with a curvature that is within this of the parts' own.
 _NEAR = 0.5
-_NANOSECONDS_A_CELL = 0.2
 
 
 class Split(Quadratic):
@@ -46,7 +48,7 @@ class Split(Quadratic):
         whole = sparse.csr_array((sums.value, (rows, np.searchsorted(atoms, right))))
         self._cells = whole.indptr.astype(np.int64), whole.indices.astype(np.int64), whole.data
         self._atoms = np.divmod(atoms, shape[1])
-        self.cost += _NANOSECONDS_A_CELL * whole.nnz
+        self.cost += costs.PRODUCT_CELL * whole.nnz
         self._directions, self._stretches = np.zeros((size, 0)), np.zeros((0, 1))
 
     def stretched(self, noise: Array) -> Array:
@@ -65,7 +67,7 @@ class Split(Quadratic):
         gradient = cholesky.multiply(*self._cells, *self._atoms, multipliers, solved)
         return np.einsum("ij,ij->j", solved, gradient), gradient
 
-    def _slopes(
+    def _half_gradient(
         self, factored: Factored, factors: Array, noise: Array, one: float
     ) -> tuple[Array, Array]:
         """The whole form at the entries that this noise gives, and half its slopes in the noise."""
@@ -73,18 +75,20 @@ class Split(Quadratic):
         squares, gradient = self._whole(solved, factors)
         return squares, factored.solve(gradient, transposed=False)[:-1]
 
-    def squares_and_kicks(
+    def squares_and_gradient(
         self, factored: Factored, factors: Array, noise: Array
     ) -> tuple[Array, Array]:
         """The whole form; and the slopes of its Gaussian's log density over that of the noise."""
-        squares, gradient = self._slopes(factored, factors, self.stretched(noise), 1)
+        squares, gradient = self._half_gradient(factored, factors, self.stretched(noise), 1)
         return squares, noise - self.stretched(gradient)
 
     def way_to_least(self, factored: Factored, factors: Array) -> Array | None:
         """The whole form's least point, by conjugate gradients; None if the parts' is as good."""
 
         def gradient(noise: Array, one: float = 0) -> Array:
-            return self._slopes(factored, factors, np.tile(noise[:, None], LANES), one)[1][:, 0]
+            return self._half_gradient(factored, factors, np.tile(noise[:, None], LANES), one)[1][
+                :, 0
+            ]
 
         start = gradient(np.zeros(self.size), 1)
         if not np.linalg.norm(start) > _LEVEL:
@@ -94,14 +98,19 @@ class Split(Quadratic):
         least = factored.solve(np.tile(np.append(noise, 1)[:, None], LANES))
         return np.asarray(least[self.rank, 0])
 
-    def stretch(self, factors: Array, rng: np.random.Generator) -> None:
-        """Finds where the whole form's curvature differs most from the parts', by power steps."""
+    def preconditioned(self, factors: Array, rng: np.random.Generator) -> Self:
+        """The same form, with its noise stretched where the parts miss most of the curvature.
+
+        Those directions are found by power iteration.
+        """
         factored = self.factored(factors, _DIRECTIONS)
         errors = rng.standard_normal((self.size, _DIRECTIONS))
         for _ in range(_POWERS):
             basis = np.linalg.qr(errors).Q
-            errors = self._slopes(factored, factors, basis, 0)[1] - basis
+            errors = self._half_gradient(factored, factors, basis, 0)[1] - basis
         gaps, turns = np.linalg.eigh(basis.T @ errors)
         far = np.abs(gaps) > _NEAR
-        self._directions = basis @ turns[:, far]
-        self._stretches = np.maximum(1 + gaps[far, None], 1e-12) ** -0.5 - 1
+        other = copy(self)
+        other._directions = basis @ turns[:, far]
+        other._stretches = np.maximum(1 + gaps[far, None], 1e-12) ** -0.5 - 1
+        return other

@@ -11,7 +11,7 @@ from bayesd.inference.methods.refusals import require_continuous
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.target import Target, initial_values, non_centred_target
 from bayesd.inference.optimise.mode_search import ModeSearch, affordable_search
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.run import Run, Trace
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.methods import Details, Elbo
@@ -38,7 +38,7 @@ def _start(run: Run, target: Target, found: ModeSearch | None) -> tuple[Array, A
     return target.starts(1, run.rng, init)[0], target.middle(run.rng)[1] / 3
 
 
-def sample(run: Run) -> Detailed:
+def sample(run: Run) -> Trace:
     run.monitor.expect_long()
     from bayesd.inference.samplers.pymc.variational import MeanField
 
@@ -67,9 +67,8 @@ def sample(run: Run) -> Detailed:
         if moved < _SETTLED or stalled:
             rates.pop(0)
         centre, sds, elbo = new_centre, new_sds, np.concatenate([elbo, trace])
-    run.plan.append(
-        f"PyMC's ADVI fitted independent normals, unconstrained, in {len(elbo):,} steps."
-    )
+    reason = f"PyMC's ADVI fitted independent normals, unconstrained, in {len(elbo):,} steps."
+    run.plan.taken("advi", reason, steps=len(elbo))
     values, log_weights = approximation.draw_normal(run, target, centre, sds)
     words = "a mean-field approximation, which has no correlations"
     result = approximation.judged(run, "advi", words, values, log_weights, found)

@@ -8,7 +8,7 @@ from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Target
 from bayesd.inference.optimise.mode_search import ModeSearch
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers.adaptive_importance import Weighted
 from bayesd.inference.statistics import psis
 from bayesd.schemas.errors import listing
@@ -68,7 +68,7 @@ def draw_normal(
 
 def judged(
     run: Run, method: str, words: str, values: Values, log_weights: Array, found: ModeSearch | None
-) -> Detailed:
+) -> Trace:
     """Converged only if the weights show the draws, as they stand, to be near the posterior."""
     posterior = Posterior.from_values(run.model, values, run.chains)
     weighted = Weighted(np.empty((len(log_weights), 0)), log_weights)
@@ -76,7 +76,7 @@ def judged(
     note = approximate(
         f"The draws are from {words}, not from the posterior itself.{about_k(weighted)}"
     )
-    trace = Detailed(method, run.model, posterior, independent=True, pareto_k=k, notes=[note])
+    trace = Trace(method, run.model, posterior, independent=True, pareto_k=k, notes=[note])
     if has_heavy_tail(weighted):
         trace.faults.append(heavy_weights(k))
     else:

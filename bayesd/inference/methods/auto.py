@@ -1,93 +1,115 @@
-"""Takes the planner's routes in turn, until the draws of one pass every check.
+"""The methods that take the planner's routes in turn, until the draws of one pass every check."""
 
-`exact` and `independence` are the same, with a choice of routes and with no NUTS to fall back on.
-"""
-
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
-from bayesd.inference.attempt import Attempt, Improper, declining
+from bayesd.inference import costs
+from bayesd.inference.attempt import Attempt, Improper
 from bayesd.inference.methods.refusals import LOC
 from bayesd.inference.model.model import Model
-from bayesd.inference.model.target import Declined, Target
+from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS
-from bayesd.inference.routes.planner import Route, reduction_story, routes
+from bayesd.inference.plan import in_words
+from bayesd.inference.routes.closed_form import ClosedForm, closed_forms_in_words
+from bayesd.inference.routes.crossed import Crossed
+from bayesd.inference.routes.nuts import Nuts
+from bayesd.inference.routes.planner import PROPOSAL_ROUTES, ROUTES, routes
+from bayesd.inference.routes.route import Route, first_to_pass
 from bayesd.inference.run import JUDGED_CHAINS, JUDGED_DRAWS, Run, Trace
-from bayesd.inference.samplers import nuts, random_walk
+from bayesd.inference.samplers import random_walk
 from bayesd.inference.structure.conjugacy import Conjugacy, find_conjugacy
 from bayesd.inference.structure.latent_gaussian import is_gaussian
 from bayesd.schemas.errors import FitError, InputError, listing
 from bayesd.schemas.fit import Sampling
 
-
-def _take(attempt: Attempt, route: Route) -> Trace:
-    # These load numba, which the API process does without.
-    from bayesd.inference.routes import cascade as gaussian
-    from bayesd.inference.samplers import independence
-
-    if isinstance(route.subject, Target):
-        return independence.sample(attempt, attempt.search(route.subject), "independence")
-    return gaussian.sample(attempt, route.subject)
+type Routes = Iterable[Route[Any]]
 
 
-def _first_to_pass(attempt: Attempt, candidates: Iterable[Route]) -> Trace | None:
-    plan, conjugacy = attempt.run.plan, attempt.conjugacy
-    if not conjugacy.rest.variables:
-        plan += reduction_story(conjugacy)
-        return replace(attempt.trace("exact", {}), independent=True)
-    for route in candidates:
-        place = len(plan)
+@dataclass(frozen=True)
+class Planned:
+    """A method that is a choice among routes."""
+
+    names: Collection[str]
+    """The routes that it may take. With `closed_form` among them, it takes closed forms out."""
+    arrange: Callable[[Routes], Routes] = iter
+    """Selects or reorders those that apply."""
+    label: str | None = None
+    """What the fit reports as its method, in place of the route's own word."""
+
+    def choices(self, model: Model) -> tuple[Conjugacy, Routes]:
+        """The closed forms that it takes, and its routes for the rest, in order."""
+        takes_them = ClosedForm.name in self.names
+        conjugacy = find_conjugacy(model) if takes_them else Conjugacy(model, [], [])
+        return conjugacy, self.arrange(routes(conjugacy.rest, self.names))
+
+    def intention(self, model: Model, _: Sampling) -> str:
+        """What it would try first, in words."""
+        # Whether groupings cross shows only in a pass over the rows, which a plan must not await.
+        names = [name for name in self.names if name != Crossed.name]
+        conjugacy, candidates = replace(self, names=names).choices(model)
+        [first] = islice(candidates, 1)
+        closed_forms = "" if first.general else closed_forms_in_words(conjugacy)
+        return f"{closed_forms} {first.reason}".lstrip()
+
+    def sample(self, run: Run) -> Trace:
+        """The draws of the first route that passes or, failing that, the last that were made.
+
+        Raises `FitError` if no route made any.
+        """
+        conjugacy, candidates = self.choices(run.model)
+        has_fallback = any(ROUTES[name].general for name in self.names)
+        attempt = Attempt(run, conjugacy) if has_fallback else Attempt.by_name(run, conjugacy)
         try:
-            with declining():
-                trace = _take(attempt, route)
-        except Improper as error:
-            return _show_impropriety(attempt.run, error)
-        except Declined as error:
-            plan[place:] = [f"{route.name} was tried, but {error}."]
-            attempt.give_way()
+            route, trace = first_to_pass(attempt, candidates, lambda route: route.sample(attempt))
+        except Improper as improper:
+            trace = _show_impropriety(run, improper)
+        except Declined:
+            if not attempt.failed:
+                tried = in_words(run.plan.steps)
+                raise FitError(f"{tried} Use the method 'auto' or 'nuts'.".lstrip()) from None
+            trace = attempt.failed
+            run.plan.taken(
+                self.label or trace.method, "Its last draws are kept, with their faults."
+            )
         else:
-            plan[place:place] = [*reduction_story(conjugacy), route.story]
-            return trace
-    return None
+            _record(attempt, route, trace)
+        trace.method = self.label or trace.method
+        return trace
 
 
-def _show_impropriety(run: Run, error: Improper) -> Trace:
+AUTO = Planned(ROUTES)
+EXACT = Planned(
+    [ClosedForm.name, *PROPOSAL_ROUTES], lambda found: (r for r in found if r.exact), "exact"
+)
+# Routes that weigh all the parameters together come first.
+INDEPENDENCE = Planned(
+    PROPOSAL_ROUTES, lambda found: sorted(found, key=lambda route: route.exact), "independence"
+)
+NUTS = Planned([Nuts.name])
+
+
+def _record(attempt: Attempt, route: Route[Any], trace: Trace) -> None:
+    closed_forms = "" if route.general else closed_forms_in_words(attempt.conjugacy)
+    if closed_forms:
+        attempt.run.plan.taken(ClosedForm.name, closed_forms)
+    if not (closed_forms and route.name == ClosedForm.name):
+        reason = f"{route.reason} {trace.account}".rstrip()
+        attempt.run.plan.taken(route.name, reason, **trace.figures)
+
+
+def _show_impropriety(run: Run, improper: Improper) -> Trace:
     """No sampler can be right, so the cheapest one gives draws that show where the trouble is."""
-    run.plan.append("No sampler can cover this posterior.")
     short = run.sampling.model_copy(update={"tune": 500, "target_accept": None})
-    return replace(random_walk.sample(replace(run, sampling=short)), faults=error.cautions)
-
-
-def _choices(model: Model, method: str) -> tuple[Conjugacy, Iterable[Route]]:
-    """What a method does with a model: the closed forms that it takes, and its routes in order."""
-    if method == "independence":  # Routes that weigh all parameters together come first.
-        return Conjugacy(model, [], []), sorted(routes(model), key=lambda route: route.exact)
-    conjugacy = find_conjugacy(model)
-    found = routes(conjugacy.rest) if conjugacy.rest.variables else ()
-    return conjugacy, (route for route in found if route.exact or method != "exact")
-
-
-def sample(run: Run) -> Trace:
-    conjugacy, candidates = _choices(run.model, "auto")
-    attempt = Attempt(run, conjugacy)
-    trace = _first_to_pass(attempt, candidates)
-    return trace or nuts.sample(run, attempt.mode_search, attempt.findings)
-
-
-def sample_by_name(run: Run) -> Trace:
-    conjugacy, candidates = _choices(run.model, run.sampling.method)
-    attempt = Attempt(run, conjugacy, has_other_routes=False)
-    trace = _first_to_pass(attempt, candidates) or attempt.failed
-    if trace is None:
-        raise FitError(f"{' '.join(run.plan)} Use the method 'auto' or 'nuts'.")
-    trace.method = run.sampling.method
-    return trace
+    return replace(random_walk.sample(replace(run, sampling=short)), faults=improper.cautions)
 
 
 def check_exact(model: Model, _: Sampling) -> None:
-    conjugacy, candidates = _choices(model, "exact")
-    if (rest := conjugacy.rest).variables and not any(candidates):
+    """Raises `InputError` unless the method `exact` has a route for the model."""
+    conjugacy, candidates = EXACT.choices(model)
+    if not any(candidates):
+        rest = conjugacy.rest
         laws = listing(dict.fromkeys(o.law.name for o in rest.observations.values())) or "target +="
         raise InputError(
             f"The method 'exact' does not apply: under {laws}, no prior of "
@@ -99,7 +121,8 @@ def check_exact(model: Model, _: Sampling) -> None:
 
 
 def check_independence(model: Model, _: Sampling) -> None:
-    if not any(routes(model)):
+    """Raises `InputError` unless the method `independence` has a route for the model."""
+    if not any(routes(model, INDEPENDENCE.names)):
         raise InputError(
             f"The method 'independence' takes up to {MOST_DIMENSIONS} continuous dimensions "
             "besides linear coefficients, and discrete parameters with few values. This model has "
@@ -108,17 +131,10 @@ def check_independence(model: Model, _: Sampling) -> None:
         )
 
 
-def intention(model: Model, sampling: Sampling) -> str:
-    """What would be tried first."""
-    conjugacy, candidates = _choices(model, sampling.method)
-    first = [route.story for route in islice(candidates, 1)]
-    if conjugacy.rest.variables and not first:
-        return "No shortcut applies, so PyMC samples the model."
-    return " ".join(reduction_story(conjugacy) + first)
-
-
-def expected_seconds(model: Model, sampling: Sampling) -> float:
-    """A first guess, from sizes alone. A route that finds its work to be longer says so itself."""
+def expected_cost(model: Model, sampling: Sampling) -> float:
+    """A first guess in nanoseconds, from sizes alone. A route that needs longer says so itself."""
     draws = max(sampling.chains * sampling.draws, JUDGED_CHAINS * JUDGED_DRAWS)
-    per_row = 0 if all(map(is_gaussian, model.observations.values())) else 1e-9
-    return 1e-6 * model.rows + draws * (per_row * model.rows + 1.5e-7 * model.size)
+    is_normal = all(map(is_gaussian, model.observations.values()))
+    per_draw = costs.PLANNED_VALUE * model.size
+    per_draw += 0 if is_normal else costs.PLANNED_ROW_AND_DRAW * model.rows
+    return costs.PLANNED_ROW * model.rows + draws * per_draw

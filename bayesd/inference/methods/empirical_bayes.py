@@ -5,6 +5,7 @@ and by a normal approximation under another likelihood.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,9 @@ from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise import optimum
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import Density, climb
-from bayesd.inference.routes.planner import Route, routes
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.routes.planner import proposal_routes
+from bayesd.inference.routes.route import ProposalRoute
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.structure.conjugacy import Conjugacy, find_conjugacy
 from bayesd.schemas.errors import FitError, listing
 from bayesd.schemas.fit import Sampling
@@ -59,7 +61,7 @@ def hyperparameters(model: Model) -> list[str]:
     return [name for name, variable in variables.items() if name in found and not variable.parents]
 
 
-def _marginal(model: Model) -> tuple[Conjugacy, list[Route]]:
+def _marginal(model: Model) -> tuple[Conjugacy, list[ProposalRoute[Any]]]:
     """The routes that keep the hyperparameters, and integrate out all that depends on them."""
     names = hyperparameters(model)
     used = find_conjugacy(model)
@@ -76,17 +78,13 @@ def _marginal(model: Model) -> tuple[Conjugacy, list[Route]]:
     conjugacy = find_conjugacy(replace(model, variables=variables, potentials=potentials))
     rest = conjugacy.rest
 
-    def integrates(route: Route) -> bool:
-        subject = route.subject
-        if isinstance(subject, Target):
-            left = list(rest.variables.values())
-        elif subject.reweighted:
-            return False
-        else:
-            left = subject.hyperparameters
-        return not any(v.parents or (v.name not in names and _is_normal_vector(v)) for v in left)
+    def integrates(route: ProposalRoute[Any]) -> bool:
+        part = route.formulation
+        return not part.reweighted and not any(
+            v.parents or (v.name not in names and _is_normal_vector(v)) for v in part.left
+        )
 
-    return conjugacy, list(filter(integrates, routes(rest))) if names else []
+    return conjugacy, list(filter(integrates, proposal_routes(rest))) if names else []
 
 
 def check(model: Model, _: Sampling) -> None:
@@ -104,11 +102,11 @@ def check(model: Model, _: Sampling) -> None:
         )
 
 
-def sample(run: Run) -> Detailed:
+def sample(run: Run) -> Trace:
     model = run.model
     conjugacy, candidates = _marginal(model)
     names = [name for name in hyperparameters(model) if name in conjugacy.rest.variables]
-    attempt = Attempt(run, conjugacy, has_other_routes=False)
+    attempt = Attempt.by_name(run, conjugacy)
     try:
         target, best = marginal.first_to_serve(
             attempt, candidates, lambda f: _maximum(f, names, run.rng)
@@ -116,15 +114,17 @@ def sample(run: Run) -> Detailed:
     except Declined as reason:
         raise FitError(f"Empirical Bayes failed: {reason}. Use the method 'auto'.") from None
     at = target.space.constrain(best.mode.point[None])
-    run.plan.append(f"{listing(names)} were set to the maximum of their marginal likelihood.")
+    run.plan.taken(
+        "empirical_bayes", f"{listing(names)} were set to the maximum of their marginal likelihood."
+    )
     given = pinned(model, {name: constant(at[name][0]) for name in names})
     plain = run.sampling.model_copy(update={"init": None})
-    inner = auto.sample(replace(run, model=given, sampling=plain))
+    inner = auto.AUTO.sample(replace(run, model=given, sampling=plain))
     fixed = {name: np.repeat(at[name], inner.posterior.draws, axis=0) for name in names}
     values = {**inner.posterior.values, **fixed}
     own = replace(conjugacy.rest, derived={}, order=tuple(names))
     found = estimates(own, target.space, best.mode, best.kind != "edge")
-    trace = Detailed(
+    trace = Trace(
         "empirical_bayes",
         model,
         Posterior.from_values(model, values, inner.posterior.chains),

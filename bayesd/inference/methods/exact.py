@@ -1,5 +1,6 @@
 """The method `exact`: its draws, and the formulas that they come from."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,10 +19,12 @@ from bayesd.inference.model.model import Variable
 from bayesd.inference.model.posterior import Quantity, element_names
 from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import ModeSearch
-from bayesd.inference.routes.planner import routes
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.plan import Plan
+from bayesd.inference.routes.formulations import LatentPart
+from bayesd.inference.routes.planner import proposal_routes
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.structure.conjugacy import find_conjugacy
-from bayesd.inference.structure.latent_gaussian import LatentGaussian, is_gaussian
+from bayesd.inference.structure.latent_gaussian import is_gaussian
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.methods import ClosedForm, Details, Regression
 
@@ -32,12 +35,11 @@ if TYPE_CHECKING:
 MOST_COEFFICIENTS = 100
 
 
-def sample(run: Run) -> Detailed:
-    trace = auto.sample_by_name(run)
-    details = None if trace.faults else _details(run)
-    return Detailed(
-        **{name: getattr(trace, name) for name in trace.__dataclass_fields__}, details=details
-    )
+def sample(run: Run) -> Trace:
+    """Draws by the exact routes, with the formulas of the posterior where there are any."""
+    trace = auto.EXACT.sample(run)
+    trace.details = None if trace.faults else _details(replace(run, plan=Plan()))
+    return trace
 
 
 def _details(run: Run) -> Details | None:
@@ -48,15 +50,15 @@ def _details(run: Run) -> Details | None:
         forms |= {} if variable.parents else _family(variable, rest.table)
     candidates = [
         route
-        for route in (routes(rest) if rest.variables else ())
+        for route in proposal_routes(rest)
         if route.exact
-        and isinstance(route.subject, LatentGaussian)
-        and not route.subject.reweighted
-        and 0 < sum(v.node.size for v in route.subject.latent) <= MOST_COEFFICIENTS
-        and route.dimension <= 1
+        and isinstance(part := route.formulation, LatentPart)
+        and not part.reweighted
+        and sum(v.node.size for v in part.structure.latent) <= MOST_COEFFICIENTS
+        and part.dimension <= 1
     ]
     try:
-        attempt = Attempt(run, conjugacy, has_other_routes=False)
+        attempt = Attempt.by_name(run, conjugacy)
         regression, linear = marginal.first_to_serve(attempt, candidates, _regression)
         forms |= linear
     except Declined:
@@ -114,7 +116,7 @@ def _regression(found: ModeSearch) -> tuple[Regression, dict[str, ClosedForm]]:
 
     target, average = found.target, _Average(found)
     assert isinstance(target, Collapsed)
-    size, latent = target.hidden, target.structure.latent
+    size, latent = target.hidden, target.decomposition.structure.latent
     # A draw is the mean plus a factor times the noise, so unit noises give that factor.
     noise = np.tile(np.eye(size, size + 1, 1), len(average.points))
     solved = target.conditional(np.repeat(average.points, size + 1, axis=0), noise)[1].latent
@@ -161,7 +163,7 @@ def _fitted_variance(target: "Collapsed", fitted: Node, mean: Array, covariance:
     sds = np.sqrt(np.diag(covariance))
     strengths, axes = np.linalg.eigh(covariance / np.outer(sds, sds))
     steps = sds[:, None] * axes * np.sqrt(strengths.clip(0))
-    values = target.named(mean[:, None] + np.c_[np.zeros(len(mean)), steps])
+    values = target.decomposition.named(mean[:, None] + np.c_[np.zeros(len(mean)), steps])
     total = cells = 0.0
     for _, [block] in Program(fused([fitted]), target.model.table).blocks(values):
         total += np.square(block[:, 1:] - block[:, :1]).sum()

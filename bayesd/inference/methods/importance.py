@@ -13,8 +13,8 @@ from bayesd.inference.model.model import Model, improper_priors
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS, ModeSearch
-from bayesd.inference.routes.planner import routes
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.routes.planner import proposal_routes
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers.adaptive_importance import (
     Weighted,
     first_proposal,
@@ -95,7 +95,7 @@ def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, 
 
 
 def check(model: Model, _: Sampling) -> None:
-    if not any(routes(model)):
+    if not any(proposal_routes(model)):
         raise refusal(
             "importance",
             f"it takes up to {MOST_DIMENSIONS} continuous dimensions besides linear coefficients, "
@@ -103,22 +103,24 @@ def check(model: Model, _: Sampling) -> None:
         )
 
 
-def sample(run: Run) -> Detailed:
-    attempt = Attempt.unreduced(run)
+def sample(run: Run) -> Trace:
+    attempt = Attempt.by_name(run)
     try:
-        return marginal.first_to_serve(attempt, routes(run.model), lambda f: _sample(attempt, f))
+        return marginal.first_to_serve(
+            attempt, proposal_routes(run.model), lambda f: _sample(attempt, f)
+        )
     except Declined as reason:
         raise FitError(f"Importance sampling failed: {reason}. Use the method 'auto'.") from None
 
 
-def _sample(attempt: Attempt, found: ModeSearch) -> Detailed:
+def _sample(attempt: Attempt, found: ModeSearch) -> Trace:
     run, target = attempt.run, found.target
     sample = weighted_sample(attempt, found, _SURPLUS * attempt.draws)
     points, drawn = resampled(attempt, target, sample)
     posterior = Posterior.from_values(run.model, target.space.constrain(points) | drawn, run.chains)
     weighted, k = sample.weighted, sample.weighted.pareto_k
     count = len(weighted.points)
-    trace = Detailed("importance", run.model, posterior, pareto_k=k)
+    trace = Trace("importance", run.model, posterior, pareto_k=k)
     tail = approximation.about_k(weighted)
     trace.notes.append(
         approximation.approximate(f"The draws are resampled from {count:,} proposals.{tail}")
@@ -127,9 +129,12 @@ def _sample(attempt: Attempt, found: ModeSearch) -> Detailed:
         trace.faults.append(approximation.heavy_weights(k))
     elif not improper_priors(run.model) and not unnormalised(run.model):
         trace.details = Details(evidence=sample.log_evidence(marginal.log_constant(found, run.rng)))
-    run.plan.append(
+    run.plan.taken(
+        "importance",
         f"Importance sampling weighed {count:,} proposals from around the mode(s), which were "
-        f"worth {count * weighted.efficiency:,.0f} draws, and resampled them by smoothed weights."
+        f"worth {count * weighted.efficiency:,.0f} draws, and resampled them by smoothed weights.",
+        proposals=count,
+        efficiency=weighted.efficiency,
     )
     return trace
 

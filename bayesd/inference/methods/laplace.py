@@ -4,6 +4,8 @@ Group effects and long vectors of coefficients are integrated out first where th
 drawn given the rest (Rue, Martino and Chopin 2009): a joint mode lies far from their bulk.
 """
 
+from typing import Any
+
 import numpy as np
 
 from bayesd.inference.attempt import Attempt
@@ -13,21 +15,21 @@ from bayesd.inference.model.model import Model
 from bayesd.inference.model.target import Declined, non_centred_target
 from bayesd.inference.optimise import optimum
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS, ModeSearch
-from bayesd.inference.routes.planner import Route, routes
-from bayesd.inference.run import Detailed, Run
-from bayesd.inference.structure.latent_gaussian import LatentGaussian
+from bayesd.inference.routes.formulations import LatentPart
+from bayesd.inference.routes.planner import proposal_routes
+from bayesd.inference.routes.route import ProposalRoute
+from bayesd.inference.run import Run, Trace
 from bayesd.schemas.errors import FitError, listing
 from bayesd.schemas.fit import Sampling
 
 
-def _nested_routes(model: Model) -> list[Route]:
+def _nested_routes(model: Model) -> list[ProposalRoute[Any]]:
     whole = non_centred_target(model)
     if not whole.space.non_centred and whole.dimension <= MOST_DIMENSIONS:
         return []
+    found = proposal_routes(model)
     return [
-        r
-        for r in routes(model)
-        if isinstance(r.subject, LatentGaussian) and not r.subject.reweighted
+        r for r in found if isinstance(r.formulation, LatentPart) and not r.formulation.reweighted
     ]
 
 
@@ -37,8 +39,8 @@ def check(model: Model, _: Sampling) -> None:
         require_small(model, "laplace")
 
 
-def sample(run: Run) -> Detailed:
-    attempt = Attempt.unreduced(run)
+def sample(run: Run) -> Trace:
+    attempt = Attempt.by_name(run)
     try:
         try:
             return marginal.first_to_serve(
@@ -53,7 +55,7 @@ def sample(run: Run) -> Detailed:
         raise FitError(f"Laplace's method failed: {reason}. Use the method 'auto'.") from None
 
 
-def _around_mode(run: Run, found: ModeSearch) -> Detailed:
+def _around_mode(run: Run, found: ModeSearch) -> Trace:
     target = found.target
     centre, factor = np.zeros(0), np.zeros((0, 0))
     if target.dimension:
@@ -64,9 +66,11 @@ def _around_mode(run: Run, found: ModeSearch) -> Detailed:
         mode = optimum.polish(optimum.watched(run, target), found.peaks[0]).mode
         centre, factor = mode.point, mode.factor
     values, log_weights = approximation.draw_normal(run, target, centre, factor)
+    sentences = []
     if own := listing(target.space.variables):
-        run.plan.append(f"A normal distribution was fitted at the mode of {own}, unconstrained.")
+        sentences.append(f"A normal distribution was fitted at the mode of {own}, unconstrained.")
     if rest := listing(name for name in run.model.variables if name not in target.space.variables):
-        run.plan.append(f"The draws of {rest} are from their conditional normal distribution.")
+        sentences.append(f"The draws of {rest} are from their conditional normal distribution.")
+    run.plan.taken("laplace", " ".join(sentences), dimension=target.dimension)
     words = "a normal approximation at the mode"
     return approximation.judged(run, "laplace", words, values, log_weights, found)

@@ -1,17 +1,18 @@
 """The planner's routes as densities with known modes, for methods that draw in their own way."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.attempt import Attempt, Improper, declining
+from bayesd.inference.attempt import Attempt, Improper
 from bayesd.inference.graph.operations import logsumexp
 from bayesd.inference.model.distributions.location_scale import LOG_ROOT_TWO_PI
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import Mode
-from bayesd.inference.routes.planner import Route
+from bayesd.inference.routes.route import ProposalRoute, first_to_pass
 from bayesd.schemas.errors import FitError
 
 # The grid of `quadrature`: close steps near the mode, and a reach of about 200 standard deviations.
@@ -19,30 +20,17 @@ _STEPS = np.arange(-120, 121) / 20
 _QUADRATURE_ERROR = 1e-7
 
 
-def search(attempt: Attempt, route: Route) -> ModeSearch:
-    # These load numba, which the API process does without.
-    from bayesd.inference.latent.laplace import Approximation
-    from bayesd.inference.latent.search import search as search_collapsed
-
-    if isinstance(route.subject, Target):
-        return attempt.search(route.subject)
-    return search_collapsed(attempt, Approximation.of(attempt.conjugacy.rest, route.subject))
-
-
 def first_to_serve[T](
-    attempt: Attempt, candidates: Iterable[Route], use: Callable[[ModeSearch], T]
+    attempt: Attempt, candidates: Iterable[ProposalRoute[Any]], use: Callable[[ModeSearch], T]
 ) -> T:
-    """Raises `Declined`, with the last route's reason, if `use` declines them all."""
-    reason = "too many parameters could not be integrated out"
-    for route in candidates:
-        try:
-            with declining():
-                return use(search(attempt, route))
-        except Improper as error:
-            raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
-        except Declined as error:
-            reason = str(error)
-    raise Declined(reason)
+    """What `use` makes of the first route's modes that it does not decline.
+
+    Raises `Declined` if it declines all, and `FitError` if there is no posterior.
+    """
+    try:
+        return first_to_pass(attempt, candidates, lambda route: use(route.search(attempt)))[1]
+    except Improper as error:
+        raise FitError(f"{error.cautions[0].message} {error.cautions[0].remedy}") from None
 
 
 def log_constant(found: ModeSearch, rng: np.random.Generator) -> float:
@@ -56,8 +44,10 @@ def log_constant(found: ModeSearch, rng: np.random.Generator) -> float:
         raise Declined("no peak was found")
     points = np.tile(found.modes[0].point if found.modes else np.zeros(0), (64, 1))
     drawn = target.weigh(points, rng)[1]
-    latent = {variable.name: drawn[variable.name] for variable in target.structure.latent}
-    gaps = target.joint(points, latent) - drawn[LOG_WEIGHT]
+    latent = {
+        variable.name: drawn[variable.name] for variable in target.decomposition.structure.latent
+    }
+    gaps = target.decomposition.joint(points, latent) - drawn[LOG_WEIGHT]
     gaps = gaps[np.isfinite(gaps)]
     if not len(gaps) or np.ptp(gaps) > 0.01:
         raise Declined("its arithmetic did not agree with the model's own density")

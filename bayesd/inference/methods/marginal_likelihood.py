@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from bayesd.inference import costs
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.operations import logsumexp
@@ -10,7 +11,8 @@ from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, non_centred_target
 from bayesd.inference.optimise.mode_search import ModeSearch
-from bayesd.inference.routes.planner import routes
+from bayesd.inference.plan import Plan
+from bayesd.inference.routes.planner import proposal_routes
 from bayesd.inference.run import Run
 from bayesd.inference.samplers import bridge
 from bayesd.inference.samplers.nuts import non_centring
@@ -20,8 +22,6 @@ from bayesd.schemas.methods import LogEvidence
 from bayesd.schemas.results import Caution
 
 _EFFECTIVE_PROPOSALS = 4000
-# Nanoseconds past which fewer proposals, and so a larger error, are the better bargain.
-_BUDGET = 3e8
 
 
 @dataclass(frozen=True)
@@ -33,14 +33,16 @@ class Integral:
 
 def integrate(run: Run, draws: Posterior | None = None) -> Integral:
     """`draws` of the exact posterior spare it a fit, if it comes to that. Raises `Declined`."""
-    attempt = Attempt(run, find_conjugacy(run.model), has_other_routes=False)
+    attempt = Attempt.by_name(run, find_conjugacy(run.model))
     rest = attempt.conjugacy.rest
     if not rest.variables:
         value = from_data(rest.log_joint, rest.table).item()
         return Integral(LogEvidence(log_evidence=value, se=0, estimator="closed_form"))
     try:
         return Integral(
-            marginal.first_to_serve(attempt, routes(rest), lambda found: _direct(attempt, found))
+            marginal.first_to_serve(
+                attempt, proposal_routes(rest), lambda found: _direct(attempt, found)
+            )
         )
     except Declined:
         if any(v.discrete for v in rest.variables.values()) and not can_enumerate(rest):
@@ -48,7 +50,7 @@ def integrate(run: Run, draws: Posterior | None = None) -> Integral:
     if draws:
         return Integral(_bridged(run, rest, draws))
     non_centred_target(rest).starts(1, run.rng)  # Raises before a compile if nothing has density.
-    trace = auto.sample(replace(run, plan=[]))
+    trace = auto.AUTO.sample(replace(run, plan=Plan()))
     return Integral(_bridged(run, rest, trace.posterior), trace.failures)
 
 
@@ -61,7 +63,7 @@ def _direct(attempt: Attempt, found: ModeSearch) -> LogEvidence:
             se=0,
             estimator="quadrature" if target.dimension else "closed_form",
         )
-    wanted = min(_EFFECTIVE_PROPOSALS, int(_BUDGET / (1 + target.cost)))
+    wanted = min(_EFFECTIVE_PROPOSALS, int(costs.EVIDENCE / (1 + target.cost)))
     sample = importance.weighted_sample(attempt, found, wanted)
     weighted = sample.weighted
     doubtful = weighted.pareto_k > importance.GOOD_K and weighted.efficiency < 0.5

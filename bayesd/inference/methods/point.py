@@ -21,7 +21,7 @@ from bayesd.inference.optimise import optimum
 from bayesd.inference.optimise.annealing import anneal
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import Mode
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.run import Run, Trace
 from bayesd.schemas.errors import listing
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.methods import Details, PointEstimate
@@ -56,7 +56,7 @@ def check(model: Model, sampling: Sampling) -> None:
     require_small(model, sampling.method)
 
 
-def sample(run: Run) -> Detailed:
+def sample(run: Run) -> Trace:
     model, sampling = run.model, run.sampling
     target = Objective(model, with_priors=sampling.method == "map")
     found = optimum.search(run, target)
@@ -68,8 +68,9 @@ def sample(run: Run) -> Detailed:
     values = space.constrain(mode.point + noise @ mode.factor.T)
     what = "posterior density" if sampling.method == "map" else "likelihood"
     how = "Simulated annealing and then " * annealed + "Newton's method"
-    run.plan.append(f"{how} sought the maximum of the {what}, in the parameters' own units.")
-    trace = Detailed(
+    reason = f"{how} sought the maximum of the {what}, in the parameters' own units."
+    run.plan.taken(sampling.method, reason, dimension=target.dimension)
+    trace = Trace(
         sampling.method,
         model,
         Posterior.from_values(model, values, sampling.chains),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, or_impossible
 from bayesd.inference.attempt import Attempt, Improper
 from bayesd.inference.methods.refusals import refusal
@@ -35,8 +36,6 @@ _RAYS = 48
 # In the proposal's scales. A ratio that is still high past `_FAR` is taken to have no bound.
 _DISTANCES, _FAR = np.geomspace(0.5, 1e5, 30), 1e3
 _MOST_RESTARTS = 2
-# Nanoseconds of search up to which the bound is tried before the job is accepted.
-_CHECKED_AT_ONCE = 5e6
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,13 @@ def _target(model: Model) -> Target:
     return target
 
 
-def _attempt(run: Run) -> Attempt:
-    return Attempt.unreduced(run)
-
-
 def check(model: Model, sampling: Sampling) -> None:
     target = _target(model)
-    if max(search_cost(target), 1000 * target.cost) <= _CHECKED_AT_ONCE:
+    if max(search_cost(target), 1000 * target.cost) <= costs.ENVELOPE_CHECK:
         run = Run(model, sampling, np.random.default_rng(sampling.seed or 0))
         try:
             with np.errstate(all="ignore"):
-                _best_envelope(_attempt(run), target)
+                _best_envelope(Attempt.by_name(run), target)
         except (Declined, Improper, np.linalg.LinAlgError) as error:
             raise refusal("rejection", _reason(error)) from None
 
@@ -122,14 +117,13 @@ def _envelope(target: Target, proposal: Proposal, rng: np.random.Generator) -> E
 
 
 def sample(run: Run) -> Trace:
-    attempt, target = _attempt(run), _target(run.model)
+    attempt, target = Attempt.by_name(run), _target(run.model)
     try:
         values, rate = _draw(attempt, target, _best_envelope(attempt, target))
     except (Declined, Improper, np.linalg.LinAlgError) as error:
         raise FitError(refusal("rejection", _reason(error)).message) from None
-    run.plan.append(
-        f"Rejection sampling accepted {rate:.0%} of its proposals, and none was above its bound."
-    )
+    reason = "Rejection sampling found no proposal above its bound."
+    run.plan.taken("rejection", reason, acceptance_rate=rate)
     trace = attempt.trace("rejection", values)
     return replace(trace, independent=True, acceptance_rates={"all": np.full(run.chains, rate)})
 

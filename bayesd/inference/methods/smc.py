@@ -12,7 +12,7 @@ from bayesd.inference.model.model import Model, improper_priors
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target, non_centred_target
 from bayesd.inference.optimise.mode_search import affordable_search
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.structure.enumeration import Enumerated, can_enumerate
 from bayesd.schemas.errors import FitError, listing
 from bayesd.schemas.fit import Sampling
@@ -42,7 +42,7 @@ def check(model: Model, _: Sampling) -> None:
     _target(model)
 
 
-def sample(run: Run) -> Detailed:
+def sample(run: Run) -> Trace:
     run.monitor.expect_long()
     from bayesd.inference.samplers.pymc.tempering import Particles
 
@@ -62,7 +62,7 @@ def sample(run: Run) -> Detailed:
         se=np.sqrt(variance / len(logs)),
         estimator="smc",
     )
-    trace = Detailed(
+    trace = Trace(
         "smc",
         model,
         Posterior.from_values(model, space.constrain(points) | drawn, run.chains),
@@ -71,8 +71,10 @@ def sample(run: Run) -> Detailed:
     )
     if found := affordable_search(target, run.rng):
         trace.hold_to([found])
-    run.plan.append(
+    stages = max(each.iteration for each in runs)
+    how = (
         f"Sequential Monte Carlo took {run.chains} sets of {run.draws:,} particles from the prior "
-        f"to the posterior, in up to {max(each.iteration for each in runs)} stages."
+        f"to the posterior, in up to {stages} stages."
     )
+    run.plan.taken("smc", how, stages=stages)
     return trace

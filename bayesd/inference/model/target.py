@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from copy import copy
 from functools import cached_property
+from typing import Self, override
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values, or_impossible
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import thinned
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.graph.nodes import Across, Apply, Node, constant, walk
+from bayesd.inference.graph.nodes import Node, constant
 from bayesd.inference.model.coordinates import POINT, Space, location_and_scale
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import element_names
@@ -20,33 +23,13 @@ from bayesd.schemas.errors import FitError, InputError, did_you_mean
 # Points in one call of the evaluator, so that their own arrays stay small.
 _BATCH_ENTRIES = 2**20
 _BATCH_POINTS = 2048
-# In nanoseconds, so that progress is reported; but each batch has to read every row.
-_BATCH_COST, _LEAST_POINTS = 5e8, 128
+# However costly they are, as each batch has to read every row.
+_LEAST_POINTS = 128
 _SKETCHED_ROWS = 128
 
 
 class Declined(Exception):
     """A route cannot be trusted with this model. The reason completes "..., but"."""
-
-
-def cost_of(*nodes: Node) -> float:
-    """Roughly the nanoseconds that one draw of these nodes takes."""
-
-    def own(node: Node) -> float:
-        product = isinstance(node, Apply) and node.operation == "dot"
-        return node.size * (
-            1 + 0.1 * node.operands[0].shape[-1] if product else 1 if isinstance(node, Apply) else 4
-        )
-
-    cost = 0.0
-    for node in walk(nodes):
-        if isinstance(node, Across) and node.varies:
-            inside = walk(node.operands, lambda n: n.operands if n.rows and n.varies else ())
-            rows = (node.operands[0].rows or 1) if node.at is None else len(node.at)
-            cost += rows * sum(own(n) for n in inside if n.rows and n.varies)
-        elif node.varies and not node.rows:
-            cost += own(node)
-    return cost
 
 
 class Target:
@@ -85,7 +68,7 @@ class Target:
     @property
     def batch(self) -> int:
         """How many points to evaluate at once."""
-        by_time = max(_LEAST_POINTS, int(_BATCH_COST / (1 + self.cost)))
+        by_time = max(_LEAST_POINTS, int(costs.BATCH / (1 + self.cost)))
         by_memory = _BATCH_ENTRIES // (1 + self.dimension + self.hidden)
         return max(8, min(_BATCH_POINTS, by_time, by_memory))
 
@@ -107,9 +90,9 @@ class Target:
         """Each point's log density and, drawn with it, the variables that were integrated out."""
         return self(points), {}
 
-    def lengthen_tails(self) -> bool:
-        """Makes what `weigh` draws reach further, if it can."""
-        return False
+    def longer_tailed(self) -> Self | None:
+        """The same target, with `weigh` drawing further into the tails; None if it cannot."""
+        return None
 
     def verify(self, points: Array, drawn: Mapping[str, Array]) -> None:
         """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
@@ -176,6 +159,22 @@ class Target:
         for name in init.keys() & values.keys():
             values[name] = np.where(np.isnan(init[name]), values[name], init[name])
         return self.space.unconstrain(values)
+
+
+class Marginal(Target):
+    """A target's density alone, with nothing drawn beside it."""
+
+    def __init__(self, target: Target) -> None:
+        self.model, self.space, self._target = target.model, target.space, target
+
+    @property
+    @override
+    def cost(self) -> float:
+        return self._target.cost
+
+    @override
+    def _log_density(self, points: Array) -> Array:
+        return self._target(points)
 
 
 def non_centred_target(model: Model, degrees: Values | None = None) -> Target:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import Generic
 
 import numpy as np
 from scipy import special
+from typing_extensions import TypeVar
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.checks import convergence
 from bayesd.inference.model.model import improper_priors
@@ -19,10 +22,6 @@ from bayesd.schemas.results import Caution
 
 MOST_DIMENSIONS = 40
 _USUAL_STEPS = 12
-# Nanoseconds that the search may take where its size is a matter of choice.
-_BUDGET = 2e7
-_POOL_BUDGET = 5e5
-_CHAIN_EVALUATIONS = 4000
 _STARTS = (4, 16)
 _MOST_ROUNDS = 4
 # In more dimensions than this, a search that settles nowhere is too costly to repeat.
@@ -40,9 +39,14 @@ def search_cost(target: Target) -> float:
     return _STARTS[0] * _USUAL_STEPS * evaluations_per_step(target.dimension) * target.cost
 
 
+T_co = TypeVar("T_co", bound=Target, default=Target, covariant=True)
+
+
 @dataclass(frozen=True)
-class ModeSearch:
-    target: Target
+class ModeSearch(Generic[T_co]):
+    """A target's modes, the most massive first, and its plateaus."""
+
+    target: T_co
     modes: list[Mode]
     complete: bool
     """False if further starts kept on finding modes that matter."""
@@ -119,9 +123,9 @@ class ModeSearch:
         return [propriety.too_vague(self.target.space.owners(s.axis != 0)) for s in endless[:1]]
 
 
-def search_modes(
-    target: Target, rng: np.random.Generator, init: Values | None = None
-) -> ModeSearch:
+def search_modes[T: Target](
+    target: T, rng: np.random.Generator, init: Values | None = None
+) -> ModeSearch[T]:
     found = _search(target, rng, init)
     if found.peaks[1:]:  # Their masses now matter.
         modes = (widened(target, mode) for mode in found.modes)
@@ -131,7 +135,7 @@ def search_modes(
     return with_plateaus(found)
 
 
-def with_plateaus(found: ModeSearch) -> ModeSearch:
+def with_plateaus[T: Target](found: ModeSearch[T]) -> ModeSearch[T]:
     if not (peaks := found.peaks):
         return found
     level = plateaus.find(found.target, peaks)
@@ -140,9 +144,9 @@ def with_plateaus(found: ModeSearch) -> ModeSearch:
     return replace(found, plateaus=[p for p in pairs if p[1] * (1 + p[0].lost) > _PLATEAU_SHARE])
 
 
-def _search(target: Target, rng: np.random.Generator, init: Values | None) -> ModeSearch:
+def _search[T: Target](target: T, rng: np.random.Generator, init: Values | None) -> ModeSearch[T]:
     """Climbs from scattered starts, and from more of them for as long as that finds new modes."""
-    count = int(np.clip(_BUDGET * _STARTS[0] / search_cost(target), *_STARTS))
+    count = int(np.clip(costs.MODE_SEARCH * _STARTS[0] / search_cost(target), *_STARTS))
     tolerance = 1e-4 if improper_priors(target.model) else 0.01
     found = ModeSearch(
         target, climb(target, _scatter(target, count, rng, init), None, tolerance), True
@@ -175,7 +179,7 @@ def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
     images, and toward draws from the prior.
     """
     axes = np.diag(np.linalg.norm(peak.factor, axis=1))
-    cheap = target.cost * len(axes) < 3000
+    cheap = target.cost * len(axes) < costs.CHEAP_RAYS
     far = np.geomspace(2, 1e7, 64 if cheap else 24)
     mirrors = -2 * np.concatenate([np.diag(peak.point), peak.point[None]])
     toward = np.concatenate([mirrors, target.prior_points(16 if cheap else 4, rng) - peak.point])
@@ -208,9 +212,11 @@ def _scatter(target: Target, count: int, rng: np.random.Generator, init: Values 
 
 def _pool(target: Target, least: int, rng: np.random.Generator) -> Array:
     """Draws from the prior. Where each is costly, half are the best of many more, by a sketch."""
-    budget = max(_POOL_BUDGET, least * target.cost)
-    sketch = target.sketch() if budget > _POOL_BUDGET else target
-    many = int(np.clip(budget / (sketch.cost + 30 * target.dimension), least, 8192))
+    budget = max(costs.START_POOL, least * target.cost)
+    sketch = target.sketch() if budget > costs.START_POOL else target
+    many = int(
+        np.clip(budget / (sketch.cost + costs.PRIOR_COORDINATE * target.dimension), least, 8192)
+    )
     pool = target.prior_points(many, rng)
     # Under flat priors there is no telling how far away a mode may be.
     for name, variable in target.space.variables.items():
@@ -227,5 +233,5 @@ def affordable_search(target: Target, rng: np.random.Generator) -> ModeSearch | 
     if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
         return None
     # However many the rows, a chain evaluates the density thousands of times itself.
-    budget = max(25 * _BUDGET, _CHAIN_EVALUATIONS * target.cost)
+    budget = max(costs.MODE_SEARCH_BESIDE_CHAIN, costs.MARKOV_CHAIN_EVALUATIONS * target.cost)
     return search_modes(target, rng) if search_cost(target) <= budget else None

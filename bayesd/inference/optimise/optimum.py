@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.checks import convergence
 from bayesd.inference.model.coordinates import Space
@@ -30,7 +31,6 @@ MOST_OPTIMISED = 200
 _MAGNIFICATIONS = (1e2, 1e4)
 # And this makes them over two sds long, to measure the width of a peak that is a kink.
 _WIDE = 0.004
-_LONG = 1.5e9
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,16 @@ class Optimum:
     """Those directions, as rows."""
 
 
-def seconds(model: Model, sampling: Sampling) -> float:
+def expected_cost(model: Model, sampling: Sampling) -> float:
+    """A first guess at the nanoseconds of a point estimate, from sizes alone."""
     evaluations = 50 * min(model.size, MOST_OPTIMISED) ** 2 + sampling.chains * sampling.draws
     evaluations += 50_000 * (sampling.optimizer == "annealing")
-    return 5e-9 * evaluations * (model.rows + model.size)
+    return costs.OPTIMISER_ENTRY * evaluations * (model.rows + model.size)
 
 
 def search(run: Run, target: Target) -> ModeSearch:
     """From many starts where that can be afforded, and otherwise from one."""
-    if search_cost(target) > _LONG:
+    if search_cost(target) > costs.QUICK_JOB:
         run.monitor.expect_long()
     init = initial_values(run.model, run.sampling.init)
     run.monitor.report("searching", 0)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.attempt import declining
 from bayesd.inference.checks.identification import with_fixed_priors
@@ -28,7 +29,7 @@ from bayesd.inference.model.target import Declined
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian, normal_parts
 
 if TYPE_CHECKING:
-    from bayesd.inference.latent.laplace import Approximation
+    from bayesd.inference.latent.latent_model import LatentModel
 
 _DRAWS, _FEWEST_DRAWS = 500, 100
 # The sd of a log prior over the draws bounds how many sds it moves any estimate. A default prior is
@@ -41,8 +42,6 @@ _DIVISIBLE_SHARE, _DRAWS_PER_ENTRY = 0.7, 40
 _WIDE = 1e4
 # More group effects than this are held at their means, as factoring them may cost their cube.
 _MOST_GROUP_EFFECTS = 2000
-# In nanoseconds for one point: up to here, scales and cutpoints climb with the coefficients.
-_CHEAP_DENSITY = 1e6
 # How far the likelihood is followed beyond a peak: in Newton's last steps, or in posterior sds.
 _FAR = 10
 _MOST_ENTRIES_TRIED = 20
@@ -164,29 +163,26 @@ def _climbed(
     """Of these linear coefficients, all lifted together. Raises `Declined` if the climb fails."""
     # These load numba, which the API process does without.
     from bayesd.inference.latent.bases import Singular
-    from bayesd.inference.latent.laplace import Approximation
+    from bayesd.inference.latent.latent_model import LatentModel
 
     lifted = _lifted(model, names, draws)
     structure = find_latent_gaussian(lifted, reweight=True, approximate=True)
-    approximation = Approximation.of(lifted, structure)
-    target, start = (
-        approximation.target,
-        np.hstack([_flat(draws[v.name]) for v in structure.latent]),
-    )
-    points = target.space.unconstrain(draws)
-    point, peak = points.mean(axis=0), start.mean(axis=0)[:, None]
+    latent_model = LatentModel.of(lifted, structure)
+    whole = latent_model.decomposition
+    start = np.hstack([_flat(draws[v.name]) for v in structure.latent])
+    points = whole.space.unconstrain(draws)
     try:
-        peak = approximation.newton(point, peak)
-        if target.dimension and target.cost < _CHEAP_DENSITY:
+        point, peak, target = latent_model.newton(points.mean(axis=0), start.mean(axis=0)[:, None])
+        if target.dimension and target.cost < costs.CHEAP_DENSITY:
             with suppress(Declined):
-                point, peak = approximation.settle(point, peak)
-        approximation.expand_at(point, approximation.values(point[None], peak))
+                point, peak, _ = latent_model.settle(point, peak)
+        target = latent_model.collapsed(point, whole.values(point[None], peak))
         noise = rng.standard_normal(start.T.shape)
         spread = target.conditional(point + points - points.mean(axis=0), noise)[1].latent
-        endless = target.named(_endless(approximation, point, peak, start.std(axis=0)[:, None]))
+        endless = whole.named(_endless(latent_model, point, peak, start.std(axis=0)[:, None]))
     except Singular:
         raise Declined("the likelihood has no single peak") from None
-    alone = target.named(peak + spread - spread.mean(axis=1, keepdims=True))
+    alone = whole.named(peak + spread - spread.mean(axis=1, keepdims=True))
     return {
         name: Relaxed.of_coefficient(draws[name], alone[name], endless[name])
         for name in filter(names.__contains__, alone)
@@ -207,17 +203,17 @@ def _lifted(model: Model, names: Collection[str], draws: Values) -> Model:
     return pinned(replace(model, variables=variables), held)
 
 
-def _endless(approximation: "Approximation", point: Array, peak: Array, sds: Array) -> Array:
+def _endless(model: "LatentModel", point: Array, peak: Array, sds: Array) -> Array:
     """Which entries run off to infinity (Albert and Anderson 1984).
 
     Where the climb has all but ceased to gain, only those still move. Far along their way the
     likelihood is as high as here, and as far back it is much lower.
     """
-    if not approximation.responses:
+    if not model.likelihoods:
         return np.zeros(peak.shape, dtype=bool)
-    way = _FAR * (approximation.newton(point, approximation.newton(point, peak)) - peak)
+    way = _FAR * (model.newton(point, model.newton(point, peak).latent).latent - peak)
     trials = peak + way * np.array([0, 1, _FAR, -1, -_FAR])
-    heights = approximation.heights(point, trials)
+    heights = model.heights(point, trials)
     ahead, behind = (heights[1:] - heights[0]).reshape(2, -1)
     is_one_sided = ((ahead > -_TELLING) & (behind < ahead - 2 * _TELLING)).any()
     return np.asarray(is_one_sided & (np.abs(way) > sds))
@@ -273,7 +269,7 @@ def _outgrown(model: Model, variable: Variable, draws: Values) -> Array:
     A prior on the wrong scale shrinks the effects to nothing, and with them any sign of conflict.
     """
     from bayesd.inference.latent.bases import Singular
-    from bayesd.inference.latent.laplace import Approximation
+    from bayesd.inference.latent.latent_model import LatentModel
 
     name, size = variable.name, variable.node.size
     flat = Distribution(LOG_NORMAL, {"mu": constant(0), "sigma": constant(_WIDE)})
@@ -281,13 +277,16 @@ def _outgrown(model: Model, variable: Variable, draws: Values) -> Array:
     structure = find_latent_gaussian(lifted, reweight=True, approximate=True)
     if not structure.latent or name not in {other.name for other in structure.hyperparameters}:
         raise Declined("it has no linear effects")
-    approximation, central = Approximation.of(lifted, structure), _central(_flat(draws[name]))
-    target, values = approximation.target, {key: own[[central]] for key, own in draws.items()}
-    point = target.space.unconstrain(values)[0]
+    latent_model, central = LatentModel.of(lifted, structure), _central(_flat(draws[name]))
+    space, values = (
+        latent_model.decomposition.space,
+        {key: own[[central]] for key, own in draws.items()},
+    )
+    point = space.unconstrain(values)[0]
     points = np.tile(point, (len(_GROWTHS), size, 1))
-    points[:, :, target.space.slices[name]] += np.log(_GROWTHS)[:, None, None] * np.eye(size)
+    points[:, :, space.slices[name]] += np.log(_GROWTHS)[:, None, None] * np.eye(size)
     try:
-        approximation.expand_at(point, values)
+        target = latent_model.collapsed(point, values)
         heights = target(points.reshape(-1, len(point))).reshape(-1, size)
     except Singular:
         raise Declined("the likelihood has no single peak") from None

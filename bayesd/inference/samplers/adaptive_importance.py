@@ -7,17 +7,16 @@ from typing import Self
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, or_impossible
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import probed
-from bayesd.inference.parallel import SHARES, WORTH_A_THREAD, in_threads
+from bayesd.inference.parallel import SHARES, in_threads
 from bayesd.inference.run import Run
 from bayesd.inference.samplers.proposals import Proposal
 from bayesd.inference.statistics import psis
 
-UNNOTICED = 6e6
-"""Nanoseconds that are too few to be noticed."""
 _GOOD_EFFICIENCY = 0.85
 _MOST_ROUNDS = 8
 _MOST_COMPONENTS = 4
@@ -87,7 +86,7 @@ def weigh(
 
 def proposal_cost(target: Target) -> float:
     """Roughly the nanoseconds that drawing and weighing one proposal take."""
-    return target.cost + 15 * target.hidden + 150
+    return target.cost + costs.LATENT_ENTRY * target.hidden + costs.PROPOSAL
 
 
 def weigh_in_batches(
@@ -100,7 +99,7 @@ def weigh_in_batches(
     whole: bool = True,
 ) -> Iterator[tuple[Weighted, dict[str, Array]]]:
     """Each batch has a generator of its own, so the draws are the same on any number of cores."""
-    together = SHARES if count * proposal_cost(target) > SHARES * WORTH_A_THREAD else 1
+    together = SHARES if count * proposal_cost(target) > SHARES * costs.WORTH_A_THREAD else 1
     turns = -(-count // (together * target.batch))
     sizes = np.diff(np.arange(turns * together + 1) * count // (turns * together)).tolist()
     batches = zip(sizes, rng.spawn(len(sizes)), strict=True)
@@ -113,7 +112,7 @@ def pilot(
     target: Target, proposal: Proposal, rng: np.random.Generator, count: int | None = None
 ) -> Weighted:
     count = count or int(
-        np.clip(UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
+        np.clip(costs.UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
     )
     batches = weigh_in_batches(target, proposal, count, rng, whole=False)
     return Weighted.joined([part for part, _ in batches])

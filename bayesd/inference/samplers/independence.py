@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks import convergence
@@ -17,7 +18,6 @@ from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers.acceptance import accept
 from bayesd.inference.samplers.adaptive_importance import (
-    UNNOTICED,
     Weighted,
     first_proposal,
     improved,
@@ -39,9 +39,11 @@ _MOST_THINNING = 60
 
 
 class PoorProposal(Declined):
-    def __init__(self, reason: str, proposal: Proposal) -> None:
+    """Independent proposals will not do. The best that were tuned may serve another route."""
+
+    def __init__(self, reason: str, target: Target, proposal: Proposal) -> None:
         super().__init__(reason)
-        self.proposal = proposal
+        self.target, self.proposal = target, proposal
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,9 @@ def sample(
     for turn in range(most_runs):
         if weighted.efficiency < least_efficiency:
             raise PoorProposal(
-                f"the proposals were worth only {weighted.efficiency:.1%} of their number", proposal
+                f"the proposals were worth only {weighted.efficiency:.1%} of their number",
+                target,
+                proposal,
             )
         thinning = min(
             max(2 * thinning, _thinning(attempt, target, weighted.efficiency)), _MOST_THINNING
@@ -89,9 +93,10 @@ def sample(
         if uncovered := trace.pareto_k >= GREATEST_K:
             trace.faults.append(_heavy_weights(trace.pareto_k))
         if attempt.passes(trace):
-            _tell(run, found, chains, trace)
+            _describe(found, chains, trace)
             return trace
-        lengthened = uncovered and target.lengthen_tails()
+        lengthened = target.longer_tailed() if uncovered else None
+        target = lengthened or target
         # With nothing to change, another run would be the same proposal with other luck.
         if uncovered and not (target.dimension or lengthened):
             break
@@ -102,14 +107,14 @@ def sample(
             proposal = proposal.heavier() if uncovered else proposal
             if weighted.efficiency < least_efficiency:  # One huge weight may have been the cause.
                 proposal, weighted = tune(run, target, proposal)
-    raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", proposal)
+    raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", target, proposal)
 
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
     each = attempt.draws * proposal_cost(target)
     needed = np.ceil(1.1 / efficiency - 0.45)
-    return int(max(min(3 * UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
+    return int(max(min(3 * costs.UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
 
 
 def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:
@@ -118,15 +123,15 @@ def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Tra
     return attempt.trace(method, target.space.constrain(chains.points) | drawn)
 
 
-def _tell(run: Run, found: ModeSearch, chains: Chains, trace: Trace) -> None:
-    names, modes = found.target.space.variables, len(found.peaks)
-    subject = f" for {listing(names)}" if names else ""
-    places = f", from around {modes} modes" if modes > 1 else ""
-    rate = chains.acceptance_rates.mean()
-    kept = f", and 1 draw in {chains.thinning} was kept" if chains.thinning > 1 else ""
-    run.plan.append(
-        f"Independence Metropolis accepted {rate:.0%} of its proposals{subject}{places}{kept}."
-    )
+def _describe(found: ModeSearch, chains: Chains, trace: Trace) -> None:
+    names = listing(found.target.space.variables)
+    trace.account = f"Independence Metropolis sampled {names or 'them'}."
+    trace.figures = {
+        "dimension": found.target.dimension,
+        "modes": len(found.peaks),
+        "acceptance_rate": chains.acceptance_rates.mean(),
+        "thinning": chains.thinning,
+    }
     if found.shares[1:].sum() > 0.05:
         trace.notes.append(convergence.several_modes(found.differing()))
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.checks import convergence
 from bayesd.inference.graph.algebra import apply, diagonal, reduce
@@ -33,8 +34,6 @@ _BRIEF_TUNE, _FEW_DIMENSIONS = 200, 12
 _STRICTER = (0.95, 0.99)
 _MOST_RUNS = 4
 _MOST_THINNING = 16
-# No further run starts if it would take more nanoseconds than this, by the model's own count.
-_MOST_EFFORT = 2e11
 _MOST_VALUES = 100_000_000
 _MOST_WARM_UP_VALUES, _STATISTICS = 250_000_000, 35
 
@@ -69,20 +68,37 @@ def sample(run: Run, found: ModeSearch | None = None, findings: Sequence[Finding
         found and len(found.modes) == len(found.peaks) == 1 and not (halfway or findings)
     )
     tuning = _first_tuning(run, target, is_simple=is_simple)
+    account = [_algorithm(target, tuning)]
     if halfway and not discrete:
         target, starts = _recentred(run, target, draw(run, target, starts, _PILOT, "tuning")[0])
-        run.plan.append(f"A pilot run set how far to non-centre each entry of {listing(halfway)}.")
+        account.append(f"A pilot run set how far to non-centre each entry of {listing(halfway)}.")
     for left in reversed(range(_MOST_RUNS)):
         points, stats = draw(run, target, starts, tuning, "sampling")
         trace = _trace(run, target, points, stats)
         trace.hold_to([*findings, found] if found else findings)
-        retry = _next_tuning(run, target, tuning, trace) if left else None
-        if retry is None:
+        trace.figures = {
+            "dimension": target.dimension,
+            "target_accept": tuning.target_accept,
+            "thinning": tuning.draws // run.draws,
+        }
+        if not left or not (retry := _next_tuning(run, tuning, trace)):
             break
-        tuning = retry
+        tuning, reason = retry
+        if not _is_affordable(run, target, tuning, trace):
+            account.append("The checks failed, and a longer run would have cost too much.")
+            break
+        run.plan.repeated("nuts", reason, **trace.figures)
         if halfway:
             target, starts = _recentred(run, target, points)
+    trace.account = " ".join(account)
     return trace
+
+
+def _algorithm(target: Target, tuning: Tuning) -> str:
+    if target.space.discrete.any():
+        return "It took Gibbs or Metropolis steps for discrete parameters, and NUTS for the rest."
+    matrix = "low-rank" if tuning.adaptation == "low_rank" else "diagonal"
+    return f"NUTS sampled {target.dimension:,} dimension(s), with a {matrix} mass matrix."
 
 
 def _first_tuning(run: Run, target: Target, *, is_simple: bool) -> Tuning:
@@ -90,16 +106,9 @@ def _first_tuning(run: Run, target: Target, *, is_simple: bool) -> Tuning:
     adaptation: Literal["diag", "low_rank"] = "low_rank" if low_rank else "diag"
     if target.space.discrete.any():
         tune = _LONG_TUNE
-        run.plan.append(
-            "PyMC took Gibbs or Metropolis steps for discrete parameters, and NUTS for the rest."
-        )
     else:
         is_brief = is_simple and target.dimension <= _FEW_DIMENSIONS
         tune = _BRIEF_TUNE if is_brief else _TUNE[adaptation]
-        matrix = "low-rank" if low_rank else "diagonal"
-        run.plan.append(
-            f"NUTS sampled {target.dimension:,} dimension(s), with a {matrix} mass matrix."
-        )
     asked = run.sampling
     return Tuning(
         tune if asked.tune is None else asked.tune,
@@ -119,8 +128,8 @@ def _trace(run: Run, target: Target, points: Array, stats: dict[str, Array]) -> 
     )
 
 
-def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuning | None:
-    """None if the draws have passed, or if no other run would help or could be afforded."""
+def _next_tuning(run: Run, tuning: Tuning, trace: Trace) -> tuple[Tuning, str] | None:
+    """With the reason for it; None if the draws have passed, or if no other run would help."""
     codes = {failure.code for failure in trace.failures}
     if not codes or codes & {"multimodal", "improper", "not_finite"}:
         return None
@@ -129,25 +138,22 @@ def _next_tuning(run: Run, target: Target, tuning: Tuning, trace: Trace) -> Tuni
         stricter = next((rate for rate in _STRICTER if rate > tuning.target_accept), None)
         if stricter is None or run.sampling.target_accept:
             return None
-        retry = replace(retry, target_accept=stricter)
-        story = f"Some transitions diverged, so it ran again with target_accept {stricter}."
-    elif (before := tuning.draws // run.draws) < _MOST_THINNING:
-        longer = convergence.lengthening(trace.model, trace.posterior)
-        thinning = min(_MOST_THINNING, before * longer)
-        retry = replace(retry, draws=run.draws * thinning)
-        story = f"The chains mixed slowly, so it ran again and kept 1 draw in {thinning}."
-    else:
+        reason = f"Some transitions diverged, so NUTS ran again with target_accept {stricter}."
+        return replace(retry, target_accept=stricter), reason
+    if (before := tuning.draws // run.draws) >= _MOST_THINNING:
         return None
-    steps = np.mean(trace.stats.get("n_steps", 1)) * run.chains * (retry.tune + retry.draws)
-    step_cost = 3 * target.cost + (2e5 if target.space.discrete.any() else 1e3)
-    if (
-        steps * step_cost > _MOST_EFFORT
-        or run.chains * retry.draws * target.dimension > _MOST_VALUES
-    ):
-        run.plan.append("The checks failed, and a longer run would have cost too much.")
-        return None
-    run.plan.append(story)
-    return retry
+    thinning = min(_MOST_THINNING, before * convergence.lengthening(trace.model, trace.posterior))
+    return replace(
+        retry, draws=run.draws * thinning
+    ), "The chains mixed slowly, so NUTS ran longer."
+
+
+def _is_affordable(run: Run, target: Target, tuning: Tuning, last: Trace) -> bool:
+    steps = np.mean(last.stats.get("n_steps", 1)) * run.chains * (tuning.tune + tuning.draws)
+    each = costs.NUTS_GRADIENT_EVALUATIONS * target.cost
+    each += costs.COMPOUND_STEP if target.space.discrete.any() else costs.NUTS_STEP
+    values = run.chains * tuning.draws * target.dimension
+    return bool(steps * each <= costs.LONGER_NUTS_RUN and values <= _MOST_VALUES)
 
 
 def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.coordinates import Space
 from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
@@ -61,6 +62,13 @@ class Walk:
             heights[step] = density = np.where(accept, proposed_density, density)
         self.points = points
         return path, heights, accepted
+
+
+def expected_cost(model: Model, sampling: Sampling) -> float:
+    """A first guess at a run's nanoseconds, from sizes alone."""
+    steps = sampling.draws + (1000 if sampling.tune is None else sampling.tune)
+    entries = sampling.chains * (model.rows + model.size)
+    return steps * (costs.WALK_STEP + costs.WALK_ENTRY * entries)
 
 
 def check(model: Model, sampling: Sampling) -> None:
@@ -168,7 +176,7 @@ def _start(run: Run, found: ModeSearch | None, chains: int) -> Walk:
 
 def _steps(run: Run, walk: Walk, count: int, stage: str) -> Iterator[tuple[Array, Array, Array]]:
     """In segments short enough to report progress."""
-    segment = int(np.clip(2e7 / (len(walk.points) * walk.target.cost + 1), 1, 1000))
+    segment = int(np.clip(costs.WALK_STRETCH / (len(walk.points) * walk.target.cost + 1), 1, 1000))
     for step in range(0, count, segment):
         run.monitor.report(stage, step / count)
         yield walk.advance(min(segment, count - step), run.rng)
@@ -195,10 +203,8 @@ def sample(run: Run) -> Trace:
     tuned = _burn_in(run, walk)
     segments = zip(*_steps(run, walk, sampling.draws, "sampling"), strict=True)
     path, heights, accepted = (np.concatenate(each).swapaxes(0, 1) for each in segments)
-    run.plan.append(
-        f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps {tuned}, and accepted "
-        f"{accepted.mean():.0%} of them."
-    )
+    reason = f"Random-walk Metropolis took {sampling.proposal or 'normal'} steps {tuned}."
+    run.plan.taken("metropolis", reason, acceptance_rate=accepted.mean())
     values = walk.target.space.constrain(path.reshape(-1, walk.target.dimension))
     trace = Trace(
         "metropolis",

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, or_impossible
 from bayesd.inference.graph.nodes import Constant
 from bayesd.inference.graph.operations import logsumexp
@@ -60,7 +61,7 @@ class Enumerated(Target):
 
     @property
     def cost(self) -> float:
-        return super().cost * self.combinations if self.dimension else 10 * self.combinations
+        return self.combinations * (super().cost if self.dimension else costs.ENUMERATED_VALUE)
 
     def _table(self, points: Array) -> Array:
         """The log density of each point, with each combination."""

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.methods.gibbs.conditional import FullConditional
-from bayesd.inference.methods.gibbs.steps import CALL, State, Update
+from bayesd.inference.methods.gibbs.steps import State, Update
 from bayesd.inference.model.coordinates import POINT
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.structure.latent_gaussian import LatentGaussian
@@ -16,13 +18,13 @@ class Coefficients(Update):
     kind = "multivariate normal"
 
     def __init__(self, model: Model, structure: LatentGaussian, state: State) -> None:
-        self.target = Collapsed(model, structure)
+        self._model = LatentModel.of(model, structure)
         self.names = [variable.name for variable in structure.latent]
-        self._anchor(state)
-        self.cost = 2 * CALL + 4 * self.target.cost
+        self.target = self._collapsed(state)
+        self.cost = 2 * costs.GIBBS_CALL + 4 * self.target.cost
 
-    def _anchor(self, state: State) -> None:
-        self.target.anchor(self.target.space.unconstrain(state)[0])
+    def _collapsed(self, state: State) -> Collapsed:
+        return self._model.collapsed(self._model.decomposition.space.unconstrain(state)[0])
 
     def draw(self, state: State, rng: np.random.Generator) -> State:
         target = self.target
@@ -34,12 +36,12 @@ class Coefficients(Update):
         usable = np.isfinite(density)
         return {
             name: np.where(usable, value.T, state[name].T).T
-            for name, value in target.named(found.latent).items()
+            for name, value in target.decomposition.named(found.latent).items()
         }
 
     def adapt(self, state: State, sweep: int, sweeps: int) -> None:
         if sweep == sweeps // 4:
-            self._anchor(state)
+            self.target = self._collapsed(state)
 
 
 class Integrated(FullConditional):
@@ -51,9 +53,10 @@ class Integrated(FullConditional):
     def __init__(self, model: Model, variable: Variable, coefficients: Coefficients) -> None:
         super().__init__(model, variable)
         self.separable, self.kernel = variable.node.size == 1, None
-        self._target = coefficients.target
-        self._jacobian = Program([self._target.space.log_jacobian], model.table)
+        self._coefficients = coefficients
+        self._jacobian = Program([coefficients.target.space.log_jacobian], model.table)
 
     def _log_density(self, values: Values) -> Array:
-        points = self._target.space.unconstrain(values)
-        return np.asarray(self._target(points) - self._jacobian({POINT: points})[0][0])
+        target = self._coefficients.target
+        points = target.space.unconstrain(values)
+        return np.asarray(target(points) - self._jacobian({POINT: points})[0][0])

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.checks import convergence
 from bayesd.inference.methods.gibbs.conditional import FullConditional
 from bayesd.inference.methods.gibbs.steps import Conjugate, Enumeration, RandomWalk, State, Update
@@ -11,7 +12,7 @@ from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import initial_values, non_centred_target
 from bayesd.inference.optimise.mode_search import ModeSearch, affordable_search
-from bayesd.inference.run import Detailed, Run
+from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers.proposals import Proposal
 from bayesd.inference.structure.affine import TooLarge
 from bayesd.inference.structure.conjugacy import Conjugacy, find_conjugacy
@@ -24,18 +25,16 @@ from bayesd.schemas.methods import Details
 _TUNE, _TUNE_IF_EXACT = 600, 200
 _MOST_CATEGORIES = 1000
 _MOST_THINNING = 12
-# Nanoseconds: past the first a job is a long one, and no longer run is tried past the second.
-_QUICK, _MOST_EFFORT = 1.5e9, 3e10
 
 
-def seconds(model: Model, sampling: Sampling) -> float:
+def expected_cost(model: Model, sampling: Sampling) -> float:
+    """A first guess at a run's nanoseconds, from sizes alone."""
     sweeps = max(sampling.draws, 1000) + (_TUNE if sampling.tune is None else sampling.tune)
-    return (
-        sweeps * len(model.variables) * (1e-4 + 3e-8 * sampling.chains * (model.rows + model.size))
-    )
+    entries = sampling.chains * (model.rows + model.size)
+    return sweeps * len(model.variables) * (costs.GIBBS_CALL + costs.GIBBS_ENTRY * entries)
 
 
-def sample(run: Run) -> Detailed:
+def sample(run: Run) -> Trace:
     """A variable that is conjugate to its own data alone is integrated out, and drawn last."""
     conjugacy = find_conjugacy(run.model)
     model = conjugacy.rest
@@ -51,11 +50,11 @@ def sample(run: Run) -> Detailed:
     _warm_up(run, steps, state)
     thinning = 1
     for last in (False, True):
-        if cost * run.draws * thinning > _QUICK:
+        if cost * run.draws * thinning > costs.QUICK_JOB:
             run.monitor.expect_long()
         trace = _trace(run, conjugacy, steps, _advance(run, steps, state, thinning))
         longer = _thinning(trace) if trace.failures and not last else 0
-        if not longer or cost * run.draws * longer > _MOST_EFFORT:
+        if not longer or cost * run.draws * longer > costs.LONGER_GIBBS_RUN:
             break
         thinning = longer
     if found:
@@ -134,12 +133,12 @@ def _advance(run: Run, steps: list[Update], state: State, thinning: int) -> Stat
     return {name: value.reshape(-1, *value.shape[2:]) for name, value in kept.items()}
 
 
-def _trace(run: Run, conjugacy: Conjugacy, steps: list[Update], values: State) -> Detailed:
+def _trace(run: Run, conjugacy: Conjugacy, steps: list[Update], values: State) -> Trace:
     complete = conjugacy.complete(values, run.chains * run.draws, run.rng)
     kinds = {name: step.kind for step in steps for name in step.names}
     kinds |= {variable.name: variable.prior.name.lower() for variable in conjugacy.conjugate}
     kinds |= {variable.name: "prior" for variable in conjugacy.unobserved}
-    return Detailed(
+    return Trace(
         "gibbs",
         run.model,
         Posterior.from_values(run.model, complete, run.chains),
@@ -150,7 +149,7 @@ def _trace(run: Run, conjugacy: Conjugacy, steps: list[Update], values: State) -
     )
 
 
-def _thinning(trace: Detailed) -> int:
+def _thinning(trace: Trace) -> int:
     """Enough for thrice the effective draws that are required; 0 if that is out of reach."""
     found, required = convergence.judged_mixing(trace.model, trace.posterior)
     least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min(
@@ -160,11 +159,10 @@ def _thinning(trace: Detailed) -> int:
     return min(needed, _MOST_THINNING) if needed <= 4 * _MOST_THINNING else 0
 
 
-def _tell(run: Run, trace: Detailed, thinning: int) -> None:
-    rates = trace.acceptance_rates
+def _tell(run: Run, trace: Trace, thinning: int) -> None:
+    rates, sentences = trace.acceptance_rates, []
     if exact := listing(name for name in run.model.variables if name not in rates):
-        run.plan.append(f"Gibbs sampling drew {exact} from exact conditional distributions.")
+        sentences.append(f"Gibbs sampling drew {exact} from exact conditional distributions.")
     if walked := listing(f"{name} ({rate.mean():.0%} accepted)" for name, rate in rates.items()):
-        run.plan.append(f"Each sweep took a Metropolis step for {walked}.")
-    if thinning > 1:
-        run.plan.append(f"The chains mixed slowly, so they ran on and kept 1 draw in {thinning}.")
+        sentences.append(f"Each sweep took a Metropolis step for {walked}.")
+    run.plan.taken("gibbs", " ".join(sentences), thinning=thinning)

@@ -4,19 +4,17 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.methods.gibbs.conditional import FullConditional
 from bayesd.inference.model.coordinates import POINT, Space
 from bayesd.inference.model.distributions.traits import Kernel
-from bayesd.inference.model.target import cost_of
 from bayesd.inference.tables.table import Table
 
 type State = dict[str, Array]
 """For each variable, its value in each chain."""
-
-# Nanoseconds that one call of the evaluator takes, however little it computes.
-CALL = 1e5
 
 
 class Update(ABC):
@@ -37,7 +35,7 @@ class _OneVariable(Update):
     def __init__(self, conditional: FullConditional, kind: str, evaluations: int) -> None:
         self.density, self.variable = conditional, conditional.variable
         self.names, self.kind = [self.variable.name], kind
-        self.cost = CALL + 4 * evaluations * cost_of(conditional.total)
+        self.cost = costs.GIBBS_CALL + 4 * evaluations * cost_of(conditional.total)
 
     def _entries(self, state: State) -> Array:
         return state[self.variable.name].reshape(-1, self.variable.node.size)
@@ -120,7 +118,7 @@ class RandomWalk(_OneVariable):
 
     def __init__(self, conditional: FullConditional, table: Table, goal: float | None) -> None:
         super().__init__(conditional, "metropolis", 2)
-        self.cost += CALL / 2
+        self.cost += costs.GIBBS_CALL / 2
         by_entry = conditional.separable and self.variable.node.size > 1
         self._space = space = Space([self.variable], table, own_units=by_entry)
         self._forward = Program([space.values[self.variable.name], space.log_jacobian], table)

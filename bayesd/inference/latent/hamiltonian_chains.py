@@ -1,0 +1,262 @@
+"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) around a normal approximation.
+
+With very many latent entries, the small errors of the approximation add up until hardly any
+independent proposal is accepted. Here the chain's state is the standard noise from which the latent
+entries are made. Its Gaussian part is followed exactly, by a rotation, and the gradient of the log
+weight is small, so a few steps reach a nearly independent draw. The hyperparameters take
+independence Metropolis steps with the noise held, which carries the latent entries along and leaves
+no funnel.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy import special
+
+from bayesd.inference import costs
+from bayesd.inference.arrays import Array
+from bayesd.inference.latent.collapsed import UNUSABLE, Collapsed
+from bayesd.inference.latent.laplace import LaplaceProposal
+from bayesd.inference.latent.noise import half_squares
+from bayesd.inference.latent.quadratic import Factored
+from bayesd.inference.latent.split import Split
+from bayesd.inference.model.target import Declined
+from bayesd.inference.numerics.cholesky import LANES
+from bayesd.inference.parallel import in_threads
+from bayesd.inference.samplers.proposals import Proposal
+
+_WARM_UP = np.array([30, 40, 60])
+"""For one row of lanes. More chains learn more in a step, and take fewer."""
+_FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
+_MOST_STEPS = 8
+# In standard errors over the chains.
+_DRIFT = 5
+
+
+@dataclass(frozen=True)
+class _State:
+    """Of each chain; the last axis of each array is the chains'."""
+
+    points: Array
+    factors: Array
+    factor: Array
+    base: Array
+    """The part of the log weight that the noise does not change."""
+    noise: Array
+    latent: Array
+    log_weight: Array
+    """The log of the posterior over the approximation."""
+    gradient: Array
+    """That of the log weight, in the noise. It need not be exact: the acceptance step is."""
+
+    def where(self, accepted: Array, other: "_State") -> "_State":
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return _State(*(old if old is new else np.where(accepted, new, old) for old, new in pairs))
+
+
+@dataclass
+class _Tuning:
+    proposal: Proposal
+    steps: int = 1
+    walk: Array | None = None
+    """Makes the steps of a random walk, which frees chains that the proposal leaves stuck."""
+
+
+def _team_size(target: Collapsed) -> tuple[int, int]:
+    """How many teams of chains there are, each in a thread, and how many chains each has."""
+    cost = LANES * _cost(target)
+    # Threads hold each other up at every call, so they pay only where each call has much to do.
+    return (
+        (2, LANES)
+        if cost > costs.HAMILTONIAN_CALLS
+        else (1, LANES * (2 if 4 * cost > costs.HAMILTONIAN_CALLS else 4))
+    )
+
+
+def _cost(target: Collapsed) -> float:
+    return target.cost + costs.LATENT_ENTRY * target.hidden
+
+
+def pass_cost(target: Collapsed, draws: int) -> float:
+    """The nanoseconds of one evaluation for each draw."""
+    return draws * (costs.HAMILTONIAN_CALLS / _team_size(target)[1] + 2 * target.cost)
+
+
+def _steps_for(steps: int, acceptance: float) -> int:
+    """The sd of the energy's error, which the rate shows, falls with the square of the steps."""
+    now, wanted = special.ndtri([max(acceptance, 0.01) / 2, _GOOD_ACCEPTANCE / 2])
+    return max(steps + 1, round(steps * np.sqrt(now / wanted)))
+
+
+def has_drifted(points: Array) -> bool:
+    """Whether the chains were all still moving one way. Laid end to end, R-hat would not tell."""
+    quarter = points.shape[2] // 4
+    changes = points[..., :quarter].mean(axis=2) - points[..., 2 * quarter :].mean(axis=2)
+    errors = changes.std(axis=1, ddof=1) / np.sqrt(points.shape[1])
+    return bool((np.abs(changes.mean(axis=1)) > _DRIFT * errors).any())
+
+
+class _Team:
+    """Chains that step together, one in each lane of the Cholesky factor."""
+
+    def __init__(
+        self, target: Collapsed, proposal: Proposal, count: int, rng: np.random.Generator
+    ) -> None:
+        self._target, self._whole = target, target.decomposition
+        self._count, self._rng = count, rng
+        # A normal likelihood is all in the form, so no step needs to read the rows.
+        self._by_form = isinstance(target.form, Split) and not isinstance(target, LaplaceProposal)
+        self._state = self._at(proposal.draw(count, rng).T, self._noise())
+        for _ in range(20):
+            if (finite := np.isfinite(self._state.log_weight)).all():
+                return
+            fresh = self._at(proposal.draw(count, rng).T, self._noise())
+            self._state = self._state.where(~finite, fresh)
+        raise Declined("it found no point of finite density")
+
+    def _noise(self) -> Array:
+        return self._rng.standard_normal((self._target.hidden, self._count))
+
+    def _at(self, points: Array, noise: Array) -> _State:
+        outside, own = self._whole.factors(points.T)
+        factors = np.broadcast_to(own, (len(own), self._count))
+        factored = self._target.form.factored(factors, self._count)
+        usable = factored.precisions.min(axis=0) > UNUSABLE
+        base = np.where(usable, -np.log(factored.diagonal[:-1]).sum(axis=0), -np.inf)
+        base += outside if self._by_form else 0
+        return self._moved(_State(points, factors, factored.factor, base, *[noise] * 4), noise)
+
+    def _moved(self, state: _State, noise: Array, *, weighed: bool = True) -> _State:
+        target, points = self._target, state.points.T
+        factored = Factored(target.form, state.factor, np.empty(0))
+        latent, gradient, weight = state.latent, np.zeros(1), state.base
+        if weighed or not target.exact:
+            latent = factored.latent(noise)
+        if not target.exact:
+            gradient = target.log_weight_gradient(points, state.factors, factored, latent)
+        if isinstance(target.form, Split):
+            squares, across = target.form.squares_and_gradient(factored, state.factors, noise)
+            gradient = gradient + across
+        if weighed:
+            named = self._whole.named(latent)
+            density = (
+                self._whole.correction(named) - squares / 2
+                if self._by_form
+                else self._whole.joint(points, named)
+            )
+            weight = weight + density + half_squares(noise)
+        return _State(
+            state.points, state.factors, state.factor, state.base, noise, latent, weight, gradient
+        )
+
+    def _walk(self, factor: Array) -> None:
+        old = self._state
+        points = old.points + factor @ self._rng.standard_normal(old.points.shape)
+        new = self._at(points, old.noise)
+        self._accept(new, new.log_weight - old.log_weight)
+
+    def verify(self) -> None:
+        """Holds the weights to the plain model, where the chains now stand."""
+        target, state = self._target, self._state
+        diagonal = Factored(target.form, state.factor, np.empty(0)).diagonal[:-1]
+        density = state.log_weight - half_squares(state.noise) + np.log(diagonal).sum(axis=0)
+        self._whole.require_agreement(state.points.T, self._whole.named(state.latent), density)
+
+    def _accept(self, proposed: _State, log_ratio: Array) -> Array:
+        accepted = -self._rng.standard_exponential(self._count) < log_ratio
+        self._state = self._state.where(accepted, proposed)
+        return np.asarray(accepted)
+
+    def _move_noise(self, steps: int) -> Array:
+        start = state = self._state
+        angle = self._rng.uniform(0.8, 1.2) * np.pi / 2 / steps
+        momentum = self._noise()
+        energy = half_squares(momentum) + half_squares(start.noise) - start.log_weight
+        for step in range(steps):
+            momentum = momentum + angle / 2 * state.gradient
+            noise = np.cos(angle) * state.noise + np.sin(angle) * momentum
+            momentum = np.cos(angle) * momentum - np.sin(angle) * state.noise
+            state = self._moved(state, noise, weighed=step == steps - 1)
+            momentum += angle / 2 * state.gradient
+        return self._accept(
+            state, energy - half_squares(momentum) - half_squares(state.noise) + state.log_weight
+        )
+
+    def _move_points(self, proposal: Proposal) -> Array:
+        if not self._target.dimension:
+            return np.ones(self._count, dtype=bool)
+        old = self._state
+        new = self._at(proposal.draw(self._count, self._rng).T, old.noise)
+        before, after = np.split(
+            proposal.log_density(np.concatenate([old.points.T, new.points.T])), 2
+        )
+        return self._accept(new, new.log_weight - after - old.log_weight + before)
+
+    def advance(self, tuning: _Tuning, thinning: int, kept: Sequence[Array]) -> None:
+        """Fills its own part of what `SplitHamiltonian.advance` gives."""
+        points, latent, accepted = kept
+        recent = np.empty((latent.shape[2], *latent.shape[:2]))
+        for draw in range(len(recent)):
+            for _ in range(thinning):
+                accepted += [self._move_points(tuning.proposal), self._move_noise(tuning.steps)]
+                if tuning.walk is not None:
+                    self._walk(tuning.walk)
+            points[..., draw], recent[draw] = self._state.points, self._state.latent
+        latent[:] = np.moveaxis(recent, 0, -1)
+
+
+class SplitHamiltonian:
+    """16 or 32 chains, in one or two threads. `proposal` is for the hyperparameters."""
+
+    def __init__(self, target: Collapsed, proposal: Proposal, rng: np.random.Generator) -> None:
+        self._target, self.tuning = target, _Tuning(proposal)
+        teams, each = _team_size(self._target)
+        self._teams = [_Team(target, proposal, each, own) for own in rng.spawn(teams)]
+        self.chains = teams * each
+
+    def verify(self) -> None:
+        for team in self._teams:
+            team.verify()
+
+    def advance(
+        self, draws: int, thinning: int, report: Callable[[float], None]
+    ) -> tuple[Array, Array, Array]:
+        """Points and latent entries as (entries, chains, draws), and both acceptance rates."""
+        points = np.empty((self._target.dimension, self.chains, draws))
+        latent = np.empty((self._target.hidden, self.chains, draws))
+        accepted = np.zeros((2, self.chains))
+        evaluations = self.chains * thinning * (self.tuning.steps + 1)
+        stride = int(
+            np.clip(costs.HAMILTONIAN_STRETCH / (evaluations * _cost(self._target)), 1, 32)
+        )
+        for start in range(0, draws, stride):
+            report(start / draws)
+            own = points[..., start : start + stride], latent[..., start : start + stride], accepted
+            parts = zip(*(np.split(each, len(self._teams), axis=1) for each in own), strict=True)
+            in_threads(
+                lambda pair: pair[0].advance(self.tuning, thinning, pair[1]),
+                list(zip(self._teams, parts, strict=True)),
+            )
+        return points, latent, accepted / (draws * thinning)
+
+    def warm_up(self, report: Callable[[float], None]) -> float:
+        """Sets the number of steps and refits the proposal. Gives the lower acceptance rate."""
+        tuning = self.tuning
+        for window in np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist():
+            while True:
+                points, _, accepted = self.advance(window, 1, report)
+                of_points, of_noise = accepted.mean(axis=1)
+                if of_noise > _GOOD_ACCEPTANCE:
+                    break
+                if tuning.steps == _MOST_STEPS:
+                    raise Declined("the posterior was too far from normal")
+                tuning.steps = min(_MOST_STEPS, _steps_for(tuning.steps, of_noise))
+            tuning.walk = None
+            if of_points < _FAIR_ACCEPTANCE:
+                visited = points[..., window // 4 :].reshape(len(points), -1).T
+                even = np.full(len(visited), 1 / len(visited))
+                tuning.proposal = tuning.proposal.refitted(visited, even).widened(1.1)
+                spread = np.linalg.qr(visited - even @ visited, mode="r").T
+                tuning.walk = 1.7 * spread / np.sqrt(visited.size)
+        return max(0.01, float(min(of_points, of_noise)))

@@ -1,0 +1,50 @@
+"""The route that integrates a linear, normal part out exactly."""
+
+from typing import override
+
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.optimise.mode_search import ModeSearch
+from bayesd.inference.routes.formulations import LatentPart
+from bayesd.inference.routes.route import ProposalRoute
+from bayesd.inference.run import Trace
+from bayesd.schemas.errors import listing
+
+
+class CollapsedRoute(ProposalRoute[LatentPart]):
+    """Independence Metropolis for the hyperparameters, and exact draws of the latent entries."""
+
+    name = "collapsed"
+
+    @override
+    def applies(self) -> bool:
+        return self.formulation.is_small and not self.formulation.structure.predictors
+
+    @property
+    @override
+    def reason(self) -> str:
+        part = self.formulation
+        if not (names := listing(variable.name for variable in part.structure.latent)):
+            return "The normal likelihood reduces to its sufficient statistics."
+        how = "integrated out, and drawn from their exact distribution given the other parameters"
+        return (
+            f"The model is linear and normal in {names}, so these are "
+            f"{how if part.left else 'drawn from their exact distribution'}.{part.about_priors}"
+        )
+
+    @property
+    @override
+    def exact(self) -> bool:
+        return bool(self.formulation.structure.latent)
+
+    @override
+    def cost(self, attempt: Attempt) -> float:
+        return 0  # It depends on the fill of the Cholesky factor, which the search finds.
+
+    @override
+    def search(self, attempt: Attempt) -> ModeSearch:
+        return self.formulation.search(attempt)
+
+    @override
+    def sample(self, attempt: Attempt) -> Trace:
+        method = "exact" if self.exact else "independence"
+        return self.formulation.sample_by_proposals(attempt, method)

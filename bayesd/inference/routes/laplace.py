@@ -1,0 +1,43 @@
+"""The route that proposes linear coefficients from a Laplace approximation."""
+
+from typing import override
+
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.optimise.mode_search import ModeSearch
+from bayesd.inference.routes.formulations import LatentPart
+from bayesd.inference.routes.route import ProposalRoute
+from bayesd.inference.run import Trace
+from bayesd.schemas.errors import listing
+
+
+class Laplace(ProposalRoute[LatentPart]):
+    """Independence Metropolis for all the parameters, weighed by the exact likelihood."""
+
+    name = "laplace"
+
+    @override
+    def applies(self) -> bool:
+        return self.formulation.is_small and bool(self.formulation.structure.predictors)
+
+    @property
+    @override
+    def reason(self) -> str:
+        part = self.formulation
+        names = listing(variable.name for variable in part.structure.latent)
+        return (
+            f"The predictor is linear in {names}, so these are proposed from a Laplace "
+            f"approximation{' given the other parameters' * bool(part.left)}, and corrected by "
+            f"the exact likelihood.{part.about_priors}"
+        )
+
+    @override
+    def cost(self, attempt: Attempt) -> float:
+        return self.formulation.least_cost(attempt)
+
+    @override
+    def search(self, attempt: Attempt) -> ModeSearch:
+        return self.formulation.search(attempt)
+
+    @override
+    def sample(self, attempt: Attempt) -> Trace:
+        return self.formulation.sample_by_proposals(attempt, "independence")
