@@ -9,15 +9,13 @@ posterior draws is uniform. The simulations here use NumPy alone, and nothing of
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from unittest.mock import patch
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 from scipy.special import expit
 
-from bayesd.inference.routes import cascade
-from tests.support.fitting import draws_of, fit_of
+from tests.support.fitting import draws_of, fit_of, routes_of
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,10 @@ class Scenario:
     """Statements, separated by semicolons."""
     simulate: Callable
     """From a generator: the true values by name, and the data."""
-    sign: str
-    """Words in the plan of a fit that took the route."""
-    method: str = "auto"
-    thresholds: dict = field(default_factory=dict)
-    """In place of the route's own, to make it give way to a later sampler."""
+    route: str
+    """The one that the fits should take."""
+    forced: bool = False
+    """Whether it is the only one that they may take; otherwise `auto` must choose it."""
 
 
 def conjugate(rng):
@@ -99,61 +96,55 @@ def schools(rng):
 SPARSE_COUNTS = (
     "y ~ Poisson(exp(a + u[g])); a ~ Normal(0, 0.2); u[g] ~ Normal(0, t); t ~ LogNormal(0.3, 0.1)"
 )
-TO_GROUPWISE = {"_GROUPWISE_BELOW": 2}
-TO_HAMILTONIAN = {"_HAMILTONIAN_BELOW": 2, "lone_effect": lambda *_: None}
-SLOW = ("crossed", "skewed groups", "hamiltonian", "group by group", "nuts")
+SLOW = ("crossed", "skewed groups", "hamiltonian", "pseudo-marginal", "nuts")
 SCENARIOS = {
     "conjugate": Scenario(
-        "y ~ Poisson(rate[g] * t); rate[g] ~ Gamma(2, 1)", conjugate, "conjugate"
+        "y ~ Poisson(rate[g] * t); rate[g] ~ Gamma(2, 1)", conjugate, "closed_form"
     ),
     "integrated": Scenario(
         "y ~ Normal(a + u[g] + th * v[h], s); a ~ StudentT(4, 0, 2); s ~ Exponential(1);"
         "u[g] ~ Normal(0, tg); v[h] ~ Normal(0, 1); tg ~ HalfNormal(1); th ~ HalfNormal(1)",
         crossed,
-        "integrated out",
+        "collapsed",
     ),
     "crossed": Scenario(
         "y ~ Normal(a + u[g] + th * v[h], s); a ~ Normal(0, 2); s ~ LogNormal(0, 0.2);"
         "u[g] ~ Normal(0, tg); v[h] ~ Normal(0, 1); tg ~ LogNormal(0, 0.5); th ~ LogNormal(0, 0.5)",
         widely_crossed,
-        "Hamiltonian step",
+        "crossed",
     ),
     "independence": Scenario(
         "y ~ Weibull(shape, scale); shape ~ LogNormal(0.5, 0.5); scale ~ Gamma(2, 1)",
         lifetimes,
-        "one proposal can cover",
+        "independence",
     ),
     "approximation": Scenario(
         "y ~ Bernoulli(logit_p=a + b * x + u[g]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
         logistic_groups,
-        "corrected by the exact likelihood",
+        "laplace",
     ),
-    "skewed groups": Scenario(
-        SPARSE_COUNTS, sparse_counts, "likelihood. Independence Metropolis", "independence"
-    ),
+    "skewed groups": Scenario(SPARSE_COUNTS, sparse_counts, "laplace", forced=True),
     "several predictors": Scenario(
         "y ~ Categorical(logit_p=[0, a + u[g], b * x]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
         choices,
-        "corrected by the exact likelihood",
+        "laplace",
     ),
-    "hamiltonian": Scenario(
-        SPARSE_COUNTS, sparse_counts, "Hamiltonian step", thresholds=TO_HAMILTONIAN
-    ),
-    "group by group": Scenario(SPARSE_COUNTS, sparse_counts, "on its own", thresholds=TO_GROUPWISE),
+    "hamiltonian": Scenario(SPARSE_COUNTS, sparse_counts, "split_hamiltonian", forced=True),
+    "pseudo-marginal": Scenario(SPARSE_COUNTS, sparse_counts, "pseudo_marginal", forced=True),
     "enumeration": Scenario(
         "y ~ Poisson(where(t < k, early, late)); k ~ DiscreteUniform(1, 7);"
         "early ~ Exponential(scale=3); late ~ Exponential(scale=3)",
         change_point,
-        "summed over",
+        "enumeration",
     ),
     "nuts": Scenario(
         "y ~ Normal(theta[g], 1); theta[g] ~ Normal(mu, tau); mu ~ Normal(0, 1);"
         "tau ~ HalfNormal(1)",
         schools,
-        "NUTS sampled",
         "nuts",
+        forced=True,
     ),
 }
 
@@ -171,10 +162,9 @@ def calibrate(scenario, fits, seed=0):
     places, on_route, converged = defaultdict(list), 0, 0
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
-        sampling = {"method": scenario.method, "seed": int(rng.integers(2**31))}
-        with patch.dict(vars(cascade), scenario.thresholds):
-            fit = fit_of(scenario.model.split(";"), data, **sampling)
-        on_route += scenario.sign in fit.verdict.plan
+        route = scenario.route if scenario.forced else None
+        fit = fit_of(scenario.model.split(";"), data, route=route, seed=int(rng.integers(2**31)))
+        on_route += routes_of(fit)[-1] == scenario.route
         converged += fit.converged
         own = defaultdict(list)
         for name, value in truth.items():

@@ -12,7 +12,7 @@ FITS = {
     "skewed groups": 6,
     "several predictors": 15,
     "hamiltonian": 4,
-    "group by group": 4,
+    "pseudo-marginal": 4,
     "enumeration": 60,
 }
 LEAST_P = 1e-3

@@ -69,7 +69,7 @@ class NeedsNuts(Exception):
 @pytest.fixture(autouse=True)
 def without_nuts(monkeypatch):
     def refuse(run, *_):
-        raise NeedsNuts(" ".join(run.plan))
+        raise NeedsNuts(run.plan.steps)
 
     monkeypatch.setattr(nuts, "sample", refuse)
 

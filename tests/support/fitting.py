@@ -33,9 +33,19 @@ def model_of(model, data=None, **fields):
     return prepared(model, data, **fields)[1]
 
 
-def fit_of(model, data=None, *, fields=None, **sampling):
+def fit_of(model, data=None, *, fields=None, route=None, **sampling):
+    """`route` names the only one that may be taken."""
     task, _ = prepared(model, data, sampling={"seed": 1, **sampling}, **(fields or {}))
-    return engine.fit(task, Unwatched())
+    return engine.fit(task, Unwatched(), route and [route])
+
+
+def steps_of(fit):
+    return [(step.route, step.outcome) for step in fit.verdict.steps]
+
+
+def routes_of(fit):
+    """All that were tried, in order."""
+    return [step.route for step in fit.verdict.steps]
 
 
 def draws_of(fit, name):

@@ -12,7 +12,7 @@ from bayesd.inference.graph import algebra, evaluator, stages
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import Apply, Numbers, Parameter, constant, walk
-from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.model.distributions.location_scale import NORMAL
 from bayesd.inference.model.laws import Distribution
 from bayesd.inference.model.prior import draw_prior
@@ -127,9 +127,9 @@ def test_a_large_covariance_that_varies_freely_is_evaluated_but_not_expanded():
     model = model_of(["r ~ LogNormal(0, 1)", "y ~ MvNormal(0, K^r)"], {"y": y, "K": matrix})
     exact = stats.multivariate_normal(cov=matrix**1.5).logpdf(y)
     assert log_likelihood(model, {"r": 1.5}) == pytest.approx(exact)
-    target = Collapsed(model, find_latent_gaussian(model, reweight=False, approximate=False))
+    latent = LatentModel.of(model, find_latent_gaussian(model, reweight=False, approximate=False))
     with at_most(100), pytest.raises(TooLarge):
-        target.anchor(np.zeros(1))
+        latent.collapsed(np.zeros(1))
 
 
 def test_a_multiple_of_a_matrix_that_is_not_symmetric_is_still_refused():

@@ -12,7 +12,7 @@ from tests.support.exact import (
     ConjugateLine,
     Schools,
 )
-from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, prepared
+from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, prepared, routes_of
 
 EVERY = pytest.mark.parametrize("method", ["importance", "rejection", "smc"])
 
@@ -96,6 +96,6 @@ def test_an_improper_posterior_fails_importance_sampling():
 def test_a_model_with_no_data_is_drawn_from_directly_even_far_in_a_tail():
     model = ["x ~ TruncatedNormal(0, 1, lower=30, upper=31)", "y ~ Normal(x, 1)", "z = y - x"]
     fit = fit_of(model)
-    assert fit.converged and "straight from the prior" in fit.verdict.plan
+    assert fit.converged and routes_of(fit) == ["closed_form"]
     assert_posterior(fit, "x", stats.truncnorm(30, 31))
     assert_posterior(fit, "z", stats.norm())

@@ -8,12 +8,12 @@ from scipy import stats
 from scipy.special import expit
 
 from bayesd.inference.attempt import Attempt
-from bayesd.inference.methods.marginal import log_constant, search
+from bayesd.inference.methods.marginal import log_constant
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, non_centred_target
-from bayesd.inference.optimise.mode_search import survey
+from bayesd.inference.optimise.mode_search import search_modes
 from bayesd.inference.parallel import array_work
-from bayesd.inference.routes.planner import routes
+from bayesd.inference.routes.planner import proposal_routes
 from bayesd.inference.run import Run, Unwatched
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.schemas.fit import Sampling
@@ -226,7 +226,7 @@ def test_a_search_survives_a_curvature_at_the_edge_of_overflow():
     data = {"y": rng.normal(0, 3, 12)[g] + rng.normal(size=96), "g": [f"g{i}" for i in g]}
     target = non_centred_target(model_of([*MIXED, "t ~ Gamma(0.001, 0.001)"], data))
     with array_work():
-        assert survey(target, np.random.default_rng(0)).modes
+        assert search_modes(target, np.random.default_rng(0)).modes
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -242,7 +242,7 @@ def test_a_group_with_two_clusters_is_never_fitted_at_one_of_them(seed):
 def search_by_first_route(model, seed):
     run = Run(model, Sampling(), np.random.default_rng(seed), Unwatched())
     with array_work():
-        return search(Attempt(run, find_conjugacy(model)), next(routes(model)))
+        return next(proposal_routes(model)).search(Attempt(run, find_conjugacy(model)))
 
 
 def curved_by_group(mean, y, rate="Normal(0, 3)"):
@@ -275,7 +275,7 @@ def test_chains_are_held_to_the_modes_of_the_pooled_model(signs, codes):
         Run(model, Sampling(), np.random.default_rng(0), Unwatched()), find_conjugacy(model)
     )
     with array_work(), pytest.raises(Declined):
-        search(attempt, next(routes(model)))
+        next(proposal_routes(model)).search(attempt)
     sign = np.repeat(signs, 10)
     values = {"a": -2.0 * sign, "b": 1.0 * sign, "d": 2.0 * sign, "c": 0.0 * sign}
     values |= {"s": np.full(20, 0.01), "u": np.zeros((20, 8))}
@@ -316,7 +316,7 @@ def test_a_ramp_to_another_mode_is_proper():
 @pytest.mark.parametrize("seed", range(6))
 def test_a_mode_at_a_kink_is_not_taken_for_a_slight_one(seed):
     with array_work():
-        found = survey(non_centred_target(model_of(RAMP)), np.random.default_rng(seed))
+        found = search_modes(non_centred_target(model_of(RAMP)), np.random.default_rng(seed))
     assert 0.02 < found.shares[1] < 0.15  # It has 7.4% of the mass.
 
 

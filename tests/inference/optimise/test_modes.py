@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from tests.support.fitting import draws_of, fit_of
+from tests.support.fitting import draws_of, fit_of, routes_of
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -26,7 +26,7 @@ def test_a_steep_logistic_regression_under_vague_priors_takes_the_quick_route(se
     model = ["y ~ Bernoulli(logit_p=a + b * x)", "a ~ Normal(0, 100)", "b ~ Normal(0, 100)"]
     fit = fit_of(model, {"x": x, "y": rng.binomial(1, expit(0.4 * (x - 50)))})
     assert fit.converged
-    assert "was tried" not in fit.verdict.plan
+    assert len(routes_of(fit)) == 1
 
 
 def test_a_vague_precision_of_groups_keeps_the_normal_approximation():
@@ -35,4 +35,4 @@ def test_a_vague_precision_of_groups_keeps_the_normal_approximation():
     data = {"y": rng.poisson(np.exp(rng.normal(size=30)[g])), "g": g}
     fit = fit_of([*model, "m ~ Normal(0, 1000)"], data)
     assert fit.converged
-    assert "was tried" not in fit.verdict.plan
+    assert len(routes_of(fit)) == 1

@@ -7,17 +7,16 @@ from scipy import special, stats
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks import second_modes
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.methods.marginal import search
 from bayesd.inference.model.coordinates import Space
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.parallel import array_work
-from bayesd.inference.routes.planner import routes
+from bayesd.inference.routes.planner import proposal_routes
 from bayesd.inference.run import Run
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.schemas.fit import Sampling
 from tests.inference.model.examples import MODELS, example, points_in
-from tests.support.fitting import fit_of, model_of
+from tests.support.fitting import fit_of, model_of, routes_of
 
 ROBUST = ["y ~ StudentT(3, u[g], 0.3)", "u[g] ~ Normal(0, tau)", "tau ~ HalfNormal(5)"]
 SPLIT = [-2, -2.1, -1.9, 2, 2.1, 1.9]
@@ -49,14 +48,14 @@ def exact_draws(data, within=(-9, 9)):
 def test_the_normal_approximation_gives_way_however_badly_other_groups_fit(count, seed):
     model = model_of(ROBUST, groups(count))
     with array_work(), pytest.raises(Declined, match="several modes"):
-        search(attempt_on(model, seed), next(routes(model)))
+        next(proposal_routes(model)).search(attempt_on(model, seed))
 
 
 def test_outliers_alone_keep_the_quick_route():
     fit = fit_of(ROBUST, groups(60, last=[0, 0.1, -0.2, 0.3, 0.1, 9]))
     assert fit.converged
     assert not fit.verdict.warnings
-    assert "was tried" not in fit.verdict.plan
+    assert routes_of(fit) == ["laplace"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +141,7 @@ def test_a_mode_that_a_climb_in_the_latent_entries_found_binds_later_routes():
     attempts = [attempt_on(model, seed) for seed in range(6)]
     for attempt in attempts:
         with array_work(), pytest.raises(Declined, match="several modes"):
-            search(attempt, route)
+            route.search(attempt)
     finding = next(attempt.findings[0] for attempt in attempts if attempt.findings)
     for signs, codes in [([1, 1], ["multimodal"]), ([-1, -1], ["multimodal"]), ([1, -1], [])]:
         values = {"a": 1 + 4.0 * np.repeat(signs, 10), "b": np.zeros(20)}

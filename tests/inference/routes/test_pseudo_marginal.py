@@ -5,7 +5,6 @@ import pytest
 from scipy import special, stats
 
 from bayesd.inference.latent.pseudo_marginal import lone_effect
-from bayesd.inference.routes import cascade
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.support.exact import on_grid
 from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
@@ -30,15 +29,13 @@ def pair(successes):
         ["y ~ Bernoulli(logit_p=e[g])", "e = a + t * z", "z[g] ~ Normal(0, 1)"],
     ],
 )
-def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling, monkeypatch):
-    monkeypatch.setattr(cascade, "_GROUPWISE_BELOW", 2)
-    fit = fit_of(spelling + PRIORS, {"y": Y, "g": G})
+def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling):
+    fit = fit_of(spelling + PRIORS, {"y": Y, "g": G}, route="pseudo_marginal")
     successes = Y.reshape(-1, 2).sum(axis=1)
     log = sum(count * np.log(pair(k).sum(axis=2)) for k, count in enumerate(np.bincount(successes)))
     log -= (A[:, None] ** 2 + T**2) / 8
     mass = special.softmax(log)
     assert fit.converged
-    assert "integrated out on its own" in fit.verdict.plan
     assert_posterior(fit, "a", on_grid(A, special.logsumexp(log, axis=1)))
     assert_posterior(fit, "t", on_grid(T, special.logsumexp(log, axis=0)))
     for k in range(3):
@@ -58,9 +55,12 @@ def test_groups_that_share_a_row_are_not_integrated_alone(eta):
     assert lone_effect(model, find_latent_gaussian(model, reweight=True, approximate=True)) is None
 
 
-def test_effects_that_are_the_only_parameters_are_integrated_too(monkeypatch):
-    monkeypatch.setattr(cascade, "_GROUPWISE_BELOW", 2)
-    fit = fit_of(["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(0, 3)"], {"y": Y, "g": G})
+def test_effects_that_are_the_only_parameters_are_integrated_too():
+    fit = fit_of(
+        ["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(0, 3)"],
+        {"y": Y, "g": G},
+        route="pseudo_marginal",
+    )
     logits = np.linspace(-15, 15, 600)
     mass = stats.norm.pdf(logits, 0, 3) * stats.binom.pmf(Y[:2].sum(), 2, special.expit(logits))
     assert fit.converged

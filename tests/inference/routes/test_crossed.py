@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from bayesd.inference import costs
 from bayesd.inference.latent import crossing
-from bayesd.inference.latent.laplace import Approximation
-from bayesd.inference.latent.split_hamiltonian import has_drifted
+from bayesd.inference.latent.hamiltonian_chains import has_drifted
+from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.statistical.random_models import disagreement
-from tests.support.fitting import LIMIT, assert_posterior, fit_of, model_of
+from tests.support.fitting import LIMIT, assert_posterior, fit_of, model_of, routes_of
 
 RNG, ROWS, LEVELS = np.random.default_rng(0), 1500, 70
 G, H = (RNG.permutation(ROWS) % LEVELS for _ in range(2))
@@ -22,8 +23,8 @@ SCALES = ["s ~ HalfNormal(2)", "tg ~ HalfNormal(1)", "th ~ HalfNormal(1)"]
 @pytest.fixture
 def always_in_parts(monkeypatch):
     """So that the whole form is still small enough to compare with."""
-    for cost in ("_EACH_CELL", "_EACH_ENTRY", "_EVALUATIONS"):
-        monkeypatch.setattr(crossing, cost, 0)
+    for cost in ("CELL", "ENTRY", "EVALUATIONS"):
+        monkeypatch.setattr(costs, f"HAMILTONIAN_{cost}", 0)
 
 
 @pytest.mark.usefixtures("always_in_parts")
@@ -47,7 +48,7 @@ def always_in_parts(monkeypatch):
 )
 def test_parts_agree_with_the_whole_form(model, data):
     in_parts, whole = fit_of(model, data), fit_of(model, data, method="independence")
-    assert "Large groupings cross" in in_parts.verdict.plan
+    assert routes_of(in_parts) == ["crossed"]
     assert (in_parts.verdict.method, in_parts.converged) == ("hamiltonian", True)
     assert disagreement(in_parts, whole) < LIMIT
 
@@ -66,8 +67,8 @@ def test_known_scales_give_the_closed_form():
 
 def parts_of(formula, **columns):
     model = model_of({"formula": formula}, {"y": RNG.normal(size=8000), **columns})
-    linearity = find_latent_gaussian(model, reweight=True, approximate=False)
-    return crossing.crossed_parts(Approximation.of(model, linearity))
+    structure = find_latent_gaussian(model, reweight=True, approximate=False)
+    return crossing.crossed_parts(LatentModel.of(model, structure))
 
 
 def test_only_large_groupings_that_cross_are_taken_apart():

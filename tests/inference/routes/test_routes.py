@@ -6,13 +6,11 @@ from scipy import stats
 from scipy.special import expit
 
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.routes import cascade, planner
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from bayesd.schemas.errors import InputError
-from benchmarks.calibration import TO_HAMILTONIAN
 from tests.statistical.random_models import disagreement
-from tests.support.fitting import assert_posterior, draws_of, fit_of, model_of, prepared
+from tests.support.fitting import assert_posterior, draws_of, fit_of, model_of, prepared, routes_of
 
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(2, 30))
@@ -113,7 +111,7 @@ def test_flat_regression_has_the_student_posterior_whatever_the_offset(offset, w
     best, [squares], *_ = np.linalg.lstsq(full, y)
     freedom = 100 - width - 2
     scale = np.sqrt(squares / freedom * np.linalg.inv(full.T @ full)[1, 1])
-    assert "integrated out" in fit.verdict.plan
+    assert routes_of(fit) == ["collapsed"]
     assert_marginals(fit, {"b[0]": stats.t(freedom, best[1], scale)})
 
 
@@ -140,7 +138,7 @@ def test_group_effects_are_integrated_out_however_they_are_spelled(spelling):
         ]
         return np.array(marginal) - scales**2 / 2
 
-    assert "proposals for t," in fit.verdict.plan
+    assert routes_of(fit) == ["collapsed"] and fit.verdict.steps[0].figures["dimension"] == 1
     assert not fit.verdict.warnings
     assert_marginals(fit, on_grid(log_density, t=middles(0, 4)))
 
@@ -229,20 +227,19 @@ def test_a_large_logistic_regression_is_corrected_to_its_skewed_posterior():
         )
         return sum(parts) - (a**2 + b**2) / 18
 
-    assert "normal approximation" in fit.verdict.plan
+    assert routes_of(fit) == ["laplace"]
     assert_marginals(fit, on_grid(log_density, a=middles(-1.3, -0.7), b=middles(-1, 6)))
 
 
-def test_hamiltonian_steps_agree_with_independent_proposals(monkeypatch):
+def test_hamiltonian_steps_agree_with_independent_proposals():
     rng = np.random.default_rng(3)
     g = np.arange(200) % 20
     data = {"y": rng.poisson(np.exp(rng.normal(0, 0.7, 20)[g])), "g": g, "x": rng.normal(size=200)}
     model = ["y ~ Poisson(exp(a + b * x + t * z[g]))", "z[g] ~ Normal(0, 1)", "a ~ Normal(0, 1)"]
     model += ["b ~ Laplace(0, 0.1)", "t ~ HalfNormal(1)"]
-    independent = fit_of(model, data)
-    for name, value in TO_HAMILTONIAN.items():
-        monkeypatch.setattr(cascade, name, value)
-    hamiltonian = fit_of(model, data)
+    independent, hamiltonian = (
+        fit_of(model, data, route=r) for r in ("laplace", "split_hamiltonian")
+    )
     assert (independent.verdict.method, hamiltonian.verdict.method) == (
         "independence",
         "hamiltonian",
@@ -288,17 +285,12 @@ def test_thousands_of_groups_do_not_bias_the_search_for_a_noise_scale():
         ("Gamma(exp(c + d * w), exp(a + b * x))", lambda rng, x: rng.gamma(3, np.exp(x))),
     ],
 )
-def test_approximated_predictors_agree_with_one_proposal_for_all(law, simulate, monkeypatch):
+def test_approximated_predictors_agree_with_one_proposal_for_all(law, simulate):
     rng = np.random.default_rng(5)
     x, w = rng.normal(size=(2, 300))
     model = [f"y ~ {law}", *(f"{name} ~ Normal(0, 2)" for name in "abcd")]
     data = {"y": simulate(rng, x), "x": x, "w": w}
-    fits = []
-    for cheap in (0, np.inf):
-        monkeypatch.setattr(planner, "_CHEAP_SEARCH", cheap)
-        monkeypatch.setattr(planner, "_FEW_DIMENSIONS", cheap)
-        fits.append(fit_of(model, data))
-    assert ["normal approximation" in fit.verdict.plan for fit in fits] == [True, False]
+    fits = [fit_of(model, data, route=route) for route in ("laplace", "independence")]
     assert all(fit.converged for fit in fits)
     assert disagreement(*fits) < 4.5
 
@@ -326,7 +318,7 @@ def test_conjugate_groups_are_summed_out_under_unknown_hyperparameters():
         lambda a: stats.betabinom.logpmf(wins[:, None], tries, a, 2).sum(0) - a / 2,
         a=middles(0, 12),
     )
-    assert "conjugate" in fit.verdict.plan
+    assert "closed_form" in routes_of(fit)
     assert_marginals(fit, exact)
 
 
@@ -414,5 +406,5 @@ def test_a_random_walk_is_integrated_out():
         logs = [stats.multivariate_normal(cov=each).logpdf(Y + W) for each in covariances]
         return np.array(logs) - scales**2 / 2
 
-    assert "proposals for q" in fit.verdict.plan
+    assert routes_of(fit) == ["collapsed"] and fit.verdict.steps[0].figures["dimension"] == 1
     assert_marginals(fit, on_grid(log_density, q=middles(0, 3)))
