@@ -1,4 +1,4 @@
-"""Coordinates in which every parameter is free to take any real value.
+"""Unconstrained coordinates, in which every continuous parameter may take any real value.
 
 Each map is built from nodes, so NumPy and PyMC sample in the same coordinates.
 """
@@ -26,14 +26,14 @@ POINT = "\0point"
 @dataclass(frozen=True)
 class _Map:
     shape: tuple[int, ...]
-    """Of the free coordinates."""
+    """The shape of the unconstrained coordinates."""
     forward: Callable[[Node], tuple[Node, Node]]
-    """From them to the value, and the log of the Jacobian's determinant, or its terms."""
+    """Maps them to the value, and to terms that add up to the log Jacobian determinant."""
     inverse: Callable[[Node], Node]
 
 
 def _bounded(shape: tuple[int, ...], lower: Node | None, upper: Node | None) -> _Map:
-    """Increasing in each case, so that it keeps the order of an ordered vector."""
+    """A log or logit map. It always increases, and so keeps the order of an ordered vector."""
     if lower and upper:
         width = apply("-", upper, lower)
 
@@ -130,7 +130,11 @@ def _correlation(shape: tuple[int, ...]) -> _Map:
 
 
 def location_and_scale(variable: Variable) -> tuple[Node, Node] | None:
-    """For a hierarchical prior that can be written as location + scale * standard draw."""
+    """Returns the location and scale of a prior that can be non-centred, or else None.
+
+    That is a hierarchical location-scale prior of a variable that is not ordered. Unless it is
+    multivariate, its scale must depend on a parameter.
+    """
     prior = variable.prior
     if variable.ordered or not prior.traits.location_scale or not variable.parents:
         return None
@@ -182,7 +186,10 @@ def _own_units(variable: Variable) -> _Map:
 
 
 def entrywise_map(variable: Variable) -> _Map | None:
-    """The map of a continuous variable whose entries are free of each other, and else None."""
+    """Returns the unconstraining transform of a variable, if that acts on each entry alone.
+
+    It is None for a discrete or ordered variable, a simplex and a correlation matrix.
+    """
     support = variable.prior.support
     tied = support.discrete or support in (SIMPLEX, CORRELATION) or variable.ordered
     return None if tied else _map_of(variable, None)
@@ -203,9 +210,11 @@ def _map_of(variable: Variable, degree: Node | None) -> _Map:
 
 
 class Space:
-    """Some of a model's variables, with their parents, laid out in one vector.
+    """The unconstrained coordinates of some variables and their parents, in one vector.
 
-    A discrete variable keeps its own values as its coordinates.
+    Parents must come first. `non_centred` gives the degree, from 0 to 1, to which each named
+    variable is non-centred. A discrete variable keeps its own values as its coordinates, as every
+    variable does with `own_units`.
     """
 
     def __init__(
@@ -247,17 +256,17 @@ class Space:
         self.log_jacobian = algebra.add(log_jacobians)
 
     def of_point(self, nodes: Sequence[Node]) -> list[Node]:
-        """These nodes as functions of the point."""
+        """Returns these nodes with each of its variables replaced by a function of `point`."""
         return substitute(nodes, self.values)
 
     @cached_property
     def discrete(self) -> Array:
-        """Which coordinates are whole numbers."""
+        """A mask of the coordinates that are whole numbers."""
         return self._where(lambda variable: variable.discrete)
 
     @cached_property
     def bounded(self) -> Array:
-        """Which coordinates are logs or logits, of values with a bound."""
+        """A mask of the coordinates whose variables have a bound, and so are logs or logits."""
         return self._where(lambda variable: any(variable.prior.bounds()))
 
     def _where(self, holds: Callable[[Variable], bool]) -> Array:
@@ -267,15 +276,16 @@ class Space:
         return mask
 
     def owners(self, chosen: Array) -> list[str]:
-        """The variables that a mask of the coordinates touches."""
+        """Returns the names of the variables that a mask of the coordinates touches."""
         return [name for name, place in self.slices.items() if chosen[place].any()]
 
     def constrain(self, points: Array) -> dict[str, Array]:
-        """From an array of shape (draws, dimension)."""
+        """Maps points of shape (draws, dimension) to each variable's draws, by name."""
         values = self._forward({POINT: points})
         return {name: value[0] for name, value in zip(self.values, values, strict=True)}
 
     def unconstrain(self, values: Values) -> Array:
+        """Maps the variables' draws to points of shape (draws, dimension), undoing `constrain`."""
         free = [value[0].reshape(value.shape[1], -1) for value in self._inverse(values)]
         return (
             np.concatenate(free, axis=1)

@@ -29,9 +29,10 @@ class _CountedRows(Rows):
 def draw_beyond(
     observation: Observation, table: Table, at: Array, draw: Values, rng: np.random.Generator
 ) -> Array:
-    """For the rows `at`, under one draw of the parameters: values on the column's own scale.
+    """Returns the rows `at` of a censored column, with each censored cell drawn from its tail.
 
-    A cell that is not censored keeps its value.
+    `draw` is one draw of the parameters. The values are on the column's own scale, and a cell that
+    is not censored keeps its value.
     """
     law, shape = observation.law, observation.value.shape
     assert isinstance(law, Censored)

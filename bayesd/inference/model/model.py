@@ -32,22 +32,29 @@ class Variable:
 
     @property
     def name(self) -> str:
+        """The parameter's name, under which its draws are stored."""
         return self.node.name
 
     @property
     def discrete(self) -> bool:
+        """Whether its values are whole numbers."""
         return self.prior.support.discrete
 
     @cached_property
     def parents(self) -> list[str]:
+        """The names of the parameters that its prior depends on."""
         return parameters_of(*self.prior.nodes)
 
     @property
     def unevenly_ordered(self) -> bool:
-        """Its entries differ in their priors, so sorting draws does not give its own."""
+        """Whether it is ordered with priors that may differ by entry.
+
+        Sorted independent draws are then not draws from its prior.
+        """
         return self.ordered and any(node.shape[-1:] > (1,) for node in self.prior.nodes)
 
     def log_prior(self) -> Node:
+        """Returns the log prior density of all its entries together, given the parents."""
         density = algebra.total(self.prior.log_density(self.node))
         if not self.ordered:
             return density
@@ -56,18 +63,19 @@ class Variable:
         return apply("+", density, np.log(np.arange(1, length + 1)).sum() * self.node.size / length)
 
     def draw(self) -> Node:
-        """A draw from the prior, given the parents."""
+        """Returns a draw from the prior given the parents, sorted if it is ordered."""
         value = self.prior.draw(self.node.shape, None)
         return algebra.along_last("sort", value) if self.ordered else value
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A function that may be applied to a response: `log(earn) ~ ...`."""
+    """A transform of a response, as in `log(earn) ~ ...`, with its inverse and log Jacobian."""
 
     operation: str
     inverse: Callable[[Node], Node]
     log_jacobian: Callable[[Node], Node]
+    """The log of the transform's derivative, at an untransformed value."""
 
 
 def _minus_log(*factors: Node | float) -> Node:
@@ -107,24 +115,26 @@ class Observation:
 
     @property
     def rows(self) -> int:
+        """The number of fitted rows."""
         assert self.value.rows is not None
         return self.value.rows
 
     @property
     def censored(self) -> bool:
+        """Whether its law is `Censored`, even if no row is."""
         return isinstance(self.law, Censored)
 
     @cached_property
     def modelled(self) -> Node:
-        """The value that the law describes."""
+        """The value that the law describes: the column, after any transform."""
         return apply(self.scale.operation, self.value) if self.scale else self.value
 
     def weights_in(self, table: Table) -> Array:
-        """One for each fitted row, or one for them all: 1, if it has none."""
+        """Returns the weight of each fitted row, or one for them all, which by default is 1."""
         return from_data(self.weights, table) if self.weights else np.ones(1)
 
     def log_likelihood(self) -> Node:
-        """One term for each row, on the scale of the column itself."""
+        """Returns each row's log likelihood times its weight, on the scale of the column itself."""
         density = self.law.log_density(self.modelled)
         if self.scale and not self.law.support.discrete:
             law, log_jacobian = self.law, self.scale.log_jacobian(self.value)
@@ -135,16 +145,18 @@ class Observation:
         return apply("*", density, self.weights) if self.weights else density
 
     def draw(self) -> Node:
-        """A new value for each row, on the scale of the column itself."""
+        """Returns a new, uncensored value for each row, on the scale of the column itself."""
         value = self.law.draw(self.value.shape, self.rows)
         return self.scale.inverse(value) if self.scale else value
 
 
 @dataclass(frozen=True)
 class Model:
+    """The variables, observations and derived values of a model, with the table it is fitted to."""
+
     table: Table
     variables: Mapping[str, Variable]
-    """Each after those that its prior depends on."""
+    """By name, each after those that its prior depends on."""
     observations: Mapping[str, Observation]
     derived: Mapping[str, Node]
     potentials: tuple[Node, ...]
@@ -158,7 +170,7 @@ class Model:
 
     @cached_property
     def reported(self) -> dict[str, Node]:
-        """What the summary lists: the parameters, and derived values that have no rows."""
+        """The parameters, and the derived values without rows, by name in the statements' order."""
         nodes = {name: variable.node for name, variable in self.variables.items()} | {
             **self.derived
         }
@@ -166,9 +178,10 @@ class Model:
 
     @cached_property
     def named_columns(self) -> dict[str, list[str]]:
-        """The hidden matrices whose columns are all reported, one after another, and their names.
+        """The names of the columns of each hidden matrix that is reported column by column.
 
-        A formula's correlated effects are such. Only the columns are stored.
+        A formula's correlated effects are such. The columns follow one another in `reported`, and
+        only they are stored.
         """
         names, found = list(self.reported), {}
         columns = [_column_of(node) for node in self.reported.values()]
@@ -182,13 +195,14 @@ class Model:
 
     @property
     def size(self) -> int:
-        """How many numbers one draw stores."""
+        """The number of entries that one draw stores."""
         return sum(
             node.size for name, node in self.reported.items() if name not in self.named_columns
         )
 
     @property
     def rows(self) -> int:
+        """The number of fitted rows, summed over all observations."""
         return sum(observation.rows for observation in self.observations.values())
 
     @property
@@ -197,15 +211,20 @@ class Model:
         return tuple(term for term in self.potentials if not term.rows)
 
     def without_prior_potentials(self) -> "Model":
+        """Returns the model with only those terms of `target +=` that have rows."""
         return replace(self, potentials=tuple(term for term in self.potentials if term.rows))
 
     @property
     def has_likelihood(self) -> bool:
+        """Whether it has an observation, or a term of `target +=` with rows."""
         return bool(self.observations) or any(term.rows for term in self.potentials)
 
     @property
     def nodes(self) -> list[Node]:
-        """All that the statements say, from which every other node is reached."""
+        """The derived values, potentials, arguments of laws, responses and weights.
+
+        Every node that the statements compute is reached from these.
+        """
         nodes = [*self.derived.values(), *self.potentials]
         for variable in self.variables.values():
             nodes += variable.prior.nodes
@@ -214,14 +233,17 @@ class Model:
         return nodes
 
     def log_prior(self) -> Node:
+        """Returns the sum of the variables' log priors, without any term of `target +=`."""
         return algebra.add([variable.log_prior() for variable in self.variables.values()])
 
     def log_likelihood(self) -> Node:
+        """Returns the weighted log likelihood of all rows, plus every term of `target +=`."""
         terms = [observation.log_likelihood() for observation in self.observations.values()]
         return algebra.add([compact_total(term, self.table) for term in (*terms, *self.potentials)])
 
     @cached_property
     def log_joint(self) -> Node:
+        """The unnormalised log posterior density, in the parameters' own units."""
         return apply("+", self.log_prior(), self.log_likelihood())
 
 
@@ -234,5 +256,5 @@ def _column_of(node: Node) -> tuple[Node, int] | None:
 
 
 def improper_priors(model: Model) -> list[str]:
-    """The names of the variables whose priors do not integrate to 1."""
+    """Returns the names of the variables whose priors do not integrate to 1."""
     return [name for name, variable in model.variables.items() if not variable.prior.proper]

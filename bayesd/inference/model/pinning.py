@@ -9,7 +9,7 @@ from bayesd.inference.model.model import Model
 
 
 def pinned(model: Model, values: Mapping[str, Node]) -> Model:
-    """With these nodes wherever the named variables are used, and with no derived values.
+    """Returns the model with these nodes in place of the named variables, and no derived values.
 
     Such a variable is gone, and its prior with it, unless its own node still depends on it.
     """

@@ -20,6 +20,8 @@ from bayesd.schemas.errors import InputError, did_you_mean
 
 
 class Axis(BaseModel, frozen=True):
+    """The name of a quantity's axis, and the label of each place along it."""
+
     name: str
     labels: tuple[str, ...]
 
@@ -37,6 +39,7 @@ class Quantity(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, name: str, node: Node, column_of: str | None = None) -> "Quantity":
+        """Returns the description of a node's value under this name."""
         factors = (node.factors.get(axis) for axis in range(-node.rank, 0))
         axes = tuple(f and Axis(name=f.name, labels=f.labels) for f in factors)
         return cls(
@@ -49,10 +52,11 @@ class Quantity(BaseModel, frozen=True):
 
     @property
     def size(self) -> int:
+        """The number of its elements."""
         return math.prod(self.shape)
 
     def elements(self) -> list[str]:
-        """`slope`, `effect[A]`, `b[0]`, `P[0,1]`: its entries, in the order of its array."""
+        """Returns its elements' names in the order of its array: `a`, `effect[A]`, `P[0,1]`."""
         if not self.shape:
             return [self.name]
         axes = zip(self.axes, self.shape, strict=True)
@@ -61,16 +65,20 @@ class Quantity(BaseModel, frozen=True):
 
 
 def element_names(name: str, node: Node) -> list[str]:
+    """Returns the name of each element of a node's value, as `Quantity.elements` does."""
     return Quantity.of(name, node).elements()
 
 
 def spread_places(length: int, count: int) -> Array:
+    """Returns up to `count` distinct indices, spread evenly over `range(length)`."""
     count = min(count, length)
     return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """The draws of some quantities from all chains, in one array."""
+
     quantities: Sequence[Quantity]
     matrix: Array
     """(elements, chains, draws): each element's draws lie together, as every statistic wants."""
@@ -78,7 +86,10 @@ class Posterior:
 
     @classmethod
     def from_values(cls, model: Model, values: Values, chains: int) -> "Posterior":
-        """Adds the derived values to draws of the variables, which lie chain after chain."""
+        """Returns the draws of all that a model reports, computing the derived values.
+
+        `values` holds the variables' draws, chain after chain.
+        """
         derived = {name: node for name, node in model.reported.items() if name not in values}
         computed = Program(list(derived.values()), model.table)(values) if derived else []
         everything = {**values, **{n: v[0] for n, v in zip(derived, computed, strict=True)}}
@@ -94,6 +105,7 @@ class Posterior:
     def from_arrays(
         cls, quantities: Sequence[Quantity], values: Values, chains: int
     ) -> "Posterior":
+        """Returns a posterior with a copy of each quantity's draws, which lie chain after chain."""
         draws = max(map(len, values.values())) // chains
         posterior = cls(quantities, np.empty((sum(q.size for q in quantities), chains, draws)))
         for quantity in quantities:
@@ -102,20 +114,22 @@ class Posterior:
 
     @property
     def chains(self) -> int:
+        """The number of chains."""
         return int(self.matrix.shape[1])
 
     @property
     def draws(self) -> int:
-        """Over all chains."""
+        """The number of draws in all chains together."""
         return math.prod(self.matrix.shape[1:])
 
     @property
     def pooled(self) -> Array:
-        """(elements, draws over all chains)"""
+        """The draws chain after chain, of shape (elements, draws)."""
         return self.matrix.reshape(len(self.matrix), -1)
 
     @cached_property
     def slices(self) -> dict[str, slice]:
+        """The elements of each quantity, and of each matrix that is stored by columns, by name."""
         slices: dict[str, slice] = {}
         stops = accumulate(quantity.size for quantity in self.quantities)
         for quantity, stop in zip(self.quantities, stops, strict=True):
@@ -126,11 +140,12 @@ class Posterior:
 
     @cached_property
     def names(self) -> list[str]:
+        """The name of each element, in the order of `matrix`."""
         return [name for quantity in self.quantities for name in quantity.elements()]
 
     @cached_property
     def values(self) -> Mapping[str, Array]:
-        """Views of the matrix, as the evaluator takes them."""
+        """Each quantity's draws as a view of shape (draws, *shape), as the evaluator takes them."""
         values = {}
         for q in self.quantities:
             own = self.pooled[self.slices[q.name]]
@@ -140,16 +155,23 @@ class Posterior:
         return values
 
     def spread(self, count: int, names: Iterable[str] | None = None) -> dict[str, Array]:
-        """At most that many draws, spread evenly over all chains; by default of everything."""
+        """Returns up to `count` draws, spread evenly over the chains, of the named quantities.
+
+        By default, it returns those of every quantity.
+        """
         chosen = spread_places(self.draws, count)
         return {name: self.values[name][chosen] for name in names or self.values}
 
     @cached_property
     def mixing(self) -> ChainDiagnostics:
+        """The convergence diagnostics of each element, computed unless they were stored."""
         return self.known_mixing or mixing(self.matrix)
 
     def select(self, wanted: Sequence[str]) -> list[int]:
-        """The elements that a `vars` option names; all that are not hidden, if it names none."""
+        """Returns the indices of the elements that a `vars` option names, or of all not hidden.
+
+        Raises `InputError` for an unknown name.
+        """
         if not wanted:
             shown = (self.slices[q.name] for q in self.quantities if not q.hidden)
             return [place for part in shown for place in range(part.start, part.stop)]

@@ -24,10 +24,10 @@ def draw_prior(
     rng: np.random.Generator,
     given: Values | None = None,
 ) -> dict[str, Array]:
-    """Each variable given its parents, which come before it or are `given`.
+    """Returns `count` draws of each variable from its prior, by ancestral sampling.
 
-    A flat prior cannot be drawn from, so a normal one near zero stands in. That is good for
-    starting points, and for nothing else.
+    A variable's parents come before it, or are `given`. A flat prior cannot be drawn from, so a
+    normal one near zero stands in. That is good for starting points, and for nothing else.
     """
     draws: dict[str, Node] = {}
     for variable in variables:

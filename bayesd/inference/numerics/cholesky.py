@@ -147,10 +147,11 @@ def _summarise(starts: Any, factor: Any, shares: Any, summary: Any) -> None:
 
 @compiled(INTEGERS, INTEGERS, INTEGER)
 def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, Array]:
-    """From a lower triangle by rows: where each column of its factor starts, and each entry's row.
+    """Returns the symbolic factorisation: where each column starts, and each entry's row.
 
-    Row i of the factor is found by climbing the elimination tree from the entries of row i (Liu
-    1990). Both arrays are empty if there would be more than `most` entries.
+    The input is the pattern of a lower triangle, by rows. Row i of the factor is found by climbing
+    the elimination tree from the entries of row i (Liu 1990). Both arrays are empty if there would
+    be more than `most` entries.
     """
     size = len(row_starts) - 1
     parent = np.full(size, -1)
@@ -189,10 +190,11 @@ def factorise(
     multipliers: Array,
     factor: Array,
 ) -> Array:
-    """Of the matrix that sums value * left multiplier * right multiplier, each at its place.
+    """Assembles LANES matrices and writes their Cholesky factors into `factor`.
 
-    Gives each pivot as a share of its diagonal, which tells how many digits have cancelled;
-    for the last one, the diagonal itself.
+    Term e adds `values[e] * multipliers[left[e]] * multipliers[right[e]]` at `places[e]` in the
+    pattern. Returns each pivot as a share of its diagonal, of shape (size, LANES), which tells how
+    many digits have cancelled; for the last pivot, the diagonal itself.
     """
     size = len(starts) - 1
     factor[:] = 0
@@ -264,9 +266,10 @@ def multiply(
     multipliers: Array,
     x: Array,
 ) -> Array:
-    """The product of x with the matrix of some cross-products, for each column of multipliers.
+    """Returns each column of x times the symmetric matrix that its column of multipliers gives.
 
-    Their symmetric cells are given by rows of atoms. An atom has a place in x, and a multiplier.
+    The matrix is held as sparse rows (`starts`, `others`, `values`) over atoms. Atom a stands for
+    entry `places[a]` of x times multiplier `products[a]`.
     """
     result = np.empty(x.shape)
     atoms, totals, ones = _aligned(len(places)), _aligned(len(places)), np.ones((1, LANES))
@@ -299,10 +302,11 @@ def condition(
     noise: Array,
     solving: bool,
 ) -> Array:
-    """Factors the matrix of each column of multipliers, or the only one, and solves for noise.
+    """Factors the matrix of each column of multipliers, or the only one, and summarises it.
 
-    Gives, for each: the log determinant of the factor without its last row, the last pivot, the
-    last diagonal, and the least share that any other pivot has kept.
+    If `solving`, each column of `noise` is overwritten as by `solve` with the transpose. The result
+    has a column for each of those, and four rows: the log determinant of the factor without its
+    last row, the last pivot, the last diagonal, and the least share that any other pivot has kept.
     """
     size, count = len(starts) - 1, noise.shape[1]
     found = np.empty((4, count))

@@ -16,9 +16,13 @@ FLOAT, INTEGER, BOOLEAN = types.float64, types.int64, types.boolean
 
 
 def compiled[F: Callable[..., Any]](*argument_types: Any) -> Callable[[F], F]:
+    """Returns a decorator that compiles a function at once for these argument types."""
     return numba.njit(argument_types, cache=True, **_OPTIONS)  # type: ignore[no-any-return]
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """For a part of a compiled function. It must be in the same file, or the cache goes stale."""
+    """Marks a function to be inlined into the compiled functions that call it.
+
+    It must be in the same file as they are, or their cache goes stale.
+    """
     return numba.njit(inline="always", **_OPTIONS)(function)  # type: ignore[no-any-return]

@@ -14,10 +14,13 @@ from bayesd.inference.arrays import Array
 
 # For fewer entries, the call costs more than it saves.
 _WORTHWHILE = 256
+# Past this, the log of a rising factorial is taken from Stirling's series.
+_STIRLING_FROM = 1e5
 _compiled: dict[str, Callable[..., Any]] = {}
 
 
 def accelerate() -> None:
+    """Switches this process to the compiled kernels, which imports numba."""
     from bayesd.inference.numerics import simd
 
     _compiled.update(vars(simd))
@@ -40,23 +43,28 @@ log = _elementwise("log", np.log)
 softplus = _elementwise("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 log1p = _elementwise("log1p", np.log1p)
 log_gamma = _elementwise("log_gamma", special.gammaln)
-"""Of positive numbers."""
+"""The log of the gamma function, of positive numbers only."""
 
 
 def invlogit(x: Array) -> Array:
+    """Returns the logistic function, 1 / (1 + exp(-x))."""
     return np.asarray(1 / (1 + exp(-x)))
 
 
 def log_add_exp(a: Array, b: Array) -> Array:
+    """Returns log(exp(a) + exp(b)), without overflow."""
     larger = np.maximum(a, b)
     # Between two infinities the gap is undefined, and makes no difference.
     return np.asarray(larger + softplus(np.fmin(np.minimum(a, b) - larger, 0)))
 
 
 def log_rising(a: Array, x: Array) -> Array:
-    """The log of Γ(a + x) / Γ(a). For a huge `a`, the difference of the two logs has no digits."""
+    """Returns the log of the rising factorial, Γ(a + x) / Γ(a).
+
+    For a huge `a` the difference of the two logs has no digits, so Stirling's series is used.
+    """
     plain = log_gamma(a + x) - log_gamma(a)
-    if not (huge := a > 1e5).any():
+    if not (huge := a > _STIRLING_FROM).any():
         return np.asarray(plain)
     stirling = (a - 0.5) * log1p(x / a) + x * (log(a + x) - 1) - x / (a + x) / (12 * a)
     return np.where(huge, stirling, plain)
@@ -66,21 +74,24 @@ _LOG_FACTORIALS = special.gammaln(np.arange(1, 4097))
 
 
 def log_factorial(x: Array) -> Array:
-    """Of whole numbers; from a table where they are all small."""
+    """Returns log(x!) of whole numbers, from a table where they are all small."""
     if np.size(x) and x.min() >= 0 and x.max() < len(_LOG_FACTORIALS):
         return np.asarray(_LOG_FACTORIALS.take(x.astype(np.intp)))
     return np.asarray(special.gammaln(x + 1))
 
 
 def mean_log1p(factors: Array, values: Array) -> Array:
-    """For each row and each of its factors: the mean over its values of log1p(factor * value)."""
+    """Returns the mean of log1p(factor * value) over each row's values, for each of its factors.
+
+    Both arguments are matrices with the same rows, and the result has the shape of `factors`.
+    """
     if _compiled and factors.shape[1] > 1:
         return np.asarray(_compiled["mean_log1p"](*map(np.ascontiguousarray, (factors, values))))
     return np.asarray(np.log1p(factors[:, :, None] * values[:, None, :]).mean(axis=2))
 
 
 def exp_and_power_sums(values: Array) -> Array:
-    """For each row: the sums of the exponentials of its values, of them, and of their squares."""
+    """Returns the sums of exp(x), x and x^2 over each row of a matrix, of shape (3, rows)."""
     if _compiled:
         return np.asarray(_compiled["exp_and_power_sums"](np.ascontiguousarray(values)))
     return np.array([np.exp(values).sum(axis=1), values.sum(axis=1), np.vecdot(values, values)])

@@ -20,6 +20,7 @@ _LOG_2_LOW = -1.904654299957768e-09
 _ROUNDER = 1.5 * 2**52
 _ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+# The coefficients of Taylor's series of exp(r), and of 2 atanh(s) / s in powers of s^2.
 _E = tuple(1 / math.factorial(n) for n in range(13))
 _A = tuple(2 / (2 * n + 1) for n in range(10))
 # Stirling's series, which is exact to rounding from 8 up.
@@ -78,18 +79,21 @@ def _log(x: float) -> Any:
 
 @compiled(FLOATS, FLOATS_OUT)
 def exp(source: Array, result: Array) -> None:
+    """Writes the exponential of each entry of `source` into `result`."""
     for i in range(len(source)):
         result[i] = _exp(source[i])
 
 
 @compiled(FLOATS, FLOATS_OUT)
 def log(source: Array, result: Array) -> None:
+    """Writes the natural log of each entry of `source` into `result`."""
     for i in range(len(source)):
         result[i] = _log(source[i])
 
 
 @compiled(FLOATS, FLOATS_OUT)
 def log1p(source: Array, result: Array) -> None:
+    """Writes log(1 + x) of each entry of `source` into `result`."""
     for i in range(len(source)):
         rounded = 1 + source[i]
         lost = (source[i] - (rounded - 1)) / rounded
@@ -98,7 +102,10 @@ def log1p(source: Array, result: Array) -> None:
 
 @compiled(FLOATS, FLOATS_OUT)
 def log_gamma(source: Array, result: Array) -> None:
-    """A small argument is first raised by 8, as Γ(x + 1) is x Γ(x)."""
+    """Writes log Γ(x) of each positive entry of `source` into `result`, a different array.
+
+    A small argument is first raised by 8, as Γ(x + 1) is x Γ(x).
+    """
     for i in range(len(source)):
         x = source[i]
         pair = x * (x + 7)
@@ -115,6 +122,7 @@ def log_gamma(source: Array, result: Array) -> None:
 
 @compiled(FLOATS, FLOATS_OUT)
 def softplus(source: Array, result: Array) -> None:
+    """Writes log(1 + exp(x)) of each entry of `source` into `result`, a different array."""
     # Two short loops keep more of the processor busy than one long chain of dependent steps.
     for i in range(len(source)):
         result[i] = _exp(-abs(source[i]))
@@ -129,7 +137,10 @@ def softplus(source: Array, result: Array) -> None:
 
 @compiled(MATRIX, MATRIX)
 def mean_log1p(factors: Array, values: Array) -> Array:
-    """Multiplies runs of terms, and so takes one log for each run."""
+    """Returns the mean of log1p(factor * value) over each row's values, for each of its factors.
+
+    It multiplies runs of terms, and so takes one log for each run.
+    """
     count, length = factors.shape[1], values.shape[1]
     means = np.zeros(factors.shape)
     products = np.empty(count)
@@ -147,7 +158,10 @@ def mean_log1p(factors: Array, values: Array) -> Array:
 
 @compiled(MATRIX)
 def exp_and_power_sums(values: Array) -> Array:
-    """In one pass. Partial sums are kept side by side, so that the loop can be vectorised."""
+    """Returns the sums of exp(x), x and x^2 over each row, of shape (3, rows), in one pass.
+
+    Partial sums are kept side by side, so that the loop can be vectorised.
+    """
     sums = np.empty((3, len(values)))
     exps, firsts, seconds = np.empty(_RUN), np.empty(_RUN), np.empty(_RUN)
     for row in range(len(values)):

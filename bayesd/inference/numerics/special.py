@@ -18,33 +18,33 @@ _GAMMA_LIMIT = 1e7
 
 
 def log_complement(xp: Any, log_p: Any) -> Any:
-    """The log of 1 - p."""
+    """Returns log(1 - p), given log(p)."""
     return xp.log(-xp.expm1(log_p))
 
 
 def log_mass(xp: Any, log_cdf: Callable[[Any], Any], lower: Any, upper: Any) -> Any:
-    """The log mass between two points, under a distribution that is symmetric about zero."""
+    """Returns the log mass between two points, under a distribution symmetric about zero."""
     mirrored = lower > 0  # The left tail is the one that keeps its digits.
     near = log_cdf(xp.where(mirrored, -lower, upper))
     return near + log_complement(xp, log_cdf(xp.where(mirrored, -upper, lower)) - near)
 
 
-def _log_far_tail(xp: Any, log_density: Callable[[Any], Any], point: Any, slope: Any) -> Any:
-    """The log mass beyond a point far down a log-concave density, which has this slope there.
+def _log_far_tail(xp: Any, log_density: Callable[[Any], Any], point: Any, gradient: Any) -> Any:
+    """The log mass beyond a point far down a log-concave density, whose log has this gradient.
 
     The density is all but exponential from there on, so three Gauss-Laguerre nodes give 11 digits.
     """
     height = log_density(point)
     # The clip acts only on rounding error, where the height is so large that it does not matter.
     excess = sum(
-        weight * xp.exp(xp.clip(log_density(point - node / slope) - height + node, -1, 0))
+        weight * xp.exp(xp.clip(log_density(point - node / gradient) - height + node, -1, 0))
         for node, weight in _LAGUERRE
     )
-    return height + xp.log(excess / xp.abs(slope))
+    return height + xp.log(excess / xp.abs(gradient))
 
 
 def log_gamma_tail(xp: Any, log_shape: Any, log_x: Any, *, upper: bool) -> Any:
-    """The log of the regularised incomplete gamma function: Q if `upper`, and else P."""
+    """Returns the log of the regularised incomplete gamma function: Q if `upper`, else P."""
 
     def far(a: Any, log_x: Any) -> Any:
         tail = _log_far_tail(xp, lambda u: a * u - xp.exp(u), log_x, a - xp.exp(log_x))
@@ -56,14 +56,14 @@ def log_gamma_tail(xp: Any, log_shape: Any, log_x: Any, *, upper: bool) -> Any:
 
 
 def log_beta_cdf(xp: Any, log_a: Any, log_b: Any, logit_p: Any) -> Any:
-    """The log of the regularised incomplete beta function, I_p(a, b)."""
+    """Returns the log of the regularised incomplete beta function, I_p(a, b)."""
 
     def far(a: Any, b: Any, logit_p: Any) -> Any:
         def log_density(t: Any) -> Any:
             return -a * xp.softplus(-t) - b * xp.softplus(t)
 
-        slope = a * xp.invlogit(-logit_p) - b * xp.invlogit(logit_p)
-        return _log_far_tail(xp, log_density, logit_p, slope) - xp.betaln(a, b)
+        gradient = a * xp.invlogit(-logit_p) - b * xp.invlogit(logit_p)
+        return _log_far_tail(xp, log_density, logit_p, gradient) - xp.betaln(a, b)
 
     # Above the mean, it is the other tail that keeps its digits.
     above = logit_p > log_a - log_b

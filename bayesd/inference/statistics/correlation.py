@@ -8,7 +8,10 @@ _BLOCK = 512
 
 
 def standardised(draws: Array) -> Array:
-    """Rows whose dot products are their correlations; NaN for a constant one."""
+    """Returns the rows centred and of unit length, or NaN where one is constant.
+
+    Their dot products are their correlations.
+    """
     with np.errstate(all="ignore"):
         centred = draws - draws.mean(axis=1, keepdims=True)
         length = np.sqrt(np.vecdot(centred, centred))
@@ -16,7 +19,10 @@ def standardised(draws: Array) -> Array:
 
 
 def strongest_pairs(draws: Array, count: int) -> list[tuple[int, int, float]]:
-    """The pairs of rows with the largest |r|, and that r. The full matrix is never held."""
+    """Returns up to `count` pairs of rows as (i, j, correlation), the strongest first.
+
+    The full matrix is never held.
+    """
     unit = np.nan_to_num(standardised(draws), posinf=0, neginf=0)
     coarse = unit.astype(np.float32)
     pairs = []

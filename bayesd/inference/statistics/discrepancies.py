@@ -8,9 +8,9 @@ from bayesd.inference.arrays import Array
 
 
 def tally(cells: Array, weights: Array | None = None) -> Array:
-    """What `statistics` needs of a run of cells, in which each column is a data set.
+    """Returns the sums that `statistics` needs of a run of cells, of shape (7, data sets).
 
-    Weights are positive, with a mean of 1 over all runs.
+    Each column of `cells` is a data set. Weights are positive, with a mean of 1 over all runs.
     """
     counts = np.ones(len(cells)) if weights is None else weights
     total = counts @ cells
@@ -30,7 +30,11 @@ def tally(cells: Array, weights: Array | None = None) -> Array:
 
 
 def statistics(tallies: Sequence[Array]) -> dict[str, Array]:
-    """Each run's moments are about its own mean, so that a large offset costs no digits."""
+    """Returns each data set's mean, sd, min, max, skewness and share of zeros, by name.
+
+    It combines the tallies of all runs. Each run's moments are about its own mean, so that a large
+    offset costs no digits.
+    """
     counts, totals, squares, cubes, least, most, zeros = np.stack(tallies, axis=1)
     count, lowest, highest = counts.sum(axis=0), least.min(axis=0), most.max(axis=0)
     mean = totals.sum(axis=0) / count

@@ -8,7 +8,7 @@ from bayesd.schemas.results import IntervalQuery
 
 
 def interval(ordered: Array, asked: IntervalQuery) -> Array:
-    """The two ends for each sorted row."""
+    """Returns the equal-tailed or highest-density interval of each sorted row, as (rows, 2)."""
     if asked.interval == "eti":
         return quantiles(ordered, [(1 - asked.prob) / 2, (1 + asked.prob) / 2])
     size = ordered.shape[1]

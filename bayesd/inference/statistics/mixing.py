@@ -12,13 +12,19 @@ from scipy import fft, special
 from bayesd.inference.arrays import Array
 from bayesd.inference.parallel import in_threads
 
+_FEWEST_DRAWS = 4
+# Blom's offset, by which ranks become normal scores.
+_BLOM_OFFSET = 3 / 8
+# The tail ESS is the lesser of those of these two quantiles.
+_TAIL_PROBABILITIES = [0.05, 0.95]
+
 _BLOCK_ENTRIES = 2**16
 # Chains that mix well forget their past within a few lags, which are cheaper taken one by one.
 _DIRECT_LAGS = (4, 12, 32)
 
 
 class ChainDiagnostics(NamedTuple):
-    """NaN where a statistic is undefined."""
+    """The convergence diagnostics of each quantity, NaN where one is undefined."""
 
     r_hat: Array
     ess_bulk: Array
@@ -27,7 +33,11 @@ class ChainDiagnostics(NamedTuple):
 
 
 def mixing(draws: Array) -> ChainDiagnostics:
-    if draws.shape[2] < 4 or not len(draws):
+    """Returns the rank-normalised split R-hat, bulk and tail ESS, and MCSE of each quantity.
+
+    All are NaN for chains of fewer than four draws, and R-hat is for a single chain.
+    """
+    if draws.shape[2] < _FEWEST_DRAWS or not len(draws):
         return ChainDiagnostics(*np.full((4, len(draws)), np.nan))
     step = max(1, _BLOCK_ENTRIES // draws[0].size)
     blocks = [draws[start : start + step] for start in range(0, len(draws), step)]
@@ -47,7 +57,7 @@ def _mixing(draws: Array) -> Array:
     r_hat = np.fmax(plain_r_hat(scores), plain_r_hat(folded.reshape(halves.shape)))
 
     everything = ordered if draws.shape[2] % 2 == 0 else np.sort(draws.reshape(count, -1), axis=1)
-    tails = [halves <= end[:, None, None] for end in quantiles(everything, [0.05, 0.95]).T]
+    tails = [halves <= end[:, None, None] for end in quantiles(everything, _TAIL_PROBABILITIES).T]
     bulk, lower, upper, of_mean = _ess(np.concatenate([scores, *tails, halves])).reshape(4, count)
     mcse = everything.std(axis=1, ddof=1) / np.sqrt(of_mean)
     table = np.stack(
@@ -57,6 +67,7 @@ def _mixing(draws: Array) -> Array:
 
 
 def ess_of_mean(draws: Array) -> Array:
+    """Returns the effective sample size of each quantity's mean, from split chains."""
     with np.errstate(all="ignore"):
         return _ess(_split(draws))
 
@@ -67,7 +78,10 @@ def _split(draws: Array) -> Array:
 
 
 def quantiles(ordered: Array, probabilities: list[float]) -> Array:
-    """Of each sorted row, interpolated as `np.quantile` does."""
+    """Returns the quantiles of each sorted row, of shape (rows, probabilities).
+
+    They are interpolated as `np.quantile` does.
+    """
     places = np.array(probabilities) * (ordered.shape[1] - 1)
     below, above = (ordered[:, edge(places).astype(int)] for edge in (np.floor, np.ceil))
     return np.asarray(np.where(below == above, below, below + (above - below) * (places % 1)))
@@ -97,11 +111,12 @@ def _sorted(rows: Array) -> tuple[Array, Array]:
 @lru_cache(maxsize=4)
 def _score_table(size: int) -> Array:
     """The normal score of each rank 1, 1.5, 2, ..., size."""
-    return np.asarray(special.ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)))
+    ranks = np.arange(2, 2 * size + 1) / 2
+    return np.asarray(special.ndtri((ranks - _BLOM_OFFSET) / (size + 1 - 2 * _BLOM_OFFSET)))
 
 
 def _normal_scores(ordered: Array, order: Array) -> Array:
-    """Tied draws share their average rank."""
+    """Rank-normalises the draws, in their flattened order. Tied ones share their average rank."""
     size = ordered.shape[1]
     table = _score_table(size)
     by_rank = np.tile(table[::2], len(ordered))
@@ -117,6 +132,7 @@ def _normal_scores(ordered: Array, order: Array) -> Array:
 
 
 def plain_r_hat(chains: Array) -> Array:
+    """Returns each quantity's R-hat, from chains that it neither splits nor rank-normalises."""
     length = chains.shape[2]
     means = chains.mean(axis=2)
     centred = chains - means[..., None]
@@ -126,7 +142,7 @@ def plain_r_hat(chains: Array) -> Array:
 
 
 def autocovariance(centred: Array, lags: int) -> Array:
-    """Of each chain, at lags 0 to lags - 1."""
+    """Returns the autocovariance along the last axis of centred chains, at lags 0 to lags - 1."""
     length = centred.shape[-1]
     if lags <= _DIRECT_LAGS[-1]:
         sums = [np.vecdot(centred[..., lag:], centred[..., : length - lag]) for lag in range(lags)]
@@ -137,7 +153,7 @@ def autocovariance(centred: Array, lags: int) -> Array:
 
 
 def _ess(chains: Array) -> Array:
-    """By Geyer's initial monotone sequence of the sums of pairs of autocorrelations."""
+    """The effective sample size of each quantity, by Geyer's initial monotone sequence."""
     count, many, length = chains.shape
     size = many * length
     means = chains.mean(axis=2)

@@ -1,10 +1,18 @@
-"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
+"""Pareto-smoothed importance sampling, PSIS (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
 
 import numpy as np
 from scipy import special
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.numerics import kernels
+
+# The tail is the lesser of one draw in five and three times the root of their number.
+_DRAWS_PER_TAIL_DRAW, _TAIL_ROOTS = 5, 3
+_SHORTEST_TAIL = 5
+# The weakly informative prior on k: its mean, and how many draws it counts as.
+_PRIOR_K, _PRIOR_DRAWS = 0.5, 10
+# Zhang and Stephens' grid: the least number of points, and the prior's scale in first quartiles.
+_LEAST_GRID_POINTS, _PRIOR_QUARTILES = 30, 3
 
 # Only draws that reach this many sds from their median are looked at for a heavy tail.
 _FAR_OUT = 12
@@ -15,39 +23,46 @@ _LARGE_ERROR, _ONE_DRAW = 0.1, 0.2
 
 
 def tail_length(draws: int, efficiency: float = 1) -> int:
-    return int(3 * np.sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
+    """Returns how many of the largest weights PSIS smooths, given the relative efficiency."""
+    if draws * efficiency > (_DRAWS_PER_TAIL_DRAW * _TAIL_ROOTS) ** 2:
+        return int(_TAIL_ROOTS * np.sqrt(draws / efficiency))
+    return draws // _DRAWS_PER_TAIL_DRAW
 
 
 def reliable_k(draws: int) -> float:
-    """The largest k at which that many draws can be trusted."""
-    return float(min(1 - 1 / np.log10(max(draws, 2)), 0.7))
+    """Returns the largest Pareto k at which an estimate from that many draws can be trusted."""
+    return float(min(1 - 1 / np.log10(max(draws, 2)), _SLOW_K))
 
 
 def fit_generalised_pareto(excesses: Array) -> tuple[Array, Array]:
-    """The shape k and scale of a generalised Pareto distribution, for each sorted row.
+    """Returns the shape k and the scale of a generalised Pareto fit to each sorted row.
 
-    The estimate is Zhang and Stephens' (2009), drawn weakly toward k = 0.5. It is NaN for a row
-    of which a quarter is tied with its least.
+    The estimate is Zhang and Stephens' (2009), with k drawn weakly toward `_PRIOR_K`. k is NaN for
+    a row of which a quarter is tied with its least.
     """
     length = excesses.shape[1]
-    points = 30 + int(np.sqrt(length))
+    points = _LEAST_GRID_POINTS + int(np.sqrt(length))
     quartile = excesses[:, int(length / 4 + 0.5) - 1, None]
     with np.errstate(all="ignore"):
         spread = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-        grid = 1 / excesses[:, -1:] + spread / (3 * quartile)
+        grid = 1 / excesses[:, -1:] + spread / (_PRIOR_QUARTILES * quartile)
         shapes = kernels.mean_log1p(-grid, excesses)
         log_likelihood = length * (np.log(-grid / shapes) - shapes - 1)
         best = (special.softmax(log_likelihood, axis=1) * grid).sum(axis=1)
         shape = kernels.mean_log1p(-best[:, None], excesses)[:, 0]
-        k = (length * shape + 5) / (length + 10)
+        k = (length * shape + _PRIOR_DRAWS * _PRIOR_K) / (length + _PRIOR_DRAWS)
         return np.where(quartile[:, 0] > excesses[:, 0], k, np.nan), -shape / best
 
 
 def smooth_tails(largest: Array) -> tuple[Array, Array]:
-    """Each row holds the cut-off and the weights above it, sorted. Gives those smoothed, and k."""
+    """Returns each row's tail weights replaced by their fitted quantiles, and its Pareto k.
+
+    A row holds the cut-off and then the weights above it, sorted and not in logs; the result leaves
+    out the cut-off. A tail that is too short (k is inf) or tied (NaN) stays as it is.
+    """
     cutoff, tail = largest[:, :1], largest[:, 1:]
     length = tail.shape[1]
-    if length < 5:
+    if length < _SHORTEST_TAIL:
         return tail, np.full(len(tail), np.inf)
     k, scale = fit_generalised_pareto(tail - cutoff)
     log_survival = np.log1p(-(np.arange(length) + 0.5) / length)
@@ -58,7 +73,10 @@ def smooth_tails(largest: Array) -> tuple[Array, Array]:
 
 
 def smooth(log_weights: Array, efficiency: float = 1) -> tuple[Array, Array]:
-    """For each row of log weights: the smoothed weights, which add to 1, and k."""
+    """Returns the PSIS weights of each row of log weights, which add to 1, and its Pareto k.
+
+    `efficiency` is the draws' effective sample size over their number.
+    """
     weights = kernels.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     count = tail_length(weights.shape[1], efficiency) + 1
     top = np.argpartition(weights, -count, axis=1)[:, -count:]
@@ -69,16 +87,17 @@ def smooth(log_weights: Array, efficiency: float = 1) -> tuple[Array, Array]:
 
 
 def lacks_mean(ordered: Array, sds: Array) -> Array:
-    """For each sorted row: whether a tail is too heavy for its mean to be estimated.
+    """Returns, for each sorted row, whether a tail is too heavy for its mean to be estimated.
 
-    A tail of tied values, as a rare event has, is not heavy.
+    `sds` holds the rows' standard deviations. A tail of tied values, as a rare event has, is not
+    heavy.
     """
     size = ordered.shape[1]
     medians, length = ordered[:, size // 2], tail_length(size)
     reach = np.maximum(ordered[:, -1] - medians, medians - ordered[:, 0])
     lacking = ~np.isfinite(sds) & np.isfinite(medians)
     far = np.flatnonzero(reach > min(_FAR_OUT, np.sqrt(size) / 2) * sds)
-    if len(far) and length >= 5:
+    if len(far) and length >= _SHORTEST_TAIL:
         deviations = np.abs(ordered[far] - medians[far, None])
         typical, largest = deviations.mean(axis=1), np.sort(deviations)[:, -length - 1 :]
         k = fit_generalised_pareto(largest[:, 1:] - largest[:, :1])[0]

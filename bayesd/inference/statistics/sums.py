@@ -6,9 +6,10 @@ from bayesd.inference.arrays import Array
 
 
 def standard_error(totals: Array, counts: Array, groups: Array | None = None) -> float:
-    """`totals` is each row's score over all of its `counts` cases. One unit alone gives NaN.
+    """Returns the standard error of the sum of `totals`, or NaN if one unit was sampled.
 
-    The units that were sampled are the cases or, given each row's group, the groups.
+    `totals` is each row's score over all of its `counts` cases. The sampled units are the cases or,
+    given each row's group, the groups (a cluster-robust error).
     """
     with np.errstate(all="ignore"):
         deviations = totals - counts * totals.sum() / counts.sum()
@@ -20,4 +21,5 @@ def standard_error(totals: Array, counts: Array, groups: Array | None = None) ->
 
 
 def sampled_units(counts: Array, groups: Array | None) -> float:
+    """Returns the number of cases or, given each row's group, of groups that hold a case."""
     return float(counts.sum() if groups is None else np.count_nonzero(np.bincount(groups, counts)))

@@ -18,14 +18,17 @@ from bayesd.inference.tables.moments import (
 
 @dataclass(frozen=True)
 class Calendar:
-    """A fit's columns of dates share one, so that `end - start` is the days between the two."""
+    """The origin and the clock by which a column's numbers count days.
+
+    A fit's columns of dates share one, so that `end - start` is the days between the two.
+    """
 
     origin: int
     """The moment that is day 0."""
     offset: int | None = None
-    """From UTC, of the clock that days are counted on. None if offsets are ignored."""
+    """The milliseconds by which its clock is ahead of UTC. None if offsets are ignored."""
     orders: Orders = field(default_factory=dict)
-    """As the fitted dates were written, which settles a doubt about later ones."""
+    """The order of day and month in the fitted dates, which settles a doubt about later ones."""
 
     @property
     def is_clock(self) -> bool:
@@ -33,29 +36,36 @@ class Calendar:
         return self.origin == NO_DAY
 
     def days(self, moments: Array) -> Array:
+        """Converts milliseconds since 1970 to days since the origin."""
         return np.asarray((moments - self.origin) / DAY)
 
     def moments(self, days: Array) -> Array:
+        """Converts days since the origin to whole milliseconds since 1970."""
         return np.asarray(np.round(days * DAY) + self.origin)
 
     def labels(self, days: Array) -> list[str]:
+        """Returns these days as dates or times in ISO form."""
         return written(self.moments(days))
 
     def read(self, layout: DateLayout, orders: Orders) -> Array:
-        """The days of some labels, in the writer's local time; NaN for one that names none."""
+        """Returns the day of each label in its writer's local time; NaN if it names none."""
         moments = layout.moments(orders.get(layout.mark or "", "dmy"))
         return self.days(moments) if layout.is_clock == self.is_clock else moments * np.nan
 
     def leads(self, layout: DateLayout) -> Array:
-        """How many milliseconds the writer's clock is ahead of this one."""
+        """Returns the milliseconds by which each label's clock is ahead of this one."""
         offsets = layout.offsets
         return np.array(0) if self.offset is None or offsets is None else offsets - self.offset
 
     def shifted(self, days: Array, milliseconds: Array) -> Array:
+        """Returns these days, later by that many milliseconds."""
         return self.days(self.moments(days) + milliseconds)
 
     def day_of(self, text: str, *, local: bool = False) -> float | None:
-        """Of a date in a statement or an option. None if it is none, or could be two."""
+        """Returns the day that a text names, or None if it is no date or is ambiguous.
+
+        With `local`, any offset from UTC that it states is ignored.
+        """
         for layout in layouts_of(as_bytes([text or " "])):
             mark, lead = layout.mark or "", np.array(0) if local else self.leads(layout)
             days = {
@@ -69,12 +79,12 @@ class Calendar:
         return None
 
     def label_of(self, text: str) -> str:
-        """The one spelling of a date, in its local time. Any other text is its own."""
+        """Returns a date in ISO form, in its local time, and any other text as it is."""
         day = self.day_of(text, local=True)
         return text if day is None else self.labels(np.array([day]))[0]
 
     def part(self, name: str, days: Array) -> Array:
-        """The weekday, from 1 for Monday to 7; the month, from 1 to 12; or the year."""
+        """Returns each day's "weekday" (1 for Monday to 7), "month" (1 to 12) or "year"."""
         dates = self.moments(days).astype("M8[ms]").astype("M8[D]")
         if name == "weekday":
             part = (dates.astype(np.int64) + 3) % 7 + 1  # 1970 began on a Thursday.

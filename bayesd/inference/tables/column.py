@@ -22,7 +22,10 @@ from bayesd.inference.tables.spelling import (
 
 
 class PackedLabels(Sequence[str]):
-    """Labels end to end in UTF-8. A million identifiers, which few models use, then cost little."""
+    """A sequence of labels stored end to end in UTF-8, and decoded on demand.
+
+    A million identifiers, which few models use, then cost little.
+    """
 
     def __init__(self, text: Array, bounds: Array) -> None:
         self.text, self.bounds = text, bounds
@@ -47,9 +50,10 @@ class PackedLabels(Sequence[str]):
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers, labels, or both: true and false are labels that also count as 1 and 0.
+    """The cells of one column, as numbers, as codes of labels, or as both.
 
-    A missing cell is NaN among the numbers and -1 among the codes.
+    True and false are labels that also count as 1 and 0. A missing cell is NaN among the numbers
+    and -1 among the codes.
     """
 
     numbers: Array | None = None
@@ -68,41 +72,46 @@ class Column:
 
     @property
     def cells(self) -> Array:
+        """Its numbers if it has them, and else its codes, with the rows on the first axis."""
         cells = self.codes if self.numbers is None else self.numbers
         assert cells is not None
         return cells
 
     @property
     def keys(self) -> Array:
-        """Equal only where the cells are, which long identifiers as floats are not."""
+        """An array whose entries are equal only where the cells are.
+
+        That does not hold of `cells` for long identifiers, which lose digits as floats.
+        """
         if self.leads is not None:  # One moment may be two local times.
             return np.unique(self.cells + 1j * self.leads, return_inverse=True, equal_nan=False)[1]
         return self.cells if self.codes is None else self.codes
 
     @property
     def local(self) -> "Column":
-        """Times as their writers' clocks showed them, and anything else as it is."""
+        """The column with times as their writers' clocks showed them. Any other is itself."""
         if self.calendar is None or self.leads is None:
             return self
         return Column(self.calendar.shifted(self.cells, self.leads), calendar=self.calendar)
 
     @property
     def rows(self) -> int | None:
-        """None for a single value."""
+        """The number of rows, or None for a single value."""
         return len(self.cells) if self.cells.ndim else None
 
     @property
     def is_boolean(self) -> bool:
+        """Whether it has labels, and all are "true" or "false"."""
         return bool(self.labels) and all(label in TRUTHS for label in self.labels)
 
     @property
     def is_text(self) -> bool:
-        """Words, or identifiers too long for a float."""
+        """Whether it must be compared by label: it holds words, or very long identifiers."""
         return self.numbers is None or (self.codes is not None and has_long(self.numbers))
 
     @cached_property
     def categories(self) -> tuple[Array, Sequence[str]]:
-        """The distinct labels, and each cell's place among them."""
+        """Each cell's index among the distinct labels, and those labels; for numbers too."""
         if self.codes is not None:
             return self.codes, self.labels
         values, codes = np.unique(self.local.cells, return_inverse=True)
@@ -111,7 +120,7 @@ class Column:
 
     @cached_property
     def counts(self) -> Array:
-        """How many cells hold each label. Once rows are dropped, that may be none."""
+        """The number of cells that hold each label, which may be 0 once rows are dropped."""
         codes, labels = self.categories
         return np.bincount(codes.ravel() + 1, minlength=len(labels) + 1)[1:]
 
@@ -123,20 +132,24 @@ class Column:
 
     @cached_property
     def as_numbers(self) -> Array | None:
-        """Numbers in quotes may be labels or numbers. Which, only their use in a model can say."""
+        """Its cells as numbers, reading numerals in quotes too; None if they are not numbers.
+
+        Whether such numerals are meant as labels or as numbers, only their use in a model can say.
+        """
         if self.numbers is not None or self.verbatim:
             return self.numbers
         return np.asarray(_values(self.labels)[self.cells]) if _are_numbers(self.held) else None
 
     def missing(self) -> Array:
-        """Whether each row lacks a value."""
+        """Returns a mask of the rows that lack a value in any cell."""
         gaps = np.isnan(self.cells) if self.codes is None else self.codes < 0
         return gaps.any(axis=tuple(range(1, gaps.ndim))) if gaps.ndim > 1 else gaps.reshape(-1)
 
     def spelt_like(self, other: "Column") -> "Column":
-        """Alone, "True" is read as a boolean. Beside "Unsure" it was a word, and must stay one.
+        """Returns this column of new rows, read as the fitted column `other` was.
 
-        And numerals that were fitted as numbers are numbers, whatever a later file declares.
+        Alone, "True" is read as a boolean; beside "Unsure" it was a word, and must stay one. And
+        numerals that were fitted as numbers are numbers, whatever a later file declares.
         """
         if self.verbatim and other.codes is None and _are_numbers(self.held):
             return Column(_values(self.labels)[self.cells])
@@ -146,20 +159,20 @@ class Column:
         return Column(None, self.codes, tuple(words.get(label, label) for label in self.labels))
 
     def label_of(self, text: str) -> str:
-        """Its own spelling of a label that a statement or a request gives."""
+        """Returns its own spelling of a label that a statement or a request gives."""
         if self.calendar:
             return self.calendar.label_of(text)
         return text.lower() if text.lower() in TRUTHS and self.is_boolean else text
 
     def as_written(self) -> "Column":
-        """For a reply: dates as their labels, and anything else as it is."""
+        """Returns the column for a reply, with dates as their labels. Any other is itself."""
         if not self.calendar:
             return self
         codes, labels = self.categories
         return Column(None, np.where(np.isnan(self.cells), -1, codes), labels)
 
     def on(self, calendar: Calendar) -> "Column":
-        """The same dates, as days on another calendar."""
+        """Returns the same dates, as days on another calendar."""
         assert self.calendar is not None
         if self.calendar == calendar:
             return self
@@ -167,20 +180,22 @@ class Column:
         return Column(days, calendar=calendar, leads=self.leads)
 
     def rearranged(self, move: Callable[[Array], Array]) -> Self:
-        """With each of its arrays, which have an entry for every cell, moved in the same way."""
+        """Returns the column with `move` applied to each array that has an entry for every cell."""
         arrays = self.numbers, self.codes, self.leads
         numbers, codes, leads = (each if each is None else move(each) for each in arrays)
         return replace(self, numbers=numbers, codes=codes, leads=leads)
 
     def reshaped(self, *shape: int) -> Self:
+        """Returns the column with its cells in this shape."""
         return self.rearranged(lambda cells: cells.reshape(shape))
 
     def take(self, rows: Array) -> Self:
+        """Returns a column of these rows."""
         return self.rearranged(lambda cells: cells[rows])
 
 
 def column_of(cells: Sequence[Any]) -> Column:
-    """From JSON's single values. A list or an object among them raises `TypeError`."""
+    """Returns the column of these JSON values. Raises `TypeError` for a list or an object."""
     if (numbers := _bare_numbers(cells)) is not None:
         return Column(numbers)
     labels = {cell: "" if cell is None else label_of(cell) for cell in dict.fromkeys(cells)}
@@ -198,17 +213,22 @@ def column_of(cells: Sequence[Any]) -> Column:
 
 
 def with_truths(labelled: Column) -> Column:
+    """Returns a column of the labels "true" and "false" that also holds them as 1 and 0."""
     return replace(labelled, numbers=_values(labelled.labels)[labelled.cells])
 
 
 def with_identifiers(numbers: Array, labelled: Column) -> Column:
-    """Long whole numbers lose digits as floats, and would then be merged into one group."""
+    """Returns a column of the numbers, which keeps the labels if they are long whole numbers.
+
+    Those lose digits as floats, and would then be merged into one group.
+    """
     if has_long(numbers) and all(label.lstrip("-").isdigit() for label in labelled.labels):
         return replace(labelled, numbers=numbers)
     return Column(numbers)
 
 
 def has_long(numbers: Array) -> bool:
+    """Whether any number is so large that a float cannot tell it from the next whole one."""
     return bool(np.fmax.reduce(np.abs(numbers), axis=None) >= EXACT_INTEGERS)
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 FORMAT = 2
-"""Of the recipes and fits that this release writes."""
+"""The format of the recipes and fits that this release writes."""
 
 _YES = {"yes", "ja", "oui", "si", "sim", "tak", "evet", "igen", "kylla", "да", "はい", "是", "כן"}
 # These mean yes only beside one that means no.
@@ -44,7 +44,7 @@ _CODE = re.compile(r"^[(\[]?-?\d+[\W_]*(?=[^\W\d_])|\s*(?:[(\[]-?\d+[)\]]|= ?-?\
 
 
 def folded(label: str) -> str:
-    """Without case or accents."""
+    """Returns a label without case or accents, for comparing and sorting."""
     if label.isascii():
         return label.lower()
     parts = unicodedata.normalize("NFD", label.casefold())
@@ -57,7 +57,7 @@ def _as_in_a_dictionary(label: str) -> tuple[str, str]:
 
 
 def affirms(label: str, other: str) -> bool:
-    """Whether it is the yes of the two: `ja` beside `nein`, or `cured` beside `not cured`."""
+    """Whether `label` is the yes of the two: `ja` beside `nein`, `cured` beside `not cured`."""
     label, other = folded(label), folded(other)
     if label in _YES:
         return other not in _YES
@@ -87,11 +87,13 @@ def _yes_last(labels: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Conventions:
+    """The rules by which one format of recipe orders labels and reads truths."""
+
     sort_key: Callable[[str], Any]
     codes_by_value: bool
     """Whether numerals that were declared to be labels still sort as numbers."""
     success_last: Callable[[Sequence[str]], list[str]]
-    """From the sorted labels of a binary response."""
+    """Reorders the sorted labels of a binary response, so that its success is the last."""
     strict: bool
     """Whether it refuses an order that is a guess, and a test that is neither 0 nor 1."""
 

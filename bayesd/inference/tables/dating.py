@@ -37,7 +37,7 @@ _EITHER: tuple[Order, ...] = ("dmy", "mdy")
 
 
 def with_dates(table: Table, listed: Collection[str] = ()) -> tuple[Table, dict[str, InputError]]:
-    """The table with its dates as days since 1970, and the faults of those that stay text.
+    """Returns the table with its dates as days since 1970, and the faults of those left as text.
 
     A column whose labels are `listed` in `levels` needs no reading, and so has no fault.
     """
@@ -61,7 +61,7 @@ def with_dates(table: Table, listed: Collection[str] = ()) -> tuple[Table, dict[
 
 
 def from_first_date(table: Table, used: Collection[str]) -> Table:
-    """With day 0 at the earliest date in the used columns, or in any if they hold none."""
+    """Returns the table with day 0 at the earliest date in the used columns, or else in any."""
     dated = {n: c for n, c in table.columns.items() if c.calendar and not c.calendar.is_clock}
     if not dated:
         return table
@@ -75,7 +75,10 @@ def from_first_date(table: Table, used: Collection[str]) -> Table:
 
 
 def dated_like(table: Table, fitted: Table) -> Table:
-    """New rows, with days on the fit's calendar in the columns where the fit has them."""
+    """Returns new rows with days on the fit's calendar, in the columns where the fit has dates.
+
+    A column that cannot be read so is marked as unreadable.
+    """
     calendars = {n: c.calendar for n, c in fitted.columns.items() if c.calendar}
     columns, unreadable = dict(table.columns), dict(table.unreadable)
     for name in calendars.keys() & columns.keys():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import zip_longest
 from operator import eq
+from typing import override
 
 import numpy as np
 
@@ -20,7 +21,7 @@ type Level = tuple[str, ...]
 
 
 def joined(levels: Iterable[Sequence[str]]) -> list[str]:
-    """One label for each, with commas between its parts.
+    """Returns one label for each level, with commas between its parts.
 
     If two would be alike, as (A, "B,C") and ("A,B", C) would, the parts are quoted as in CSV.
     """
@@ -37,36 +38,44 @@ def _quoted(label: str) -> str:
 
 @dataclass(frozen=True)
 class Factor:
+    """A categorical variable: the ordered levels of one grouping column, or of several crossed."""
+
     name: str
     levels: tuple[Level, ...]
     closed: bool = field(default=False, kw_only=True)
     """Whether another label in new rows is an error, as for a fixed effect, or a new group."""
     calendars: tuple[Calendar | None, ...] = field(default=(), kw_only=True, compare=False)
-    """Of each column, if it holds dates."""
+    """The calendar of each column, or None where it holds no dates."""
 
     @property
     def width(self) -> int:
-        """How many columns name a level."""
+        """The number of columns that name a level."""
         return len(self.levels[0])
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
+        """One distinct label for each level, in order."""
         return tuple(joined(self.levels))
 
     @cached_property
     def places(self) -> dict[Level, int]:
+        """The index of each level."""
         return {level: place for place, level in enumerate(self.levels)}
 
     def level_of(self, labels: Level) -> Level:
-        """A statement may spell a date in any way."""
+        """Returns the level that a statement's labels name, with any date in its one spelling."""
         pairs = zip_longest(labels, self.calendars[: len(labels)])
         return tuple(calendar.label_of(label) if calendar else label for label, calendar in pairs)
 
     def codes(self, table: Table, columns: Sequence[str]) -> Array:
-        """Each row's place among the levels; -1 for a new group."""
+        """Returns the index of the entry that each row reads; otherwise as `find`."""
         return self.find(table, columns)
 
     def find(self, table: Table, columns: Sequence[str]) -> Array:
+        """Returns the index of each row's level, or -1 where that is not among `levels`.
+
+        Raises `InputError` if the factor is closed and does not know a row's level.
+        """
         codes, levels = combinations(table, columns, any_shape=self.closed)
         if not all(map(self.knows, levels)):
             levels = [level if self.knows(level) else self._respelt(level) for level in levels]
@@ -77,6 +86,7 @@ class Factor:
         return np.array([self.places.get(level, -1) for level in levels])[codes]
 
     def knows(self, level: Level) -> bool:
+        """Whether a level is one of its own, and so no new group."""
         return level in self.places
 
     def _respelt(self, level: Level) -> Level:
@@ -100,6 +110,7 @@ class Factor:
 
     @property
     def known(self) -> Sequence[str]:
+        """The labels that it accepts, for a message."""
         return self.labels
 
     def _unknown(
@@ -116,41 +127,50 @@ class Factor:
 
 @dataclass(frozen=True)
 class Contrasts(Factor):
-    """Treatment coding: where a column holds its reference the effect is zero, and has no entry."""
+    """A factor in treatment coding: a level with a reference label has no entry, and no effect."""
 
     references: tuple[str | None, ...]
-    """For each column; None where all its labels have entries."""
+    """The reference label of each column, or None where all its labels have entries."""
     seen: tuple[frozenset[str], ...]
     """The labels of each column."""
 
     def codes(self, table: Table, columns: Sequence[str]) -> Array:
-        """A reference is given the first place. `OffReference` then makes its effect zero."""
+        """Returns each row's index, with 0 for a reference, whose effect `OffReference` zeroes."""
         return np.asarray(np.maximum(self.find(table, columns), 0))
 
     @property
+    @override
     def _by_column(self) -> Sequence[frozenset[str]]:
         return self.seen
 
     def is_reference(self, level: Level) -> bool:
+        """Whether all of a level's labels were seen, and one is its column's reference."""
         is_seen = len(level) == self.width and all(map(frozenset.__contains__, self.seen, level))
         return is_seen and any(map(eq, level, self.references))
 
+    @override
     def knows(self, level: Level) -> bool:
         return level in self.places or self.is_reference(level)
 
     @property
+    @override
     def known(self) -> Sequence[str]:
         return (str(self.references[0]), *self.labels) if self.width == 1 else self.labels
 
 
 def name_cell(columns: Sequence[str], level: Level) -> str:
+    """Returns a combination of labels in words, such as "arm = 'A' and sex = 'f'"."""
     return " and ".join(f"{name} = '{label}'" for name, label in zip(columns, level, strict=True))
 
 
 def combinations(
     table: Table, columns: Sequence[str], *, any_shape: bool = False
 ) -> tuple[Array, list[Level]]:
-    """The combinations of labels that occur in these columns, and each row's place among them."""
+    """Returns each row's index among the combinations of labels that occur, and those.
+
+    Raises `InputError` if the columns differ in length, have several labels in a row (unless
+    `any_shape`), or hold times that could be grouped in two ways.
+    """
     for name in columns:
         column = table[name]
         if (column.cells.ndim > 1 and not any_shape) or column.rows != table[columns[0]].rows:
@@ -201,13 +221,17 @@ def _distinct(keys: Array, possible: int) -> tuple[Array, Array]:
 
 
 def listed_factor(name: str, labels: Iterable[str]) -> Factor:
+    """Returns a closed factor of one column, with these labels in this order."""
     return Factor(name, tuple((label,) for label in labels), closed=True)
 
 
 def fixed_factor(
     table: Table, columns: Sequence[str], references: Sequence[str | None], order: Levels
 ) -> Factor:
-    """The levels of a fixed effect: those that some row holds, less the references."""
+    """Returns the closed factor of a fixed effect: the levels that occur, less the references.
+
+    Raises `InputError` if a reference never occurs, or no level is left.
+    """
     name, present = "_".join(columns), combinations(table, columns)[1]
     seen = tuple(map(frozenset, zip(*present, strict=True)))
     references = [r and table[c].label_of(r) for c, r in zip(columns, references, strict=True)]
@@ -234,7 +258,11 @@ def fixed_factor(
 
 
 def factor_of(name: str, table: Table, uses: Iterable[Sequence[str]], order: Levels) -> Factor:
-    """The union of the levels of several uses, each a list of columns, in sorted or given order."""
+    """Returns an open factor with the levels of all its uses, each a list of columns.
+
+    The levels are sorted, unless `order` lists them. Raises `InputError` if that list repeats a
+    label or leaves one out.
+    """
     uses = list(uses)
     levels = {level for columns in uses for level in combinations(table, columns)[1]}
     by_position = list(zip(*uses, strict=True))

@@ -24,7 +24,7 @@ DAY = 1440 * MINUTE
 NO_DAY = int(np.datetime64("0000-01-01", "ms").astype(np.int64))
 """A time of day alone is a moment of this day, which no date names."""
 WIDEST = 56
-"""In bytes. No date is this long."""
+"""The bytes of a label that are looked at. No date is this long."""
 # Weekdays and months by name make thousands of layouts. Only other text makes more.
 _MOST_LAYOUTS = 20_000
 # Years of two digits run from 1940 to 2039.
@@ -114,11 +114,11 @@ def is_local(label: str) -> bool:
 
 @dataclass(frozen=True)
 class DateLayout:
-    """The labels that are written in one way."""
+    """The labels that write a date or a time in one way, and differ only in their digits."""
 
     form: re.Match[str]
     places: Array
-    """Among all the labels."""
+    """Their indices among all the labels."""
     text: Array
     """Their bytes, a row for each."""
 
@@ -128,22 +128,26 @@ class DateLayout:
 
     @property
     def mark(self) -> str | None:
-        """Between a day and a month that are both numbers, where either could come first."""
+        """The separator between a day and a month of which either could come first, or None."""
         return self._fields.get("mark")
 
     @property
     def is_clock(self) -> bool:
+        """Whether it is a time of day with no date."""
         return "year" not in self._fields
 
     @property
     def is_unmistakable(self) -> bool:
-        """It has a day, and a month's name or a whole year. Codes seldom look like that."""
+        """Whether it has a day, and a month's name or a whole year, as codes seldom do."""
         has_day = self.mark is not None or "day" in self._fields
         return has_day and ("name" in self._fields or self._fields["year"] == "0000")
 
     @property
     def may_be_a_code(self) -> bool:
-        """The ratio 1:20, or the season 2010-11. Only other labels beside it can show it is not."""
+        """Whether it could be a ratio such as 1:20, or a season such as 2010-11.
+
+        Only other labels beside it can show that it is not.
+        """
         if self.is_clock:
             return self.form[0] == "0:00"
         is_month = self.form[0] == "0000-00"
@@ -151,18 +155,21 @@ class DateLayout:
 
     @property
     def may_begin_with_year(self) -> bool:
-        """24-01-13. With slashes, that is too rare to ask about."""
+        """Whether a short year could come first, as in 24-01-13.
+
+        With slashes, that is too rare to ask about.
+        """
         return self.mark in (".", "-") and self._fields["year"] == "00"
 
     @property
     def orders(self) -> tuple[Order, ...]:
-        """Those that could give different readings."""
+        """The orders of day, month and year that could give different dates."""
         orders: tuple[Order, ...] = ("dmy", "mdy", "ymd")
         return orders[: 1 + bool(self.mark) + self.may_begin_with_year]
 
     @property
     def offsets(self) -> Array | None:
-        """From UTC, if it states them."""
+        """Each label's offset from UTC in milliseconds, or None if the layout states none."""
         if "zone" not in self._fields:
             return None
         minutes = 60 * self._number("hours") + self._number("minutes")
@@ -170,10 +177,11 @@ class DateLayout:
 
     @property
     def are_midnights(self) -> bool:
+        """Whether every label has no time of day, or 00:00."""
         return not self._time.any()
 
     def moments(self, order: Order = "dmy") -> Array:
-        """On the writer's own clock. NaN where there is no such date or time."""
+        """Returns each label's moment on its writer's clock; NaN if there is no such time."""
         if (key := order if self.mark else "dmy") not in self._known:
             self._known[key] = self._time + (NO_DAY if self.is_clock else self._days(key) * DAY)
         return self._known[key]
@@ -229,13 +237,13 @@ def _first_days(months: Array) -> Array:
 
 
 def as_bytes(labels: Sequence[str]) -> Array:
-    """A row for each label, filled up with zeros, and cut off at `WIDEST`."""
+    """Returns a row of UTF-8 bytes for each label, padded with zeros and cut off at `WIDEST`."""
     encoded = np.array([label[:WIDEST].encode()[:WIDEST] for label in labels], dtype=bytes)
     return encoded.view(np.uint8).reshape(len(labels), -1)
 
 
 def layouts_of(text: Array) -> Iterator[DateLayout]:
-    """Of those rows of bytes that are written as dates or times."""
+    """Yields the rows of bytes that are written as dates or times, grouped by their layout."""
     zeroed: Array = np.frombuffer(text.tobytes().translate(_DIGITS_AS_ZEROS), np.uint8)
     zeroed = zeroed.reshape(text.shape)
     groups = [np.arange(len(text))]
@@ -251,7 +259,10 @@ def layouts_of(text: Array) -> Iterator[DateLayout]:
 
 
 def written(moments: Array) -> list[str]:
-    """In ISO form, to the last unit that is not zero. As text, these sort by time."""
+    """Returns moments in ISO form, without a time or a fraction that is zero.
+
+    As text, these sort by time.
+    """
     texts = np.datetime_as_string(moments.astype("M8[ms]")).tolist()
     texts = (text.removesuffix(".000").removeprefix("0000-01-01T") for text in texts)
     return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts]

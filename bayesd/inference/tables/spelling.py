@@ -99,41 +99,47 @@ _UNSEEN = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
 
 
 def is_figure(cell: str) -> bool:
-    """A number in any notation, or a sum of money, or a percentage."""
+    """Whether a cell is a number in any notation, a sum of money, or a percentage."""
     return _FIGURE.fullmatch(cell) is not None
 
 
 def is_numeral(label: str) -> bool:
-    """A number as JSON would have it."""
+    """Whether a label is a plain decimal number: a point, an exponent, and no grouping."""
     return _PLAIN.fullmatch(label) is not None
 
 
 def are_codes(figures: Collection[str]) -> bool:
-    """Beside `007`, `7` is a label too."""
+    """Whether all are digits and some have leading zeros. Beside `007`, `7` is a label too."""
     return any(map(_PADDED.fullmatch, figures)) and all(map(str.isdigit, figures))
 
 
 def are_grades(labels: Collection[str]) -> bool:
-    """A few counts with an open end, such as 0, 1, 2 and 3+, can only be categories."""
+    """Whether the labels are a few counts with an open end, such as 0, 1, 2 and 3+.
+
+    Those can only be categories.
+    """
     if len(labels) > MOST_GRADES or all(map(str.isdigit, labels)):
         return False
     return all(label.removesuffix("+").isdigit() for label in labels)
 
 
 def tidy(text: str) -> str:
-    """Spellings that no eye can tell apart are one."""
+    """Returns text in NFC, stripped, with no-break spaces made plain and zero-width ones gone.
+
+    Spellings that no eye can tell apart are then one.
+    """
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_UNSEEN)
     return text.strip()
 
 
 def one_line(name: str) -> str:
-    """A column's name as a formula can have it, however its cell was wrapped."""
+    """Returns a column's name tidied and on one line, however its cell was wrapped."""
     return " ".join(filter(None, map(str.strip, tidy(name).splitlines())))
 
 
 def label_of(value: object) -> str:
-    """A cell as a label. Numbers match by value, so 7 and 7.0 are both '7'; '007' is not."""
+    """Returns a cell as a label. Numbers match by value: 7 and 7.0 are '7', but '007' is not."""
     if isinstance(value, str):
         return tidy(value)
     if isinstance(value, bool):
@@ -144,14 +150,20 @@ def label_of(value: object) -> str:
 
 
 def by_value(label: str) -> str:
-    """One label for `1`, `1.0` and `true`. Any other label is its own."""
+    """Returns one label for all spellings of a value, such as `1`, `1.0` and `true`.
+
+    Any other label is returned as it is.
+    """
     if (truth := TRUTHS.get(label.lower())) is not None:
         return label_of(truth)
     return label_of(float(label)) if "." in label and is_numeral(label) else label
 
 
 def second_spelling(labels: Collection[str]) -> tuple[str, str] | None:
-    """Two labels, such as 'Male' and 'male', that would split a group."""
+    """Returns two labels that look like spellings of one, such as 'Male' and 'male', or None.
+
+    More than `MOST_GROUPS` labels are not compared.
+    """
     if len(labels) > MOST_GROUPS:
         return None
     plain = {label: _plain(label) for label in labels}

@@ -28,17 +28,21 @@ _MOST_IMPLIED_CELLS = 5_000_000
 
 
 def name_rows(rows: Array, word: str = "row", origin: str = "(counting from 0)") -> str:
+    """Returns row numbers in words, for a message. Past eight, it only counts the rest."""
     more = f" and {len(rows) - 8:,} more" * (len(rows) > 8)
     return f"{word}{'s' * (len(rows) > 1)} {listing(rows[:8].tolist())}{more} {origin}"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns. Those of one length are rows of the same table."""
+    """Named columns, of which those of one length are rows of the same table.
+
+    Indexing by a name raises `InputError` if the column is absent or malformed.
+    """
 
     columns: Mapping[str, Column]
     unreadable: Mapping[str, InputError] = field(default_factory=dict)
-    """A malformed column is an error only for a model that uses it."""
+    """The fault of each malformed column, which is raised only for a model that uses it."""
     origins: Mapping[int, Array] = field(default_factory=dict)
     """Where rows were dropped: the numbers that the others had in the request, by their count."""
     lines: Array | None = None
@@ -49,15 +53,16 @@ class Table:
     dates: Dates = None
     """How the user has said that its dates are written."""
     conventions: Conventions = CONVENTIONS[FORMAT]
-    """Those of the recipe that it is read for, which is where they are stored."""
+    """The conventions of the recipe that it is read for, which is where they are stored."""
 
     @cached_property
     def memory(self) -> dict[Any, Any]:
-        """For what is worked out from the columns, and is asked for again and again."""
+        """A cache for what is worked out from the columns, and is asked for again and again."""
         return {}
 
     @property
     def names(self) -> list[str]:
+        """The names of all its columns, the unreadable ones included."""
         return [*self.columns, *self.unreadable]
 
     def __contains__(self, name: str) -> bool:
@@ -84,6 +89,7 @@ class Table:
         return self.memory[key]  # type: ignore[no-any-return]
 
     def numbers(self, name: str) -> Array:
+        """Returns a column's cells as numbers. Raises `InputError`, with a row, if it is text."""
         if (numbers := self[name].as_numbers) is not None:
             return numbers
         row, words = self.first_text(name)
@@ -97,7 +103,7 @@ class Table:
         raise InputError(message, ("data", name, row))
 
     def first_text(self, name: str) -> tuple[int, str]:
-        """The row that best shows why a column is not numbers, and a clause that says so."""
+        """Returns the row that best shows why a column is not numbers, and a clause on it."""
         column = self[name]
         codes = np.atleast_1d(column.categories[0])
         is_word = np.array([not is_numeral(label) for label in column.labels] + [False])
@@ -106,34 +112,38 @@ class Table:
         return int(rows[0]), f"{self.name_rows(rows)} holds the text '{label[:200]}'"
 
     def original(self, rows: Array, length: int | None) -> Array:
-        """The numbers that these rows, of a column of that length, had in the request."""
+        """Returns the numbers that these rows, of a column of that length, had in the request."""
         return self.origins[length][rows] if length and length in self.origins else rows
 
     def rows_where(self, found: Array) -> Array:
-        """The request's numbers of the rows in which any entry is true."""
+        """Returns the request's numbers of the rows in which any entry of a mask is true."""
         return self.original(np.flatnonzero(found.reshape(len(found), -1).any(axis=1)), len(found))
 
     def name_rows(self, rows: Array) -> str:
-        """For a message, from their numbers in the request: as lines, if they came in a file."""
+        """Returns rows in words, from their numbers in the request; as lines, for a file."""
         if self.lines is None or rows.max() >= len(self.lines) or not self.lines[rows].all():
             return name_rows(rows)
         return name_rows(self.lines[rows], "line", "of the file")
 
     def name_where(self, found: Array) -> str:
+        """Returns, in words, the rows in which any entry of a mask is true."""
         return self.name_rows(self.rows_where(found))
 
     def gaps(self, names: Iterable[str]) -> dict[str, Array]:
-        """The rows with no value, for each of these columns that has any."""
+        """Returns the indices of the rows with no value, for each named column that has any."""
         missing = {name: self[name].missing().nonzero()[0] for name in names}
         return {name: rows for name, rows in missing.items() if len(rows)}
 
     def take(self, rows: Array, length: int) -> "Table":
-        """These rows of every column of that length."""
+        """Returns a table with only these rows in every column of that length."""
         taken = {n: c.take(rows) if c.rows == length else c for n, c in self.columns.items()}
         return replace(self, columns=taken, origins={len(rows): self.original(rows, length)})
 
     def to_bytes(self) -> bytes:
-        """A line of JSON that describes the columns, then the bytes of their arrays."""
+        """Returns its stored form: a line of JSON on the columns, then their arrays' bytes.
+
+        `origins` and `conventions` are not stored.
+        """
         arrays: list[Array] = []
 
         def stored(cells: Array | None) -> object:
@@ -165,6 +175,7 @@ class Table:
 
     @classmethod
     def from_bytes(cls, packed: bytes | memoryview) -> "Table":
+        """Returns the table that `to_bytes` stored, with arrays of its own."""
         start = next(re.finditer(b"\n", packed)).end()
         header = orjson.loads(packed[:start])
 
@@ -195,7 +206,10 @@ class Table:
 
 
 def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:
-    """From each column's name, and the column or its fault. A name used twice means neither."""
+    """Returns a table from pairs of a name and its column or fault.
+
+    A name that comes twice is unreadable.
+    """
     found: dict[str, Column | InputError] = {}
     for name, reading in readings:
         if name in found:
@@ -208,7 +222,11 @@ def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:
 
 
 def read_json(data: object, limits: Limits) -> Table:
-    """The table in the `data` field of a request: columns, or records."""
+    """Returns the table in the `data` field of a request, which holds columns or records.
+
+    Raises `InputError` for any other form, or past the limits. A malformed column is only marked as
+    unreadable.
+    """
     if isinstance(data, list):
         data = _transpose(data, limits)
     if not isinstance(data, dict):

@@ -23,7 +23,10 @@ _SYNONYMS = {
 
 
 def bind(call: syntax.Call, order: Sequence[str], known: Sequence[str]) -> dict[str, Expression]:
-    """`order` names the arguments that may go unnamed, and `known` all of them."""
+    """Returns a call's arguments by keyword. Raises `GraphError` for an unknown or surplus one.
+
+    `order` names the arguments that may go unnamed, and `known` all of them.
+    """
     if len(call.arguments) > len(order):
         names = f" ({', '.join(order)})" if order else ""
         raise GraphError(f"{call.function} takes at most {len(order)} unnamed arguments{names}.")
@@ -41,7 +44,7 @@ def bind(call: syntax.Call, order: Sequence[str], known: Sequence[str]) -> dict[
 
 @cache
 def signature(function: Callable[..., Any]) -> dict[str, bool]:
-    """The keywords of a function, and whether each is required."""
+    """Returns the keywords of a function, and whether each is required."""
     parameters = inspect.signature(function).parameters.values()
     return {p.name: p.default is inspect.Parameter.empty for p in parameters}
 
@@ -49,7 +52,10 @@ def signature(function: Callable[..., Any]) -> dict[str, bool]:
 def split_options(
     right: Expression, keys: Sequence[str]
 ) -> tuple[Expression, dict[str, Expression]]:
-    """A distribution, apart from those of its keywords that describe the variable."""
+    """Returns a distribution's call without the keywords in `keys`, and those keywords.
+
+    They describe the variable, as `shape=` does, and not its law.
+    """
     if not isinstance(right, syntax.Call) or not right.keywords:
         return right, {}
     if right.function == "Mixture" and not right.arguments and "w" not in dict(right.keywords):
@@ -59,7 +65,7 @@ def split_options(
 
 
 def literal_label(expression: Expression) -> str | None:
-    """The label that `"A"`, `7`, `-1` or `true` stands for."""
+    """Returns the label that `"A"`, `7`, `-1` or `true` stands for; None for anything else."""
     match expression:
         case syntax.Text(value):
             return value
@@ -73,7 +79,7 @@ def literal_label(expression: Expression) -> str | None:
 
 
 def labels_of(expression: Expression) -> list[str]:
-    """The value of `labels=`."""
+    """Returns the labels that `labels=` lists. Raises `GraphError` unless they are distinct."""
     items = expression.items if isinstance(expression, syntax.Vector) else ()
     labels = [label for item in items if (label := literal_label(item)) is not None]
     if not items or len(set(labels)) < len(items):
@@ -82,7 +88,10 @@ def labels_of(expression: Expression) -> list[str]:
 
 
 def category_of(expression: Expression) -> tuple[syntax.Name, str | None] | None:
-    """The column and the reference level in `C(region, reference="east")`."""
+    """Returns the column and the reference in `C(region, reference="east")`.
+
+    It is None for any other expression. Raises `GraphError` if the call is malformed.
+    """
     if not (isinstance(expression, syntax.Call) and expression.function in CATEGORY_CALLS):
         return None
     # R's factor() has no reference: its second argument lists the levels.

@@ -19,6 +19,8 @@ _WIDEST_SPLINE = 1000
 
 @dataclass(frozen=True)
 class Basis:
+    """A stateful transform of a column, such as `scale` or `bs`: learnt once, then applied."""
+
     learn: Callable[..., dict[str, Any]]
     """From the column and the call's other arguments to what is frozen, as JSON can hold it."""
     build: Callable[..., Node]
@@ -116,7 +118,7 @@ def _spline(x: Node, knots: list[float], degree: int, skip: int) -> Node:
 
 
 def outgrown(model: Model) -> set[str]:
-    """The frozen splines, by their text, whose column reaches beyond the outer knots."""
+    """Returns the texts of the frozen splines whose column reaches beyond the outer knots."""
     learnt = {
         t: v["knots"] for t, v in model.frozen.items() if isinstance(v, dict) and "knots" in v
     }

@@ -21,6 +21,11 @@ from bayesd.schemas.fit import Levels
 
 
 def build_model(outline: Outline, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Model:
+    """Returns the model that an outline describes, bound to a table.
+
+    `frozen` holds what an earlier fit computed from whole columns, which is then not computed
+    again. Raises `InputError`, placed in its statement or column, for any fault.
+    """
     require_columns(levels, table)
     scope = Scope(table, frozen=dict(frozen), levels=levels)
     groupings = find_groupings(outline, scope)
@@ -78,6 +83,7 @@ def _plain_variable(name: str, statement: Statement) -> Variable:
 
 
 def require_columns(levels: Levels, table: Table) -> None:
+    """Raises `InputError` if `levels` names a column that the table lacks."""
     for name in levels:
         if name not in table:
             hint = did_you_mean(name, table.names)

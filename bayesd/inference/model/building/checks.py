@@ -28,6 +28,7 @@ def _require(scope: Scope, what: str, node: Node, domain: Domain) -> None:
 
 
 def check_arguments(law: Law, scope: Scope) -> None:
+    """Raises `GraphError` if a fixed argument is outside its domain, or the support is empty."""
     if isinstance(law, Censored):
         _check_censoring(law, scope)
         check_arguments(law.base, scope)
@@ -57,6 +58,10 @@ def _forbid(scope: Scope, test: Node, rule: str) -> None:
 
 
 def check_observed(observation: Observation, scope: Scope) -> None:
+    """Raises `InputError` for an observed value that its law cannot give, naming the rows.
+
+    A negative weight raises `GraphError`.
+    """
     law, value = observation.law, observation.modelled
     outside = ~law.support.contains(scope.cells(value))
     _refuse_values(observation, scope, outside, f"must be {law.support.words}")

@@ -21,7 +21,11 @@ _MOST_COMPONENTS = 100
 def law_of(
     translator: Translator, expression: Expression, implied: Mapping[str, Node] | None = None
 ) -> Law:
-    """`implied` holds arguments that the data settle, for a distribution that takes them."""
+    """Returns the law that an expression writes, with its arguments in canonical form.
+
+    `implied` holds arguments that the data settle, for a distribution that takes them. Raises
+    `InputError`, placed in the text, for an unknown distribution or arguments that do not fit.
+    """
     with translator.at(expression):
         if not isinstance(expression, syntax.Call):
             raise GraphError("a distribution such as Normal(0, 1) is needed here.")

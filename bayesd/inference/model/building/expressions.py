@@ -45,7 +45,10 @@ _BARE_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d{4}")
 
 
 class Placed(AbstractContextManager[None]):
-    """Gives a fault in the graph its place in the user's text, or None for all of it."""
+    """A context that turns a `GraphError` into an `InputError` at a position in the user's text.
+
+    A position of None stands for the whole text.
+    """
 
     def __init__(self, source: Source, position: int | None) -> None:
         self._source, self._position = source, position
@@ -65,9 +68,11 @@ class Translator:
         self._in_local_time = False
 
     def at(self, expression: Expression) -> Placed:
+        """Returns a context that places any `GraphError` at this expression."""
         return Placed(self.source, expression.start)
 
     def node(self, expression: Expression) -> Node:
+        """Returns the node of an expression. Raises `InputError`, placed, for any fault."""
         with self.at(expression):
             match expression:
                 case syntax.Number():
@@ -95,7 +100,11 @@ class Translator:
             raise GraphError("':' belongs inside an index, as in X[:, 0].")
 
     def test(self, expression: Expression) -> Node:
-        """A value that is true or false. `not status` would be false for both 1 and 2."""
+        """Returns the node of an expression that is used as true or false.
+
+        Under strict conventions it raises `InputError` for data that are neither 0 nor 1, as `not
+        status` would be false for both 1 and 2.
+        """
         node = self.node(expression)
         if node.varies or not self.scope.table.conventions.strict:
             return node
@@ -111,9 +120,11 @@ class Translator:
         return node
 
     def whole(self, node: Node) -> Node:
+        """Returns a node's values in all fitted rows, as one array without rows."""
         return self.scope.whole(node)
 
     def integer(self, expression: Expression) -> int:
+        """Returns the fixed whole number that an expression is, or raises `InputError`."""
         node = self.node(expression)
         if not isinstance(node, Constant) or node.rank or not float(node.value).is_integer():
             raise self.source.error("one fixed whole number is needed here.", expression.start)

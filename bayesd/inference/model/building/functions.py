@@ -13,6 +13,8 @@ from bayesd.inference.graph.nodes import GraphError, Node, constant
 
 @dataclass(frozen=True)
 class Function:
+    """One form of a function: what builds its node, and how many arguments it takes."""
+
     build: Callable[..., Node]
     arguments: int = 1
     reduces: bool = False

@@ -35,7 +35,7 @@ class GroupIndex:
         return not node.rows and node.factors.get(-node.rank) == self.factor
 
     def spread(self, node: Node) -> Node:
-        """A derived value, once for each level."""
+        """Returns a derived value once for each level, along a labelled first axis."""
         if node.rows:
             node = self.by_level(node)
         elif not self.leads(node):
@@ -43,7 +43,10 @@ class GroupIndex:
         return algebra.labelled(node, {**node.factors, -node.rank: self.factor})
 
     def by_level(self, node: Node) -> Node:
-        """A value that is the same in all rows of a level, taken from the first row of each."""
+        """Returns a value with rows as one entry for each level, from that level's first row.
+
+        Raises `GraphError` if a level has no row, or the data differ within a level.
+        """
         factor, table = self.factor, self.scope.table
         if isinstance(factor, Contrasts) or not all(name in table for name in self.columns):
             raise GraphError(f"no row can give a value to each level of '{factor.name}'.")
@@ -74,7 +77,11 @@ class GroupIndex:
 
 
 def find_groupings(outline: Outline, scope: Scope) -> dict[str, GroupIndex]:
-    """By the name of each value that is declared with an index."""
+    """Returns the index of each value that is declared with one, by the value's name.
+
+    Columns that index the same vectors share one factor. Raises `InputError` for an index that is
+    no column.
+    """
     table = scope.table
     is_open = any(each.groups and not each.references for each in outline.named.values())
     linked = _linked_columns(outline) if is_open else {}

@@ -35,21 +35,31 @@ class IndexContext(Protocol):
     """What an index needs of the translator of the expression that it stands in."""
 
     @property
-    def scope(self) -> Scope: ...
+    def scope(self) -> Scope:
+        """The data and the values that names stand for."""
 
     @property
-    def source(self) -> syntax.Source: ...
+    def source(self) -> syntax.Source:
+        """The text of the statement."""
 
-    def at(self, expression: Expression) -> AbstractContextManager[None]: ...
+    def at(self, expression: Expression) -> AbstractContextManager[None]:
+        """Returns a context that places any `GraphError` at this expression."""
 
-    def node(self, expression: Expression) -> Node: ...
+    def node(self, expression: Expression) -> Node:
+        """Returns the node of an expression."""
 
-    def integer(self, expression: Expression) -> int: ...
+    def integer(self, expression: Expression) -> int:
+        """Returns the fixed whole number that an expression is, or raises `InputError`."""
 
-    def whole(self, node: Node) -> Node: ...
+    def whole(self, node: Node) -> Node:
+        """Returns a node's values in all fitted rows, as one array without rows."""
 
 
 def index(translator: IndexContext, expression: syntax.Index) -> Node:
+    """Returns the node of an indexed expression, which is 0 at a reference level.
+
+    Raises `GraphError` or `InputError` for an unknown label, or an index that may be out of range.
+    """
     value = translator.node(expression.base)
     items = list(expression.items)
     # X[0] is a table's first row, as in NumPy; r[group][0] is an entry of each row's own value.
@@ -195,6 +205,7 @@ def _level(
 
 
 def place_of(factor: Factor, level: tuple[str, ...]) -> int:
+    """Returns the index of a level in a factor. Raises `GraphError` if it has no such level."""
     if (level := factor.level_of(level)) not in factor.places:
         label = ",".join(level)
         hint = did_you_mean(label, factor.labels[:1000]) or f" It has {listing(factor.labels)}."

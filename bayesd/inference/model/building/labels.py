@@ -14,7 +14,10 @@ from bayesd.schemas.fit import Levels
 
 
 def settle_labels(model: Model, levels: Levels) -> dict[str, Column]:
-    """Refuses a label that is spelt in two ways. Gives, as numbers, those that came in quotes."""
+    """Returns, as numbers, the columns that came in quotes and that the model uses only so.
+
+    Raises `InputError` for a label that is spelt in two ways.
+    """
     table = model.table
     texts = {name for name in model.columns if table[name].labels}
     if not texts:

@@ -14,7 +14,10 @@ type Missing = Literal["error", "drop"]
 def complete_rows(
     table: Table, columns: Sequence[str], missing: Missing
 ) -> tuple[Table, list[int]]:
-    """The rows to fit, and the numbers of those that were dropped."""
+    """Returns the table to fit, and the numbers of the rows that were dropped from it.
+
+    Raises `InputError` for a missing value in these columns, unless `missing` is "drop".
+    """
     if missing == "drop":
         return drop_incomplete(table, columns)
     require_complete(table, columns, ' Fill them in, or send "missing": "drop".')
@@ -22,6 +25,7 @@ def complete_rows(
 
 
 def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> None:
+    """Raises `InputError`, naming rows and ending in `remedy`, if these columns lack a value."""
     found = table.gaps(columns).items()
     if gaps := {name: table.original(rows, table[name].rows) for name, rows in found}:
         name, rows = next(iter(gaps.items()))
@@ -34,7 +38,11 @@ def require_complete(table: Table, columns: Sequence[str], remedy: str = "") -> 
 
 
 def drop_incomplete(table: Table, columns: Sequence[str]) -> tuple[Table, list[int]]:
-    """The table without the rows that lack a value in any of these columns, and those rows."""
+    """Returns the table without the rows that lack a value in these columns, and those rows.
+
+    Raises `InputError` if a single value is missing, if the columns with gaps differ in length, or
+    if no row would be left.
+    """
     require_complete(table, [name for name in columns if table[name].rows is None])
     gaps = table.gaps(columns)
     lengths = {len(table[name].cells) for name in gaps}

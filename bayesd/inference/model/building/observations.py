@@ -21,6 +21,10 @@ from bayesd.schemas.errors import listing
 
 
 def observation_of(definition: Definition, translator: Translator) -> Observation:
+    """Returns the observation that a statement defines, checked against its column.
+
+    Raises `GraphError` or `InputError` if the law, its options and the data do not agree.
+    """
     name, scope = definition.name, translator.scope
     cells = scope.table[name].cells
     call, options = split_options(

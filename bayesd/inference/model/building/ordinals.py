@@ -36,14 +36,18 @@ _FOREIGN_UNIT = re.compile(
 
 
 def category_labels(table: Table, name: str, order: Levels, *, binary: bool) -> list[str]:
-    """Of a response that has no order of its own. The success of a binary one comes last."""
+    """Returns a response's labels, sorted or as listed. A `binary` one's success comes last."""
     flat = replace(table, columns={name: table[name].reshaped(-1)})
     labels = factor_of(name, flat, [(name,)], order).labels
     return table.conventions.success_last(labels) if binary and name not in order else list(labels)
 
 
 def ordinal_labels(table: Table, name: str, order: Levels) -> list[str]:
-    """From lowest to highest. The alphabet would put 'high' below 'low', so words need `levels`."""
+    """Returns an ordinal response's labels, from lowest to highest.
+
+    Under strict conventions it raises `InputError` if neither `levels` nor the labels give the
+    order: the alphabet would put 'high' below 'low'.
+    """
     labels = category_labels(table, name, order, binary=True)
     if name in order or table[name].as_numbers is not None or len(labels) < 2:
         return labels
@@ -92,7 +96,10 @@ def _are_letters(labels: Sequence[str]) -> bool:
 
 
 def assumed_orders(model: Model, order: Levels) -> list[Caution]:
-    """A is the lowest class of some scales and the best grade of others, which turns every sign."""
+    """Returns a warning for each ordinal response whose letters were taken to rise from A.
+
+    A is the lowest class of some scales and the best grade of others, which turns every sign.
+    """
     return [
         Caution(
             code="assumed_order",

@@ -29,6 +29,8 @@ _MOST_COMPARISONS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A statement, with the name that it defines and the role that this has in the model."""
+
     role: Role
     name: str
     statement: Statement
@@ -41,10 +43,17 @@ class Definition:
 
     @property
     def mentions(self) -> list[Name]:
+        """The names on its right-hand side."""
         return self.statement.right.names
 
 
 class Outline:
+    """The definitions of a model, and the columns that they use.
+
+    Construction raises `InputError` for a name defined twice, a model without a parameter or
+    without use for its data, and a name that seems to be taken for the wrong thing.
+    """
+
     def __init__(self, statements: Sequence[Statement], table: Table) -> None:
         self._table = table
         self.definitions = [_define(statement, table) for statement in statements]
@@ -60,14 +69,16 @@ class Outline:
         self._require_no_captured_parameter()
 
     def is_column(self, name: Name) -> bool:
+        """Whether a name stands for a column, and not for a value of the model that hides it."""
         return name.name in self._table and (name.in_data or name.name not in self.named)
 
     def needs(self, definition: Definition) -> list[Definition]:
+        """Returns the definitions of the parameters and derived values that one mentions."""
         names = (name.name for name in definition.mentions if not name.in_data)
         return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
 
     def reached_from(self, definitions: Iterable[Definition]) -> list[Definition]:
-        """These definitions, and those of the derived values that they need."""
+        """Returns these definitions, and those of the derived values that they need in turn."""
         reached = list(definitions)
         seen = set(reached)
         for definition in reached:
@@ -78,11 +89,11 @@ class Outline:
 
     @cached_property
     def in_density(self) -> set[Definition]:
-        """All but the derived values that are only reported."""
+        """The definitions that enter the density: all but derived values that are only reported."""
         return set(self.reached_from(d for d in self.definitions if d.role != "derived"))
 
     def in_force(self, frozen: Mapping[str, Any]) -> dict[str, Any]:
-        """The frozen values that hold for other rows too: not those that are only reported."""
+        """Returns the frozen values that hold for other rows too: not those only reported."""
 
         def calls(definitions: Iterable[Definition]) -> set[str]:
             parts = ((d, part) for d in definitions for part in d.statement.right.walk())
@@ -93,7 +104,10 @@ class Outline:
 
     @cached_property
     def in_order(self) -> list[Definition]:
-        """Each after those it needs; otherwise by name, so that their order changes no draw."""
+        """The definitions in topological order. Raises `InputError` for a cycle.
+
+        Ties go by name, so that the order of the statements changes no draw.
+        """
         definitions = sorted(self.definitions, key=lambda d: (d.name, d.statement.source.text))
         try:
             return list(TopologicalSorter({d: self.needs(d) for d in definitions}).static_order())

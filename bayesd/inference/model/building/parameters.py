@@ -28,6 +28,10 @@ _MOST_AXES = 4
 def variable_of(
     name: str, right: Expression, translator: Translator, grouping: GroupIndex | None
 ) -> Variable:
+    """Returns the variable that `name ~ right` defines, with its shape and labels.
+
+    Raises `GraphError` or `InputError` if the prior and its options do not agree.
+    """
     call, options = split_options(right, OPTIONS)
     written = _prior(name, call, translator)
     labels = None
@@ -60,6 +64,7 @@ def variable_of(
 
 
 def shape_of(translator: Translator, expression: Expression) -> Shape:
+    """Returns the shape that `shape=` gives. Raises `InputError` if it is invalid or too large."""
     items = expression.items if isinstance(expression, syntax.Vector) else [expression]
     shape = tuple(translator.integer(item) for item in items)
     if min(shape) < 1 or len(shape) > _MOST_AXES or math.prod(shape) > algebra.LARGEST_VALUE:
@@ -72,7 +77,10 @@ def shape_of(translator: Translator, expression: Expression) -> Shape:
 
 
 def span_of(variable: Variable, scope: Scope) -> tuple[float, float] | None:
-    """The least and greatest value of a discrete variable, as far as they are fixed."""
+    """Returns the least and greatest value of a discrete variable; None for a continuous one.
+
+    An end that is not fixed counts as infinite.
+    """
     if not variable.discrete:
         return None
     lower, upper = (

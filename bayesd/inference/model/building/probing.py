@@ -24,6 +24,10 @@ _TOLERANCE = 1e-6
 
 
 def require_sound_arguments(model: Model, outline: Outline) -> None:
+    """Raises `InputError` for an argument that breaks its rule at every point that is tried.
+
+    Probabilities must add to 1, and a covariance matrix must be symmetric.
+    """
     for definition in outline.definitions:
         if definition.role == "parameter":
             law = model.variables[definition.name].prior

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from cachetools import LRUCache
@@ -41,7 +41,8 @@ _NODE_OVERHEAD = 2000
 class _Remembered(RowInput):
     cells: Array
 
-    def read(self, _: Table) -> Array:
+    @override
+    def read(self, table: Table) -> Array:
         return self.cells
 
 
@@ -51,6 +52,8 @@ def _memory() -> LRUCache[Node, Array]:
 
 @dataclass
 class Scope:
+    """The data and the values defined so far, against which expressions are translated."""
+
     table: Table
     values: dict[str, Node] = field(default_factory=dict)
     """Parameters and derived values. They hide a column of the same name."""
@@ -64,14 +67,14 @@ class Scope:
     _computed: LRUCache[Node, Array] = field(default_factory=_memory)
 
     def column_named(self, expression: Expression) -> str | None:
-        """The column that an expression is, if it is nothing more than one."""
+        """Returns the name of the column that an expression is, or None if it is anything else."""
         if not (name := as_name(expression)) or name.name not in self.table:
             return None
         [written] = expression.names
         return name.name if written.in_data or written.name not in self.values else None
 
     def date(self, text: str) -> Node:
-        """A date in quotes, as days on the calendar of the data."""
+        """Returns a date in quotes as days on the data's calendar, or raises `GraphError`."""
         calendars = [column.calendar for column in self.table.columns.values() if column.calendar]
         for day in (calendar.day_of(text) for calendar in calendars):
             if day is not None:
@@ -80,6 +83,7 @@ class Scope:
         raise GraphError(f'text can be a label, as in effect["A"] or group == "A"{dates}.')
 
     def lookup(self, name: Name) -> Node:
+        """Returns the value, column or constant that a name stands for, or raises `GraphError`."""
         if self.column_named(name):
             return self.column(name.name)
         if name.in_data:
@@ -99,6 +103,7 @@ class Scope:
         )
 
     def column(self, name: str) -> Node:
+        """Returns the node of a column's numbers. Raises `InputError` for text or infinity."""
         if name not in self._columns:
             numbers = self.table.numbers(name)
             if (infinite := np.isinf(numbers)).any():
@@ -113,7 +118,7 @@ class Scope:
         return self._columns[name]
 
     def cells(self, node: Node) -> Array:
-        """A value that no parameter affects, with the axes (rows, *shape).
+        """Evaluates a node that no parameter affects, to an array of shape (rows or 1, *shape).
 
         Recent ones are remembered, or checking each link of a chain would take quadratic time.
         """
@@ -140,7 +145,10 @@ class Scope:
         return from_data(pruned[node], self.table)
 
     def whole(self, node: Node, at: Array | None = None) -> Node:
-        """One array of a node's values in the fitted rows, or in those at `at`."""
+        """Returns a node's values in the fitted rows, or those `at`, as one array without rows.
+
+        It is charged to the budget.
+        """
         if not node.rows:
             return node
         charge(

@@ -22,7 +22,11 @@ _LARGEST_MEAN = 3
 def weights_of(
     options: Mapping[str, Expression], translator: Translator
 ) -> tuple[Node | None, bool]:
-    """The weights, scaled to a mean of 1 if that is asked for; and whether they are frequencies."""
+    """Returns a response's weights, if it has any, and whether they are frequencies.
+
+    They are scaled so that the positive ones have a mean of 1, if that is asked for. Raises
+    `GraphError` unless they are one number for each row, from the data alone.
+    """
     if "weights" not in options:
         if "scale_weights" in options:
             raise GraphError("scale_weights= goes with weights=.")
@@ -37,7 +41,7 @@ def weights_of(
 
 
 def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
-    """Raises for weights that are all zero, or that look like a survey's and are not said to be."""
+    """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
     for definition in (d for d in outline.definitions if d.role == "observation"):
         observation = model.observations[definition.name]
         if not observation.weights:

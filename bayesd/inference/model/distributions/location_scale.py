@@ -29,6 +29,8 @@ from bayesd.inference.numerics.kernels import exp, log, log1p, softplus
 from bayesd.inference.numerics.special import log_mass
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+# About the sd of a standard logistic value, pi / sqrt(3). It serves for a Laplace one too.
+_STAND_IN_SD = 1.8
 
 
 def location_scale(
@@ -127,7 +129,7 @@ def _folded(full: Family, mean: Formula, log_cdf: Formula, **traits: Any) -> Fam
 
 
 def _like_normal(location: Node, scale: Node) -> tuple[Node, Node]:
-    return location, apply("*", scale, 1.8)
+    return location, apply("*", scale, _STAND_IN_SD)
 
 
 def _logistic_log_mgf(s: Node) -> Node:

@@ -64,4 +64,4 @@ class Traits:
     variance: Callable[..., Node | float] | None = None
     """(*shape arguments): the variance of a scale mixture's standard value Z, or else NaN."""
     log_mgf: Callable[[Node], Node] | None = None
-    """(s): the log of E exp(s Z); NaN where it is infinite."""
+    """(s > 0): the log of E exp(s Z); NaN or inf where that is infinite."""
