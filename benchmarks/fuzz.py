@@ -16,7 +16,7 @@ from pathlib import Path
 
 import httpx
 
-from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.inference.model import test_fuzzing as grammar
 from tests.support.fitting import plain
 from tests.support.servers import REGRESSION, Client, serving
@@ -84,7 +84,7 @@ def models(rng: random.Random) -> Iterator[dict]:
     while True:
         yield {"statements": [*grammar.BASE, grammar.statement(rng)]}
         yield {"statements": [*grammar.BASE, mutated(grammar.statement(rng), rng)]}
-        family = rng.choice(["gaussian", rng.choice(list(FAMILIES))])
+        family = rng.choice(["gaussian", rng.choice(list(RESPONSE_FAMILIES))])
         yield {"formula": mutated(rng.choice(FORMULAS), rng), "family": family}
 
 

@@ -30,7 +30,9 @@ _OF_SHARES = ("logit", "probit", "cloglog")
 
 
 @dataclass(frozen=True)
-class Family:
+class ResponseFamily:
+    """A family of a formula: the text of its likelihood, its links and its other parameters."""
+
     likelihood: str
     links: tuple[str, ...]
     """The first is the default."""
@@ -39,50 +41,54 @@ class Family:
     auxiliaries: Mapping[str, Auxiliary] = field(default_factory=dict)
 
 
-FAMILIES = {
-    "gaussian": Family("Normal({mu}, {sigma})", _OF_REALS, "real", {"sigma": _SIGMA}),
-    "student_t": Family(
+RESPONSE_FAMILIES = {
+    "gaussian": ResponseFamily("Normal({mu}, {sigma})", _OF_REALS, "real", {"sigma": _SIGMA}),
+    "student_t": ResponseFamily(
         "StudentT({nu}, mu={mu}, sigma={sigma})",
         _OF_REALS,
         "real",
         {"sigma": _SIGMA, "nu": Auxiliary("Gamma(2, 0.1)", 10)},
     ),
-    "lognormal": Family("LogNormal({mu}, {sigma})", ("identity",), "log", {"sigma": _SIGMA}),
-    "gamma": Family("Gamma({alpha}, {alpha} / {mu})", _OF_AMOUNTS, "amount", {"alpha": _SHAPE}),
-    "beta": Family("Beta(mu={mu}, nu={kappa})", _OF_SHARES, "amount", {"kappa": _KAPPA}),
-    "weibull": Family(
+    "lognormal": ResponseFamily(
+        "LogNormal({mu}, {sigma})", ("identity",), "log", {"sigma": _SIGMA}
+    ),
+    "gamma": ResponseFamily(
+        "Gamma({alpha}, {alpha} / {mu})", _OF_AMOUNTS, "amount", {"alpha": _SHAPE}
+    ),
+    "beta": ResponseFamily("Beta(mu={mu}, nu={kappa})", _OF_SHARES, "amount", {"kappa": _KAPPA}),
+    "weibull": ResponseFamily(
         "Weibull({alpha}, {mu} / exp(gammaln(1 + 1 / {alpha})))",
         _OF_AMOUNTS,
         "amount",
         {"alpha": Auxiliary("LogNormal(0.5, 1.5)", 1.5)},
     ),
-    "bernoulli": Family("Bernoulli({mu})", _OF_SHARES, "binary"),
-    "binomial": Family("Binomial({trials}, {mu})", _OF_SHARES, "trials"),
-    "beta_binomial": Family(
+    "bernoulli": ResponseFamily("Bernoulli({mu})", _OF_SHARES, "binary"),
+    "binomial": ResponseFamily("Binomial({trials}, {mu})", _OF_SHARES, "trials"),
+    "beta_binomial": ResponseFamily(
         "BetaBinomial({mu} * {kappa}, (1 - {mu}) * {kappa}, {trials})",
         _OF_SHARES,
         "trials",
         {"kappa": _KAPPA},
     ),
-    "poisson": Family("Poisson({mu})", _OF_COUNTS, "count"),
-    "negative_binomial": Family(
+    "poisson": ResponseFamily("Poisson({mu})", _OF_COUNTS, "count"),
+    "negative_binomial": ResponseFamily(
         "NegativeBinomial({mu}, {alpha})", _OF_COUNTS, "count", {"alpha": _SHAPE}
     ),
-    "zero_inflated_poisson": Family(
+    "zero_inflated_poisson": ResponseFamily(
         "ZeroInflatedPoisson({psi}, {mu})", _OF_COUNTS, "count", {"psi": _PSI}
     ),
-    "zero_inflated_negative_binomial": Family(
+    "zero_inflated_negative_binomial": ResponseFamily(
         "ZeroInflatedNegativeBinomial({psi}, {mu}, {alpha})",
         _OF_COUNTS,
         "count",
         {"psi": _PSI, "alpha": _SHAPE},
     ),
-    "hurdle_lognormal": Family(
+    "hurdle_lognormal": ResponseFamily(
         "HurdleLogNormal({psi}, {mu}, {sigma})",
         ("identity",),
         "log",
         {"psi": _HURDLE, "sigma": _SIGMA},
     ),
-    "categorical": Family("Categorical({mu})", ("softmax",), "nominal"),
-    "cumulative": Family("{ordered}({mu}, threshold)", ("logit", "probit"), "ordinal"),
+    "categorical": ResponseFamily("Categorical({mu})", ("softmax",), "nominal"),
+    "cumulative": ResponseFamily("{ordered}({mu}, threshold)", ("logit", "probit"), "ordinal"),
 }

@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
 from bayesd.schemas.data import WithData
-from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.families import RESPONSE_FAMILIES
 
 Method = Literal[
     "auto",
@@ -28,9 +28,9 @@ Method = Literal[
 Levels = dict[str, list[str | bool | int | float]]
 
 if TYPE_CHECKING:
-    Family = str
+    FamilyName = str
 else:
-    Family = Literal[*FAMILIES]
+    FamilyName = Literal[*RESPONSE_FAMILIES]
 
 
 class ModelSource(Request):
@@ -42,7 +42,7 @@ class ModelSource(Request):
     formula: str | list[str] | None = Field(
         None, description="`y ~ x + (1|group)`. Further entries model other parameters."
     )
-    family: Family = "gaussian"
+    family: FamilyName = "gaussian"
     link: str | None = Field(None, description="By default the family's usual one.")
     priors: dict[str, str] = Field({}, description='By term: `{"hours": "Normal(0, 5)"}`.')
 

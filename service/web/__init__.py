@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
 from bayesd.schemas.errors import NotFoundError
-from bayesd.schemas.fit import Family
+from bayesd.schemas.fit import FamilyName
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PAGE = Path(__file__).with_name("index.html")
@@ -30,7 +30,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/")
 def page() -> Response:
-    families = "".join(f"<option>{family}</option>" for family in get_args(Family))
+    families = "".join(f"<option>{family}</option>" for family in get_args(FamilyName))
     html = _PAGE.read_text(encoding="utf-8").replace("<!-- families -->", families)
     return HTMLResponse(html, headers=_HEADERS)
 

@@ -12,7 +12,7 @@ from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.samplers import nuts
-from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.statistical.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
 from tests.statistical.equivalence.fitting import fit_case
 from tests.statistical.equivalence.models import KINDS, RESPONSES, random_case
@@ -84,7 +84,7 @@ def test_every_route_family_and_plot_takes_part():
     assert EXTRACTORS.keys() - {"compare"} | WITHOUT_FIGURES.keys() == QUESTIONS.keys()
     assert READERS.keys() | UNREAD.keys() == PLOTS.keys()
     assert all([*WITHOUT_FIGURES.values(), *UNREAD.values()])
-    assert RESPONSES.keys() == FAMILIES.keys()
+    assert RESPONSES.keys() == RESPONSE_FAMILIES.keys()
 
 
 @pytest.mark.parametrize(("seed", "name"), list(varied_cases()))

@@ -11,8 +11,8 @@ from bayesd.schemas.limits import UNLIMITED
 
 
 @dataclass(frozen=True)
-class Default:
-    """The statement of a default prior."""
+class DefaultPrior:
+    """The statement of a default prior: its place in the list, its text and its distribution."""
 
     number: int
     text: str
@@ -20,7 +20,10 @@ class Default:
 
 
 def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
-    """With these in place of its default priors. Each statement keeps its shape and labels."""
+    """Returns a recipe with these priors, by parameter, in place of its `scaled_defaults`.
+
+    Each statement keeps its shape and labels. Other names are ignored.
+    """
     statements = list(recipe.statements)
     for name, default in scaled_defaults(recipe).items():
         if name in priors:
@@ -30,15 +33,15 @@ def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
     return recipe.model_copy(update={"statements": statements})
 
 
-def scaled_defaults(recipe: Recipe) -> dict[str, Default]:
-    """The default priors whose last argument is a scale, by parameter."""
+def scaled_defaults(recipe: Recipe) -> dict[str, DefaultPrior]:
+    """Returns the default priors whose last argument is a scale, by parameter."""
     found = {}
     for number, statement in enumerate(parse_statements(recipe.statements, UNLIMITED)):
         left, call = statement.left, statement.right
         match left.base if isinstance(left, Index) else left:
             case Name(name) if name in recipe.defaults and statement.kind in ("~", "param"):
                 if isinstance(call, Call) and _has_scale(call):
-                    found[name] = Default(number, statement.source.text, call)
+                    found[name] = DefaultPrior(number, statement.source.text, call)
     return found
 
 

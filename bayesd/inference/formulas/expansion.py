@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.formulas.links import LINKS, ORDERED, Units, typical_spread
-from bayesd.inference.formulas.predictor import Predictor
+from bayesd.inference.formulas.covariates import CovariateReader, columns_in
+from bayesd.inference.formulas.links import LINKS, ORDERED, LinkScale, typical_spread
 from bayesd.inference.formulas.priors import scale_text
 from bayesd.inference.formulas.response import (
     labels_of_response,
     left_side,
+    on_mean_scale,
     require_suitable,
-    rough_values,
 )
-from bayesd.inference.formulas.script import LOC, Script, Slot, label_list, with_options
-from bayesd.inference.formulas.terms import RightSide, TermReader
-from bayesd.inference.formulas.variables import VariableReader, columns_in
+from bayesd.inference.formulas.right_side import RightSide, right_side
+from bayesd.inference.formulas.script import LOC, Declaration, Script, label_list, with_options
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import dialects, syntax
@@ -30,17 +29,20 @@ from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import POSITIVE, PROBABILITY
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, listing
-from bayesd.schemas.families import FAMILIES, Auxiliary
+from bayesd.schemas.families import RESPONSE_FAMILIES, Auxiliary
 from bayesd.schemas.fit import Levels, ModelSource
 from bayesd.schemas.limits import Limits
 
 
 class Formula:
-    """A request's formulas, family and link: all that can be read without the data."""
+    """A request's formulas, family and link: all that can be read without the data.
+
+    Raises `InputError` for any fault that shows without them.
+    """
 
     def __init__(self, model: ModelSource, limits: Limits) -> None:
         self.priors, self.limits = model.priors, limits
-        self.family = FAMILIES[model.family]
+        self.family = RESPONSE_FAMILIES[model.family]
         self.link = model.link or self.family.links[0]
         if self.link not in self.family.links:
             message = f"The links of {model.family} are {listing(self.family.links)}."
@@ -48,9 +50,9 @@ class Formula:
         first, *others = _sources(model, limits)
         left, right = parse_formula(first, limits)
         self.left = left_side(first, left, self.family)
-        self.mean = TermReader(first, limits).right_side(right)
-        if self.family.response == "ordinal" and () not in self.mean.terms:
-            self.mean.terms.insert(0, ())  # The thresholds are an intercept that cannot be removed.
+        # An ordinal response's thresholds are an intercept that cannot be removed.
+        is_ordinal = self.family.response == "ordinal"
+        self.mean = right_side(first, right, limits, keep_intercept=is_ordinal)
         self.others: dict[str, RightSide] = {}
         for source in others:
             left, right = parse_formula(source, limits)
@@ -59,17 +61,17 @@ class Formula:
                 known = listing(self.family.auxiliaries) or "none"
                 fault = f"each further formula is for one other parameter of {model.family}"
                 raise source.error(f"{fault}, which has {known}.{dialects.for_name(name)}")
-            self.others[name] = TermReader(source, limits).right_side(right)
+            self.others[name] = right_side(source, right, limits)
         self._follow_mean()
         for side in (self.mean, *self.others.values()):
             self._refuse_response(side)
 
     def _follow_mean(self) -> None:
-        """Gives the mean's common terms to a parameter that the response's mean depends on too."""
-        terms = [term for term in self.mean.terms if term]
+        """Passes the mean's terms on to a parameter that the response's mean depends on too."""
         for name, auxiliary in self.family.auxiliaries.items():
-            if auxiliary.follows_mean and terms and name not in {*self.others, *self.priors}:
-                self.others[name] = RightSide(self.mean.source, [(), *terms])
+            is_open = auxiliary.follows_mean and name not in {*self.others, *self.priors}
+            if is_open and (side := self.mean.inherited()).expressions:
+                self.others[name] = side
 
     def _refuse_response(self, side: RightSide) -> None:
         for part in (part for each in side.expressions for part in each.names):
@@ -78,17 +80,21 @@ class Formula:
                 raise side.source.error(fault, part.start)
 
     def columns(self, table: Table) -> list[str]:
+        """Returns each column that the formulas use, once. Raises `InputError` if one is absent."""
         uses = [(self.mean.source, each) for each in self.left.expressions]
         for side in (self.mean, *self.others.values()):
             uses += [(side.source, each) for each in side.expressions]
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
 
     def idle_rows(self, table: Table) -> Array:
-        """Those of weight zero, or with no trials. Written out case by case, they would be gone."""
+        """Returns a mask of the rows that have weight zero, or no trials and no successes.
+
+        Written out case by case, such rows would be gone.
+        """
         additions = self.left.additions
         idle = np.zeros(table[self.left.column.name].rows or 1, dtype=bool)
         with allowance(table), np.errstate(all="ignore"), Placed(self.mean.source, None):
-            reader = VariableReader(Scope(table), self.mean.source, idle)
+            reader = CovariateReader(Scope(table), self.mean.source, idle)
             if "weights" in additions:
                 idle |= reader.cells(additions["weights"]["w"]) == 0
             if (
@@ -99,7 +105,11 @@ class Formula:
         return idle
 
     def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
-        """The table must have no gaps in `columns`."""
+        """Returns the statements for a table, which must have no gaps in `columns`.
+
+        `frozen` holds the values that an earlier fit froze, if any. Raises `InputError` for data or
+        priors that do not suit the formulas.
+        """
         require_columns(levels, table)
         with allowance(table), np.errstate(all="ignore"), Placed(self.mean.source, None):
             return _Expansion(self, Scope(table, frozen=dict(frozen), levels=levels)).written()
@@ -125,18 +135,18 @@ class _Expansion:
         self.name = self.left.column.name
         self.rows = scope.table[self.name].rows or 1
         self.weights = self._weights()
-        self.reader = VariableReader(scope, formula.mean.source, self.weights)
+        self.reader = CovariateReader(scope, formula.mean.source, self.weights)
         require_suitable(self.name, self.family, scope)
         self.labels = labels_of_response(self.name, self.family, scope)
         self.script.require_within("max_statements", len(self.labels))
-        rough = rough_values(self.left, self.family, self.labels, scope, self.reader)
+        rough = on_mean_scale(self.left, self.family, self.labels, scope, self.reader)
         self.usable = ~np.isnan(rough) & (self.weights > 0)
         self.values = rough[self.usable]
 
     def _weights(self) -> Array:
         """How many rows of one trial each row stands for. The builder will name invalid ones."""
         weights = np.ones(self.rows)
-        reader = VariableReader(self.scope, self.formula.mean.source, weights)
+        reader = CovariateReader(self.scope, self.formula.mean.source, weights)
         for name, key in (("trials", "n"), ("weights", "w")):
             if name in self.left.additions:
                 weights = weights * reader.cells(self.left.additions[name][key])
@@ -183,24 +193,28 @@ class _Expansion:
         formula, kind = self.formula, self.family.response
         if kind in ("real", "amount", "log"):
             self._require_variation()
-        units, link = self._units(), LINKS[formula.link]
-        outcomes = self.labels[1:] if kind == "nominal" else ()
-        predictor = Predictor(self.script, formula.mean, self.reader, units, "", outcomes)
-        if kind == "ordinal":
-            return self._named("mu", predictor.write(len(self.labels) - 1), formula.mean)
-        return self._named("mu", link.inverse.format(predictor.write()), formula.mean)
+        text = formula.mean.write(
+            self.script,
+            self.reader,
+            self._scale(),
+            outcome_labels=self.labels[1:] if kind == "nominal" else (),
+            thresholds=len(self.labels) - 1 if kind == "ordinal" else 0,
+        )
+        if kind != "ordinal":  # Its link is part of the likelihood.
+            text = LINKS[formula.link].inverse.format(text)
+        return self._named("mu", text, formula.mean)
 
-    def _units(self) -> Units:
-        link, offset = LINKS[self.formula.link], self.reader.offset(self.formula.mean.offsets)
+    def _scale(self) -> LinkScale:
+        link, offset = LINKS[self.formula.link], self.formula.mean.known_part(self.reader)
         if self.family.response in ("nominal", "ordinal"):
-            return link.units(np.full(self.rows, 0.5), offset, self.weights)
+            return link.scale(np.full(self.rows, 0.5), offset, self.weights)
         if not len(self.values):
-            return Units(0, 1)
-        units = link.units(self.values, offset[self.usable], self.weights[self.usable])
+            return LinkScale(0, 1)
+        scale = link.scale(self.values, offset[self.usable], self.weights[self.usable])
         if self.formula.link == "identity" and (errors := self.left.additions.get("se")):
             typical = np.average(np.abs(self.reader.cells(errors["s"])), weights=self.weights)
-            return Units(units.centre, math.hypot(units.step, typical))
-        return units
+            return LinkScale(scale.centre, math.hypot(scale.step, typical))
+        return scale
 
     def _require_variation(self) -> None:
         is_constant = self.usable.all() and self.weights.sum() > 1 and not np.ptp(self.values)
@@ -211,7 +225,7 @@ class _Expansion:
 
     def _named(self, name: str, expression: str, side: RightSide) -> str:
         """One that has no rows is written in place, or it would be listed in the summary."""
-        if side.atoms or side.groups or side.offsets:
+        if side.expressions:
             return self.script.derive(self.script.free_name(name), expression, first=True)
         return f"({expression})" if expression.startswith("1 /") else expression
 
@@ -220,14 +234,14 @@ class _Expansion:
         if name not in self.formula.others:
             prior = auxiliary.prior.format(spread=scale_text(spread))
             domain = PROBABILITY if auxiliary.link == "logit" else POSITIVE
-            return self.script.parameter(Slot(name, domain=domain), prior)
+            return self.script.parameter(Declaration(name, domain=domain), prior)
         side, link = self.formula.others[name], LINKS[auxiliary.link]
         with Placed(side.source, None):
-            reader = VariableReader(self.scope, side.source, self.weights)
+            reader = CovariateReader(self.scope, side.source, self.weights)
             typical = np.full(self.rows, auxiliary.typical or spread)
-            units = link.units(typical, reader.offset(side.offsets), self.weights)
-            predictor = Predictor(self.script, side, reader, units, f"{name}_")
-            return self._named(name, link.inverse.format(predictor.write()), side)
+            scale = link.scale(typical, side.known_part(reader), self.weights)
+            text = side.write(self.script, reader, scale, prefix=f"{name}_")
+            return self._named(name, link.inverse.format(text), side)
 
     def _with_errors(self, sigma: Auxiliary) -> str:
         """As in brms, known standard errors replace sigma, unless `sigma=true` adds it to them."""

@@ -7,8 +7,8 @@ from functools import reduce
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.formulas.coding import Effect
-from bayesd.inference.formulas.variables import Numeric
+from bayesd.inference.formulas.coding import CoefficientBlock
+from bayesd.inference.formulas.covariates import Numeric
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.tables.spelling import label_of
 
@@ -19,19 +19,19 @@ _INDICATOR_SPREAD = 0.5
 _SLACK = 2
 
 
-def prior_sd(effect: Effect, others: Sequence[Effect], step: float) -> Array:
-    """Of a coefficient, or of a group effect: one for each column of its bases.
+def prior_sd(block: CoefficientBlock, others: Sequence[CoefficientBlock], step: float) -> Array:
+    """Returns the default prior sd of a block's coefficients or group effects, in its `shape`.
 
     A coefficient is an effect where the other predictors are zero. Where the data lie far from
     there, as years do, it must make up for every term that extends it, so it is widened by them.
     """
     reach = 0.0
     for other in others:
-        if other.numerics and effect.members < other.members:
-            extra = [_remoteness(v) for v in other.numerics if v not in effect.members]
+        if other.numerics and block.members < other.members:
+            extra = [_remoteness(v) for v in other.numerics if v not in block.members]
             reach = math.hypot(reach, math.prod(extra) if extra else 0)
-    spreads = reduce(np.multiply.outer, map(_spread, effect.numerics), np.array(1.0))
-    indicator = _INDICATOR_SPREAD if effect.categories else 1
+    spreads = reduce(np.multiply.outer, map(_spread, block.numerics), np.array(1.0))
+    indicator = _INDICATOR_SPREAD if block.categories else 1
     return np.asarray(WIDTH * step * math.hypot(1, _SLACK * reach) / (spreads * indicator))
 
 
@@ -47,7 +47,10 @@ def _remoteness(numeric: Numeric) -> float:
 
 
 def scale_text(scale: Array | float) -> str:
-    """To three figures, which is all that a weak prior needs."""
+    """Returns a scale, or a nested list of them, to the three figures that a weak prior needs.
+
+    Raises `GraphError` for one outside 1e-150 to 1e150.
+    """
     if np.ndim(scale):
         return f"[{', '.join(map(scale_text, np.asarray(scale)))}]"
     if not 1e-150 < scale < 1e150:
@@ -56,6 +59,10 @@ def scale_text(scale: Array | float) -> str:
 
 
 def normal_text(centre: float, scale: Array) -> str:
+    """Returns a normal prior, with its centre rounded to the last figure of its least scale.
+
+    Raises `GraphError` if the centre is not finite, or as `scale_text` does.
+    """
     sd = scale_text(scale)
     if not math.isfinite(centre):
         raise GraphError("the data are too large to centre a prior on; change units.")

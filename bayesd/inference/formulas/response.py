@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.formulas.terms import summands
-from bayesd.inference.formulas.variables import VariableReader
+from bayesd.inference.formulas.algebra import summands
+from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import dialects, syntax
@@ -20,7 +20,7 @@ from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.spelling import is_figure
 from bayesd.schemas.errors import InputError, did_you_mean
-from bayesd.schemas.families import Family
+from bayesd.schemas.families import ResponseFamily
 
 # The arguments of each addition. The first may go unnamed.
 _ADDITIONS = {
@@ -34,21 +34,26 @@ _MOST_FRACTIONAL_LEVELS = 20
 
 @dataclass(frozen=True)
 class LeftSide:
+    """The response's column, its transformation if any, and each addition's arguments by name."""
+
     column: syntax.Name
     scale: str | None
     additions: dict[str, dict[str, Expression]]
 
     @property
     def text(self) -> str:
+        """The response as it stands on the left of its statement: `y`, or `log(y)`."""
         name = spell(self.column.name)
         return f"{self.scale}({name})" if self.scale else name
 
     @property
     def expressions(self) -> list[Expression]:
+        """All that it reads from the data: the response, and then the additions' arguments."""
         return [self.column, *(e for given in self.additions.values() for e in given.values())]
 
 
-def left_side(source: Source, left: Expression, family: Family) -> LeftSide:
+def left_side(source: Source, left: Expression, family: ResponseFamily) -> LeftSide:
+    """Reads a parsed left side. Raises `InputError` if it is malformed or not for this family."""
     additions: dict[str, dict[str, Expression]] = {}
     if isinstance(left, syntax.Chain) and left.operators == ("|",):
         left, listed = left.operands
@@ -80,7 +85,11 @@ def left_side(source: Source, left: Expression, family: Family) -> LeftSide:
 
 
 def _addition(
-    call: Expression, family: Family, earlier: dict[str, dict[str, Expression]], *, added: bool
+    call: Expression,
+    family: ResponseFamily,
+    earlier: dict[str, dict[str, Expression]],
+    *,
+    added: bool,
 ) -> dict[str, dict[str, Expression]]:
     name = call.function if isinstance(call, syntax.Call) and added else ""
     if not isinstance(call, syntax.Call) or name not in _ADDITIONS or name in earlier:
@@ -97,8 +106,11 @@ def _addition(
     return {name: given}
 
 
-def require_suitable(name: str, family: Family, scope: Scope) -> None:
-    """The builder would refuse these too, but only a formula can offer another family."""
+def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
+    """Raises `InputError` for text, zeros or non-binary numbers that the family cannot give.
+
+    The builder would refuse these too, but only a formula can offer another family.
+    """
     table, kind = scope.table, family.response
     column, numbers = table[name], table[name].as_numbers
     if kind in ("nominal", "ordinal") or name in scope.levels:
@@ -127,8 +139,11 @@ def require_suitable(name: str, family: Family, scope: Scope) -> None:
         raise InputError(message, ("data", name, int(rows[0])))
 
 
-def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
-    """Its categories, in the model's order. There are none for a response that is a number."""
+def labels_of_response(name: str, family: ResponseFamily, scope: Scope) -> list[str]:
+    """Returns the response's categories in the model's order, or none if it is a number.
+
+    Raises `GraphError` if they are too few or too many for the family.
+    """
     table = scope.table
     if family.response not in ("binary", "nominal", "ordinal"):
         return []
@@ -154,10 +169,10 @@ def labels_of_response(name: str, family: Family, scope: Scope) -> list[str]:
     return labels
 
 
-def rough_values(
-    left: LeftSide, family: Family, labels: list[str], scope: Scope, reader: VariableReader
+def on_mean_scale(
+    left: LeftSide, family: ResponseFamily, labels: list[str], scope: Scope, reader: CovariateReader
 ) -> Array:
-    """The response on the scale of its mean, for scaling priors.
+    """Returns the response on the scale of its mean, with shape (rows,), for scaling priors.
 
     Categories are given by their codes. It is NaN in rows that say nothing of the mean, and in
     invalid ones, which the builder will name.

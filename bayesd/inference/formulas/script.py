@@ -6,21 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesd.inference.arrays import Shape
-from bayesd.inference.formulas.terms import without_spaces
-from bayesd.inference.formulas.variables import columns_in, rewritten
+from bayesd.inference.formulas.algebra import without_spaces
+from bayesd.inference.formulas.covariates import columns_in, rewritten
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import syntax
 from bayesd.inference.language.parser import parse_expression
 from bayesd.inference.language.syntax import Source
 from bayesd.inference.model.building import checks
-from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.distributions.domains import CORRELATION, REAL, ZERO_OR_POSITIVE, Domain
-from bayesd.inference.model.distributions.multivariate import LKJ_CORR
+from bayesd.inference.model.distributions.domains import REAL, ZERO_OR_POSITIVE, Domain
 from bayesd.inference.model.laws import Censored, Law
 from bayesd.inference.tables.names import spell
 from bayesd.schemas.errors import InputError, did_you_mean, listing
@@ -30,21 +28,29 @@ LOC = ("model", "formula")
 
 
 def quoted(label: str) -> str:
+    """Returns a label as a text of the statement language, in quotes and escaped."""
     return '"{}"'.format(label.replace("\\", "\\\\").replace('"', '\\"'))
 
 
 def label_list(labels: Iterable[str]) -> str:
+    """Returns labels as a list of the statement language: `["A", "B"]`."""
     return f"[{', '.join(map(quoted, labels))}]"
 
 
+def subscript(items: Sequence[str]) -> str:
+    """Returns the index `[a, b]` for these items, or nothing if there are none."""
+    return f"[{', '.join(items)}]" if items else ""
+
+
 def with_options(call: str, options: Sequence[str]) -> str:
+    """Returns the text of a call with further arguments, such as `shape=2`, at its end."""
     start = call[:-1].rstrip().removesuffix(",")
     return f"{start}{', ' * (not start.endswith('('))}{', '.join(options)})" if options else call
 
 
 @dataclass(frozen=True)
-class Slot:
-    """A parameter that takes a prior."""
+class Declaration:
+    """A parameter that takes a prior, and all that its statement says apart from that prior."""
 
     name: str
     index: str = ""
@@ -59,15 +65,51 @@ class Slot:
 
     @property
     def options(self) -> list[str]:
+        """The keywords that give its shape, labels and order to any prior."""
         options = []
-        if len(self.shape) > bool(self.labels) and self.domain is not CORRELATION:
+        if len(self.shape) > bool(self.labels):
             options.append(f"shape={list(self.shape) if self.shape[1:] else self.shape[0]}")
         if self.labels:
             options.append(f"labels={label_list(self.labels)}")
         return options + ["ordered=true"] * self.ordered
 
+    def checked_prior(self, call: syntax.Expression, translator: Translator) -> str:
+        """Returns a user's prior for it as a statement writes it, without its `options`.
+
+        Raises `GraphError` unless that is a continuous distribution of one number in its `domain`.
+        A parameter that takes another kind of prior overrides this.
+        """
+        scope, law = translator.scope, law_of(translator, call)
+        checks.check_arguments(law, scope)
+        self._require_suitable(law, scope)
+        text = rewritten(translator.source, call, scope.table)
+        while text.startswith("("):
+            text = text[1:-1].strip()
+        return text
+
+    def _require_suitable(self, law: Law, scope: Scope) -> None:
+        by_row = any(node.rows for node in law.nodes)
+        if by_row or law.event or algebra.common_shape([law.batch, self.shape]) != self.shape:
+            raise GraphError(f"'{self.name}' needs the prior of one number, such as Normal(0, 1).")
+        if law.support.discrete or law.support is ZERO_OR_POSITIVE or isinstance(law, Censored):
+            raise GraphError(f"'{self.name}' needs a continuous prior.")
+        limits = (self.domain.lower, self.domain.upper)
+        for end, limit, beyond in zip(law.bounds(), limits, (np.less, np.greater), strict=True):
+            if limit is not None and (end is None or beyond(scope.cells(end), limit).any()):
+                example = "HalfNormal(1)" if self.domain.upper is None else "Beta(2, 2)"
+                raise GraphError(
+                    f"'{self.name}' must be {self.domain.words}, but {law.name} gives other "
+                    f"values too. Use a prior such as {example}."
+                )
+
 
 class Script:
+    """The statements of an expansion so far. No two define the same name.
+
+    A method that defines a name returns it as a statement spells it, and raises `InputError` if it
+    is taken.
+    """
+
     def __init__(self, scope: Scope, priors: Mapping[str, str], limits: Limits) -> None:
         self.scope = scope
         self.statements: list[str] = []
@@ -83,7 +125,10 @@ class Script:
         self._length = 0
 
     def write(self, statement: str, *, first: bool = False) -> None:
-        """The limits hold for an expansion too, so that it can be sent back as it is."""
+        """Adds a statement at the end, or `first`. Raises `InputError` past a limit.
+
+        The limits hold for an expansion too, so that it can be sent back as it is.
+        """
         self.statements.insert(0 if first else len(self.statements), statement)
         self._length += len(statement)
         self.require_within("max_statements", len(self.statements))
@@ -91,40 +136,51 @@ class Script:
         self.require_within("max_model_length", self._length)
 
     def require_within(self, limit: str, amount: int) -> None:
+        """Raises `InputError` if an amount is past the limit of that name."""
         if amount > getattr(self._limits, limit):
             raise InputError(f"The formula expands past {self._limits.describe(limit)}.", LOC)
 
     def free_name(self, name: str) -> str:
+        """Returns a name, with underscores added until no statement or column has it."""
         while name in self._names or name in self.scope.table:
             name += "_"
         return name
 
     def derive(self, name: str, expression: str, *, first: bool = False) -> str:
+        """Writes the derived value `name = expression`."""
         self.write(f"{self._claim(name)} = {expression}", first=first)
         return spell(name)
 
     def draw(self, name: str, index: str, distribution: str) -> str:
-        """A parameter whose distribution is part of the model's structure."""
+        """Writes a parameter whose distribution is structure, which no user's prior replaces."""
         word = "param " * (name in self.scope.table)
         self.write(f"{word}{self._claim(name)}{index} ~ {distribution}")
         return spell(name)
 
-    def parameter(self, slot: Slot, default: str) -> str:
-        self.keys.append(slot.name)
-        key = self.prior_key(slot)
+    def parameter(self, declaration: Declaration, default: str) -> str:
+        """Writes a parameter with the user's prior for it, or else with the default.
+
+        Raises `InputError` if the user's prior does not suit it.
+        """
+        self.keys.append(declaration.name)
+        key = self.prior_key(declaration)
         self._used.add(key or "")
         if key is None:
-            self.defaults[slot.name] = default
-        prior = default if key is None else self._users_prior(key, slot)
-        return self.draw(slot.name, slot.index, with_options(prior, slot.options))
+            self.defaults[declaration.name] = default
+        prior = default if key is None else self._users_prior(key, declaration)
+        return self.draw(
+            declaration.name, declaration.index, with_options(prior, declaration.options)
+        )
 
-    def prior_key(self, slot: Slot) -> str | None:
-        for name in (slot.name, slot.term or slot.name):
+    def prior_key(self, declaration: Declaration) -> str | None:
+        """Returns the key of the user's prior for a parameter: its name, its term's, or None."""
+        for name in (declaration.name, declaration.term or declaration.name):
             if key := name if name in self._priors else self._spellings.get(_loosely(name)):
                 return key
         return None
 
     def require_priors_used(self) -> None:
+        """Raises `InputError` for a prior of the user's that no parameter has taken."""
         for key in self._priors:
             if key not in self._used:
                 hint = did_you_mean(key.partition("[")[0], self.keys)
@@ -145,40 +201,17 @@ class Script:
         self._names.add(name)
         return spell(name)
 
-    def _users_prior(self, key: str, slot: Slot) -> str:
+    def _users_prior(self, key: str, declaration: Declaration) -> str:
         source = Source(self._priors[key], ("model", "priors", key), "the prior")
         call, table = parse_expression(source, self._limits), self.scope.table
         translator = Translator(self.scope, source)
         require_complete(table, columns_in(source, call, table))
         with translator.at(call):
-            if slot.domain is CORRELATION:
-                return _correlation_prior(translator, call, len(slot.labels))
-            law = law_of(translator, call)
-            checks.check_arguments(law, self.scope)
-            self._require_suitable(law, slot)
-        text = rewritten(source, call, table)
-        while text.startswith("("):
-            text = text[1:-1].strip()
-        return text
-
-    def _require_suitable(self, law: Law, slot: Slot) -> None:
-        by_row = any(node.rows for node in law.nodes)
-        if by_row or law.event or algebra.common_shape([law.batch, slot.shape]) != slot.shape:
-            raise GraphError(f"'{slot.name}' needs the prior of one number, such as Normal(0, 1).")
-        if law.support.discrete or law.support is ZERO_OR_POSITIVE or isinstance(law, Censored):
-            raise GraphError(f"'{slot.name}' needs a continuous prior.")
-        limits = (slot.domain.lower, slot.domain.upper)
-        for end, limit, beyond in zip(law.bounds(), limits, (np.less, np.greater), strict=True):
-            if limit is not None and (end is None or beyond(self.scope.cells(end), limit).any()):
-                example = "HalfNormal(1)" if slot.domain.upper is None else "Beta(2, 2)"
-                raise GraphError(
-                    f"'{slot.name}' must be {slot.domain.words}, but {law.name} gives other "
-                    f"values too. Use a prior such as {example}."
-                )
+            return declaration.checked_prior(call, translator)
 
 
 def left_to_default(names: Iterable[str], priors: Iterable[str]) -> list[str]:
-    """Those of an expansion's parameters that no key of the priors names."""
+    """Returns those of an expansion's parameters that no key of the priors names."""
     given = set(map(_loosely, priors))
     return [name for name in names if _loosely(name) not in given]
 
@@ -186,14 +219,3 @@ def left_to_default(names: Iterable[str], priors: Iterable[str]) -> list[str]:
 def _loosely(key: str) -> str:
     """`z:x` is `x:z`, and spaces and backticks make no difference."""
     return ":".join(sorted(without_spaces(key.replace("`", "")).split(":")))
-
-
-def _correlation_prior(translator: Translator, call: syntax.Expression, side: int) -> str:
-    """The size follows from the formula. A lone unnamed argument could be it or eta."""
-    if isinstance(call, syntax.Call) and call.function == LKJ_CORR.name:
-        given = bind(call, ["n", "eta"], ["n", "eta"])
-        if "eta" in given and ("n" not in given or translator.integer(given["n"]) == side):
-            eta = translator.node(given["eta"])
-            if not eta.rows and not eta.rank and (value := translator.scope.cells(eta)[0]) > 0:
-                return f"LKJCorr({side}, eta={value:.15g})"
-    raise GraphError("a correlation matrix takes a prior such as LKJCorr(eta=2).")

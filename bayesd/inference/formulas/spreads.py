@@ -17,13 +17,14 @@ _NULL, _NULL_WITHIN = 1e-14, 1e-10
 
 
 def mean_and_sd(values: Array, weights: Array) -> tuple[float, float]:
+    """Returns the weighted mean and sd, with the total weight as the variance's divisor."""
     total = weights.sum()
     mean = weights @ values / total
     return float(mean), float(np.sqrt(weights @ np.square(values - mean) / total))
 
 
 def mean_and_spread(column: Array, weights: Array) -> tuple[float, float]:
-    """The spread is the sd or, for a column of two values, half their gap."""
+    """Returns a column's weighted mean, and its sd or, if it has two values, half their gap."""
     column = np.ascontiguousarray(column)
     mean, sd = mean_and_sd(column, weights)
     held = column if weights.all() else column[weights > 0]
@@ -35,7 +36,7 @@ def mean_and_spread(column: Array, weights: Array) -> tuple[float, float]:
 def variance_inflation(
     blocks: Sequence[Array], weights: Array, groupings: Sequence[Array]
 ) -> list[Array]:
-    """Each column's variance over the part of it that the other columns leave unexplained.
+    """Returns each column's variance over the part of it that the others leave unexplained.
 
     `blocks` have the axes (rows, columns). The first result is over all rows. One follows for each
     grouping, given as each row's code, in which the groups' means explain their part too. What is

@@ -1,4 +1,7 @@
-"""What users of R, brms and Bambi type out of habit, and how it is written here."""
+"""What users of R, brms and Bambi type out of habit, and how it is written here.
+
+Each function returns a sentence of advice with a space before it, or nothing.
+"""
 
 _FUNCTIONS = {
     **dict.fromkeys(["s", "ns", "cr", "rcs"], "bs(x, df=5)"),
@@ -51,19 +54,25 @@ _NAMES = {
 
 
 def for_function(name: str) -> str:
-    """Like the others, it gives a sentence of advice with a space before it, or nothing."""
+    """Returns advice for a function that the language lacks.
+
+    A formula does not give it for a name that calls one of its terms.
+    """
     if name.startswith(("np.", "numpy.", "math.", "pm.math.")):
         return f" Write {name.rpartition('.')[2]}(...), with no module."
     return f" Write {_FUNCTIONS[name]}." if name in _FUNCTIONS else ""
 
 
 def for_character(character: str) -> str:
+    """Returns advice for a character that the grammar does not know."""
     return f" {_CHARACTERS.get(character, '')}".rstrip()
 
 
 def for_response(function: str) -> str:
+    """Returns advice for a function on a formula's left side that is no transformation."""
     return f" {_RESPONSES.get(function, '')}".rstrip()
 
 
 def for_name(name: str) -> str:
+    """Returns advice for a name that is neither a column nor a parameter of the family."""
     return f" {_NAMES.get(name, '')}".rstrip()

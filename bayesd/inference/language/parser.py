@@ -165,6 +165,7 @@ _PARSER = Lark.open(
 
 
 def parse_statements(texts: Sequence[str], limits: Limits) -> list[Statement]:
+    """Parses a request's statements. Raises `InputError` for bad syntax, or past a limit."""
     loc = ("model", "statements")
     limits.enforce("max_statements", len(texts), loc)
     for number, text in enumerate(texts):
@@ -175,13 +176,14 @@ def parse_statements(texts: Sequence[str], limits: Limits) -> list[Statement]:
 
 
 def parse_statement(source: Source, limits: Limits) -> Statement:
+    """Parses one statement. Raises `InputError` for bad syntax, or past the limit on nesting."""
     kind, left, right = _parse(source, "statement")
     limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
     return Statement(kind, left, right, source)
 
 
 def parse_formula(source: Source, limits: Limits) -> tuple[Expression, Expression]:
-    """Its left and right sides."""
+    """Returns a formula's left and right sides. Raises `InputError` as `parse_expression` does."""
     limits.enforce("max_statement_length", len(source.text), source.loc)
     left, right = _parse(source, "formula")
     limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
@@ -189,6 +191,7 @@ def parse_formula(source: Source, limits: Limits) -> tuple[Expression, Expressio
 
 
 def parse_expression(source: Source, limits: Limits) -> Expression:
+    """Parses one expression. Raises `InputError` for bad syntax, or if too long or too deep."""
     limits.enforce("max_statement_length", len(source.text), source.loc)
     expression: Expression = _parse(source, "expression")
     limits.enforce("max_nesting", expression.depth, source.loc)

@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 from bayesd.inference.fit import Fit
-from bayesd.schemas.families import FAMILIES
-from bayesd.schemas.fit import Family
+from bayesd.schemas.families import RESPONSE_FAMILIES
+from bayesd.schemas.fit import FamilyName
 from tests.inference.model.reading import log_likelihood
 from tests.support.asking import ask
 from tests.support.fitting import draws_of, fit_of, model_of
@@ -59,7 +59,7 @@ def simulated(family, link):
     others, law = LAWS[family]
     rng = np.random.default_rng(3)
     y = law(MEANS[link]).rvs(random_state=rng) * (rng.random(ROWS) < others.get("psi", 1))
-    left = "y | trials(n)" if FAMILIES[family].response == "trials" else "y"
+    left = "y | trials(n)" if RESPONSE_FAMILIES[family].response == "trials" else "y"
     model = {"formula": f"{left} ~ x", "family": family, "link": link}
     constant = {"priors": {"psi": "Beta(1, 1)"}} if family.startswith("hurdle") else {}
     return model | constant, DATA | {"y": y}
@@ -87,11 +87,13 @@ def predictions(fit, rows):
 
 
 def test_every_family_is_offered_and_tested():
-    assert set(get_args(Family)) == set(FAMILIES) == {*LAWS, "categorical", "cumulative"}
+    assert (
+        set(get_args(FamilyName)) == set(RESPONSE_FAMILIES) == {*LAWS, "categorical", "cumulative"}
+    )
 
 
 @pytest.mark.parametrize(
-    ("family", "link"), [(f, link) for f in LAWS for link in FAMILIES[f].links]
+    ("family", "link"), [(f, link) for f in LAWS for link in RESPONSE_FAMILIES[f].links]
 )
 def test_the_likelihood_is_scipys(family, link):
     source, data = simulated(family, link)
@@ -105,7 +107,7 @@ def test_the_likelihood_is_scipys(family, link):
 @pytest.mark.parametrize(
     ("family", "link"),
     [
-        *((family, FAMILIES[family].links[0]) for family in LAWS),
+        *((family, RESPONSE_FAMILIES[family].links[0]) for family in LAWS),
         *[("gaussian", "log"), ("gamma", "inverse"), ("bernoulli", "probit")],
         *[("binomial", "cloglog"), ("poisson", "identity")],
     ],

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.families import RESPONSE_FAMILIES
 from bayesd.schemas.fit import ModelSource
 from tests.inference.formulas.test_expansion import DATA, ROWS, formula, x, y
 from tests.inference.model import test_fuzzing as fuzzing
@@ -161,7 +161,7 @@ def random_side(rng):
 
 
 def random_formula(rng):
-    name, family = rng.choice(list(FAMILIES.items()))
+    name, family = rng.choice(list(RESPONSE_FAMILIES.items()))
     responses = RESPONSES[family.response] if rng.random() < 0.9 else list(fuzzing.DATA)
     others = [f"{each} ~ {random_side(rng)}" for each in family.auxiliaries if rng.random() < 0.2]
     texts = [f"{rng.choice(responses)} ~ {random_side(rng)}", *others]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import expit
 
-from bayesd.schemas.families import FAMILIES
+from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.support.fitting import model_of
 
 ROWS, SITES = 150, 10
@@ -95,7 +95,10 @@ STATEMENTS = {
         "b_z ~ Normal(0, 1)",
     ),
 }
-KINDS = [*((family, False) for family in FAMILIES), *((family, True) for family in STATEMENTS)]
+KINDS = [
+    *((family, False) for family in RESPONSE_FAMILIES),
+    *((family, True) for family in STATEMENTS),
+]
 
 
 @dataclass(frozen=True)
@@ -262,7 +265,7 @@ def random_case(seed):
         if family == "cumulative":
             lines = (lines[0].removeprefix("0 + "),)
     text = " ".join(lines)
-    has_trials = FAMILIES[family].response == "trials"
+    has_trials = RESPONSE_FAMILIES[family].response == "trials"
     data["n"] = rng.integers(2, 7, ROWS) if has_trials else np.ones(ROWS, dtype=int)
     eta = 0.4 * (data["x"] - 1) + 0.15 * data["z"] + 0.4 * (data["arm"] == "blue")
     eta += _group_effects(rng, data, text) + np.log(data["hours"]) * ("hours" in text)

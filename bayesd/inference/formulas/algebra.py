@@ -1,7 +1,7 @@
 """The algebra of terms (Wilkinson and Rogers 1973), as R reads it. It needs no data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -16,54 +16,27 @@ _MOST_PAIRS = 100_000
 
 @dataclass(frozen=True)
 class Atom:
-    """A column or a call: what a term is a product of."""
+    """A column or a call, as a factor of an interaction. Spaces in a call make no difference."""
 
     key: tuple[bool, str]
     name: str = field(compare=False)
     expression: syntax.Name | syntax.Call = field(compare=False)
 
 
-type Term = tuple[Atom, ...]
-"""The intercept is the empty product."""
-type _Terms = dict[frozenset[Atom], Term]
+type Interaction = tuple[Atom, ...]
+"""A product of atoms. A main effect has one."""
+type _Terms = dict[frozenset[Atom], Interaction]
 
-
-@dataclass(frozen=True)
-class GroupTerms:
-    """`(1 + hours|school)`"""
-
-    terms: tuple[Term, ...]
-    group: Term
-    correlated: bool
-
-
-@dataclass
-class RightSide:
-    source: Source
-    terms: list[Term] = field(default_factory=list)
-    """Lower orders first."""
-    groups: list[GroupTerms] = field(default_factory=list)
-    offsets: list[Expression] = field(default_factory=list)
-
-    @property
-    def atoms(self) -> list[Atom]:
-        """Those that are predictors, and not only groups."""
-        terms = chain(self.terms, *(each.terms for each in self.groups))
-        return list(dict.fromkeys(chain.from_iterable(terms)))
-
-    @property
-    def expressions(self) -> list[Expression]:
-        atoms = chain(self.atoms, *(each.group for each in self.groups))
-        return [*(atom.expression for atom in atoms), *self.offsets]
+INTERCEPT: Interaction = ()
 
 
 def without_spaces(text: str) -> str:
-    """Apart from those inside quotes."""
+    """Returns a text without its white space, apart from that inside quotes or backticks."""
     return re.sub(r"""(`[^`]*`|"[^"]*"|'[^']*')|\s+""", r"\1", text)
 
 
 def summands(expression: Expression) -> Iterator[tuple[bool, Expression]]:
-    """Each with whether it is added, or else subtracted."""
+    """Yields the parts of a sum, each after True if it is added or False if it is subtracted."""
     is_sum = isinstance(expression, syntax.Chain) and expression.operators[:1] in (("+",), ("-",))
     signs = ("+", *expression.operators) if isinstance(expression, syntax.Chain) and is_sum else "+"
     for sign, item in zip(signs, expression.children() if is_sum else [expression], strict=True):
@@ -73,43 +46,43 @@ def summands(expression: Expression) -> Iterator[tuple[bool, Expression]]:
             yield sign == "+", item
 
 
-class TermReader:
-    def __init__(self, source: Source, limits: Limits) -> None:
+class Algebra:
+    """Multiplies out the operators of one formula. Its methods raise `InputError` for a fault.
+
+    `screen` sees each part before it is expanded, and raises for one that is a term of its own.
+    """
+
+    def __init__(
+        self, source: Source, limits: Limits, screen: Callable[[Expression], None]
+    ) -> None:
         self._source = source
         self._limits = limits
+        self._screen = screen
         self._pairs = 0
 
-    def right_side(self, expression: Expression) -> RightSide:
-        side, common = RightSide(self._source), []
-        for added, item in summands(expression):
-            match item:
-                case syntax.Call("offset", (argument,), ()) if added:
-                    side.offsets.append(argument)
-                case syntax.Chain((), (syntax.Chain(("|" | "||" as bar,), (left, right)),)) if (
-                    added
-                ):
-                    terms = self._with_intercept(list(summands(left)))
-                    groups = self._expand(right).values()
-                    if not terms or not all(groups) or not groups:
-                        raise self._source.error("write (terms|column).", item.start)
-                    self._count(len(groups) * len(terms), item)
-                    side.groups += [GroupTerms(tuple(terms), each, bar == "|") for each in groups]
-                case _:
-                    common.append((added, item))
-        side.terms = self._with_intercept(common)
-        # a:b and b:a are the same groups.
-        once = {(g.terms, frozenset(g.group), g.correlated): g for g in reversed(side.groups)}
-        side.groups = list(reversed(once.values()))
-        return side
+    def sum(self, items: Iterable[tuple[bool, Expression]]) -> tuple[Interaction, ...]:
+        """Returns the interactions of some `summands`, lower orders first.
 
-    def _with_intercept(self, items: list[tuple[bool, Expression]]) -> list[Term]:
-        terms: _Terms = {frozenset(): ()}
+        The intercept is among them unless they remove it.
+        """
+        terms: _Terms = {frozenset(): INTERCEPT}
         for added, item in items:
             if isinstance(item, syntax.Number) and item.value == 0:  # `+ 0` is `- 1`.
-                self._merge(terms, not added, {frozenset(): ()}, item)
+                self._merge(terms, not added, {frozenset(): INTERCEPT}, item)
             else:
                 self._merge(terms, added, self._expand(item), item)
-        return sorted(terms.values(), key=len)
+        return tuple(sorted(terms.values(), key=len))
+
+    def interactions(self, expression: Expression) -> list[Interaction]:
+        """Returns the interactions of an expression as they come, with no implied intercept."""
+        return list(self._expand(expression).values())
+
+    def count_products(self, pairs: int, place: Expression) -> None:
+        """Counts products of terms towards the formula's limit, and refuses at `place` past it."""
+        self._pairs += pairs
+        if self._pairs > _MOST_PAIRS:
+            fault = f"this multiplies out past the limit of {_MOST_PAIRS:,} products of terms."
+            raise self._source.error(fault, place.start)
 
     def _merge(self, terms: _Terms, added: bool, others: _Terms, place: Expression) -> None:
         for key, term in others.items():
@@ -127,11 +100,10 @@ class TermReader:
             raise self._source.error(f"each term needs a statement, past {limit}.", place.start)
 
     def _expand(self, expression: Expression) -> _Terms:
+        self._screen(expression)
         match expression:
             case syntax.Number(1):
-                return {frozenset(): ()}
-            case syntax.Call("offset"):
-                fault = "offset takes one argument, and can only be added."
+                return {frozenset(): INTERCEPT}
             case syntax.Call(function) if hint := dialects.for_function(function):
                 fault = f"there is no {function}().{hint}"
             case syntax.Name(name):
@@ -150,10 +122,6 @@ class TermReader:
                 for added, item in summands(expression):
                     self._merge(terms, added, self._expand(item), item)
                 return terms
-            case syntax.Chain(("|", "|")):
-                fault = "group terms cannot be linked by an id. Write (terms|group)."
-            case syntax.Chain():
-                fault = "a group term stands alone in its brackets, and is added: x + (1|group)."
             case _:
                 fault = "the only numbers here are 0 and 1, added. Arithmetic goes inside I(...)."
         raise self._source.error(fault, expression.start)
@@ -167,7 +135,7 @@ class TermReader:
             elif operator == "*":
                 self._merge(terms, True, others | self._cross(terms, others, operand), operand)
             else:
-                self._count(len(terms), operand)
+                self.count_products(len(terms), operand)
                 outer = tuple(dict.fromkeys(chain.from_iterable(terms.values())))
                 nested = self._cross({frozenset(outer): outer}, others, operand)
                 self._merge(terms, True, nested, operand)
@@ -185,7 +153,7 @@ class TermReader:
         return terms
 
     def _cross(self, left: _Terms, right: _Terms, place: Expression) -> _Terms:
-        self._count(len(left) * len(right), place)
+        self.count_products(len(left) * len(right), place)
         terms: _Terms = {}
         for a, first in left.items():
             for b, second in right.items():
@@ -195,12 +163,6 @@ class TermReader:
                 if key not in terms:
                     terms[key] = tuple(dict.fromkeys(first + second))
         return terms
-
-    def _count(self, pairs: int, place: Expression) -> None:
-        self._pairs += pairs
-        if self._pairs > _MOST_PAIRS:
-            fault = f"this multiplies out past the limit of {_MOST_PAIRS:,} products of terms."
-            raise self._source.error(fault, place.start)
 
 
 def _single(atom: Atom) -> _Terms:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesd.inference.arrays import Array, Shape
+from bayesd.inference.formulas.algebra import Atom, Interaction
 from bayesd.inference.formulas.spreads import mean_and_spread, variance_inflation
-from bayesd.inference.formulas.terms import Atom, Term
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import dialects, syntax
 from bayesd.inference.language.syntax import TESTS, Expression, Source, as_name, offer
@@ -40,6 +40,8 @@ _MOST_COMPARED = 400
 
 @dataclass(frozen=True, eq=False)
 class Numeric:
+    """A covariate of numbers: one column, or the several of a basis or a matrix."""
+
     name: str
     text: str
     """How a statement writes it."""
@@ -49,41 +51,48 @@ class Numeric:
     """A typical change in it. Zero if it is constant."""
     cells: Array
     """With the axes (rows, columns)."""
-    between: Mapping[Term, float] = field(default_factory=dict, kw_only=True)
+    between: Mapping[Interaction, float] = field(default_factory=dict, kw_only=True)
     """By grouping: how far the groups' means of it lie apart, in its spreads within groups."""
 
     @property
     def shape(self) -> Shape:
+        """The shape of one row: `()` for a number, or `(columns,)`."""
         return self.mean.shape
 
 
 @dataclass(frozen=True, eq=False)
 class Categorical:
+    """A covariate whose column holds labels, and the level that the others are set against."""
+
     name: str
     column: str
     reference: str
 
 
-type Variable = Numeric | Categorical
+type Covariate = Numeric | Categorical
+type Covariates = Mapping[Atom, Covariate]
 
 
 @dataclass(frozen=True, eq=False)
-class Flag(Numeric):
-    """True or false: as in R, a category of two levels. Set against false, it is just 1 or 0."""
+class Logical(Numeric):
+    """A covariate that is true or false: as in R, a category of two levels.
+
+    Set against false, it is just the number 1 or 0.
+    """
 
     levels: Categorical | tuple[Numeric, Numeric]
     """For a term that keeps both: its column, or the indicators of a test's false and true."""
 
 
 def in_data(column: str) -> str:
-    """A coefficient takes its column's name, so the statements always say which is meant."""
+    """Returns a column as a statement reads it, `data.x`, since a coefficient takes its name."""
     if isinstance(column, DatePart):
         return f"{column.function}({in_data(column.column)})"
     return f"data.{spell(column)}"
 
 
 def rewritten(source: Source, expression: Expression, table: Table) -> str:
-    """The text of an expression, with `data.` before each column."""
+    """Returns the text of an expression, with `data.` before each column."""
     names = {part.start: part for part in expression.names if part.name in table}
     parts, done = [], expression.start
     for start in sorted(names):
@@ -93,6 +102,10 @@ def rewritten(source: Source, expression: Expression, table: Table) -> str:
 
 
 def columns_in(source: Source, expression: Expression, table: Table) -> list[str]:
+    """Returns the columns that an expression names, with repeats.
+
+    Raises `InputError` for a name that is neither a column nor a constant.
+    """
     for name in expression.names:
         if name.in_data and (dotted := f"data.{name.name}") in table:
             raise source.error(f"write the column {spell(dotted)} in backticks.", name.start)
@@ -104,17 +117,24 @@ def columns_in(source: Source, expression: Expression, table: Table) -> list[str
     return [name.name for name in expression.names if name.name in table]
 
 
-class VariableReader:
-    """Reads the expressions of one formula, on as many rows as the response has."""
+class CovariateReader:
+    """Reads the expressions of one formula, on as many rows as the response has.
+
+    Its methods raise `InputError`, placed in the formula, for what the data do not allow.
+    """
 
     def __init__(self, scope: Scope, source: Source, weights: Array) -> None:
         self.source = source
         self._scope = scope
-        self._rows = len(weights)
+        self.rows = len(weights)
         self._weights = weights
         self._translator = Translator(scope, source)
 
-    def variables(self, atoms: Sequence[Atom], groups: Sequence[Term]) -> dict[Atom, Variable]:
+    def covariates(self, atoms: Sequence[Atom], groups: Sequence[Interaction]) -> Covariates:
+        """Returns what each atom is in the data.
+
+        A numeric one has only the spread that the other atoms and the groups leave unexplained.
+        """
         read = {atom: self._categorical(atom) or self._computed(atom) for atom in atoms}
         numerics = {atom: each for atom, each in read.items() if isinstance(each, Numeric)}
         table = self._scope.table
@@ -122,31 +142,33 @@ class VariableReader:
         return read | _narrowed(numerics, self._weights, codes)
 
     def text(self, expression: Expression) -> str:
-        """As one operand."""
+        """Returns an expression as one operand of a statement, in brackets if it needs them."""
         text = rewritten(self.source, expression, self._scope.table)
         return f"({text})" if isinstance(expression, syntax.Chain | syntax.Prefix) else text
 
     def cells(self, expression: Expression, most_axes: int = 0) -> Array:
+        """Returns an expression's values, with the axes (rows, *shape).
+
+        A row may have up to `most_axes` axes of its own. A single number is repeated for each row.
+        """
         node = self._translator.node(expression)
         with self._translator.at(expression):
-            self._require_rows(node.rows or self._rows)
+            self._require_rows(node.rows or self.rows)
             if node.rank > (most_axes if node.rows else 0):
                 raise GraphError(f"one number for each row is needed here, not {node.describe()}.")
-            return np.broadcast_to(self._scope.cells(node), (self._rows, *node.shape))
+            return np.broadcast_to(self._scope.cells(node), (self.rows, *node.shape))
 
     def group(self, atom: Atom) -> str:
+        """Returns the name of the column that an atom of a grouping stands for."""
         with self._translator.at(atom.expression):
             if not (name := (category_of(atom.expression) or [as_name(atom.expression)])[0]):
                 raise GraphError("a group is a column, or columns joined by ':' or '/'.")
             self._require_rows(self._scope.table[name.name].rows or 1)
             return name.name
 
-    def offset(self, expressions: Sequence[Expression]) -> Array:
-        return sum(map(self.cells, expressions), np.zeros(self._rows))
-
     def _require_rows(self, rows: int) -> None:
-        if rows != self._rows:
-            raise GraphError(f"this has {rows} rows, but the response has {self._rows}.")
+        if rows != self.rows:
+            raise GraphError(f"this has {rows} rows, but the response has {self.rows}.")
 
     def _categorical(self, atom: Atom) -> Categorical | None:
         table, expression = self._scope.table, atom.expression
@@ -201,9 +223,9 @@ class VariableReader:
         if cells.ndim > 1 or not self._is_logical(expression) or not np.ptp(cells):
             return numeric
         if isinstance(expression, syntax.Name):
-            return Flag(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
+            return Logical(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
         opposite = self._numeric(atom.name, f"(not {numeric.text})", 1 - cells)
-        return Flag(**vars(numeric), levels=(opposite, numeric))
+        return Logical(**vars(numeric), levels=(opposite, numeric))
 
     def _is_logical(self, expression: Expression) -> bool:
         match expression:
@@ -213,7 +235,7 @@ class VariableReader:
         return column is not None and self._scope.table[column].is_boolean
 
     def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
-        columns = cells.reshape(self._rows, -1)
+        columns = cells.reshape(self.rows, -1)
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
         found = np.array([mean_and_spread(each, self._weights) for each in columns.T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
@@ -244,8 +266,8 @@ def _may_be_numbers(column: Column) -> bool:
 
 
 def _narrowed(
-    numerics: Mapping[Atom, Numeric], weights: Array, groupings: Mapping[Term, Array]
-) -> dict[Atom, Variable]:
+    numerics: Mapping[Atom, Numeric], weights: Array, groupings: Mapping[Interaction, Array]
+) -> dict[Atom, Covariate]:
     """With only the spread that the other predictors and the groups leave.
 
     `year` and `I(year^2)` move together, so each needs a far larger coefficient than its own sd
@@ -257,7 +279,7 @@ def _narrowed(
         return {}
     blocks = [numeric.cells for numeric in numerics.values()]
     inflations = np.array(variance_inflation(blocks, weights, list(groupings.values())))
-    narrowed: dict[Atom, Variable] = {}
+    narrowed: dict[Atom, Covariate] = {}
     parts = np.split(inflations, np.cumsum(widths)[:-1], axis=1)
     for (atom, numeric), own in zip(numerics.items(), parts, strict=True):
         between = np.sqrt((own[1:] / own[0]).max(axis=1) - 1)

@@ -1,0 +1,106 @@
+"""`1 + x * region + poly(z, 2)`: common terms, also called fixed or population-level effects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Self, override
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.algebra import INTERCEPT, Atom, Interaction
+from bayesd.inference.formulas.coding import CoefficientBlock, coefficient_blocks, spans_intercept
+from bayesd.inference.formulas.covariates import Covariates, in_data
+from bayesd.inference.formulas.predictor import LinearPredictor
+from bayesd.inference.formulas.priors import normal_text, prior_sd
+from bayesd.inference.formulas.script import Declaration, quoted, subscript
+from bayesd.inference.formulas.terms.term import FormulaTerm
+from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.tables.names import spell
+
+
+@dataclass(frozen=True)
+class CommonTerms(FormulaTerm):
+    """The intercept, main effects and interactions: all that no other kind of term recognises.
+
+    They are one object, since the coding of each depends on those before it.
+    """
+
+    position = 0
+
+    interactions: tuple[Interaction, ...]
+    """Lower orders first."""
+
+    def with_intercept(self) -> Self:
+        """Returns these terms with an intercept, whether or not they had one."""
+        return replace(self, interactions=(INTERCEPT, *filter(None, self.interactions)))
+
+    @property
+    @override
+    def atoms(self) -> Sequence[Atom]:
+        return list(chain.from_iterable(self.interactions))
+
+    @override
+    def inherited(self) -> Self:
+        return self.with_intercept()
+
+    @override
+    def spans_intercept(self, covariates: Covariates) -> bool:
+        return spans_intercept(self.interactions, covariates)
+
+    @override
+    def write(self, predictor: LinearPredictor) -> None:
+        blocks = coefficient_blocks(self.interactions, predictor.covariates)
+        for block in blocks:
+            sd = prior_sd(block, blocks, predictor.scale.step)
+            if predictor.thresholds and not block.covariates:
+                declaration = Declaration("threshold", shape=(predictor.thresholds,), ordered=True)
+                default = normal_text(-predictor.scale.centre, 2 * sd)
+                predictor.script.parameter(declaration, default)
+            else:
+                _write_coefficients(predictor, block, sd)
+
+
+def _write_coefficients(predictor: LinearPredictor, block: CoefficientBlock, sd: Array) -> None:
+    labels, prefix = predictor.outcome_labels, predictor.prefix
+    levels = [
+        f"C({spell(each.column)}{'' if label is None else f', reference={quoted(label)}'})"
+        for each, label in zip(block.categories, block.references, strict=True)
+    ]
+    declaration = Declaration(
+        prefix + (block.name or "Intercept"),
+        subscript(levels),
+        block.shape + (len(labels),) * bool(labels),
+        labels,
+        term=prefix + block.term if block.term else None,
+    )
+    _require_variation(predictor, block, declaration)
+    centre = predictor.scale.centre if block.is_baseline else 0
+    default = normal_text(centre, sd[..., None] if labels and sd.ndim else sd)
+    name = predictor.script.parameter(declaration, default)
+    for outcome in predictor.outcomes:
+        for factors in _addends(block, name, outcome):
+            predictor.add(outcome, factors)
+
+
+def _require_variation(
+    predictor: LinearPredictor, block: CoefficientBlock, declaration: Declaration
+) -> None:
+    """The data say nothing of a constant's coefficient, so only a prior of the user's can."""
+    for numeric in block.numerics:
+        is_idle = not numeric.spread.any() and (predictor.has_intercept or not numeric.mean.any())
+        if is_idle and predictor.script.prior_key(declaration) is None:
+            raise GraphError(
+                f"'{numeric.name}' is the same in every row, so it has no effect to fit. "
+                "Leave it out of the formula."
+            )
+
+
+def _addends(block: CoefficientBlock, name: str, outcome: str | None) -> Iterator[list[str]]:
+    """The factors of each addend. The block's last basis is taken whole, by a matrix product."""
+    levels = [in_data(each.column) for each in block.categories]
+    bases = [numeric.text for numeric in block.numerics if numeric.shape]
+    last = [] if outcome is None else [*[":"] * bool(bases), quoted(outcome)]
+    for places in np.ndindex(block.shape[:-1]):
+        entry = name + subscript([*levels, *map(str, places), *last])
+        yield [f"{bases[-1]} @ {entry}" if bases else entry, *block.multipliers(places)]
