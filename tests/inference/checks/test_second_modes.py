@@ -11,7 +11,7 @@ from bayesd.inference.model.coordinates import Space
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.parallel import array_work
-from bayesd.inference.routes.planner import proposal_routes
+from bayesd.inference.routes.planner import proposal_routes, routes
 from bayesd.inference.run import Run
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.schemas.fit import Sampling
@@ -137,7 +137,7 @@ def test_a_mode_that_a_climb_in_the_latent_entries_found_binds_later_routes():
         ["y ~ Cauchy(a + b * x, 0.5)", "a ~ Normal(0, 5)", "b ~ Normal(0, 0.001)"],
         {"y": y, "x": y * 0 + 1},
     )
-    route = next(route for route in routes(model) if not isinstance(route.subject, Target))
+    route = next(routes(model, ["laplace"]))
     attempts = [attempt_on(model, seed) for seed in range(6)]
     for attempt in attempts:
         with array_work(), pytest.raises(Declined, match="several modes"):
