@@ -22,7 +22,7 @@ def describe(
     *,
     open_ended: bool = False,
 ) -> Array:
-    """Sorts each row in place, and gives its `FIGURES` and then its quantiles.
+    """Sorts each row of (rows, draws) in place, and returns its `FIGURES` and then its quantiles.
 
     Of `open_ended` draws, the mean and sd are NaN where a tail is too heavy to estimate them.
     """
@@ -52,9 +52,9 @@ def bands(
     *,
     open_ended: bool = False,
 ) -> list[Band]:
-    """One for each row of (rows, draws, *shape). Its fields have that shape.
+    """Returns a band for each row of (rows, draws, *shape), whose fields have that shape.
 
-    The block may be left sorted.
+    Each holds `kept` of its draws. The block may be left sorted.
     """
     rows, draws, *shape = block.shape
     samples = block[:, spread_places(draws, kept)].tolist() if kept else []
@@ -76,6 +76,7 @@ def bands(
 
 
 def no_mean(fact: str) -> Caution:
+    """Returns the warning that states this fact about a missing mean, with its likely causes."""
     return Caution(
         code="undefined",
         message=f"{fact}: its tails are too heavy, or some draws leave an argument outside its "

@@ -30,9 +30,10 @@ def map_fitted_rows[R](
     at: Array | None = None,
     rng: np.random.Generator | None = None,
 ) -> list[R]:
-    """`work(rows, *blocks)` for each run of the fitted rows, or of those at `at`, in order.
+    """Returns `work(rows, *blocks)` for each run of the fitted rows, or of those at `at`, in order.
 
-    Each node's block has the axes (rows, draws, *shape).
+    `rows` is a slice of those rows, and each node's block has the axes (rows, draws, *shape). Runs
+    may be worked on in several threads at once.
     """
     return map_rows(fused(nodes), table, MatchedRows(table, at), values, work, rng)
 
@@ -46,7 +47,7 @@ def map_rows[R](
     rng: np.random.Generator | None = None,
     entries: int = BLOCK_ENTRIES,
 ) -> list[R]:
-    """The same for the rows of any table."""
+    """Returns `work(rows, *blocks)` for each run of any table's rows, as `map_fitted_rows` does."""
     length, draws = rows.length(nodes[0]), max(map(len, values.values()))
 
     def run(share: tuple[int, Rows, np.random.Generator | None]) -> list[R]:
@@ -68,7 +69,7 @@ def map_rows[R](
 
 
 def in_runs[R](work: Callable[[slice], R], length: int, draws: int) -> list[R]:
-    """For things that each have that many draws: `work` on each run that fits the cache."""
+    """Returns `work(run)` for slices of `length` rows of draws, each of which fits the cache."""
     step = max(1, BLOCK_ENTRIES // draws)
     return in_threads(work, [slice(at, at + step) for at in range(0, max(length, 1), step)])
 
@@ -76,11 +77,15 @@ def in_runs[R](work: Callable[[slice], R], length: int, draws: int) -> list[R]:
 def by_element(
     posterior: Posterior, chosen: Sequence[int], reduce: Callable[[Array], Array]
 ) -> Array:
-    """Statistics of each chosen element. `reduce` is given a copy of a few: (elements, draws)."""
+    """Returns statistics of each chosen element of a posterior: (elements, statistics).
+
+    `reduce` is given a copy of a few at a time, with the axes (elements, draws).
+    """
     pooled, places = posterior.pooled, np.array(chosen, dtype=int)
     found = in_runs(lambda run: reduce(pooled[places[run]]), len(places), posterior.draws)
     return np.concatenate(found)
 
 
 def filled(block: Array, shape: Shape) -> Array:
+    """Returns the block broadcast to that shape, without a copy."""
     return block if block.shape == shape else np.broadcast_to(block, shape)

@@ -21,6 +21,8 @@ _UNEVEN = 3
 
 
 class Calibration(NamedTuple):
+    """How a response's observed values compare with their posterior predictive replicates."""
+
     pit: Array
     """Each cell's LOO-PIT value."""
     r2: Array
@@ -33,6 +35,7 @@ class Calibration(NamedTuple):
 
 
 def draws_used(cells: int, asked: int) -> int:
+    """Returns the most draws that checking so many cells uses, with `asked` replicates wanted."""
     return max(asked, _ENTRIES // cells, _FEWEST_DRAWS)
 
 
@@ -43,7 +46,10 @@ def calibration(
     rng: np.random.Generator,
     at: Array | None = None,
 ) -> Calibration:
-    """Of all fitted rows, or of those at `at`. The observation is that of one case."""
+    """Compares one case of each fitted row, or of those at `at`, with its replicates.
+
+    `asked` of the replicates are returned.
+    """
     table, observed = view.model.table, response.observed(at)
     draws = min(draws_used(observed.size, asked), view.posterior.draws)
     judged = spread_places(draws, max(asked, _FEWEST_DRAWS))

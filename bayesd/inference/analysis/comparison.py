@@ -50,7 +50,10 @@ class _Scored:
 
 
 def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None) -> list[Caution]:
-    """Raises unless all of them, each given with its job's id, score the same events."""
+    """Raises `InputError` unless these fits, each with its job's id, score the same events.
+
+    Returns warnings of the differences that may or may not matter.
+    """
     first, base = next(fits)
     warnings = []
     for second, other in fits:

@@ -21,6 +21,7 @@ type Datasets = Callable[[str], bytes]
 
 
 def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None) -> Table:
+    """Returns the table that a request holds, or the uploaded one that it names."""
     if request.dataset is None:
         table = read_json(request.data, limits)
     else:
@@ -31,21 +32,25 @@ def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None
 
 @dataclass(frozen=True)
 class RefitMonitor:
-    """The monitor of one refit among several."""
+    """The monitor of one refit among several, which reports under that refit's title."""
 
     whole: Monitor
     number: int
     title: str
 
     def report(self, stage: str, fraction: float) -> None:
+        """Reports progress to the whole question's monitor, which raises if it is canceled."""
         self.whole.report(f"{self.title}: {stage}", fraction)
 
     def expect_long(self) -> None:
+        """Tells the whole question's monitor that long work follows."""
         self.whole.expect_long()
 
 
 @dataclass(frozen=True)
 class QuestionContext:
+    """What a question is given besides its fit and its options."""
+
     limits: Limits = field(default_factory=Limits)
     monitor: Monitor = field(default_factory=Unwatched)
     table: Table | None = None
@@ -62,13 +67,17 @@ class QuestionContext:
         other_fit: Callable[[str], Fit] | None = None,
         datasets: Datasets | None = None,
     ) -> Self:
+        """Returns a request's context, with its data read. Raises `InputError` for bad data."""
         table = None
         if isinstance(request, WithData) and request.has_data:
             table = table_of(request, limits, datasets)
         return cls(limits, monitor or Unwatched(), table, other_fit)
 
     def refits(self, view: FitView, count: int, word: str) -> Iterator[RefitMonitor]:
-        """A monitor for each of that many refits, which it reports as `word` 1, 2 and so on."""
+        """Yields a monitor for each of `count` refits, which it reports as `word` 1, 2 and so on.
+
+        If they will take long together, the monitor is told so first.
+        """
         if count * engine.expected_seconds(view.model, view.task.recipe.sampling) > _LONG_SECONDS:
             self.monitor.expect_long()
         for number in range(count):
@@ -78,5 +87,6 @@ class QuestionContext:
 
     @property
     def rows(self) -> int:
+        """The number of rows in the request's own data, or 1 if it has none."""
         columns = self.table.columns.values() if self.table else ()
         return max((column.rows or 1 for column in columns), default=1)

@@ -33,7 +33,10 @@ _PLAIN_LOG = 50
 
 
 def log_mean_likelihood(log_likelihood: Array) -> Array:
-    """For each row, over its draws. Most rows need no pass to take out their largest term."""
+    """Returns the log of each row's mean likelihood, from logs with the axes (rows, draws).
+
+    Most rows need no pass to take out their largest term.
+    """
     draws = log_likelihood.shape[1]
     totals = kernels.exp(log_likelihood) @ np.ones(draws)
     logs = np.log(totals)
@@ -84,6 +87,7 @@ def _variances(draws: Array) -> Array:
 
 
 def relative_efficiency(view: FitView) -> float:
+    """Returns the mean effective sample size over the number of draws; 1 for one chain."""
     posterior = view.posterior
     if posterior.chains == 1 or posterior.matrix.shape[2] < 4:
         return 1
@@ -97,7 +101,7 @@ def relative_efficiency(view: FitView) -> float:
 
 @dataclass(frozen=True)
 class Scores:
-    """Of one case in each row."""
+    """The pointwise log scores of a fit, each of one case in its row."""
 
     within: Array
     """The log of its mean likelihood under the whole fit."""
@@ -107,13 +111,13 @@ class Scores:
     """Each row's group, where whole groups were left out."""
 
     def by_row(self, scores: Array) -> Array:
-        """Over all of a row's cases."""
+        """Returns scores of one case as totals over each row's cases; 0 where a row has none."""
         return np.where(self.counts > 0, scores, 0) * self.counts
 
     def fields(
         self, view: FitView, pointwise: bool, warnings: Sequence[Caution], **more: Array
     ) -> dict[str, Any]:
-        """What the replies of all criteria share. `more` are further lists by row."""
+        """Returns the fields that the replies of all criteria share. `more` are lists by row."""
         with np.errstate(all="ignore"):
             elpd, p = self.by_row(self.elpd), self.by_row(self.within - self.elpd).sum()
         lists = {"elpd": elpd, **more}
@@ -132,6 +136,7 @@ class Scores:
 
 
 def waic(view: FitView, query: CriterionQuery) -> Waic:
+    """Returns the widely applicable information criterion, with a warning if it is unreliable."""
     view.require_draws()
     parts = view.likelihoods(query.response)
     within, variance = view.pointwise(parts, _waic_terms).T
@@ -150,7 +155,10 @@ def waic(view: FitView, query: CriterionQuery) -> Waic:
 
 
 def loo(view: FitView, query: LooQuery, context: QuestionContext | None = None) -> Loo:
-    """By Pareto-smoothed importance sampling and, with `refit`, by other means where that fails."""
+    """Returns leave-one-out cross-validation by Pareto-smoothed importance sampling (PSIS-LOO).
+
+    With `refit`, the rows where that fails are scored by integration or by refitting.
+    """
     view.require_draws()
     parts = view.likelihoods(query.response)
     terms = partial(_loo_terms, efficiency=relative_efficiency(view))

@@ -26,7 +26,10 @@ MOST_SEARCHED = 3000
 
 
 def energy_bfmi(energy: Array) -> Array:
-    """By chain: how much of the energy's spread one momentum draw covers (Betancourt 2016)."""
+    """Returns the E-BFMI of each chain, from energies with the axes (chains, draws).
+
+    It is how much of the energy's spread one momentum draw covers (Betancourt 2016).
+    """
     return np.asarray(np.square(np.diff(energy)).mean(axis=1) / energy.var(axis=1, ddof=1))
 
 
@@ -39,6 +42,7 @@ def _autocorrelation(draws: Array, chains: int) -> Array:
 
 
 def diagnostics(view: FitView, query: ParametersQuery) -> Diagnostics:
+    """Returns the sampler's verdict, each parameter's mixing, and the strongest correlations."""
     posterior, stats = view.posterior, view.sample_stats
     chosen = posterior.select(query.vars)
     names = [posterior.names[place] for place in chosen]

@@ -18,18 +18,19 @@ _CSV = "text/csv; charset=utf-8"
 
 
 def require_sendable(numbers: int, remedy: str) -> None:
+    """Raises `InputError`, with this remedy, if a reply cannot hold that many numbers."""
     if numbers > MOST_NUMBERS:
         limit = f"the limit of {MOST_NUMBERS:,} numbers in a reply"
         raise InputError(f"{numbers:,} is past {limit}. {remedy}", ("query",))
 
 
 def as_json(reply: Reply) -> Document:
-    """For a reply that holds arrays or encoded items where its schema has lists."""
+    """Encodes a reply that holds arrays or encoded items where its schema has lists."""
     return Document(_dumps(reply), "application/json")
 
 
 def encoded_items(items: Sequence[object]) -> orjson.Fragment:
-    """Stands for all of them in a list of a reply, and takes a third of their memory."""
+    """Returns JSON that stands for these items in a reply's list, in a third of their memory."""
     return orjson.Fragment(_dumps(items)[1:-1])
 
 
@@ -48,6 +49,7 @@ def _cell(value: object) -> object:
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Document:
+    """Encodes a table as CSV, with no cell that a spreadsheet would run, and NaN as a blank."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, header))
@@ -56,7 +58,10 @@ def as_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> Document:
 
 
 def numbers_as_csv(header: Sequence[str], rows: Iterable[Iterable[Array]]) -> Document:
-    """Each row is a few vectors. As JSON, their cells are written many times faster."""
+    """Encodes as CSV a table whose rows are each a few vectors of numbers.
+
+    Their cells are written as JSON, which is many times faster.
+    """
     text = io.BytesIO()
     text.write(as_csv(header, []).content)
     for row in rows:

@@ -33,10 +33,15 @@ type _Integrals = tuple[Integral, list[Integral]]
 
 
 def strength(log_bayes_factor: float) -> str:
+    """Returns the word on Jeffreys's scale for a log Bayes factor of either sign."""
     return _WORDS[bisect(_THRESHOLDS, abs(log_bayes_factor))]
 
 
 def evidence(view: FitView, query: EvidenceQuery, context: QuestionContext) -> Evidence:
+    """Returns the log marginal likelihood of the fit's model, with its numerical error.
+
+    Raises `InputError` if a prior is improper, there are no data, or it cannot be computed.
+    """
     _require_evidence(view.model)
     above, below = _own_integrals(view, query, context)
     value, se, faults = _combined([above], below)
@@ -49,7 +54,11 @@ def evidence(view: FitView, query: EvidenceQuery, context: QuestionContext) -> E
 
 
 def bayes_factor(view: FitView, query: BayesFactorQuery, context: QuestionContext) -> BayesFactor:
-    """The Savage-Dickey ratio, as one evidence over another, which stays right far in the tail."""
+    """Returns the Bayes factor against the null that one parameter has a given value.
+
+    It is the Savage-Dickey ratio, computed as one evidence over another, which stays right far in
+    the tail. Raises `InputError` if either model has no evidence.
+    """
     _require_evidence(view.model)
     null = null_model(view.model, query.parameter, query.value)
     full, full_mass = _own_integrals(view, query, context)

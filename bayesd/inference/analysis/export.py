@@ -26,6 +26,7 @@ def _asked(query: NetcdfQuery) -> list[str]:
 
 
 def nanoseconds(size: Size, query: NetcdfQuery) -> float:
+    """Returns the rough cost of a download of these groups."""
     asked, cells = _asked(query), (size.cases or size.rows) * size.draws
     by_row = set(asked) & set(BY_DRAW_AND_ROW) if asked else 8 * cells <= DEFAULT_BYTES
     return 10 * size.parameters * size.draws + 100 * size.rows + 50 * cells * bool(by_row)
@@ -81,6 +82,10 @@ def _by_response(view: FitView, group: str, response: ResponseView, at: Array | 
 
 
 def inference_data(view: FitView, query: NetcdfQuery) -> Archive:
+    """Returns the groups of InferenceData that are asked for, or else those of a moderate size.
+
+    Raises `InputError` for an unknown group, or past `MOST_BYTES`.
+    """
     chosen = _chosen_groups(view, query)
     model, archive = view.model, view.inference_data()
     names = dict(zip(model.columns, netcdf_names(model.columns), strict=True))

@@ -113,6 +113,10 @@ def _separable(parts: Sequence[Likelihood]) -> Likelihood:
 
 
 def kfold(view: FitView, request: KfoldRequest, context: QuestionContext) -> Kfold:
+    """Returns K-fold cross-validation, by refitting without each fold of cases or of groups.
+
+    Raises `InputError` if the rows cannot be left out, or a fold cannot be predicted.
+    """
     part = _separable(view.likelihoods(request.response))
     view.require_draws()
     counts, folds = part.counts, None

@@ -19,6 +19,10 @@ _LOC = ("query", "parameter")
 
 
 def find_entry(model: Model, parameter: str) -> tuple[Variable, int]:
+    """Returns the variable of a named element, and the element's place in it.
+
+    Raises `InputError` unless the name is that of a single entry of a parameter.
+    """
     places = {
         element: (variable, place)
         for name, variable in model.variables.items()
@@ -41,9 +45,10 @@ def find_entry(model: Model, parameter: str) -> tuple[Variable, int]:
 
 
 def null_model(model: Model, parameter: str, value: float) -> Model:
-    """The model given the null.
+    """Returns the model given that one entry of a parameter has this value.
 
-    One entry of a vector stays as a parameter that nothing uses, and so integrates to 1.
+    An entry of a vector stays as a parameter that nothing uses, and so integrates to 1. Raises
+    `InputError` if the entry cannot be fixed alone, or its prior excludes the value.
     """
     variable, place = find_entry(model, parameter)
     node, prior = variable.node, variable.prior

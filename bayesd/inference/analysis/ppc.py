@@ -21,6 +21,7 @@ _RANGE = [0.025, 0.975]
 
 
 def ppc(view: FitView, query: PpcQuery) -> Document:
+    """Returns replicates of each response, with test statistics, coverage, residuals and R²."""
     chosen = view.predictable(query.response)
     cells = sum(response.value.entries for response in chosen)
     usual = _USUAL if _USUAL * cells <= MOST_NUMBERS else max(1, min(_FEW, MOST_NUMBERS // cells))
@@ -70,7 +71,7 @@ def _check(
 
 
 def check_statistics(observed: Array, replicated: Array) -> dict[str, TestStatistic]:
-    """`replicated` has the axes (cells, replicates)."""
+    """Returns each test statistic of the observed cells beside those of (cells, replicates)."""
     with np.errstate(all="ignore"):
         return _tests(observed, statistics([tally(replicated)]))
 

@@ -30,6 +30,10 @@ _MOST_POOLED = 2**18
 
 
 def check(task: Task, model: Model, seed: int) -> Check:
+    """Returns a model's structure and plan, with prior predictive checks where they are possible.
+
+    Raises `InputError` if the sampling options do not suit it.
+    """
     recipe, view = task.recipe, ModelView(model)
     engine.check(model, recipe.sampling)
     outline = Outline(parse_statements(recipe.statements, UNLIMITED), model.table)

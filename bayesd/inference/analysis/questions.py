@@ -39,6 +39,8 @@ _SLIGHT = 5e7
 
 @dataclass(frozen=True)
 class Question[Q: Request]:
+    """A result route: its request, the function that answers it, and its cost."""
+
     request: type[Q]
     compute: Callable[[FitView, Q, QuestionContext], Answer]
     nanoseconds: Callable[[Size, Q, QuestionContext], float]
@@ -47,6 +49,7 @@ class Question[Q: Request]:
     """The cost as the fit shows it, where its size gives only an upper bound."""
 
     def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
+        """Returns the answer from a view of the fit. Raises `InputError` if it has none."""
         context = context or QuestionContext.of(request, Limits())
         view = FitView(fit)
         if context.table:
@@ -60,6 +63,10 @@ class Question[Q: Request]:
         context: QuestionContext,
         open_fit: Callable[[], Fit] | None = None,
     ) -> float:
+        """Returns the rough time of opening the fit and answering; infinite if only a worker may.
+
+        The fit is opened for a closer look only where that is cheap and the answer may not be.
+        """
         opening = 5 * size.parameters * size.draws + 200 * size.rows
         cost = self.nanoseconds(size, request, context)
         if self.closer_look and open_fit and opening < _SLIGHT < cost:

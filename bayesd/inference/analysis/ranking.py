@@ -24,9 +24,10 @@ LEAST_STANDARD_ERRORS = 2.0
 
 
 def stacking_weights(elpd: Array, counts: Array | None = None) -> Array:
-    """The mixture of models, which are the rows, that predicts best (Yao et al. 2018).
+    """Returns the stacking weights of models, from scores with the axes (models, rows).
 
-    Each column is the score of one case, which occurs `counts` times.
+    They give the mixture that predicts best (Yao et al. 2018). Each score is that of one case,
+    which occurs `counts` times.
     """
     density = np.exp(elpd - elpd.max(axis=0))
 
@@ -47,6 +48,8 @@ def stacking_weights(elpd: Array, counts: Array | None = None) -> Array:
 
 @dataclass(frozen=True)
 class Entrant[Score: Result]:
+    """A job in a comparison, with its score."""
+
     job: str
     name: str | None
     score: Score
@@ -72,7 +75,10 @@ def _ranked[Score: Waic | Evidence](entrant: Entrant[Score], **figures: float | 
 
 
 def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparison:
-    """Each score must have its pointwise values."""
+    """Ranks fits by their elpd, with stacking weights. Each score must have its pointwise values.
+
+    Raises `InputError` if one is not finite.
+    """
     entrants = _best_first(entrants, "elpd")
     lists = [entrant.score.pointwise or {} for entrant in entrants]
     elpd = np.array([own["elpd"] for own in lists])
@@ -117,7 +123,10 @@ def _error_of_sum(differences: Array, counts: Array, groups: Array | None) -> fl
 
 
 def by_evidence(entrants: Sequence[Entrant[Evidence]]) -> Comparison:
-    """The weights are the models' posterior probabilities, if they were equally likely before."""
+    """Ranks fits by their marginal likelihood. Raises `InputError` if one is not finite.
+
+    The weights are the models' posterior probabilities, if they were equally likely before.
+    """
     entrants = _best_first(entrants, "log_evidence")
     logs, errors = np.array([(e.score.log_evidence, e.score.se) for e in entrants], dtype=float).T
     errors = np.append(0, np.hypot(errors[0], errors[1:]))

@@ -34,7 +34,7 @@ _GREATEST_ERROR = 0.5
 
 
 def integrated(view: FitView, part: Likelihood) -> Iterator[tuple[Array, Array]]:
-    """The rows that have an effect of their own, and their log likelihood without it.
+    """Yields rows that have an effect of their own, and their log likelihood without it.
 
     The effect is integrated over its population in each draw, which leaves a likelihood that the
     row sways far less (Vehtari and others 2016). The axes are (rows, draws).
@@ -110,7 +110,7 @@ def _integrals(
 
 
 def refitted(view: FitView, part: Likelihood, row: int, monitor: Monitor) -> float:
-    """The row's score from a fit without one of its cases; NaN if that does not settle it.
+    """Returns a row's score from a fit without one of its cases; NaN if that does not settle it.
 
     The score is the ratio of the two fits' normalising constants. A bridge between their draws
     finds it even for an outlier, of whose neighbourhood the refit alone has hardly a draw.

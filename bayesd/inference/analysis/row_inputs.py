@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import override
 
 import numpy as np
 
@@ -12,29 +13,34 @@ from bayesd.inference.tables.factors import Factor
 
 
 def row_inputs(*nodes: Node) -> Iterator[RowInput]:
+    """Returns the nodes by which these read their rows' columns or positions."""
     by_row = walk_rows(nodes)
     return (node for node in by_row if isinstance(node, RowInput))
 
 
 @dataclass(frozen=True)
 class MatchedRows(Rows):
-    """Labels are matched to levels once, however many programs and parts of the rows read them."""
+    """Rows whose labels are matched to levels once, however many programs and parts read them."""
 
     matched: dict[tuple[int, tuple[str, ...]], tuple[Factor, Array]] = field(default_factory=dict)
 
     def codes(self, node: Codes) -> Array:
-        """Of all the table's rows."""
+        """Returns the level of each of the table's rows, which is negative for a new one."""
         if (key := (id(node.factor), node.columns)) not in self.matched:
             self.matched[key] = node.factor, node.read(self.table)
         return self.matched[key][1]
 
+    @override
     def read(self, node: RowInput) -> Array:
         if isinstance(node, Codes):
             return self.codes(node)[slice(None) if self.at is None else self.at, None]
         return super().read(node)
 
     def group_by_group(self, node: Node, at: Array) -> Array:
-        """The order of these rows in which a group's draws stay in the cache for all of its own."""
+        """Returns an order of the rows at `at` that keeps each group's together.
+
+        A group's draws then stay in the cache for all of its rows.
+        """
         indices = [each for each in row_inputs(node) if isinstance(each, Codes) and not each.rank]
         if not indices:
             return np.arange(len(at))

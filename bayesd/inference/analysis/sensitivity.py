@@ -66,6 +66,10 @@ def _leanings(draws: Array, weightings: Array) -> Array:
 
 
 def sensitivity(view: FitView, query: ParametersQuery) -> Sensitivity:
+    """Returns how far power-scaling the prior and the likelihood moves each parameter.
+
+    Raises `InputError` if the model has no data, or the fit too few draws.
+    """
     model, posterior = view.model, view.posterior
     if not model.has_likelihood:
         raise InputError("This model observes no data, so its posterior is its prior.")

@@ -21,7 +21,7 @@ _STEP = 0.05
 
 
 def shrinkage(view: FitView) -> list[Pooling]:
-    """A table for each response and each column by which its rows take a pooled effect."""
+    """Returns a table for each response and each column by which its rows take a pooled effect."""
     model, tables, altered = view.model, [], view.altered_by_target
     pooled = sorted(view.group_effects, key=lambda variable: model.order.index(variable.name))
     for response in view.responses.values() if pooled else ():

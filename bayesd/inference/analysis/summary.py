@@ -28,6 +28,7 @@ QUANTILES = [0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975]
 def estimates(
     posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
 ) -> dict[str, Estimate]:
+    """Returns the mean, sd, interval, quantiles and mixing of each chosen element, by name."""
     table = by_element(posterior, chosen, lambda draws: describe(draws, asked, QUANTILES))
     fields = [*FIGURES, *posterior.mixing._fields]
     checks = np.transpose(posterior.mixing)[list(chosen)]
@@ -52,6 +53,7 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
 
 
 def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
+    """Returns the estimates, with the shrinkage of any groups, or else a CSV table of them."""
     parameters = estimates(view.posterior, view.posterior.select(query.vars), query)
     _show_optimum(parameters, view.sampler_verdict)
     if query.format == "csv":
@@ -76,6 +78,7 @@ def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
 
 
 def draws(view: FitView, query: TableQuery) -> Document:
+    """Returns the draws by chain, as JSON or CSV. Raises `InputError` if they are too many."""
     posterior = view.posterior
     chosen = posterior.select(query.vars)
     require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")

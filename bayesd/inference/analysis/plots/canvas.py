@@ -56,16 +56,18 @@ _LOCK = threading.RLock()
 
 
 def arviz() -> Any:
+    """Returns ArviZ, which is imported only when something is drawn."""
     return import_module("arviz")
 
 
 def array_stats() -> Any:
+    """Returns ArviZ's statistics of plain arrays, imported only when something is drawn."""
     return import_module("arviz_stats.base").array_stats
 
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Every sheet is made and encoded inside this."""
+    """Holds matplotlib's lock and sets the style, while a sheet is made and encoded."""
     from matplotlib import pyplot, style
 
     with _LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
@@ -88,7 +90,10 @@ def warm_up() -> None:
 
 
 def short(name: str, most: int = 34) -> str:
-    """A user's text on one line. The end is kept, as labels often differ only there."""
+    """Returns a user's text on one line of about `most` letters, cut in the middle if need be.
+
+    The end is kept, as labels often differ only there.
+    """
     name = "".join(c if c.isprintable() else " " for c in name)
     if width(name) <= most:
         return name
@@ -97,7 +102,7 @@ def short(name: str, most: int = 34) -> str:
 
 
 def number(value: float | None, spread: float | None = None) -> str:
-    """With the digits that show two of the spread's, or else three of its own."""
+    """Formats a value with the digits that show two of the spread's, or else three of its own."""
     if value is None or not math.isfinite(value):
         return "n/a"
     if not spread or not math.isfinite(spread):
@@ -110,22 +115,24 @@ def number(value: float | None, spread: float | None = None) -> str:
 
 
 def estimate_words(mean: float, lower: float, upper: float, sd: float) -> str:
+    """Formats an estimate as `mean  [lower, upper]`, to the digits that its sd warrants."""
     if lower == upper == mean or sd < 1e-13 * abs(mean):
         return f"{mean:g}"
     return f"{number(mean, sd)}  [{number(lower, sd)}, {number(upper, sd)}]"
 
 
 def r_hat_words(value: float | None, decimals: int = 2) -> str:
-    """Chains that never moved give a number of any size."""
+    """Formats an R-hat, or says "over 100", as chains that never moved give one of any size."""
     return "over 100" if value and value > 100 else number(value, 5 * 10 ** (1 - decimals))
 
 
 def label_room(labels: Sequence[str]) -> float:
+    """Returns the inches of margin that the longest of these labels needs."""
     return 0.35 + 0.08 * max(map(width, labels))
 
 
 def cloud(axes: "Axes", x: Array, y: Array, colour: str = GREY) -> "Artist":
-    """Points, the smaller and fainter the more there are."""
+    """Draws a scatter of points, the smaller and fainter the more there are, and returns it."""
     step = math.ceil(len(x) / _MOST_POINTS) or 1
     x, y = x[::step], y[::step]
     size, alpha = (
@@ -138,6 +145,8 @@ def cloud(axes: "Axes", x: Array, y: Array, colour: str = GREY) -> "Artist":
 
 @dataclass
 class Sheet:
+    """A figure's panels, with the title, notes, legend and margins laid out around them."""
+
     title: str
     figure: "Figure"
     panels: list["Axes"]
@@ -155,7 +164,7 @@ class Sheet:
     def grid(
         cls, title: str, count: int = 1, columns: int = 1, height: float = 4, **options: Any
     ) -> Self:
-        """`height` is that of a row. The options are those of a `GridSpec`."""
+        """Returns `count` panels in rows `height` inches high, laid out by `GridSpec` options."""
         from matplotlib.figure import Figure
 
         figure, rows = Figure(), math.ceil(count / columns)
@@ -167,21 +176,23 @@ class Sheet:
 
     @classmethod
     def wrapped(cls, title: str, count: int) -> Self:
-        """A panel for each of that many parameters."""
+        """Returns a sheet with a panel for each of that many parameters."""
         return cls.grid(title, count, *cls.wrapping(count))
 
     @staticmethod
     def wrapping(count: int) -> tuple[int, float]:
-        """The columns for that many panels, and the height of a row."""
+        """Returns the number of columns for that many panels, and a row's height in inches."""
         return (2 if count == 4 else min(count, 3)), {1: 3.6, 2: 2.8, 3: 2.3}.get(count, 1.9)
 
     @classmethod
     def of_arviz(cls, title: str, collection: Any, height: float = 4) -> Self:
+        """Returns a sheet around the figure of an ArviZ plot collection."""
         figure = collection.viz["figure"].item()
         figure.set_layout_engine("none")
         return cls(title, figure, [panel for panel in figure.axes if panel.axison], height)
 
     def encode(self, image_format: ImageFormat) -> Document:
+        """Lays the sheet out and returns its image. To be called once, inside `drawing`."""
         self._arrange()
         if not set_fonts(self.figure) and image_format == "png":
             self.figure.text(0.99, 0.04 / self.figure.get_figheight(), _NO_FONT, **_FOOTNOTE)

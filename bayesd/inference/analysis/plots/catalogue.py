@@ -23,7 +23,10 @@ _NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trus
 
 
 def require_valid(kind: str, query: PlotQuery) -> None:
-    """What can be refused without opening the fit."""
+    """Raises `NotFoundError` for an unknown kind, and `InputError` for an option that it lacks.
+
+    It needs no fit, so that a request can be refused before one is opened.
+    """
     if kind not in KINDS:
         hint = did_you_mean(kind, KINDS) or f" There are {listing(KINDS, len(KINDS))}."
         raise NotFoundError(f"There is no plot '{kind[:100]}'.{hint}", ("path", "kind"))
@@ -39,7 +42,7 @@ def require_valid(kind: str, query: PlotQuery) -> None:
 
 
 def sheet_of(context: PlotContext) -> Sheet:
-    """To be called inside `drawing`."""
+    """Draws the plot that is asked for, marked if a fit did not converge. Needs `drawing`."""
     if compared := context.query.comparison:
         sheet = rows.comparison(compared)
         sheet.alarm = "" if compared.converged else _NOT_CONVERGED.format("some models'")
@@ -53,6 +56,7 @@ def sheet_of(context: PlotContext) -> Sheet:
 
 
 def draw(view: FitView, request: PlotRequest, context: QuestionContext) -> Document:
+    """Returns the image of a plot. Raises `InputError` if that kind does not suit the fit."""
     overlay = None
     if request.overlay:
         assert context.other_fit is not None

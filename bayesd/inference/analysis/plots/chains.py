@@ -64,6 +64,7 @@ def _mixing_words(context: PlotContext, place: int) -> str:
 
 @plot("Each chain's density, and its draws in order.", "vars", "ref", styles=("kde", "hist"))
 def trace(context: PlotContext) -> Sheet:
+    """Draws each chain's density beside its draws in order, with any divergences."""
     (places, left_out), (chains, more) = context.leading(6), _shown_chains(context)
     height = 2.4 if len(places) == 1 else 1.45
     sheet = Sheet.grid("Trace", 2 * len(places), 2, height, width_ratios=(1, 2))
@@ -97,7 +98,7 @@ def _rug(panel: "Axes", at: Array) -> object:
 
 
 def rank_excess(chains: Array) -> tuple[Array, Array]:
-    """At each pooled rank: by how much each chain's share of draws up to it exceeds everyone's."""
+    """Returns fractional ranks, and each chain's ECDF less the pooled one at those ranks."""
     levels = np.linspace(0, 1, _RANK_POINTS + 1)
     cuts = np.quantile(chains, levels[1:], method="lower")
     shares = np.stack([np.searchsorted(np.sort(chain), cuts, "right") for chain in chains])
@@ -107,6 +108,7 @@ def rank_excess(chains: Array) -> tuple[Array, Array]:
 
 @plot("Whether the chains cover the same ranks.", "vars")
 def rank(context: PlotContext) -> Sheet:
+    """Draws each chain's rank ECDF less the pooled one. Raises `InputError` for a single chain."""
     posterior, length = context.view.posterior, _require_length(context)
     if posterior.chains == 1:
         raise InputError("A rank plot sets chains against one another, and this fit has only one.")
@@ -140,6 +142,7 @@ def _label_last_row(sheet: Sheet, label: str) -> None:
 
 @plot("How much each draw resembles those before it.", "vars")
 def autocorr(context: PlotContext) -> Sheet:
+    """Draws each chain's autocorrelation by lag. Raises `InputError` for very short chains."""
     length = _require_length(context)
     (places, left_out), (chains, more) = context.leading(6), _shown_chains(context)
     draws = context.view.posterior.matrix[places, :chains]
@@ -170,6 +173,7 @@ def autocorr(context: PlotContext) -> Sheet:
 
 @plot("Whether NUTS moves freely between energy levels.")
 def energy(context: PlotContext) -> Sheet:
+    """Draws the BFMI and the marginal and transition energies. Raises `InputError` without NUTS."""
     view = context.view
     if "energy" not in view.sample_stats:
         raise InputError(

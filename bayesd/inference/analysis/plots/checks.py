@@ -38,6 +38,7 @@ _LARGEST_K = 3
 
 @plot("Whether predictions of left-out rows are calibrated.", "response", "seed")
 def loo_pit(context: PlotContext) -> Sheet:
+    """Draws the ECDF of the LOO-PIT values less the uniform one, with a test of uniformity."""
     response = context.response
     context.view.require_draws()
     rng = context.rng()
@@ -75,6 +76,7 @@ def loo_pit(context: PlotContext) -> Sheet:
 
 @plot("What the model leaves unexplained.", "response", "x")
 def residuals(context: PlotContext) -> Sheet:
+    """Draws residuals against fitted values or `x`. Raises `InputError` if there is no mean."""
     view, response = context.view, context.response
     name, means = short(response.name), view.fitted_values(response)
     means = means[or_all(context.rows)]
@@ -120,11 +122,13 @@ def _abscissa(context: PlotContext, sheet: Sheet, panel: "Axes", means: Array) -
 
 @plot("Which rows sway the fit so much that LOO cannot be trusted for them.", "response")
 def pareto_k(context: PlotContext) -> Sheet:
+    """Computes PSIS-LOO, and draws each row's Pareto k."""
     query = LooQuery(response=context.query.response, pointwise=True)
     return influence(context.view, criteria.loo(context.view, query))
 
 
 def influence(view: FitView, loo: Loo) -> Sheet:
+    """Draws each row's Pareto k from a pointwise LOO. Raises `InputError` if no row has one."""
     assert loo.pointwise is not None
     k, threshold = np.array(loo.pointwise["pareto_k"], dtype=float), loo.pareto_k.threshold
     if np.isnan(k).all():

@@ -26,6 +26,8 @@ _POOR_R_HAT = 1.05
 
 @dataclass(frozen=True)
 class PlotContext:
+    """What a plot is given: a fit, the request, and another fit to overlay if it names one."""
+
     view: FitView
     query: PlotRequest
     overlay: FitView | None = None
@@ -33,23 +35,26 @@ class PlotContext:
 
     @property
     def layers(self) -> list[tuple[FitView, str, str]]:
-        """Each fit with its colour and label."""
+        """Each fit that is drawn, with its colour and label."""
         own, other = map(short, self.query.labels)
         return [(self.view, BLUE, own), *([(self.overlay, ORANGE, other)] if self.overlay else [])]
 
     @property
     def interval(self) -> str:
+        """The name of the interval that is asked for, such as "95% HDI"."""
         return f"{100 * self.query.prob:g}% {self.query.interval.upper()}"
 
     def omission(self, fact: str, option: str) -> list[str]:
-        """A note of what is left out. The reader of a report has no options to set."""
+        """Returns a note of what is left out, and outside a report the option that shows it."""
         return [f"{fact}." if self.in_report else f"{fact}; choose others with {option}."]
 
     def rng(self) -> np.random.Generator:
+        """Returns a new generator, which starts alike at each call."""
         return self.view.rng("plot", self.query.seed)
 
     @cached_property
     def response(self) -> ResponseView:
+        """The response that is asked for, or the first. Raises `InputError` if it is unusable."""
         return self.view.predictable(self.query.response, ("query", "response"))[0]
 
     @cached_property
@@ -63,7 +68,7 @@ class PlotContext:
         return [each for each in self.view.posterior.quantities for _ in range(each.size)]
 
     def other_responses(self) -> list[str]:
-        """A note, if the model observes more than was asked about."""
+        """Returns a note if the model observes more than was asked about."""
         names = [short(name) for name in self.view.responses]
         if self.query.response or len(names) == 1:
             return []
@@ -71,7 +76,7 @@ class PlotContext:
 
     @cached_property
     def references(self) -> dict[int, list[float]]:
-        """The values of `ref`, by element."""
+        """The values of `ref`, by element. Raises `InputError` for one that cannot be read."""
         posterior = self.view.posterior
         found: dict[int, list[float]] = {}
         for name, value in (pair for text in self.query.ref for pair in _references(text)):
@@ -84,12 +89,16 @@ class PlotContext:
         return found
 
     def mark(self, sheet: Sheet, panel: "Axes", place: int, *, upright: bool = True) -> None:
+        """Draws a line at each reference value of an element."""
         for value in self.references.get(place, []):
             line = panel.axvline if upright else panel.axhline
             sheet.legend["reference"] = line(value, color=GREEN, linestyle="--", linewidth=1.3)
 
     def elements(self) -> list[int]:
-        """Those that `vars` names; with an overlay, at least one is in both fits."""
+        """Returns the places of the elements that `vars` names, or else of the default ones.
+
+        Raises `InputError` if an overlaid fit has none of them.
+        """
         posterior = self.view.posterior
         places = posterior.select(self.query.vars)
         if self.overlay and {posterior.names[p] for p in places}.isdisjoint(
@@ -100,10 +109,10 @@ class PlotContext:
         return places
 
     def leading(self, most: int) -> tuple[list[int], list[str]]:
-        """The elements that there is room for, and a note if some are left out.
+        """Returns the elements that there is room for, and a note if some are left out.
 
-        Names in `vars` double the room. Single parameters come before entries of long vectors,
-        and among those the ones that mixed worst.
+        Names in `vars` double the room. Single parameters come before entries of long vectors, and
+        among those the ones that mixed worst.
         """
         posterior, places = self.view.posterior, np.array(self.elements())
         most *= 2 if self.query.vars else 1
@@ -122,7 +131,7 @@ class PlotContext:
         return kept, self.omission(f"Shows {most} of {len(places):,} parameters", "vars")
 
     def draws(self, place: int) -> list[tuple[Array, str, str]]:
-        """An element's draws in each fit that has it, with that fit's colour and label."""
+        """Returns an element's draws in each fit that has it, with that fit's colour and label."""
         name = self.view.posterior.names[place]
         return [
             (view.posterior.pooled[view.posterior.names.index(name)], colour, label)
@@ -131,6 +140,7 @@ class PlotContext:
         ]
 
     def name(self, place: int, most: int = 30) -> str:
+        """Returns an element's name, cut to about `most` letters."""
         return short(self.view.posterior.names[place], most)
 
 
@@ -151,6 +161,8 @@ type Painter = Callable[[PlotContext], Sheet]
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of plot: what draws it, how it is described, and the options and styles it takes."""
+
     paint: Painter
     about: str
     options: tuple[str, ...]

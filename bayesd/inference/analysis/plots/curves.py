@@ -19,16 +19,18 @@ _FEWEST_FOR_KDE = 20
 
 
 def finite(values: Array) -> Array:
+    """Returns the finite values, as a vector."""
     return values[np.isfinite(values)]
 
 
 def is_whole(values: Array) -> bool:
+    """Returns whether all finite values are whole numbers, and small enough to tell so."""
     values = finite(values)
     return bool((values == np.round(values)).all() and (np.abs(values) < 2**52).all())
 
 
 def span_of(values: Array, tail: float = 0.01) -> Span:
-    """The range, less any values so far out that they would squeeze the rest into a line."""
+    """Returns the range, less values so far out that they would squeeze the rest into a line."""
     if not len(values := finite(values)):
         return 0, 1
     low, high = np.quantile(values, [tail, 1 - tail])
@@ -37,10 +39,12 @@ def span_of(values: Array, tail: float = 0.01) -> Span:
 
 
 def union(*spans: Span) -> Span:
+    """Returns the smallest span that holds all of these."""
     return min(low for low, _ in spans), max(high for _, high in spans)
 
 
 def padded(span: Span, share: float = 0.05) -> Span:
+    """Returns the span widened by that share at each end, or by a little if it has no width."""
     low, high = span
     room = share * (high - low) if _is_wide(span) else 0.1 * abs(low) or 0.5
     return low - room, high + room
@@ -52,19 +56,19 @@ def _is_wide(span: Span) -> bool:
 
 
 def suits_logarithms(values: Array) -> bool:
-    """Whether they are positive, and most would lie at one end of an even axis."""
+    """Returns whether the values are positive, and most would lie at one end of an even axis."""
     return bool(values.min() > 0 and values.max() > 25 * np.median(values))
 
 
 def logarithmic(panel: "Axes") -> None:
-    """For the vertical axis. matplotlib's own labels need the mathematics that is turned off."""
+    """Makes the vertical axis logarithmic, with labels that need no mathematical text."""
     panel.set_yscale("log")
     panel.yaxis.set_major_formatter("{x:g}")
     panel.yaxis.set_minor_formatter("")
 
 
 def bin_edges(span: Span, count: int, *, whole: bool) -> Array:
-    """Bins of whole numbers all hold equally many of them."""
+    """Returns the edges of about `count` bins. `whole` bins each hold equally many integers."""
     low, high = span
     if not whole:
         return np.linspace(*(span if _is_wide(span) else padded(span)), count + 1)
@@ -74,7 +78,7 @@ def bin_edges(span: Span, count: int, *, whole: bool) -> Array:
 
 
 def density_line(values: Array) -> tuple[Array, Array] | None:
-    """ArviZ's estimate, where the values are many and varied enough to have one."""
+    """Returns a grid and ArviZ's kernel density on it; None if the values are too few or alike."""
     low, high = span_of(values)
     inside = values[(values >= low) & (values <= high)]
     if (
@@ -90,7 +94,7 @@ def density_line(values: Array) -> tuple[Array, Array] | None:
 def marginal(
     panel: "Axes", values: Array, colour: str, style: str | None = None, *, filled: bool = True
 ) -> "Artist":
-    """A density; bars for whole numbers and for too few values."""
+    """Draws a density, or bars for whole numbers and for too few values, and returns it."""
     if not _is_wide(span := span_of(values)):
         upright = panel.get_xaxis_transform()
         return panel.plot([span[0]] * 2, [0, 0.75], color=colour, lw=2, transform=upright)[0]
@@ -109,13 +113,13 @@ def marginal(
 
 
 def without_heights(panel: "Axes") -> None:
-    """A density's height means little, and its axis takes room."""
+    """Hides the vertical axis, as a density's height means little and its axis takes room."""
     panel.set_yticks([])
     panel.spines["left"].set_visible(False)
 
 
 def binned_means(x: Array, y: Array) -> tuple[Array, Array, Array]:
-    """For bins of about equally many rows: the means of x and y, and the latter's error."""
+    """Returns the means of x and y in bins of about equally many rows, and the latter's errors."""
     count = int(np.clip(math.sqrt(len(x)) / 2, 1, 30))
     edges = np.unique(x)
     if len(edges) > count:

@@ -19,6 +19,8 @@ _BATCH = 4096
 
 @dataclass(frozen=True)
 class DensityGrid:
+    """A posterior density at the points of a grid, and the probability of each point's cell."""
+
     places: list[int]
     """Of the parameters among the posterior's elements."""
     points: Array
@@ -28,6 +30,7 @@ class DensityGrid:
     discrete: bool
 
     def central_span(self, axis: int) -> Span:
+        """Returns the span of one parameter that holds the middle 98% of the probability."""
         order = np.argsort(self.points[axis], axis=None)
         ends = np.searchsorted(np.cumsum(self.masses.ravel()[order]), [0.01, 0.99])
         low, high = self.points[axis].ravel()[order[ends]]
@@ -35,6 +38,10 @@ class DensityGrid:
 
 
 def density_grid(view: FitView) -> DensityGrid:
+    """Returns the model's own density, normalised on a grid around the draws.
+
+    Raises `InputError` unless it has one parameter, or two free and continuous ones.
+    """
     variables = view.model.variables.values()
     count = sum(variable.node.size for variable in variables)
     discrete = any(variable.discrete for variable in variables)

@@ -13,7 +13,7 @@ _OWN = "DejaVu Sans"
 
 
 def width(text: str) -> int:
-    """In ordinary letters, of which an ideograph takes two."""
+    """Returns the width of a text in ordinary letters, of which an ideograph takes two."""
     return sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
 
 
@@ -47,7 +47,7 @@ def _family_of(character: str) -> str | None:
 
 
 def set_fonts(figure: "Figure") -> bool:
-    """Gives each text the fonts that it needs. False if the machine lacks one."""
+    """Gives each text the fonts that it needs. Returns False if the machine lacks one."""
     from matplotlib.text import Text
 
     complete = True

@@ -72,6 +72,7 @@ def _view(context: PlotContext, place: int, *more: float) -> tuple[float, float]
 
 @plot("Parameters against one another.", "vars", "ref", "overlay", styles=("scatter", "kde"))
 def pair(context: PlotContext) -> Sheet:
+    """Draws each pair of a few parameters. Raises `InputError` if there is only one."""
     places, left_out = context.leading(4)
     if len(places) < 2:
         raise InputError("A pair plot needs two parameters. For one, see the posterior plot.")
@@ -103,6 +104,7 @@ def pair(context: PlotContext) -> Sheet:
     styles=("hist", "kde", "scatter"),
 )
 def density(context: PlotContext) -> Sheet:
+    """Draws the draws over the exact density. Raises `InputError` past two parameters."""
     grid = density_grid(context.view)
     asked = [place for place in context.elements() if place in grid.places]
     if context.query.vars and asked != context.elements():

@@ -70,6 +70,7 @@ def _captions(panel: "Axes", lines: list[tuple[str, str]]) -> None:
     styles=("kde", "hist"),
 )
 def posterior(context: PlotContext) -> Sheet:
+    """Draws each parameter's marginal posterior, with its mean and interval."""
     sheet, panels = _sheet(context, "Posterior", f"The mean and the {context.interval}.")
     for place, panel in panels:
         lines, layers = [], context.draws(place)
@@ -117,6 +118,7 @@ def _prior_curve(
 
 @plot("What the data changed: each prior under its posterior.", "vars", "ref", "seed")
 def prior_posterior(context: PlotContext) -> Sheet:
+    """Draws each parameter's prior under its posterior, both scaled to the same height."""
     view, model = context.view, context.view.model
     count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, context.rng())

@@ -29,6 +29,8 @@ _LOC = ("query", "x")
 
 @dataclass(frozen=True)
 class PredictorAxis:
+    """A column of the fitted data, placed along a horizontal axis."""
+
     name: str
     column: Column
     continuous: bool
@@ -37,6 +39,7 @@ class PredictorAxis:
 
     @classmethod
     def named(cls, view: FitView, response: ResponseView, name: str) -> Self:
+        """Returns a column's axis. Raises `InputError` unless each row has one value of it."""
         table = view.model.table
         usable = [n for n, c in table.columns.items() if c.cells.shape == (response.rows,)]
         if name not in usable:
@@ -56,10 +59,11 @@ class PredictorAxis:
 
     @cached_property
     def examples(self) -> Array:
-        """A row at each position."""
+        """One fitted row at each distinct position, in order."""
         return np.unique(self.positions, return_index=True)[1]
 
     def label(self, sheet: Sheet, panel: "Axes") -> None:
+        """Names a panel's horizontal axis, and marks its dates or levels."""
         panel.set_xlabel(short(self.name, 60))
         if self.continuous and (calendar := self.column.calendar):
             ticks = np.linspace(self.positions.min(), self.positions.max(), 5)

@@ -60,6 +60,8 @@ _MOST_RANKED = 50_000
 
 @dataclass(frozen=True)
 class Curves:
+    """Draws of a response's mean, and new values of it, at each point of a predictor."""
+
     means: Array
     """(outcomes, points, draws)"""
     news: Array
@@ -128,7 +130,7 @@ def _spread(weights: Array, most: int) -> Array:
 def curves(
     view: FitView, response: ResponseView, name: str, points: Column, rng: np.random.Generator
 ) -> Curves:
-    """With the column set to each point, and all other columns as in the fitted rows."""
+    """Returns the curves with the column `name` at each point, averaged over the fitted rows."""
     count, others = len(points.cells), [n for n in _columns(response) if n != name]
     means = [*_categories(response).values()] or [_as_shown(response.coded_mean(), response)]
     nodes = [*means, _as_shown(response.coded_draw(), response)]
@@ -180,6 +182,10 @@ def _points(view: FitView, predictor: PredictorAxis) -> tuple[Array, Column]:
     *("x", "lines", "overlay", "response", "prob", "interval", "seed"),
 )
 def regression(context: PlotContext) -> Sheet:
+    """Draws the data against a predictor, with bands for the mean and for new observations.
+
+    Raises `InputError` if the response has no such predictor, or several values in a row.
+    """
     response, predictor = context.response, _predictor(context)
     sheet = Sheet.grid(f"{short(response.name)} against {short(predictor.name)}", height=4.4)
     [panel], (x, points) = sheet.panels, _points(context.view, predictor)

@@ -29,11 +29,15 @@ _SPIKE = 8
 
 
 def sampled_rows(response: ResponseView, rng: np.random.Generator) -> Array | None:
-    """The row of each case to show; None for each row once. More would not change a picture."""
+    """Returns the row of each case to show, or None for each row once.
+
+    Many cases are sampled, as more would not change a picture.
+    """
     return response.cases.alike(rng, max(1, _MOST_CELLS // response.value.size))
 
 
 def sample_note(shown: int, response: ResponseView) -> list[str]:
+    """Returns a note that only `shown` of the response's values are drawn, if that is not all."""
     entries = response.cells
     how = ", drawn by their weights" if response.cases.has_shares else ""
     return [f"Of a random {shown:,} of the {entries:,} values{how}."] * (shown < entries)
@@ -42,9 +46,9 @@ def sample_note(shown: int, response: ResponseView) -> list[str]:
 def replicates(
     view: FitView, response: ResponseView, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The observed cells, and a row for each simulated copy; of a sample, if they are many.
+    """Returns the observed cells, and simulated copies with the axes (copies, cells).
 
-    A censored cell is given a value beyond its bound.
+    Many cases are sampled. A censored cell is given a value beyond its bound.
     """
     at, values = sampled_rows(response, rng), view.posterior.spread(count)
     copies = response.simulated(values, rng, at)
@@ -57,6 +61,7 @@ def replicates(
     styles=("kde", "hist"),
 )
 def ppc(context: PlotContext) -> Sheet:
+    """Draws the data against their replicates, as densities, counts or survival curves."""
     response, query = context.response, context.query
     few = response.cells < FEWEST_CELLS
     count = max(1, query.lines) if query.lines is not None else 2000 if few else 50

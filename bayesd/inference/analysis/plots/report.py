@@ -37,11 +37,14 @@ _RARE = 0.004
 
 @dataclass(frozen=True)
 class Picture:
+    """An image that is embedded in the report, and its alternative text."""
+
     description: str
     address: str
 
     @classmethod
     def of(cls, sheet: Sheet) -> "Picture":
+        """Encodes a sheet as SVG in a data URL."""
         content = base64.b64encode(sheet.encode("svg").content).decode()
         return cls(
             " ".join([f"{sheet.title}.", *sheet.notes]), f"data:image/svg+xml;base64,{content}"
@@ -50,6 +53,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Checked:
+    """The report's posterior predictive checks of one response."""
+
     name: str
     statistics: dict[str, TestStatistic]
     surprises: list[str]
@@ -181,6 +186,7 @@ def _template() -> jinja2.Template:
 
 
 def report(view: FitView, request: ReportRequest, context: QuestionContext) -> Document:
+    """Returns one self-contained HTML page on the model, its estimates and their checks."""
     author, altered = _Author(view, request, context), view.altered_by_target
     checked = [o for o in view.responses.values() if o.name not in altered]
     with drawing():

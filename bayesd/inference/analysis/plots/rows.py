@@ -87,6 +87,7 @@ def _by_size(context: PlotContext, quantities: list[list[int]]) -> list[list[int
 
 @plot("Every parameter's mean and interval.", "vars", "ref", "overlay", "prob", "interval")
 def forest(context: PlotContext) -> Sheet:
+    """Draws every parameter's mean and intervals, in panels that share a scale."""
     groups = _panels(context)
     groups, left_out = groups[:_MOST_PANELS], [short(name) for name, _ in groups[_MOST_PANELS:]]
     row_inches = _ROW_INCHES * (1.4 if context.overlay else 1)
@@ -151,6 +152,7 @@ def _mark_rows(context: PlotContext, sheet: Sheet, panel: "Axes", places: list[i
 
 @plot("How far each group is pulled from its own mean toward the rest.", "vars", "response")
 def shrinkage(context: PlotContext) -> Sheet:
+    """Draws each group's raw and pooled mean. Raises `InputError` if no effect is pooled."""
     tables, query = pooling_tables(context.view), context.query
     if not tables:
         raise InputError("The model has no group effect that is pooled, such as (1|school).")
@@ -189,6 +191,7 @@ def _pulls(sheet: Sheet, panel: "Axes", table: Pooling) -> None:
 
 
 def comparison(compared: Comparison) -> Sheet:
+    """Draws each model's distance from the best one, with its standard error and weight."""
     models = compared.models
     names = [model.name for model in models]
     labels = {

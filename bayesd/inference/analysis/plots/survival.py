@@ -11,7 +11,7 @@ _STEPS = 400
 
 
 def survival(title: str, observed: Array, side: Array, copies: Array, *, whole: bool) -> Sheet:
-    """Kaplan and Meier's estimate over the copies' own curves, for censoring on one side."""
+    """Draws the Kaplan-Meier estimate over the copies' own curves, for censoring on one side."""
     from scipy import stats
 
     sign = side[side != 0][0]  # Censoring on the left is the same, seen in a mirror.

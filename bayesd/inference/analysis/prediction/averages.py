@@ -53,6 +53,8 @@ def _is_design(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class Averages:
+    """The weighted totals of some nodes over groups of rows, as one variable is changed."""
+
     rows: Binding
     grouping: RowGroups
     nodes: Sequence[Node]
@@ -60,17 +62,18 @@ class Averages:
     _kinds: dict[tuple[str, ...], tuple[Array, Array]] = field(default_factory=dict)
 
     def at(self, column: Column) -> Array:
-        """With the variable set to this column: (nodes x groups, draws)."""
+        """Returns the totals with the variable set to this column: (nodes x groups, draws)."""
         totals = self.changing(column)
         with np.errstate(all="ignore"):
             totals += self._unchanging
         return totals
 
     def changing(self, column: Column) -> Array:
-        """Only the part of that which depends on the variable."""
+        """Returns the totals as `at` does, less terms that do not depend on the variable."""
         return self._totals(self.rows_with(column), changing=True)
 
     def rows_with(self, column: Column) -> Binding:
+        """Returns the rows with the variable set to this column."""
         table = replace(self.rows.table, columns={**self.rows.table.columns, self.variable: column})
         return Binding(self.rows.population, table, self.rows.length)
 

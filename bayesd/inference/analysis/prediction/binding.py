@@ -65,15 +65,17 @@ class Newcomer:
         return self.home.program([algebra.reduce("sum", self.prior.log_density(self.node))])
 
     def draw(self, values: Values, rng: np.random.Generator) -> Array:
+        """Returns a value from its prior for each posterior draw: (draws, *shape)."""
         return self._draw(values, rng)[0][0]  # type: ignore[no-any-return]
 
     def log_prior(self, values: Values) -> Array:
+        """Returns the log prior density of its value in each draw."""
         return self._log_prior(values)[0][0]  # type: ignore[no-any-return]
 
 
 @dataclass
 class Population:
-    """What all the rows of one request share."""
+    """What all the new rows of one request share: the fit, its model and the new levels' draws."""
 
     view: FitView
     model_view: ModelView
@@ -86,10 +88,12 @@ class Population:
 
     @property
     def model(self) -> Model:
+        """The model that reads the new rows."""
         return self.model_view.model
 
     @cached_property
     def pooled(self) -> set[str]:
+        """The names of the group effects, from whose populations a new level may be drawn."""
         return {variable.name for variable in self.model_view.group_effects}
 
     @cached_property
@@ -103,7 +107,11 @@ class Population:
 
 
 class Binding:
-    """Calling it gives, for a node of the fitted rows, the same node of this table's rows."""
+    """The rows of a table, bound to a fit.
+
+    Calling it returns, for a node of the fitted rows, the same node of these. That raises
+    `InputError` if they lack a column, or hold a level for which the model has no value.
+    """
 
     def __init__(self, population: Population, table: Table, length: int) -> None:
         self.population = population
@@ -117,6 +125,7 @@ class Binding:
         self._lifted: dict[tuple[Node, tuple[str, ...]], Node] = {}
 
     def __call__(self, output: Node) -> Node:
+        """Returns the same node of these rows, and adds any new levels to `newcomers`."""
         bound = self._bound
         for node in walk([output], lambda n: n.operands if n.rows and n not in bound else ()):
             if node not in bound:
@@ -124,10 +133,11 @@ class Binding:
         return bound[output]
 
     def program(self, bound: Sequence[Node]) -> Program:
+        """Returns a program that evaluates bound nodes on these rows."""
         return Program(bound, self.population.model.table, self.rows)
 
     def values(self) -> dict[str, Array]:
-        """The posterior draws, with those of the new levels met so far."""
+        """Returns the posterior draws, with those of the new levels that have been met so far."""
         population = self.population
         values = dict(population.view.posterior.values)
         for name, newcomer in self.newcomers.items():
@@ -138,13 +148,14 @@ class Binding:
         return values
 
     def require(self, columns: Sequence[str]) -> None:
-        """Raises unless each has a value in every row."""
+        """Raises `InputError` unless each of these columns has a value in every row."""
         if unchecked := [name for name in columns if name not in self._complete]:
             require_columns(self.table, unchecked)
             require_complete(self.table, unchecked)
             self._complete.update(unchecked)
 
     def take(self, rows: Array) -> "Binding":
+        """Returns a binding of the rows at these places."""
         part = Binding(self.population, self.table.take(rows, self.length), len(rows))
         for key, (factor, codes) in self.rows.matched.copy().items():  # Threads may add to it.
             part.rows.matched[key] = factor, codes[rows]
@@ -169,6 +180,7 @@ class Binding:
         return bound
 
     def check_reading(self, reading: RowInput) -> None:
+        """Raises `InputError` unless these rows hold what a row input of the model can read."""
         if isinstance(reading, Position):
             raise InputError(
                 "The model pairs a vector with the fitted rows by position, so it says nothing of "
@@ -336,7 +348,10 @@ def _unseen_label(
 
 
 def require_known_labels(fitted: Table, table: Table, column: str) -> None:
-    """Under `group == "treated"`, a misspelt label would otherwise pass for an untreated one."""
+    """Raises `InputError` if a column holds a label that it did not hold in the fitted table.
+
+    Under `group == "treated"`, a misspelt label would otherwise pass for an untreated one.
+    """
     known, (codes, labels) = fitted[column].categories[1], table[column].categories
     for code in np.unique(codes).tolist() if labels != known else ():
         if labels[code] not in known:

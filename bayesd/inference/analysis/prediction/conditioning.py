@@ -28,7 +28,11 @@ type Measurements = tuple[Binding, Node]
 
 
 def condition(measurements: Sequence[Measurements], monitor: Monitor) -> int:
-    """Leaves the draws with the rows' population. Gives the number of rows with no new level."""
+    """Draws the new levels given their measurements, into the rows' `Population.measured`.
+
+    Returns the number of rows with no new level. Raises `InputError` if the new levels are too
+    many, or their chains do not settle.
+    """
     clusters, unused = _clusters(measurements)
     for number, cluster in enumerate(clusters):
         monitor.report("conditioning", number / len(clusters))

@@ -128,6 +128,11 @@ def _as_values(column: Column) -> list[Cell]:
 
 
 def effects(view: FitView, request: EffectsRequest, context: QuestionContext) -> Effects:
+    """Returns average predictions, contrasts and slopes at several values of one predictor.
+
+    They average over the request's rows, or else the fitted ones. Raises `InputError` if the
+    predictor moves no response.
+    """
     table, variable = context.table or view.model.table, request.variable
     model_view = model_for(view, table)
     population = Population(view, model_view, request.seed)

@@ -16,7 +16,7 @@ from bayesd.schemas.limits import UNLIMITED
 
 
 def repeated(column: Column, rows: int) -> Column:
-    """A single value, in each of that many rows."""
+    """Returns a single value's column with that value in each of so many rows."""
     return column.rearranged(lambda cells: np.broadcast_to(cells, (rows, *cells.shape)))
 
 
@@ -27,6 +27,7 @@ def _cell_shape(view: ModelView, name: str) -> Shape:
 
 
 def require_columns(table: Table, names: Iterable[str]) -> None:
+    """Raises `InputError` unless the table has each of these columns."""
     for name in names:
         if name not in table:
             hint = did_you_mean(name, table.names).replace("Did you mean", "Is it meant by")
@@ -37,9 +38,10 @@ def require_columns(table: Table, names: Iterable[str]) -> None:
 def aligned(
     view: ModelView, table: Table, needed: Sequence[str], hint: str = ""
 ) -> tuple[Table, int]:
-    """The columns that are as long as the needed ones, with single values repeated; and how long.
+    """Returns the columns as long as the needed ones, single values repeated, and that length.
 
     Where no needed column has a length, that of the column `hint` counts, or else the greatest.
+    Raises `InputError` if a needed one is absent, misshapen or of another length.
     """
     require_columns(table, needed)
     lengths: dict[str, int | None] = {}
@@ -68,6 +70,7 @@ def aligned(
 
 
 def outline_of(view: FitView) -> Outline:
+    """Returns the outline of the fit's statements, which is parsed once for each open fit."""
     statements = view.task.recipe.statements
     return view.remember(
         "outline", lambda: Outline(parse_statements(statements, UNLIMITED), view.model.table)
@@ -75,20 +78,20 @@ def outline_of(view: FitView) -> Outline:
 
 
 def mentioned(outline: Outline, definitions: Iterable[Definition]) -> set[str]:
-    """The columns that these statements read, themselves or through derived values."""
+    """Returns the columns that these statements read, themselves or through derived values."""
     names = (name for d in outline.reached_from(definitions) for name in d.mentions)
     return {name.name for name in names if outline.is_column(name)}
 
 
 def readers(view: FitView, column: str) -> list[str]:
-    """The responses whose distributions are written in terms of a column."""
+    """Returns the responses whose distributions are written in terms of a column."""
     outline = outline_of(view)
     observed = (d for d in outline.definitions if d.role == "observation")
     return [d.name for d in observed if column in mentioned(outline, [d])]
 
 
 def of_plain_priors(view: FitView) -> set[str]:
-    """The columns that only the priors of parameters without levels use, such as a Dirichlet's."""
+    """Returns the columns used only by priors of parameters without levels, as a Dirichlet's is."""
     outline = outline_of(view)
     rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
     others = mentioned(outline, rest).union(*(d.groups for d in rest), view.responses)
@@ -96,7 +99,7 @@ def of_plain_priors(view: FitView) -> set[str]:
 
 
 def changed_values(view: FitView, table: Table) -> list[str]:
-    """The columns that were one value at the fit, such as `"n": 100`, and differ here."""
+    """Returns the columns that were one value at the fit, such as `"n": 100`, and differ here."""
     fitted = view.model.table
     return [
         name
@@ -108,7 +111,10 @@ def changed_values(view: FitView, table: Table) -> list[str]:
 
 
 def with_rows(view: FitView, names: Collection[str]) -> Table:
-    """The fitted table, with these single values repeated in each row that they apply to."""
+    """Returns the fitted table, with these single values repeated in each row that they apply to.
+
+    Raises `InputError` for one that belongs to the whole model, as in a prior.
+    """
     model, outline = view.model, outline_of(view)
     fixed = mentioned(outline, (d for d in outline.definitions if d.role == "parameter"))
     columns = dict(model.table.columns)
@@ -126,7 +132,10 @@ def with_rows(view: FitView, names: Collection[str]) -> Table:
 
 
 def model_for(view: FitView, table: Table) -> ModelView:
-    """The model, with a reading in place of each of its constants that these data change."""
+    """Returns the view of the model in which each constant that these data change is read by row.
+
+    If they change none, that is the fit's own view.
+    """
     changed = changed_values(view, table)
     names = tuple(n for n in changed if n not in view.responses or readers(view, n))
     if not names:

@@ -12,12 +12,15 @@ from bayesd.schemas.results import Caution
 
 
 def own_name(variable: str) -> str:
-    """Under this name the rows keep their own values of it. No column ends in a space."""
+    """Returns the name under which rows keep their own values of a variable that is being set.
+
+    It ends in a space, as no column's does.
+    """
     return f"{variable} "
 
 
 def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> list[Node]:
-    """The nodes, in which a row stays in its own group where the variable only helps to name it.
+    """Returns the nodes with each row kept in its group, where the variable only helps to name it.
 
     With subjects numbered within each arm, `(1|arm:subject)` under another arm is another person.
     """
@@ -37,7 +40,7 @@ def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> lis
 
 
 def held_paths(view: ModelView, response: ResponseView, variable: str) -> list[Caution]:
-    """Where the variable also acts through a group's effect or another response."""
+    """Returns a warning if the variable also acts through a group's effect or another response."""
     laws = {
         name: view.model.variables[name].prior_by_row for name in parameters_of(*response.law.nodes)
     }
@@ -60,9 +63,10 @@ def held_paths(view: ModelView, response: ResponseView, variable: str) -> list[C
 def held_interactions(
     nodes: Sequence[Node], variable: str, singled_out: Sequence[str]
 ) -> list[Caution]:
-    """`(1|site) + (1|site:arm)` is a split plot, or an effect that differs from site to site.
+    """Returns a warning if groups are singled out whose interaction with the variable is held.
 
-    Their averages over all sites agree, but those of one site do not.
+    `(1|site) + (1|site:arm)` is a split plot, or an effect that differs from site to site. Their
+    averages over all sites agree, but those of one site do not.
     """
     coded = [set(each.columns) for each in row_inputs(*nodes) if isinstance(each, Codes)]
     held = [own - {own_name(variable)} for own in coded if own_name(variable) in own]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import override
 
 import numpy as np
 
@@ -30,7 +31,7 @@ from bayesd.schemas.results import Caution
 
 
 class Names:
-    """In the fitted rows."""
+    """The values of a query's names in the fitted rows, and any warnings about them."""
 
     def __init__(self, view: FitView) -> None:
         self.model_view: ModelView = view
@@ -44,18 +45,20 @@ class Names:
         self._draws = view.posterior.draws
 
     def expected(self, response: str) -> Node:
+        """Returns a response's mean in each row. Raises `InputError` if it cannot be predicted."""
         return self.model_view.predictable(response, ("expressions",))[0].mean()
 
     def to_compute_again(self, name: syntax.Name) -> Definition | None:  # noqa: ARG002
-        """The statement of a derived value whose fitted draws are not of the rows at hand."""
+        """Returns a derived value's statement, if its fitted draws are not of the rows at hand."""
         return None
 
     def meet(self, name: syntax.Name) -> None:
-        """Called before a name is looked up."""
+        """Makes a name ready to be looked up. Raises `InputError` if its column is incomplete."""
         if self.scope.column_named(name):
             require_complete(self.scope.table, [name.name])
 
     def spend(self, entries: int) -> None:
+        """Counts so many more entries in each draw. Raises `InputError` past `MOST_VALUES`."""
         self._spent += entries * self._draws
         if self._spent > MOST_VALUES:
             raise InputError(
@@ -66,7 +69,10 @@ class Names:
 
 
 class NamesInNewRows(Names):
-    """Each value by row is computed once, so that every use of a response sees the same draw."""
+    """The values of a query's names in new rows.
+
+    Each value by row is computed once, so that every use of a response sees the same draw.
+    """
 
     def __init__(self, view: FitView, table: Table, seed: int | None) -> None:
         super().__init__(view)
@@ -96,11 +102,12 @@ class NamesInNewRows(Names):
         }
         self.scope = Scope(replace(table, columns=singles | {**table.columns}), stored, frozen)
 
+    @override
     def expected(self, response: str) -> Node:
         return self._compute(f"expected({response})", super().expected(response), response)
 
     def by_level(self, vector: syntax.Name, index: Sequence[syntax.Expression]) -> Node | None:
-        """Each row's own entry, if the index is of columns that hold a level that is new."""
+        """Returns each row's entry of a vector, or None unless the index holds a new level."""
         node = None if vector.in_data else self.model_view.model.reported.get(vector.name)
         factor = node and node.factors.get(-node.rank)
         columns = tuple(name for item in index if (name := self.scope.column_named(item)))
@@ -111,6 +118,7 @@ class NamesInNewRows(Names):
         entries = algebra.gather(node, Codes(columns, factor, rows=1))
         return self._compute(repr((vector.name, columns)), entries, "")
 
+    @override
     def to_compute_again(self, name: syntax.Name) -> Definition | None:
         if name.in_data or name.name not in self._of_new_rows or name.name in self.scope.values:
             return None
@@ -118,6 +126,7 @@ class NamesInNewRows(Names):
         require_columns(self.scope.table, mentioned(self._outline, [definition]))
         return definition
 
+    @override
     def meet(self, name: syntax.Name) -> None:
         view, key = self.model_view, name.name
         if not name.in_data and key not in self.scope.values:

@@ -33,7 +33,7 @@ _WARNINGS = {
 
 @dataclass(frozen=True)
 class Extent:
-    """What some nodes have read in the fitted rows."""
+    """The groups and the ranges of numbers that some nodes have read in the fitted rows."""
 
     groups: list[Codes]
     """The row inputs that may meet a new level."""
@@ -41,6 +41,7 @@ class Extent:
 
     @classmethod
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
+        """Returns the extent of these nodes, apart from rows of no weight and numbers of trials."""
         read = list(row_inputs(*nodes))
         names = [each.columns[0] for each in read if isinstance(each, Numbers)]
         counts = _counts_of_trials(view)
@@ -55,7 +56,7 @@ class Extent:
     def left_by(
         self, rows: Binding, only: Collection[str] | None = None
     ) -> dict[str, dict[str, Array]]:
-        """By warning and by column: the rows that leave it. `only` limits the columns."""
+        """Returns a mask of the rows that leave the extent, by warning and by column in `only`."""
 
         def counts(names: Iterable[str]) -> bool:
             return only is None or all(source_of(name) in only for name in names)
@@ -79,6 +80,7 @@ class Extent:
     def flags(
         self, rows: Binding, only: Collection[str] | None = None
     ) -> tuple[Flags, list[Caution]]:
+        """Returns the codes of each row that leaves the extent, and a warning for each code."""
         flags: Flags = {}
         warnings = []
         for code, columns in self.left_by(rows, only).items():
@@ -99,6 +101,7 @@ def _counts_of_trials(view: ModelView) -> set[str]:
 
 
 def caution(code: str, place: str, columns: Iterable[str]) -> Caution:
+    """Returns the warning `new_level` or `extrapolation` for these columns in that place."""
     fact, remedy = _WARNINGS[code]
     message = f"{place}, {listing(repr(str(name)) for name in columns)} {fact}."
     return Caution(code=code, message=message, remedy=remedy)

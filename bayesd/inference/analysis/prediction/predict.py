@@ -51,6 +51,8 @@ class PredictiveGraph:
 
     @classmethod
     def of(cls, population: Population, response: ResponseView) -> "PredictiveGraph":
+        """Returns the response's graph, which the open fit remembers."""
+
         def build() -> PredictiveGraph:
             by_label = response.probabilities()
             nodes = fused([response.mean(), response.draw(), *by_label.values()])
@@ -61,6 +63,11 @@ class PredictiveGraph:
 
 
 def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Document:
+    """Returns each new row's expected value and predictive distribution, and any totals.
+
+    Rows that hold a response are scored too or, if it is `given`, inform the new levels. Raises
+    `InputError` if the rows do not suit the model.
+    """
     table = context.table or Table({})
     population = Population(view, model_for(view, table), request.seed)
     conditioned = _condition(population, table, request.given, context) if request.given else []

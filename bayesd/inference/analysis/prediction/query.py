@@ -130,6 +130,10 @@ def _mentions(expression: Expression) -> list[syntax.Name]:
 
 
 def query(view: FitView, request: QueryRequest, context: QuestionContext) -> QueryResults:
+    """Returns the posterior of each expression, in the request's rows or else the fitted ones.
+
+    Raises `InputError` for an expression that is invalid or too large.
+    """
     table = context.table
     names = Names(view) if table is None else NamesInNewRows(view, table, request.seed)
     nodes = _translate(names, request, context.limits)
@@ -185,7 +189,10 @@ def _unweighted(name: str) -> Caution:
 
 
 def nanoseconds(view: FitView, request: QueryRequest, context: QuestionContext) -> float:
-    """Of a query without data. Only the model can tell a scalar's name from that of a column."""
+    """Returns a query's rough cost from its graph; infinite if it has data or a long text.
+
+    Only the model can tell a scalar's name from that of a column.
+    """
     if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
         return math.inf
     nodes = _translate(Names(view), request, context.limits).values()

@@ -26,6 +26,10 @@ _PART_ENTRIES = 2**22
 def new_rows(
     population: Population, table: Table, needed: Sequence[str], response: str = ""
 ) -> Binding:
+    """Binds a table's rows to the fit, with single values repeated.
+
+    Raises `InputError` unless the needed columns are there and, but for `response`, complete.
+    """
     rows, length = aligned(population.model_view, table, needed, response)
     binding = Binding(population, rows, length)
     binding.require([name for name in needed if name != response])
@@ -45,7 +49,7 @@ def map_new_rows[R](
     work: Callable[..., R],
     rng: np.random.Generator | None = None,
 ) -> Iterator[R]:
-    """`work(rows, *blocks)` for each run of rows; a block has the axes (rows, draws, *shape)."""
+    """Yields `work(rows, *blocks)` for each run of new rows, as `map_fitted_rows` returns it."""
     for start, part in _parts(rows):
 
         def shifted(at: slice, *blocks: Array, start: int = start) -> R:
@@ -66,7 +70,7 @@ def _as_input_error() -> Iterator[None]:
 
 
 def explain_undefined(rows: Binding, response: ResponseView) -> None:
-    """Raises if it is the data in these rows that leave a prediction undefined."""
+    """Raises `InputError` if it is the data in these rows that leave a prediction undefined."""
     law = response.uncensored_law.changed(lambda node, _: rows(node))
     for node in fixed_inputs(*law.nodes):
         cells = from_data(node, rows.table)
@@ -82,14 +86,14 @@ def explain_undefined(rows: Binding, response: ResponseView) -> None:
 
 
 def measured_rows(rows: Binding, response: ResponseView) -> Array:
-    """The rows in which the response is supplied."""
+    """Returns the places of the rows in which the response is supplied."""
     if response.name not in rows.table:
         return np.arange(0)
     return np.flatnonzero(~rows.table[response.name].missing())
 
 
 def checked_response(rows: Binding, response: ResponseView) -> ResponseView:
-    """The response, if these rows suit it. Where they lack their weights, each counts once."""
+    """Returns the response as these rows weight it. Raises `InputError` unless they suit it."""
     response = response.as_weighted_in(rows.table)
     for _, part in _parts(rows):
         with _as_input_error():
@@ -98,7 +102,7 @@ def checked_response(rows: Binding, response: ResponseView) -> ResponseView:
 
 
 def log_predictive(rows: Binding, term: Node) -> Array:
-    """For each row, the log of its likelihood averaged over the draws."""
+    """Returns each row's log predictive density, where `term` is its log likelihood."""
     order = rows.rows.group_by_group(term, np.arange(rows.length))
     logs = map_new_rows(
         rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block)

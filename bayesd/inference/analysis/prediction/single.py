@@ -19,13 +19,18 @@ from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput
 
 @dataclass(frozen=True)
 class SingleRow:
+    """A program of some nodes for any one new row, whose cells it takes as it does parameters."""
+
     program: Program
     row_inputs: dict[str, RowInput]
     shape: Shape
 
     @classmethod
     def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
-        """Of nodes of one shape. None if numbers index a vector, as only a binding checks those."""
+        """Returns the program of nodes of one shape; None if numbers index a vector.
+
+        Only a binding checks such an index.
+        """
         new: dict[Node, Node] = {}
         row_inputs: dict[str, RowInput] = {}
         for node in walk_rows(nodes):
@@ -46,7 +51,7 @@ class SingleRow:
         )
 
     def blocks(self, row: Binding, rng: np.random.Generator) -> list[Array] | None:
-        """Each with the axes (1, draws, *shape). None if the row holds a new level."""
+        """Returns each node's values, (1, draws, *shape); None if the row holds a new level."""
         posterior = row.population.view.posterior
         values = dict(posterior.values)
         for name, reading in self.row_inputs.items():

@@ -19,6 +19,8 @@ type Shares = dict[int, list[Array]]
 
 @dataclass(frozen=True)
 class RowGroups:
+    """A partition of rows into groups, with each row's weight in its group's total."""
+
     keys: list[dict[str, str]]
     """Each group's labels, by column."""
     groups: Array
@@ -34,7 +36,11 @@ class RowGroups:
         stat: Literal["sum", "mean"],
         default: Array | None = None,
     ) -> Self:
-        """Unless `weights` names a column, the rows count by `default`, or else alike."""
+        """Groups the rows by the columns `by`, for a weighted sum or mean.
+
+        Unless `weights` names a column, the rows count by `default`, or else alike. Raises
+        `InputError` for a missing cell, or a negative weight in a mean.
+        """
         table = rows.table
         require_complete(table, [*by, weights] if weights else by)
         kinds, levels = combinations(table, by)
@@ -61,10 +67,14 @@ class RowGroups:
 
     @property
     def sizes(self) -> list[int]:
+        """The number of rows in each group."""
         return np.bincount(self.groups).tolist()
 
     def zeros(self, draws: int, shapes: Sequence[Shape]) -> list[Array]:
-        """A total for each shape, with the axes (groups, draws, *shape)."""
+        """Returns a total of zero for each shape, with the axes (groups, draws, *shape).
+
+        Raises `InputError` past `MOST_VALUES`.
+        """
         values = len(self.keys) * draws * sum(int(np.prod(shape)) for shape in shapes)
         if values > MOST_VALUES:
             raise InputError(
@@ -75,7 +85,7 @@ class RowGroups:
         return [np.zeros((len(self.keys), draws, *shape)) for shape in shapes]
 
     def shares(self, at: slice, *blocks: Array) -> Shares:
-        """What a run of rows adds to the totals."""
+        """Returns what the blocks of a run of rows add to each group's totals."""
         groups, weights, found = self.groups[at], self.weights[at], {}
         for group in (present := set(groups.tolist())):
             own = slice(None) if len(present) == 1 else groups == group
@@ -94,6 +104,7 @@ def _in_order(rows: Binding, by: Sequence[str], levels: Sequence[Level]) -> list
 
 
 def add_shares(totals: Sequence[Array], shares: Shares) -> None:
+    """Adds what a run of rows contributes to the totals, in place."""
     with np.errstate(all="ignore"):
         for group, own in shares.items():
             for total, share in zip(totals, own, strict=True):

@@ -32,7 +32,10 @@ from bayesd.schemas.prediction import UpdateRequest
 def updated(
     view: FitView, request: UpdateRequest, new: Table, limits: Limits
 ) -> tuple[Task, Model]:
-    """The new rows follow the old ones, and are numbered on from them."""
+    """Returns the task and the model that fit the old rows and then the new ones.
+
+    The new rows are numbered on from the old. Raises `InputError` if they do not suit the model.
+    """
     model, recipe = view.model, view.task.recipe
     new = dated_like(new, model.table)
     responses = [response.name for response in view.named(None)]

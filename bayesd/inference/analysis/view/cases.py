@@ -22,6 +22,8 @@ _LARGEST_URN = 10**9 - 1
 
 @dataclass(frozen=True)
 class Cases:
+    """How many cases each fitted row of a response stands for, and how much it counts."""
+
     counts: Array
     """How many cases each row stands for."""
     weights: Array
@@ -31,6 +33,7 @@ class Cases:
 
     @classmethod
     def of(cls, observation: Observation, table: Table) -> Self:
+        """Reads an observation's weights from its fitted table."""
         weights = np.broadcast_to(observation.weights_in(table), observation.rows)
         if observation.frequencies:
             return cls(np.round(weights), weights, has_shares=False)
@@ -38,6 +41,7 @@ class Cases:
 
     @cached_property
     def total(self) -> int:
+        """The number of cases in all rows."""
         return round(float(self.counts.sum()))
 
     @cached_property
@@ -47,10 +51,11 @@ class Cases:
 
     @property
     def are_too_many(self) -> bool:
+        """Whether `written_out` gives a sample of the cases by default, and not all of them."""
         return self.total > max(MOST_WRITTEN_OUT, len(self.counts))
 
     def written_out(self, rng: np.random.Generator, most: int | None = None) -> Array | None:
-        """The row of each case, or of a random sample of `most`. None stands for each row once."""
+        """Returns the row of each case, or of a random `most`. None stands for each row once."""
         most = most or max(MOST_WRITTEN_OUT, len(self.counts))
         if self.total <= most and self.are_rows:
             return None
@@ -58,9 +63,10 @@ class Cases:
         return np.repeat(np.arange(len(counts)), counts.astype(np.int64))
 
     def alike(self, rng: np.random.Generator, most: int | None = None) -> Array | None:
-        """The same for a use that takes no weights, such as a picture: shares are resampled.
+        """Returns rows as `written_out` does, but with shares resampled so that all count alike.
 
-        The sample is as large as the shares are worth (Kish 1965), so that it feigns no precision.
+        It is for a use that takes no weights, such as a picture. The sample is as large as the
+        shares are worth (Kish 1965), so that it feigns no precision.
         """
         if not self.has_shares:
             return self.written_out(rng, most)
@@ -69,7 +75,7 @@ class Cases:
 
 
 def by_weight(weights: Array, count: int, offset: float = 0.5) -> Array:
-    """That many places at even steps through the weights, so that each has its share of them."""
+    """Returns `count` places at even steps through the weights, so that each has its share."""
     ends = np.cumsum(weights)
     return np.asarray(
         np.searchsorted(ends, ends[-1] * (np.arange(count) + offset) / count, "right")
@@ -77,12 +83,12 @@ def by_weight(weights: Array, count: int, offset: float = 0.5) -> Array:
 
 
 def sampled_counts(counts: Array, size: int, rng: np.random.Generator) -> Array:
-    """How many of each row's cases a random sample of that size holds."""
+    """Returns how many of each row's cases a random sample of that size holds."""
     if counts.sum() > _LARGEST_URN:
         return np.asarray(np.minimum(rng.multinomial(size, counts / counts.sum()), counts))
     return rng.multivariate_hypergeometric(counts.astype(np.int64), size)
 
 
 def or_all(at: Array | None) -> Array | slice:
-    """As an index of rows."""
+    """Returns an index of the rows at `at`, or of all rows for None."""
     return slice(None) if at is None else at

@@ -13,7 +13,7 @@ _RATES = {"log": 1.0, "log1p": 1.0, "log10": float(np.log(10))}
 
 
 def in_every_row(node: Node, like: Node) -> Node:
-    """The value in the rows and the shape of a response, without reading that response."""
+    """Returns a node's value in the rows and the shape of a response, without reading that."""
     node = algebra.broadcast(node, like.shape)
     if node.rows:
         return node

@@ -17,7 +17,7 @@ _KEPT = "\0kept"
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Of rows that are scored together."""
+    """The pointwise log likelihood of rows that are scored together."""
 
     term: Node
     """The log likelihood of one case in each row."""
@@ -28,10 +28,12 @@ class Likelihood:
 
     @property
     def rows(self) -> int:
+        """The number of rows that it scores."""
         return len(self.counts)
 
 
 def joined(parts: Sequence[Likelihood]) -> list[Likelihood]:
+    """Returns the parts, with those of the same rows and frequencies summed row by row."""
     found: list[Likelihood] = []
     for part in parts:
         for place, other in enumerate(found):
@@ -49,7 +51,7 @@ def joined(parts: Sequence[Likelihood]) -> list[Likelihood]:
 
 
 def keeping(model: Model, part: Likelihood, shares: Array) -> Model:
-    """The model with only that share of each row's cases in its likelihood."""
+    """Returns the model with only that share of each row's cases in its likelihood."""
     kept = Numbers((_KEPT,), rows=part.rows)
     observations = dict(model.observations)
     for name in part.responses:
