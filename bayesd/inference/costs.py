@@ -58,3 +58,39 @@ SINGLE_SCANS = 2e8  # for second modes of entries that must be scanned one by on
 ENVELOPE_CHECK = 5e6  # of rejection sampling, before the job is accepted
 EVIDENCE = 3e8  # past this, fewer proposals and so a larger error are the better bargain
 LONGER_GIBBS_RUN, LONGER_NUTS_RUN = 3e10, 2e11
+
+# --- Results, whose costs choose between the API process and a worker. A value is a stored one.
+OPEN_VALUE, OPEN_ROW = 5, 200  # to open a stored fit
+SUMMARY_VALUE, SUMMARY_ROW = 15, 500
+DIAGNOSTICS_VALUE, DRAWS_VALUE = 80, 50
+WAIC_ROW_AND_DRAW, LOO_ROW_AND_DRAW = 10, 25
+PPC_ROW, PPC_CASE = 4000, 9000
+PPC_REPLICATE = 50  # for each row
+NETCDF_VALUE, NETCDF_ROW, NETCDF_CASE_AND_DRAW = 10, 100, 50
+SENSITIVITY_VALUE, SENSITIVITY_ROW_AND_DRAW = 400, 15
+PREDICT_ROW_AND_DRAW, CONDITION_ROW_AND_DRAW = 50, 20_000
+PREDICT_SENT_DRAW = 400  # for each row
+EFFECTS_ROW_AND_DRAW = 40  # at each value of the variable
+QUERY_VALUE = 150  # one that is summarised
+QUERY_ENTRY = 10  # one that is computed on the way
+QUERY_TERM_LENGTH = 200  # characters of an expression, that count as one more term
+
+# --- Limits of results
+SLIGHT_RESULT = 5e7  # a greater cost is worth a closer look, if opening the fit takes less
+QUICK_REFITS = 3e9  # past this in all, refits make way for other results
+SHORT_QUERY = 2000  # characters: quick to translate twice, for the cost and for the answer
+# The numbers that a query may compute in each draw: this many, and so many more for each of its
+# operations and each of the fit's rows and parameters.
+QUERY_SPARE_ENTRIES, QUERY_ENTRIES_BY_SIZE = 100_000, 10
+
+# --- Work on results, in entries: rows times draws, unless a line says otherwise
+ENTRIES_WORTH_THREADS = 2**18  # with no more, threads cost more than they save
+ENTRIES_WORTH_SPLITTING = 2**18  # with fewer, an average is not taken apart into its terms
+FITTED_VALUE_ENTRIES, SHRINKAGE_ENTRIES = 2**18, 2**16
+CALIBRATION_ENTRIES = 2**19  # unless more replicates are asked for
+IMPUTATION_ENTRIES = 2**22  # censored cells times draws
+PRIOR_CHECK_ENTRIES = 2**29  # all that are computed on the way to prior predictive draws
+REPORT_LOO_ENTRIES = 2**27  # past this, LOO would take longer than the rest of a report
+REGRESSION_ENTRIES = 2**22  # points times rows times draws, where columns are averaged over
+DENSITY_GRID_ENTRIES = 2**25  # rows times points
+PRIOR_PLOT_ENTRIES = 2**22  # parameters times draws

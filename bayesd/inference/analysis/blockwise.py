@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.arrays import Array, Shape, Values
 from bayesd.inference.graph.compaction import fused
@@ -15,8 +16,6 @@ from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.parallel import SHARES, array_work, in_threads
 from bayesd.inference.tables.table import Table
 
-# With fewer rows times draws, threads cost more than they save.
-_WORTH_SHARING = 2**18
 LONG_BLOCK_ENTRIES = 2**17
 """For work with many small steps of its own on each block, during which the other threads wait."""
 
@@ -60,7 +59,7 @@ def map_rows[R](
                 found.append(work(place, *map(filled, blocks, shapes)))
         return found
 
-    if length < SHARES or length * draws * nodes[0].size <= _WORTH_SHARING:
+    if length < SHARES or length * draws * nodes[0].size <= costs.ENTRIES_WORTH_THREADS:
         return run((0, rows, rng))
     places = np.arange(length) if rows.at is None else rows.at
     ends = pairwise(length * k // SHARES for k in range(SHARES + 1))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -13,8 +14,6 @@ from bayesd.inference.numerics import kernels
 from bayesd.inference.statistics import discrepancies, psis
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
-# Rows times draws that are spent, unless more replicates are asked for; and the fewest draws.
-_ENTRIES = 2**19
 _FEWEST_DRAWS = 100
 # Weights of which none is this many times their mean have no tail worth smoothing.
 _UNEVEN = 3
@@ -36,7 +35,7 @@ class Calibration(NamedTuple):
 
 def draws_used(cells: int, asked: int) -> int:
     """Returns the most draws that checking so many cells uses, with `asked` replicates wanted."""
-    return max(asked, _ENTRIES // cells, _FEWEST_DRAWS)
+    return max(asked, costs.CALIBRATION_ENTRIES // cells, _FEWEST_DRAWS)
 
 
 def calibration(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from bayesd.inference import engine
+from bayesd.inference import costs, engine
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.run import Monitor, Unwatched
@@ -12,9 +12,6 @@ from bayesd.inference.tables.table import Table, read_json
 from bayesd.schemas.base import Request
 from bayesd.schemas.data import WithData
 from bayesd.schemas.limits import Limits
-
-# Refits that take longer than this in all make way for other results.
-_LONG_SECONDS = 3
 
 type Datasets = Callable[[str], bytes]
 """Gives the packed table that was uploaded under an id."""
@@ -78,7 +75,8 @@ class QuestionContext:
 
         If they will take long together, the monitor is told so first.
         """
-        if count * engine.expected_seconds(view.model, view.task.recipe.sampling) > _LONG_SECONDS:
+        seconds = count * engine.expected_seconds(view.model, view.task.recipe.sampling)
+        if seconds > costs.QUICK_REFITS / 1e9:
             self.monitor.expect_long()
         for number in range(count):
             monitor = RefitMonitor(self.monitor, number, f"{word} {number + 1} of {count}")

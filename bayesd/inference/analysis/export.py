@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -29,7 +30,8 @@ def nanoseconds(size: Size, query: NetcdfQuery) -> float:
     """Returns the rough cost of a download of these groups."""
     asked, cells = _asked(query), (size.cases or size.rows) * size.draws
     by_row = set(asked) & set(BY_DRAW_AND_ROW) if asked else 8 * cells <= DEFAULT_BYTES
-    return 10 * size.parameters * size.draws + 100 * size.rows + 50 * cells * bool(by_row)
+    stored = costs.NETCDF_VALUE * size.parameters * size.draws + costs.NETCDF_ROW * size.rows
+    return stored + costs.NETCDF_CASE_AND_DRAW * cells * bool(by_row)
 
 
 def _chosen_groups(view: FitView, query: NetcdfQuery) -> list[str]:

@@ -16,7 +16,7 @@ from bayesd.inference.statistics.mixing import quantiles
 from bayesd.schemas.results import Caution, Document, Ppc, PpcQuery, RSquared, TestStatistic
 
 # The replicates that are sent by default; and how many, if those would not fit in a reply.
-_USUAL, _FEW = 100, 10
+USUAL_REPLICATES, _FEW_REPLICATES = 100, 10
 _RANGE = [0.025, 0.975]
 
 
@@ -24,7 +24,8 @@ def ppc(view: FitView, query: PpcQuery) -> Document:
     """Returns replicates of each response, with test statistics, coverage, residuals and R²."""
     chosen = view.predictable(query.response)
     cells = sum(response.value.entries for response in chosen)
-    usual = _USUAL if _USUAL * cells <= MOST_NUMBERS else max(1, min(_FEW, MOST_NUMBERS // cells))
+    few = max(1, min(_FEW_REPLICATES, MOST_NUMBERS // cells))
+    usual = USUAL_REPLICATES if USUAL_REPLICATES * cells <= MOST_NUMBERS else few
     count = min(query.draws or usual, view.posterior.draws)
     require_sendable(count * cells, "Ask for fewer draws.")
     checks = {o.name: _check(view, o, count, view.rng(f"ppc {o.name}", query.seed)) for o in chosen}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bayesd.inference import engine
+from bayesd.inference import costs, engine
 from bayesd.inference.analysis.bands import bands
 from bayesd.inference.analysis.ppc import check_statistics
 from bayesd.inference.analysis.summary import QUANTILES
@@ -22,7 +22,6 @@ from bayesd.schemas.results import Caution, IntervalQuery
 
 # A check answers at once, so a large model gets fewer draws, and a sample of its rows.
 _ENTRIES = 2**21
-_COMPUTED_ENTRIES = 2**29
 _DRAWS = (20, 1000)
 MOST_ROWS = 5000
 MOST_DESCRIBED = 10_000
@@ -68,7 +67,7 @@ def _affordable_draws(view: ModelView) -> int:
     laws = [v.prior for v in model.variables.values()] + [o.law for o in view.responses.values()]
     nodes = walk([*model.reported.values(), *(node for law in laws for node in law.nodes)])
     computed = sum(node.size * min(node.rows or 1, MOST_ROWS) for node in nodes if node.varies)
-    return min(_ENTRIES // _width(view), _COMPUTED_ENTRIES // max(1, computed))
+    return min(_ENTRIES // _width(view), costs.PRIOR_CHECK_ENTRIES // max(1, computed))
 
 
 def _obstacles(view: ModelView) -> list[Caution]:

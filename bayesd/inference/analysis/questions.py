@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bayesd.inference import costs
 from bayesd.inference.analysis import (
     criteria,
     diagnostics,
@@ -32,9 +33,6 @@ from bayesd.schemas.jobs import Size
 from bayesd.schemas.limits import Limits
 
 type Answer = Reply | results.Document | Archive
-
-# In nanoseconds: a cost that is worth a closer look, and the most to spend on opening a fit for it.
-_SLIGHT = 5e7
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,9 @@ class Question[Q: Request]:
 
         The fit is opened for a closer look only where that is cheap and the answer may not be.
         """
-        opening = 5 * size.parameters * size.draws + 200 * size.rows
+        opening = costs.OPEN_VALUE * size.parameters * size.draws + costs.OPEN_ROW * size.rows
         cost = self.nanoseconds(size, request, context)
-        if self.closer_look and open_fit and opening < _SLIGHT < cost:
+        if self.closer_look and open_fit and opening < costs.SLIGHT_RESULT < cost:
             cost = min(cost, self.closer_look(FitView(open_fit()), request, context))
         return (opening + cost) * 1e-9
 
@@ -90,53 +88,60 @@ def _per_row_and_draw(cost: float) -> Callable[[Size, Any], float]:
 
 
 def _summary_cost(size: Size, _: results.SummaryQuery) -> float:
-    return 15 * size.parameters * size.draws + 500 * size.rows
+    return costs.SUMMARY_VALUE * size.parameters * size.draws + costs.SUMMARY_ROW * size.rows
 
 
 def _loo_cost(size: Size, request: results.LooQuery, _: QuestionContext) -> float:
-    return math.inf if request.refit else 25 * size.rows * size.draws
+    return math.inf if request.refit else costs.LOO_ROW_AND_DRAW * size.rows * size.draws
 
 
 def _ppc_cost(size: Size, request: results.PpcQuery) -> float:
-    return size.rows * (50 * min(request.draws or 100, size.draws) + 4000) + 9000 * (
-        size.cases or 0
-    )
+    replicates = min(request.draws or ppc.USUAL_REPLICATES, size.draws)
+    by_row = costs.PPC_REPLICATE * replicates + costs.PPC_ROW
+    return size.rows * by_row + costs.PPC_CASE * (size.cases or 0)
+
+
+def _sensitivity_cost(size: Size, _: results.ParametersQuery) -> float:
+    values = costs.SENSITIVITY_VALUE * size.parameters
+    return size.draws * (values + costs.SENSITIVITY_ROW_AND_DRAW * size.rows)
 
 
 def _predict_cost(
     size: Size, request: prediction.PredictRequest, context: QuestionContext
 ) -> float:
-    conditioning = 20_000 * bool(request.given)
-    return context.rows * (size.draws * (50 + conditioning) + 400 * request.kept_of(size.draws))
+    by_draw = costs.PREDICT_ROW_AND_DRAW + costs.CONDITION_ROW_AND_DRAW * bool(request.given)
+    sent = costs.PREDICT_SENT_DRAW * request.kept_of(size.draws)
+    return context.rows * (size.draws * by_draw + sent)
 
 
 def _query_cost(size: Size, request: prediction.QueryRequest, context: QuestionContext) -> float:
     """Any expression may have a value for each row or group, and each value is summarised."""
     rows = context.rows if request.has_data else size.rows
-    terms = sum(1 + len(text) / 200 for text in request.expressions.values())
-    return 150 * size.draws * (rows + size.parameters) * terms
+    terms = sum(1 + len(text) / costs.QUERY_TERM_LENGTH for text in request.expressions.values())
+    return costs.QUERY_VALUE * size.draws * (rows + size.parameters) * terms
 
 
 def _effects_cost(
     size: Size, request: prediction.EffectsRequest, context: QuestionContext
 ) -> float:
     rows = context.rows if request.has_data else size.rows
-    return 40 * rows * size.draws * (len(request.values) or 5)
+    values = len(request.values) or len(effects.DEFAULT_QUANTILES)
+    return costs.EFFECTS_ROW_AND_DRAW * rows * size.draws * values
 
 
 QUESTIONS: dict[str, Question[Any]] = {
     "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
-    "diagnostics": _of_fit(results.ParametersQuery, diagnostics.diagnostics, _per_value(80)),
-    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(50)),
-    "waic": _of_fit(results.CriterionQuery, criteria.waic, _per_row_and_draw(10)),
+    "diagnostics": _of_fit(
+        results.ParametersQuery, diagnostics.diagnostics, _per_value(costs.DIAGNOSTICS_VALUE)
+    ),
+    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(costs.DRAWS_VALUE)),
+    "waic": _of_fit(
+        results.CriterionQuery, criteria.waic, _per_row_and_draw(costs.WAIC_ROW_AND_DRAW)
+    ),
     "loo": Question(results.LooQuery, criteria.loo, _loo_cost),
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
     "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
-    "sensitivity": _of_fit(
-        results.ParametersQuery,
-        sensitivity.sensitivity,
-        lambda size, _: size.draws * (400 * size.parameters + 15 * size.rows),
-    ),
+    "sensitivity": _of_fit(results.ParametersQuery, sensitivity.sensitivity, _sensitivity_cost),
     "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
     "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -14,8 +15,7 @@ from bayesd.inference.graph.nodes import Codes, parameters_of
 from bayesd.inference.model.model import Variable
 from bayesd.schemas.results import GroupEstimate, Pooling
 
-# The share varies little from draw to draw, so a few suffice: rows times draws, and their range.
-_ENTRIES = 2**16
+# The share varies little from draw to draw, so a few suffice.
 _DRAWS = (8, 1000)
 _STEP = 0.05
 
@@ -81,7 +81,7 @@ def _prior_shares(
     merged = merge_rows([term], table)
     at, counts = (merged.at, merged.counts) if merged else (None, np.ones(len(groups)))
     groups = groups if at is None else groups[at]
-    values = view.posterior.spread(int(np.clip(_ENTRIES // len(groups), *_DRAWS)))
+    values = view.posterior.spread(int(np.clip(costs.SHRINKAGE_ENTRIES // len(groups), *_DRAWS)))
     effects = _nudged(variable, values[variable.name], view.posterior.values[variable.name])
     values = {name: np.concatenate([draws] * 3) for name, draws in values.items()}
     values[variable.name] = effects

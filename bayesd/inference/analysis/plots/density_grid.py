@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.plots.curves import Span, span_of
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
@@ -11,8 +12,7 @@ from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.model.distributions.domains import VECTOR
 from bayesd.schemas.errors import InputError
 
-# Rows times points that are spent, and the range of the points along a side, by dimension.
-_ENTRIES = 2**25
+# The range of the points along a side, by dimension.
 _SIDES = {1: (300, 6000), 2: (50, 300)}
 _BATCH = 4096
 
@@ -53,7 +53,9 @@ def density_grid(view: FitView) -> DensityGrid:
         )
     places = view.posterior.select([variable.name for variable in variables])
     draws = view.posterior.pooled[places]
-    side = int(np.clip((_ENTRIES / (view.model.rows + 1)) ** (1 / count), *_SIDES[count]))
+    side = int(
+        np.clip((costs.DENSITY_GRID_ENTRIES / (view.model.rows + 1)) ** (1 / count), *_SIDES[count])
+    )
     points, areas = _whole_points(draws[0], side) if discrete else _stretched_points(draws, side)
     log_density = _log_density(view, points.reshape(count, -1)).reshape(areas.shape)
     heights = np.exp(log_density - log_density.max())

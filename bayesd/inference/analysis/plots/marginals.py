@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.bands import describe
 from bayesd.inference.analysis.plots.canvas import (
     BLUE,
@@ -36,8 +37,6 @@ from bayesd.inference.model.prior import draw_prior
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Parameters times draws that are spent on the prior, and the range of those draws.
-_PRIOR_ENTRIES = 2**22
 _PRIOR_DRAWS = (200, 4000)
 # How many times wider than the posterior a panel may be.
 _WIDEST = 6
@@ -108,7 +107,7 @@ def _prior_curve(
     if not variable or variable.parents or variable.ordered or variable.prior.event:
         return density_line(draws)
     node, grid = variable.node, np.linspace(*span, 300)
-    if node.size * len(grid) > _PRIOR_ENTRIES:
+    if node.size * len(grid) > costs.PRIOR_PLOT_ENTRIES:
         return density_line(draws)
     values = np.repeat(grid, node.size).reshape(-1, *node.shape)
     [heights] = Program([variable.prior.log_density(node)], model.table)({name: values})
@@ -120,7 +119,7 @@ def _prior_curve(
 def prior_posterior(context: PlotContext) -> Sheet:
     """Draws each parameter's prior under its posterior, both scaled to the same height."""
     view, model = context.view, context.view.model
-    count = int(np.clip(_PRIOR_ENTRIES // model.size, *_PRIOR_DRAWS))
+    count = int(np.clip(costs.PRIOR_PLOT_ENTRIES // model.size, *_PRIOR_DRAWS))
     values = draw_prior(model.variables.values(), model.table, count, context.rng())
     prior, flat = Posterior.from_values(model, values, chains=1), _without_prior(model)
     note = "Each curve is scaled to fill its panel, and a wide prior is cut off at the sides."

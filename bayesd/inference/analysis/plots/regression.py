@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.bands import describe
 from bayesd.inference.analysis.plots.canvas import (
     COLOURS,
@@ -50,8 +51,6 @@ if TYPE_CHECKING:
 _POINTS = 60
 _MOST_LEVELS = 1000
 _MOST_WRITTEN = 4
-# Points times rows times draws that are spent where other columns are averaged over.
-_ENTRIES = 2**22
 _DRAWS = 600
 _MOST_DRAWS = 4000
 _COPIES = 3
@@ -152,7 +151,7 @@ def curves(
         weights = response.averaging_weights()
         rows, times = np.unique(_spread(weights, _MOST_RANKED), return_counts=True)
         [rough] = _evaluate(at(count // 2, rows), nodes[:1], view.posterior.spread(20), rng)
-        room = int(np.clip(_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
+        room = int(np.clip(costs.REGRESSION_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
         order = np.argsort(rough.mean(axis=1))
         rows = rows[order][_spread(times[order], room)]
     # The same random numbers at every point make a band smooth.

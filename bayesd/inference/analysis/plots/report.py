@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis import criteria
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.plots import catalogue, checks, replication
@@ -30,8 +31,6 @@ _MOST_RESPONSES = 3
 _MOST_UNFOLDED = 20
 _MOST_LISTED = 1000
 _REPLICATES = 200
-# Rows times draws, past which LOO would take longer than all the rest.
-_MOST_LOO_ENTRIES = 2**27
 _RARE = 0.004
 
 
@@ -115,7 +114,7 @@ class _Author:
     def loo(self) -> tuple[Loo | None, list[Picture]]:
         """With a picture only if some row needs a look."""
         view = self.view
-        if view.model.rows * view.posterior.draws > _MOST_LOO_ENTRIES:
+        if view.model.rows * view.posterior.draws > costs.REPORT_LOO_ENTRIES:
             return None, []
         try:
             loo = criteria.loo(view, LooQuery(pointwise=True))

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.prediction.rows import map_new_rows
 from bayesd.inference.analysis.prediction.totals import RowGroups, add_shares
@@ -23,8 +24,6 @@ type Term = tuple[Node, Node]
 """A value from the data alone, times any other."""
 
 _SIGNS = {"+": (1, 1), "-": (1, -1), "negative": (-1,)}
-# Rows times draws that are not worth taking apart.
-_FEW_ENTRIES = 2**18
 
 
 def _terms(total: Node) -> list[Term]:
@@ -83,7 +82,10 @@ class Averages:
 
     @cached_property
     def _terms(self) -> list[list[Term]]:
-        few = self.rows.length * self.rows.population.view.posterior.draws < _FEW_ENTRIES
+        few = (
+            self.rows.length * self.rows.population.view.posterior.draws
+            < costs.ENTRIES_WORTH_SPLITTING
+        )
         return [[(constant(1), node)] if few else _terms(node) for node in self.nodes]
 
     def _totals(self, rows: Binding, *, changing: bool) -> Array:

@@ -39,7 +39,7 @@ from bayesd.schemas.errors import InputError, did_you_mean, listing
 from bayesd.schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
 from bayesd.schemas.results import Caution, Interval, IntervalQuery
 
-_DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
 _FIGURES = (*FIGURES, "p_positive")
@@ -91,10 +91,10 @@ def _typical_values(cells: Array, weights: Array) -> Array:
     """All distinct numbers if they are few, and else quantiles, as of the rows written out."""
     order = np.argsort(cells)
     ordered, weights = (each[weights[order] > 0] for each in (cells[order], weights[order]))
-    if len(distinct := np.unique(ordered)) <= len(_DEFAULT_QUANTILES):
+    if len(distinct := np.unique(ordered)) <= len(DEFAULT_QUANTILES):
         return distinct
     ends = np.cumsum(weights / min(1, weights.mean()))
-    ranks = np.round(np.multiply(_DEFAULT_QUANTILES, ends[-1] - 1))
+    ranks = np.round(np.multiply(DEFAULT_QUANTILES, ends[-1] - 1))
     common = np.unique(ordered[np.searchsorted(ends, ranks, "right")])
     return common if len(common) > 1 else distinct[[0, -1]]
 

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.bands import no_mean
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
@@ -31,9 +32,6 @@ from bayesd.schemas.prediction import QueryRequest, QueryResults
 from bayesd.schemas.results import Caution, Estimate, Interval
 
 _BLOCK_ENTRIES = 2**20
-_SPARE_WORK = 100_000
-# Characters that are quick to translate twice, once for the cost and once for the answer.
-_SHORT_TEXT = 2000
 _TOTALS = ("sum", "mean", "sd")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -193,11 +191,12 @@ def nanoseconds(view: FitView, request: QueryRequest, context: QuestionContext) 
 
     Only the model can tell a scalar's name from that of a column.
     """
-    if request.has_data or sum(map(len, request.expressions.values())) > _SHORT_TEXT:
+    if request.has_data or sum(map(len, request.expressions.values())) > costs.SHORT_QUERY:
         return math.inf
     nodes = _translate(Names(view), request, context.limits).values()
     computed = sum(part.entries for part in walk(nodes))
-    return view.posterior.draws * (150 * sum(node.entries for node in nodes) + 10 * computed)
+    summarised = costs.QUERY_VALUE * sum(node.entries for node in nodes)
+    return view.posterior.draws * (summarised + costs.QUERY_ENTRY * computed)
 
 
 def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str, Node]:
@@ -220,7 +219,8 @@ def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str,
 def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
     """A short text can multiply large matrices, which would take hours over all the draws."""
     parts = [part for part in walk(nodes.values()) if part.varies]
-    work, limit = sum(part.entries for part in parts), _SPARE_WORK + 10 * size * len(parts)
+    work = sum(part.entries for part in parts)
+    limit = costs.QUERY_SPARE_ENTRIES + costs.QUERY_ENTRIES_BY_SIZE * size * len(parts)
     if work > limit:
         raise InputError(
             f"This query computes {work:,} numbers in each draw, past the limit of {limit:,} for "

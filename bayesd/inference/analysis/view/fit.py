@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_fitted_rows, map_rows
 from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.analysis.view.likelihood import Likelihood
@@ -22,8 +23,8 @@ from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import Caution
 
 _FEWEST_DRAWS = 25
-# Rows times draws that are spent on a posterior mean by row, and the draws that it gets at least.
-_MEAN_ENTRIES, _MEAN_DRAWS = 2**18, 64
+# The fewest draws that a posterior mean by row gets.
+_MEAN_DRAWS = 64
 _TARGET_AS_PRIOR = Caution(
     code="target_as_prior",
     message="A term of 'target +=' has no value for each row, so it is taken as part of the prior: "
@@ -108,7 +109,7 @@ class FitView(ModelView):
         node, table, posterior = response.mean(), self.model.table, self.posterior
         merged = merge_rows([node], table)
         at = merged.at if merged else np.arange(node.rows or 1)
-        values = posterior.spread(max(_MEAN_ENTRIES // len(at), _MEAN_DRAWS))
+        values = posterior.spread(max(costs.FITTED_VALUE_ENTRIES // len(at), _MEAN_DRAWS))
         for name, variable in self.model.variables.items():
             free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
             if free and not variable.ordered and len(values[name]) < posterior.draws:

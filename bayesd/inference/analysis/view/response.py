@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.view.cases import Cases
 from bayesd.inference.analysis.view.expectation import in_every_row, mean_of
@@ -29,8 +30,7 @@ from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
-# Censored cells times draws that are spent on finding values beyond the bounds; the draws' range.
-_IMPUTED_ENTRIES = 2**22
+# The range of the draws among which a value beyond a bound is sought.
 _IMPUTED_DRAWS = (30, 1000)
 
 
@@ -275,7 +275,8 @@ class ResponseView:
             chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
             return np.where(beyond.any(axis=1), chosen, np.where(toward[:, 0], np.nan, bound))
 
-        draws = posterior.spread(int(np.clip(_IMPUTED_ENTRIES // side[cut].size, *_IMPUTED_DRAWS)))
+        count = int(np.clip(costs.IMPUTATION_ENTRIES // side[cut].size, *_IMPUTED_DRAWS))
+        draws = posterior.spread(count)
         rows = cut if at is None else at[cut]
         found = map_fitted_rows([self.draw()], table, draws, first_beyond, at=rows, rng=rng)
         values[cut] = np.concatenate(found)
