@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.calibration import SCENARIOS, calibrate
+from tests.statistical.calibration import SCENARIOS, calibrate
 
 FITS = {
     "conjugate": 200,

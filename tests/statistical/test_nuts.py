@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bayesd.inference.samplers.pymc import compilation, hamiltonian
-from benchmarks.calibration import SCENARIOS, calibrate
+from tests.statistical.calibration import SCENARIOS, calibrate
 from tests.statistical.random_models import disagreement, random_model
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, fit_of
 
