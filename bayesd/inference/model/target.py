@@ -33,7 +33,12 @@ class Declined(Exception):
 
 
 class Target:
-    """By default the whole posterior; `log_density` may be that of the space's variables alone."""
+    """An unnormalised log density over the coordinates of a space, with its log Jacobian.
+
+    By default it is the model's whole posterior. A `log_density` that is given may depend only on
+    the variables of `space`. Subclasses integrate the other variables out, and draw them in
+    `weigh`.
+    """
 
     def __init__(
         self, model: Model, space: Space | None = None, log_density: Node | None = None
@@ -45,6 +50,7 @@ class Target:
 
     @property
     def dimension(self) -> int:
+        """How many coordinates a point has."""
         return self.space.dimension
 
     @property
@@ -59,6 +65,7 @@ class Target:
 
     @property
     def cost(self) -> float:
+        """Roughly the nanoseconds that the density at one point takes."""
         return self._cost
 
     @cached_property
@@ -80,14 +87,18 @@ class Target:
         return self._program({POINT: points})[0][0]  # type: ignore[no-any-return]
 
     def __call__(self, points: Array) -> Array:
-        """For points of shape (count, dimension); -inf wherever it is undefined."""
+        """Returns the log density at points of shape (count, dimension); -inf where undefined."""
         density, step = np.empty(len(points)), self.batch
         for start in range(0, len(points), step):
             density[start : start + step] = self._log_density(points[start : start + step])
         return or_impossible(density)
 
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:  # noqa: ARG002
-        """Each point's log density and, drawn with it, the variables that were integrated out."""
+        """Returns each point's log density, and a draw of the variables that were integrated out.
+
+        Unless the target is `exact`, that density is a random estimate that goes with the draw.
+        Either way, less a proposal's log density it is a valid log importance weight.
+        """
         return self(points), {}
 
     def longer_tailed(self) -> Self | None:
@@ -98,7 +109,7 @@ class Target:
         """Raises `Declined` if these draws show that a shortcut of the target's was not safe."""
 
     def sketch(self) -> "Target":
-        """A cheap likeness, from a few of the rows, by which to rank many starting points."""
+        """Returns a cheap approximation, from a few of the rows, to rank starting points by."""
         likeness = copy(self)
         likeness.node = thinned(self.node, _SKETCHED_ROWS)
         for cached in ("_cost", "_program"):
@@ -106,12 +117,13 @@ class Target:
         return likeness
 
     def prior_points(self, count: int, rng: np.random.Generator) -> Array:
+        """Returns draws of the prior, as points of shape (count, dimension)."""
         return self.space.unconstrain(
             draw_prior(self.space.variables.values(), self.model.table, count, rng)
         )
 
     def middle(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A point in the middle of the prior, and how far from it a start may well lie."""
+        """Returns a point in the middle of the prior, and a scale for starts in each coordinate."""
         if not self.dimension:
             return np.zeros(0), np.zeros(0)
         with np.errstate(all="ignore"):
@@ -124,7 +136,11 @@ class Target:
     def starts(
         self, count: int, rng: np.random.Generator, init: Mapping[str, Array] | None = None
     ) -> Array:
-        """Scattered points of finite density, near the prior's middle, or further, or near zero."""
+        """Returns scattered starting points of finite density, of shape (count, dimension).
+
+        They lie near the prior's middle or, failing that, further out or near zero. Entries that
+        `init` gives are set to it. Some repeat if too few are found. Raises `FitError` if none is.
+        """
         middle, spread = self.middle(rng)
         found = np.empty((0, self.dimension))
         for attempt in range(60):
@@ -178,14 +194,21 @@ class Marginal(Target):
 
 
 def non_centred_target(model: Model, degrees: Values | None = None) -> Target:
-    """With group effects non-centred to these degrees; by default fully, so there is a mode."""
+    """Returns a model's posterior, with its group effects non-centred.
+
+    `degrees` gives each effect a number from 0 (centred) to 1. By default all are 1, so that the
+    density has a mode.
+    """
     grouped = [v for v in model.variables.values() if location_and_scale(v)]
     nodes = {v.name: constant(degrees[v.name] if degrees else 1) for v in grouped}
     return Target(model, Space(model.variables.values(), model.table, nodes))
 
 
 def initial_values(model: Model, init: Mapping[str, object] | None) -> dict[str, Array]:
-    """The request's `init` as an array for each variable that it names; NaN where it is silent."""
+    """Returns the request's `init` as an array for each variable named; NaN where it is silent.
+
+    Raises `InputError` for an unknown name or a wrong shape.
+    """
     values: dict[str, Array] = {}
     if not init:
         return values

@@ -1,7 +1,7 @@
 """Expands a node that is affine in some parameters into a sum of terms.
 
 A term is value * factors * coefficient. The value comes from the data. The coefficient is one entry
-of the latent parameters, or 1. The factors are entries of nodes that depend on the other parameters
+of the latent parameters, or 1. The factors are entries of nodes that depend on the hyperparameters
 only, such as `tau` in `tau * z[group]`, or one over a scale.
 """
 
@@ -36,7 +36,10 @@ class TooLarge(Declined):
 
 @dataclass(frozen=True)
 class Term:
-    """Each array broadcasts to (rows, *shape), and stays small where it is the same throughout."""
+    """One product of a value from the data, some factors, and a latent entry or 1.
+
+    Each array broadcasts to (rows, *shape), and stays small where it is the same throughout.
+    """
 
     column: Array
     """The coefficient's place among the latent entries; one past the last stands for 1."""
@@ -45,20 +48,26 @@ class Term:
     """Places among `Expansion.factors`, counted from 1; 0 stands for 1."""
 
     def map(self, change: Callable[[Array], Array]) -> "Term":
+        """Returns the term with a function applied to each of its arrays."""
         return Term(change(self.column), change(self.value), tuple(map(change, self.factors)))
 
     def times(self, other: "Term") -> "Term":
-        """By a term with no latent coefficient."""
+        """Returns the product with another term, which must have no latent coefficient."""
         return Term(self.column, _product(self.value, other.value), self.factors + other.factors)
 
 
 def _product(a: Array, b: Array) -> Array:
-    """With no copy of a large array that is multiplied by 1."""
+    """Multiplies two arrays, with no copy of a large one that is multiplied by 1."""
     small, large = sorted((a, b), key=np.size)
     return large if (small == 1).all() and large.shape == np.broadcast(a, b).shape else a * b
 
 
 class Expansion:
+    """Expands nodes into terms, over one numbering of the latent entries and of the factors.
+
+    `slices` has each latent parameter's places among the `size` entries.
+    """
+
     def __init__(self, table: Table, latent: Sequence[Parameter]) -> None:
         self._table = table
         self.slices: dict[str, slice] = {}
@@ -75,7 +84,11 @@ class Expansion:
         self._places: dict[tuple[Node, bool, int], Array] = {}
 
     def terms(self, node: Node, at: Array | None = None) -> list[Term]:
-        """Of the rows `at`. The node must be affine, which `structure` makes sure of."""
+        """Returns terms that add up to a node, in the rows `at` or else in all.
+
+        The node must be affine in the latent parameters, as `find_latent_gaussian` makes sure. New
+        factors are appended to `factors`. Raises `TooLarge` if there would be too many terms.
+        """
         latent: set[Node] = set()
         for each in walk([node], lambda n: n.operands if n.varies else ()):
             own = isinstance(each, Parameter) and each.name in self.slices
@@ -199,7 +212,7 @@ class Expansion:
 
 
 def _expanded_operands(node: Node, latent: set[Node]) -> Sequence[Node]:
-    """None for a node that is taken whole.
+    """The operands that are expanded first; none for a node that is taken whole.
 
     A node with rows is opened even if it has no latent part, so that its data can be summed once.
     """

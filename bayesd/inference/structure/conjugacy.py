@@ -23,14 +23,17 @@ from bayesd.inference.tables.table import Table
 
 @dataclass(frozen=True)
 class Conjugacy:
+    """A model, divided into the variables that have closed forms and a model of the rest."""
+
     rest: Model
     """Its posterior is the marginal posterior of the variables that remain."""
     conjugate: list[Variable]
     """Each with its conditional posterior in the place of its prior."""
     unobserved: list[Variable]
+    """Those that no data depend on."""
 
     def complete(self, values: Values, count: int, rng: np.random.Generator) -> dict[str, Array]:
-        """Adds the variables that were taken out to draws of the rest."""
+        """Returns `count` draws of the rest, joined by exact draws of the other variables."""
         taken = [*self.conjugate, *self.unobserved]
         return {
             **values,
@@ -39,6 +42,10 @@ class Conjugacy:
 
 
 def find_conjugacy(model: Model) -> Conjugacy:
+    """Takes the conjugate and the unobserved variables out of a model.
+
+    If there are none, `rest` is the model itself.
+    """
     laws = {name: parameters_of(*o.law.nodes) for name, o in model.observations.items()}
     held = set(parameters_of(*model.potentials))
     needed = held.union(*laws.values())
@@ -77,10 +84,11 @@ class _Update:
         return replace(self.prior, arguments={a.name: apply("+", a.node, gain) for a, gain in sums})
 
     def log_marginal(self, variable: Variable, users: Sequence[Observation]) -> Node:
-        """By Bayes' rule it is prior times likelihood over posterior, at any value.
+        """The log marginal likelihood of the observations that use the variable.
 
-        Under a very narrow prior that has no digits left. So it is taken under a plain prior, and
-        changed by what the true one adds.
+        By Bayes' rule it is prior times likelihood over posterior, at any value. Under a very
+        narrow prior that has no digits left. So it is taken under a plain prior, and changed by
+        what the true one adds.
         """
         shape = variable.node.shape
         ones = dict.fromkeys(self.prior.arguments, constant(np.ones(shape)))
@@ -93,7 +101,7 @@ class _Update:
         return apply("-", add(terms), add(less))
 
     def _log_growth(self) -> Node:
-        """The log of the posterior's normalising integral over the prior's."""
+        """The log of the posterior's normalising constant over the prior's."""
         given, gains = self.prior.nodes, self.gains
         if self.prior.traits.kernel == GAMMA_KERNEL:
             (shape, rate), (events, exposure) = given, gains

@@ -2,6 +2,7 @@
 
 import math
 from itertools import product
+from typing import override
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _PAIRS_AT_ONCE = 4096
 
 
 def finite_range(variable: Variable) -> range | None:
-    """The values of each entry of a discrete variable, if they have fixed ends."""
+    """Returns the values that a discrete variable's entries can take; None without fixed bounds."""
     lower, upper = variable.prior.bounds()
     if not isinstance(lower, Constant) or not isinstance(upper, Constant):
         return None
@@ -26,6 +27,11 @@ def finite_range(variable: Variable) -> range | None:
 
 
 def can_enumerate(model: Model) -> bool:
+    """Whether a model's discrete variables can be summed out.
+
+    They must have at most `MOST_COMBINATIONS` joint values, and no continuous prior may depend on
+    them.
+    """
     discrete = {name: v for name, v in model.variables.items() if v.discrete}
     ranges = [(finite_range(variable), variable.node.size) for variable in discrete.values()]
     if any(values is None for values, _ in ranges):
@@ -39,6 +45,11 @@ def can_enumerate(model: Model) -> bool:
 
 
 class Enumerated(Target):
+    """The marginal posterior of the continuous variables, for a model that `can_enumerate`.
+
+    `weigh` draws the discrete variables from their exact distribution given each point.
+    """
+
     def __init__(self, model: Model) -> None:
         continuous = [variable for variable in model.variables.values() if not variable.discrete]
         super().__init__(model, Space(continuous, model.table))
@@ -56,10 +67,12 @@ class Enumerated(Target):
         }
 
     @property
+    @override
     def hidden(self) -> int:
         return self.combinations
 
     @property
+    @override
     def cost(self) -> float:
         return self.combinations * (super().cost if self.dimension else costs.ENUMERATED_VALUE)
 
@@ -74,9 +87,11 @@ class Enumerated(Target):
             table[pairs] = self._program({POINT: points[point], **values})[0][0]
         return or_impossible(table).reshape(len(points), -1)
 
+    @override
     def _log_density(self, points: Array) -> Array:
         return logsumexp(self._table(points))
 
+    @override
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
         table = self._table(points)
         density = logsumexp(table)

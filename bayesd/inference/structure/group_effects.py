@@ -11,7 +11,10 @@ _SCALING = ("*", "/", "dot")
 
 
 def pooled_variables(model: Model) -> list[Variable]:
-    """Those over levels whose prior has parameters, or that a parameter scales (`tau * z[g]`)."""
+    """Returns the group effects: variables over levels that are partially pooled.
+
+    Either their prior has parameters, or a parameter scales them, as in `tau * z[g]`.
+    """
     over_levels = [v for v in model.variables.values() if v.prior_by_row and v.prior.proper]
     if all(variable.parents for variable in over_levels):
         return over_levels

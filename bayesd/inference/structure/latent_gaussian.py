@@ -12,14 +12,17 @@ from bayesd.inference.model.laws import Law, Mixture
 from bayesd.inference.model.model import Model, Observation, Variable
 from bayesd.inference.structure.affine import REARRANGING
 
-_STRAIGHT = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
+_MULTILINEAR = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
 # The steps of a random walk all meet in the likelihood, so their form is dense.
 _LONGEST_WALK = 600
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:
-    """The mean and the scale, or the Cholesky factor, of a normal law."""
+    """Returns a normal law's mean and its scale or Cholesky factor.
+
+    Returns None for any other law, and for a multivariate one that has more than one covariance.
+    """
     if not law.traits.gaussian or law.traits.of_log:
         return None
     mean, scale = law.nodes
@@ -39,13 +42,16 @@ def _can_reweight(prior: Law) -> bool:
 
 
 def curves(roots: Sequence[Node]) -> list[Apply]:
-    """The values by row under these nodes that are no mere sums or products of parameters."""
+    """Returns the non-linear steps under these nodes that vary by row and by draw.
+
+    Sums, products and rearrangements of parameters do not count.
+    """
     reached = walk(roots, lambda n: n.operands if n.rows and n.varies else ())
     return [
         node
         for node in reached
         if node.rows and node.varies and isinstance(node, Apply)
-        if node.operation not in _STRAIGHT
+        if node.operation not in _MULTILINEAR
         or (node.operation == "/" and node.operands[1].rows and node.operands[1].varies)
     ]
 
@@ -60,6 +66,12 @@ def _has_linear_part(observation: Observation) -> bool:
 
 @dataclass(frozen=True)
 class LatentGaussian:
+    """A model's latent Gaussian structure: its latent variables and their hyperparameters.
+
+    Given the hyperparameters, each normal mean and each predictor is affine in the latent
+    variables.
+    """
+
     latent: list[Variable]
     hyperparameters: list[Variable]
     predictors: dict[str, list[Node]]
@@ -68,6 +80,7 @@ class LatentGaussian:
 
     @property
     def reweighted(self) -> list[Variable]:
+        """The latent variables whose priors are not normal, and enter by the acceptance ratio."""
         return [variable for variable in self.latent if _can_reweight(variable.prior)]
 
 
@@ -131,6 +144,7 @@ def _are_separate(predictors: Sequence[Node], law: Law) -> bool:
 
 
 def is_affine(node: Node, name: str) -> bool:
+    """Whether a node depends on the named parameter, and is affine in it."""
     return _affine_parts([node], {name}).get(node, False)
 
 
@@ -174,7 +188,10 @@ def _keeps_affine(node: Node, inner: Sequence[Node]) -> bool:
 
 
 def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> LatentGaussian:
-    """`reweight` admits priors that are not normal; `approximate` admits such likelihoods."""
+    """Divides a model's variables into latent ones, of which there may be none, and the rest.
+
+    `reweight` admits latent priors that are not normal; `approximate` admits such likelihoods.
+    """
 
     def candidate(variable: Variable) -> bool:
         prior = variable.prior
@@ -213,6 +230,8 @@ def _settle_products(search: _Search, observations: Sequence[Observation]) -> No
     for node, affine in found.items():
         product = isinstance(node, Apply) and node.operation in ("*", "dot")
         if product and not affine and all(operand in found for operand in node.operands):
-            bent = [operand for operand in node.operands if not found[operand] and not operand.rows]
-            if bent or all(found[operand] for operand in node.operands):
-                search.strike(min(bent or node.operands, key=search.weight))
+            non_affine = [
+                operand for operand in node.operands if not found[operand] and not operand.rows
+            ]
+            if non_affine or all(found[operand] for operand in node.operands):
+                search.strike(min(non_affine or node.operands, key=search.weight))

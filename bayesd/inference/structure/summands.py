@@ -8,25 +8,25 @@ from bayesd.inference.model.model import Model
 
 
 def laws_of(model: Model) -> Iterator[tuple[Law, Node]]:
-    """Each prior and each likelihood, with the value that it describes."""
+    """Yields each prior and each likelihood, with the value that it describes."""
     yield from ((variable.prior, variable.node) for variable in model.variables.values())
     yield from ((each.law, each.modelled) for each in model.observations.values())
 
 
 def log_terms(model: Model) -> list[Node]:
-    """The terms of the log density, not yet summed over their rows and entries."""
+    """Returns the terms of the log density, not yet summed over their rows and entries."""
     priors = [variable.prior.log_density(variable.node) for variable in model.variables.values()]
     return [*priors, *(o.log_likelihood() for o in model.observations.values()), *model.potentials]
 
 
 def is_sum(node: Node) -> bool:
-    """Whether it adds or subtracts, and differs by row and by draw."""
+    """Whether a node is a sum or a difference that varies by row and by draw."""
     return (
         isinstance(node, Apply) and node.operation in ("+", "-") and bool(node.rows) and node.varies
     )
 
 
 def summands(node: Node) -> list[Node]:
-    """The terms of a linear predictor, without their signs; any other node is its own one term."""
+    """Returns the terms of a linear predictor, unsigned. Any other node is its own one term."""
     reached = walk([node], lambda each: each.operands if is_sum(each) else ())
     return [each for each in reached if not is_sum(each)]
