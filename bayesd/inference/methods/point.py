@@ -78,11 +78,11 @@ def sample(run: Run) -> Trace:
         holds_fixed=not peaked,
         details=Details(estimates=estimates(model, space, mode, peaked), maximum=mode.log_density),
     )
-    kink = " It lies on a kink, so the standard errors are rough." * (best.kind == "kink")
+    caveat = " It lies on a kink, so the standard errors are rough." * (best.kind == "non_smooth")
     trace.notes.append(
         approximate(
             f"These are point estimates, at the maximum of the {what}. The draws and intervals "
-            f"come from its curvature there, not from the posterior.{kink}"
+            f"come from its curvature there, not from the posterior.{caveat}"
         )
     )
     if not peaked:

@@ -11,13 +11,13 @@ from bayesd.inference.run import Run
 
 _WALKERS = 64
 _STEPS = 200
-"""For each dimension."""
+"""The steps for each dimension."""
 _COLDEST = 0.05
 _CLIMBED = 8
 
 
 def _scattered(run: Run, target: Target) -> Array:
-    """Most from all over the prior, and some from its middle or from `init`."""
+    """The walkers' starts: most from all over the prior, and some from its middle or `init`."""
     near = target.starts(_WALKERS, run.rng, initial_values(run.model, run.sampling.init))
     points = target.prior_points(_WALKERS, run.rng)
     kept = np.isfinite(target(points)) & (np.arange(_WALKERS) % 4 > 0)
@@ -25,9 +25,12 @@ def _scattered(run: Run, target: Target) -> Array:
 
 
 def anneal(run: Run, target: Target) -> list[Mode]:
-    """The peaks nearest to the best points that the walkers have seen."""
+    """Anneals a target, and returns the modes reached by climbs from the best points seen.
+
+    The request's `tune`, if given, is the number of steps.
+    """
     rng, steps = run.rng, run.sampling.tune or _STEPS * max(4, target.dimension)
-    jacobian = Program([target.space.log_jacobian], run.model.table)
+    log_jacobian = Program([target.space.log_jacobian], run.model.table)
     points = best = _scattered(run, target)
     heights = best_heights = target(points)
     widest = np.ptp(np.quantile(points, [0.25, 0.75], axis=0), axis=0) + 1e-3
@@ -44,7 +47,7 @@ def anneal(run: Run, target: Target) -> list[Mode]:
         reached = target(proposed)
         # Without the Jacobian, the edge of a range would be an endless plain to get lost on.
         gain = (reached - heights) / temperature
-        gain += (jacobian({POINT: proposed})[0] - jacobian({POINT: points})[0])[0]
+        gain += (log_jacobian({POINT: proposed})[0] - log_jacobian({POINT: points})[0])[0]
         accepted = gain > -rng.standard_exponential(_WALKERS)
         points = np.where(accepted[:, None], proposed, points)
         heights = np.where(accepted, reached, heights)

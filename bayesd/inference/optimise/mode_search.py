@@ -28,14 +28,14 @@ _MOST_ROUNDS = 4
 _MOST_PERSISTENT = 16
 # A mode with less of the mass than this may go unvisited.
 SHARE_THAT_MATTERS = 0.01
-# A shelf's mass is known only roughly, so it counts from a smaller share.
+# A plateau's mass is known only roughly, so it counts from a smaller share.
 _PLATEAU_SHARE = 0.004
 # The log of a scale that only a prior such as Gamma(0.01, 0.01) would reach.
 _ABSURD_LOG = 15
 
 
 def search_cost(target: Target) -> float:
-    """The least nanoseconds that it takes."""
+    """Returns the least nanoseconds that a search for a target's modes takes."""
     return _STARTS[0] * _USUAL_STEPS * evaluations_per_step(target.dimension) * target.cost
 
 
@@ -55,20 +55,23 @@ class ModeSearch(Generic[T_co]):
 
     @property
     def peaks(self) -> list[Mode]:
+        """The modes at which a climb has settled, the most massive first."""
         return [mode for mode in self.modes if mode.settled]
 
     @property
     def shares(self) -> Array:
-        """Of the peaks, by their normal approximations."""
+        """Each peak's share of the mass of all peaks, by their normal approximations."""
         return np.asarray(
             special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else []
         )
 
     def require_reach(self) -> None:
+        """Raises `Declined` if a plateau has mass that matters past what the target can compute."""
         if any(share * plateau.lost > _PLATEAU_SHARE for plateau, share in self.plateaus):
             raise Declined("its arithmetic did not reach as far as the posterior's tail")
 
     def missed_plateaus(self, posterior: Posterior) -> list[Caution]:
+        """Returns a fault for the first plateau that matters and that the draws do not reach."""
         for plateau, share in self.plateaus:
             points = self.target.space.unconstrain(posterior.spread(4000))
             expected = share * (1 + plateau.lost) / (1 + share * plateau.lost)
@@ -81,14 +84,17 @@ class ModeSearch(Generic[T_co]):
         return []
 
     def differing(self) -> list[str]:
-        """The variables in which the peaks differ."""
+        """Returns the names of the variables in which the peaks differ. There must be a peak."""
         first = self.peaks[0]
         gaps = np.abs([mode.point - first.point for mode in self.peaks]).max(axis=0)
         ratio = gaps / np.linalg.norm(first.factor, axis=1)
         return self.target.space.owners(ratio >= min(2, ratio.max()))
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """What is wrong with a Markov chain's draws that it could not have noticed itself."""
+        """Returns the faults that chains cannot notice: impropriety, or a missed mode or plateau.
+
+        `mixed` says whether the draws passed their own checks.
+        """
         unbounded = self.impropriety() or self.missed_plateaus(posterior)
         return unbounded or self._missed_by(posterior, mixed=mixed)
 
@@ -115,17 +121,22 @@ class ModeSearch(Generic[T_co]):
         return []
 
     def impropriety(self) -> list[Caution]:
+        """Returns a warning if the posterior is improper, or has real mass at absurd values."""
         if self.modes and (cautions := propriety.check(self.target, self.modes)):
             return cautions
         endless = [
             plateau for plateau, share in self.plateaus if share * plateau.endless > _PLATEAU_SHARE
         ]
-        return [propriety.too_vague(self.target.space.owners(s.axis != 0)) for s in endless[:1]]
+        return [propriety.too_vague(self.target.space.owners(p.axis != 0)) for p in endless[:1]]
 
 
 def search_modes[T: Target](
     target: T, rng: np.random.Generator, init: Values | None = None
 ) -> ModeSearch[T]:
+    """Finds a target's modes and plateaus, by Newton's method from scattered starts.
+
+    Raises `FitError` if no start has a finite density.
+    """
     found = _search(target, rng, init)
     if found.peaks[1:]:  # Their masses now matter.
         modes = (widened(target, mode) for mode in found.modes)
@@ -136,6 +147,7 @@ def search_modes[T: Target](
 
 
 def with_plateaus[T: Target](found: ModeSearch[T]) -> ModeSearch[T]:
+    """Returns a search with the plateaus added that hold enough of the mass to matter."""
     if not (peaks := found.peaks):
         return found
     level = plateaus.find(found.target, peaks)
@@ -229,7 +241,10 @@ def _pool(target: Target, least: int, rng: np.random.Generator) -> Array:
 
 
 def affordable_search(target: Target, rng: np.random.Generator) -> ModeSearch | None:
-    """For a Markov chain, which cannot itself know of a mode that it never reaches."""
+    """Searches for modes beside a Markov chain, which cannot know of one that it never reaches.
+
+    Returns None if the target has discrete coordinates, none or too many, or is too costly.
+    """
     if target.space.discrete.any() or not 0 < target.dimension <= MOST_DIMENSIONS:
         return None
     # However many the rows, a chain evaluates the density thousands of times itself.

@@ -15,11 +15,11 @@ from bayesd.inference.numerics import differences
 type Density = Callable[[Array], Array]
 
 _STEP = 0.15
-"""Of the differences, in standard deviations."""
+"""The step of the finite differences, in standard deviations."""
 _LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
 _PATH = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1])
 _STEEP = 25
-"""A squared slope in sds that no mode has, even at a kink."""
+"""A squared length of the whitened gradient that no mode has, even a non-smooth one."""
 _MOST_STEPS = 80
 _MOST_STALLS = 8
 _MOST_CRAWLS = 3
@@ -29,6 +29,8 @@ _NEGLIGIBLE = 14
 
 @dataclass
 class Mode:
+    """Where a climb has ended, with the normal approximation there."""
+
     point: Array
     factor: Array
     """F, with F F' the covariance of the normal approximation."""
@@ -36,17 +38,21 @@ class Mode:
     settled: bool
     """False where the search was still climbing when it ended."""
     hits: int = 1
+    """How many starts have led to it."""
 
     @property
     def log_mass(self) -> float:
+        """The log of its normal approximation's mass, less a constant of the dimension."""
         return self.log_density + float(np.linalg.slogdet(self.factor)[1])
 
     def squared_distances(self, points: Array) -> Array:
+        """Returns each point's squared Mahalanobis distance from the mode."""
         whitened = np.linalg.solve(self.factor, (points - self.point).T)
         return np.asarray(np.square(whitened).sum(axis=0))
 
 
 def evaluations_per_step(dimension: int) -> int:
+    """Returns how many values of the density one Newton step takes for one start."""
     return dimension * (dimension + 1) + len(_LINE)
 
 
@@ -57,8 +63,8 @@ def _derivatives(
     count, dimension = points.shape
     around = points[:, None] + _STEP * differences.stencil(dimension) @ factors.swapaxes(1, 2)
     changes = density(around.reshape(-1, dimension)).reshape(count, -1) - values[:, None]
-    gradient, curvature = differences.derivatives(changes, dimension)
-    return gradient / _STEP, curvature / _STEP**2
+    gradient, negative_hessian = differences.derivatives(changes, dimension)
+    return gradient / _STEP, negative_hessian / _STEP**2
 
 
 def climb(
@@ -68,7 +74,13 @@ def climb(
     tolerance: float = 0.01,
     known: Sequence[Mode] = (),
 ) -> list[Mode]:
-    """The distinct modes that the starts lead to, the one with most mass first."""
+    """Returns the distinct modes that the starts lead to: settled ones first, by their mass.
+
+    `starts` has the shape (count, dimension), and `factor` is a first guess at a mode's. A climb
+    settles once a step gains less than `tolerance` in log density. Modes that are `known` are
+    ranked with the new ones, and their `hits` are updated. Negligible modes are left out, and the
+    list may be empty.
+    """
     count, dimension = starts.shape
     points, values = starts.copy(), density(starts)
     factors = np.tile(0.1 * np.eye(dimension) if factor is None else factor, (count, 1, 1))
@@ -93,11 +105,11 @@ def climb(
         for start in active:
             _record(modes, Mode(points[start], factors[start], values[start], settled=False))
     ranked = _ranked(modes)
-    return [mode for mode in ranked if mode.settled or not _on_slope(density, mode, ranked[0])]
+    return [mode for mode in ranked if mode.settled or not _is_on_the_way(density, mode, ranked[0])]
 
 
 def within(density: Density, point: Array, free: Array) -> Density:
-    """As a function of the free coordinates, with the others as they are at the point."""
+    """Returns the density in the `free` coordinates alone, with the others held at a point."""
 
     def evaluate(points: Array) -> Array:
         whole = np.tile(point, (len(points), 1))
@@ -107,7 +119,7 @@ def within(density: Density, point: Array, free: Array) -> Density:
     return evaluate
 
 
-def _on_slope(density: Density, stalled: Mode, peak: Mode) -> bool:
+def _is_on_the_way(density: Density, stalled: Mode, peak: Mode) -> bool:
     """Whether a search has merely stalled on its way to a known mode, with no valley between."""
     if not peak.settled or stalled.log_density > peak.log_density:
         return False
@@ -116,7 +128,11 @@ def _on_slope(density: Density, stalled: Mode, peak: Mode) -> bool:
 
 
 def probed(density: Density, mode: Mode) -> Mode:
-    """A search that ended at a cliff or on a step, with its width measured along each axis."""
+    """Returns a mode that did not settle, as at a cliff or a step, with measured widths.
+
+    It is centred between the places along each axis where the density has fallen, and counts as
+    settled. A settled mode, or one with a side that never falls, is returned as it is.
+    """
     if mode.settled:
         return mode
     dimension = len(mode.point)
@@ -132,7 +148,10 @@ def probed(density: Density, mode: Mode) -> Mode:
 
 
 def widened(density: Density, mode: Mode) -> Mode:
-    """With the widths over which the density falls, if its curvature, as at a kink, gives less."""
+    """Returns a mode with the widths over which the density falls, where those are the larger.
+
+    At a non-smooth optimum the Hessian gives far too little.
+    """
     if not mode.settled:
         return mode
     sds = np.geomspace(1, 1024, 21)
@@ -145,23 +164,23 @@ def widened(density: Density, mode: Mode) -> Mode:
 def _newton_step(
     density: Density, points: Array, factors: Array, values: Array, tolerance: float
 ) -> tuple[Array, Array, Array, Array]:
-    gradient, curvature = _derivatives(density, points, factors, values)
-    usable = (np.abs(curvature) < 1e150).all(axis=(1, 2))  # Past that, eigh may overflow.
-    curvature[~usable], gradient[~usable] = 100 * np.eye(points.shape[1]), 0
-    hessian, axes = np.linalg.eigh(curvature)
+    gradient, negative_hessian = _derivatives(density, points, factors, values)
+    usable = (np.abs(negative_hessian) < 1e150).all(axis=(1, 2))  # Past that, eigh may overflow.
+    negative_hessian[~usable], gradient[~usable] = 100 * np.eye(points.shape[1]), 0
+    eigenvalues, axes = np.linalg.eigh(negative_hessian)
     # Below this, a difference is rounding noise. A saddle is left along its own steepest way.
     noise = np.maximum(1e-4, 1e-14 * np.abs(values) / _STEP**2)[:, None]
-    stretch = axes / np.sqrt(np.clip(np.abs(hessian), noise, 1e8 * noise))[:, None]
+    stretch = axes / np.sqrt(np.clip(np.abs(eigenvalues), noise, 1e8 * noise))[:, None]
     whitened = np.einsum("sij,si->sj", stretch, gradient)
-    saddle = hessian[:, 0] < -0.3
+    saddle = eigenvalues[:, 0] < -0.3
     whitened[:, 0] += saddle * np.copysign(0.5, whitened[:, 0])
     factors = factors @ stretch
     trials = points[:, None] + _LINE[:, None] * np.einsum("sij,sj->si", factors, whitened)[:, None]
     heights = density(trials.reshape(-1, points.shape[1])).reshape(len(points), -1)
     best = np.arange(len(points)), heights.argmax(axis=1)
     gain = np.maximum(heights[best] - values, 0)
-    white = (np.abs(np.log(np.abs(hessian))) < 1.5).all(axis=1)
-    # Beside a cliff no trial may gain, though the slope is steep.
+    white = (np.abs(np.log(np.abs(eigenvalues))) < 1.5).all(axis=1)
+    # Beside a cliff no trial may gain, though the gradient is steep.
     done = usable & white & (gain < tolerance) & (np.square(whitened).sum(axis=1) < _STEEP)
     # Not the old height plus the gain: from a start at -1e20, that sum has no digits left.
     reached = np.maximum(heights[best], values)
@@ -180,7 +199,7 @@ def _record(modes: list[Mode], found: Mode) -> None:
 
 
 def _drop_arrivals(modes: list[Mode], points: Array, values: Array, active: Array) -> Array:
-    """Starts that have come onto the slope of a known mode need go no further."""
+    """The starts that are still active, without those that have come close to a known mode."""
     for mode in (mode for mode in modes if mode.settled):
         squared = mode.squared_distances(points[active])
         arrived = (squared < 4) & (np.abs(mode.log_density - squared / 2 - values[active]) < 0.3)
@@ -192,7 +211,7 @@ def _drop_arrivals(modes: list[Mode], points: Array, values: Array, active: Arra
 def _drop_stragglers(
     density: Density, modes: list[Mode], points: Array, values: Array, active: Array, crawls: Array
 ) -> Array:
-    """Nor need those that crawl far below the best mode, if the way to it is uphill throughout."""
+    """The active starts, without those that crawl far below the best mode, straight uphill."""
     slow = active[crawls[active] >= _MOST_CRAWLS]
     if not len(slow):
         return active

@@ -1,4 +1,4 @@
-"""Climbs to a peak that is a kink, such as a lasso's, on which Newton's method cannot land."""
+"""Climbs to a non-smooth optimum, such as a lasso's, on which Newton's method cannot land."""
 
 from dataclasses import replace
 
@@ -14,11 +14,14 @@ _DIRECTIONS = 200
 _SETTLED = 1e-8
 
 
-def summit(density: Density, start: Mode) -> tuple[Mode, Array] | None:
-    """The highest point, with a diagonal factor, and which coordinates are on a kink there.
+def maximise(density: Density, start: Mode) -> tuple[Mode, Array] | None:
+    """Returns the highest point near a start, and the coordinates in which it is not smooth.
 
-    By turns: each coordinate alone, which lands on its kinks; Newton's method in those that are
-    off them; and many directions at once, for kinks that no coordinate runs along.
+    The mode has a diagonal factor. Returns None if the density does not fall along every axis.
+
+    It takes turns at: a line search in each coordinate, which lands where that has no derivative;
+    Newton's method in the smooth coordinates; and many random directions at once, for non-smooth
+    ridges that no coordinate runs along.
     """
     measured = probed(density, replace(start, settled=False))
     if not measured.settled:
@@ -28,13 +31,13 @@ def summit(density: Density, start: Mode) -> tuple[Mode, Array] | None:
     for _ in range(_MOST_ROUNDS):
         for axis in np.diag(widths):
             point = _best_on_lines(density, point, axis[None])
-        if (free := ~_kinked(density, point, widths)).any():
+        if (free := ~_is_non_smooth(density, point, widths)).any():
             point = _newton(density, point, free, widths)
         point = _best_on_lines(density, point, widths * rng.normal(size=(_DIRECTIONS, len(point))))
         before, height = height, density(point[None])[0]
         if height - before < _SETTLED:
             break
-    return Mode(point, measured.factor, height, True), _kinked(density, point, widths)
+    return Mode(point, measured.factor, height, True), _is_non_smooth(density, point, widths)
 
 
 def _best_on_lines(density: Density, point: Array, directions: Array) -> Array:
@@ -49,8 +52,11 @@ def _best_on_lines(density: Density, point: Array, directions: Array) -> Array:
     return np.asarray(point + offsets[best] * direction)
 
 
-def _kinked(density: Density, point: Array, widths: Array) -> Array:
-    """A tenth as far from a kink, the density has fallen a tenth as much; else a hundredth."""
+def _is_non_smooth(density: Density, point: Array, widths: Array) -> Array:
+    """For each coordinate: whether the density falls linearly from a point, not quadratically.
+
+    A tenth as far away, it has then fallen a tenth as much, and not a hundredth.
+    """
     steps = np.array([1e-3, -1e-3, 1e-4, -1e-4])[:, None, None] * np.diag(widths)
     falls = density(point[None]) - density((point + steps).reshape(-1, len(point)))
     far, near = falls.reshape(2, 2, -1).sum(axis=1)

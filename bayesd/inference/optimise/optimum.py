@@ -29,17 +29,19 @@ from bayesd.schemas.results import Caution
 MOST_OPTIMISED = 200
 # Times the log density: each makes the search's differences ten times finer than the one before.
 _MAGNIFICATIONS = (1e2, 1e4)
-# And this makes them over two sds long, to measure the width of a peak that is a kink.
+# And this makes them over two sds long, to measure the width of a non-smooth optimum.
 _WIDE = 0.004
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """The highest point that was found, and whether it is a smooth peak, another peak, or none."""
+
     mode: Mode
-    kind: Literal["smooth", "kink", "edge"]
+    kind: Literal["smooth", "non_smooth", "edge"]
     """At an edge, the density does not fall in some direction: a boundary, a ridge or infinity."""
-    level: Array
-    """Those directions, as rows."""
+    flat_directions: Array
+    """Those directions, as rows; none at a peak."""
 
 
 def expected_cost(model: Model, sampling: Sampling) -> float:
@@ -50,7 +52,10 @@ def expected_cost(model: Model, sampling: Sampling) -> float:
 
 
 def search(run: Run, target: Target) -> ModeSearch:
-    """From many starts where that can be afforded, and otherwise from one."""
+    """Finds a target's modes: from many starts in few dimensions, and otherwise from one.
+
+    Raises `NeedsLongQueue` if that is too much for a worker of quick jobs.
+    """
     if search_cost(target) > costs.QUICK_JOB:
         run.monitor.expect_long()
     init = initial_values(run.model, run.sampling.init)
@@ -62,7 +67,7 @@ def search(run: Run, target: Target) -> ModeSearch:
 
 
 def watched(run: Run, density: Density) -> Density:
-    """So that a long search can be canceled."""
+    """Returns the density with a report at each call, so that a long search can be canceled."""
 
     def evaluate(points: Array) -> Array:
         run.monitor.report("searching", 0)
@@ -72,6 +77,7 @@ def watched(run: Run, density: Density) -> Density:
 
 
 def highest(modes: Sequence[Mode]) -> Mode:
+    """Returns the mode with the highest density. Raises `FitError` if there are none."""
     if not modes:
         raise FitError("The search found no maximum. Give 'init' values near to where it may be.")
     # A search that never settled may have stopped a hair above one that did, on the same hill.
@@ -79,7 +85,10 @@ def highest(modes: Sequence[Mode]) -> Mode:
 
 
 def polish(density: Density, coarse: Mode) -> Optimum:
-    """A smooth peak has the same curvature however closely it is looked at."""
+    """Refines a mode to many digits, and tells what kind of optimum it is.
+
+    A smooth peak is known by having the same Hessian however closely it is looked at.
+    """
     fine = coarse
     for times in _MAGNIFICATIONS:
         fine = _magnified(density, fine, times)
@@ -87,8 +96,8 @@ def polish(density: Density, coarse: Mode) -> Optimum:
     smooth = coarse.settled and fine.settled and bool((np.abs(np.log(stretch)) < 0.4).all())
     if smooth and not len(level := _level_rays(density, fine)):
         return Optimum(fine, "smooth", level)
-    if kink := _kink(density, fine):
-        return Optimum(kink, "kink", np.zeros((0, len(fine.point))))
+    if sharp := _non_smooth_optimum(density, fine):
+        return Optimum(sharp, "non_smooth", np.zeros((0, len(fine.point))))
     top = replace(fine, factor=coarse.factor, settled=False)
     # A curved ridge falls away from its tangent, but ever less so from close by.
     widening = (coarse.factor @ axes[:, stretch > 3]).T
@@ -96,8 +105,8 @@ def polish(density: Density, coarse: Mode) -> Optimum:
     return Optimum(top, "edge", next(rays for rays in suspects if len(rays)))
 
 
-def _kink(density: Density, start: Mode) -> Mode | None:
-    found = non_smooth.summit(density, start)
+def _non_smooth_optimum(density: Density, start: Mode) -> Mode | None:
+    found = non_smooth.maximise(density, start)
     if found is None or not found[1].any():
         return None
     top, free = found[0], ~found[1]
@@ -122,7 +131,7 @@ def _magnified(density: Density, mode: Mode, times: float) -> Mode:
 
 
 def _level_rays(density: Density, mode: Mode) -> Array:
-    """Three sds from a peak the density has fallen, on every side."""
+    """The directions, as rows, in which the density has not fallen within three sds of a mode."""
     axes, lengths, _ = np.linalg.svd(mode.factor)
     own = np.diag(1 / np.linalg.norm(np.linalg.inv(mode.factor), axis=0))
     rays = np.concatenate([(axes * lengths).T, own])
@@ -138,7 +147,8 @@ def _level_rays(density: Density, mode: Mode) -> Array:
 
 
 def no_peak(space: Space, optimum: Optimum, remedy: str) -> Caution:
-    moved = np.abs(optimum.level) / np.linalg.norm(optimum.mode.factor, axis=1)
+    """Returns the warning for an optimum at an edge, naming the variables that are left free."""
+    moved = np.abs(optimum.flat_directions) / np.linalg.norm(optimum.mode.factor, axis=1)
     moving = (moved > 0.3 * moved.max(axis=1, keepdims=True)).any(axis=0)
     names = space.owners(moving)
     return Caution(

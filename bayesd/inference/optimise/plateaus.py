@@ -1,7 +1,7 @@
-"""Finds mass that lies on a shelf: far below a mode, but for so long a way that it counts.
+"""Finds mass that lies on a plateau: far below a mode, but for so long a way that it counts.
 
 Where the likelihood levels off, as it does when a group scale goes to zero, the posterior follows
-the prior. A vague prior then makes a shelf with no peak, which climbs and chains both miss.
+the prior. A vague prior then makes a plateau with no peak, which climbs and chains both miss.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,8 @@ _PRIOR_DRAWS = 4000
 
 @dataclass(frozen=True)
 class Plateau:
+    """A long, low stretch of a density, which runs from the highest mode along one coordinate."""
+
     axis: Array
     """The direction of one coordinate, away from the mode."""
     edge: float
@@ -33,32 +35,36 @@ class Plateau:
     cover: Mode
     """A normal density with the mean and the spread of the part that can be computed."""
     log_odds: float
-    """Of that part's mass, over that of the highest mode."""
+    """The log of that part's mass over that of the highest mode."""
     lost: float
     """The mass past that part, where the target's numbers give out, as a multiple of it."""
     endless: float
     """Likewise, the mass past the numbers of any target."""
 
     def beside(self, top: Mode) -> Mode:
-        """The cover, with its height on the same scale as a mode's."""
+        """Returns the cover, with its log density set so that its mass is right beside `top`'s."""
         lift = top.log_mass + self.log_odds - self.cover.log_mass
         return replace(self.cover, log_density=self.cover.log_density + lift)
 
     def holds(self, points: Array) -> Array:
+        """Returns, for each point, whether it lies past the plateau's edge."""
         return np.asarray(_places(points, self.axis) > self.edge)
 
     def share_far_out(self, points: Array) -> float:
-        """Of the draws, past the shelf's own mean."""
+        """Returns the share of the points that lie past the plateau's own mean."""
         return float((_places(points, self.axis) > self.cover.point @ self.axis).mean())
 
 
 def _places(points: Array, axis: Array) -> Array:
-    """Other coordinates may be infinite, and so take no part."""
+    """Each point's position along an axis. Other coordinates may be infinite, so take no part."""
     return np.asarray(points[:, axis != 0] @ axis[axis != 0])
 
 
 def find(target: Target, peaks: Sequence[Mode]) -> list[Plateau]:
-    """Along each coordinate from the first peak; but none that another peak covers whole."""
+    """Returns the plateaus along each coordinate from the first peak.
+
+    One that holds another peak is left out, unless some of its mass cannot be computed.
+    """
     top, tops = peaks[0], np.array([peak.point for peak in peaks])
     spread = np.linalg.norm(top.factor, axis=1)
     rays = np.array([side * ray for side, ray in product((1, -1), np.diag(spread))])
@@ -70,7 +76,10 @@ def find(target: Target, peaks: Sequence[Mode]) -> list[Plateau]:
 
 
 def _follow(target: Target, top: Mode, ray: Array) -> Plateau | None:
-    """A shelf begins where the mass between a distance and its double has stopped falling."""
+    """The plateau along a ray from a mode, if there is one.
+
+    It begins where the mass between a distance and its double has stopped falling.
+    """
     masses = target(top.point + _SDS[:, None] * ray) + np.log(_SDS)
     risen = masses > np.minimum.accumulate(masses) + 0.1
     if not risen.any():
@@ -93,7 +102,7 @@ def _follow(target: Target, top: Mode, ray: Array) -> Plateau | None:
 
 
 def _across(target: Target, top: Mode, point: Array, free: Array) -> Mode:
-    """The other coordinates' mode on the shelf. With no group scale, say, the noise is larger."""
+    """The other coordinates' mode on a plateau. With no group scale, say, the noise is larger."""
     point, factor = point.copy(), np.zeros_like(top.factor)
     if free.any():
         start = np.diag(1 / np.linalg.norm(np.linalg.inv(top.factor), axis=0)[free])
@@ -104,7 +113,7 @@ def _across(target: Target, top: Mode, point: Array, free: Array) -> Mode:
 
 
 def _beyond(target: Target, axis: Array, edge: float, end: float) -> tuple[float, float]:
-    """On a shelf the mass is in proportion to the prior's, so draws from the prior measure it."""
+    """A plateau's `lost` and `endless` mass. It follows the prior, so draws of that measure it."""
     with np.errstate(all="ignore"):
         draws = _places(target.prior_points(_PRIOR_DRAWS, np.random.default_rng(0)), axis)
     reached = max(1, int(np.count_nonzero((draws > edge) & (draws <= end))))

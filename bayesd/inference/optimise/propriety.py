@@ -26,16 +26,19 @@ _LEVEL = 0.01
 _ENDED = 20
 
 
-class _Shelf(NamedTuple):
+class _Tail(NamedTuple):
+    """A ray along which the mass is still not falling where the numbers give out."""
+
     ray: Array
     names: list[str]
-    """Of the parameters that lead along it."""
+    """The parameters that lead along it."""
     points: Array
     """The last few with a finite density."""
     heights: Array
 
 
 def improper(names: list[str]) -> Caution:
+    """Returns the warning that neither the data nor the priors bound these parameters."""
     return Caution(
         code="improper",
         message=f"There is no posterior: the data do not bound {listing(names)}, and neither do "
@@ -47,6 +50,7 @@ def improper(names: list[str]) -> Caution:
 
 
 def too_vague(names: list[str]) -> Caution:
+    """Returns the warning that these parameters' priors leave real mass at absurd values."""
     return Caution(
         code="improper",
         message=f"The posterior is all but improper: the data do not bound {listing(names)}, and "
@@ -57,6 +61,11 @@ def too_vague(names: list[str]) -> Caution:
 
 
 def check(target: Target, modes: list[Mode]) -> list[Caution]:
+    """Returns a warning if the mass has no end along some ray from the highest of these modes.
+
+    Only a model with improper priors or `target +=` terms is looked into. A ridge that curves can
+    be missed.
+    """
     flat = improper_priors(target.model)
     if not (free := flat or parameters_of(*target.model.potentials)):
         return []
@@ -66,11 +75,9 @@ def check(target: Target, modes: list[Mode]) -> list[Caution]:
         return [improper(escaped)]
     rays = _rays(top)
     distances = _far(top, rays) if flat else _within_digits(target, rays, _far(top, rays))
-    for plateau in _shelves(target, top, rays, distances):
-        if not (
-            _ended_by_priors(target, plateau) or _ended_by_potentials(target, top, plateau.ray)
-        ):
-            return [improper(_moved(target, plateau.ray, free) or free)]
+    for tail in _unending_tails(target, top, rays, distances):
+        if not (_ended_by_priors(target, tail) or _ended_by_potentials(target, top, tail.ray)):
+            return [improper(_moved(target, tail.ray, free) or free)]
     for ray in _level_with_top(target, top, rays) if flat else ():
         if (names := _moved(target, ray, flat)) and not _ended_by_potentials(target, top, ray):
             return [improper(names)]
@@ -112,9 +119,9 @@ def _far(top: Mode, rays: Array) -> Array:
 
 
 def _within_digits(target: Target, rays: Array, distances: Array) -> Array:
-    """Shortened, as a density written by hand is mostly rounding error once a scale is huge."""
+    """Shortens the distances: a density written by hand is mostly rounding at a huge scale."""
     reach = np.abs(rays * target.space.bounded).max(axis=1, keepdims=True) * distances[:, -1:]
-    # In even steps, so that the last few are all past the slope that leads down to a shelf.
+    # In even steps, so that the last few are all past the descent to a plateau.
     steps = np.linspace(0, 1, distances.shape[1] + 1)[1:]
     shortened = distances[:, -1:] * _TRUSTED_LOG / np.maximum(reach, _TRUSTED_LOG) * steps
     return np.where(reach > _TRUSTED_LOG, shortened, distances)
@@ -127,7 +134,10 @@ def _along(target: Target, top: Mode, rays: Array, distances: ArrayLike) -> Arra
 
 
 def _level_with_top(target: Target, top: Mode, rays: Array) -> Iterator[Array]:
-    """A proper posterior may be very wide, but it falls off within dozens of its own sds."""
+    """The rays along which the density stays level with the mode.
+
+    A proper posterior may be very wide, but it falls off within dozens of its own sds.
+    """
     floor = top.log_density - 2
     for ray in rays[(_along(target, top, rays, [10, 20, 40, 100]) > floor).all(axis=1)]:
         sds = float(np.linalg.norm(np.linalg.solve(top.factor, ray)))
@@ -137,8 +147,8 @@ def _level_with_top(target: Target, top: Mode, rays: Array) -> Iterator[Array]:
             yield ray
 
 
-def _shelves(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Shelf]:
-    """However far below the mode it lies, an endless shelf or ramp holds infinite mass.
+def _unending_tails(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Tail]:
+    """The plateaus and ramps that have no end, and so infinite mass however low they lie.
 
     A prior that is flat in the log of a group scale makes one, as the scale goes to zero; so does
     one that is flat in a rate of decay or in degrees of freedom. The mass between a distance and
@@ -158,7 +168,7 @@ def _shelves(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Sh
         heights = target(points)
         if _rising(heights, own):
             names = target.space.owners(leading)
-            yield _Shelf(ray, names, points, heights)
+            yield _Tail(ray, names, points, heights)
 
 
 def _rising(heights: Array, distances: Array) -> Array:
@@ -188,12 +198,12 @@ def _ended_by_potentials(target: Target, top: Mode, ray: Array) -> bool:
     return bool(len(masses) and masses[-1] < masses.max() - _ENDED)
 
 
-def _ended_by_priors(target: Target, plateau: _Shelf) -> bool:
-    """Whether a shelf is that of proper priors, such as Gamma(0.001, 0.001), and so has an end."""
+def _ended_by_priors(target: Target, tail: _Tail) -> bool:
+    """Whether a tail is that of proper priors, such as Gamma(0.001, 0.001), and so has an end."""
     model, variables = target.model, target.space.variables
     known = {name: v for name, v in variables.items() if set(v.parents) <= variables.keys()}
-    if not all(name in known and known[name].prior.proper for name in plateau.names):
+    if not all(name in known and known[name].prior.proper for name in tail.names):
         return False
     prior = Target(model, target.space, algebra.add([v.log_prior() for v in known.values()]))
-    likelihood = plateau.heights - prior(plateau.points)
+    likelihood = tail.heights - prior(tail.points)
     return bool(likelihood[-1] < likelihood[0] + _LEVEL)

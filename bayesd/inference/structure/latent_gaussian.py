@@ -200,10 +200,12 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
 
     search = _Search(model, [name for name, v in model.variables.items() if candidate(v)])
     observed = model.observations.values()
-    others = [o for o in observed if not is_gaussian(o) or (approximate and _has_linear_part(o))]
-    gaussian = [o for o in observed if all(o is not other for other in others)]
+    non_gaussian = [
+        o for o in observed if not is_gaussian(o) or (approximate and _has_linear_part(o))
+    ]
+    gaussian = [o for o in observed if all(o is not other for other in non_gaussian)]
     search.strike(*model.potentials, *(o.law.nodes[1] for o in gaussian))
-    search.strike(*(node for o in others if not approximate for node in o.law.nodes))
+    search.strike(*(node for o in non_gaussian if not approximate for node in o.law.nodes))
     while True:
         before = set(search.names)
         means = [o.law.nodes[0] for o in gaussian]
@@ -216,8 +218,8 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
         search.require_affine(means)
         if search.names != before:
             continue
-        _settle_products(search, others)
-        predictors = {o.name: nodes for o in others if (nodes := search.predictors(o))}
+        _settle_products(search, non_gaussian)
+        predictors = {o.name: nodes for o in non_gaussian if (nodes := search.predictors(o))}
         if search.names == before:
             latent = [v for name, v in model.variables.items() if name in before]
             rest = [v for name, v in model.variables.items() if name not in before]
