@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesd.inference.methods.gibbs.conditional import Conditional, Kernel
+from bayesd.inference.methods.gibbs.conditional import FullConditional, Kernel
 from tests.support.exact import ConjugateLine, Schools, on_grid
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, model_of
 
@@ -104,7 +104,7 @@ def test_a_beta_and_a_normal_conditional():
 )
 def test_only_true_conjugacy_is_taken_for_it(law, prior, kernel):
     model = model_of([f"y ~ {law}", f"s ~ {prior}"], {"y": [1, 2], "x": [1, 2]})
-    assert Conditional(model, model.variables["s"]).kernel == kernel
+    assert FullConditional(model, model.variables["s"]).kernel == kernel
 
 
 def test_a_vague_precision_keeps_its_digits_in_any_units():

@@ -6,7 +6,7 @@ from scipy import stats
 
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import non_centred_target
-from bayesd.inference.optimise.mode_search import survey
+from bayesd.inference.optimise.mode_search import search_modes
 from bayesd.inference.parallel import array_work
 from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, model_of
 
@@ -80,7 +80,7 @@ def test_chains_that_stay_at_the_peak_are_faulted():
     fit = fit_of(statements("HalfNormal(5)"), groups(2.6))
     values = fit.posterior.spread(4000)
     with array_work():
-        found = survey(non_centred_target(model), np.random.default_rng(0))
+        found = search_modes(non_centred_target(model), np.random.default_rng(0))
         [fault] = found.missed_plateaus(Posterior.from_values(model, values, 4))
     assert fault.parameters == ["t"]
 
