@@ -112,9 +112,10 @@ def test_shares_are_fitted_to_calendar_years_in_an_interaction(family):
 
 
 def test_a_forgotten_weight_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        ResponseView, "averaging_weights", lambda response, *_: np.ones(response.rows)
-    )
+    def alike(response, rows=None):
+        return np.ones(response.rows if rows is None else rows.length)
+
+    monkeypatch.setattr(ResponseView, "averaging_weights", alike)
     trial = Trial(plain_case("rows repeated"))
     assert trial.gaps("rows repeated", ["effects"])[0].errors > LIMIT
 
