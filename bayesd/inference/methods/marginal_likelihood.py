@@ -80,4 +80,4 @@ def _bridged(run: Run, model: Model, draws: Posterior) -> LogEvidence:
         Enumerated(model) if discrete else non_centred_target(model, non_centring(model, values))
     )
     points = target.space.unconstrain(values).reshape(draws.chains, -1, target.dimension)
-    return bridge.log_integral(run, target, points)
+    return bridge.log_marginal_likelihood(run, target, points)

@@ -1,4 +1,4 @@
-"""Proposals weighed against a target, and refitted to it by those weights."""
+"""Adaptive importance sampling: proposals are weighed against a target, and refitted to it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,27 +32,28 @@ class Weighted:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """Returns several batches as one, in their order."""
         points = np.concatenate([part.points for part in parts])
         return cls(points, np.concatenate([part.log_weights for part in parts]))
 
     @property
     def weights(self) -> Array:
-        """They add to 1."""
+        """The importance weights, normalised to add to 1."""
         weights = np.exp(self.log_weights - self.log_weights.max())
         return np.asarray(weights / weights.sum())
 
     @property
     def efficiency(self) -> float:
-        """The share of their number that the proposals are worth."""
+        """The effective sample size as a share of the proposals; 0 if none has any density."""
         return float(np.nan_to_num(1 / np.square(self.weights).sum() / len(self.points)))
 
     @property
     def pareto_k(self) -> float:
-        """NaN where the largest weights are all the same, and so have no tail."""
+        """The PSIS shape of the weights' tail; NaN if the largest weights are all the same."""
         return float(psis.smooth(self.log_weights[None])[1][0])
 
     def tempered(self) -> Array:
-        """Weights flattened until enough draws count to fit a proposal to."""
+        """Returns normalised weights, flattened until enough draws count to fit a proposal to."""
         enough = min(0.3, 10 * (2 + self.points.shape[1]) / len(self.points))
         for power in 0.6 ** np.arange(30):
             if (flatter := Weighted(self.points, power * self.log_weights)).efficiency >= enough:
@@ -61,6 +62,10 @@ class Weighted:
 
 
 def first_proposal(found: ModeSearch) -> Proposal:
+    """Returns a mixture that covers a search's modes and plateaus.
+
+    Raises `Declined` if the search is incomplete or did not settle.
+    """
     target, modes = found.target, found.modes
     if not found.complete:
         raise Declined("the search kept on finding new modes")
@@ -75,7 +80,10 @@ def first_proposal(found: ModeSearch) -> Proposal:
 def weigh(
     target: Target, proposal: Proposal, count: int, rng: np.random.Generator, *, whole: bool = True
 ) -> tuple[Weighted, dict[str, Array]]:
-    """Unless `whole`, what is integrated out is drawn only if the weights need it."""
+    """Returns weighted proposals and, drawn with each, the variables that were integrated out.
+
+    Unless `whole`, those are drawn only if the weights need them.
+    """
     points = proposal.draw(count, rng)
     density, drawn = (
         target.weigh(points, rng) if whole or not target.exact else (target(points), {})
@@ -98,7 +106,10 @@ def weigh_in_batches(
     *,
     whole: bool = True,
 ) -> Iterator[tuple[Weighted, dict[str, Array]]]:
-    """Each batch has a generator of its own, so the draws are the same on any number of cores."""
+    """Yields what `weigh` gives for `count` proposals in all, a batch at a time.
+
+    Each batch has a generator of its own, so the draws are the same on any number of cores.
+    """
     together = SHARES if count * proposal_cost(target) > SHARES * costs.WORTH_A_THREAD else 1
     turns = -(-count // (together * target.batch))
     sizes = np.diff(np.arange(turns * together + 1) * count // (turns * together)).tolist()
@@ -111,6 +122,7 @@ def weigh_in_batches(
 def pilot(
     target: Target, proposal: Proposal, rng: np.random.Generator, count: int | None = None
 ) -> Weighted:
+    """Returns a trial sample of weighted proposals; by default as many as tuning needs."""
     count = count or int(
         np.clip(costs.UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
     )
@@ -119,6 +131,11 @@ def pilot(
 
 
 def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposal:
+    """Returns a proposal refitted to its own weighted draws.
+
+    A single component is warped. With `richer`, a warped one or a mixture gains a component, if the
+    draws are enough to fit it.
+    """
     weights = weighted.tempered()
     if len(proposal.shares) == 1 and not (richer and proposal.warp):
         return proposal.warped(weighted.points, weights)
@@ -131,7 +148,7 @@ def improved(proposal: Proposal, weighted: Weighted, *, richer: bool) -> Proposa
 
 
 def tune(run: Run, target: Target, proposal: Proposal) -> tuple[Proposal, Weighted]:
-    """Refits the proposal to its own weighted draws, for as long as that pays."""
+    """Refits a proposal for as long as that pays. Returns the best, with its trial sample."""
     best = latest = (proposal, pilot(target, proposal, run.rng))
     most_components = len(proposal.shares) + _MOST_COMPONENTS - 1
     setbacks = 0

@@ -1,4 +1,4 @@
-"""Bridge sampling (Meng and Wong 1996): the integral of a density, from draws of it."""
+"""Bridge sampling (Meng and Wong 1996): a density's normalising constant, from draws of it."""
 
 import numpy as np
 from scipy import optimize, special
@@ -17,7 +17,11 @@ _MOST_SPLIT_DIMENSIONS = 10
 
 
 def normal_like(points: Array) -> Proposal:
-    """With the points' mean and covariance. Correlations are shrunk as far as they are noise."""
+    """Returns a nearly normal proposal with the points' mean and covariance.
+
+    Correlations are shrunk as far as they are noise. Raises `Declined` if a coordinate does not
+    vary.
+    """
     count, dimension = points.shape
     centre, sds = points.mean(axis=0), points.std(axis=0)
     if not (np.isfinite(sds) & (sds > 0)).all():
@@ -33,15 +37,20 @@ def normal_like(points: Array) -> Proposal:
 
 
 def covering(points: Array) -> Proposal:
-    """A mixture that follows the points' skew and clusters, where they have few dimensions."""
+    """Returns a proposal that follows the points, and in few dimensions their skew and clusters."""
     proposal = normal_like(points)
     for _ in range(2 if points.shape[1] <= _MOST_SPLIT_DIMENSIONS else 0):
         proposal = improved(proposal, Weighted(points, np.zeros(len(points))), richer=True)
     return proposal
 
 
-def log_integral(run: Run, target: Target, chains: Array) -> LogEvidence:
-    """From points with the axes (chains, draws, dimension). Half of them fit the proposal."""
+def log_marginal_likelihood(run: Run, target: Target, chains: Array) -> LogEvidence:
+    """Estimates the log of a target's normalising constant, with its Monte Carlo error.
+
+    `chains` are draws of the target, of shape (chains, draws, dimension). The first half of each
+    chain fits the proposal. Raises `Declined` if there are too many dimensions, or if the draws do
+    not vary or have no finite density.
+    """
     if target.dimension > _MOST_DIMENSIONS:
         raise Declined(f"it has over {_MOST_DIMENSIONS:,} dimensions that cannot be integrated out")
     chains = chains[:, :: -(-chains[..., 0].size // _MOST_DRAWS)]
@@ -61,7 +70,7 @@ def log_integral(run: Run, target: Target, chains: Array) -> LogEvidence:
 
 
 def log_ratio(own: Array, proposed: Array) -> tuple[float, float]:
-    """The log of one density's integral over another's, and its Monte Carlo error.
+    """Returns the log ratio of two densities' normalising constants, and its Monte Carlo error.
 
     Both arguments are the log of the first density over the second: `own` at draws of the first, by
     chain, and `proposed` at draws of the second.

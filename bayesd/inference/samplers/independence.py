@@ -48,6 +48,8 @@ class PoorProposal(Declined):
 
 @dataclass(frozen=True)
 class Chains:
+    """The kept draws of one run of independence Metropolis, and all the proposals behind them."""
+
     points: Array
     """(draws, dimension), chain after chain."""
     drawn: dict[str, Array]
@@ -64,7 +66,12 @@ def sample(
     least_efficiency: float = _LEAST_EFFICIENCY,
     most_runs: int = _MOST_RUNS,
 ) -> Trace:
-    """Raises `Declined` unless the draws pass every check."""
+    """Tunes a proposal around the modes, and returns draws that pass every check.
+
+    `method` is what the trace reports. Raises `PoorProposal` if the proposals are worth less than
+    `least_efficiency` of their number, or if `most_runs` runs fail a check; and plain `Declined` if
+    the search did not settle or the cost is too high.
+    """
     run, target = attempt.run, found.target
     proposal = first_proposal(found)
     if not target.dimension and target.exact:
@@ -111,7 +118,7 @@ def sample(
 
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
-    """Enough for the checks to pass with room to spare; more while that costs next to nothing."""
+    """The thinning at which the checks pass with room to spare; more if that is nearly free."""
     each = attempt.draws * proposal_cost(target)
     needed = np.ceil(1.1 / efficiency - 0.45)
     return int(max(min(3 * costs.UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
@@ -148,16 +155,20 @@ def _heavy_weights(k: float) -> Caution:
 def run_chains(
     run: Run, target: Target, proposal: Proposal, thinning: int, report: Callable[[float], None]
 ) -> Chains:
-    """One long chain, cut into several: it starts afresh whenever a high weight is accepted."""
+    """Runs independence Metropolis, and keeps one draw in `thinning`.
+
+    It is one long chain, cut into several: it starts afresh whenever a high weight is accepted.
+    Raises `Declined` if the first proposals all have zero density.
+    """
     kept_in_all = run.chains * run.draws
     total = _BURN_IN + kept_in_all * thinning
     kept: dict[str, Array] = {}
     held: dict[str, Array] = {}
-    height, filled, start = -np.inf, 0, 0
+    log_weight, filled, start = -np.inf, 0, 0
     batches, moves = [], []
     for batch, drawn in weigh_in_batches(target, proposal, total, run.rng, report):
         count = len(batch.points)
-        states = accept(batch.log_weights, -run.rng.standard_exponential(count), height)
+        states = accept(batch.log_weights, -run.rng.standard_exponential(count), log_weight)
         since = start + np.arange(1, count + 1) - _BURN_IN
         chosen = states[(since > 0) & (since % thinning == 0)]
         if not held and (chosen < 0).any():
@@ -170,7 +181,7 @@ def run_chains(
             own[chosen < 0] = held.get(name, 0)
             if states[-1] >= 0:
                 held[name] = values[states[-1]].copy()
-        height = batch.log_weights[states[-1]] if states[-1] >= 0 else height
+        log_weight = batch.log_weights[states[-1]] if states[-1] >= 0 else log_weight
         filled, start = filled + len(chosen), start + count
         batches.append(batch)
         moves.append(states == np.arange(count))

@@ -42,7 +42,10 @@ _PILOT = Tuning(tune=120, draws=60, target_accept=0.8, adaptation="diag")
 
 
 def check(model: Model, sampling: Sampling) -> None:
-    """nutpie holds every step of its warm-up in memory, with its statistics."""
+    """Raises `InputError` if the warm-up that is asked for would not fit in memory.
+
+    nutpie holds every step of its warm-up, with its statistics.
+    """
     step = max(sampling.chains, JUDGED_CHAINS) * (model.size + _STATISTICS)
     if (sampling.tune or 0) > (most := max(_LONG_TUNE, _MOST_WARM_UP_VALUES // step)):
         message = f"For a model of this size, NUTS takes a 'tune' of at most {most:,}."
@@ -50,7 +53,12 @@ def check(model: Model, sampling: Sampling) -> None:
 
 
 def sample(run: Run, found: ModeSearch | None = None, findings: Sequence[Finding] = ()) -> Trace:
-    """`found` is a search for modes, if one has been made; `findings` bind the draws as it does."""
+    """Samples the whole model, and returns the last run's draws even if they fail a check.
+
+    The draws are held to `findings`, and to the search for modes `found`. If there is none, one is
+    made where that is affordable. Raises `NeedsLongQueue` in a worker of quick jobs, and `FitError`
+    if the sampler cannot start or go on.
+    """
     check(run.model, run.sampling)
     run.monitor.expect_long()
     from bayesd.inference.samplers.pymc import compound, hamiltonian
@@ -129,7 +137,7 @@ def _trace(run: Run, target: Target, points: Array, stats: dict[str, Array]) -> 
 
 
 def _next_tuning(run: Run, tuning: Tuning, trace: Trace) -> tuple[Tuning, str] | None:
-    """With the reason for it; None if the draws have passed, or if no other run would help."""
+    """The next run's tuning and the reason for it; None if the draws pass or no run would help."""
     codes = {failure.code for failure in trace.failures}
     if not codes or codes & {"multimodal", "improper", "not_finite"}:
         return None
@@ -165,7 +173,10 @@ def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
 
 
 def non_centring(model: Model, values: Values) -> dict[str, Array]:
-    """How far to non-centre each group effect: the share of its prior variance that is left."""
+    """Returns how far to non-centre each entry of each group effect, from 0 to 1, given draws.
+
+    That is about the share of its prior variance that the data leave.
+    """
     degrees = {}
     for name, variable in model.variables.items():
         if found := location_and_scale(variable):

@@ -23,17 +23,21 @@ _EM_STEPS = 4
 
 @dataclass(frozen=True)
 class Proposal:
+    """A mixture of multivariate t distributions, each with a rare and wide defensive twin."""
+
     shares: Array
     centres: Array
     """(components, dimension)"""
     factors: Array
     """(components, dimension, dimension); each times its transpose is a scale matrix."""
     freedom: float
+    """The degrees of freedom of every component."""
     warp: Warp | None = None
     """If there is one, the mixture is of the coordinates that it maps from."""
 
     @classmethod
     def at_modes(cls, modes: Sequence[Mode], dimension: int) -> "Proposal":
+        """Returns a mixture with a component at each mode; with no modes, one of no dimensions."""
         if not modes:
             return cls(np.ones(1), np.zeros((1, 0)), np.zeros((1, 0, 0)), 1)
         # A mode's mass is only a guess so far, so each gets enough proposals to measure it.
@@ -43,9 +47,11 @@ class Proposal:
 
     @property
     def dimension(self) -> int:
+        """How many coordinates a draw has."""
         return int(self.centres.shape[1])
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Returns independent draws, of shape (count, dimension)."""
         noise = rng.standard_normal((self.dimension, count))
         defensive = rng.random(count) < _DEFENSIVE_SHARE
         freedom = np.where(defensive, _DEFENSIVE_FREEDOM, self.freedom)
@@ -84,6 +90,7 @@ class Proposal:
         )
 
     def log_density(self, points: Array) -> Array:
+        """Returns the normalised log density at points of shape (count, dimension)."""
         points, log_jacobian = self._unwarped(points)
         squares = self._squares(points)
         main = self._log_t(squares, self.freedom) + np.log1p(-_DEFENSIVE_SHARE)
@@ -93,14 +100,14 @@ class Proposal:
         return logsumexp(np.concatenate([main, defensive]), axis=0) - log_jacobian
 
     def warped(self, points: Array, weights: Array) -> "Proposal":
-        """One component, under a warp that follows these weighted draws."""
+        """Returns a proposal of one component, under a warp that follows these weighted draws."""
         unit = np.eye(self.dimension)[None]
         return Proposal(
             np.ones(1), 0 * unit[0, :1], unit, self.freedom, Warp.fitted(points, weights)
         )
 
     def split(self, points: Array, weights: Array) -> "Proposal":
-        """With its largest component cut in two, across the direction of most skew."""
+        """Returns it with its largest component cut in two, across the direction of most skew."""
         points, k = self._unwarped(points)[0], int(np.argmax(self.shares))
         whitened = np.clip(self._whitening[0][k] @ (points - self.centres[k]).T, -4, 4)
         whitened -= (whitened @ weights)[:, None]
@@ -116,7 +123,10 @@ class Proposal:
         return replace(self, shares=shares, centres=centres, factors=factors)
 
     def refitted(self, points: Array, weights: Array) -> "Proposal":
-        """By EM on weighted draws (Cappé et al. 2008). The old fit counts as a few draws too."""
+        """Returns it refitted by EM to draws whose weights add to 1 (Cappé et al. 2008).
+
+        The old fit counts as a few draws too.
+        """
         points, weights = self._unwarped(points[weights > 0])[0], weights[weights > 0]
         old = (2 + self.dimension) * np.square(weights).sum()
         fitted = self
@@ -136,8 +146,9 @@ class Proposal:
         return fitted
 
     def widened(self, by: float) -> "Proposal":
+        """Returns it with the scale of every component multiplied by a number."""
         return replace(self, factors=self.factors * by)
 
     def heavier(self) -> "Proposal":
-        """With tails that reach further, where the weights have shown a need for them."""
+        """Returns it with fewer degrees of freedom, so that its tails reach further."""
         return replace(self, freedom=max(1, min(self.freedom / 3, 2 + self.dimension)))

@@ -40,7 +40,11 @@ class Walk:
     uniform: bool = False
 
     def advance(self, steps: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """The points, their log densities and whether each was a move, by step and chain."""
+        """Moves every chain by so many steps.
+
+        Returns the points, their log densities and whether each step was accepted. The first two
+        axes of each are (steps, chains).
+        """
         size = (steps, *self.points.shape)
         standard = (
             rng.uniform(-np.sqrt(3), np.sqrt(3), size)
@@ -72,6 +76,7 @@ def expected_cost(model: Model, sampling: Sampling) -> float:
 
 
 def check(model: Model, sampling: Sampling) -> None:
+    """Raises `InputError` if the request's `proposal_scale` does not suit the model."""
     if sampling.proposal_scale is not None:
         _given_factor(model, sampling)
 
@@ -175,7 +180,7 @@ def _start(run: Run, found: ModeSearch | None, chains: int) -> Walk:
 
 
 def _steps(run: Run, walk: Walk, count: int, stage: str) -> Iterator[tuple[Array, Array, Array]]:
-    """In segments short enough to report progress."""
+    """Yields what `Walk.advance` gives, in segments short enough to report progress."""
     segment = int(np.clip(costs.WALK_STRETCH / (len(walk.points) * walk.target.cost + 1), 1, 1000))
     for step in range(0, count, segment):
         run.monitor.report(stage, step / count)
@@ -183,7 +188,7 @@ def _steps(run: Run, walk: Walk, count: int, stage: str) -> Iterator[tuple[Array
 
 
 def _burn_in(run: Run, walk: Walk) -> str:
-    """Gives the words for what was done."""
+    """Runs the warm-up, and returns the plan's words for it."""
     sampling, dimension = run.sampling, walk.target.dimension
     if sampling.proposal_scale is not None:
         tune = _TUNE if sampling.tune is None else sampling.tune
@@ -197,6 +202,7 @@ def _burn_in(run: Run, walk: Walk) -> str:
 
 
 def sample(run: Run) -> Trace:
+    """Runs the method `metropolis`, with just the chains and draws that the request asks for."""
     model, sampling = run.model, run.sampling
     found = affordable_search(non_centred_target(model), run.rng)
     walk = _start(run, found, sampling.chains)

@@ -16,15 +16,19 @@ _KNOTS = np.array([-2.2, -1.5, -0.75, 0, 0.75, 1.5, 2.2])
 
 @dataclass(frozen=True)
 class Warp:
-    """Piecewise linear in each whitened coordinate, and linear beyond the outer knots."""
+    """A map from standard normal coordinates to those of a skewed posterior.
+
+    It is piecewise linear in each whitened coordinate, and linear beyond the outer knots.
+    """
 
     centre: Array
     factor: Array
     quantiles: Array
-    """(dimension, knots)"""
+    """Each whitened coordinate's values at the knots, as (dimension, knots)."""
 
     @classmethod
     def fitted(cls, points: Array, weights: Array) -> "Warp":
+        """Returns the warp that matches the quantiles of points whose weights add to 1."""
         centre = weights @ points
         gaps = points - centre
         spread = np.sqrt(weights @ np.square(gaps))
@@ -42,22 +46,23 @@ class Warp:
         trust = 1 / (1 + 20 * np.square(weights).sum())
         return cls(centre, factor, trust * np.array(quantiles) + (1 - trust) * _KNOTS)
 
-    def _slopes(self, pieces: Array) -> Array:
+    def _derivatives(self, pieces: Array) -> Array:
         return np.take_along_axis(np.diff(self.quantiles) / np.diff(_KNOTS), pieces, 1)
 
     def forward(self, normal: Array) -> Array:
-        """Both this and `inverse` take and give arrays of shape (draws, dimension)."""
+        """Maps normal coordinates to the posterior's. Both have the shape (draws, dimension)."""
         pieces = np.searchsorted(_KNOTS[1:-1], normal.T)
         starts = np.take_along_axis(self.quantiles, pieces, 1)
-        whitened = starts + self._slopes(pieces) * (normal.T - _KNOTS[pieces])
+        whitened = starts + self._derivatives(pieces) * (normal.T - _KNOTS[pieces])
         return np.asarray((self.factor @ whitened).T + self.centre)
 
     def inverse(self, points: Array) -> tuple[Array, Array]:
-        """Also gives the log of the forward map's Jacobian determinant."""
+        """Returns the points' normal coordinates, and the log Jacobian of `forward` at each."""
         whitened = np.linalg.inv(self.factor) @ (points - self.centre).T
         pieces = (whitened[:, None] > self.quantiles[:, 1:-1, None]).sum(axis=1)
-        gradient = self._slopes(pieces)
+        derivatives = self._derivatives(pieces)
         normal = (
-            _KNOTS[pieces] + (whitened - np.take_along_axis(self.quantiles, pieces, 1)) / gradient
+            _KNOTS[pieces]
+            + (whitened - np.take_along_axis(self.quantiles, pieces, 1)) / derivatives
         )
-        return normal.T, np.log(gradient).sum(axis=0) + np.linalg.slogdet(self.factor)[1]
+        return normal.T, np.log(derivatives).sum(axis=0) + np.linalg.slogdet(self.factor)[1]

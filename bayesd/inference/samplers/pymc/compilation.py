@@ -60,7 +60,10 @@ def _fixed_parts(density: Tensor, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 
 def with_data(translation: Translation, point: Tensor) -> tuple[Tensor, Prepare]:
-    """The density over shared variables, and the function that gives their values by name."""
+    """Returns the density over shared variables, and a function that gives their values by name.
+
+    That function takes any translation of the same structure.
+    """
     density, inputs = translation.tensor({POINT: point})
     parts = _fixed_parts(density, inputs)
     mode = pytensor.Mode(linker="py", optimizer=None)
@@ -97,7 +100,10 @@ def with_data(translation: Translation, point: Tensor) -> tuple[Tensor, Prepare]
 
 
 def compiled_model(target: Target, before_compiling: Callable[[], None]) -> Any:
-    """A nutpie model of the target, which holds the target's own data."""
+    """Returns a nutpie model of a target, which holds the target's own data.
+
+    It compiles only if no model of the same structure is kept, and then calls `before_compiling`.
+    """
     translation = Translation(target.node, target.model.table)
     if translation.structure not in _compiled:
         before_compiling()

@@ -47,7 +47,10 @@ def _stand_in(name: str, size: int, ends: tuple[int, int] | None) -> Tensor:
 def draw(
     run: Run, target: Target, starts: Array, tuning: Tuning, stage: str
 ) -> tuple[Array, dict[str, Array]]:
-    """Points with the axes (chains, draws, dimension), and the sampler's statistics."""
+    """Runs compound steps, and returns points of shape (chains, draws, dimension) and statistics.
+
+    The statistics are those of NUTS, so there are none if every parameter is discrete.
+    """
     run.monitor.report("compiling", 0)
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     space = target.space

@@ -31,7 +31,11 @@ _STATS = {
 def draw(
     run: Run, target: Target, starts: Array, tuning: Tuning, stage: str
 ) -> tuple[Array, dict[str, Array]]:
-    """Points with the axes (chains, draws, dimension), and the sampler's statistics."""
+    """Runs NUTS, and returns points of shape (chains, draws, dimension) and their statistics.
+
+    Progress is reported under `stage`. Raises `FitError` if the density or its gradient is
+    undefined.
+    """
     compiled = compiled_model(target, lambda: run.monitor.report("compiling", 0))
     # nutpie asks for a start by a seed of its own, which follows from ours and from the chain.
     compiled = replace(compiled, initial_point_func=lambda seed: starts[seed % len(starts)].copy())

@@ -13,14 +13,17 @@ _STEP = 1e-6
 
 
 def log_ndtr(z: Tensor) -> Tensor:
-    """Both branches are finite for any z, so that neither leaks a NaN into the gradient."""
+    """Returns the log of the standard normal distribution function.
+
+    Both branches are finite for any z, so that neither leaks a NaN into the gradient.
+    """
     distance = pt.where(z < 0, -z, z) * np.sqrt(0.5)
     tail = pt.log(pt.erfcx(distance) / 2) - pt.square(distance)
     return pt.where(z < 0, tail, pt.log1p(-pt.exp(tail)))
 
 
 def by_differences(function: Callable[..., Tensor], *operands: Tensor) -> Tensor:
-    """An elementwise function of logs, whose gradient is taken by central differences.
+    """Applies an elementwise function of logs, with its gradient taken by central differences.
 
     PyTensor's own gradients of the incomplete gamma and beta functions are series that underflow.
     """

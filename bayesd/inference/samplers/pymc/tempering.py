@@ -3,7 +3,7 @@
 PyMC's own moves call a compiled density once for each particle. These evaluate all at once.
 """
 
-from typing import Self
+from typing import Self, override
 
 import numpy as np
 import pymc as pm
@@ -22,6 +22,11 @@ _LEFT_BEHIND, _LEFT_BEHIND_AT_LAST = 0.05, 0.005
 
 
 class Particles(SMC_KERNEL):  # type: ignore[misc]
+    """One population of SMC particles, which starts as draws of the prior.
+
+    Making one raises `Declined` if none of them gives the data any density.
+    """
+
     tempered_posterior: Array
     prior_logp: Array
     likelihood_logp: Array
@@ -34,18 +39,20 @@ class Particles(SMC_KERNEL):  # type: ignore[misc]
         self._run, self._target, self._prior = run, target, prior
         self._power, self._step = 0.0, 2.38 / np.sqrt(target.dimension)
         self.rate = 0.0
-        """Of the independent proposals, in the last stage."""
+        """The acceptance rate of the independent proposals, in the last stage."""
         self.least_variance = 0.0
-        """Of the log evidence, if the moves left the particles independent."""
+        """The log evidence's variance, if the moves left the particles independent."""
         points = target.prior_points(run.draws, self.rng)
         self.prior_logp, self.likelihood_logp = self._densities(points)
         if not np.isfinite(self.likelihood_logp).any():
             raise Declined("no draw of the prior gave the data any density")
         self.tempered_posterior = points
 
+    @override
     def sample_stats(self) -> dict[str, float]:
         return {"beta": self._power, "log_marginal_likelihood": self.log_marginal_likelihood}
 
+    @override
     def sample_settings(self) -> dict[str, float]:
         return {"threshold": self.threshold}
 
@@ -54,6 +61,10 @@ class Particles(SMC_KERNEL):  # type: ignore[misc]
         return prior, np.where(prior > -np.inf, self._target(points) - prior, -np.inf)
 
     def temper(self, chain: int) -> Self:
+        """Takes the particles to the posterior, stage by stage, and returns itself.
+
+        `chain` serves only to report progress. Raises `Declined` if it takes too many stages.
+        """
         while self._power < 1:
             if self.iteration == _MOST_STAGES:
                 raise Declined(f"{_MOST_STAGES} stages did not reach the posterior")
@@ -64,22 +75,24 @@ class Particles(SMC_KERNEL):  # type: ignore[misc]
         return self
 
     def _reweigh(self) -> None:
-        """PyMC finds a stage's power to within 1e-6, which under a vague prior is far too coarse.
+        """Increases the likelihood's power by one stage, and weighs the particles for it.
 
-        So it is asked what share to take of a stride that suits these particles.
+        PyMC finds a stage's power to within 1e-6, which under a vague prior is far too coarse. So
+        it is asked what share to take of a stride that suits these particles.
         """
-        heights = self.likelihood_logp
-        finite = heights[np.isfinite(heights)]
+        log_likelihood = self.likelihood_logp
+        finite = log_likelihood[np.isfinite(log_likelihood)]
         left = 1 - self._power
         stride = min(left, 50 / (finite.max() - np.median(finite) + 1e-300))
-        self.beta, self.likelihood_logp = 0.0, stride * heights
+        self.beta, self.likelihood_logp = 0.0, stride * log_likelihood
         self.update_beta_and_weights()
-        self.likelihood_logp = heights
+        self.likelihood_logp = log_likelihood
         self.least_variance += np.square(self.weights).sum() - 1 / self.draws
         self._power = 1 if self.beta * stride >= left else self._power + self.beta * stride
 
+    @override
     def mutate(self) -> None:
-        """Each half moves by proposals fitted to the other: its own would bias the evidence."""
+        """Moves each half by proposals fitted to the other, as its own would bias the evidence."""
         halves = np.array_split(np.arange(self.draws), 2)
         proposals = [covering(self.tempered_posterior[half]) for half in halves]
         for half, proposal in zip(halves, reversed(proposals), strict=True):

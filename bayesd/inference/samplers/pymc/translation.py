@@ -83,7 +83,7 @@ TENSOR: Any = SimpleNamespace(
 
 
 def _lkj_log_density(value: Tensor, eta: Tensor) -> Tensor:
-    """PyMC's LKJCorr is a density over the Cholesky factor, so its Jacobian is taken out."""
+    """The LKJ log density of a correlation matrix. PyMC's is of its Cholesky factor."""
     side = value.type.shape[-1]
     factor = pt.linalg.cholesky(value)
     log_diagonal = pt.log(pt.diagonal(factor, axis1=-2, axis2=-1))
@@ -93,7 +93,7 @@ def _lkj_log_density(value: Tensor, eta: Tensor) -> Tensor:
 
 
 def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tensor:
-    """PyMC has no Markov chain; it is one Categorical for each step."""
+    """A Markov chain's log density, as one Categorical for each step. PyMC has no such law."""
     states = value.astype("int64")
     chosen = pt.eq(states[..., :-1, None], pt.arange(init.type.shape[-1]))
     steps = pm.logp(pm.Categorical.dist(chosen @ transitions), states[..., 1:])
@@ -103,7 +103,7 @@ def _chain_log_density(value: Tensor, transitions: Tensor, init: Tensor) -> Tens
 def _ordered_log_density(
     value: Tensor, eta: Tensor, cutpoints: Tensor, sigma: Tensor = None
 ) -> Tensor:
-    """A probit if there is a `sigma`. PyMC's own forms go by way of chances, which underflow."""
+    """The ordered logistic log density, or with a `sigma` the probit. PyMC's forms underflow."""
     count = cutpoints.type.shape[-1]
 
     def end(place: Tensor, outside: float) -> Tensor:
@@ -121,7 +121,7 @@ def _ordered_log_density(
 def _truncated_log_density(
     value: Tensor, mu: Tensor, sigma: Tensor, lower: Tensor, upper: Tensor
 ) -> Tensor:
-    """PyMC's own form has no gradient far in a tail."""
+    """The truncated normal log density. PyMC's own form has no gradient far in a tail."""
     inside = pm.logp(pm.Normal.dist(mu, sigma), value) - log_normal_mass(
         mu, sigma, lower, upper, TENSOR
     )
@@ -192,7 +192,7 @@ class Translation:
         return walk([(output, None)], self._operands)
 
     def tensor(self, parameters: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """The value, and a placeholder for each of `inputs`."""
+        """Returns the value as a tensor of these parameters, and a placeholder for each input."""
         placeholders = {
             place: pt.tensor(
                 dtype="int64" if value.dtype.kind in "iu" else "float64",
@@ -230,7 +230,7 @@ class Translation:
 
 
 def _fixed_exponent(node: Apply) -> float | None:
-    """A power is much quicker when its exponent is known to the compiler."""
+    """A power's exponent if it is one constant, as the compiler then makes it much quicker."""
     exponent = node.operands[-1]
     is_fixed = node.operation == "^" and isinstance(exponent, Constant) and exponent.size == 1
     return float(exponent.value.item()) if is_fixed and isinstance(exponent, Constant) else None

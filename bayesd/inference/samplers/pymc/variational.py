@@ -16,6 +16,8 @@ _MEMORY = 0.99
 
 
 class MeanField:
+    """A target's mean-field ADVI, compiled once and then run in rounds."""
+
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         size = target.dimension
         self._centre, self._sds = (pytensor.shared(np.ones(size), shape=(size,)) for _ in range(2))
@@ -33,7 +35,10 @@ class MeanField:
     def improve(
         self, centre: Array, sds: Array, rate: float, steps: int
     ) -> tuple[Array, Array, Array]:
-        """The means and sds, averaged over the later steps to cancel their noise; and each ELBO."""
+        """Takes Adam steps from these means and sds. Returns new ones, and each step's ELBO.
+
+        The means and sds are averaged over the later steps, to cancel their noise.
+        """
         self._centre.set_value(centre)
         self._sds.set_value(sds)
         self._rate.set_value(np.array(rate))
