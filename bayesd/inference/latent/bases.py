@@ -38,13 +38,15 @@ def _weighted(sums: CrossProducts, factors: Array) -> Array:
 def accurate_form(
     residuals: Sequence[Residuals], owners: Array, factors: Array, parts: Array | None = None
 ) -> Quadratic:
-    """The sum of squared residuals, in columns that keep their digits near these factors.
+    """Returns the sum of squared residuals, in columns that keep their digits near these factors.
 
     Squaring loses digits where a column is nearly a combination of others, as with a huge offset.
     Such a column is replaced by what is left of it, row by row, and the squares are taken again.
     This is Gram-Schmidt, so it is as accurate as a QR decomposition, and its determinant is 1.
 
-    A form that is split into `parts` is right only at zero, so its least point is moved there.
+    A form that is split into `parts` is right only at zero, so its minimum is moved there.
+
+    Raises `Singular` if a column is a combination of others, and `TooLarge` past the size limits.
     """
     changes: list[Change] = []
     size, lengths = len(owners), []
@@ -63,7 +65,7 @@ def accurate_form(
         shares, diagonal = factored.precisions[:, 0], factored.diagonal[:, 0]
         least = None
         if isinstance(form, Split):
-            least = form.way_to_least(factored, factors)
+            least = form.minimiser(factored, factors)
             shares[-1] = least is None
         poor = np.flatnonzero(shares <= _ILL_CONDITIONED)
         if len(poor) > _FEW_COLUMNS:  # Each one fills a row of the factor.
@@ -82,7 +84,7 @@ def accurate_form(
 
 
 def cheapest_form(form: Quadratic, factors: Array) -> Quadratic:
-    """Diagonalises a dense block that is a weighted sum of only two fixed matrices.
+    """Returns the form, with a dense block diagonalised if it is a weighted sum of two matrices.
 
     A wide regression is such: the likelihood's matrix and the prior's. Two symmetric matrices have
     a basis that makes both diagonal, and in it a draw costs the square of the width, not the cube.

@@ -36,7 +36,7 @@ class Collapsed(Target):
         self.decomposition, self.form, self.noise = decomposition, form, Noise(decomposition.size)
 
     def replaced(self, *, form: Quadratic | None = None, noise: Noise | None = None) -> Self:
-        """A copy that draws the latent entries by another factoring of the form, or other noise."""
+        """Returns a copy that draws the latent entries by another form, or from other noise."""
         other = copy(self)
         other.form, other.noise = form or self.form, noise or self.noise
         return other
@@ -61,7 +61,7 @@ class Collapsed(Target):
         return self
 
     def conditional(self, points: Array, noise: Array | None) -> tuple[Array, Conditional]:
-        """The log density with the form integrated out, and the latent entries given each point.
+        """Returns each point's marginal log density, and the latent entries given it.
 
         Noise has the shape (hidden, points); zeros give the conditional mean, and None no entries.
         """
@@ -71,7 +71,7 @@ class Collapsed(Target):
         return np.where(found.precision > UNUSABLE, marginal, -np.inf), found
 
     def mean(self, point: Array) -> Array:
-        """The latent entries' conditional mean at one point, as (hidden, 1)."""
+        """Returns the latent entries' conditional mean at one point, as (hidden, 1)."""
         return self.conditional(point[None], np.zeros((self.hidden, 1)))[1].latent
 
     @override
@@ -79,7 +79,7 @@ class Collapsed(Target):
         return self.conditional(points, None)[0]
 
     def mean_log_weight(self, points: Array, noise: Array) -> Array:
-        """Each point's log weight less a constant, averaged over these same columns of noise.
+        """Returns each point's log weight less a constant, averaged over these columns of noise.
 
         Unlike the weights themselves, it is a smooth function of the point.
         """
@@ -88,9 +88,9 @@ class Collapsed(Target):
         for start in range(0, len(points), step):
             own = np.repeat(points[start : start + step], count, axis=0)
             marginal, found = self.conditional(own, np.tile(noise, len(own) // count))
-            heights = whole.joint(own, whole.named(found.latent)) - found.log_determinant
-            heights = np.where(marginal > -np.inf, heights, -np.inf)
-            means[start : start + step] = heights.reshape(-1, count).mean(axis=1)
+            log_weights = whole.joint(own, whole.named(found.latent)) - found.log_determinant
+            log_weights = np.where(marginal > -np.inf, log_weights, -np.inf)
+            means[start : start + step] = log_weights.reshape(-1, count).mean(axis=1)
         return means
 
     @override
@@ -115,13 +115,16 @@ class Collapsed(Target):
     def log_weight_gradient(
         self, points: Array, factors: Array, factored: Factored, latent: Array
     ) -> Array:
-        """For each draw: the gradient, in the noise, of the log of posterior over proposal."""
+        """Returns the gradient of each draw's log weight in its noise, as (hidden, draws).
+
+        The log weight is that of the posterior over the proposal. Undefined parts count as zero.
+        """
         gradient = self._likelihood_gradient(points, factors, latent)
         self.decomposition.correction_gradient(latent, gradient)
         return factored.whiten(np.nan_to_num(gradient, nan=0, posinf=0, neginf=0))
 
     def _likelihood_gradient(self, points: Array, factors: Array, latent: Array) -> Array:  # noqa: ARG002
-        """Of what the form leaves out of the likelihood, in the latent entries and the 1."""
+        """The gradient of the likelihood that the form leaves out, in the entries and the 1."""
         return np.zeros((self.hidden + 1, len(points)))
 
     @override

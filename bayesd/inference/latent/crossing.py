@@ -16,7 +16,7 @@ _FEW = 32
 
 
 def crossed_parts(model: LatentModel) -> Array | None:
-    """A part's number for each latent entry; None if the whole form is the cheaper to factor."""
+    """Returns a part's number for each latent entry; None if the whole is cheaper to factor."""
     whole = model.decomposition
     if sum(variable.node.size >= _FEW for variable in whole.structure.latent) < 2:
         return None
@@ -33,7 +33,7 @@ def crossed_parts(model: LatentModel) -> Array | None:
 
 
 def _nests(whole: Decomposition, sums: CrossProducts) -> Array:
-    """Effects that are nested in one another share a part. All small ones join the largest."""
+    """Numbers each entry's part. Nested effects share one, and all small ones join the largest."""
     latent = whole.structure.latent
     sizes = np.array([variable.node.size for variable in latent])
     levels = np.array([(*variable.node.shape, 1)[0] for variable in latent])

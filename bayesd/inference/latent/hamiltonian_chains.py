@@ -27,7 +27,7 @@ from bayesd.inference.parallel import in_threads
 from bayesd.inference.samplers.proposals import Proposal
 
 _WARM_UP = np.array([30, 40, 60])
-"""For one row of lanes. More chains learn more in a step, and take fewer."""
+"""The steps of each window, for one row of lanes. More chains learn faster, and take fewer."""
 _FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
 _MOST_STEPS = 8
 # In standard errors over the chains.
@@ -36,7 +36,7 @@ _DRIFT = 5
 
 @dataclass(frozen=True)
 class _State:
-    """Of each chain; the last axis of each array is the chains'."""
+    """Where each chain of a team stands. The last axis of each array is the chains'."""
 
     points: Array
     factors: Array
@@ -79,18 +79,24 @@ def _cost(target: Collapsed) -> float:
 
 
 def pass_cost(target: Collapsed, draws: int) -> float:
-    """The nanoseconds of one evaluation for each draw."""
+    """Returns the nanoseconds of one evaluation of the target for each of so many draws."""
     return draws * (costs.HAMILTONIAN_CALLS / _team_size(target)[1] + 2 * target.cost)
 
 
 def _steps_for(steps: int, acceptance: float) -> int:
-    """The sd of the energy's error, which the rate shows, falls with the square of the steps."""
+    """The leapfrog steps that should bring the acceptance rate up to a good one.
+
+    The sd of the energy's error, which the rate shows, falls with the square of the steps.
+    """
     now, wanted = special.ndtri([max(acceptance, 0.01) / 2, _GOOD_ACCEPTANCE / 2])
     return max(steps + 1, round(steps * np.sqrt(now / wanted)))
 
 
 def has_drifted(points: Array) -> bool:
-    """Whether the chains were all still moving one way. Laid end to end, R-hat would not tell."""
+    """Whether points of shape (dimension, chains, draws) were still moving one way in all chains.
+
+    Once the chains are laid end to end, R-hat would not tell.
+    """
     quarter = points.shape[2] // 4
     changes = points[..., :quarter].mean(axis=2) - points[..., 2 * quarter :].mean(axis=2)
     errors = changes.std(axis=1, ddof=1) / np.sqrt(points.shape[1])
@@ -207,7 +213,11 @@ class _Team:
 
 
 class SplitHamiltonian:
-    """16 or 32 chains, in one or two threads. `proposal` is for the hyperparameters."""
+    """A split Hamiltonian sampler of 16 or 32 chains, in one or two threads.
+
+    `proposal` is for the hyperparameters. Making one raises `Declined` if a chain finds no start of
+    finite density.
+    """
 
     def __init__(self, target: Collapsed, proposal: Proposal, rng: np.random.Generator) -> None:
         self._target, self.tuning = target, _Tuning(proposal)
@@ -216,13 +226,18 @@ class SplitHamiltonian:
         self.chains = teams * each
 
     def verify(self) -> None:
+        """Raises `Declined` unless the chains' present weights agree with the plain model."""
         for team in self._teams:
             team.verify()
 
     def advance(
         self, draws: int, thinning: int, report: Callable[[float], None]
     ) -> tuple[Array, Array, Array]:
-        """Points and latent entries as (entries, chains, draws), and both acceptance rates."""
+        """Runs every chain for so many kept draws, each after `thinning` transitions.
+
+        Returns the points and the latent entries, each as (entries, chains, draws); and the
+        acceptance rates of the hyperparameters and of the latent entries, as (2, chains).
+        """
         points = np.empty((self._target.dimension, self.chains, draws))
         latent = np.empty((self._target.hidden, self.chains, draws))
         accepted = np.zeros((2, self.chains))
@@ -241,7 +256,10 @@ class SplitHamiltonian:
         return points, latent, accepted / (draws * thinning)
 
     def warm_up(self, report: Callable[[float], None]) -> float:
-        """Sets the number of steps and refits the proposal. Gives the lower acceptance rate."""
+        """Tunes the leapfrog steps and the proposal, and returns the lower acceptance rate.
+
+        Raises `Declined` if even the most steps are seldom accepted.
+        """
         tuning = self.tuning
         for window in np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist():
             while True:

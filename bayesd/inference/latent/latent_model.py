@@ -52,7 +52,7 @@ class LatentModel:
         return cls(whole, [RowLikelihood(whole, observation) for observation in observed])
 
     def collapsed(self, point: Array, values: Values | None = None) -> Collapsed:
-        """The collapsed posterior, accurate near a point of the hyperparameters.
+        """Returns the collapsed posterior, accurate near a point of the hyperparameters.
 
         If there are likelihoods, it is a `LaplaceProposal` with their sites averaged over
         `values`, which are draws of every variable. Raises `Singular` if the data and priors leave
@@ -66,18 +66,21 @@ class LatentModel:
         form = cheapest_form(form, factors) if self.parts is None else form
         return LaplaceProposal(whole, form, sites) if sites else Collapsed(whole, form)
 
-    def heights(self, point: Array, latent: Array) -> Array:
-        """The joint log density at one point, with each column of latent entries."""
+    def log_joint(self, point: Array, latent: Array) -> Array:
+        """Returns the joint log density at one point, with each column of latent entries."""
         whole = self.decomposition
         return whole.joint(np.tile(point, (latent.shape[1], 1)), whole.named(latent))
 
     def is_log_concave(self, peak: Peak) -> bool:
-        """Whether every likelihood is so in its predictors, which leaves them only one mode."""
+        """Whether every likelihood is log-concave in its predictors, which leaves only one mode."""
         values = self.decomposition.values(peak.point[None], peak.latent)
         return all(likelihood.is_log_concave(values) for likelihood in self.likelihoods)
 
     def start(self, rng: np.random.Generator, *, scattered: bool = False) -> Array:
-        """Latent entries at zero, or mid-prior where that is bounded; or a draw of the prior."""
+        """Returns latent entries to climb from, as (entries, 1).
+
+        They are zero, or mid-prior where the prior is bounded; with `scattered`, a prior draw.
+        """
         model = self.decomposition.model
         prior = draw_prior(model.variables.values(), model.table, 33, rng)
         parts = []
@@ -88,7 +91,7 @@ class LatentModel:
         return np.concatenate(parts).reshape(-1, 1)
 
     def first_guess(self, known: Values, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A point and latent entries in the middle of the prior, or at these values if better."""
+        """Returns a point and latent entries: mid-prior, or at the `known` values if better."""
         whole = self.decomposition
         plain = whole.middle(rng)[0], self.start(rng)
         if not known:
@@ -96,7 +99,7 @@ class LatentModel:
         values = {**whole.values(plain[0][None], plain[1]), **known}
         latent = np.concatenate([values[v.name].ravel() for v in whole.structure.latent])
         guess = whole.space.unconstrain(values)[0], latent[:, None]
-        return max(plain, guess, key=lambda start: self.heights(*start)[0])
+        return max(plain, guess, key=lambda start: self.log_joint(*start)[0])
 
     def newton(self, point: Array, latent: Array) -> Peak:
         """Climbs in the latent entries alone, by iteratively reweighted least squares.
@@ -106,7 +109,7 @@ class LatentModel:
         for _ in range(_MOST_NEWTON_STEPS):
             target = self.collapsed(point, self.decomposition.values(point[None], latent))
             trials = latent + (target.mean(point) - latent) * _LINE_SEARCH
-            heights = self.heights(point, trials)
+            heights = self.log_joint(point, trials)
             best = int(np.argmax(heights))
             latent = np.array(trials[:, best : best + 1])
             if heights[best] - heights[0] < _SETTLED:

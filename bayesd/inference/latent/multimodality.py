@@ -20,10 +20,10 @@ _OTHER_STARTS = 3
 _TOWARD_PRIOR = 0.6 ** np.r_[:12, 14:36:3]
 # In log density: a mode this far below another holds too little to matter.
 _SLIGHT = 4
-# The share of a second mode that rules out sites. It is low, as other parameters are held still.
+# The share of a second mode that rules out sites. It is low, as all else is held still.
 _SLIGHT_SHARE = 0.005
 _DEEPEST, _SHALLOW = 30, 5
-"""In log density, for each row."""
+"""How far below the peak a start may lie, in log density for each row."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class _LatentModes:
     """Which of the two matter."""
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """The modes move with the other parameters, so each draw counts for the nearer."""
+        """Counts each draw for the nearer mode, as the modes move with the hyperparameters."""
         gap = (self.modes[:, 1] - self.modes[:, 0]) / self.sds
         # Only the entries that tell the modes apart; the rest would add noise.
         normal = np.where(np.abs(gap) >= min(2, np.abs(gap).max()), gap / self.sds, 0)
@@ -54,8 +54,8 @@ class _LatentModes:
 
 
 def _climb(model: LatentModel, point: Array, starts: Array, height: float) -> Array:
-    """From the first of the starts that is not absurdly deep, as under exp() of a vague prior."""
-    depths = (height - model.heights(point, starts)) / model.decomposition.model.rows
+    """Climbs from the first start that is not absurdly deep, as under exp() of a vague prior."""
+    depths = (height - model.log_joint(point, starts)) / model.decomposition.model.rows
 
     def start(deepest: float) -> Array:
         sane = depths < deepest
@@ -63,29 +63,29 @@ def _climb(model: LatentModel, point: Array, starts: Array, height: float) -> Ar
 
     try:
         return model.newton(point, start(_DEEPEST)).latent
-    except Declined:  # There a mean may round to 1, which leaves no slope to follow.
+    except Declined:  # There a mean may round to 1, which leaves no gradient to follow.
         return model.newton(point, start(_SHALLOW)).latent
 
 
 def require_one_mode(attempt: Attempt, model: LatentModel, peak: Peak) -> Collapsed:
-    """The posterior, collapsed at this peak, once no other has been found.
+    """Returns the posterior, collapsed at this peak, once no other has been found.
 
     Raises `Declined` unless climbs from draws of the prior, and a scan of each entry, agree.
     """
     (point, latent, target), whole, rng = peak, model.decomposition, attempt.run.rng
-    height = model.heights(point, latent)[0]
+    height = model.log_joint(point, latent)[0]
     points = np.tile(point, (2 * LANES, 1))
     draws = target.conditional(points, rng.standard_normal((target.hidden, 2 * LANES)))[1].latent
     for _ in range(_OTHER_STARTS):
         starts = latent + (model.start(rng, scattered=True) - latent) * _TOWARD_PRIOR
         other = _climb(model, point, starts, height)
-        along = model.heights(point, latent + (other - latent) * np.linspace(0, 1, 9))
+        along = model.log_joint(point, latent + (other - latent) * np.linspace(0, 1, 9))
         tops = along[[0, -1]]
         if along.min() < tops.min() - 0.5:
             modes, required = np.c_[latent, other], tops > tops.max() - _SLIGHT
             found = _LatentModes(whole.expansion.slices, modes, draws.std(axis=1), required)
             attempt.findings.append(found)
-        # Even a low mode shows a rugged density, whose highest may not have been found.
+        # Even a low mode shows a multimodal density, whose highest mode may not have been found.
         if along[-1] > height + 1 or along.min() < along[-1] - 0.5:
             raise Declined("it has several modes")
     # A climb in all the entries at once may step over a second mode in one of them.

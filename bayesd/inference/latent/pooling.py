@@ -1,8 +1,10 @@
 """Searches a curved model for modes, with its groups pooled so that few parameters are left.
 
-Sites are anchored at one mode. They hide any other that the latent entries and the remaining
-parameters can reach only together, as when two decays swap roles or a sigmoid is turned over.
+Sites are anchored at one mode. They hide any other that the latent entries and the
+hyperparameters can reach only together, as when two decays swap roles or a sigmoid is turned over.
 """
+
+from typing import override
 
 import numpy as np
 
@@ -32,8 +34,9 @@ _SLIGHT_SHARE = 1e-3
 
 
 class _PooledSearch(ModeSearch):
+    @override
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """The whole model's modes are only near these, so each draw counts for the nearest."""
+        """Counts each draw for the nearest peak, as the whole model's modes are only near these."""
         points = self.target.space.unconstrain(posterior.spread(4000))
         nearest = np.argmin([peak.squared_distances(points) for peak in self.peaks], axis=0)
         reached = np.isin(np.flatnonzero(self.shares > SHARE_THAT_MATTERS), nearest).all()
@@ -41,7 +44,10 @@ class _PooledSearch(ModeSearch):
 
 
 def pooled_mode(attempt: Attempt, structure: LatentGaussian) -> Values:
-    """Values to start from; none if no search is called for. Several modes raise `Declined`."""
+    """Returns the pooled model's mode as values to start from; none if no search is called for.
+
+    If there are several modes, it adds them to the attempt's findings and raises `Declined`.
+    """
     model = attempt.conjugacy.rest
     laws = ((model.observations[name].law, nodes) for name, nodes in structure.predictors.items())
     if not any(_has_rival(model, *each) for each in laws):
@@ -83,7 +89,7 @@ def _pooled(model: Model) -> Model:
 
 
 def _centre_of_groups(variable: Variable) -> Node | None:
-    """For effects that have a common scale, or are standard so as to be multiplied by one."""
+    """The prior mean of effects that have a common scale, or are standard so as to take one."""
     if not variable.columns or not (parts := normal_parts(variable.prior)):
         return None
     centre, scale = parts

@@ -1,11 +1,13 @@
 """Integrates out each group's effect on its own, where groups are too small to be nearly normal.
 
-Given the other parameters the groups are independent, so each has an integral in one dimension. A
-few nodes with a random shift estimate it without bias, and the effect is then drawn from among
-them. That keeps the chain exact (Andrieu and Roberts 2009), however rough the estimate.
+Given the other parameters the groups are independent, so each one's marginal likelihood is an
+integral in one dimension. A few nodes with a random shift estimate it without bias, and the effect
+is then drawn from among them. That keeps the chain exact (Andrieu and Roberts 2009), however rough
+the estimate.
 """
 
 from dataclasses import dataclass
+from typing import override
 
 import numpy as np
 
@@ -35,7 +37,11 @@ _MANY = 40
 
 
 def lone_effect(model: Model, structure: LatentGaussian) -> Variable | None:
-    """The largest latent variable, if each row sees one of its many entries and few are left."""
+    """Returns the group effect that `PseudoMarginal` can integrate out, or None.
+
+    It is the largest latent variable, if that is a long normal vector, each row sees one of its
+    entries, nothing else depends on it, and few parameters are left.
+    """
     effect = max(structure.latent, key=lambda variable: variable.node.size)
     if (
         effect.prior.traits.kernel != NORMAL_KERNEL
@@ -43,9 +49,9 @@ def lone_effect(model: Model, structure: LatentGaussian) -> Variable | None:
         or effect.node.size < _MANY
     ):
         return None
-    others = [variable for variable in model.variables.values() if variable is not effect]
-    users = [*parameters_of(*model.potentials), *(name for v in others for name in v.parents)]
-    if effect.name in users or sum(variable.node.size for variable in others) > MOST_DIMENSIONS:
+    remaining = [variable for variable in model.variables.values() if variable is not effect]
+    users = [*parameters_of(*model.potentials), *(name for v in remaining for name in v.parents)]
+    if effect.name in users or sum(variable.node.size for variable in remaining) > MOST_DIMENSIONS:
         return None
     terms = _seeing(model, effect)
     alone = all(term.rows and not term.rank and _has_owners(term, effect, model) for term in terms)
@@ -87,7 +93,7 @@ class _GroupSums:
 
 
 class PseudoMarginal(Target):
-    """The posterior of all but one group effect, by an unbiased estimate of its integral.
+    """The posterior of all but one group effect, by unbiased estimates of the marginal likelihood.
 
     `draws` of all the variables, from near the posterior, say where each group's nodes go and how
     many there are. Making one raises `Declined` if the most nodes are too few.
@@ -96,15 +102,15 @@ class PseudoMarginal(Target):
     def __init__(
         self, model: Model, effect: Variable, draws: Values, rng: np.random.Generator
     ) -> None:
-        others = [variable for variable in model.variables.values() if variable is not effect]
+        remaining = [variable for variable in model.variables.values() if variable is not effect]
         likelihoods = (observation.log_likelihood() for observation in model.observations.values())
         apart = [
             compact_total(term, model.table)
             for term in (*likelihoods, *model.potentials)
             if effect.name not in parameters_of(term)
         ]
-        rest = algebra.add([*(variable.log_prior() for variable in others), *apart])
-        super().__init__(model, Space(others, model.table), rest)
+        rest = algebra.add([*(variable.log_prior() for variable in remaining), *apart])
+        super().__init__(model, Space(remaining, model.table), rest)
         self._effect, terms = effect, _seeing(model, effect)
         self._sums = [_GroupSums.of(term, effect, model) for term in terms]
         self._prior = Program(effect.prior.nodes, model.table)
@@ -117,18 +123,22 @@ class PseudoMarginal(Target):
         self._choose_nodes(self.space.unconstrain(draws), rng)
 
     @property
+    @override
     def hidden(self) -> int:
         return self._effect.node.size
 
     @property
+    @override
     def exact(self) -> bool:
         return False
 
     @property
+    @override
     def cost(self) -> float:
         return super().cost + self._nodes * self._node_cost
 
     @property
+    @override
     def batch(self) -> int:
         return max(8, super().batch // (2 * self._nodes))
 
@@ -142,7 +152,7 @@ class PseudoMarginal(Target):
         raise Declined("its integrals were too rough")
 
     def _location_and_scale(self, values: Values) -> list[Array]:
-        """Each broadcasts to (groups, draws)."""
+        """The location and scale of the effect's prior. Each broadcasts to (groups, draws)."""
         return [value[0].reshape(value.shape[1], -1).T for value in self._prior(values)]
 
     def _at_nodes(self, points: Array, shifts: Array) -> tuple[Array, Array, Array]:
@@ -155,20 +165,22 @@ class PseudoMarginal(Target):
         location, scale = self._location_and_scale(values)
         shape = self.hidden, self._nodes, len(points)
         effects = np.broadcast_to(location[:, None] + scale[:, None] * standard, shape)
-        heights = np.subtract(spacing, 0.5 * np.square(standard), out=np.empty(shape))
+        log_weights = np.subtract(spacing, 0.5 * np.square(standard), out=np.empty(shape))
         repeated = {name: np.concatenate([value] * self._nodes) for name, value in values.items()}
         repeated[self._effect.name] = effects.reshape(self.hidden, -1).T
         for sums in self._sums:
-            sums.add_to(heights.reshape(self.hidden, -1), repeated)
-        peaks = heights.max(axis=1, keepdims=True)
-        weights = kernels.exp(np.subtract(heights, peaks, out=heights))
+            sums.add_to(log_weights.reshape(self.hidden, -1), repeated)
+        peaks = log_weights.max(axis=1, keepdims=True)
+        weights = kernels.exp(np.subtract(log_weights, peaks, out=log_weights))
         groups = (peaks[:, 0] + kernels.log(weights.sum(axis=1))).sum(axis=0)
         return self._program({POINT: points})[0][0] + groups, effects, weights
 
+    @override
     def _log_density(self, points: Array) -> Array:
-        """With the shifts held, which makes it smooth."""
+        """The estimate with the nodes' shifts held still, which makes it smooth."""
         return self._at_nodes(points, np.full((1, 1), 0.5))[0]
 
+    @override
     def weigh(self, points: Array, rng: np.random.Generator) -> tuple[Array, dict[str, Array]]:
         shifts, chances = rng.random((2, self.hidden, len(points)))
         density, effects, weights = self._at_nodes(points, shifts)

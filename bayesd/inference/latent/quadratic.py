@@ -27,9 +27,12 @@ class Change(NamedTuple):
 
 
 class Conditional(NamedTuple):
+    """What a quadratic form gives for each draw of the factors, by one Cholesky factorisation."""
+
     log_determinant: Array
     """Of the Cholesky factor of the latent entries' precision, up to a constant."""
     least_squares: Array
+    """The form's minimum over the latent entries."""
     precision: Array
     """About the share of the result that has not cancelled: 1 is best."""
     latent: Array
@@ -37,7 +40,11 @@ class Conditional(NamedTuple):
 
 
 class Quadratic:
-    """`owners` has, for each latent entry, the number of its variable."""
+    """A sum of squared residuals, with the sparse pattern of its Cholesky factor.
+
+    `owners` has, for each latent entry, the number of its variable. `changes` lead from the latent
+    entries to the columns of `sums`. Making one raises `TooLarge` if the factor fills in too far.
+    """
 
     def __init__(self, sums: CrossProducts, owners: Array, changes: Sequence[Change] = ()) -> None:
         self.sums, self.owners, self.changes = sums, owners, changes
@@ -72,16 +79,16 @@ class Quadratic:
         """Roughly the nanoseconds that one draw takes."""
 
     def condition(self, factors: Array, count: int, noise: Array | None = None) -> Conditional:
-        """For factors of shape (entries, count or 1). With no noise, no latent entries are found.
+        """Factors the form for `count` draws, given factors of shape (factors, count or 1).
 
-        Standard normal noise, of shape (size, count), gives draws from the conditional
-        distribution; zero noise gives its mean.
+        Standard normal noise, of shape (size, count), gives latent entries from their conditional
+        distribution, and zero noise gives its mean. With no noise, no latent entries are found.
         """
         found = self._condition(factors, count, noise)
         return found if noise is None else found._replace(latent=self.restored(found.latent))
 
     def _condition(self, factors: Array, count: int, noise: Array | None) -> Conditional:
-        """With the entries in the columns as they are factored."""
+        """As `condition`, but with the entries left in the columns as they are factored."""
         solved = np.empty((0, count)) if noise is None else _with_one(self.stretched(noise))
         multipliers = self.sums.multipliers(factors if self.sums.products.any() else factors[:, :1])
         found = cholesky.condition(
@@ -92,7 +99,10 @@ class Quadratic:
         return Conditional(log_determinant, least_squares, precision, solved)
 
     def factored(self, factors: Array, count: int = cholesky.LANES) -> "Factored":
-        """For that many sets of factors, or one for all. They must fill whole rows of lanes."""
+        """Returns Cholesky factors to keep, for `count` columns of factors or one for all.
+
+        `count` must be a multiple of `LANES`.
+        """
         multipliers = self.sums.multipliers(np.broadcast_to(factors, (len(factors), count)))
         factor = np.empty((count // cholesky.LANES, self.pattern[0][-1], cholesky.LANES))
         shares = [
@@ -102,11 +112,11 @@ class Quadratic:
         return Factored(self, _side_by_side(factor), np.hstack(shares))
 
     def stretched(self, noise: Array) -> Array:
-        """A symmetric linear map that the noise goes through first; here, none."""
+        """Applies the symmetric linear map that noise goes through first; by default, none."""
         return noise
 
     def restored(self, solved: Array) -> Array:
-        """From the columns as they are factored to the latent entries themselves."""
+        """Maps values of the columns, as they are factored, back to the latent entries."""
         latent: Array = solved[self.rank]
         for columns, combinations in reversed(self.changes):
             own = latent[columns]
@@ -134,10 +144,11 @@ class Factored:
     form: Quadratic
     factor: Array
     shares: Array
-    """Of each pivot, as `cholesky.factorise` gives them."""
+    """Each pivot's share of its diagonal, as `cholesky.factorise` gives them."""
 
     @property
     def diagonal(self) -> Array:
+        """The diagonal of each factor, as (size + 1, draws), in the order of elimination."""
         return self.factor[self.form.pattern[0][:-1]]
 
     @property
@@ -147,17 +158,24 @@ class Factored:
         return np.concatenate([self.shares[:-1], last[None]])
 
     def solve(self, x: Array, *, transposed: bool = True) -> Array:
-        """It may overwrite x."""
+        """Returns inverse(L') x, or inverse(L) x if not `transposed`. It may overwrite x.
+
+        The last row, which stands for the 1, stays as it is.
+        """
         blocks = _in_lanes(x)
         for factor, block in zip(_in_lanes(self.factor), blocks, strict=True):
             cholesky.solve(*self.form.pattern, factor, block, transposed)
         return _side_by_side(blocks)
 
     def latent(self, noise: Array) -> Array:
+        """Returns the latent entries that standard noise gives. Both are (size, draws)."""
         return self.form.restored(self.solve(_with_one(self.form.stretched(noise))))
 
     def whiten(self, gradient: Array) -> Array:
-        """From slopes in the latent entries and the 1, to slopes in the noise."""
+        """Turns a gradient in the latent entries and the 1 into one in the noise.
+
+        It may overwrite its argument.
+        """
         for columns, combinations in self.form.changes:
             gradient[columns] = combinations @ gradient
         return self.form.stretched(self.solve(gradient[self.form.order], transposed=False)[:-1])

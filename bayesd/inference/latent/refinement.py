@@ -27,7 +27,10 @@ _SKEW_DRAWS = 6 * LANES
 def refined(
     model: LatentModel, found: ModeSearch[Collapsed], rng: np.random.Generator
 ) -> ModeSearch[Collapsed]:
-    """A better proposal and its modes: with averaged sites and, if that is too little, skewed."""
+    """Returns the search with a better Laplace proposal as its target, and its modes moved.
+
+    The sites are averaged over the proposal's draws. If that is too little, the noise is skewed.
+    """
     if model.parts is not None:
         return _recentred(_averaged(model, found, rng), rng)
     for _ in range(2):
@@ -48,8 +51,11 @@ def refined(
 def _averaged(
     model: LatentModel, found: ModeSearch[Collapsed], rng: np.random.Generator
 ) -> ModeSearch[Collapsed]:
-    """Sites averaged over the proposal's own draws are a step toward the Gaussian nearest to the
-    posterior (Opper and Archambeau 2009). Antithetic draws cancel most of the noise."""
+    """The search with its sites averaged over the proposal's own draws.
+
+    That is a step toward the Gaussian nearest to the posterior (Opper and Archambeau 2009).
+    Antithetic draws cancel most of the noise.
+    """
     target = found.target
     pairs = max(4, _AVERAGED_PAIRS // max(len(each.predictors) for each in model.likelihoods))
     points = np.tile(_near_peak(found, pairs, rng), (2, 1))
@@ -63,12 +69,12 @@ def _averaged(
 def _skewed(
     target: LaplaceProposal, found: ModeSearch[Collapsed], rng: np.random.Generator
 ) -> LaplaceProposal:
-    """With its noise fitted to the skew that no Gaussian can have."""
+    """The proposal with its noise fitted to the skew that no Gaussian can have."""
     size = _SKEW_DRAWS if target.cost * _SKEW_DRAWS < costs.WORTH_A_THREAD else LANES
     plain = rng.standard_normal((_SKEW_DRAWS // size, target.hidden, size))
 
     def gradient(batch: tuple[Array, Array]) -> Array:
-        points, noise = batch[0], target.noise.bent(batch[1])[0]
+        points, noise = batch[0], target.noise.transformed(batch[1])[0]
         factors = target.decomposition.factors(points)[1]
         factored = target.form.factored(factors, size)
         return target.log_weight_gradient(points, factors, factored, factored.latent(noise))
@@ -81,11 +87,11 @@ def _skewed(
 
 
 def _recentred(found: ModeSearch[Collapsed], rng: np.random.Generator) -> ModeSearch[Collapsed]:
-    """With the hyperparameters' modes found again, once the sites or the noise have changed."""
+    """The search with its modes found again, once the sites or the noise have changed."""
     target, noise = found.target, np.zeros((found.target.hidden, 1))
     if target.hidden > _MANY_ENTRIES:
         plain = rng.standard_normal(noise.shape)
-        noise = target.noise.bent(np.c_[plain, -plain])[0]
+        noise = target.noise.transformed(np.c_[plain, -plain])[0]
     density = partial(target.mean_log_weight, noise=noise)
     modes = [mode for peak in found.peaks for mode in climb(density, peak.point[None], peak.factor)]
     return replace(found, modes=modes)

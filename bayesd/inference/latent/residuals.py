@@ -28,13 +28,15 @@ type _Cells = tuple[Array, Array, Array]
 
 @dataclass(frozen=True)
 class Residuals:
-    """Terms whose arrays are flat: each has `count` entries, or one."""
+    """A vector of `count` residuals, as a sum of terms whose arrays have that length, or 1."""
 
     count: int
     terms: Sequence[Term]
 
     @classmethod
     def of(cls, terms: Sequence[Term], shape: Shape) -> "Residuals":
+        """Returns the residuals of terms that broadcast to `shape`, flattened."""
+
         def flat(array: Array) -> Array:
             return (
                 array.reshape(1) if array.size == 1 else np.broadcast_to(array, shape).reshape(-1)
@@ -43,7 +45,7 @@ class Residuals:
         return cls(int(np.prod(shape)), [term.map(flat) for term in terms])
 
     def substituted(self, columns: Array, combinations: Array) -> "Residuals":
-        """With each of these columns replaced by a combination of all columns."""
+        """Returns them with each of these columns replaced by a combination of all columns."""
         kept = []
         sums: dict[tuple[bytes, ...], tuple[tuple[Array, ...], Any]] = {}
         for term in self.terms:
@@ -79,11 +81,15 @@ class CrossProducts(NamedTuple):
     value: Array
 
     def multipliers(self, factors: Array) -> Array:
+        """Returns each product's value, as (products, draws), from factors as (factors, draws)."""
         return np.ascontiguousarray(factors[self.products].prod(axis=1))
 
 
 class Design:
-    """Residuals as a matrix of atoms: those that fill a column are kept dense, the rest sparse."""
+    """Residuals as a matrix of atoms: those that fill a column are kept dense, the rest sparse.
+
+    Making one raises `TooLarge` if its cross-products would take too much time or memory.
+    """
 
     def __init__(self, residuals: Sequence[Residuals]) -> None:
         self._products, atoms, self._columns, self._multipliers = _atoms(residuals)
@@ -123,6 +129,7 @@ class Design:
                 raise TooLarge
 
     def cross_products(self) -> CrossProducts:
+        """Returns the cross-products of the atoms, summed over all residuals."""
         pieces = [_cells(self._scattered.T @ self._scattered)]
         for rows, dense in self._dense:
             pieces += self._with_dense(rows, dense)
@@ -155,7 +162,10 @@ class Design:
         ]
 
     def pull_back(self, gradient: Array, factors: Array, size: int) -> Array:
-        """From slopes in the residuals, (rows, draws), to slopes in each column."""
+        """Turns a gradient in the residuals, (rows, draws), into one in the columns.
+
+        The result has the shape (size + 1, draws): the latent entries, and then the 1.
+        """
         by_atom = self._scattered.T @ gradient
         for rows, dense in self._dense:
             for atom, value in dense.items():

@@ -27,7 +27,7 @@ _POOR_PRECISION = 1e-5
 
 
 def search(attempt: Attempt, model: LatentModel) -> ModeSearch[Collapsed]:
-    """The hyperparameters' modes, with a target that is ready to weigh proposals.
+    """Returns the hyperparameters' modes, with a target that is ready to weigh proposals.
 
     Raises `Improper`, or `Declined` if the latent entries have no single mode.
     """
@@ -54,7 +54,7 @@ def _integrate(attempt: Attempt, model: LatentModel) -> ModeSearch[Collapsed]:
 
 
 def _follow(model: LatentModel, point: Array) -> Collapsed:
-    """A split form is right only near its anchor, so that is moved to the mode, and again."""
+    """Collapses a split form at its own mode. It is right only near its anchor, so that moves."""
     target, factor = model.collapsed(point), None
     for _ in range(_MOST_ANCHORS if target.dimension else 0):
         modes = climb(target, point[None], factor)

@@ -1,7 +1,7 @@
 """Gaussian stand-ins for a likelihood that is not normal in its predictors, one for each row.
 
-They are the pseudo-observations of iteratively reweighted least squares. Their slopes and
-curvatures are finite differences of the model's own log likelihood, so any family will do.
+They are the pseudo-observations of iteratively reweighted least squares. Their gradients and
+Hessians are finite differences of the model's own log likelihood, so any family will do.
 """
 
 from collections.abc import Sequence
@@ -46,16 +46,16 @@ class RowLikelihood:
         self._outputs = fused([_shifted(term, entries, moving), *moving])
         self._program = Program(self._outputs, self._table, Rows(self._table, self._at))
         self._steps = np.full(len(moving), 1e-2)
-        # The coordinates of the law's other parameters, such as cutpoints, and their factors.
+        # The coordinates of hyperparameters that the law uses directly, such as cutpoints.
         inside, slices = parameters_of(*nodes), whole.space.slices
         outside = [name for name in parameters_of(term) if name in slices and name not in inside]
-        self._others = [k for name in outside for k in range(whole.dimension)[slices[name]]]
-        if self._others:
+        self._direct = [k for name in outside for k in range(whole.dimension)[slices[name]]]
+        if self._direct:
             [point] = whole.expansion.terms(whole.space.point)
             self._factors = point.factors[0][0]
 
     def _expand(self, whole: Decomposition, entry: Node) -> Residuals | None:
-        """None if no latent entry moves it, as with the zero of a reference category."""
+        """A predictor's terms; None if no latent entry moves it, as in a reference category."""
         terms = [term for term in whole.expansion.terms(entry, self._at) if term.value.any()]
         moves = any((term.column < self._constant).any() for term in terms)
         return Residuals.of(terms, self._counts.shape) if moves else None
@@ -76,37 +76,39 @@ class RowLikelihood:
         return heights, centres
 
     def _derivatives(self, values: Values) -> tuple[Array, Array, Array]:
-        """Each row's predictors, and the slopes and curvatures in them."""
+        """Each row's predictors, and its log likelihood's gradient and negative Hessian in them."""
         width = len(self._steps)
         shifts = np.concatenate([np.zeros((1, width)), differences.stencil(width)])
         for _ in range(8):  # The steps must suit the predictors' units, which are not known.
             steps = self._steps
             heights, centres = self._around(values, shifts)
-            gradient, hessian = differences.derivatives(heights[:, 1:] - heights[:, :1], width)
-            typical = np.abs(np.einsum("rkk->rk", hessian)).mean(axis=0)
+            gradient, negative_hessian = differences.derivatives(
+                heights[:, 1:] - heights[:, :1], width
+            )
+            typical = np.abs(np.einsum("rkk->rk", negative_hessian)).mean(axis=0)
             suited = (typical < 1e-2) & ((typical > 1e-8) | (steps > 1e6))
             if suited.all():
                 break
             change = np.nan_to_num(np.clip(np.sqrt(1e-5 / typical), 1e-3, 30), nan=1e-3)
             self._steps = np.where(suited, steps, steps * change)
-        if not np.isfinite(hessian).all():
+        if not np.isfinite(negative_hessian).all():
             raise Declined("the likelihood is not smooth in its predictor")
-        return centres, gradient / steps, hessian / np.outer(steps, steps)
+        return centres, gradient / steps, negative_hessian / np.outer(steps, steps)
 
     def sites(self, values: Values, point: Array) -> "Sites":
-        """Sites with the gradient and Hessian that each row has on average over these draws.
+        """Returns sites with the gradient and Hessian that each row averages over these draws.
 
         Raises `Declined` if the likelihood is not smooth there.
         """
-        centres, gradient, hessian = self._derivatives(values)
-        roots = _positive_roots(hessian, gradient, self._counts)
-        curvatures = np.einsum("rik,rjk->rij", roots, roots)
+        centres, gradient, negative_hessian = self._derivatives(values)
+        roots = _positive_roots(negative_hessian, gradient, self._counts)
+        precisions = np.einsum("rik,rjk->rij", roots, roots)
         # The best predictor moves with the hyperparameters, so each pseudo-observation does too.
         drift = self._cross_derivatives(values, point)
-        at_zero = gradient + np.einsum("rij,rj->ri", curvatures, centres)
-        at_zero -= drift @ point[self._others]
+        at_zero = gradient + np.einsum("rij,rj->ri", precisions, centres)
+        at_zero -= drift @ point[self._direct]
         pulls = np.concatenate([at_zero[..., None], drift], axis=2)
-        factors = [(), *((self._factors[[k]],) for k in self._others)]
+        factors = [(), *((self._factors[[k]],) for k in self._direct)]
         one, weights = np.array([self._constant]), np.sqrt(self._counts)
         sites = []
         for k, observed in enumerate(_forward_solved(roots, pulls)):
@@ -115,15 +117,15 @@ class RowLikelihood:
                 root = Term(one, weights * roots[:, j, k])
                 terms += [term.times(root) for term in predictor.terms]
             sites.append(Residuals(len(centres), terms))
-        return Sites(self, sites, at_zero, curvatures, drift)
+        return Sites(self, sites, at_zero, precisions, drift)
 
     def _cross_derivatives(self, values: Values, point: Array) -> Array:
-        """The derivatives of each row's slopes in the other coordinates."""
+        """The derivatives of each row's gradient in the hyperparameters that it uses directly."""
         width = len(self._steps)
-        changes = np.zeros((len(self._counts), width, len(self._others)))
+        changes = np.zeros((len(self._counts), width, len(self._direct)))
         means = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
         shifts = np.concatenate([np.eye(width), -np.eye(width)])
-        for place, k in enumerate(self._others):
+        for place, k in enumerate(self._direct):
             for nudge in (-_NUDGE, _NUDGE):
                 moved = self._space.constrain((point + nudge * (np.arange(len(point)) == k))[None])
                 after, before = np.split(self._around(means | moved, shifts)[0], 2, axis=1)
@@ -131,24 +133,27 @@ class RowLikelihood:
         return np.nan_to_num(changes)
 
     def gradient_error(self, sites: "Sites", values: Values, points: Array) -> Array:
-        """The log likelihood's slopes less the sites', as (predictors, rows, draws)."""
+        """Returns the log likelihood's gradient less the sites', as (predictors, rows, draws)."""
         steps = self._steps / 100
         errors = np.empty((len(steps), len(self._counts), len(points)))
         shifts = [0 * steps, *np.diag(steps)]
         blocks = [self._program.blocks({**values, _SHIFT: shift[None]}) for shift in shifts]
-        others = points[:, self._others].T
+        direct = points[:, self._direct].T
         for (rows, (before, *centres)), *shifted in zip(*blocks, strict=True):
             for k, (_, (after, *_)) in enumerate(shifted):
                 error = (after - before) * (1 / steps[k]) - sites.gradient_at_zero[rows, k, None]
                 for j, centre in enumerate(centres):
-                    error += sites.curvatures[rows, k, j, None] * centre
-                if self._others:
-                    error -= sites.drift[rows, k] @ others
+                    error += sites.precisions[rows, k, j, None] * centre
+                if self._direct:
+                    error -= sites.drift[rows, k] @ direct
                 errors[k, rows] = error * self._counts[rows, None]
         return errors
 
     def is_log_concave(self, values: Values) -> bool:
-        """Over a wide range of the predictors. If so, the latent part has only one mode."""
+        """Whether probed rows are log-concave over a wide range of their predictors.
+
+        If so, the latent part has only one mode.
+        """
         chosen = spread_places(len(self._counts), _MOST_PROBED_ROWS)
         rows = Rows(self._table, chosen if self._at is None else self._at[chosen])
         whole = len(chosen) == len(self._counts)
@@ -157,10 +162,10 @@ class RowLikelihood:
         distances = np.concatenate([-reach[::-1], [0], reach])
         for way in np.split(differences.stencil(len(self._steps)), 2)[0]:
             heights = np.maximum(self._around(values, np.outer(distances, way), program)[0], -1e300)
-            gradient = np.diff(heights) / np.diff(distances)
+            secants = np.diff(heights) / np.diff(distances)
             floor = heights.max(axis=1, keepdims=True) - 1e3
             usable = np.minimum(heights[:, :-2], heights[:, 2:]) > floor
-            if (np.diff(gradient) > 1e-6 * (np.abs(gradient[:, 1:]) + 1 / reach[-1]))[usable].any():
+            if (np.diff(secants) > 1e-6 * (np.abs(secants[:, 1:]) + 1 / reach[-1]))[usable].any():
                 return False
         return True
 
@@ -173,9 +178,9 @@ class Sites:
     residuals: list[Residuals]
     """The quadratic is minus half the sum of their squares."""
     gradient_at_zero: Array
-    """(rows, predictors)"""
-    curvatures: Array
-    """(rows, predictors, predictors)"""
+    """The quadratic's gradient where the predictors are zero, as (rows, predictors)."""
+    precisions: Array
+    """Its negative Hessian, as (rows, predictors, predictors)."""
     drift: Array
     """The gradient's derivatives in those hyperparameters that the likelihood uses directly."""
 
@@ -198,20 +203,22 @@ def _shifted(term: Node, entries: dict[Node, list[Node]], moving: Sequence[Node]
     return rewrite([term], shifted)[0]
 
 
-def _positive_roots(hessian: Array, gradient: Array, counts: Array) -> Array:
-    """For each row, the Cholesky factor of a positive matrix near its curvature.
+def _positive_roots(negative_hessian: Array, gradient: Array, counts: Array) -> Array:
+    """For each row, the Cholesky factor of a positive matrix near its negative Hessian.
 
     A row may well curve the wrong way. What that adds is taken from all rows, so the sum is kept.
     """
-    total, own = np.tensordot(counts, hessian, 1), np.einsum("rkk->rk", hessian)
-    # A row with a slope and no curvature would put its pseudo-observation at infinity.
+    total, own = np.tensordot(counts, negative_hessian, 1), np.einsum("rkk->rk", negative_hessian)
+    # A row with a gradient and no curvature would put its pseudo-observation at infinity.
     least = 1e-4 * np.abs(own).mean(axis=0) * np.abs(gradient) / np.abs(gradient).max(axis=0)
     left = np.fmax(np.where(np.diag(total) > 0, own, np.abs(own)), np.fmax(least, 1e-300))
-    roots = np.zeros_like(hessian)
+    roots = np.zeros_like(negative_hessian)
     for k in range(len(total)):
         roots[:, k, k] = np.sqrt(left[:, k])
         for i in range(k + 1, len(total)):
-            shared = hessian[:, i, k] - np.einsum("rj,rj->r", roots[:, i, :k], roots[:, k, :k])
+            shared = negative_hessian[:, i, k] - np.einsum(
+                "rj,rj->r", roots[:, i, :k], roots[:, k, :k]
+            )
             most = _MOST_CORRELATION * np.sqrt(left[:, i])
             roots[:, i, k] = np.clip(shared / roots[:, k, k], -most, most)
             left[:, i] -= np.square(roots[:, i, k])

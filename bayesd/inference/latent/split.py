@@ -9,7 +9,7 @@ along them.
 
 from collections.abc import Sequence
 from copy import copy
-from typing import Self
+from typing import Self, override
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky
 from bayesd.inference.numerics.cholesky import LANES
 
-# A slope in the noise with less length than this is as good as none.
+# A gradient in the noise with less length than this is as good as none.
 _LEVEL = 0.01
 _DIRECTIONS, _POWERS = 4 * LANES, 12
 # Steps cope with a curvature that is within this of the parts' own.
@@ -30,7 +30,10 @@ _NEAR = 0.5
 
 
 class Split(Quadratic):
-    """`parts` has a number for each latent entry; only cells within a part are factored."""
+    """A quadratic form of which only the cells within each part are factored.
+
+    `parts` has the number of each latent entry's part.
+    """
 
     def __init__(
         self, sums: CrossProducts, owners: Array, changes: Sequence[Change], parts: Array
@@ -51,55 +54,67 @@ class Split(Quadratic):
         self.cost += costs.PRODUCT_CELL * whole.nnz
         self._directions, self._stretches = np.zeros((size, 0)), np.zeros((0, 1))
 
+    @override
     def stretched(self, noise: Array) -> Array:
         return noise + self._directions @ (self._stretches * (self._directions.T @ noise))
 
+    @override
     def condition(self, factors: Array, count: int, noise: Array | None = None) -> Conditional:
-        """Far from zero, the parts' least value may be too low; the whole form there never is."""
+        """Conditions by the parts' factor; with no noise, `least_squares` is the whole form's.
+
+        That is taken at the parts' minimum. Far from zero, the parts' own least value may be too
+        low, which the whole form there never is.
+        """
         if noise is not None:
             return super().condition(factors, count, noise)
         found = self._condition(factors, count, np.zeros((self.size, count)))
         return found._replace(least_squares=self._whole(found.latent, factors)[0])
 
     def _whole(self, solved: Array, factors: Array) -> tuple[Array, Array]:
-        """The whole form, and half its slopes."""
+        """The whole form, and half its gradient."""
         multipliers = self.sums.multipliers(factors)
-        gradient = cholesky.multiply(*self._cells, *self._atoms, multipliers, solved)
-        return np.einsum("ij,ij->j", solved, gradient), gradient
+        half_gradient = cholesky.multiply(*self._cells, *self._atoms, multipliers, solved)
+        return np.einsum("ij,ij->j", solved, half_gradient), half_gradient
 
     def _half_gradient(
         self, factored: Factored, factors: Array, noise: Array, one: float
     ) -> tuple[Array, Array]:
-        """The whole form at the entries that this noise gives, and half its slopes in the noise."""
+        """The whole form at the entries that noise gives, and half its gradient in that noise."""
         solved = factored.solve(np.concatenate([noise, np.full((1, noise.shape[1]), one)]))
-        squares, gradient = self._whole(solved, factors)
-        return squares, factored.solve(gradient, transposed=False)[:-1]
+        squares, half_gradient = self._whole(solved, factors)
+        return squares, factored.solve(half_gradient, transposed=False)[:-1]
 
     def squares_and_gradient(
         self, factored: Factored, factors: Array, noise: Array
     ) -> tuple[Array, Array]:
-        """The whole form; and the slopes of its Gaussian's log density over that of the noise."""
-        squares, gradient = self._half_gradient(factored, factors, self.stretched(noise), 1)
-        return squares, noise - self.stretched(gradient)
+        """Returns the whole form at the entries that noise gives, and a gradient in that noise.
 
-    def way_to_least(self, factored: Factored, factors: Array) -> Array | None:
-        """The whole form's least point, by conjugate gradients; None if the parts' is as good."""
+        The gradient is of the log of the whole form's Gaussian density over that of the noise.
+        """
+        squares, half_gradient = self._half_gradient(factored, factors, self.stretched(noise), 1)
+        return squares, noise - self.stretched(half_gradient)
 
-        def gradient(noise: Array, one: float = 0) -> Array:
+    def minimiser(self, factored: Factored, factors: Array) -> Array | None:
+        """Returns the whole form's minimum, over the entries and the 1, by conjugate gradients.
+
+        Returns None if the parts' own minimum is as good.
+        """
+
+        def half_gradient(noise: Array, one: float = 0) -> Array:
             return self._half_gradient(factored, factors, np.tile(noise[:, None], LANES), one)[1][
                 :, 0
             ]
 
-        start = gradient(np.zeros(self.size), 1)
+        start = half_gradient(np.zeros(self.size), 1)
         if not np.linalg.norm(start) > _LEVEL:
             return None
-        operator = linalg.LinearOperator((self.size, self.size), gradient, dtype=float)
+        operator = linalg.LinearOperator((self.size, self.size), half_gradient, dtype=float)
         noise = linalg.cg(operator, -start, rtol=1e-10, atol=_LEVEL / 4, maxiter=200)[0]
         least = factored.solve(np.tile(np.append(noise, 1)[:, None], LANES))
         return np.asarray(least[self.rank, 0])
 
     def preconditioned(self, factors: Array, rng: np.random.Generator) -> Self:
-        """The same form, with its noise stretched where the parts miss most of the curvature.
+        """Returns the form with its noise stretched where the parts miss most of the curvature.
 
         Those directions are found by power iteration.
         """

@@ -13,7 +13,7 @@ from bayesd.inference.samplers.proposals import Proposal
 
 
 def sample(attempt: Attempt, target: Collapsed, proposal: Proposal) -> Trace:
-    """Draws that pass every check, from at most two runs. Raises `Declined` otherwise."""
+    """Returns draws that pass every check, from at most two runs. Raises `Declined` otherwise."""
     run, one_pass = attempt.run, pass_cost(target, attempt.draws)
     most_passes = attempt.nuts_cost / 2 / one_pass  # Past that, NUTS would be no slower.
     attempt.afford(3 * one_pass)
@@ -40,13 +40,14 @@ def sample(attempt: Attempt, target: Collapsed, proposal: Proposal) -> Trace:
 def _trace(
     attempt: Attempt, target: Collapsed, points: Array, latent: Array, rates: Array
 ) -> Trace:
-    """The sampler's chains are laid end to end, and cut into as many as were asked for."""
+    """Lays the sampler's chains end to end, and cuts them into as many as the run needs."""
     whole, each = target.decomposition, latent.shape[2]
     rates = np.repeat(rates, each, axis=1)[:, : attempt.draws]
     made = latent.shape[1] * each
     points, latent = (a.reshape(len(a), made)[:, : attempt.draws] for a in (points, latent))
     whole.require_wide_priors(whole.named(latent))
     trace = attempt.trace("hamiltonian", whole.values(points.T, latent))
-    others, linear = rates.reshape(2, attempt.run.chains, -1).mean(axis=2)
-    trace.acceptance_rates = {"linear": linear} | ({"others": others} if target.dimension else {})
+    of_hyperparameters, of_latent = rates.reshape(2, attempt.run.chains, -1).mean(axis=2)
+    others = {"others": of_hyperparameters} if target.dimension else {}
+    trace.acceptance_rates = {"linear": of_latent} | others
     return trace

@@ -213,7 +213,7 @@ def _endless(model: "LatentModel", point: Array, peak: Array, sds: Array) -> Arr
         return np.zeros(peak.shape, dtype=bool)
     way = _FAR * (model.newton(point, model.newton(point, peak).latent).latent - peak)
     trials = peak + way * np.array([0, 1, _FAR, -1, -_FAR])
-    heights = model.heights(point, trials)
+    heights = model.log_joint(point, trials)
     ahead, behind = (heights[1:] - heights[0]).reshape(2, -1)
     is_one_sided = ((ahead > -_TELLING) & (behind < ahead - 2 * _TELLING)).any()
     return np.asarray(is_one_sided & (np.abs(way) > sds))
