@@ -54,11 +54,11 @@ class _Crossings(NamedTuple):
     inside: Array
     outside: Array
     share: float
-    """Of all draws, that each stands for."""
+    """The share of all draws that each crossing stands for."""
 
 
 def check(model: Model, posterior: Posterior, *, diverged: bool = False) -> list[Caution]:
-    """A fault if the posterior has mass beside a non-finite density that no bound explains.
+    """Returns a fault if the posterior has mass beside a non-finite density that no bound explains.
 
     A gradient overflows sooner than its density, so chains that `diverged` are searched further.
     """
@@ -180,7 +180,7 @@ def _bounds(law: Law) -> list[Node]:
 
 
 def _is_past(domain: Domain, values: Array) -> Array:
-    """Outside the domain; but not exactly on its end, where only rounding puts a value."""
+    """Which values lie outside a domain; not exactly on its end, where only rounding puts one."""
     ordinary = np.isfinite(values) & (values != domain.lower) & (values != domain.upper)
     return np.asarray(~domain.contains(values) & ordinary.all(axis=tuple(range(-domain.rank, 0))))
 

@@ -34,9 +34,10 @@ class _Coefficient(NamedTuple):
 def check(
     model: Model, posterior: Posterior, named: Collection[str], *, from_formula: bool
 ) -> list[Caution]:
-    """Leaves out the coefficients that are `named` in another warning.
+    """Returns one warning if any coefficients are highly correlated for a cause with a remedy.
 
-    A formula's priors allow for predictors far from zero, so its intercept is left out too.
+    Those that are `named` in another warning are left out. A formula's priors allow for predictors
+    far from zero, so its intercept is left out too.
     """
     found = []
     for coefficients in _plain_coefficients(model):

@@ -29,6 +29,7 @@ def _sampled(model: Model, posterior: Posterior) -> Array:
 
 
 def check_finite(model: Model, posterior: Posterior) -> list[Caution]:
+    """Returns a fault if any draw of a parameter is infinite or undefined."""
     overflown = _sampled(model, posterior) & ~np.isfinite(posterior.pooled).all(axis=1)
     if not overflown.any():
         return []
@@ -44,7 +45,10 @@ def check_finite(model: Model, posterior: Posterior) -> list[Caution]:
 
 
 def judged_mixing(model: Model, posterior: Posterior) -> tuple[ChainDiagnostics, Array]:
-    """The statistics, and which elements they are required of."""
+    """Returns each element's R-hat and ESS, and a mask of the elements that must pass.
+
+    Constant elements are exempt, unless a continuous parameter's chains never moved at all.
+    """
     half = posterior.matrix.shape[2] // 2
     found = posterior.mixing
     if posterior.chains == 1:  # Its two halves are compared.
@@ -62,13 +66,17 @@ def judged_mixing(model: Model, posterior: Posterior) -> tuple[ChainDiagnostics,
 
 
 def lengthening(model: Model, posterior: Posterior) -> int:
-    """How many times longer a failed run should be, for well over the effective draws required."""
+    """Returns how many times longer a failed run should be, to pass the ESS check with room."""
     found, required = judged_mixing(model, posterior)
     least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
     return int(max(2, np.ceil(2.5 * LEAST_ESS / least)))
 
 
 def check(model: Model, posterior: Posterior, stats: Mapping[str, Array]) -> list[Caution]:
+    """Returns the faults of Markov chains: in finiteness, R-hat, ESS and divergences.
+
+    `stats` are the sampler's, under ArviZ's names. The list is empty if the chains have converged.
+    """
     found, required = judged_mixing(model, posterior)
     failures = check_finite(model, posterior)
     if (failed := required & ~(found.r_hat < GREATEST_R_HAT)).any():
@@ -111,7 +119,7 @@ def check(model: Model, posterior: Posterior, stats: Mapping[str, Array]) -> lis
 
 
 def _separate_modes(posterior: Posterior, apart: Array) -> list[Caution]:
-    """Chains that each mix well, but in different places, have found different modes."""
+    """A fault if chains each mix well, but in different places, and so in different modes."""
     places = np.flatnonzero(apart)[:MOST_NAMED]
     half = posterior.matrix.shape[2] // 2
     if not len(places) or half < 50:
@@ -124,6 +132,7 @@ def _separate_modes(posterior: Posterior, apart: Array) -> list[Caution]:
 
 
 def multimodal(names: list[str]) -> Caution:
+    """Returns the fault that the draws misweight modes which differ in these parameters."""
     return Caution(
         code="multimodal",
         message=f"The posterior has several modes, which differ in {listing(names)}, and the "
@@ -135,6 +144,7 @@ def multimodal(names: list[str]) -> Caution:
 
 
 def several_modes(names: list[str]) -> Caution:
+    """Returns the warning that there are several modes, though the draws weight them rightly."""
     return multimodal(names).model_copy(
         update={
             "message": f"The posterior has several modes, which differ in {listing(names)}. The "
@@ -144,6 +154,7 @@ def several_modes(names: list[str]) -> Caution:
 
 
 def missed_plateau(names: list[str], share: float) -> Caution:
+    """Returns the fault that the draws do not reach a plateau with this share of the mass."""
     return Caution(
         code="multimodal",
         message=f"Besides its peak, the posterior of {listing(names)} has a wide, low part with "

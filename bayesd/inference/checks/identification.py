@@ -28,7 +28,7 @@ _FLAT = 1e-9
 
 
 def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Caution]:
-    """Warnings of parameters that the data leave free, or nearly so, along some combination."""
+    """Returns warnings of parameters that the data leave free, or nearly so, in some combination."""
     if not model.observations or posterior.draws < 100:
         return []
     variables, flat = with_fixed_priors(model), []
@@ -43,6 +43,7 @@ def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Cau
 
 
 def not_identified(names: list[str]) -> Caution:
+    """Returns the warning that the likelihood is flat along a combination of these parameters."""
     return Caution(
         code="not_identified",
         message=f"The likelihood is flat along a combination of {listing(names)}: the data say "
@@ -54,7 +55,7 @@ def not_identified(names: list[str]) -> Caution:
 
 
 def _effect_like_noise(model: Model, observation: Observation) -> list[Caution]:
-    """A normal effect with one row a group adds to a normal response just as its noise does."""
+    """Warns of a normal effect with one row a group, which adds to the response as noise does."""
     law = observation.law.base if isinstance(observation.law, Censored) else observation.law
     if not law.traits.gaussian or law.event or law.nodes[1].entries > 1:
         return []
@@ -118,9 +119,10 @@ def _may_be_effect(variable: Variable) -> bool:
 
 
 def with_fixed_priors(model: Model) -> list[Variable]:
-    """Not effects, in either spelling (`tau * z[group]`), nor the scales of a shrinkage prior.
+    """Returns the continuous variables whose priors depend on no parameter.
 
-    A horseshoe multiplies a global scale by local ones. Only their product matters, by design.
+    Left out are standardised effects, as in `tau * z[group]`, and the scales of a shrinkage prior.
+    A horseshoe multiplies a global scale by local ones, and only their product matters, by design.
     """
     variables = model.variables
     found = (location_and_scale(variable) for variable in variables.values())
@@ -165,9 +167,10 @@ def _features(model: Model) -> list[Node]:
 
 
 def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str]:
-    """Moves each way in which the posterior varies, and sees whether any argument of any law moves.
+    """The names of the entries along some combination of which no argument of any law moves.
 
-    Steps are measured by the posterior's own spread, so the units of the data do not matter.
+    It steps each way in which the posterior varies. Steps are measured by the posterior's own
+    spread, so the units of the data do not matter.
     """
     points = space.unconstrain(draws)
     spread = points.std(axis=0)
@@ -184,10 +187,10 @@ def _flat_along(model: Model, space: Space, draws: dict[str, Array]) -> list[str
             information += _information(model, node, values, most_rows)
         if not np.isfinite(information).all():
             return []
-        strengths, directions = np.linalg.eigh(information)
-        if strengths[0] > _FLAT:
+        eigenvalues, directions = np.linalg.eigh(information)
+        if eigenvalues[0] > _FLAT:
             return []
-    share = np.linalg.norm(directions[:, strengths <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
+    share = np.linalg.norm(directions[:, eigenvalues <= _FLAT].T @ steps, axis=0) / (_STEP * spread)
     if len(suspects := np.flatnonzero(share > 0.05)):
         share[suspects[_on_stairs(model, space, draws, middle, suspects)]] = 0
     names: list[str] = []

@@ -33,7 +33,7 @@ from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
 _DISTANCES = np.r_[0, np.geomspace(0.05, 3000, 28)]
-"""In sds."""
+"""How far an entry is moved to each side, in sds."""
 _ZOOMS, _ZOOM = 3, np.linspace(0, 1, 10)[1:-1]
 # In log density: a dip that is more than noise, and one that draws seldom cross.
 _DIP, _VALLEY = 0.5, 2
@@ -46,12 +46,15 @@ _SHARE_THAT_MATTERS = 0.01
 
 
 class SecondModes(NamedTuple):
-    """Each array is of shape (entries, 2): for the side above an entry's value, and that below."""
+    """What a scan has found of each entry's second mode.
+
+    Each array is of shape (entries, 2): for the side above an entry's value, and that below.
+    """
 
     seen: Array
     """Whether the density falls and then rises again."""
     share: Array
-    """Of the entry's conditional mass, the part that lies beyond a valley."""
+    """The share of the entry's conditional mass that lies beyond a valley."""
 
 
 @dataclass
@@ -62,7 +65,7 @@ class _Term:
     counts: Array
 
     def blocks(self, values: Values) -> Iterator[tuple[slice, Array]]:
-        """Its elements, row after row, as (elements, draws)."""
+        """Yields the term's elements, row after row, as places and values of (elements, draws)."""
         for rows, [block] in self.program.blocks(values):
             weighted = np.moveaxis(block, 1, -1).reshape(len(block), -1, block.shape[1])
             width = weighted.shape[1]
@@ -78,7 +81,11 @@ class Scanner:
         self._terms: dict[Node, _Term] = {}
 
     def scans(self, variables: Iterable[Variable], *, singly: bool) -> Iterator["Scan"]:
-        """Of the entries that could have two modes; with `singly`, also those that share rows."""
+        """Yields scans of those entries of the variables that could have two modes.
+
+        Entries that share rows must be scanned one by one. They are included only with `singly`,
+        and then up to a limit.
+        """
         left = None
         for variable in sorted(variables, key=lambda each: not each.columns):
             if not (variable.node.size > 1 or (singly and left != 0)) or not entrywise_map(
@@ -108,7 +115,7 @@ class Scanner:
         return [(node, parameters_of(node)) for node in log_terms(self.model)]
 
     def terms(self, name: str) -> list[_Term]:
-        """Those that depend on a parameter."""
+        """Returns the terms of the log density that depend on the named parameter."""
         nodes, table = [node for node, names in self._users if name in names], self.model.table
         for node in set(nodes) - self._terms.keys():
             merged = merge_rows([node], table) if node.rows else None
@@ -129,7 +136,7 @@ class Scanner:
         return [(node, parameters_of(node), concave) for node, concave in found if node.varies]
 
     def _is_log_concave(self, variable: Variable) -> bool:
-        """If so, it has one mode given the other parameters."""
+        """Whether a variable's full conditional is log-concave, and so has one mode."""
         prior, name = variable.prior, variable.name
         if not isinstance(prior, Distribution) or prior.support not in (REAL, VECTOR):
             return False
@@ -148,8 +155,8 @@ class _Coordinates:
         free, table = entrywise_map(variable), scanner.model.table
         assert free is not None
         self.variable, self.terms = variable, scanner.terms(variable.name)
-        value, log_slope = free.forward(variable.node)
-        self._forward = Program([value, algebra.broadcast(log_slope, value.shape)], table)
+        value, log_jacobian = free.forward(variable.node)
+        self._forward = Program([value, algebra.broadcast(log_jacobian, value.shape)], table)
         self._inverse = Program([free.inverse(variable.node)], table)
         self._draw = {name: value[:1] for name, value in scanner.draws.items()}
         sds = self._free(scanner.draws).std(axis=0)
@@ -162,8 +169,8 @@ class _Coordinates:
         """One draw after each row of moves, which are in sds; and each entry's log Jacobian."""
         name, shape = self.variable.name, self.variable.node.shape
         points = (self._free(draw) + self.sds * moves).reshape(-1, *shape)
-        value, log_slope = self._forward({**draw, name: points})
-        return {**draw, name: value[0]}, log_slope[0].reshape(-1, moves.shape[1])
+        value, log_jacobian = self._forward({**draw, name: points})
+        return {**draw, name: value[0]}, log_jacobian[0].reshape(-1, moves.shape[1])
 
     def owners(self, places: Array) -> list[Any] | None:
         """For each term, a matrix from its elements to these entries; None if they share any.
@@ -194,14 +201,18 @@ class _Coordinates:
 
 @dataclass
 class Scan:
-    """Some entries of one variable. With `owners` they move at once, and else one by one."""
+    """A scan of some entries of one variable. With `owners` they move at once, else one by one."""
 
     coordinates: _Coordinates
     places: Array
     owners: list[Any] | None
 
-    def heights(self, draw: Values, distances: Array) -> Array:
-        """Up to a constant for each entry: the log density when it alone moves by its distances."""
+    def log_densities(self, draw: Values, distances: Array) -> Array:
+        """Returns the log density as each entry alone moves from a draw by its distances in sds.
+
+        The result has the shape of `distances`, whose first axis is the entries'. Each entry's
+        values are right up to a constant of its own.
+        """
         own, (entries, count) = self.coordinates, distances.reshape(len(distances), -1).shape
         if self.owners is None:
             places, wanted = np.repeat(self.places, count)[:, None], distances.reshape(-1, 1)
@@ -212,8 +223,8 @@ class Scan:
             part = slice(start, start + step)
             moves = np.zeros((len(wanted[part]), len(own.sds)))
             np.put_along_axis(moves, places[part], wanted[part], 1)
-            values, log_slopes = own.moved(draw, moves)
-            heights[part] = np.take_along_axis(log_slopes, places[part], 1)
+            values, log_jacobians = own.moved(draw, moves)
+            heights[part] = np.take_along_axis(log_jacobians, places[part], 1)
             for k, term in enumerate(own.terms):
                 for elements, block in term.blocks(values):
                     heights[part] += self._by_entry(k, elements, block)
@@ -225,11 +236,11 @@ class Scan:
         return (self.owners[term][elements].T @ block).T  # type: ignore[no-any-return]
 
     def second_modes(self, draw: Values) -> SecondModes:
-        """Of each entry, given one draw of all else."""
+        """Looks for each entry's second mode, with all else held at one draw."""
         sides = np.array([[1], [-1]])
         distances = np.tile(_DISTANCES, (len(self.places), 2, 1))
         with np.errstate(all="ignore"):
-            heights = self.heights(draw, sides * distances)
+            heights = self.log_densities(draw, sides * distances)
             if not (seen := _risen(heights).any(axis=2)).any():
                 return SecondModes(seen, np.zeros(seen.shape))
             for _ in range(_ZOOMS):
@@ -240,7 +251,7 @@ class Scan:
                 )
                 finer = low + (high - low) * _ZOOM
                 distances = np.dstack([distances, finer])
-                heights = np.dstack([heights, self.heights(draw, sides * finer)])
+                heights = np.dstack([heights, self.log_densities(draw, sides * finer)])
                 order = distances.argsort(axis=2)
                 distances, heights = (np.take_along_axis(a, order, 2) for a in (distances, heights))
             return SecondModes(seen, np.where(seen, _share_past_valley(distances, heights), 0))
@@ -274,7 +285,10 @@ def _share_past_valley(distances: Array, heights: Array) -> Array:
 
 
 def check(model: Model, posterior: Posterior, *, singly: bool) -> list[Caution]:
-    """A fault if an entry has a second mode that the draws miss, or move to and from too seldom."""
+    """Returns a fault if an entry has a second mode that the draws miss, or visit too seldom.
+
+    With `singly`, scalars and entries that share rows are scanned too.
+    """
     variables = [v for v in model.variables.values() if singly or v.node.size > 1]
     if not variables:
         return []
@@ -288,9 +302,10 @@ def check(model: Model, posterior: Posterior, *, singly: bool) -> list[Caution]:
 
 
 def _missed(scan: Scan, posterior: Posterior) -> list[str]:
-    """Chains that weight two modes rightly see the other now on one side, and now on the other.
+    """The names of the entries whose second mode the draws do not weight rightly.
 
-    The share of the far mode, added up over draws, is how many of them should have been in it.
+    Chains that weight two modes rightly see the other now on one side, and now on the other. The
+    share of the far mode, added up over draws, is how many of them should have been in it.
     """
     elements = _elements(scan, posterior)
     mixing = posterior.mixing

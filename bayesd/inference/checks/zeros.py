@@ -24,6 +24,7 @@ _DRAWS = 16
 
 
 def check(model: Model, posterior: Posterior) -> list[Caution]:
+    """Returns a warning for each response whose zeros follow a predictor that its `psi` lacks."""
     found = []
     for observation in model.observations.values():
         law = observation.law
@@ -55,7 +56,7 @@ def _followed(model: Model, observation: Observation, posterior: Posterior) -> l
     return [
         name
         for name, (groups, cells) in designs.items()
-        if _tail(groups, cells * sizes, counts, residuals, variances) < _SURPRISE / len(designs)
+        if _p_value(groups, cells * sizes, counts, residuals, variances) < _SURPRISE / len(designs)
     ]
 
 
@@ -71,10 +72,10 @@ def _left_out(model: Model, observation: Observation) -> Iterator[tuple[str, tup
                 yield node.columns[0], (0 * ones.astype(int), (cells - cells.mean()) / cells.std())
 
 
-def _tail(
+def _p_value(
     groups: Array, x: Array, counts: Array | int, residuals: Array, variances: Array
 ) -> float:
-    """Of the sum of the groups' squared scores, as a chi-square with its mean and variance."""
+    """The score test's p-value: the groups' summed squared scores, as a scaled chi-square."""
     scores = np.bincount(groups, counts * x * residuals)
     spreads = np.bincount(groups, counts * x**2 * variances)
     mean = spreads.sum()

@@ -158,7 +158,7 @@ def test_a_scan_in_one_pass_agrees_with_the_whole_density(name):
     joint = Program([model.log_joint], model.table)
     with array_work():
         for scan in second_modes.Scanner(model, draws).scans(model.variables.values(), singly=True):
-            found = scan.heights(draw, np.tile(distances, (len(scan.places), 1)))
+            found = scan.log_densities(draw, np.tile(distances, (len(scan.places), 1)))
             for place, own in zip(scan.places, found, strict=True):
                 moves = np.outer(distances, np.arange(scan.coordinates.variable.node.size) == place)
                 values, log_slopes = scan.coordinates.moved(draw, moves)
