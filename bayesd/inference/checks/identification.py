@@ -28,7 +28,7 @@ _FLAT = 1e-9
 
 
 def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Caution]:
-    """Returns warnings of parameters that the data leave free, or nearly so, in some combination."""
+    """Returns warnings of parameters that the data leave free, or nearly, in some combination."""
     if not model.observations or posterior.draws < 100:
         return []
     variables, flat = with_fixed_priors(model), []
