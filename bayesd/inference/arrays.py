@@ -13,5 +13,5 @@ type Values = Mapping[str, Array]
 
 
 def or_impossible(log_density: Array) -> Array:
-    """Where a log density is undefined or has overflown, it counts as -inf."""
+    """Returns log densities with -inf in the place of any that is NaN or has overflown to +inf."""
     return np.where(log_density < np.inf, log_density, -np.inf)

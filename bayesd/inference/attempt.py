@@ -66,7 +66,7 @@ class Attempt:
 
     @property
     def draws(self) -> int:
-        """How many a route must make, in all chains."""
+        """How many draws a route must make, in all chains."""
         return self.run.chains * self.run.draws
 
     @cached_property

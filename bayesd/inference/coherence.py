@@ -12,7 +12,7 @@ _ABSURD = 1e200
 
 
 def is_coherent(fit: Fit) -> bool:
-    """Whether its draws give its stored convergence statistics, and its table is plausible."""
+    """Whether a fit's draws give its stored convergence statistics, and its table is plausible."""
     posterior = fit.posterior
     with np.errstate(all="ignore"):
         stored, again = posterior.mixing, mixing(posterior.matrix)
@@ -28,7 +28,7 @@ def is_coherent(fit: Fit) -> bool:
 
 
 def is_plausible(packed: bytes | memoryview) -> bool:
-    """False if a column of the table has codes with no label, or numbers of every magnitude."""
+    """Whether a packed table has no codes without a label, nor numbers of every magnitude."""
     for column in Table.from_bytes(packed).columns.values():
         if column.codes is not None and (column.codes >= len(column.labels)).any():
             return False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -49,6 +49,8 @@ from bayesd.schemas.limits import UNLIMITED
 
 @dataclass(frozen=True)
 class Method:
+    """What the engine needs of a method that a request can name."""
+
     sample: Callable[[Run], Trace]
     cost: Callable[[Model, Sampling], float]
     """Its rough nanoseconds, which pick the queue. A job that proves longer is moved."""
@@ -98,6 +100,7 @@ METHODS: dict[str, Method] = {
 
 
 def check(model: Model, sampling: Sampling) -> None:
+    """Raises `InputError` if the sampling options do not suit the model or each other."""
     method = METHODS[sampling.method]
     for option in _SPECIAL_OPTIONS:
         if getattr(sampling, option) is not None and option not in method.options:
@@ -122,14 +125,14 @@ def check(model: Model, sampling: Sampling) -> None:
 
 
 def plan(model: Model, sampling: Sampling) -> str:
-    """What a fit would begin with, in words."""
+    """Returns what a fit would begin with, in words."""
     if intention := METHODS[sampling.method].intention:
         return intention(model, sampling)
     return f"The method '{sampling.method}' is used, as asked."
 
 
 def expected_seconds(model: Model, sampling: Sampling) -> float:
-    """A first guess at a fit's time; infinite if it needs PyMC."""
+    """Returns a first guess at a fit's time; infinite if it needs PyMC."""
     return METHODS[sampling.method].cost(model, sampling) / 1e9
 
 
@@ -175,6 +178,7 @@ def _run(model: Model, sampling: Sampling, monitor: Monitor, plan: Plan) -> Run:
 
 
 class _Brief(Unwatched):
+    @override
     def expect_long(self) -> None:
         raise NeedsLongQueue
 
@@ -183,7 +187,7 @@ _REHEARSED = ({"formula": "y ~ x"}, {"formula": "y ~ x + (1|g)", "family": "bern
 
 
 def made_up_task(model: Mapping[str, str], data: dict[str, Any]) -> Task:
-    """To rehearse on."""
+    """Returns the seeded task of a request's `model` and `data`, with no limits, to rehearse on."""
     request = FitRequest.model_validate({"model": model, "sampling": {"seed": 0}})
     return prepare(request, read_json(data, UNLIMITED), UNLIMITED)[0]
 

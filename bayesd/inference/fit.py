@@ -34,17 +34,20 @@ def _libraries() -> str:
 
 @dataclass(frozen=True)
 class Fit:
+    """A finished fit: what it was made from, its draws, and the verdict on them."""
+
     task: Task
     verdict: Verdict
     posterior: Posterior
     sample_stats: Mapping[str, Array]
-    """Each of shape (chains, draws)."""
+    """The sampler's statistics, each of shape (chains, draws)."""
     libraries: str = field(default_factory=_libraries)
     """The versions that made it, as JSON."""
     known_model: Model | None = None
 
     @cached_property
     def model(self) -> Model:
+        """The model that was sampled, which is built again from the task if it is not at hand."""
         return self.known_model or self.task.model()
 
     @cached_property
@@ -52,7 +55,10 @@ class Fit:
         return {}
 
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
-        """For graphs and other small things that each question would otherwise work out anew."""
+        """Returns what `compute` gives, and keeps it under a key for later questions.
+
+        It is meant for graphs and other small things. Few are kept, and None never is.
+        """
         if (value := self._remembered.get(key)) is None:
             if len(self._remembered) >= _MOST_REMEMBERED:  # Requests choose the keys.
                 self._remembered.clear()
@@ -61,20 +67,24 @@ class Fit:
 
     @property
     def converged(self) -> bool:
+        """Whether the draws passed every check."""
         return self.verdict.converged
 
     @property
     def nbytes(self) -> int:
-        """About what it holds in memory once its model is built."""
+        """About how many bytes it holds in memory once its model is built."""
         return int(self.posterior.matrix.nbytes + 3 * len(self.task.data) + 50_000)
 
     def rng(self, purpose: str, seed: int | None = None) -> np.random.Generator:
-        """Random numbers that repeat for the same fit, apart from those that made it."""
+        """Returns a generator that repeats for the same purpose and seed; by default the fit's.
+
+        Its numbers are independent of those that made the fit.
+        """
         seed = self.task.recipe.sampling.seed if seed is None else seed
         return np.random.default_rng([seed or 0, *purpose.encode()])
 
     def inference_data(self) -> Archive:
-        """The groups that have no rows."""
+        """Returns the InferenceData groups that have no rows: `posterior` and `sample_stats`."""
         quantities = self.posterior.quantities
         stored = dict(zip(netcdf_names(q.name for q in quantities), quantities, strict=True))
         posterior = Group()
@@ -97,6 +107,7 @@ class Fit:
         return Archive(groups, attributes)
 
     def to_archive(self) -> Archive:
+        """Returns the form in which it is stored: its InferenceData, table and diagnostics."""
         archive = self.inference_data()
         data = Labelled(("byte",), np.frombuffer(self.task.data, dtype=np.uint8))
         mixing = Labelled(("statistic", "element"), np.stack(self.posterior.mixing))
@@ -105,6 +116,7 @@ class Fit:
 
     @classmethod
     def from_archive(cls, archive: Archive) -> "Fit":
+        """Reads what `to_archive` gave. Raises `ConflictError` for a newer release's format."""
         attributes, own = archive.attributes, archive.groups["bayesd"].variables
         if int(attributes["bayesd_format"]) > FORMAT:
             raise ConflictError(
@@ -139,7 +151,10 @@ def _labelled_apart(quantities: list[Quantity], task: Task) -> list[Quantity]:
 
 
 def netcdf_names(names: Iterable[str], taken: Iterable[str] = SAMPLE_DIMS) -> list[str]:
-    """Distinct names that NetCDF accepts: `km/h` becomes `km_h`, and `chain` becomes `chain_`."""
+    """Returns distinct names that NetCDF accepts, none of them `taken`.
+
+    `km/h` becomes `km_h`, and `chain` becomes `chain_`.
+    """
     names = list(names)
     reserved = set(taken)
     used = reserved | set(names)

@@ -19,8 +19,12 @@ type Idle = Callable[[Table], Array]
 def take_in(
     request: FitRequest, table: Table, used: Sequence[str], idle: Idle | None = None
 ) -> tuple[Table, Levels, list[int]]:
-    """The rows to fit with their dates read, the order of each column that has one, and the
-    numbers of the rows that were dropped."""
+    """Settles a request's table for a model that reads the `used` columns.
+
+    Returns the rows to fit with their dates read, the order of each column that has one, and the
+    numbers of the rows that were dropped. Raises `InputError` for dates that cannot be read, and
+    for missing values that the request does not allow.
+    """
     table, faults = with_dates(replace(table, dates=request.dates or table.dates), request.levels)
     for name in filter(faults.__contains__, used):
         raise faults[name]
@@ -38,7 +42,10 @@ def take_in(
 
 
 def without_rows(table: Table, unwanted: Array) -> tuple[Table, list[int]]:
-    """The other rows, and the request's numbers of these. If none would be left, all stay."""
+    """Returns a table without the masked rows, and the request's numbers of those rows.
+
+    If none would be left, all stay.
+    """
     if unwanted.all() or not unwanted.any():
         return table, []
     return table.take(np.flatnonzero(~unwanted), len(unwanted)), table.rows_where(unwanted).tolist()

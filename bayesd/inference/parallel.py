@@ -16,21 +16,26 @@ _THREAD_NAME = "share"
 
 
 def cores() -> int:
+    """Returns how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
 def array_work() -> Iterator[None]:
-    """Overflow is no news, and NumPy need not copy a broadcast operand through a large buffer."""
+    """Silences NumPy's floating-point warnings within it, and makes its ufunc buffer small.
+
+    Overflow is no news here, and a broadcast operand need not be copied through a large buffer.
+    """
     with np.errstate(all="ignore"):
         np.setbufsize(1024)
         yield
 
 
 def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T], cost: float = np.inf) -> list[R]:
-    """`cost` is about the nanoseconds of one part.
+    """Returns `work` of each part, in order, under `array_work` and in threads where that pays.
 
-    The parts must not depend on the number of cores, or the rounding of a result would.
+    `cost` is about the nanoseconds of one part. The parts must not depend on the number of cores,
+    or the rounding of a result would.
     """
 
     def quietly(part: T) -> R:

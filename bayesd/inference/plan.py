@@ -35,7 +35,7 @@ class Plan:
 
 
 def in_words(steps: Iterable[Step]) -> str:
-    """The paragraph that a job shows as its `plan`."""
+    """Returns the paragraph that a job shows as its `plan`."""
     sentences = []
     for step in steps:
         if step.outcome == "declined":

@@ -39,21 +39,28 @@ class Task:
     """A packed `Table`."""
 
     def model(self) -> Model:
+        """Builds the task's model anew, from its statements and its table."""
         table = replace(Table.from_bytes(self.data), conventions=CONVENTIONS[self.recipe.format])
         outline = Outline(parse_statements(self.recipe.statements, UNLIMITED), table)
         return build_model(outline, table, self.recipe.levels, self.recipe.frozen)
 
     def to_bytes(self) -> bytes:
+        """Returns its stored form: the recipe as one line of JSON, and then the packed table."""
         return b"\n".join([self.recipe.model_dump_json().encode(), self.data])
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> "Task":
+        """Reads what `to_bytes` gave. The task's data are a view of those bytes."""
         end = packed.index(b"\n")  # The data may be hundreds of megabytes, so they are not copied.
         return cls(Recipe.model_validate_json(packed[:end]), memoryview(packed)[end + 1 :])
 
 
 def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:
-    """Raises `InputError` for a model or data that cannot be fitted."""
+    """Builds and checks a request's model, and returns it with the task for a worker.
+
+    A seed is chosen if the request has none. Raises `InputError` for a model or data that cannot be
+    fitted.
+    """
     sampling = request.sampling
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
@@ -85,10 +92,11 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
 
 
 def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, Model]:
-    """A stored model on other rows. New groups are added, and default priors are derived again.
+    """Returns the task and model of a stored recipe on other rows. Raises as `prepare` does.
 
     It keeps its statements, the user's priors, and the frozen values that its density uses, but
-    for the knots of a formula's spline that the rows have outgrown.
+    for the knots of a formula's spline that the rows have outgrown. New groups are added, and
+    default priors are derived again.
     """
     table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
@@ -129,6 +137,7 @@ def _bind(
 
 
 def describe_responses(model: Model) -> dict[str, Response]:
+    """Returns, by name, each response's count of rows, censored rows and levels."""
     return {name: _describe(each, model.table) for name, each in model.observations.items()}
 
 

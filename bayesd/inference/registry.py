@@ -6,7 +6,7 @@ from importlib import import_module
 
 
 def definitions(package: str) -> Iterator[object]:
-    """Every top-level value of a package's modules, which are imported in alphabetical order.
+    """Yields every top-level value of a package's modules, imported in alphabetical order.
 
     A value that one module imports from another comes once for each.
     """

@@ -29,29 +29,39 @@ class Monitor(Protocol):
     """The worker's side of a running fit."""
 
     def report(self, stage: str, fraction: float) -> None:
-        """Raises if the job is no longer wanted, so long loops must call it often."""
+        """Reports the share of a stage that is done.
+
+        Raises if the job is no longer wanted, so long loops must call it often.
+        """
 
     def expect_long(self) -> None:
-        """Raises `NeedsLongQueue` in a worker for quick jobs. PyMC is imported only after this."""
+        """Declares that the job is a long one. PyMC is imported only after this.
+
+        Raises `NeedsLongQueue` in a worker for quick jobs.
+        """
 
 
 class Finding(Protocol):
     """What one route has learnt of a posterior, such as a second mode. It binds those after it."""
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """How the draws contradict it. `mixed` says whether they passed their own checks."""
+        """Returns how draws contradict it. `mixed` says whether they passed their own checks."""
 
 
 class Unwatched:
+    """A `Monitor` for a fit that no worker watches."""
+
     def report(self, stage: str, fraction: float) -> None:
-        pass
+        """Ignores the progress."""
 
     def expect_long(self) -> None:
-        pass
+        """Lets a long job go on."""
 
 
 @dataclass
 class Run:
+    """One run of a method: its model and options, its random numbers, and where it reports."""
+
     model: Model
     sampling: Sampling
     rng: np.random.Generator
@@ -60,10 +70,12 @@ class Run:
 
     @property
     def chains(self) -> int:
+        """How many chains to sample: those asked for, and at least `JUDGED_CHAINS`."""
         return max(self.sampling.chains, JUDGED_CHAINS)
 
     @property
     def draws(self) -> int:
+        """How many draws each chain makes: those asked for, and at least `JUDGED_DRAWS`."""
         return max(self.sampling.draws, JUDGED_DRAWS)
 
 
@@ -75,7 +87,7 @@ class Trace:
     model: Model
     posterior: Posterior
     stats: Mapping[str, Array] = field(default_factory=dict)
-    """Each of shape (chains, draws), under ArviZ's names."""
+    """The sampler's statistics, each of shape (chains, draws), under ArviZ's names."""
     independent: bool = False
     """Whether the draws are exact and independent, so that there is no mixing to check."""
     acceptance_rates: Mapping[str, Array] = field(default_factory=dict)
@@ -95,6 +107,7 @@ class Trace:
 
     @cached_property
     def failed_checks(self) -> list[Caution]:
+        """The convergence checks that the draws fail; if they are independent, only finiteness."""
         if self.independent:
             return convergence.check_finite(self.model, self.posterior)
         return convergence.check(self.model, self.posterior, self.stats)
@@ -108,12 +121,16 @@ class Trace:
 
     @property
     def failures(self) -> list[Caution]:
+        """Every reason not to trust the draws: `faults`, then failed checks of other kinds."""
         own = {fault.code for fault in self.faults}
         return self.faults + [failure for failure in self.failed_checks if failure.code not in own]
 
 
 def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[str, Array]:
-    """A kept draw answers for divergences among the dropped ones before it, so none is hidden."""
+    """Returns the sampler's statistics for the first `chains` chains, at the `kept` draws.
+
+    A kept draw answers for divergences among the dropped ones before it, so none is hidden.
+    """
     thinned = {name: stat[:chains, kept] for name, stat in stats.items()}
     if "diverging" in stats:
         starts = np.concatenate([[0], kept[:-1] + 1])
@@ -122,5 +139,5 @@ def thinned_stats(stats: Mapping[str, Array], chains: int, kept: Array) -> dict[
 
 
 def evenly(length: int, count: int) -> Array:
-    """That many places in a chain, ending at its last."""
+    """Returns `count` evenly spaced places in a chain of that length, ending at its last."""
     return (np.arange(1, count + 1) * length) // count - 1

@@ -14,7 +14,7 @@ from bayesd.schemas.results import Caution, Verdict
 
 
 def judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
-    """The finished fit: checked on all the draws, and then thinned to those that were asked for.
+    """Returns the finished fit: checked on all the draws, then thinned to those asked for.
 
     `notes` are the warnings about its priors.
     """
@@ -52,7 +52,7 @@ def judged(task: Task, run: Run, trace: Trace, notes: list[Caution]) -> Fit:
 
 
 def failures_of(trace: Trace) -> list[Caution]:
-    """Why draws have not converged: first any cause that no sampler could have noticed itself."""
+    """Returns why draws have not converged, first the causes that no sampler could notice."""
     own, model = trace.failures, trace.model
     codes = {each.code for each in own}
     is_exact = trace.independent and trace.method == "exact"

@@ -12,7 +12,7 @@ from bayesd.inference.analysis.point_null import NULL, find_entry, null_model
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.formulas.script import left_to_default
 from bayesd.inference.methods.importance import unnormalised
-from bayesd.inference.methods.marginal_likelihood import Integral, integrate
+from bayesd.inference.methods.marginal_likelihood import MarginalLikelihood, integrate
 from bayesd.inference.model.model import Model, Variable, improper_priors
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined
@@ -28,7 +28,7 @@ _WORDS = ("anecdotal", "moderate", "strong", "very strong", "extreme")
 # With a larger error in the log, a Bayes factor could be read a whole step of the scale amiss.
 _GREATEST_SE = 0.25
 
-type _Integrals = tuple[Integral, list[Integral]]
+type _Integrals = tuple[MarginalLikelihood, list[MarginalLikelihood]]
 """A model's own, and its prior's if that is needed."""
 
 
@@ -128,7 +128,9 @@ def _integrals(
         raise InputError(f"The evidence cannot be computed, as {reason}.") from None
 
 
-def _combined(above: list[Integral], below: list[Integral]) -> tuple[float, float, list[Caution]]:
+def _combined(
+    above: list[MarginalLikelihood], below: list[MarginalLikelihood]
+) -> tuple[float, float, list[Caution]]:
     """The log of a ratio of products, its error, and the reasons to doubt it."""
     logs = [sum(each.estimate.log_evidence or 0 for each in side) for side in (above, below)]
     se = float(np.linalg.norm([each.estimate.se or 0 for each in above + below]))

@@ -26,11 +26,12 @@ _TRACED = 100
 
 
 def check(model: Model, _: Sampling) -> None:
+    """Raises `InputError` if the model has a discrete parameter."""
     require_continuous(model, "advi")
 
 
 def _start(run: Run, target: Target, found: ModeSearch | None) -> tuple[Array, Array]:
-    """At a mode, the best mean field has the conditional sds."""
+    """The first means and sds. At a mode, the best mean field has the conditional sds."""
     init = initial_values(run.model, run.sampling.init)
     if found and found.peaks and not init:
         mode = found.peaks[0]
@@ -39,6 +40,11 @@ def _start(run: Run, target: Target, found: ModeSearch | None) -> tuple[Array, A
 
 
 def sample(run: Run) -> Trace:
+    """Fits a mean-field normal, and returns its draws, judged by importance weights.
+
+    The request's `tune` limits the steps. Raises `NeedsLongQueue` in a worker of quick jobs, and
+    `FitError` if a step meets a density or a gradient that is not finite.
+    """
     run.monitor.expect_long()
     from bayesd.inference.samplers.pymc.variational import MeanField
 

@@ -22,6 +22,7 @@ _MOST_SHIFT, _MOST_STRETCH = 0.3, 1.25
 
 
 def approximate(message: str, names: list[str] | None = None) -> Caution:
+    """Returns the warning that the draws are not from the exact posterior, with this message."""
     return Caution(
         code="approximation",
         message=message,
@@ -31,10 +32,12 @@ def approximate(message: str, names: list[str] | None = None) -> Caution:
 
 
 def has_heavy_tail(weighted: Weighted) -> bool:
+    """Whether importance weights fail PSIS's test of Pareto k, and are uneven enough to matter."""
     return not weighted.efficiency > _EVEN and not weighted.pareto_k < GREATEST_K
 
 
 def about_k(weighted: Weighted) -> str:
+    """Returns a sentence on the weights' Pareto k, after a space; empty if they have none."""
     if not np.isfinite(k := weighted.pareto_k):
         return ""
     moot = k >= GREATEST_K and not has_heavy_tail(weighted)
@@ -42,6 +45,7 @@ def about_k(weighted: Weighted) -> str:
 
 
 def heavy_weights(k: float) -> Caution:
+    """Returns the fault that an approximation's importance weights have this high a Pareto k."""
     return Caution(
         code="pareto_k",
         message="The approximation misses part of the posterior: its importance weights have a "
@@ -53,7 +57,11 @@ def heavy_weights(k: float) -> Caution:
 def draw_normal(
     run: Run, target: Target, centre: Array, factor: Array
 ) -> tuple[dict[str, Array], Array]:
-    """Values of the variables, and their log importance weights. A vector is a diagonal factor."""
+    """Draws from a normal in a target's coordinates. Returns the values and their log weights.
+
+    The factor times its transpose is the covariance; a vector stands for a diagonal factor.
+    Variables that the target integrates out are drawn too.
+    """
     noise = run.rng.standard_normal((run.chains * run.draws, target.dimension))
     points = centre + (noise @ factor.T if factor.ndim == 2 else noise * factor)
     parts = []
@@ -69,7 +77,11 @@ def draw_normal(
 def judged(
     run: Run, method: str, words: str, values: Values, log_weights: Array, found: ModeSearch | None
 ) -> Trace:
-    """Converged only if the weights show the draws, as they stand, to be near the posterior."""
+    """Returns an approximation's draws, with faults if the weights show it to be poor.
+
+    The draws are not reweighted. `words` name the approximation in its warning. A second mode or an
+    impropriety that `found` shows is a fault too.
+    """
     posterior = Posterior.from_values(run.model, values, run.chains)
     weighted = Weighted(np.empty((len(log_weights), 0)), log_weights)
     k = weighted.pareto_k
@@ -89,7 +101,11 @@ def judged(
 
 
 def _distortion(model: Model, posterior: Posterior, log_weights: Array) -> list[Caution]:
-    """A small k says only that weights could mend the draws; one that is too wide has it too."""
+    """A fault if the weights would move a mean or an sd too far.
+
+    A small k says only that weights could mend the draws; an approximation that is too wide has it
+    too.
+    """
     weights = psis.smooth(log_weights[None])[0][0]
     places = np.r_[tuple(posterior.slices[name] for name in model.variables)]
     standard = posterior.pooled[places]

@@ -45,7 +45,7 @@ class Planned:
         return conjugacy, self.arrange(routes(conjugacy.rest, self.names))
 
     def intention(self, model: Model, _: Sampling) -> str:
-        """What it would try first, in words."""
+        """Returns what the method would try first, in sentences for the user."""
         # Whether groupings cross shows only in a pass over the rows, which a plan must not await.
         names = [name for name in self.names if name != Crossed.name]
         conjugacy, candidates = replace(self, names=names).choices(model)
@@ -100,7 +100,7 @@ def _record(attempt: Attempt, route: Route[Any], trace: Trace) -> None:
 
 
 def _show_impropriety(run: Run, improper: Improper) -> Trace:
-    """No sampler can be right, so the cheapest one gives draws that show where the trouble is."""
+    """Draws that show where an improper posterior's trouble is, by the cheapest sampler."""
     short = run.sampling.model_copy(update={"tune": 500, "target_accept": None})
     return replace(random_walk.sample(replace(run, sampling=short)), faults=improper.cautions)
 
@@ -132,7 +132,10 @@ def check_independence(model: Model, _: Sampling) -> None:
 
 
 def expected_cost(model: Model, sampling: Sampling) -> float:
-    """A first guess in nanoseconds, from sizes alone. A route that needs longer says so itself."""
+    """Returns a first guess at a fit's nanoseconds, from sizes alone.
+
+    A route that needs longer says so itself.
+    """
     draws = max(sampling.chains * sampling.draws, JUDGED_CHAINS * JUDGED_DRAWS)
     is_normal = all(map(is_gaussian, model.observations.values()))
     per_draw = costs.PLANNED_VALUE * model.size

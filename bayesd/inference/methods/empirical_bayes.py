@@ -48,7 +48,7 @@ def _is_normal_vector(variable: Variable) -> bool:
 
 
 def hyperparameters(model: Model) -> list[str]:
-    """Those at the top of a hierarchy, such as `tau` in `Normal(0, tau)` or in `tau * z[group]`."""
+    """Returns the names at the top of a hierarchy: `tau` in `Normal(0, tau)` or `tau * z[g]`."""
     variables = model.variables
     found = {parent for variable in variables.values() for parent in variable.parents}
     for node in walk(node for each in model.observations.values() for node in each.law.nodes):
@@ -88,6 +88,7 @@ def _marginal(model: Model) -> tuple[Conjugacy, list[ProposalRoute[Any]]]:
 
 
 def check(model: Model, _: Sampling) -> None:
+    """Raises `InputError` unless all that depends on some hyperparameters can be integrated out."""
     require_continuous(model, "empirical_bayes")
     if not hyperparameters(model) or not model.observations:
         raise refusal(
@@ -103,6 +104,10 @@ def check(model: Model, _: Sampling) -> None:
 
 
 def sample(run: Run) -> Trace:
+    """Estimates the hyperparameters, and samples the rest by `auto` with them held there.
+
+    Raises `FitError` if no maximum is found.
+    """
     model = run.model
     conjugacy, candidates = _marginal(model)
     names = [name for name in hyperparameters(model) if name in conjugacy.rest.variables]
@@ -150,7 +155,7 @@ def sample(run: Run) -> Trace:
 def _maximum(
     found: ModeSearch, names: list[str], rng: np.random.Generator
 ) -> tuple[Target, optimum.Optimum]:
-    """From the posterior's modes. The hyperparameters' priors give only their range."""
+    """Climbs the marginal likelihood from the posterior's modes. Hyperpriors give only a range."""
     target, space = found.target, found.target.space
     priors = algebra.add([target.model.variables[name].log_prior() for name in names])
     unwanted = algebra.apply("+", space.of_point([priors])[0], space.log_jacobian)
@@ -166,9 +171,10 @@ def _maximum(
 
 
 def _integrated(target: Target, rng: np.random.Generator) -> Density:
-    """Where the effects are only nearly normal: their mean log weight, under one fixed noise.
+    """The target's density or, if its effects are only nearly normal, their mean log weight.
 
-    This is the Gaussian variational approximation (Ormerod and Wand 2012).
+    That is taken under one fixed noise, and is the Gaussian variational approximation (Ormerod and
+    Wand 2012).
     """
     from bayesd.inference.latent.collapsed import Collapsed
 

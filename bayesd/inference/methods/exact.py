@@ -69,7 +69,7 @@ def _details(run: Run) -> Details | None:
 
 
 def _family(variable: Variable, table: Table) -> dict[str, ClosedForm]:
-    """By entry or, for a Dirichlet, by row."""
+    """A conjugate variable's posterior in closed form, by entry or for a Dirichlet by row."""
     law, whole = variable.prior, Quantity.of(variable.name, variable.node)
     batch = len(whole.shape) - len(law.event)
     names = Quantity(name=whole.name, shape=whole.shape[:batch], axes=whole.axes[:batch]).elements()
@@ -86,7 +86,7 @@ def _family(variable: Variable, table: Table) -> dict[str, ClosedForm]:
 
 
 class _Average:
-    """Over the one parameter that is not a coefficient, if there is one, by quadrature."""
+    """Posterior means by quadrature, over the one hyperparameter if there is one."""
 
     def __init__(self, found: ModeSearch) -> None:
         if not (grid := marginal.quadrature(found)):
@@ -97,13 +97,13 @@ class _Average:
         self.target = found.target
 
     def __call__(self, values: Array) -> Array:
-        """Along the first axis. NaN where the tails are too heavy for there to be a mean."""
+        """Averages along the first axis; NaN where the tails are too heavy to have a mean."""
         terms = (values.T * self.weights).T
         ends = np.abs(terms[[0, -1]]).sum(axis=0) * (len(terms) > 1)
         return np.where(ends <= 1e-6 * np.abs(terms).sum(axis=0), terms.sum(axis=0), np.nan)
 
     def of(self, node: Node) -> Array:
-        """For a node with no rows; NaN if it depends on the coefficients."""
+        """Returns a node's posterior mean; NaN if it has rows or depends on the coefficients."""
         space = self.target.space
         if node.rows or not space.variables.keys() >= set(parameters_of(node)):
             return np.full(node.shape, np.nan)
@@ -161,8 +161,8 @@ def _fitted_variance(target: "Collapsed", fitted: Node, mean: Array, covariance:
     if target.space.variables.keys() & parameters_of(fitted) or not np.isfinite(covariance).all():
         return np.nan
     sds = np.sqrt(np.diag(covariance))
-    strengths, axes = np.linalg.eigh(covariance / np.outer(sds, sds))
-    steps = sds[:, None] * axes * np.sqrt(strengths.clip(0))
+    eigenvalues, axes = np.linalg.eigh(covariance / np.outer(sds, sds))
+    steps = sds[:, None] * axes * np.sqrt(eigenvalues.clip(0))
     values = target.decomposition.named(mean[:, None] + np.c_[np.zeros(len(mean)), steps])
     total = cells = 0.0
     for _, [block] in Program(fused([fitted]), target.model.table).blocks(values):
@@ -172,7 +172,7 @@ def _fitted_variance(target: "Collapsed", fitted: Node, mean: Array, covariance:
 
 
 def _variance_family(average: _Average) -> dict[str, ClosedForm]:
-    """For a variance or a precision whose prior is conjugate, which the density itself shows."""
+    """The closed form of a variance or a precision, if its density shows it to be conjugate."""
     space = average.target.space
     [(name, variable)] = space.variables.items()
     prior = variable.prior.generalised()

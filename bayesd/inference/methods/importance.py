@@ -39,11 +39,14 @@ GOOD_K = 0.5
 
 @dataclass(frozen=True)
 class Sample:
+    """Weighted proposals, with all that is needed to resample them as draws."""
+
     weighted: Weighted
     drawn: dict[str, Array]
     """With each point, the variables that were integrated out."""
 
     def log_evidence(self, constant: float) -> LogEvidence:
+        """Returns the log of the mean weight plus a constant, with its Monte Carlo error."""
         count, efficiency = len(self.weighted.points), self.weighted.efficiency
         return LogEvidence(
             log_evidence=float(logsumexp(self.weighted.log_weights) - np.log(count) + constant),
@@ -53,7 +56,10 @@ class Sample:
 
 
 def weighted_sample(attempt: Attempt, found: ModeSearch, effective: int) -> Sample:
-    """Proposals that are worth about that many draws, if they can be afforded."""
+    """Returns proposals that are worth about `effective` draws, within limits on their number.
+
+    Raises `Declined` if the search did not settle, if they cost too much, or if none has density.
+    """
     target = found.target
     proposal, weighted = tune(attempt.run, target, first_proposal(found))
     for _ in range(_MOST_RUNS if target.dimension else 1):
@@ -84,7 +90,11 @@ def _weigh_all(attempt: Attempt, target: Target, proposal: Proposal, count: int)
 
 
 def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, dict[str, Array]]:
-    """Systematic, and in order: copies stay side by side, so that the ESS counts them as one."""
+    """Resamples by PSIS weights. Returns the points, and the variables drawn with them.
+
+    Resampling is systematic, and in order: copies stay side by side, so that the ESS counts them as
+    one. Raises `Declined` if the target's `verify` does.
+    """
     weights = psis.smooth(sample.weighted.log_weights[None])[0][0]
     marks = (np.arange(attempt.draws) + attempt.run.rng.random()) / attempt.draws
     chosen = np.searchsorted(np.cumsum(weights)[:-1], marks, side="right")
@@ -95,6 +105,7 @@ def resampled(attempt: Attempt, target: Target, sample: Sample) -> tuple[Array, 
 
 
 def check(model: Model, _: Sampling) -> None:
+    """Raises `InputError` unless some route of independent proposals applies to the model."""
     if not any(proposal_routes(model)):
         raise refusal(
             "importance",
@@ -104,6 +115,10 @@ def check(model: Model, _: Sampling) -> None:
 
 
 def sample(run: Run) -> Trace:
+    """Returns resampled draws, and the log marginal likelihood where it can be trusted.
+
+    Raises `FitError` if no route gives usable weights.
+    """
     attempt = Attempt.by_name(run)
     try:
         return marginal.first_to_serve(
@@ -140,5 +155,5 @@ def _sample(attempt: Attempt, found: ModeSearch) -> Trace:
 
 
 def unnormalised(model: Model) -> bool:
-    """An ordered vector's prior integrates to 1 only if all its entries have the same one."""
+    """Whether the prior fails to integrate to 1, as an ordered vector has unequal priors."""
     return any(variable.unevenly_ordered for variable in model.variables.values())

@@ -34,12 +34,17 @@ def _nested_routes(model: Model) -> list[ProposalRoute[Any]]:
 
 
 def check(model: Model, _: Sampling) -> None:
+    """Raises `InputError` for a discrete parameter, or too many dimensions left to optimise."""
     require_continuous(model, "laplace")
     if not _nested_routes(model):
         require_small(model, "laplace")
 
 
 def sample(run: Run) -> Trace:
+    """Draws from a normal distribution at the mode, and judges it by importance weights.
+
+    Raises `FitError` if there is no smooth peak, or no posterior.
+    """
     attempt = Attempt.by_name(run)
     try:
         try:

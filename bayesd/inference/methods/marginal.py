@@ -23,7 +23,7 @@ _QUADRATURE_ERROR = 1e-7
 def first_to_serve[T](
     attempt: Attempt, candidates: Iterable[ProposalRoute[Any]], use: Callable[[ModeSearch], T]
 ) -> T:
-    """What `use` makes of the first route's modes that it does not decline.
+    """Returns what `use` makes of the first route's modes that it does not decline.
 
     Raises `Declined` if it declines all, and `FitError` if there is no posterior.
     """
@@ -34,7 +34,11 @@ def first_to_serve[T](
 
 
 def log_constant(found: ModeSearch, rng: np.random.Generator) -> float:
-    """What a target's log weights lack, to have the model's evidence as their mean."""
+    """Returns what a target's log weights lack, to have the marginal likelihood as their mean.
+
+    It is zero unless the target is collapsed. Raises `Declined` if there is then no mode, or if the
+    weights disagree with the plain model.
+    """
     from bayesd.inference.latent.collapsed import LOG_WEIGHT, Collapsed
 
     target = found.target
@@ -56,7 +60,10 @@ def log_constant(found: ModeSearch, rng: np.random.Generator) -> float:
 
 
 def quadrature(found: ModeSearch) -> tuple[Array, Array] | None:
-    """Points and log weights that integrate a smooth target of one dimension, or of none."""
+    """Returns points and log weights that integrate an exact target of one dimension, or none.
+
+    Returns None for any other target, and for one with several modes or too rough for the grid.
+    """
     target = found.target
     if not target.exact or target.dimension > 1:
         return None
@@ -68,7 +75,7 @@ def quadrature(found: ModeSearch) -> tuple[Array, Array] | None:
 
 
 def _trapezoids(target: Target, mode: Mode) -> tuple[Array, Array] | None:
-    """In t, where the point is sinh(t) sds from the mode. Half the points must say the same."""
+    """The trapezoid rule in t, at sinh(t) sds from the mode; None unless half the points agree."""
     width = abs(mode.factor.item())
     points = mode.point + width * np.sinh(_STEPS)[:, None]
     log_weights = target(points) + np.log(width * np.cosh(_STEPS) * (_STEPS[1] - _STEPS[0]))

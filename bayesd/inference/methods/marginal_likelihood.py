@@ -1,4 +1,4 @@
-"""The integral of prior times likelihood, by the most exact means that the model allows."""
+"""The marginal likelihood, or evidence, by the most exact means that the model allows."""
 
 from dataclasses import dataclass, field, replace
 
@@ -25,21 +25,28 @@ _EFFECTIVE_PROPOSALS = 4000
 
 
 @dataclass(frozen=True)
-class Integral:
+class MarginalLikelihood:
+    """An estimate of a model's log marginal likelihood, with any reasons to doubt it."""
+
     estimate: LogEvidence
     faults: list[Caution] = field(default_factory=list)
-    """Of draws that were made for its sake."""
+    """The failed checks of any draws that were made for its sake."""
 
 
-def integrate(run: Run, draws: Posterior | None = None) -> Integral:
-    """`draws` of the exact posterior spare it a fit, if it comes to that. Raises `Declined`."""
+def integrate(run: Run, draws: Posterior | None = None) -> MarginalLikelihood:
+    """Estimates the log marginal likelihood of the run's model.
+
+    It takes the first that serves of a closed form, quadrature, importance sampling and bridge
+    sampling. For the last, `draws` of the exact posterior spare it a fit. Raises `Declined` if none
+    serves, and `FitError` if there is no posterior.
+    """
     attempt = Attempt.by_name(run, find_conjugacy(run.model))
     rest = attempt.conjugacy.rest
     if not rest.variables:
         value = from_data(rest.log_joint, rest.table).item()
-        return Integral(LogEvidence(log_evidence=value, se=0, estimator="closed_form"))
+        return MarginalLikelihood(LogEvidence(log_evidence=value, se=0, estimator="closed_form"))
     try:
-        return Integral(
+        return MarginalLikelihood(
             marginal.first_to_serve(
                 attempt, proposal_routes(rest), lambda found: _direct(attempt, found)
             )
@@ -48,10 +55,10 @@ def integrate(run: Run, draws: Posterior | None = None) -> Integral:
         if any(v.discrete for v in rest.variables.values()) and not can_enumerate(rest):
             raise Declined("its discrete parameters have too many values to sum over") from None
     if draws:
-        return Integral(_bridged(run, rest, draws))
+        return MarginalLikelihood(_bridged(run, rest, draws))
     non_centred_target(rest).starts(1, run.rng)  # Raises before a compile if nothing has density.
     trace = auto.AUTO.sample(replace(run, plan=Plan()))
-    return Integral(_bridged(run, rest, trace.posterior), trace.failures)
+    return MarginalLikelihood(_bridged(run, rest, trace.posterior), trace.failures)
 
 
 def _direct(attempt: Attempt, found: ModeSearch) -> LogEvidence:

@@ -28,12 +28,14 @@ from bayesd.schemas.methods import Details, PointEstimate
 from bayesd.schemas.results import Caution
 
 _STEP = 1e-4
-"""Of the differences that carry a standard error over to a parameter's own units, in sds."""
+"""The step, in sds, of the differences that carry a standard error to a parameter's own units."""
 # Another peak within this much of the highest, in log density, is a rival.
 _RIVAL = 2
 
 
 class Objective(Target):
+    """The log posterior density or the log likelihood, over free coordinates with no Jacobian."""
+
     def __init__(self, model: Model, *, with_priors: bool) -> None:
         super().__init__(model)
         [self.node] = self.space.of_point(
@@ -42,6 +44,11 @@ class Objective(Target):
 
 
 def check(model: Model, sampling: Sampling) -> None:
+    """Raises `InputError` for a model that cannot be optimised.
+
+    That is one with a discrete parameter or too many dimensions or, under `mle`, with a parameter
+    that the likelihood does not use.
+    """
     require_continuous(model, sampling.method)
     if sampling.method == "mle":
         laws = [node for each in model.observations.values() for node in each.law.nodes]
@@ -57,6 +64,11 @@ def check(model: Model, sampling: Sampling) -> None:
 
 
 def sample(run: Run) -> Trace:
+    """Finds the maximum, and returns its estimates with normal draws around it.
+
+    Where there is no peak, every draw is the point at which the search stopped, and the trace has a
+    fault. Raises `FitError` if the search finds nothing.
+    """
     model, sampling = run.model, run.sampling
     target = Objective(model, with_priors=sampling.method == "map")
     found = optimum.search(run, target)
@@ -96,7 +108,10 @@ def sample(run: Run) -> Trace:
 
 
 def estimates(model: Model, space: Space, mode: Mode, peaked: bool) -> dict[str, PointEstimate]:
-    """Of the parameters and the derived values, with standard errors by the delta method."""
+    """Returns the parameters and derived values at a mode, by element.
+
+    If it is `peaked`, they have standard errors by the delta method.
+    """
     steps = _STEP * mode.factor.T
     points = mode.point + np.concatenate([np.zeros((1, space.dimension)), steps, -steps])
     around = Posterior.from_values(model, space.constrain(points), 1)

@@ -9,15 +9,18 @@ LOC = ("sampling", "method")
 
 
 def refusal(method: str, reason: str, instead: str = "Use the method 'auto'.") -> InputError:
+    """Returns the error that a method does not apply, for a reason that is given as a clause."""
     return InputError(f"The method '{method}' does not apply: {reason}. {instead}", LOC)
 
 
 def require_continuous(model: Model, method: str) -> None:
+    """Raises the method's refusal if the model has a discrete parameter."""
     if discrete := [name for name, variable in model.variables.items() if variable.discrete]:
         raise refusal(method, f"it needs a smooth density, and {listing(discrete)} is discrete")
 
 
 def require_small(model: Model, method: str) -> None:
+    """Raises the method's refusal if the model has more than `MOST_OPTIMISED` dimensions."""
     if (dimension := Space(model.variables.values(), model.table).dimension) > MOST_OPTIMISED:
         reason = f"it takes up to {MOST_OPTIMISED} dimensions, and this model has {dimension:,}"
         raise refusal(method, reason)

@@ -40,6 +40,8 @@ _MOST_RESTARTS = 2
 
 @dataclass(frozen=True)
 class Envelope:
+    """A proposal, with a bound on the log of the target's density over the proposal's."""
+
     proposal: Proposal
     log_bound: float
     rate: float
@@ -61,6 +63,10 @@ def _target(model: Model) -> Target:
 
 
 def check(model: Model, sampling: Sampling) -> None:
+    """Raises `InputError` if the model has too many dimensions or values, or no envelope.
+
+    The envelope is sought here only where that is quick.
+    """
     target = _target(model)
     if max(search_cost(target), 1000 * target.cost) <= costs.ENVELOPE_CHECK:
         run = Run(model, sampling, np.random.default_rng(sampling.seed or 0))
@@ -78,7 +84,7 @@ def _reason(error: Exception) -> str:
 
 
 def _best_envelope(attempt: Attempt, target: Target) -> Envelope:
-    """With ever heavier tails, until one accepts enough."""
+    """Tries envelopes with ever heavier tails until one accepts enough, or raises `Declined`."""
     run = attempt.run
     fitted = tune(run, target, first_proposal(attempt.search(target)))[0]
     if not target.dimension:
@@ -117,6 +123,7 @@ def _envelope(target: Target, proposal: Proposal, rng: np.random.Generator) -> E
 
 
 def sample(run: Run) -> Trace:
+    """Returns exact, independent draws. Raises `FitError` if no bound can be trusted."""
     attempt, target = Attempt.by_name(run), _target(run.model)
     try:
         values, rate = _draw(attempt, target, _best_envelope(attempt, target))
@@ -129,7 +136,10 @@ def sample(run: Run) -> Trace:
 
 
 def _draw(attempt: Attempt, target: Target, envelope: Envelope) -> tuple[dict[str, Array], float]:
-    """A proposal above the bound voids the draws so far, which start again under a higher one."""
+    """The accepted draws, and the acceptance rate.
+
+    A proposal above the bound voids the draws so far, which start again under a higher one.
+    """
     rng, bound = attempt.run.rng, envelope.log_bound
     attempt.afford(attempt.draws / envelope.rate * proposal_cost(target))
     parts: list[dict[str, Array]] = []

@@ -39,10 +39,16 @@ def _target(model: Model) -> Target:
 
 
 def check(model: Model, _: Sampling) -> None:
+    """Raises `InputError` for an improper prior, or too many dimensions or discrete values."""
     _target(model)
 
 
 def sample(run: Run) -> Trace:
+    """Returns one population of particles for each chain, with the log marginal likelihood.
+
+    Raises `NeedsLongQueue` in a worker of quick jobs, and `FitError` if the particles do not reach
+    the posterior.
+    """
     run.monitor.expect_long()
     from bayesd.inference.samplers.pymc.tempering import Particles
 

@@ -26,6 +26,7 @@ _OF_INTERCEPTS = (
 
 
 def check(model: Model, relaxed: Mapping[str, Relaxed], rng: np.random.Generator) -> list[Caution]:
+    """Returns warnings of separation and of prior-data conflict, from what `relax` has found."""
     separated: list[str] = []
     conflicts = []
     for name in filter(relaxed.__contains__, model.order):

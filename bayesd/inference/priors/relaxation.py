@@ -53,7 +53,10 @@ _TELLING = 3
 
 @dataclass(frozen=True)
 class Relaxed:
-    """One parameter. Draws have the axes (draws, entries), and the rest (entries,)."""
+    """What the data alone say of one parameter, beside its posterior.
+
+    Draws have the axes (draws, entries), and the other arrays (entries,).
+    """
 
     posterior: Array
     likelihood: Array
@@ -68,6 +71,7 @@ class Relaxed:
 
     @classmethod
     def of_coefficient(cls, posterior: Array, likelihood: Array, unbounded: Array) -> "Relaxed":
+        """Returns that of a linear coefficient, from its draws with and without the prior."""
         posterior, likelihood, unbounded = _flat(posterior), _flat(likelihood), unbounded.ravel()
         pull = np.abs(likelihood.mean(axis=0) - posterior.mean(axis=0)) / likelihood.std(axis=0)
         return cls(posterior, likelihood, pull, unbounded, np.zeros_like(unbounded), linear=True)
@@ -76,7 +80,11 @@ class Relaxed:
 def relax(
     model: Model, posterior: Posterior, defaults: Collection[str], rng: np.random.Generator
 ) -> dict[str, Relaxed]:
-    """By name. It is empty if the priors have no say, as is usual and quick to see."""
+    """Returns, by name, what the data alone say of the parameters whose fixed priors matter.
+
+    It is empty if the priors have no say, as is usual and quick to see. `defaults` names the priors
+    that a formula chose, which are looked into sooner.
+    """
     fixed = [v for v in with_fixed_priors(model) if v.prior.proper and not v.prior.event]
     if not fixed or not model.observations or posterior.draws < _FEWEST_DRAWS:
         return {}
@@ -131,7 +139,7 @@ def _bounds_met(model: Model, variable: Variable, draws: Array) -> Array:
 def _divided(
     model: Model, variables: Sequence[Variable], posterior: Posterior
 ) -> dict[str, Relaxed]:
-    """The short way for a normal likelihood: a normal posterior over normal priors, if it holds."""
+    """Divides normal priors out of a normal posterior's draws; empty if that would not hold."""
     sizes = [variable.node.size for variable in variables]
     if _DRAWS_PER_ENTRY * sum(sizes) > posterior.draws:
         return {}
@@ -160,7 +168,7 @@ def _divided(
 def _climbed(
     model: Model, names: Collection[str], draws: Values, rng: np.random.Generator
 ) -> dict[str, Relaxed]:
-    """Of these linear coefficients, all lifted together. Raises `Declined` if the climb fails."""
+    """Relaxes these linear coefficients together, by a climb. Raises `Declined` if that fails."""
     # These load numba, which the API process does without.
     from bayesd.inference.latent.bases import Singular
     from bayesd.inference.latent.latent_model import LatentModel

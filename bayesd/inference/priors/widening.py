@@ -32,7 +32,7 @@ _ROOM = 2
 
 
 def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dict[str, str]:
-    """Wider priors, as text by parameter, for the defaults that hold the data back."""
+    """Returns wider priors, as text by parameter, for the defaults that hold the data back."""
     defaults = {n: d for n, d in scaled_defaults(recipe).items() if n in relaxed} if relaxed else {}
     factors, pushed, vague = {}, {}, []
     for name in defaults:
@@ -68,7 +68,7 @@ def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dic
 
 
 def _in_scales(model: Model, variable: Variable, draws: Array) -> Array:
-    """Their distances from the prior's centre."""
+    """The draws' distances from their prior's centre, in its scales."""
     law = variable.prior
     first, scale = (from_data(law.nodes[place], model.table)[0] for place in (0, -1))
     centre = 0 if law.traits.folded else first

@@ -55,7 +55,7 @@ class Formulation(ABC):
 
 
 class Whole(Formulation):
-    """Nothing is integrated out."""
+    """The formulation in which nothing is integrated out."""
 
     @property
     @override
@@ -80,7 +80,7 @@ class Whole(Formulation):
 
 @dataclass
 class LatentPart(Formulation):
-    """A latent Gaussian part is integrated out. Its routes share their work through this."""
+    """The formulation with a latent Gaussian part integrated out. Its routes share work here."""
 
     structure: LatentGaussian
     hands_over: bool

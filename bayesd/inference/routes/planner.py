@@ -27,14 +27,14 @@ ROUTES: dict[str, type[Route[Any]]] = {
 """Every route that a module of this package defines, by name."""
 PROPOSAL_ROUTES = [name for name, kind in ROUTES.items() if issubclass(kind, ProposalRoute)]
 
-# With a curve that takes more values than this, each draw of an exact integral is slow.
+# With a curve that takes more values than this, each exactly collapsed draw is slow.
 _FEW_VALUES = 200
 _FEW_DIMENSIONS = 12
 _LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
 
 
 def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]]:
-    """Those of the named routes that apply. Each is looked into only when its turn comes."""
+    """Yields those of the named routes that apply. Each is looked into only when its turn comes."""
 
     def of(formulation: Formulation, *order: str) -> Iterator[Route[Any]]:
         made = (ROUTES[name](formulation) for name in order if name in names)
@@ -57,7 +57,7 @@ def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]
 
 
 def proposal_routes(model: Model) -> Iterator[ProposalRoute[Any]]:
-    """The routes that weigh independent proposals, in the same order."""
+    """Yields the routes that apply and weigh independent proposals, in the order of `routes`."""
     return (route for route in routes(model, PROPOSAL_ROUTES) if isinstance(route, ProposalRoute))
 
 
@@ -81,7 +81,7 @@ def _structures(model: Model, *, is_normal: bool) -> Iterator[LatentGaussian]:
     """The latent Gaussian parts of a model, the most promising first."""
     exact, later = _latent_parts(model, approximate=False), []
     for structure in exact if is_normal else ():
-        # An exact integral that leaves group effects over, and so their funnel, is a last resort.
+        # Collapsing exactly is a last resort if it leaves group effects over, with their funnel.
         if any(location_and_scale(v) and v.node.size > 1 for v in structure.hyperparameters):
             later.append(structure)
         else:
@@ -91,7 +91,7 @@ def _structures(model: Model, *, is_normal: bool) -> Iterator[LatentGaussian]:
 
 
 def _latent_parts(model: Model, *, approximate: bool) -> Iterator[LatentGaussian]:
-    """First with every prior that can enter by the acceptance ratio, then with normal ones only."""
+    """Yields structures: first with every prior that can be reweighted, then with normal ones."""
     normal = any(map(is_gaussian, model.observations.values()))
     before = None
     for reweight in (True, False):
@@ -112,7 +112,7 @@ def _is_curved(observation: Observation) -> bool:
 
 
 def _has_long_curve(model: Model, observation: Observation) -> bool:
-    if observation.rows <= _FEW_VALUES or not (bent := curves(observation.law.nodes)):
+    if observation.rows <= _FEW_VALUES or not (non_linear := curves(observation.law.nodes)):
         return False
-    merged = merge_rows(bent, model.table)
+    merged = merge_rows(non_linear, model.table)
     return not merged or len(merged.at) > _FEW_VALUES

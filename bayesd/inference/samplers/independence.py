@@ -69,8 +69,8 @@ def sample(
     """Tunes a proposal around the modes, and returns draws that pass every check.
 
     `method` is what the trace reports. Raises `PoorProposal` if the proposals are worth less than
-    `least_efficiency` of their number, or if `most_runs` runs fail a check; and plain `Declined` if
-    the search did not settle or the cost is too high.
+    `least_efficiency` of their number, or if none of at most `most_runs` runs passes; and plain
+    `Declined` if the search did not settle or the cost is too high.
     """
     run, target = attempt.run, found.target
     proposal = first_proposal(found)

@@ -1,5 +1,7 @@
 """All normal coefficients and group effects in one draw, however they are correlated."""
 
+from typing import override
+
 import numpy as np
 
 from bayesd.inference import costs
@@ -15,6 +17,8 @@ from bayesd.inference.structure.latent_gaussian import LatentGaussian
 
 
 class Coefficients(Update):
+    """The update that draws all latent variables at once, from their joint normal conditional."""
+
     kind = "multivariate normal"
 
     def __init__(self, model: Model, structure: LatentGaussian, state: State) -> None:
@@ -26,19 +30,21 @@ class Coefficients(Update):
     def _collapsed(self, state: State) -> Collapsed:
         return self._model.collapsed(self._model.decomposition.space.unconstrain(state)[0])
 
+    @override
     def draw(self, state: State, rng: np.random.Generator) -> State:
         target = self.target
         points = target.space.unconstrain(state)
         density, found = target.conditional(
             points, rng.standard_normal((target.hidden, len(points)))
         )
-        # Where the arithmetic has lost its digits, which the others decide, the chain stays.
+        # At hyperparameters where the arithmetic has lost its digits, the chain stays.
         usable = np.isfinite(density)
         return {
             name: np.where(usable, value.T, state[name].T).T
             for name, value in target.decomposition.named(found.latent).items()
         }
 
+    @override
     def adapt(self, state: State, sweep: int, sweeps: int) -> None:
         if sweep == sweeps // 4:
             self.target = self._collapsed(state)
@@ -54,9 +60,10 @@ class Integrated(FullConditional):
         super().__init__(model, variable)
         self.separable, self.kernel = variable.node.size == 1, None
         self._coefficients = coefficients
-        self._jacobian = Program([coefficients.target.space.log_jacobian], model.table)
+        self._log_jacobian = Program([coefficients.target.space.log_jacobian], model.table)
 
+    @override
     def _log_density(self, values: Values) -> Array:
         target = self._coefficients.target
         points = target.space.unconstrain(values)
-        return np.asarray(target(points) - self._jacobian({POINT: points})[0][0])
+        return np.asarray(target(points) - self._log_jacobian({POINT: points})[0][0])

@@ -17,6 +17,11 @@ from bayesd.inference.structure.latent_gaussian import is_affine
 
 
 class FullConditional:
+    """One variable's log density, up to a constant, given all the other variables.
+
+    `kernel` is its conjugate family if the graph shows one, and otherwise None.
+    """
+
     def __init__(self, model: Model, variable: Variable) -> None:
         self.variable, name = variable, variable.name
         children = [v for v in model.variables.values() if name in v.parents]
@@ -38,7 +43,11 @@ class FullConditional:
         self.kernel = _kernel(variable, laws) if known else None
 
     def __call__(self, values: Values, candidates: Array) -> Array:
-        """From (candidates, chains, entries) to log densities: by entry, if they are separable."""
+        """Returns the log density of candidate values, given each chain's other `values`.
+
+        Candidates have the shape (candidates, chains, entries). So has the result if the entries
+        are separable; otherwise its last axis has length 1.
+        """
         count, chains, _ = candidates.shape
         given = {name: np.concatenate([value] * count) for name, value in values.items()}
         given[self.variable.name] = candidates.reshape(-1, *self.variable.node.shape)
@@ -57,7 +66,7 @@ class FullConditional:
 
 
 def _kernel(variable: Variable, laws: Sequence[Law]) -> Kernel | None:
-    """That of the full conditional, if the prior and every law that uses the variable share one."""
+    """The full conditional's kernel, if the prior and all laws that use the variable share one."""
     prior, name = variable.prior.generalised(), variable.name
     uses = []
     for law in laws:

@@ -35,7 +35,10 @@ def expected_cost(model: Model, sampling: Sampling) -> float:
 
 
 def sample(run: Run) -> Trace:
-    """A variable that is conjugate to its own data alone is integrated out, and drawn last."""
+    """Runs the method `gibbs`, and once more with thinning if a check fails and that can help.
+
+    A variable that is conjugate to its own data alone is integrated out, and drawn last.
+    """
     conjugacy = find_conjugacy(run.model)
     model = conjugacy.rest
     if not model.variables:
@@ -150,7 +153,7 @@ def _trace(run: Run, conjugacy: Conjugacy, steps: list[Update], values: State) -
 
 
 def _thinning(trace: Trace) -> int:
-    """Enough for thrice the effective draws that are required; 0 if that is out of reach."""
+    """The thinning that gives thrice the required ESS; 0 if that is out of reach."""
     found, required = convergence.judged_mixing(trace.model, trace.posterior)
     least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min(
         initial=1e9

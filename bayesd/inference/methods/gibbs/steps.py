@@ -1,6 +1,7 @@
 """The ways to redraw one block of variables, given all the others. All chains step at once."""
 
 from abc import ABC, abstractmethod
+from typing import override
 
 import numpy as np
 
@@ -18,17 +19,20 @@ type State = dict[str, Array]
 
 
 class Update(ABC):
+    """One step of a Gibbs sweep, which redraws the variables in `names`."""
+
     names: list[str]
     kind: str
+    """What the summary calls it."""
     cost: float
     """Roughly the nanoseconds that it takes for four chains."""
 
     @abstractmethod
     def draw(self, state: State, rng: np.random.Generator) -> State:
-        """New values of the block's own variables."""
+        """Returns new values of the block's own variables, for every chain."""
 
     def adapt(self, state: State, sweep: int, sweeps: int) -> None:  # noqa: B027
-        """Called after each draw of the warm-up."""
+        """Tunes the update after each draw of the warm-up; by default it does nothing."""
 
 
 class _OneVariable(Update):
@@ -45,7 +49,10 @@ class _OneVariable(Update):
 
 
 class Conjugate(_OneVariable):
-    """The graph gives the family, and the log density at three points its two parameters."""
+    """An exact draw from a normal, gamma or beta full conditional.
+
+    The graph gives the family, and the log density at three points gives its two parameters.
+    """
 
     def __init__(self, conditional: FullConditional, kernel: Kernel) -> None:
         name = "inverse gamma" if kernel == Kernel("gamma", -1) else kernel.family
@@ -54,6 +61,7 @@ class Conjugate(_OneVariable):
         # The points are put where the last conditional lay, so that their differences keep digits.
         self._scale: Array | None = None
 
+    @override
     def draw(self, state: State, rng: np.random.Generator) -> State:
         now = self._entries(state)
         draw = {"normal": self._normal, "gamma": self._gamma, "beta": self._beta}[
@@ -67,11 +75,13 @@ class Conjugate(_OneVariable):
     def _normal(self, state: State, now: Array, rng: np.random.Generator) -> Array:
         step = np.maximum(1, np.abs(now)) if self._scale is None else self._scale
         low, middle, high = self.density(state, np.stack([now - step, now, now + step]))
-        bend = 2 * middle - low - high
-        sd = step / np.sqrt(bend)
+        second_difference = 2 * middle - low - high
+        sd = step / np.sqrt(second_difference)
         self._scale = np.where(np.isfinite(sd) & (sd > 0), sd, 10 * step)
         return np.asarray(
-            now + step * (high - low) / (2 * bend) + sd * rng.standard_normal(now.shape)
+            now
+            + step * (high - low) / (2 * second_difference)
+            + sd * rng.standard_normal(now.shape)
         )
 
     def _gamma(self, state: State, now: Array, rng: np.random.Generator) -> Array:
@@ -100,12 +110,13 @@ class Conjugate(_OneVariable):
 
 
 class Enumeration(_OneVariable):
-    """A discrete variable, drawn by the densities of all its values."""
+    """An exact draw of a discrete variable, by the densities of all its values."""
 
     def __init__(self, conditional: FullConditional, values: range) -> None:
         super().__init__(conditional, "categorical", len(values))
         self._values = np.array(values, dtype=float)
 
+    @override
     def draw(self, state: State, rng: np.random.Generator) -> State:
         heights = self.density(
             state, self._values[:, None, None] + np.zeros_like(self._entries(state))
@@ -114,7 +125,10 @@ class Enumeration(_OneVariable):
 
 
 class RandomWalk(_OneVariable):
-    """Independent entries step alone, in their own units; others together, unconstrained."""
+    """A random-walk Metropolis step, whose size is tuned toward the acceptance rate `goal`.
+
+    Independent entries step alone, in their own units; others step together, unconstrained.
+    """
 
     def __init__(self, conditional: FullConditional, table: Table, goal: float | None) -> None:
         super().__init__(conditional, "metropolis", 2)
@@ -128,21 +142,23 @@ class RandomWalk(_OneVariable):
         self._accepted = np.zeros(0)
         self._window: list[Array] = []
         self.moves, self.tries = np.zeros(1), 0
-        """Since the warm-up, by chain."""
+        """Each chain's accepted steps, and the steps tried, since the warm-up."""
 
+    @override
     def draw(self, state: State, rng: np.random.Generator) -> State:
         now = self._space.unconstrain(state)
         moves = self._scales * rng.standard_normal(now.shape)
         if self.variable.discrete:  # Rounding up or down at random is symmetric.
             moves = np.floor(moves + rng.random(now.shape))
         twice = {name: np.concatenate([state[name]] * 2) for name in self.variable.parents}
-        values, gradient = self._forward(twice | {POINT: np.concatenate([now, now + moves])})
+        values, log_jacobian = self._forward(twice | {POINT: np.concatenate([now, now + moves])})
         values = values.reshape(2, len(now), -1)
-        before, after = self.density(state, values) + np.resize(gradient, (2, len(now), 1))
+        before, after = self.density(state, values) + np.resize(log_jacobian, (2, len(now), 1))
         self._accepted = before - rng.standard_exponential(before.shape) < after
         self.moves, self.tries = self.moves + self._accepted.mean(axis=1), self.tries + 1
         return self._named(np.where(self._accepted, values[1], self._entries(state)))
 
+    @override
     def adapt(self, state: State, sweep: int, sweeps: int) -> None:
         self.moves, self.tries = np.zeros(1), 0
         self._scales *= np.exp((self._accepted.mean(axis=0) - self._goal) * 3 / np.sqrt(10 + sweep))
