@@ -123,7 +123,7 @@ def test_modes_that_one_route_found_bind_those_after_it(centres, passes):
     attempt, rng = attempt_on(model), np.random.default_rng(0)
     with array_work():
         attempt.search(Target(model))
-        attempt.give_way()
+        attempt.give_way("any", Declined("it has several modes"))
         # A later search that sees one mode does not undo the finding.
         attempt.search(Target(model_of(["a ~ Normal(5, 0.1)"])))
         trace = attempt.trace("any", {"a": rng.normal(rng.choice(centres, 4000), 0.1)})
