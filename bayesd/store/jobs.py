@@ -12,7 +12,6 @@ import sqlalchemy as sa
 
 from bayesd.schemas.errors import FitError, Problem
 from bayesd.schemas.jobs import UNFINISHED, Progress, Status
-from bayesd.store import prepared
 from bayesd.store.database import LOCAL_OWNER, jobs
 from bayesd.store.integrity import checksum
 
@@ -136,9 +135,8 @@ class Jobs:
         with self._engine.connect() as connection:
             return [JobRow(*row) for row in connection.execute(statement, parameters)]
 
-    def _one(self, statement: prepared.Statement, **parameters: Any) -> JobRow | None:
-        rows = prepared.run(self._engine, statement, **parameters)
-        return JobRow(*rows[0]) if rows else None
+    def _one(self, statement: sa.Executable, **parameters: Any) -> JobRow | None:
+        return next(iter(self._rows(statement, **parameters)), None)
 
     def _update(self, where: sa.ColumnElement[bool], values: dict[str, Any]) -> list[JobRow]:
         return self._rows(jobs.update().where(where).values(values).returning(*_COLUMNS))
@@ -193,15 +191,16 @@ class Jobs:
 
     def reply(self, row: JobRow) -> bytes | None:
         """The reply that is kept in the row, or None unless it is known to be intact."""
-        rows = prepared.run(self._engine, _REPLY, row=row.number)
-        reply = rows[0][0] if rows else None
+        with self._engine.connect() as connection:
+            reply = connection.scalar(_REPLY, {"row": row.number})
         return reply if isinstance(reply, bytes) and checksum(reply) == row.reply_checksum else None
 
     def record_checksum(self, row: JobRow, file_checksum: int) -> None:
         self._update(jobs.c.number == row.number, {"file_checksum": file_checksum})
 
     def count_queued(self) -> int:
-        return int(prepared.run(self._engine, _COUNT_QUEUED)[0][0])
+        with self._engine.connect() as connection:
+            return int(connection.execute(_COUNT_QUEUED).scalar_one())
 
     def cancel(self, job: str) -> JobRow | None:
         self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
