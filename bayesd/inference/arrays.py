@@ -11,6 +11,9 @@ type Shape = tuple[int, ...]
 type Values = Mapping[str, Array]
 """A batch of draws: for each parameter, an array of shape (draws, *the parameter's shape)."""
 
+LANES = 8
+"""How many draws or chains compiled code works on at once, on any processor."""
+
 
 def or_impossible(log_density: Array) -> Array:
     """Returns log densities with -inf in the place of any that is NaN or has overflown to +inf."""

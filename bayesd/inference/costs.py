@@ -11,6 +11,14 @@ MULTIPLY_ADD = 0.1  # within a product of matrices
 DISTRIBUTION = 4  # a log density, a tail or a mean
 ENUMERATED_VALUE = 10  # to draw among combinations whose densities are known
 
+# --- Compiled code, for all the lanes of one entry
+COMPILING = 6e7  # a usual model, with its gradient
+COMPILED_INSTRUCTION = 0.3
+COMPILED_FUNCTION = 12  # such as exp or log, where it is called and not inlined
+COMPILED_PRODUCT = 0.4  # a cell of a matrix
+NUMPY_CALL, NUMPY_ENTRY = 2e4, 400  # where compiled code calls back
+LEAPFROG_TURN, LEAPFROG_COORDINATE = 100, 5
+
 # --- A sparse Cholesky factor, for each draw
 SOLVE_CELL, SOLVE_COLUMN = 0.5, 5
 ASSEMBLE_CELL, FACTOR_COLUMN, MULTIPLIER = 0.5, 10, 2
@@ -57,6 +65,7 @@ START_POOL = 5e5
 SINGLE_SCANS = 2e8  # for second modes of entries that must be scanned one by one
 ENVELOPE_CHECK = 5e6  # of rejection sampling, before the job is accepted
 EVIDENCE = 3e8  # past this, fewer proposals and so a larger error are the better bargain
+LONGER_HAMILTONIAN_RUN = 1e11
 LONGER_GIBBS_RUN, LONGER_NUTS_RUN = 3e10, 2e11
 
 # --- Results, whose costs choose between the API process and a worker. A value is a stored one.

@@ -14,6 +14,8 @@ from bayesd.schemas.results import Caution
 GREATEST_R_HAT = 1.01
 LEAST_ESS = 400
 MOST_NAMED = 20
+# In standard errors over the chains.
+_DRIFT = 5
 
 
 def _worst(posterior: Posterior, failed: Array, badness: Array) -> list[str]:
@@ -70,6 +72,17 @@ def lengthening(model: Model, posterior: Posterior) -> int:
     found, required = judged_mixing(model, posterior)
     least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)[required], nan=1).min()
     return int(max(2, np.ceil(2.5 * LEAST_ESS / least)))
+
+
+def has_drifted(points: Array) -> bool:
+    """Whether points of shape (dimension, chains, draws) were still moving one way in all chains.
+
+    Once the chains are laid end to end, R-hat would not tell.
+    """
+    quarter = points.shape[2] // 4
+    changes = points[..., :quarter].mean(axis=2) - points[..., 2 * quarter :].mean(axis=2)
+    errors = changes.std(axis=1, ddof=1) / np.sqrt(points.shape[1])
+    return bool((np.abs(changes.mean(axis=1)) > _DRIFT * errors).any())
 
 
 def check(model: Model, posterior: Posterior, stats: Mapping[str, Array]) -> list[Caution]:

@@ -247,6 +247,26 @@ def walk_rows(nodes: Iterable[Node]) -> list[Node]:
     return walk(nodes, lambda node: node.operands if node.rows else ())
 
 
+type Place = tuple[Node, Across | None]
+"""A node and, if it has rows, the `Across` that says which rows; None for all of them."""
+
+
+def unfolded(outputs: Sequence[Node]) -> dict[Place, list[Place]]:
+    """Returns each place that the outputs are computed from, after its operands, and those.
+
+    A node stands once for each set of rows that it is evaluated on. One that no parameter affects
+    has no operands here.
+    """
+
+    def operands(place: Place) -> list[Place]:
+        node, across = place
+        rows = node if isinstance(node, Across) else across
+        return [(each, rows if each.rows else None) for each in node.operands if node.varies]
+
+    roots: list[Place] = [(output, None) for output in outputs]
+    return {place: operands(place) for place in walk(roots, operands)}
+
+
 def parameters_of(*nodes: Node) -> list[str]:
     """Returns the names of the parameters that these nodes depend on, each once."""
     varying = walk(nodes, lambda node: node.operands if node.varies else ())

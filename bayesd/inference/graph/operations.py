@@ -4,7 +4,7 @@ Each operation takes the array library `xp` first. It acts on the last axes of i
 is blind to the axes of rows and draws that stand before them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,8 +14,11 @@ from scipy import special
 from bayesd.inference.arrays import Array
 from bayesd.inference.numerics import kernels
 from bayesd.inference.numerics.special import log_beta_cdf, log_gamma_tail
+from bayesd.inference.numerics.tracing import primitive
 
 type Operation = Callable[..., Any]
+
+_LARGE_SIDE = 32
 
 
 def _named(name: str) -> Operation:
@@ -78,8 +81,8 @@ STRUCTURAL: dict[str, Operation] = {
     "swap": lambda xp, x, *, axes: xp.swapaxes(x, *axes),
     "select": lambda _, x, *, places, axis: x[(..., places, *(slice(None),) * (-axis - 1))],
     "part": lambda _, x, *, start, stop: x[..., start:stop],
-    "stack": lambda xp, *items, axis: xp.stack(xp.broadcast_arrays(*items), axis=axis),
-    "join": lambda xp, *vectors: xp.join(vectors),
+    "stack": lambda xp, *items, axis: xp.stacked(*items, axis=axis),
+    "join": lambda xp, *vectors: xp.join(*vectors),
     "gather": lambda xp, source, places, *, rank: xp.gather(source, places, rank),
     "dot": lambda xp, left, right, *, rank: xp.dot_last(left, right, rank),
     "cholesky": lambda xp, matrix: xp.cholesky(matrix),
@@ -125,7 +128,7 @@ def _dot_last(left: Array, right: Array, rank: int) -> Array:
     return np.asarray(np.einsum(f"...{own}k,...k{other}->...{own}{other}", left, right))
 
 
-def _join(vectors: tuple[Array, ...]) -> Array:
+def _join(*vectors: Array) -> Array:
     lead = np.broadcast_shapes(*{vector.shape[:-1] for vector in vectors})
     joined = np.empty((*lead, sum(vector.shape[-1] for vector in vectors)))
     start = 0
@@ -151,6 +154,17 @@ def _each_or_nan(solver: Callable[..., Array]) -> Callable[..., Array]:
     return solve_batch
 
 
+def _whitened(gap: Array, chol: Array) -> Any:
+    """The z with chol z = gap. A large factor that serves few vectors is not inverted."""
+    side, lead = chol.shape[-1], np.broadcast_shapes(gap.shape[:-1], chol.shape[:-2])
+    if side < _LARGE_SIDE or np.prod(lead) * _LARGE_SIDE > chol.size // side:
+        return np.einsum("...ij,...j->...i", NUMPY.solve(chol, np.eye(side)), gap)
+    z = np.empty((*lead, side))
+    for k in range(side):
+        z[..., k] = (gap[..., k] - np.vecdot(chol[..., k, :k], z[..., :k])) / chol[..., k, k]
+    return z
+
+
 def logsumexp(x: Array, axis: int = -1) -> Array:
     """Returns log(sum(exp(x))) along an axis, without overflow.
 
@@ -162,9 +176,9 @@ def logsumexp(x: Array, axis: int = -1) -> Array:
     return np.asarray(peak + kernels.log(kernels.exp(x - peak).sum(axis=0)))
 
 
-def _stack(items: Sequence[Array], axis: int) -> Array:
+def _stack(*items: Array, axis: int) -> Array:
     """With the new axis outermost in memory, as NumPy is slow along a short innermost one."""
-    return np.moveaxis(np.stack(items), 0, axis)
+    return np.moveaxis(np.stack(np.broadcast_arrays(*items)), 0, axis)
 
 
 def _softmax(x: Array, axis: int) -> Array:
@@ -190,9 +204,6 @@ _OWN = {
         for name in ("log_ndtr", "erf", "gammainc", "gammaincc", "betainc", "betaln")
     },
     "patched": _patched,
-    "log_gamma_tail": lambda *operands, upper: log_gamma_tail(NUMPY, *operands, upper=upper),
-    "log_beta_cdf": lambda *operands: log_beta_cdf(NUMPY, *operands),
-    "stack": _stack,
     "exp": kernels.exp,
     "log": kernels.log,
     "log1p": kernels.log1p,
@@ -202,12 +213,21 @@ _OWN = {
     "gammaln": special.gammaln,
     "log_rising": kernels.log_rising,
     "erfcx": special.erfcx,
-    "softmax": _softmax,
     "logaddexp": kernels.log_add_exp,
+}
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "log_gamma_tail": lambda *operands, upper: log_gamma_tail(NUMPY, *operands, upper=upper),
+    "log_beta_cdf": lambda *operands: log_beta_cdf(NUMPY, *operands),
+    "stacked": _stack,
+    "softmax": _softmax,
     "gather": _gather,
     "dot_last": _dot_last,
     "join": _join,
     "cholesky": _each_or_nan(np.linalg.cholesky),
     "solve": _each_or_nan(np.linalg.solve),
+    "whitened": _whitened,
 }
-NUMPY: Any = SimpleNamespace(**vars(np) | _OWN)
+NUMPY: Any = SimpleNamespace(
+    **vars(np) | _OWN | {name: primitive(name, each) for name, each in _PRIMITIVES.items()}
+)
+"""The array library for arrays, and for tracers of them."""

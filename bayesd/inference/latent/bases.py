@@ -6,11 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.quadratic import Change, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts, Design, Residuals
 from bayesd.inference.latent.split import Split
-from bayesd.inference.numerics.cholesky import LANES
 from bayesd.inference.structure.affine import TooLarge
 
 _ILL_CONDITIONED, _VERY_ILL_CONDITIONED = 1e-5, 1e-8

@@ -15,14 +15,13 @@ import numpy as np
 from scipy import special
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.collapsed import UNUSABLE, Collapsed
 from bayesd.inference.latent.laplace import LaplaceProposal
 from bayesd.inference.latent.noise import half_squares
 from bayesd.inference.latent.quadratic import Factored
 from bayesd.inference.latent.split import Split
 from bayesd.inference.model.target import Declined
-from bayesd.inference.numerics.cholesky import LANES
 from bayesd.inference.parallel import in_threads
 from bayesd.inference.samplers.proposals import Proposal
 
@@ -30,8 +29,6 @@ _WARM_UP = np.array([30, 40, 60])
 """The steps of each window, for one row of lanes. More chains learn faster, and take fewer."""
 _FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
 _MOST_STEPS = 8
-# In standard errors over the chains.
-_DRIFT = 5
 
 
 @dataclass(frozen=True)
@@ -90,17 +87,6 @@ def _steps_for(steps: int, acceptance: float) -> int:
     """
     now, wanted = special.ndtri([max(acceptance, 0.01) / 2, _GOOD_ACCEPTANCE / 2])
     return max(steps + 1, round(steps * np.sqrt(now / wanted)))
-
-
-def has_drifted(points: Array) -> bool:
-    """Whether points of shape (dimension, chains, draws) were still moving one way in all chains.
-
-    Once the chains are laid end to end, R-hat would not tell.
-    """
-    quarter = points.shape[2] // 4
-    changes = points[..., :quarter].mean(axis=2) - points[..., 2 * quarter :].mean(axis=2)
-    errors = changes.std(axis=1, ddof=1) / np.sqrt(points.shape[1])
-    return bool((np.abs(changes.mean(axis=1)) > _DRIFT * errors).any())
 
 
 class _Team:

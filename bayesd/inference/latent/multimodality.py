@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks.convergence import multimodal
 from bayesd.inference.checks.second_modes import Scanner
@@ -12,7 +12,6 @@ from bayesd.inference.latent.collapsed import Collapsed
 from bayesd.inference.latent.latent_model import LatentModel, Peak
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined
-from bayesd.inference.numerics.cholesky import LANES
 from bayesd.schemas.results import Caution
 
 _OTHER_STARTS = 3

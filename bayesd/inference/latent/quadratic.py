@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky
 from bayesd.inference.structure.affine import TooLarge
@@ -98,13 +98,13 @@ class Quadratic:
         precision = np.minimum(least_share, (1 + least_squares) / (1 + all_squares))
         return Conditional(log_determinant, least_squares, precision, solved)
 
-    def factored(self, factors: Array, count: int = cholesky.LANES) -> "Factored":
+    def factored(self, factors: Array, count: int = LANES) -> "Factored":
         """Returns Cholesky factors to keep, for `count` columns of factors or one for all.
 
         `count` must be a multiple of `LANES`.
         """
         multipliers = self.sums.multipliers(np.broadcast_to(factors, (len(factors), count)))
-        factor = np.empty((count // cholesky.LANES, self.pattern[0][-1], cholesky.LANES))
+        factor = np.empty((count // LANES, self.pattern[0][-1], LANES))
         shares = [
             cholesky.factorise(*self.pattern, *self._assembly, lanes, own)
             for lanes, own in zip(_in_lanes(multipliers), factor, strict=True)
@@ -126,7 +126,7 @@ class Quadratic:
 
 
 def _in_lanes(columns: Array) -> Array:
-    return np.ascontiguousarray(columns.reshape(len(columns), -1, cholesky.LANES).swapaxes(0, 1))
+    return np.ascontiguousarray(columns.reshape(len(columns), -1, LANES).swapaxes(0, 1))
 
 
 def _side_by_side(blocks: Array) -> Array:

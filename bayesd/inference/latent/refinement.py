@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.collapsed import Collapsed
 from bayesd.inference.latent.laplace import LaplaceProposal
 from bayesd.inference.latent.latent_model import LatentModel
-from bayesd.inference.numerics.cholesky import LANES
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import climb
 from bayesd.inference.parallel import in_threads

@@ -16,11 +16,10 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.quadratic import Change, Conditional, Factored, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky
-from bayesd.inference.numerics.cholesky import LANES
 
 # A gradient in the noise with less length than this is as good as none.
 _LEVEL = 0.01

@@ -6,7 +6,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks import convergence
 from bayesd.inference.latent.collapsed import Collapsed
-from bayesd.inference.latent.hamiltonian_chains import SplitHamiltonian, has_drifted, pass_cost
+from bayesd.inference.latent.hamiltonian_chains import SplitHamiltonian, pass_cost
 from bayesd.inference.model.target import Declined
 from bayesd.inference.run import Trace
 from bayesd.inference.samplers.proposals import Proposal
@@ -27,7 +27,7 @@ def sample(attempt: Attempt, target: Collapsed, proposal: Proposal) -> Trace:
         attempt.afford(thinning * (steps + 1) * one_pass)
         points, latent, rates = sampler.advance(each, thinning, attempt.report)
         sampler.verify()
-        if has_drifted(points):
+        if convergence.has_drifted(points):
             continue
         trace = _trace(attempt, target, points, latent, rates)
         if attempt.passes(trace):

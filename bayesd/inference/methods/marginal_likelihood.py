@@ -7,6 +7,7 @@ from bayesd.inference.attempt import Attempt
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.operations import logsumexp
 from bayesd.inference.methods import approximation, auto, importance, marginal
+from bayesd.inference.model.coordinates import non_centring
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, non_centred_target
@@ -15,7 +16,6 @@ from bayesd.inference.plan import Plan
 from bayesd.inference.routes.planner import proposal_routes
 from bayesd.inference.run import Run
 from bayesd.inference.samplers import bridge
-from bayesd.inference.samplers.nuts import non_centring
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.inference.structure.enumeration import Enumerated, can_enumerate
 from bayesd.schemas.methods import LogEvidence

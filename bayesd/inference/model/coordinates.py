@@ -16,7 +16,7 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, Parameter, constant, substitute
 from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
-from bayesd.inference.model.model import Variable
+from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.tables.table import Table
 
 # No statement can spell this name, as it holds a NUL.
@@ -140,6 +140,26 @@ def location_and_scale(variable: Variable) -> tuple[Node, Node] | None:
         return None
     location, scale = prior.nodes[-2:]
     return (location, scale) if (scale.rank == 2 if prior.event else scale.varies) else None
+
+
+def non_centring(model: Model, values: Values) -> dict[str, Array]:
+    """Returns how far to non-centre each entry of each group effect, from 0 to 1, given draws.
+
+    That is about the share of its prior variance that the data leave.
+    """
+    degrees = {}
+    for name, variable in model.variables.items():
+        if found := location_and_scale(variable):
+            location, scale = found
+            scale = algebra.diagonal(scale) if variable.prior.event else scale
+            value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
+            outputs = [apply("/", apply("-", value, location), scale), algebra.reduce("sum", scale)]
+            standard, sizes = (each[0] for each in Program(outputs, model.table)(values))
+            # The neck of the funnel is where the scale is small, so those draws decide.
+            narrow = standard[np.broadcast_to(sizes <= np.quantile(sizes, 0.3), len(standard))]
+            share = np.nan_to_num(narrow.var(axis=0), nan=1)
+            degrees[name] = np.where(share > 0.6, 1, share)
+    return degrees
 
 
 def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:

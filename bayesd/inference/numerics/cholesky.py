@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.numerics.jit import (
     BOOLEAN,
     FLOATS,
@@ -26,7 +26,6 @@ from bayesd.inference.numerics.jit import (
     inlined,
 )
 
-LANES = 8
 # A pivot that has cancelled to this share of its diagonal is rounding noise.
 _NOISE = 1e-15
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.numerics.tracing import primitive
 
 # For fewer entries, the call costs more than it saves.
 _WORTHWHILE = 256
@@ -35,7 +36,7 @@ def _elementwise(name: str, plain: Callable[[Array], Array]) -> Callable[[Any], 
         _compiled[name](source.ravel("K"), result.ravel("K"))
         return result
 
-    return compute
+    return primitive(name, compute)
 
 
 exp = _elementwise("exp", np.exp)
@@ -46,16 +47,20 @@ log_gamma = _elementwise("log_gamma", special.gammaln)
 """The log of the gamma function, of positive numbers only."""
 
 
-def invlogit(x: Array) -> Array:
-    """Returns the logistic function, 1 / (1 + exp(-x))."""
+def _invlogit(x: Array) -> Array:
     return np.asarray(1 / (1 + exp(-x)))
 
 
-def log_add_exp(a: Array, b: Array) -> Array:
-    """Returns log(exp(a) + exp(b)), without overflow."""
+def _log_add_exp(a: Array, b: Array) -> Array:
     larger = np.maximum(a, b)
     # Between two infinities the gap is undefined, and makes no difference.
     return np.asarray(larger + softplus(np.fmin(np.minimum(a, b) - larger, 0)))
+
+
+invlogit = primitive("invlogit", _invlogit)
+"""The logistic function, 1 / (1 + exp(-x))."""
+log_add_exp = primitive("logaddexp", _log_add_exp)
+"""log(exp(a) + exp(b)), without overflow."""
 
 
 def log_rising(a: Array, x: Array) -> Array:
@@ -63,9 +68,9 @@ def log_rising(a: Array, x: Array) -> Array:
 
     For a huge `a` the difference of the two logs has no digits, so Stirling's series is used.
     """
-    plain = log_gamma(a + x) - log_gamma(a)
+    plain: Array = log_gamma(a + x) - log_gamma(a)
     if not (huge := a > _STIRLING_FROM).any():
-        return np.asarray(plain)
+        return plain
     stirling = (a - 0.5) * log1p(x / a) + x * (log(a + x) - 1) - x / (a + x) / (12 * a)
     return np.where(huge, stirling, plain)
 
@@ -77,7 +82,7 @@ def log_factorial(x: Array) -> Array:
     """Returns log(x!) of whole numbers, from a table where they are all small."""
     if np.size(x) and x.min() >= 0 and x.max() < len(_LOG_FACTORIALS):
         return np.asarray(_LOG_FACTORIALS.take(x.astype(np.intp)))
-    return np.asarray(special.gammaln(x + 1))
+    return special.gammaln(x + 1)  # type: ignore[no-any-return]
 
 
 def mean_log1p(factors: Array, values: Array) -> Array:

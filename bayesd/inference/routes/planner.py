@@ -53,7 +53,7 @@ def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]
             yield from of(part, "pseudo_marginal", "split_hamiltonian")
         if not covers_first:
             yield from of(whole, "independence")
-    yield from of(whole, "nuts")
+    yield from of(whole, "hamiltonian", "nuts")
 
 
 def proposal_routes(model: Model) -> Iterator[ProposalRoute[Any]]:

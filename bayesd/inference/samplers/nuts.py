@@ -11,11 +11,9 @@ from typing import Literal
 import numpy as np
 
 from bayesd.inference import costs
-from bayesd.inference.arrays import Array, Values
+from bayesd.inference.arrays import Array
 from bayesd.inference.checks import convergence
-from bayesd.inference.graph.algebra import apply, diagonal, reduce
-from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.model.coordinates import location_and_scale
+from bayesd.inference.model.coordinates import location_and_scale, non_centring
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Target, initial_values, non_centred_target
@@ -170,23 +168,3 @@ def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
     values = target.space.constrain(some.reshape(-1, target.dimension))
     better = non_centred_target(run.model, non_centring(run.model, values))
     return better, run.rng.permutation(better.space.unconstrain(values))[: 8 * run.chains]
-
-
-def non_centring(model: Model, values: Values) -> dict[str, Array]:
-    """Returns how far to non-centre each entry of each group effect, from 0 to 1, given draws.
-
-    That is about the share of its prior variance that the data leave.
-    """
-    degrees = {}
-    for name, variable in model.variables.items():
-        if found := location_and_scale(variable):
-            location, scale = found
-            scale = diagonal(scale) if variable.prior.event else scale
-            value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
-            outputs = [apply("/", apply("-", value, location), scale), reduce("sum", scale)]
-            standard, sizes = (each[0] for each in Program(outputs, model.table)(values))
-            # The neck of the funnel is where the scale is small, so those draws decide.
-            narrow = standard[np.broadcast_to(sizes <= np.quantile(sizes, 0.3), len(standard))]
-            share = np.nan_to_num(narrow.var(axis=0), nan=1)
-            degrees[name] = np.where(share > 0.6, 1, share)
-    return degrees

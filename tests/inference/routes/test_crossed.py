@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from bayesd.inference import costs
+from bayesd.inference.checks.convergence import has_drifted
 from bayesd.inference.latent import crossing
-from bayesd.inference.latent.hamiltonian_chains import has_drifted
 from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.statistical.random_models import disagreement

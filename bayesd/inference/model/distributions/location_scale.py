@@ -171,9 +171,11 @@ NORMAL = _scale_mixture(
 
 def _normal_log_density(x: Array, mu: Array, sigma: Array) -> Any:
     """Works in few passes, and in place, as WAIC and LOO spend most of their time here."""
-    z = np.asarray(x - mu, dtype=float)
+    z = (x - mu).astype(float, copy=False)
     scale = np.sqrt(0.5) / sigma
-    z = np.multiply(z, scale, out=z if np.broadcast(z, scale).shape == z.shape else None)
+    z = np.multiply(
+        z, scale, out=z if np.broadcast_shapes(z.shape, scale.shape) == z.shape else None
+    )
     return np.subtract(-log(sigma) - LOG_ROOT_TWO_PI, np.square(z, out=z), out=z)
 
 

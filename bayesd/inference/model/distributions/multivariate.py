@@ -24,9 +24,7 @@ from bayesd.inference.model.distributions.domains import (
 from bayesd.inference.model.distributions.family import Arguments, Family
 from bayesd.inference.model.distributions.location_scale import LOG_ROOT_TWO_PI
 from bayesd.inference.model.distributions.traits import DIRICHLET_KERNEL, Traits
-from bayesd.inference.numerics.kernels import log, log_factorial
-
-_LARGE_SIDE = 32
+from bayesd.inference.numerics.kernels import log, log_factorial, log_gamma
 
 
 def _fixed_count(given: Arguments, name: str, least: int) -> int:
@@ -53,7 +51,7 @@ DIRICHLET = Family(
     {"a": POSITIVES},
     SIMPLEX,
     log_density=lambda x, a: (
-        (special.xlogy(a - 1, x) - special.gammaln(a)).sum(-1) + special.gammaln(a.sum(-1))
+        (special.xlogy(a - 1, x) - log_gamma(a)).sum(-1) + log_gamma(a.sum(-1))
     ),
     draw=_dirichlet_draw,
     mean=lambda a: a / a.sum(axis=-1, keepdims=True),
@@ -84,20 +82,9 @@ def _log_diagonal(matrix: Array) -> Any:
     return log(np.diagonal(matrix, axis1=-2, axis2=-1)).sum(axis=-1)
 
 
-def _whitened(gap: Array, chol: Array) -> Any:
-    """The z with chol z = gap. A large factor that serves few vectors is not inverted."""
-    side, lead = chol.shape[-1], np.broadcast_shapes(gap.shape[:-1], chol.shape[:-2])
-    if side < _LARGE_SIDE or np.prod(lead) * _LARGE_SIDE > chol.size // side:
-        return np.einsum("...ij,...j->...i", NUMPY.solve(chol, np.eye(side)), gap)
-    z = np.empty((*lead, side))
-    for k in range(side):
-        z[..., k] = (gap[..., k] - np.vecdot(chol[..., k, :k], z[..., :k])) / chol[..., k, k]
-    return z
-
-
 def _mv_normal_log_density(x: Array, mu: Array, chol: Array) -> Any:
-    z = _whitened(x - mu, chol)
-    squares = np.einsum("...i,...i->...", z, z)
+    z = NUMPY.whitened(x - mu, chol)
+    squares = np.vecdot(z, z)
     return -0.5 * squares - (_log_diagonal(chol) + chol.shape[-1] * LOG_ROOT_TWO_PI)
 
 
@@ -170,7 +157,7 @@ def _chain_log_density(x: Array, transitions: Array, init: Array, _: Array) -> A
     moves = np.clip(x[..., :-1] * states + x[..., 1:], 0, states**2 - 1).astype(np.intp)
     if moves.size == moves.shape[-1]:  # An observed chain: all that matters is its counts.
         seen, counts = np.unique(moves, return_counts=True)
-        steps = log_steps[..., seen] @ counts
+        steps = np.vecdot(log_steps[..., seen], counts)
     else:
         steps = np.take_along_axis(log_steps, moves, -1).sum(axis=-1)
     return np.where(x.max(axis=-1) < states, log(pick(init, x[..., 0], 0)) + steps, -np.inf)

@@ -4,7 +4,7 @@ Every value that comes from the data or from a constant is an input, so two mode
 only in those have the same `structure`, and can share compiled code.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +15,16 @@ import pytensor.tensor as pt
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.graph.nodes import Across, Apply, Constant, Node, Parameter, Statistic, walk
+from bayesd.inference.graph.nodes import (
+    Across,
+    Apply,
+    Constant,
+    Node,
+    Parameter,
+    Place,
+    Statistic,
+    unfolded,
+)
 from bayesd.inference.graph.operations import OPERATIONS
 from bayesd.inference.model.distributions.discrete import (
     BERNOULLI,
@@ -31,8 +40,6 @@ from bayesd.inference.samplers.pymc.special import by_differences, log_ndtr
 from bayesd.inference.tables.table import Table
 
 type Tensor = Any
-type _Place = tuple[Node, Across | None]
-"""A node, and for one with rows, the `Across` that says which rows."""
 
 
 def _gather(source: Tensor, places: Tensor, rank: int) -> Tensor:
@@ -47,7 +54,7 @@ def _dot_last(left: Tensor, right: Tensor, _: int) -> Tensor:
     return pt.tensordot(left, right, 1) if left.ndim > 2 else pt.dot(left, right)
 
 
-def _join(vectors: Sequence[Tensor]) -> Tensor:
+def _join(*vectors: Tensor) -> Tensor:
     return pt.concatenate(vectors, axis=-1)
 
 
@@ -68,6 +75,7 @@ TENSOR: Any = SimpleNamespace(
         "solve": pt.linalg.solve,
         "gather": _gather,
         "join": _join,
+        "stacked": lambda *items, axis: pt.stack(pt.broadcast_arrays(*items), axis=axis),
         "dot_last": _dot_last,
         "betaln": pt.special.betaln,
         "log_ndtr": log_ndtr,
@@ -162,9 +170,9 @@ class Translation:
     """One value of a graph, as a function of its parameters and of `inputs`."""
 
     def __init__(self, output: Node, table: Table) -> None:
-        self._places = self._unfold(output)
+        self._places = unfolded([output])
         numbers = {place: number for number, place in enumerate(self._places)}
-        self.inputs: dict[_Place, Array] = {}
+        self.inputs: dict[Place, Array] = {}
         structure: list[Hashable] = []
         for place in self._places:
             node, across = place
@@ -175,21 +183,10 @@ class Translation:
                 self.inputs[place] = (
                     np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
                 )
-            operands = tuple(numbers[operand] for operand in self._operands(place))
+            operands = tuple(numbers[operand] for operand in self._places[place])
             kind = self.inputs[place].dtype.kind if place in self.inputs else ""
             structure.append((_signature(node), node.shape, bool(node.rows), kind, operands))
         self.structure: Hashable = tuple(structure)
-
-    @staticmethod
-    def _operands(place: _Place) -> list[_Place]:
-        node, across = place
-        rows = node if isinstance(node, Across) else across
-        return [
-            (operand, rows if operand.rows else None) for operand in node.operands if node.varies
-        ]
-
-    def _unfold(self, output: Node) -> list[_Place]:
-        return walk([(output, None)], self._operands)
 
     def tensor(self, parameters: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Returns the value as a tensor of these parameters, and a placeholder for each input."""
@@ -200,10 +197,10 @@ class Translation:
             )
             for place, value in self.inputs.items()
         }
-        tensors: dict[_Place, Tensor] = {}
+        tensors: dict[Place, Tensor] = {}
         for place in self._places:
             node = place[0]
-            operands = [tensors[operand] for operand in self._operands(place)]
+            operands = [tensors[operand] for operand in self._places[place]]
             if not node.varies:
                 tensor = placeholders[place]
             elif isinstance(node, Parameter):
@@ -226,7 +223,7 @@ class Translation:
             if node.rank and tensor.type.shape[-node.rank :] != node.shape:
                 tensor = pt.specify_shape(tensor, (None,) * (tensor.ndim - node.rank) + node.shape)
             tensors[place] = tensor
-        return tensors[self._places[-1]], list(placeholders.values())
+        return tensors[next(reversed(self._places))], list(placeholders.values())
 
 
 def _fixed_exponent(node: Apply) -> float | None:

@@ -1,0 +1,140 @@
+"""Reverse-mode differentiation, as a rewrite from streams to streams."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from bayesd.inference.graph.flat import streams
+from bayesd.inference.graph.flat.streams import (
+    TESTS,
+    Operand,
+    Places,
+    Routine,
+    Stream,
+    apply,
+    where,
+)
+
+_ROOT_PI = np.sqrt(np.pi)
+
+
+def gradients(output: Stream, inputs: Sequence[Stream]) -> list[Stream]:
+    """Returns the gradient of a stream of length 1 in each input, as streams of their lengths.
+
+    Whatever does not affect the output adds nothing to a gradient, even where it is undefined: the
+    other branch of a `where`, say. At a tie of `minimum` or `maximum`, the first operand counts.
+    """
+    order, moved = streams.in_order([output]), set(inputs)
+    for stream in order:
+        if stream.operation not in _FLAT and not moved.isdisjoint(stream.operands):
+            moved.add(stream)
+    whole: dict[Stream, list[Stream]] = defaultdict(list, {output: [streams.constant(1)]})
+    placed: dict[Stream, list[tuple[Stream, Places]]] = defaultdict(list)
+
+    def adjoint_of(stream: Stream) -> Stream:
+        parts = [streams.scatter(stream.length, placed[stream])] if placed[stream] else []
+        return streams.add([*whole[stream], *parts])
+
+    for stream in reversed(order):
+        if stream not in moved or not stream.operands or not (whole[stream] or placed[stream]):
+            continue
+        adjoint = adjoint_of(stream)
+        if stream.operation == "take":
+            placed[stream.operands[0]].append((adjoint, stream.data))
+            continue
+        for k, operand in enumerate(stream.operands):
+            if operand in moved:
+                whole[operand].extend(_pull_back(stream, k, adjoint))
+    return [streams.at_length(adjoint_of(each), each.length) for each in inputs]
+
+
+def _pull_back(stream: Stream, k: int, adjoint: Stream) -> Iterator[Stream]:
+    """What a stream's adjoint adds to that of its k-th operand."""
+    operand, length = stream.operands[k], stream.length
+    match stream.operation:
+        case "sum":
+            yield adjoint
+            return
+        case "product":
+            yield streams.product(stream.data.T, adjoint)
+            return
+        case "cumulative":
+            run, backward = stream.data
+            yield streams.cumulative(adjoint, length, run, backward=not backward)
+            return
+        case "call":
+            routine = Routine(partial(stream.data.pull_back, k))
+            known = [streams.at_length(adjoint, length), stream, *stream.operands]
+            yield streams.call(routine, known, operand.length)
+            return
+        case "scatter":
+            own, length = streams.take(adjoint, stream.data[k]), len(stream.data[k])
+        case "where":
+            if not k:
+                return
+            own = where(stream.operands[0], *[adjoint, 0][:: 3 - 2 * k])
+        case "minimum" | "maximum":
+            first, second = stream.operands
+            is_second = second < first if stream.operation == "minimum" else first < second
+            own = where(is_second, *[adjoint, 0][:: 2 * k - 1])
+        case _:
+            own = _chain(adjoint, _PARTIALS[stream.operation][k](stream, *stream.operands))
+    yield streams.total(own, length) if operand.length == 1 else own
+
+
+def _chain(adjoint: Stream, derivative: Operand) -> Stream:
+    """Their product, in which a zero outweighs an infinite or undefined factor."""
+    if not isinstance(derivative, Stream):
+        return adjoint * derivative
+    for fixed, other in ((adjoint, derivative), (derivative, adjoint)):
+        if fixed.is_constant and np.isfinite(fixed.data).all():
+            return fixed * other if fixed.data.all() else apply("chain", fixed, other)
+    return apply("chain", adjoint, derivative)
+
+
+def _hazard(log_cdf: Stream, x: Stream) -> Stream:
+    """The normal density over its CDF. In the left tail, their logs would cancel."""
+    left = np.sqrt(2 / np.pi) / apply("erfcx", apply("abs", x) * np.sqrt(0.5))
+    right = apply("exp", x * x * -0.5 - log_cdf) * (1 / np.sqrt(2 * np.pi))
+    return where(x < 0, left, right)
+
+
+def _share(result: Stream, term: Stream) -> Stream:
+    """Of a term in a `logaddexp`. One of -inf has none, even if the other is -inf too."""
+    return where(term > -np.inf, apply("exp", term - result), 0)
+
+
+_FLAT = (*TESTS, "floor")
+# For each operand: the partial derivative, from the result and the operands.
+_PARTIALS: dict[str, tuple[Callable[..., Operand], ...]] = {
+    "+": (lambda *_: 1, lambda *_: 1),
+    "-": (lambda *_: 1, lambda *_: -1),
+    "*": (lambda _, __, b: b, lambda _, a, __: a),
+    "/": (lambda _, __, b: 1 / b, lambda y, _, b: -y * (1 / b)),
+    "^": (
+        lambda _, a, b: apply("chain", b, apply("^", a, b - 1)),
+        lambda y, a, _: apply("chain", y, apply("log", a)),
+    ),
+    "negative": (lambda *_: -1,),
+    "abs": (lambda _, x: (x > 0) - (x < 0),),
+    "sqrt": (lambda y, _: 0.5 / y,),
+    "exp": (lambda y, _: y,),
+    "expm1": (lambda _, x: apply("exp", x),),
+    "log": (lambda _, x: 1 / x,),
+    "log1p": (lambda _, x: 1 / (1 + x),),
+    "logaddexp": (lambda y, a, _: _share(y, a), lambda y, _, b: _share(y, b)),
+    "softplus": (lambda _, x: apply("invlogit", x),),
+    "invlogit": (lambda y, x: y * apply("invlogit", -x),),
+    "sin": (lambda _, x: apply("cos", x),),
+    "cos": (lambda _, x: -apply("sin", x),),
+    "tanh": (lambda _, x: 4 * apply("invlogit", 2 * x) * apply("invlogit", -(2 * x)),),
+    "arctan": (lambda _, x: 1 / (1 + x * x),),
+    "arctan2": (lambda _, a, b: b / (a * a + b * b), lambda _, a, b: -a / (a * a + b * b)),
+    "erf": (lambda _, x: apply("exp", -(x * x)) * (2 / _ROOT_PI),),
+    "erfcx": (lambda y, x: 2 * x * y - 2 / _ROOT_PI,),
+    "log_ndtr": (_hazard,),
+    "log_gamma": (lambda _, x: apply("digamma", x),),
+    "gammaln": (lambda _, x: apply("psi", x),),
+}

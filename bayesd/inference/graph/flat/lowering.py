@@ -1,0 +1,50 @@
+"""Turns a graph, on its fitted rows, into streams."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.flat import rules  # noqa: F401 (It fills the table of rules.)
+from bayesd.inference.graph.flat.layout import Laid
+from bayesd.inference.graph.flat.streams import Stream
+from bayesd.inference.graph.flat.tracer import Tracer, Untraceable, laid_out
+from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, Statistic, unfolded
+from bayesd.inference.graph.operations import NUMPY, OPERATIONS
+from bayesd.inference.tables.table import Table
+
+
+def lowered(outputs: Sequence[Node], table: Table, inputs: Mapping[str, Stream]) -> list[Stream]:
+    """Returns each output's entries in C order, rows first, from those of the named parameters.
+
+    What the data alone decide is computed here. Raises `Untraceable` for a random draw, or for an
+    operation that needs a parameter's value to be a whole number.
+    """
+    values: dict[tuple[Node, Across | None], Any] = {}
+    with np.errstate(all="ignore"):
+        for place, operands in unfolded(outputs).items():
+            node, across = place
+            if not node.varies:
+                values[place] = from_data(node, table, across.at if across else None)[:, None]
+            elif isinstance(node, Parameter):
+                values[place] = Tracer(Laid((1, 1, *node.shape), [inputs[node.name]]))
+            else:
+                values[place] = _traced(node, [values[operand] for operand in operands])
+    return [Tracer(laid_out(values[node, None])).stream for node in outputs]
+
+
+def _traced(node: Node, operands: Sequence[Any]) -> Any:
+    match node:
+        case Apply():
+            return OPERATIONS[node.operation](NUMPY, *operands, **node.options)
+        case Statistic() if node.kind != "draw":
+            return node.family.function(node.kind)(*operands)
+        case Across():
+            [rows] = operands
+            count = node.operands[0].rows if node.at is None else len(node.at)
+            if not node.summed:
+                return (rows + np.zeros((count or 1, *rows.shape[1:]))).reshape(1, 1, *node.shape)
+            counts = np.ones(count or 1) if node.counts is None else node.counts
+            return (rows * counts[:, None]).sum((0, 1)).reshape(1, 1)
+    raise Untraceable("a random draw")

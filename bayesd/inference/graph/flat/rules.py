@@ -1,0 +1,169 @@
+"""How each function that the operations and distributions call is traced."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph.flat import linear, streams
+from bayesd.inference.graph.flat.layout import MOST_CELLS, Laid
+from bayesd.inference.graph.flat.streams import Routine, Stream, apply, where
+from bayesd.inference.graph.flat.tracer import (
+    RULES,
+    Tracer,
+    Untraceable,
+    by_numpy,
+    mapped,
+    moved,
+    stacked,
+    unstacked,
+)
+from bayesd.inference.graph.operations import NUMPY
+from bayesd.inference.numerics import kernels
+
+_MOST_CHOICES = 64
+_STEP = 1e-6
+
+_ALIASES = {
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "divide": "/",
+    "power": "^",
+    "less": "<",
+    "less_equal": "<=",
+    "equal": "==",
+    "not_equal": "!=",
+    "absolute": "abs",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "invert": "not",
+    "expit": "invlogit",
+}
+_ELEMENTWISE: dict[str, Callable[..., Stream]] = {
+    **{name: partial(apply, name) for name in streams.FUNCTIONS},
+    **{name: partial(apply, operation) for name, operation in _ALIASES.items()},
+    "greater": lambda a, b: apply("<", b, a),
+    "greater_equal": lambda a, b: apply("<=", b, a),
+    "square": lambda x: x * x,
+    "log10": lambda x: apply("log", x) * (1 / np.log(10)),
+    "logit": lambda p: apply("log", p) - apply("log1p", -p),
+    "xlogy": lambda x, y: where(x, x * apply("log", y), 0),
+    "isfinite": lambda x: apply("abs", x) < np.inf,
+    "isnan": lambda x: apply("!=", x, x),
+    "clip": lambda x, lower, upper: apply("minimum", apply("maximum", x, lower), upper),
+}
+
+
+def _by_differences(function: Callable[..., Array]) -> Callable[..., Tracer]:
+    """For an elementwise function of logs whose derivatives have no stable closed form."""
+
+    def trace(*values: Any, **options: Any) -> Tracer:
+        def compute(*operands: Array) -> Array:
+            return function(*np.broadcast_arrays(*operands), **options)
+
+        def pull_back(k: int, adjoint: Array, _: Array, *operands: Array) -> Array:
+            after, before = (
+                compute(*(x + step * (j == k) for j, x in enumerate(operands)))
+                for step in (_STEP, -_STEP)
+            )
+            own = np.where(adjoint == 0, 0, adjoint * (after - before) / (2 * _STEP))
+            return own if len(operands[k]) > 1 else own.sum(axis=0, keepdims=True)
+
+        def of_streams(*operands: Stream) -> Stream:
+            length = max(operand.length for operand in operands)
+            return streams.call(Routine(compute, pull_back), operands, length)
+
+        return mapped(of_streams, *values)
+
+    return trace
+
+
+def _log_beta(a: Any, b: Any) -> Any:
+    smaller = np.minimum(a, b)
+    return kernels.log_gamma(smaller) - kernels.log_rising(a + b - smaller, smaller)
+
+
+def _gather(source: Any, places: Any, rank: int) -> Any:
+    if not isinstance(places, Tracer):
+        return moved(lambda entries: NUMPY.gather(entries, places, rank), source)
+    if (count := source.shape[-rank]) > _MOST_CHOICES:
+        raise Untraceable("a long vector indexed by a parameter")
+    own = places[(..., *(None,) * (rank - 1))]
+    options = [
+        source[(slice(None), slice(None), *(None,) * (places.ndim - 2), k)] for k in range(count)
+    ]
+    chosen = options[0]
+    for k, option in enumerate(options[1:], 1):
+        chosen = np.where(own >= k, option, chosen)
+    return chosen + np.zeros(own.shape)
+
+
+def _cumsum(x: Tracer, axis: int) -> Any:
+    assert axis == -1
+    if (run := x.shape[-1]) <= min(MOST_CELLS, len(x.laid.cells)):
+        return stacked(list(accumulate(unstacked(x))))
+    return Tracer(Laid(x.shape, [streams.cumulative(x.stream, x.size, run)]))
+
+
+def _softmax(x: Tracer, axis: int) -> Any:
+    assert axis == -1
+    # The shift changes no value, and rounding it keeps it out of the gradient.
+    weights = np.exp(x - np.floor(x.max(-1))[..., None])
+    return weights / weights.sum(-1)[..., None]
+
+
+def _sort(x: Tracer, axis: int) -> Tracer:
+    def pull_back(_: int, adjoint: Array, __: Array, values: Array) -> Array:
+        return np.take_along_axis(adjoint, values.argsort(axis).argsort(axis), axis)
+
+    return by_numpy(partial(np.sort, axis=axis), pull_back, [x], x.shape)
+
+
+def _join(*vectors: Any) -> Tracer:
+    def join(*parts: Array) -> Array:
+        lead = np.broadcast_shapes(*(part.shape[:-1] for part in parts))
+        return np.concatenate([np.broadcast_to(p, (*lead, p.shape[-1])) for p in parts], axis=-1)
+
+    return moved(join, *vectors)
+
+
+def _diff(x: Tracer, append: float | None = None) -> Any:
+    x = x if append is None else _join(x, np.array([append]))
+    return x[..., 1:] - x[..., :-1] if x.shape[-1] > 1 else np.zeros((*x.shape[:-1], 0))
+
+
+def _moving(function: Callable[..., Array]) -> Callable[..., Tracer]:
+    return lambda x, *given, **options: moved(lambda a: function(a, *given, **options), x)
+
+
+RULES |= {name: partial(mapped, function) for name, function in _ELEMENTWISE.items()}
+RULES |= {f.__name__: _moving(f) for f in (np.expand_dims, np.swapaxes, np.diagonal)}
+RULES |= {
+    "take_along_axis": _moving(np.take_along_axis),
+    "sum": Tracer.sum,
+    "min": Tracer.min,
+    "max": Tracer.max,
+    "shape": lambda x: x.shape,
+    "size": lambda x: x.size,
+    "ones_like": lambda x: np.ones(x.shape),
+    "triu": lambda x, k: np.where(np.triu(np.ones(x.shape[-2:]), k), x, 0),
+    "vecdot": lambda a, b: (a * b).sum(-1),
+    "betaln": _log_beta,
+    "log_gamma_tail": _by_differences(NUMPY.log_gamma_tail),
+    "log_beta_cdf": _by_differences(NUMPY.log_beta_cdf),
+    "stacked": lambda *values, axis: stacked(values, axis),
+    "join": _join,
+    "gather": _gather,
+    "cumsum": _cumsum,
+    "softmax": _softmax,
+    "sort": _sort,
+    "diff": _diff,
+    "dot_last": linear.dot_last,
+    "cholesky": linear.cholesky,
+    "solve": linear.solve,
+    "whitened": linear.whitened,
+}

@@ -1,0 +1,143 @@
+"""Compiles streams to machine code with LLVM, and runs it. It needs no C compiler."""
+
+import ctypes
+import itertools
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from bayesd.inference.arrays import LANES, Array
+from bayesd.inference.graph.flat import streams
+from bayesd.inference.graph.flat.streams import Stream
+from bayesd.inference.graph.flat.tracer import Untraceable
+from bayesd.inference.graph.native.elementary import LIBRARY, expanded
+from bayesd.inference.graph.native.emitter import Module, library_text
+from bayesd.inference.graph.native.schedule import scheduled
+from bayesd.inference.numerics import lanes
+
+# Longer code would keep LLVM for several seconds.
+MOST_INSTRUCTIONS = 100_000
+_KEPT_MODULES = 32
+_RUN, _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p), ctypes.CFUNCTYPE(None, ctypes.c_int64)
+
+
+class Compiler:
+    """LLVM for one kind of processor, by default this one, with the functions that kernels call."""
+
+    def __init__(self, cpu: str | None = None) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = "" if cpu else llvm.get_host_cpu_features().flatten()
+        self._machine = llvm.Target.from_default_triple().create_target_machine(
+            cpu or llvm.get_host_cpu_name(), features, opt=2, reloc="pic", codemodel="small"
+        )
+        self._jit, self._numbers = llvm.create_lljit_compiler(), itertools.count()
+        x = streams.variable("x", 1)
+        bodies = [(name, *expanded([x, body(x)], 1)) for name, body in LIBRARY.items()]
+        names = [f"bayesd_{name}" for name in LIBRARY]
+        self._imports = {f"bayesd_{name}": address for name, address in lanes.ADDRESSES.items()}
+        self._library = self._link(library_text(bodies), names)
+        self._imports |= {name: self._library[name] for name in names}
+        self.compiled = lru_cache(_KEPT_MODULES)(lambda text: self._link(text, ["run"]))
+        """From a module's text to its symbols. Its code is freed when they are."""
+
+    def _link(self, text: str, names: Sequence[str]) -> Any:
+        module = llvm.parse_assembly(text)
+        module.triple = self._machine.triple
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        builder.add_object_img(self._machine.emit_object(module))
+        for name, address in self._imports.items():
+            builder.import_symbol(name, address)
+        for name in names:
+            builder.export_symbol(name)
+        return builder.link(self._jit, f"module{next(self._numbers)}")
+
+
+@cache
+def compiler(cpu: str | None = None) -> Compiler:
+    """Returns this process's compiler for a processor, under LLVM's name; by default, its own."""
+    return Compiler(cpu)
+
+
+class Kernel:
+    """Machine code that computes output streams from input streams, for `LANES` draws at once.
+
+    Making one raises `Untraceable` if the code would be too long.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Stream], inputs: Sequence[Stream], cpu: str | None = None
+    ) -> None:
+        # An output must lie in memory, where a constant does not.
+        outputs = [
+            streams.scatter(each.length, [(each, range(each.length))]) if each.is_constant else each
+            for each in outputs
+        ]
+        ends = expanded([*inputs, *outputs])
+        self.inputs, self.outputs = ends[: len(inputs)], ends[len(inputs) :]
+        self.schedule = scheduled(self.outputs, self.inputs)
+        self.module = Module(self.schedule)
+        if len(self.module.lines) > MOST_INSTRUCTIONS:
+            raise Untraceable("so many distinct terms")
+        self.cost = self.module.cost
+        """Roughly the nanoseconds of one run."""
+        self._symbols = compiler(cpu).compiled(self.module.text)
+        self.address: int = self._symbols["run"]
+        """Of the function, which takes a workspace's `table`."""
+
+
+class Workspace:
+    """The memory in which one thread runs a kernel. Its arrays have the shape (length, LANES)."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self._memory = lanes.aligned(kernel.schedule.size)
+        self.inputs = [self._view(stream) for stream in kernel.inputs]
+        self.outputs = [self._view(stream) for stream in kernel.outputs]
+        calls = [
+            (call.data.compute, self._view(call), [self._view(each) for each in call.operands])
+            for call in kernel.module.calls
+        ]
+
+        def call_numpy(number: int) -> None:
+            compute, result, operands = calls[number]
+            result[:] = np.nan  # If it raises, that cannot pass through the machine code.
+            with np.errstate(all="ignore"):
+                result[:] = compute(*operands)
+
+        self._callback, self._run = _CALLBACK(call_numpy), _RUN(kernel.address)
+        callback = ctypes.cast(self._callback, ctypes.c_void_p).value
+        addresses = [self._memory.ctypes.data, callback]
+        self.table = np.array(
+            [*addresses, *(a.ctypes.data for a in kernel.module.arrays)], np.int64
+        )
+        self._argument = self.table.ctypes.data
+
+    def _view(self, stream: Stream) -> Array:
+        if stream.is_constant:
+            return np.asarray(stream.data[:, None])
+        first = self.kernel.schedule.rows[stream]
+        return self._memory[first : first + stream.length]
+
+    def run(self) -> None:
+        """Computes `outputs` from `inputs`, without holding the interpreter's lock."""
+        self._run(self._argument)
+
+    def __call__(self, *inputs: Array) -> list[Array]:
+        """Returns the outputs for any number of draws. All arrays are (draws or 1, length).
+
+        Inputs that are left out at the end keep their values.
+        """
+        count = max(map(len, inputs))
+        results = [np.empty((count, len(output))) for output in self.outputs]
+        for start in range(0, count, LANES):
+            chosen = np.arange(start, start + LANES).clip(max=count - 1)
+            for own, given in zip(self.inputs, inputs, strict=False):
+                own[:] = (given[chosen] if len(given) > 1 else given).T
+            self.run()
+            for result, own in zip(results, self.outputs, strict=True):
+                result[start : start + LANES] = own.T[: count - start]
+        return results

@@ -1,0 +1,125 @@
+"""One short warm-up that all the chains share: coordinates, metric, step size and duration."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.model.compiled import CompiledDensity
+from bayesd.inference.optimise.lbfgs import ascend
+from bayesd.inference.samplers.hamiltonian.centring import Centring
+from bayesd.inference.samplers.hamiltonian.chains import MOST_STEPS, Chains, Dynamics, Stretch
+from bayesd.inference.samplers.hamiltonian.metric import Metric, fisher_metric, fisher_scales
+
+WINDOWS = (10, 14, 22, 40)
+"""Transitions of each chain between one adaptation and the next."""
+_LAST_WINDOW = 12
+_ASCENTS, _ASCENT_TURNS = 8, 25
+_NUDGE, _NUDGES = 1e-5, 4
+# The numbers in the draws from which a metric is taken.
+_MOST_VALUES, _LEAST_DRAWS = 1_500_000, 64
+# A trajectory lasts this share of the time to a U-turn, on average.
+_SHARE_OF_U_TURN = 0.55
+# In log mass: a chain that is this far below the best, beyond the noise, is in a negligible place.
+_NEGLIGIBLE = 15
+
+
+class WarmUp:
+    """The chains' points and their dynamics, as they are adapted window by window."""
+
+    def __init__(
+        self, centring: Centring, starts: Array, target_accept: float, rng: np.random.Generator
+    ) -> None:
+        self.centring, self._target_accept, self._rng = centring, target_accept, rng
+        self.chains = Chains(centring.density, rng)
+        self.points, metric = _approach(centring.density, starts, centring.space.bounded, rng)
+        size = 0.5 * centring.density.dimension**-0.25
+        # Far from the bulk, energy falls by any amount, and a finer step would gain nothing.
+        self.dynamics = Dynamics(metric, size, 2, most_steps=16, energy_range=np.inf, halvings=0)
+
+    def window(self, count: int, report: Callable[[float], None]) -> None:
+        """Makes that many transitions, and adapts to them."""
+        self.adapt(self._run(count, report), skipped=count // 4)
+
+    def finish(self, report: Callable[[float], None]) -> Dynamics:
+        """Returns the dynamics to sample with, once the step size suits the last metric."""
+        self._run(_LAST_WINDOW, report)
+        self.dynamics = self._timed(replace(self.dynamics, most_steps=MOST_STEPS))
+        return self.dynamics
+
+    def _run(self, count: int, report: Callable[[float], None]) -> Stretch:
+        given = self.points, self.dynamics, count, report
+        stretch = self.chains.run(*given, target_accept=self._target_accept)
+        self.points = stretch.points[:, -1]
+        self.dynamics = replace(self.dynamics, step_size=stretch.step_size)
+        return stretch
+
+    def adapt(self, stretch: Stretch, skipped: int = 0) -> None:
+        """Takes the coordinates, the metric and the duration that these draws suggest."""
+        density, (chains, count, dimension) = self.centring.density, stretch.points.shape
+        kept = max(_LEAST_DRAWS, _MOST_VALUES // dimension) // chains
+        chosen = np.unique(np.linspace(count - 1, skipped, min(kept, 64)).round().astype(int))
+        points = stretch.points[:, chosen]
+        sound = _sound_chains(density, points)
+        points = self.centring.adapt(points[sound])
+        self.points = points[np.arange(chains) % len(points), -1]
+        points = points.reshape(-1, dimension)
+        values, gradients = density(points)
+        points, gradients = points[np.isfinite(values)], gradients[np.isfinite(values)]
+        moves, changes = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
+        scales = fisher_scales(moves, changes, self.dynamics.metric.scales)
+        metric = fisher_metric(moves, changes, scales, density.cost, self._rng)
+        most_steps = min(4 * self.dynamics.most_steps, MOST_STEPS)
+        dynamics = Dynamics(metric, self.dynamics.step_size, self.dynamics.duration, most_steps)
+        self.dynamics = self._timed(replace(dynamics, halvings=min(6, dynamics.halvings)))
+
+    def _timed(self, dynamics: Dynamics) -> Dynamics:
+        time = _SHARE_OF_U_TURN * self.chains.u_turn(self.points, dynamics)
+        return replace(dynamics, duration=time) if time > 0 else dynamics
+
+
+def _sound_chains(density: CompiledDensity, points: Array) -> Array:
+    """Which chains have moved, and are not in a place that holds next to no mass."""
+    chains, count, dimension = points.shape
+    has_moved = (points[:, 0] != points[:, -1]).any(axis=1)
+    few = points[:, -min(count, 6) :]
+    values, gradients = density(few.reshape(-1, dimension))
+    # A place's width in each coordinate is about the inverse of the gradient's size there.
+    widths = -0.5 * np.log(np.square(gradients.reshape(few.shape)).mean(axis=1) + 1e-300)
+    heights = values.reshape(chains, -1).mean(axis=1)
+    masses = heights + widths.sum(axis=1)
+    margin = _NEGLIGIBLE + 5 * np.sqrt(dimension)
+    is_low = (heights < heights.max() - margin) & (masses < masses.max() - margin)
+    sound = has_moved & ~is_low
+    return sound if sound.any() else np.ones(chains, dtype=bool)
+
+
+def _approach(
+    density: CompiledDensity, starts: Array, bounded: Array, rng: np.random.Generator
+) -> tuple[Array, Metric]:
+    """Climbs until the gradient is no steeper than in the bulk, and takes the curvature there.
+
+    The mode itself may lie far from the bulk, as it does where groups are small.
+    """
+    points, dimension = starts, density.dimension
+    scales = np.ones(starts.shape) / 10
+    for _ in range(_ASCENTS):
+        moves, changes = _nudged(density, points, scales, rng)
+        widest = np.where(bounded, 1, 10 * np.maximum(1, np.abs(points)))
+        scales = np.minimum(fisher_scales(moves, changes, widest), widest)
+        before = points
+        points, _, settled = ascend(density, points, scales, _ASCENT_TURNS, dimension / 2)
+        if (points == before).all(axis=1).mean() > 0.7 and settled.mean() > 0.7:
+            break
+    return points, Metric.diagonal(np.median(scales, axis=0))
+
+
+def _nudged(
+    density: CompiledDensity, points: Array, scales: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Tiny moves from each point and their changes of gradient, as (nudges, points, dimension)."""
+    moves = _NUDGE * scales * rng.choice([-1.0, 1.0], (_NUDGES, *points.shape))
+    tried = np.concatenate([points[None], points + moves])
+    gradients = density(tried.reshape(-1, points.shape[1]))[1].reshape(tried.shape)
+    return moves, gradients[1:] - gradients[0]
