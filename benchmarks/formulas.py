@@ -19,6 +19,7 @@ from scipy.special import expit
 from bayesd.reading import read_table
 from bayesd.schemas.datasets import ReadOptions
 from bayesd.schemas.limits import Limits
+from benchmarks.priors import statements_of, unseen
 from benchmarks.scaling import MOST_JSON_ROWS, sizes_and_names
 from benchmarks.timing import Table, duration, fetch, fit_and_summarise, verdict
 
@@ -84,8 +85,11 @@ def _add(table, client, name, model, repeats):
     frame, of_trials = _table(family, rows), family in ("binomial", "beta_binomial")
     source = {"formula": f"y {'| trials(n)' * of_trials} ~ {terms}", "family": family}
 
+    statements = statements_of(source, frame.to_dict("list"))
+
     def fit(data):
-        body = {"model": source, "sampling": {"seed": secrets.randbits(31)}, **data}
+        sampling = {"seed": secrets.randbits(31)}
+        body = {"model": unseen(source, statements), "sampling": sampling, **data}
         assert fit_and_summarise(client, orjson.dumps(body))[1]["converged"]
 
     def peer(seed, tune=400, draws=1000):

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from benchmarks.fits import product_fit
+from benchmarks.race import product_fit
 from benchmarks.timing import Table, duration, timed
 from benchmarks.workloads import WORKLOADS
 

@@ -27,7 +27,7 @@ def _peer(family, data):
 
 def _add(table, client, name, repeats):
     workload, rng = regression(*MODELS[name]), np.random.default_rng(0)
-    request = {"model": {"statements": workload.statements}, "data": workload.data}
+    request = {"model": workload.model, "data": workload.data}
     job, _ = fit_and_summarise(client, orjson.dumps(request))
     model, trace = _peer(MODELS[name][0], workload.data)
 

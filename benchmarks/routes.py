@@ -16,7 +16,7 @@ import orjson
 import pymc as pm
 import xarray as xr
 
-from benchmarks.peer import Criteria
+from benchmarks.pymc_peer import Criteria
 from benchmarks.timing import Table, duration, extra_memory, fetch, timed, verdict
 
 SIZES = ("100", "10000", "1000000")

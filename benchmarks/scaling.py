@@ -15,12 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet
 import pymc as pm
 
-from benchmarks.peer import Timing, best_peer, least_ess, pymc_model
+from benchmarks.priors import unseen
+from benchmarks.pymc_peer import best_peer, least_ess, pymc_model
 from benchmarks.shapes import MOST_ROWS, SHAPES
-from benchmarks.timing import Table, duration, extra_memory, fetch, timed, verdict
+from benchmarks.timing import Table, Timing, duration, extra_memory, fetch, timed, verdict
 
 SIZES = (100, 10_000, 1_000_000)
 MOST_JSON_ROWS = 20_000
+COMPILED = ("nuts", "advi", "smc")
 QUIET = {"progressbar": False}
 
 
@@ -82,7 +84,9 @@ def _fitter(client, workload, method="auto"):
     file = _parquet(workload.data) if len(workload.data["y"]) > MOST_JSON_ROWS else None
 
     def fit():
-        request = {"model": {"statements": workload.statements}}
+        model = workload.model
+        # The methods that PyMC compiles are timed with that done already.
+        request = {"model": model if method in COMPILED else unseen(model, model["statements"])}
         request["sampling"] = {"seed": secrets.randbits(31), "method": method}
         if file:
             request["dataset"] = fetch(client, "/datasets", file)["id"]
@@ -138,7 +142,7 @@ class Comparison:
         other = ("", "")
         if rows <= self.repeats.peer_rows:
             theirs = self._peer(shape, rows)[1]
-            other = _cell(theirs), verdict(_ratio(ours, theirs), workload.target)
+            other = _cell(theirs), verdict(_ratio(ours, theirs), workload.target(theirs.seconds))
         job = ours.result
         size = f"{rows:,}", f"{job['size']['parameters']:,}"
         self.shapes.add(shape, *size, job["method"], _cell(ours), f"{gained[0]:.0f}", *other)

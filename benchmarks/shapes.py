@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 from scipy.special import expit
 
-from benchmarks.workloads import HIERARCHICAL, LARGE, OTHER, SMALL, Workload, effects
+from benchmarks.workloads import Workload, effects
 
 _GROUPED = (("diag", True), ("diag", False))
 _LINE = ["a ~ Normal(0, 5)", "b ~ Normal(0, 2)"]
@@ -23,10 +23,10 @@ def _table(rows):
     return rng, {"x": rng.normal(size=rows).round(4), "g": g}, rng.normal(0, 0.7, levels)[g]
 
 
-def _workload(statements, data, peer, large, *, grouped=False, small=SMALL):
+def _workload(statements, data, peer, *, grouped=False, is_linear=True):
     used = {name: cells for name, cells in data.items() if name != "g" or grouped}
-    target = large if len(data["y"]) >= 3000 else small
-    return Workload(statements, used, peer, target, _GROUPED if grouped else Workload.variants)
+    variants = _GROUPED if grouped else Workload.variants
+    return Workload({"statements": statements}, used, peer, is_linear=is_linear, variants=variants)
 
 
 def _line(d):
@@ -48,7 +48,7 @@ def wide(rows):
 
     statements = ["y ~ Normal(a + X @ b, s)", _LINE[0], f"b ~ Normal(0, 1, shape={width})"]
     # With correlated columns, a diagonal mass matrix takes many times as long.
-    return replace(_workload(statements + _NOISE, data, peer, LARGE), variants=[("low_rank", None)])
+    return replace(_workload(statements + _NOISE, data, peer), variants=[("low_rank", None)])
 
 
 def groups(rows):
@@ -59,7 +59,7 @@ def groups(rows):
         pm.Normal("y", _line(d) + _intercepts(d, centred), pm.HalfNormal("s", 2), observed=d["y"])
 
     statements = ["y ~ Normal(a + b * x + u[g], s)", *_LINE, *_INTERCEPTS, *_NOISE]
-    return _workload(statements, data, peer, LARGE, grouped=True)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def _crossed_table(rows):
@@ -86,7 +86,7 @@ def crossed(rows):
         pm.Normal("y", _both_intercepts(d, centred), pm.HalfNormal("s", 2), observed=d["y"])
 
     statements = ["y ~ Normal(a + b * x + u[g] + v[h], s)", *_LINE, *_CROSSED, *_NOISE]
-    return _workload(statements, data, peer, LARGE, grouped=True)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def crossed_binary(rows):
@@ -97,7 +97,7 @@ def crossed_binary(rows):
         pm.Bernoulli("y", logit_p=_both_intercepts(d, centred), observed=d["y"])
 
     statements = ["y ~ Bernoulli(logit_p=a + b * x + u[g] + v[h])", *_LINE, *_CROSSED]
-    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def slopes(rows):
@@ -121,7 +121,7 @@ def slopes(rows):
     statements = ["y ~ Normal(a + b * x + u[g, 0] + u[g, 1] * x, s)", *_LINE, *_NOISE]
     statements += ["u[g] ~ MvNormal([0, 0], chol=diag(t) @ cholesky(R))"]
     statements += ["t ~ HalfNormal(1, shape=2)", "R ~ LKJCorr(2, eta=2)"]
-    return _workload(statements, data, peer, LARGE, grouped=True)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def small_groups(rows):
@@ -134,7 +134,7 @@ def small_groups(rows):
         pm.Bernoulli("y", logit_p=_line(d) + _intercepts(d, centred), observed=d["y"])
 
     statements = ["y ~ Bernoulli(logit_p=a + b * x + u[g])", *_LINE, *_INTERCEPTS]
-    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def logistic(rows):
@@ -146,7 +146,7 @@ def logistic(rows):
         pm.Bernoulli("y", logit_p=_line(d) + pm.Normal("c", 0, 2) * d["w"], observed=d["y"])
 
     statements = ["y ~ Bernoulli(logit_p=a + b * x + c * w)", *_LINE, "c ~ Normal(0, 2)"]
-    return _workload(statements, data, peer, LARGE)
+    return _workload(statements, data, peer)
 
 
 def grouped_counts(rows):
@@ -157,7 +157,7 @@ def grouped_counts(rows):
         pm.Poisson("y", np.exp(_line(d) + _intercepts(d, centred)), observed=d["y"])
 
     statements = ["y ~ Poisson(exp(a + b * x + u[g]))", *_LINE, *_INTERCEPTS]
-    return _workload(statements, data, peer, HIERARCHICAL, grouped=True, small=OTHER)
+    return _workload(statements, data, peer, grouped=True)
 
 
 def growth(rows):
@@ -170,7 +170,7 @@ def growth(rows):
 
     statements = ["y ~ Normal(top * invlogit(k * (x - m)), s)", "top ~ HalfNormal(10)"]
     statements += ["k ~ HalfNormal(3)", "m ~ Normal(0, 2)", *_NOISE]
-    return _workload(statements, data, peer, OTHER)
+    return _workload(statements, data, peer, is_linear=False)
 
 
 def grouped_decay(rows):
@@ -183,7 +183,7 @@ def grouped_decay(rows):
         pm.Normal("y", mu, pm.HalfNormal("s", 2), observed=d["y"])
 
     statements = ["y ~ Normal(exp(a + b * x + u[g]), s)", *_LINE, *_INTERCEPTS, *_NOISE]
-    return _workload(statements, data, peer, OTHER, grouped=True, small=OTHER)
+    return _workload(statements, data, peer, is_linear=False, grouped=True)
 
 
 def mixture(rows):
@@ -197,7 +197,7 @@ def mixture(rows):
 
     statements = ["y ~ Mixture(w, [Normal(m[0], s), Normal(m[1], s)])", "w ~ Dirichlet([2, 2])"]
     statements += ["m ~ Normal(0, 3, shape=2, ordered=true)", *_NOISE]
-    return _workload(statements, data, peer, OTHER)
+    return _workload(statements, data, peer, is_linear=False)
 
 
 _NORMAL = (wide, groups, slopes, crossed)

@@ -5,11 +5,15 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import orjson
 import psutil
 
+from bayesd.inference.checks.convergence import GREATEST_R_HAT
 from tests.support.servers import family_of
+
+DRAWS = 4000
 
 
 def timed(work, *arguments):
@@ -18,17 +22,55 @@ def timed(work, *arguments):
     return time.perf_counter() - started, result
 
 
+class Timing(NamedTuple):
+    """One fit, by the service or a peer."""
+
+    seconds: float
+    """From the request, or the peer's first call, to the summary."""
+    ess: float
+    """The least of bulk and tail, over all parameters."""
+    result: object = None
+    converged: bool = True
+    finished: bool = True
+    r_hat: float | None = None
+    """A peer's greatest."""
+    divergences: int | None = None
+
+    @classmethod
+    def of_chains(cls, seconds, ess, r_hat, divergences, result=None):
+        """Returns a peer's run, which has converged if its R-hat is low and nothing diverged."""
+        converged = bool(r_hat < GREATEST_R_HAT and not divergences)
+        return cls(seconds, float(ess), result, converged, True, float(r_hat), int(divergences))
+
+    @classmethod
+    def given_up(cls, seconds):
+        """Returns a peer's run that was stopped, as if it had just then got independent draws."""
+        return cls(seconds, DRAWS, converged=False, finished=False)
+
+    @property
+    def speed(self):
+        return self.ess / self.seconds
+
+
+def warm_fit(peer, limit):
+    """Times a peer once. A short run is repeated, as it paid for what is loaded on first use."""
+    first = peer.fit(0, limit)
+    return peer.fit(0, limit) if first.finished and first.seconds < 2 else first
+
+
 @dataclass(frozen=True)
 class Repeats:
     count: int
     patience: float
     """Seconds after which a slow measurement is not repeated again."""
     peer_rows: int
-    """The most rows at which a peer is run."""
+    """The most rows at which a peer is run, in the suites by size."""
+    peers: object
+    """The `Peers` of the suites `fits` and `hard`."""
 
-    def of(self, measure):
-        """The results of `measure(0)`, `measure(1)`, ..."""
-        results, deadline = [], time.monotonic() + self.patience
+    def of(self, measure, spent=0):
+        """The results of `measure(0)`, `measure(1)`, ..., with `spent` seconds gone already."""
+        results, deadline = [], time.monotonic() + self.patience - spent
         while len(results) < self.count and (not results or time.monotonic() < deadline):
             results.append(measure(len(results)))
         return results
@@ -80,9 +122,10 @@ class Table:
         self._head = [f"\n{title}\n", _line(columns), _line(["---"] * len(columns))]
         self._rows = []
 
-    def add(self, *cells):
+    def add(self, *cells, quietly=False):
         self._rows.append(_line(cells))
-        print(self._rows[-1], flush=True)
+        if not quietly:
+            print(self._rows[-1], flush=True)
 
     def show(self):
         if self._rows:
@@ -97,6 +140,7 @@ def duration(seconds):
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
-def verdict(ratio, target):
+def verdict(ratio, target, *, is_bound=False):
     text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.{2 if ratio < 3 else 1}f}"
+    text = ">" * is_bound + text
     return text if ratio >= target else f"**{text}** (target {round(target, 1):g})"

@@ -1,4 +1,4 @@
-"""The models that are timed: each as statements, and as a PyMC user would write it."""
+"""The models that are timed: each as statements, and as users of PyMC and Stan would write it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,21 +8,37 @@ import numpy as np
 import pymc as pm
 from scipy.special import expit
 
+from benchmarks.stan_peer import stan_program
 from tests.support.environment import SHARED, reference_case
 
-LARGE, SMALL, HIERARCHICAL, OTHER = 10, 2, 3, 1 / 1.1
+QUICK_PEER, SLOW_PEER = 0.05, 0.3
+LARGE_ROWS = 3000
 
 
 @dataclass(frozen=True)
 class Workload:
-    statements: list
+    model: dict
+    """The `model` field of a request."""
     data: dict
-    peer: Callable
+    pymc: Callable | None = None
     """Fills a PyMC model, given the data as arrays and, where there are groups, `centred`."""
-    target: float
-    """The least ratio of effective draws a second."""
+    stan: str | None = None
+    """A Stan program."""
+    is_linear: bool = False
+    """Whether it is a linear or generalised linear model, with or without normal group effects."""
     variants: tuple = (("low_rank", None), ("diag", None))
     """nutpie's adaptation and `centred`; the best is the peer."""
+
+    @property
+    def rows(self):
+        """The length of the longest column."""
+        return max(map(len, self.data.values()))
+
+    def target(self, peer_seconds):
+        """Returns the least ratio of effective draws a second, to a peer that takes this long."""
+        if self.is_linear and self.rows >= LARGE_ROWS:
+            return 30
+        return 3 if peer_seconds > SLOW_PEER else 2 if peer_seconds >= QUICK_PEER else 1
 
 
 def effects(name, labels, mean, scale, centred):
@@ -90,10 +106,13 @@ def election88(d, centred):
     pm.Bernoulli("y", logit_p=eta, observed=d["y"])
 
 
-def reference(peer, target, *variants):
-    request = reference_case(peer.__name__)["request"]
-    options = {"variants": variants} if variants else {}
-    return Workload(request["model"]["statements"], request["data"], peer, target, **options)
+def reference(pymc, *variants):
+    name = pymc.__name__
+    request, is_linear = reference_case(name)["request"], pymc not in (dugongs, two_clusters)
+    variants = variants or Workload.variants
+    return Workload(
+        request["model"], request["data"], pymc, stan_program(name), is_linear, variants
+    )
 
 
 # For each family: its statement, its data given the predictor, and its PyMC likelihood.
@@ -126,6 +145,38 @@ FAMILIES = {
 }
 
 
+# For each family, its likelihood in Stan. `base` is the predictor less `X * b`.
+_STAN_LIKELIHOODS = {
+    "normal": "normal_id_glm(X, {base}, b, s)",
+    "robust": "student_t(4, {base} + X * b, s)",
+    "logistic": "bernoulli_logit_glm(X, {base}, b)",
+    "poisson": "poisson_log_glm(X, {base}, b)",
+    "overdispersed": "neg_binomial_2_log_glm(X, {base}, b, s)",
+}
+
+
+def _stan_regression(family, groups):
+    """The data say much of each level, so effects are centred, and the first on the intercept."""
+    likelihood = _STAN_LIKELIHOODS[family]
+    response = "vector[N] y;" if family in ("normal", "robust") else "array[N] int y;"
+    data = ["int N, K;", "matrix[N, K] X;", response]
+    parameters, model = ["real a;", "vector[K] b;"], ["a ~ normal(0, 5);", "b ~ normal(0, 2);"]
+    if likelihood.endswith(" s)"):
+        parameters += ["real<lower=0> s;"]
+        model += ["s ~ normal(0, 5);"]
+    for g in groups:
+        data += [f"int N_{g};", f"array[N] int {g};"]
+        parameters += [f"real<lower=0> t_{g};", f"vector[N_{g}] u_{g};"]
+        model += [
+            f"t_{g} ~ std_normal();",
+            f"u_{g} ~ normal({'a' if g == groups[0] else 0}, t_{g});",
+        ]
+    base = " + ".join(f"u_{g}[{g}]" for g in groups) or "a"
+    model += [f"y ~ {likelihood.format(base=base)};"]
+    blocks = {"data": data, "parameters": parameters, "model": model}
+    return "\n".join(f"{name} {{ {' '.join(lines)} }}" for name, lines in blocks.items())
+
+
 def regression(family, rows, width, *groups):
     """With an intercept for each level of each of the crossed `groups`."""
     rng = np.random.default_rng(rows + width)
@@ -148,12 +199,10 @@ def regression(family, rows, width, *groups):
             eta += effects(name, d[name], 0, pm.HalfNormal(f"t_{name}", 1), centred)
         observe(eta, d["y"])
 
-    latent = bool(groups) and family != "normal"
-    large = HIERARCHICAL if latent else OTHER if family == "robust" else LARGE
-    target = large if rows >= 3000 else OTHER if latent else SMALL
     variants = (("diag", False), ("diag", True)) if groups else Workload.variants
     columns = {name: column.tolist() for name, column in data.items()}
-    return Workload(statements, columns, peer, target, variants)
+    stan = _stan_regression(family, names)
+    return Workload({"statements": statements}, columns, peer, stan, family != "robust", variants)
 
 
 def one_mean():
@@ -162,20 +211,21 @@ def one_mean():
     def peer(d, _):
         pm.Normal("y", pm.Normal("mu", 0, 5), 1, observed=d["y"])
 
-    return Workload(["y ~ Normal(mu, 1)", "mu ~ Normal(0, 5)"], {"y": y}, peer, SMALL)
+    model = {"statements": ["y ~ Normal(mu, 1)", "mu ~ Normal(0, 5)"]}
+    return Workload(model, {"y": y}, peer, stan_program("one_mean"))
 
 
 _REFERENCES = [
-    (howell_line, SMALL),
-    (eight_schools, SMALL, ("diag", False), ("low_rank", False)),
-    (kidiq, SMALL),
-    (poisson, SMALL),
-    (dugongs, SMALL),
-    (two_clusters, SMALL),
-    (wells, LARGE),
-    (diamonds, LARGE, ("low_rank", None)),
-    (radon, LARGE, ("diag", False), ("diag", True)),
-    (election88, HIERARCHICAL, ("diag", False), ("low_rank", False)),
+    (howell_line,),
+    (eight_schools, ("diag", False), ("low_rank", False)),
+    (kidiq,),
+    (poisson,),
+    (dugongs,),
+    (two_clusters,),
+    (wells,),
+    (diamonds, ("low_rank", None)),
+    (radon, ("diag", False), ("diag", True)),
+    (election88, ("diag", False), ("low_rank", False)),
 ]
 _GENERATED = [
     ("logistic", 300, 8),

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import arviz as az
 import numpy as np
@@ -14,20 +13,12 @@ from scipy import stats
 
 from bayesd.inference.analysis.calibration import COVERAGES, draws_used
 from bayesd.inference.model.posterior import spread_places
-from benchmarks.timing import timed
-
-
-class Timing(NamedTuple):
-    seconds: float
-    """From the request, or the start of sampling, to the summary."""
-    ess: float
-    """The least of bulk and tail, over all parameters."""
-    result: object
+from benchmarks.timing import Timing, timed, warm_fit
 
 
 def pymc_model(workload, centred=None):
     with pm.Model() as model:
-        workload.peer({name: np.array(cells) for name, cells in workload.data.items()}, centred)
+        workload.pymc({name: np.array(cells) for name, cells in workload.data.items()}, centred)
     return model
 
 
@@ -36,7 +27,7 @@ def least_ess(summary):
 
 
 @dataclass(frozen=True)
-class Peer:
+class PymcPeer:
     model: pm.Model
     compiled: object
     centred: bool | None
@@ -47,19 +38,34 @@ class Peer:
         model = pymc_model(workload, centred)
         return cls(model, nutpie.compile_pymc_model(model), centred)
 
-    def fit(self, seed):
-        seconds, (trace, summary) = timed(self._sample, seed)
-        return Timing(seconds, least_ess(summary), trace)
+    @property
+    def variant(self):
+        return self.adaptation + {None: "", True: ", centred", False: ", non-centred"}[self.centred]
 
-    def _sample(self, seed):
-        trace = nutpie.sample(
+    def fit(self, seed, limit=None):
+        """Times a fit, giving up after `limit` seconds of sampling. The result is the trace."""
+        seconds, found = timed(self._sample, seed, limit)
+        if found is None:
+            return Timing.given_up(limit)
+        trace, summary = found
+        r_hat, divergences = summary["r_hat"].max(), trace.sample_stats["diverging"].sum()
+        return Timing.of_chains(seconds, least_ess(summary), r_hat, divergences, trace)
+
+    def _sample(self, seed, limit):
+        sampler = nutpie.sample(
             self.compiled,
             chains=4,
             seed=seed + 1,
             adaptation=self.adaptation,
             save_warmup=False,
             progress_bar=False,
+            blocking=False,
         )
+        try:
+            trace = sampler.wait(timeout=limit)
+        except TimeoutError:
+            sampler.cancel()
+            return None
         # At 0.95 the tail ESS is that of the 5% and 95% points, as the service's is.
         with az.rc_context({"stats.ci_prob": 0.95}), warnings.catch_warnings(action="ignore"):
             return trace, az.summary(trace, round_to="none")
@@ -120,14 +126,12 @@ def _thinned(trace, draws):
     return xr.DataTree.from_dict({"posterior": posterior.isel(draw=kept)})
 
 
-def best_peer(workload):
+def best_peer(workload, limit=None):
     """The variant with most effective draws a second, and its one run."""
     tried, compiled = [], {}
     for adaptation, centred in workload.variants:
         if centred not in compiled:
-            compiled[centred] = Peer.of(workload, centred)
+            compiled[centred] = PymcPeer.of(workload, centred)
         peer = replace(compiled[centred], adaptation=adaptation)
-        first = peer.fit(0)
-        # A first run also pays for what is loaded on first use, which would decide a short race.
-        tried.append((peer, peer.fit(0) if first.seconds < 2 else first))
-    return max(tried, key=lambda each: each[1].ess / each[1].seconds)
+        tried.append((peer, warm_fit(peer, limit)))
+    return max(tried, key=lambda each: each[1].speed)
