@@ -16,6 +16,7 @@ COMPILING = 6e7  # a usual model, with its gradient
 COMPILED_INSTRUCTION = 0.3
 COMPILED_FUNCTION = 12  # such as exp or log, where it is called and not inlined
 COMPILED_PRODUCT = 0.4  # a cell of a matrix
+COMPILED_POINT = 10  # to move one coordinate of one point in and out
 NUMPY_CALL, NUMPY_ENTRY = 2e4, 400  # where compiled code calls back
 LEAPFROG_TURN, LEAPFROG_COORDINATE = 100, 5
 
@@ -52,6 +53,8 @@ OPTIMISER_ENTRY = 5
 UNNOTICED = 6e6  # worth spending for a slight gain
 WORTH_A_THREAD = 2e6
 QUICK_JOB = 1.5e9  # past this, a job moves to the queue for long ones
+QUICK_CHAINS = 3e9  # the same for one run of compiled chains, which would have to start again
+CHEAP_CHAINS = 3e7  # worth spending on thinning them, for more effective draws
 PATIENCE_BY_NAME = 100  # times the cost of NUTS, where a method has no NUTS to fall back on
 BATCH = 5e8  # of points; progress is reported, and a cancel noticed, between two
 HAMILTONIAN_STRETCH, WALK_STRETCH = 2e8, 2e7  # the same for Markov chains

@@ -228,6 +228,13 @@ def reduce(operation: str, node: Node, axes: int | None = None) -> Node:
     return operate(operation, [node], node.shape[:-axes], factors, axes=tuple(range(-axes, 0)))
 
 
+def sum_by(vector: Node, owners: Array, size: int) -> Node:
+    """Returns `size` sums of a vector without rows. Each entry goes to the one that owns it."""
+    if np.array_equal(owners, np.arange(size)):
+        return vector
+    return operate("sum_by", [vector], (size,), owners=owners, size=size)
+
+
 def along_last(operation: str, node: Node) -> Node:
     """Returns the `softmax`, `cumsum` or `sort` of each value along its last axis."""
     return operate(operation, [node], node.shape, node.factors)

@@ -84,6 +84,7 @@ STRUCTURAL: dict[str, Operation] = {
     "stack": lambda xp, *items, axis: xp.stacked(*items, axis=axis),
     "join": lambda xp, *vectors: xp.join(*vectors),
     "gather": lambda xp, source, places, *, rank: xp.gather(source, places, rank),
+    "sum_by": lambda xp, x, *, owners, size: xp.sum_by(x, owners, size),
     "dot": lambda xp, left, right, *, rank: xp.dot_last(left, right, rank),
     "cholesky": lambda xp, matrix: xp.cholesky(matrix),
     "solve": lambda xp, matrix, right: xp.solve(matrix, right),
@@ -136,6 +137,14 @@ def _join(*vectors: Array) -> Array:
         joined[..., start : start + vector.shape[-1]] = vector
         start += vector.shape[-1]
     return joined
+
+
+def _sum_by(x: Array, owners: Array, size: int) -> Array:
+    cases = x.reshape(-1, x.shape[-1])
+    places = owners + size * np.arange(len(cases))[:, None]
+    return np.bincount(places.ravel(), cases.ravel(), size * len(cases)).reshape(
+        *x.shape[:-1], size
+    )
 
 
 def _each_or_nan(solver: Callable[..., Array]) -> Callable[..., Array]:
@@ -223,6 +232,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "gather": _gather,
     "dot_last": _dot_last,
     "join": _join,
+    "sum_by": _sum_by,
     "cholesky": _each_or_nan(np.linalg.cholesky),
     "solve": _each_or_nan(np.linalg.solve),
     "whitened": _whitened,

@@ -1,5 +1,7 @@
 """Tells whether a term falls apart by the entries of a parameter."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from bayesd.inference.arrays import Array
@@ -25,7 +27,7 @@ def owners_of(term: Node, parameter: Node, table: Table) -> Array | None:
             continue
         elif operation == "gather" and not node.operands[1].varies and len(inner[0]) == 1:
             owners[node] = inner[0][0][from_data(node.operands[1], table).astype(np.intp)]
-        elif operation in ELEMENTWISE or _is_scalar_density(node):
+        elif operation in ELEMENTWISE or _acts_on_each(node, owners):
             if any((owner != inner[0]).any() for owner in inner[1:]):
                 return None
             owners[node] = np.broadcast_to(inner[0], (len(inner[0]), *node.shape))
@@ -36,5 +38,9 @@ def owners_of(term: Node, parameter: Node, table: Table) -> Array | None:
     return np.broadcast_to(owners[term], (term.rows or 1, *term.shape)).reshape(-1, term.size)
 
 
-def _is_scalar_density(node: Node) -> bool:
-    return isinstance(node, Statistic) and all(o.rank == node.rank for o in node.operands)
+def _acts_on_each(node: Node, owned: Container[Node]) -> bool:
+    """Whether it is a density of the owned operands' single cells, or looks each of them up."""
+    is_lookup = isinstance(node, Apply) and node.operation == "gather"
+    if not (isinstance(node, Statistic) or (is_lookup and node.operands[0] not in owned)):
+        return False
+    return all(operand.rank == node.rank for operand in node.operands if operand in owned)

@@ -84,7 +84,9 @@ def _bridged(run: Run, model: Model, draws: Posterior) -> LogEvidence:
     discrete = any(variable.discrete for variable in model.variables.values())
     values = draws.values
     target = (
-        Enumerated(model) if discrete else non_centred_target(model, non_centring(model, values))
+        Enumerated(model)
+        if discrete
+        else non_centred_target(model, non_centring(model.variables.values(), model.table, values))
     )
     points = target.space.unconstrain(values).reshape(draws.chains, -1, target.dimension)
     return bridge.log_marginal_likelihood(run, target, points)

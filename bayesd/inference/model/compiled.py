@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import override
 
 import numpy as np
 
@@ -57,5 +58,29 @@ class CompiledDensity:
             shares = [(own, points[a:b]) for own, (a, b) in zip(self.workspaces, cuts, strict=True)]
             parts = in_threads(lambda share: share[0](share[1]), shares)
             values, slopes = map(np.concatenate, zip(*parts, strict=True))
-        is_usable = np.isfinite(slopes).all(axis=1)
-        return np.where(is_usable, or_impossible(values[:, 0]), -np.inf), slopes
+        return or_impossible(values[:, 0]), slopes
+
+
+class CompiledTarget(Target):
+    """A target that is evaluated by its compiled density, and so has a gradient."""
+
+    def __init__(self, target: Target, density: CompiledDensity | None = None) -> None:
+        self.model, self.space, self._target = target.model, target.space, target
+        self.with_gradient = density or CompiledDensity(target)
+
+    @property
+    @override
+    def cost(self) -> float:
+        return self.with_gradient.cost / LANES + costs.COMPILED_POINT * self.dimension
+
+    @override
+    def sketch(self) -> Target:
+        return self
+
+    @override
+    def prior_points(self, count: int, rng: np.random.Generator) -> Array:
+        return self._target.prior_points(count, rng)
+
+    @override
+    def _log_density(self, points: Array) -> Array:
+        return self.with_gradient(points)[0]

@@ -7,20 +7,25 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesd.inference.arrays import Array, Values
+from bayesd.inference.arrays import Array, Shape, Values
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, Parameter, constant, substitute
 from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
-from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.model import Variable
 from bayesd.inference.tables.table import Table
 
 # No statement can spell this name, as it holds a NUL.
 POINT = "\0point"
+_ZERO = constant(0)
+_FEW_COLUMNS = 6
+# The share of draws that count as a funnel's neck, and the degree that counts as 1.
+_NECK, _NEARLY_ALL = 0.3, 0.6
 
 
 @dataclass(frozen=True)
@@ -142,54 +147,140 @@ def location_and_scale(variable: Variable) -> tuple[Node, Node] | None:
     return (location, scale) if (scale.rank == 2 if prior.event else scale.varies) else None
 
 
-def non_centring(model: Model, values: Values) -> dict[str, Array]:
-    """Returns how far to non-centre each entry of each group effect, from 0 to 1, given draws.
+class NonCentring(NamedTuple):
+    """How far a group effect is non-centred (Gorinova, Moore and Hoffman 2020), entry by entry.
 
-    That is about the share of its prior variance that the data leave.
+    Its value is `degree * location + offset + scale^degree * coordinate`: centred at a degree of 0,
+    and non-centred at 1. Correlated effects are taken column by column, each given those before it;
+    or, if the degree is a single number, all together.
     """
-    degrees = {}
-    for name, variable in model.variables.items():
-        if found := location_and_scale(variable):
-            location, scale = found
-            scale = algebra.diagonal(scale) if variable.prior.event else scale
-            value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
-            outputs = [apply("/", apply("-", value, location), scale), algebra.reduce("sum", scale)]
-            standard, sizes = (each[0] for each in Program(outputs, model.table)(values))
-            # The neck of the funnel is where the scale is small, so those draws decide.
-            narrow = standard[np.broadcast_to(sizes <= np.quantile(sizes, 0.3), len(standard))]
-            share = np.nan_to_num(narrow.var(axis=0), nan=1)
-            degrees[name] = np.where(share > 0.6, 1, share)
-    return degrees
+
+    degree: Node
+    offset: Node = _ZERO
 
 
-def _non_centred(variable: Variable, inner: _Map, degree: Node) -> _Map:
-    """Centred at degree 0, non-centred at 1 (Gorinova, Moore and Hoffman 2020), entry by entry."""
-    found = location_and_scale(variable)
-    assert found is not None
-    location, scale = found
-    shift = apply("*", degree, location)
-    if variable.prior.event:  # Rows of correlated effects: each is the factor times a free row.
-        identity = constant(np.eye(scale.shape[-1]))
-        mix = apply(
-            "+",
-            identity,
-            apply("*", algebra.total(apply("/", degree, degree.size)), apply("-", scale, identity)),
+FULLY = NonCentring(constant(1))
+
+
+def _by_columns(variable: Variable) -> bool:
+    return bool(variable.prior.event) and variable.node.shape[-1] <= _FEW_COLUMNS
+
+
+def non_centring_shape(variable: Variable) -> Shape:
+    """Returns the shape of the degree and of the offset that `non_centring` gives."""
+    return () if variable.prior.event and not _by_columns(variable) else variable.node.shape
+
+
+def _columns(
+    variable: Variable, value: Callable[[int, Node, Node], Node]
+) -> tuple[Node, Node, Node]:
+    """Correlated effects, and the conditional mean and sd of each, of which `value` makes it."""
+    mean, factor = variable.prior.nodes
+    mean = algebra.broadcast(mean, variable.node.shape)
+    found, standard = [], []
+    for j in range(variable.node.shape[-1]):
+        row = algebra.select(factor, j, -2)
+        earlier = [apply("*", algebra.select(row, k), z) for k, z in enumerate(standard)]
+        location, scale = algebra.add([algebra.select(mean, j), *earlier]), algebra.select(row, j)
+        found.append((value(j, location, scale), location, scale))
+        standard.append(apply("/", apply("-", found[-1][0], location), scale))
+    values, locations, scales = (
+        algebra.stack(each, last=True) for each in zip(*found, strict=True)
+    )
+    return values, locations, scales
+
+
+def _conditional(variable: Variable, value: Node) -> tuple[Node, Node]:
+    """The location and scale of each entry of a group effect that has this value."""
+    if _by_columns(variable):
+        return _columns(variable, lambda j, *_: algebra.select(value, j))[1:]
+    location, scale = variable.prior.nodes[-2:]
+    return location, algebra.diagonal(scale) if variable.prior.event else scale
+
+
+def non_centring(
+    variables: Iterable[Variable], table: Table, values: Values
+) -> dict[str, tuple[Array, Array]]:
+    """Returns the degree and the offset that suit each group effect, given draws of the posterior.
+
+    The degree is about the share of an entry's prior variance that the data leave. The offset keeps
+    a location far from zero from tying the coordinate to the scale.
+    """
+    found = {}
+    for variable in filter(location_and_scale, variables):
+        value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
+        location, scale = _conditional(variable, value)
+        outputs = [apply("/", apply("-", value, location), scale), location, scale]
+        standard, locations, scales = (each[0] for each in Program(outputs, table)(values))
+        # The neck of the funnel is where the scale is small, so those draws decide.
+        is_narrow = scales <= np.quantile(scales, _NECK, axis=0)
+        is_narrow = is_narrow.reshape(
+            len(scales), *(1,) * (standard.ndim - scales.ndim), *scales.shape[1:]
         )
-        log_jacobian = algebra.broadcast(apply("log", algebra.diagonal(mix)), inner.shape)
-        return _Map(
-            inner.shape,
-            lambda u: (apply("+", shift, algebra.dot(u, algebra.swap(mix))), log_jacobian),
-            lambda x: algebra.dot(apply("-", x, shift), algebra.swap(algebra.inverse(mix))),
+        share = np.nan_to_num(standard.var(axis=0, where=is_narrow), nan=1)
+        degree = np.where(share > _NEARLY_ALL, 1, share)
+        offset = (1 - degree) * np.nan_to_num(np.median(locations, axis=0))
+        is_shared = not non_centring_shape(variable)
+        found[variable.name] = (
+            (degree.mean(), np.zeros(())) if is_shared and degree.ndim else (degree, offset)
         )
-    log_stretch = apply("*", degree, apply("log", scale))
-    stretch = apply("exp", log_stretch)
+    return found
+
+
+def _non_centred(variable: Variable, inner: _Map, how: NonCentring) -> _Map:
+    degree, offset = how
+    if variable.prior.event and not (degree.rank and _by_columns(variable)):
+        return _non_centred_together(
+            variable, inner, algebra.total(apply("/", degree, degree.size))
+        )
+
+    def shift(location: Node, degree: Node, offset: Node) -> Node:
+        return apply("+", apply("*", degree, location), offset)
+
+    def log_stretch(scale: Node, degree: Node) -> Node:
+        return apply("*", degree, apply("log", scale))
+
+    def moved(u: Node, location: Node, scale: Node, degree: Node, offset: Node) -> Node:
+        stretch = (
+            scale if algebra.is_number(degree, 1) else apply("exp", log_stretch(scale, degree))
+        )
+        return apply("+", shift(location, degree, offset), apply("*", stretch, u))
 
     def forward(u: Node) -> tuple[Node, Node]:
-        value, log_jacobian = inner.forward(apply("+", shift, apply("*", stretch, u)))
-        return value, apply("+", log_jacobian, algebra.broadcast(log_stretch, inner.shape))
+        if variable.prior.event:
+            own = [algebra.broadcast(each, inner.shape) for each in (u, degree, offset)]
 
+            def column(j: int, location: Node, scale: Node) -> Node:
+                first, *rest = (algebra.select(each, j) for each in own)
+                return moved(first, location, scale, *rest)
+
+            free, _, scale = _columns(variable, column)
+        else:
+            location, scale = variable.prior.nodes[-2:]
+            free = moved(u, location, scale, degree, offset)
+        value, log_jacobian = inner.forward(free)
+        stretches = algebra.broadcast(log_stretch(scale, degree), inner.shape)
+        return value, apply("+", log_jacobian, stretches)
+
+    def inverse(x: Node) -> Node:
+        free = inner.inverse(x)
+        location, scale = _conditional(variable, free)
+        gap = apply("-", free, shift(location, degree, offset))
+        return apply("/", gap, apply("exp", log_stretch(scale, degree)))
+
+    return _Map(inner.shape, forward, inverse)
+
+
+def _non_centred_together(variable: Variable, inner: _Map, degree: Node) -> _Map:
+    """Each row of effects is a matrix times a free row: between the identity and the factor."""
+    location, factor = variable.prior.nodes
+    shift, identity = apply("*", degree, location), constant(np.eye(factor.shape[-1]))
+    mix = apply("+", identity, apply("*", degree, apply("-", factor, identity)))
+    log_jacobian = algebra.broadcast(apply("log", algebra.diagonal(mix)), inner.shape)
     return _Map(
-        inner.shape, forward, lambda x: apply("/", apply("-", inner.inverse(x), shift), stretch)
+        inner.shape,
+        lambda u: (apply("+", shift, algebra.dot(u, algebra.swap(mix))), log_jacobian),
+        lambda x: algebra.dot(apply("-", x, shift), algebra.swap(algebra.inverse(mix))),
     )
 
 
@@ -215,7 +306,7 @@ def entrywise_map(variable: Variable) -> _Map | None:
     return None if tied else _map_of(variable, None)
 
 
-def _map_of(variable: Variable, degree: Node | None) -> _Map:
+def _map_of(variable: Variable, how: NonCentring | None) -> _Map:
     shape, support = variable.node.shape, variable.prior.support
     if support.discrete:
         return _bounded(shape, None, None)
@@ -224,8 +315,8 @@ def _map_of(variable: Variable, degree: Node | None) -> _Map:
     if support is CORRELATION:
         return _correlation(shape)
     bounded = _bounded(shape, *variable.prior.bounds())
-    if degree:
-        return _non_centred(variable, bounded, degree)
+    if how:
+        return _non_centred(variable, bounded, how)
     return _ordered(bounded) if variable.ordered else bounded
 
 
@@ -241,7 +332,7 @@ class Space:
         self,
         variables: Iterable[Variable],
         table: Table,
-        non_centred: Mapping[str, Node] | None = None,
+        non_centred: Mapping[str, NonCentring] | None = None,
         *,
         own_units: bool = False,
     ) -> None:

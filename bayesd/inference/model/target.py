@@ -1,6 +1,6 @@
 """A log density over a vector of coordinates: all that a general sampler sees of a model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from functools import cached_property
 from typing import Self, override
@@ -14,7 +14,7 @@ from bayesd.inference.graph.compaction import thinned
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, constant
-from bayesd.inference.model.coordinates import POINT, Space, location_and_scale
+from bayesd.inference.model.coordinates import FULLY, POINT, NonCentring, Space, location_and_scale
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import element_names
 from bayesd.inference.model.prior import draw_prior
@@ -45,8 +45,10 @@ class Target:
     ) -> None:
         self.model = model
         self.space = space or Space(model.variables.values(), model.table)
-        joint = log_density or model.log_joint
-        self.node = algebra.apply("+", self.space.of_point([joint])[0], self.space.log_jacobian)
+        self.log_density = log_density or model.log_joint
+        """Of the variables themselves, and not of their coordinates."""
+        [joint] = self.space.of_point([self.log_density])
+        self.node = algebra.apply("+", joint, self.space.log_jacobian)
 
     @property
     def dimension(self) -> int:
@@ -100,6 +102,10 @@ class Target:
         Either way, less a proposal's log density it is a valid log importance weight.
         """
         return self(points), {}
+
+    def draw_hidden(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:  # noqa: ARG002
+        """Draws the variables that the graph itself sums out, given draws of the others."""
+        return {}
 
     def longer_tailed(self) -> Self | None:
         """The same target, with `weigh` drawing further into the tails; None if it cannot."""
@@ -193,14 +199,40 @@ class Marginal(Target):
         return self._target(points)
 
 
-def non_centred_target(model: Model, degrees: Values | None = None) -> Target:
-    """Returns a model's posterior, with its group effects non-centred.
+class Slice(Target):
+    """A target in some variables that have no parents, with the others held at a point."""
 
-    `degrees` gives each effect a number from 0 (centred) to 1. By default all are 1, so that the
-    density has a mode.
+    def __init__(self, target: Target, names: Collection[str], point: Array) -> None:
+        self.model, self._target, self._point = target.model, target, point
+        self.space = Space([target.space.variables[name] for name in names], self.model.table)
+        self.places = np.r_[tuple(target.space.slices[name] for name in names)]
+        """Of its coordinates among the target's."""
+
+    @property
+    @override
+    def cost(self) -> float:
+        return self._target.cost
+
+    @override
+    def sketch(self) -> Target:
+        return self
+
+    @override
+    def _log_density(self, points: Array) -> Array:
+        whole = np.tile(self._point, (len(points), 1))
+        whole[:, self.places] = points
+        return self._target(whole)
+
+
+def non_centred_target(
+    model: Model, how: Mapping[str, tuple[Array, Array]] | None = None
+) -> Target:
+    """Returns the whole posterior, with its group effects non-centred by a degree and an offset.
+
+    By default they are fully non-centred, so that the density has a mode.
     """
-    grouped = [v for v in model.variables.values() if location_and_scale(v)]
-    nodes = {v.name: constant(degrees[v.name] if degrees else 1) for v in grouped}
+    grouped = [v.name for v in model.variables.values() if location_and_scale(v)]
+    nodes = {n: NonCentring(*map(constant, how[n])) if how else FULLY for n in grouped}
     return Target(model, Space(model.variables.values(), model.table, nodes))
 
 

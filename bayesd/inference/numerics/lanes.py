@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from bayesd.inference.arrays import LANES, Array
-from bayesd.inference.numerics.jit import INTEGER, MATRIX_OUT, compiled, inlined
+from bayesd.inference.numerics.jit import INTEGER, INTEGERS, MATRIX_OUT, compiled, inlined
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _FLOATS = types.CPointer(types.float64)
@@ -181,6 +181,29 @@ def _cumulative(result: Any, terms: Any, length: int, run: int, backward: int) -
             at = start + (run - 1 - step if backward else step)
             total = total + load(terms, at)
             store(result, at, total)
+
+
+@compiled(INTEGER, INTEGER, types.float64[:, :, ::1], MATRIX_OUT, MATRIX_OUT, INTEGERS, MATRIX_OUT)
+def run_each(
+    function: int,
+    argument: int,
+    given: Array,
+    into: Array,
+    memory: Array,
+    places: Array,
+    found: Array,
+) -> None:
+    """Calls machine code once for each set of rows that is `given`, which is copied `into` place.
+
+    After each call, these rows of its memory become the next `LANES` rows of `found`.
+    """
+    for run in range(len(given)):
+        for i in range(len(into)):
+            store(into, i, load(given, run * len(into) + i))
+        call(function, argument)
+        for lane in range(LANES):
+            for k in range(len(places)):
+                found[run * LANES + lane, k] = memory[places[k], lane]
 
 
 ADDRESSES = {"product": _product.address, "cumulative": _cumulative.address}

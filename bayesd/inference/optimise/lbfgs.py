@@ -49,6 +49,7 @@ def ascend(density: Gradient, starts: Array, scales: Array, turns: int, toleranc
         reached, slopes = density(points + move * scales)
         slopes = slopes * scales
         gained = active & (reached >= values + _ARMIJO * steps * promised)
+        gained &= np.isfinite(slopes).all(axis=1)
         change = gradients - slopes
         curvature, length = np.vecdot(move, change), np.vecdot(change, change)
         learnt = gained & (curvature > 1e-10 * np.sqrt(length * np.vecdot(move, move)))

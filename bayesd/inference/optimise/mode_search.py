@@ -34,9 +34,13 @@ _PLATEAU_SHARE = 0.004
 _ABSURD_LOG = 15
 
 
+def _step_cost(target: Target) -> float:
+    return evaluations_per_step(target, target.dimension) * target.cost
+
+
 def search_cost(target: Target) -> float:
     """Returns the least nanoseconds that a search for a target's modes takes."""
-    return _STARTS[0] * _USUAL_STEPS * evaluations_per_step(target.dimension) * target.cost
+    return _STARTS[0] * _USUAL_STEPS * _step_cost(target)
 
 
 T_co = TypeVar("T_co", bound=Target, default=Target, covariant=True)

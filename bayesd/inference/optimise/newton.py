@@ -1,7 +1,8 @@
 """Finds the modes of a density, by Newton's method from many starts at once.
 
-Derivatives are finite differences, taken in coordinates that each step whitens further. So one
-batch of points serves a step of all the starts, and the units of the parameters do not matter.
+Derivatives are central differences, taken in coordinates that each step whitens further. So one
+batch of points serves a step of all the starts, and the units of the parameters do not matter. A
+density with a gradient needs points only along each axis, and any other along each pair of axes.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,9 +52,10 @@ class Mode:
         return np.asarray(np.square(whitened).sum(axis=0))
 
 
-def evaluations_per_step(dimension: int) -> int:
+def evaluations_per_step(density: Density, dimension: int) -> int:
     """Returns how many values of the density one Newton step takes for one start."""
-    return dimension * (dimension + 1) + len(_LINE)
+    has_gradient = hasattr(density, "with_gradient")
+    return (2 * dimension if has_gradient else dimension * (dimension + 1)) + len(_LINE)
 
 
 def _derivatives(
@@ -61,6 +63,15 @@ def _derivatives(
 ) -> tuple[Array, Array]:
     """The gradient and minus the Hessian, in each point's whitened coordinates."""
     count, dimension = points.shape
+    if with_gradient := getattr(density, "with_gradient", None):
+        steps = _STEP * factors.swapaxes(1, 2)
+        around = points[:, None] + np.concatenate([steps, -steps], axis=1)
+        heights, gradients = with_gradient(around.reshape(-1, dimension))
+        gradients[np.isinf(heights)] = np.nan
+        ahead, behind = np.split(gradients.reshape(around.shape) @ factors, 2, axis=1)
+        falls = (behind - ahead) / (4 * _STEP)
+        rises = np.subtract(*np.split(heights.reshape(count, -1), 2, axis=1))
+        return rises / (2 * _STEP), falls + falls.swapaxes(1, 2)
     around = points[:, None] + _STEP * differences.stencil(dimension) @ factors.swapaxes(1, 2)
     changes = density(around.reshape(-1, dimension)).reshape(count, -1) - values[:, None]
     gradient, negative_hessian = differences.derivatives(changes, dimension)

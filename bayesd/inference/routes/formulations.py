@@ -15,6 +15,7 @@ from bayesd.inference.run import Trace
 from bayesd.inference.samplers.adaptive_importance import first_proposal, tune
 from bayesd.inference.samplers.proposals import Proposal
 from bayesd.inference.structure.latent_gaussian import LatentGaussian
+from bayesd.inference.structure.marginalisation import Marginalised
 from bayesd.schemas.errors import listing
 
 if TYPE_CHECKING:
@@ -71,6 +72,12 @@ class Whole(Formulation):
     def is_continuous(self) -> bool:
         """Whether there are variables, and none is discrete."""
         return bool(self.left) and not any(variable.discrete for variable in self.left)
+
+    @cached_property
+    def marginal(self) -> Target | None:
+        """That of the continuous variables; None if the discrete ones cannot be summed out."""
+        target = self.target if self.is_continuous else Marginalised.of(self.model)
+        return target if target and target.dimension else None
 
     @cached_property
     def target(self) -> Target:

@@ -1,13 +1,13 @@
-"""The route for any model of continuous parameters."""
+"""The route for any model whose discrete parameters, if it has any, can be summed out."""
 
 from typing import override
 
 from bayesd.inference import costs
 from bayesd.inference.attempt import Attempt
-from bayesd.inference.optimise.mode_search import affordable_search
 from bayesd.inference.routes.formulations import Whole
 from bayesd.inference.routes.route import Route
-from bayesd.inference.run import Finding, Trace
+from bayesd.inference.run import Trace
+from bayesd.schemas.errors import listing
 
 
 class Hamiltonian(Route[Whole]):
@@ -17,15 +17,19 @@ class Hamiltonian(Route[Whole]):
 
     @override
     def applies(self) -> bool:
-        return self.formulation.is_continuous
+        return self.formulation.marginal is not None
 
     @property
     @override
     def reason(self) -> str:
-        return (
-            f"Hamiltonian Monte Carlo samples all {self.formulation.dimension:,} dimension(s), by "
-            "the compiled gradient."
+        assert self.formulation.marginal
+        dimension = self.formulation.marginal.dimension
+        reason = (
+            f"Hamiltonian Monte Carlo samples {dimension:,} dimension(s), by a compiled gradient."
         )
+        if discrete := listing(v.name for v in self.formulation.left if v.discrete):
+            reason += f" The values of {discrete} are summed over, and then drawn exactly."
+        return reason
 
     @override
     def cost(self, attempt: Attempt) -> float:
@@ -35,7 +39,5 @@ class Hamiltonian(Route[Whole]):
     def sample(self, attempt: Attempt) -> Trace:
         from bayesd.inference.samplers.hamiltonian import sampler
 
-        target = self.formulation.target
-        found = attempt.mode_search or affordable_search(target, attempt.run.rng)
-        findings: list[Finding] = [*attempt.findings, *([found] if found else [])]
-        return sampler.sample(attempt, target, findings)
+        assert self.formulation.marginal
+        return sampler.sample(attempt, self.formulation.marginal)

@@ -5,7 +5,7 @@ import pytest
 
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import constant
-from bayesd.inference.model.coordinates import POINT, Space, location_and_scale
+from bayesd.inference.model.coordinates import POINT, NonCentring, Space, location_and_scale
 from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
 from tests.inference.model.examples import MODELS, example, points_in
 
@@ -16,7 +16,7 @@ def space_of(name, degree):
     model = example(name)
     variables = [v for v in model.variables.values() if not v.discrete]
     degrees = {
-        v.name: constant(np.full(v.node.shape, degree))
+        v.name: NonCentring(constant(np.full(v.node.shape, degree)), constant((1 - degree) * 0.3))
         for v in variables
         if degree and location_and_scale(v)
     }

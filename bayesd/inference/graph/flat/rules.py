@@ -131,6 +131,10 @@ def _join(*vectors: Any) -> Tracer:
     return moved(join, *vectors)
 
 
+def _sum_by(x: Tracer, owners: Array, size: int) -> Tracer:
+    return Tracer(Laid((1, 1, size), [streams.scatter(size, [(x.stream, owners)])]))
+
+
 def _diff(x: Tracer, append: float | None = None) -> Any:
     x = x if append is None else _join(x, np.array([append]))
     return x[..., 1:] - x[..., :-1] if x.shape[-1] > 1 else np.zeros((*x.shape[:-1], 0))
@@ -157,6 +161,7 @@ RULES |= {
     "log_beta_cdf": _by_differences(NUMPY.log_beta_cdf),
     "stacked": lambda *values, axis: stacked(values, axis),
     "join": _join,
+    "sum_by": _sum_by,
     "gather": _gather,
     "cumsum": _cumsum,
     "softmax": _softmax,

@@ -126,18 +126,20 @@ class Workspace:
         """Computes `outputs` from `inputs`, without holding the interpreter's lock."""
         self._run(self._argument)
 
-    def __call__(self, *inputs: Array) -> list[Array]:
-        """Returns the outputs for any number of draws. All arrays are (draws or 1, length).
+    def __call__(self, points: Array) -> list[Array]:
+        """Returns the outputs for any number of values of the first input, as (draws, length).
 
-        Inputs that are left out at the end keep their values.
+        The other inputs keep their values.
         """
-        count = max(map(len, inputs))
-        results = [np.empty((count, len(output))) for output in self.outputs]
-        for start in range(0, count, LANES):
-            chosen = np.arange(start, start + LANES).clip(max=count - 1)
-            for own, given in zip(self.inputs, inputs, strict=False):
-                own[:] = (given[chosen] if len(given) > 1 else given).T
-            self.run()
-            for result, own in zip(results, self.outputs, strict=True):
-                result[start : start + LANES] = own.T[: count - start]
-        return results
+        count, runs = len(points), -(-len(points) // LANES)
+        padded = points[np.arange(runs * LANES).clip(max=count - 1)]
+        given = np.ascontiguousarray(padded.reshape(runs, LANES, -1).swapaxes(1, 2))
+        rows = self.kernel.schedule.rows
+        places = np.concatenate([rows[own] + np.arange(own.length) for own in self.kernel.outputs])
+        found = np.empty((runs * LANES, len(places)))
+        first = self.inputs[0]
+        lanes.run_each(
+            self.kernel.address, self._argument, given, first, self._memory, places, found
+        )
+        cuts = np.cumsum([output.length for output in self.kernel.outputs])[:-1]
+        return np.hsplit(found[:count], cuts)

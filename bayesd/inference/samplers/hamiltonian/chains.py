@@ -48,6 +48,22 @@ class Stretch(NamedTuple):
     step_size: float
     """The one that it ran with or, if that was adapted, the one to go on with."""
 
+    def thinned(self, kept: Array) -> "Stretch":
+        """Returns these draws of each chain. Their counts include the dropped ones before them."""
+        starts = np.append(0, kept[:-1] + 1)
+        statistics = {
+            name: own[:, kept] if name in ("lp", "energy") else np.add.reduceat(own, starts, axis=1)
+            for name, own in self.statistics.items()
+        }
+        return Stretch(self.points[:, kept], statistics, self.step_size)
+
+    def followed_by(self, later: "Stretch") -> "Stretch":
+        """Returns each chain's draws here, and then its later ones."""
+        statistics = {
+            n: np.hstack([own, later.statistics[n]]) for n, own in self.statistics.items()
+        }
+        return Stretch(np.hstack([self.points, later.points]), statistics, later.step_size)
+
 
 class Chains:
     """`CHAINS` chains on one density. Their draws do not depend on the number of cores."""

@@ -1,7 +1,6 @@
 """Warms the chains up, and runs them until their draws pass the checks or the budget is spent."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,141 +8,175 @@ from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks import convergence
-from bayesd.inference.model.target import Declined, Target, initial_values
-from bayesd.inference.run import Finding, Trace
+from bayesd.inference.model.compiled import CompiledTarget
+from bayesd.inference.model.target import Declined, Target
+from bayesd.inference.run import Trace
 from bayesd.inference.samplers.hamiltonian.centring import Centring
-from bayesd.inference.samplers.hamiltonian.chains import CHAINS, Dynamics, Stretch
+from bayesd.inference.samplers.hamiltonian.chains import CHAINS, Stretch
+from bayesd.inference.samplers.hamiltonian.scouting import propriety, scout
 from bayesd.inference.samplers.hamiltonian.warm_up import WINDOWS, WarmUp
+from bayesd.inference.statistics.mixing import mixing
 
 _TARGET_ACCEPT = 0.8
-_MOST_RUNS, _MOST_THINNING = 6, 64
-# A run that must be this many times longer has had too poor a warm-up.
-_ADAPT_AGAIN = 4
+_MOST_ROUNDS, _MOST_THINNING, _MOST_EXTRA_WINDOWS = 10, 128, 3
+# Chains that are cheap beside the rest of a fit are thinned from the start, up to this.
+_CHEAP_THINNING = 6
+# A first run that must be this many times longer has had too poor a warm-up.
+_ADAPT_AGAIN = 8
+_SCREENED = 12
 _HOPELESS = {"multimodal", "improper", "not_finite"}
 
 
-def sample(attempt: Attempt, target: Target, findings: Sequence[Finding]) -> Trace:
-    """Returns draws of a fully non-centred target's model, even if they fail a check.
+def sample(attempt: Attempt, target: Target) -> Trace:
+    """Returns draws of a fully non-centred target, even if they fail a check.
 
-    Raises `Declined` if the density cannot be compiled, and `FitError` if it has no finite point.
+    Raises `Declined` if the density cannot be compiled, or has no finite point.
     """
     run = attempt.run
     run.monitor.report("compiling", 0)
-    centring = Centring(target.model)
-    starts = target.starts(CHAINS, run.rng, initial_values(run.model, run.sampling.init))
-    _require_agreement(target, centring, starts)
+    centring = Centring(target)
+    compiled = CompiledTarget(target, centring.density)
+    starts, findings = scout(attempt, compiled)
+    _require_agreement(target, compiled, starts)
     warm_up = WarmUp(centring, starts, run.sampling.target_accept or _TARGET_ACCEPT, run.rng)
-    each = -(-attempt.draws // CHAINS)
-    windows = _windows(run.sampling.tune)
-    for done, window in enumerate(windows):
-        left = sum(windows[done:]) + each
-        if _cost(warm_up, warm_up.dynamics) * left > costs.QUICK_JOB:
-            run.monitor.expect_long()
-        warm_up.window(window, lambda _, at=done: run.monitor.report("tuning", at / len(windows)))  # type: ignore[misc]
-    dynamics = _finished(warm_up, attempt)
-    thinning = 1
-    stretch = warm_up.chains.run(warm_up.points, dynamics, each, attempt.report)
-    for left in reversed(range(_MOST_RUNS)):
-        trace = _trace(attempt, centring, stretch, dynamics, thinning)
+    if not findings:
+        findings = propriety(compiled, warm_up.points[0], run.rng)
+    sampler = _Sampler(attempt, warm_up)
+    for left in reversed(range(_MOST_ROUNDS)):
+        # The full checks cost more than a longer run of the few coordinates that would fail them.
+        if left and (longer := sampler.screen()) and sampler.lengthen(longer):
+            continue
+        trace = sampler.trace(target)
         trace.hold_to(findings)
         codes = {failure.code for failure in trace.failures}
-        has_drifted = convergence.has_drifted(stretch.statistics["lp"][None])
-        if not left or codes & _HOPELESS or not (codes or has_drifted):
+        if not codes or not left or codes & _HOPELESS:
             break
-        longer = min(convergence.lengthening(trace.model, trace.posterior), 8)
-        longer = min(longer, _MOST_THINNING // thinning)
-        steps = stretch.statistics["n_steps"].sum(axis=1).max()
-        cost = longer * steps * warm_up.chains.cost(dynamics)
-        if longer < 2 or cost > costs.LONGER_HAMILTONIAN_RUN:
+        longer = convergence.lengthening(trace.model, trace.posterior)
+        if not sampler.lengthen(min(longer, 3), again="divergences" in codes):
             trace.account += " The checks failed, and a longer run would have cost too much."
             break
-        if cost > costs.QUICK_JOB:
-            run.monitor.expect_long()
-        if has_drifted or "divergences" in codes or (thinning == 1 and longer >= _ADAPT_AGAIN):
-            reason = "The chains mixed poorly, so they were tuned again."
-            run.plan.repeated("hamiltonian", reason, **trace.figures)
-            del trace
-            warm_up.adapt(stretch)
-            dynamics, thinning = _finished(warm_up, attempt), thinning * max(1, longer // 2)
-            given = warm_up.points, dynamics, each, attempt.report
-            stretch = warm_up.chains.run(*given, thinning=thinning)
-        else:
-            del trace
-            stretch = _extended(warm_up, stretch, dynamics, thinning, longer, attempt.report)
-            thinning *= longer
     return trace
 
 
-def _windows(tune: int | None) -> list[int]:
-    scale = 1 if tune is None else tune / sum(WINDOWS)
-    return [max(4, round(scale * window)) for window in WINDOWS]
+class _Sampler:
+    """Chains that have been warmed up, and their draws so far."""
 
+    def __init__(self, attempt: Attempt, warm_up: WarmUp) -> None:
+        self._attempt, self._warm_up, self._chains = attempt, warm_up, warm_up.chains
+        self._each, self._retunings = -(-attempt.draws // CHAINS), 0
+        tune = attempt.run.sampling.tune
+        windows = [max(4, round(own * (tune or sum(WINDOWS)) / sum(WINDOWS))) for own in WINDOWS]
+        for done, window in enumerate(windows):
+            self._expect((sum(windows[done:]) + self._each) * self._cost / 4)
+            warm_up.window(window, partial(self._report_tuning, done / len(windows)))
+        for _ in range(_MOST_EXTRA_WINDOWS):
+            if warm_up.is_cramped:
+                warm_up.window(windows[-1], partial(self._report_tuning, 1))
+        warm_up.finish(partial(self._report_tuning, 1))
+        spare = costs.CHEAP_CHAINS / (self._each * self._cost)
+        self._start(int(np.clip(spare, 1, _CHEAP_THINNING)))
 
-def _cost(warm_up: WarmUp, dynamics: Dynamics) -> float:
-    return dynamics.steps * warm_up.chains.cost(dynamics)
+    @property
+    def _cost(self) -> float:
+        """Of one transition."""
+        return self._warm_up.dynamics.steps * self._chains.cost(self._warm_up.dynamics)
 
+    def _report_tuning(self, fraction: float, _: float) -> None:
+        self._attempt.run.monitor.report("tuning", fraction)
 
-def _finished(warm_up: WarmUp, attempt: Attempt) -> Dynamics:
-    tuned = warm_up.finish(lambda _: attempt.run.monitor.report("tuning", 1))
-    return replace(tuned, halvings=Dynamics.halvings)
+    def _expect(self, nanoseconds: float) -> None:
+        if nanoseconds > costs.QUICK_CHAINS:
+            self._attempt.run.monitor.expect_long()
 
+    def _start(self, thinning: int) -> None:
+        self._thinning = thinning
+        self._stretch = self._run(self._warm_up.points, self._each)
 
-def _require_agreement(target: Target, centring: Centring, points: Array) -> None:
-    """Holds the machine code to NumPy's evaluation of the same density."""
-    compiled, plain = centring.density(points)[0], target(points)
-    if not np.isclose(compiled, plain, rtol=1e-7, atol=1e-4).mean() > 0.7:
-        raise Declined("its compiled density did not agree with the model's own")
+    def _run(self, points: Array, count: int) -> Stretch:
+        self._expect(count * self._thinning * self._cost)
+        given = points, self._warm_up.dynamics, count, self._attempt.report
+        return self._chains.run(*given, thinning=self._thinning)
 
+    def screen(self) -> int:
+        """How many times longer the slowest few coordinates need the run to be; 0 if no longer."""
+        points = self._stretch.points
+        batches = points[:, : self._each // 5 * 5].reshape(5 * CHAINS, -1, points.shape[2])
+        slowness = batches.mean(axis=1).var(axis=0) / points[:, ::10].var(axis=(0, 1))
+        slowest = points[..., np.argsort(-slowness)[:_SCREENED]]
+        found = mixing(np.ascontiguousarray(self._joined(slowest).transpose(2, 0, 1)))
+        least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=1).min()
+        if least >= convergence.LEAST_ESS and (found.r_hat < convergence.GREATEST_R_HAT).all():
+            return 2 * self._has_drifted
+        return int(max(2, np.ceil(2 * convergence.LEAST_ESS / least)))
 
-def _extended(
-    warm_up: WarmUp,
-    old: Stretch,
-    dynamics: Dynamics,
-    thinning: int,
-    longer: int,
-    report: Callable[[float], None],
-) -> Stretch:
-    """As many draws from chains that many times as long, of which the old run is the start."""
-    count = old.points.shape[1]
-    kept = np.arange(count - 1, longer - 2, -longer)[::-1]
-    given = old.points[:, -1], dynamics, count - len(kept), report
-    new = warm_up.chains.run(*given, thinning=thinning * longer)
-    starts = np.append(0, kept[:-1] + 1)
-    statistics = {
-        name: np.hstack(
-            [
-                own[:, kept] if name in ("lp", "energy") else np.add.reduceat(own, starts, axis=1),
-                new.statistics[name],
-            ]
+    @property
+    def _has_drifted(self) -> bool:
+        return convergence.has_drifted(self._stretch.statistics["lp"][None])
+
+    def lengthen(self, longer: int, *, again: bool = False) -> bool:
+        """Makes the chains about that many times longer, and returns false if that costs too much.
+
+        If need be, or if asked `again`, the draws so far serve only to tune them anew.
+        """
+        old, run = self._stretch, self._attempt.run
+        is_poor = longer >= _ADAPT_AGAIN and not self._retunings
+        longer = min(longer, 4, _MOST_THINNING // self._thinning)
+        spent = old.statistics["n_steps"].sum(axis=1).max() * self._chains.cost(
+            self._warm_up.dynamics
         )
-        for name, own in old.statistics.items()
-    }
-    return Stretch(np.hstack([old.points[:, kept], new.points]), statistics, new.step_size)
+        if (
+            longer < 2
+            or longer * spent > costs.LONGER_HAMILTONIAN_RUN
+            or (again and self._retunings > 1)
+        ):
+            return False
+        if again or is_poor or self._has_drifted:
+            self._retunings += 1
+            run.plan.repeated("hamiltonian", "The chains mixed poorly, so they were tuned again.")
+            self._warm_up.adapt(old)
+            self._warm_up.finish(partial(self._report_tuning, 1))
+            self._start(self._thinning * (longer // 2))
+            return True
+        self._thinning *= longer
+        kept = np.arange(self._each - 1, longer - 2, -longer)[::-1]
+        old = self._stretch = old.thinned(kept)
+        self._stretch = old.followed_by(self._run(old.points[:, -1], self._each - len(kept)))
+        return True
+
+    def _joined(self, by_chain: Array) -> Array:
+        """The chains laid end to end, and cut into as many as were asked for.
+
+        R-hat on those compares groups of chains: it is a nested R-hat (Margossian et al. 2024).
+        """
+        rest = by_chain.shape[2:]
+        kept = by_chain.reshape(-1, *rest)[: self._attempt.draws]
+        return kept.reshape(self._attempt.run.chains, -1, *rest)
+
+    def trace(self, target: Target) -> Trace:
+        """Returns the draws so far."""
+        space, dynamics = self._warm_up.centring.space, self._warm_up.dynamics
+        values = space.constrain(self._joined(self._stretch.points).reshape(-1, space.dimension))
+        values |= target.draw_hidden(values, self._attempt.run.rng)
+        trace = self._attempt.trace("hamiltonian", values)
+        found = {name: self._joined(own) for name, own in self._stretch.statistics.items()}
+        rates, refined = (
+            found.pop(name) / self._thinning for name in ("acceptance_rate", "refined")
+        )
+        trace.stats = found | {"acceptance_rate": rates, "diverging": found["diverging"] > 0}
+        trace.acceptance_rates = {"all": rates.mean(axis=1)}
+        trace.figures = {
+            "dimension": space.dimension,
+            "metric_rank": len(dynamics.metric.stretches),
+            "step_size": dynamics.step_size,
+            "leapfrog_steps": found["n_steps"].mean() / self._thinning,
+            "refined_share": refined.mean(),
+            "acceptance_rate": rates.mean(),
+            "thinning": self._thinning,
+        }
+        return trace
 
 
-def _trace(
-    attempt: Attempt, centring: Centring, stretch: Stretch, dynamics: Dynamics, thinning: int
-) -> Trace:
-    """The chains are laid end to end, and cut into as many as were asked for.
-
-    R-hat on those compares groups of chains: it is a nested R-hat (Margossian et al. 2024).
-    """
-    points = stretch.points.reshape(-1, stretch.points.shape[-1])[: attempt.draws]
-    trace = attempt.trace("hamiltonian", centring.space.constrain(points))
-    found = {
-        name: own.ravel()[: attempt.draws].reshape(attempt.run.chains, -1)
-        for name, own in stretch.statistics.items()
-    }
-    rates, refined = found["acceptance_rate"] / thinning, found.pop("refined")
-    trace.stats = found | {"acceptance_rate": rates, "diverging": found["diverging"] > 0}
-    trace.acceptance_rates = {"all": rates.mean(axis=1)}
-    trace.figures = {
-        "dimension": centring.density.dimension,
-        "metric_rank": len(dynamics.metric.stretches),
-        "step_size": dynamics.step_size,
-        "leapfrog_steps": found["n_steps"].mean() / thinning,
-        "refined_share": refined.mean() / thinning,
-        "acceptance_rate": rates.mean(),
-        "thinning": thinning,
-    }
-    return trace
+def _require_agreement(plain: Target, compiled: Target, points: Array) -> None:
+    """Holds the machine code to NumPy's evaluation of the same density."""
+    if not np.isclose(compiled(points), plain(points), rtol=1e-7, atol=1e-4).mean() > 0.7:
+        raise Declined("its compiled density did not agree with the model's own")

@@ -20,7 +20,7 @@ _NUDGE, _NUDGES = 1e-5, 4
 # The numbers in the draws from which a metric is taken.
 _MOST_VALUES, _LEAST_DRAWS = 1_500_000, 64
 # A trajectory lasts this share of the time to a U-turn, on average.
-_SHARE_OF_U_TURN = 0.55
+_SHARE_OF_U_TURN = 0.6
 # In log mass: a chain that is this far below the best, beyond the noise, is in a negligible place.
 _NEGLIGIBLE = 15
 
@@ -42,11 +42,17 @@ class WarmUp:
         """Makes that many transitions, and adapts to them."""
         self.adapt(self._run(count, report), skipped=count // 4)
 
-    def finish(self, report: Callable[[float], None]) -> Dynamics:
-        """Returns the dynamics to sample with, once the step size suits the last metric."""
+    @property
+    def is_cramped(self) -> bool:
+        """Whether a trajectory would take more steps than the windows so far were allowed."""
+        wanted = self.dynamics.duration / self.dynamics.step_size
+        return wanted > self.dynamics.most_steps / 2 and self.dynamics.most_steps < MOST_STEPS
+
+    def finish(self, report: Callable[[float], None]) -> None:
+        """Suits the step size to the last metric, and lifts the limits of the warm-up."""
         self._run(_LAST_WINDOW, report)
-        self.dynamics = self._timed(replace(self.dynamics, most_steps=MOST_STEPS))
-        return self.dynamics
+        own = self.dynamics
+        self.dynamics = self._timed(Dynamics(own.metric, own.step_size, own.duration))
 
     def _run(self, count: int, report: Callable[[float], None]) -> Stretch:
         given = self.points, self.dynamics, count, report
@@ -66,11 +72,13 @@ class WarmUp:
         self.points = points[np.arange(chains) % len(points), -1]
         points = points.reshape(-1, dimension)
         values, gradients = density(points)
-        points, gradients = points[np.isfinite(values)], gradients[np.isfinite(values)]
+        is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        points, gradients = points[is_finite], gradients[is_finite]
         moves, changes = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
         scales = fisher_scales(moves, changes, self.dynamics.metric.scales)
         metric = fisher_metric(moves, changes, scales, density.cost, self._rng)
-        most_steps = min(4 * self.dynamics.most_steps, MOST_STEPS)
+        # A metric from few draws may call for far more steps than a better one will.
+        most_steps = min(2 * self.dynamics.most_steps, MOST_STEPS)
         dynamics = Dynamics(metric, self.dynamics.step_size, self.dynamics.duration, most_steps)
         self.dynamics = self._timed(replace(dynamics, halvings=min(6, dynamics.halvings)))
 

@@ -1,0 +1,92 @@
+"""What must be known of a posterior that its chains could not notice: other modes, and plateaus."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.attempt import Attempt
+from bayesd.inference.model.model import improper_priors
+from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.target import Slice, Target, initial_values
+from bayesd.inference.optimise.mode_search import (
+    MOST_DIMENSIONS,
+    SHARE_THAT_MATTERS,
+    ModeSearch,
+    affordable_search,
+)
+from bayesd.inference.run import Finding
+from bayesd.inference.samplers.hamiltonian.chains import CHAINS
+from bayesd.schemas.results import Caution
+
+
+@dataclass(frozen=True)
+class _Known:
+    """Faults that hold whatever the draws."""
+
+    cautions: list[Caution]
+
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:  # noqa: ARG002
+        return self.cautions
+
+
+def scout(attempt: Attempt, target: Target) -> tuple[Array, list[Finding]]:
+    """Returns a start for each chain, and all that their draws must be held to.
+
+    Every mode that may matter gets chains of its own, so they must mix between modes to converge.
+    """
+    run = attempt.run
+    init = initial_values(run.model, run.sampling.init)
+    starts, findings = target.starts(CHAINS, run.rng, init), list(attempt.findings)
+    known = [each for each in (*findings, attempt.mode_search) if _is_of(target, each)]
+    findings = [each for each in findings if not _is_of(target, each)]
+    if attempt.mode_search and not _is_of(target, attempt.mode_search):
+        findings.append(attempt.mode_search)
+    found = (
+        known[0]
+        if known
+        else None
+        if target.space.non_centred
+        else affordable_search(target, run.rng)
+    )
+    if isinstance(found, ModeSearch):
+        peaks = [
+            p
+            for p, share in zip(found.peaks, found.shares, strict=True)
+            if share > SHARE_THAT_MATTERS
+        ]
+        # With group effects a joint mode may lie far from the bulk, and its mass is no guide.
+        is_rough = bool(target.space.non_centred)
+        for chain in range(0, CHAINS, 1 + is_rough) if peaks and not init else ():
+            peak = peaks[chain // (1 + is_rough) % len(peaks)]
+            near = peak.point + peak.factor @ run.rng.standard_normal(target.dimension)
+            starts[chain] = near if np.isfinite(target(near[None])[0]) else peak.point
+        findings.append(_Known(found.impropriety()) if is_rough else found)
+    return starts, findings
+
+
+def _is_of(target: Target, finding: object) -> bool:
+    return isinstance(finding, ModeSearch) and finding.target.space is target.space
+
+
+def propriety(target: Target, point: Array, rng: np.random.Generator) -> list[Finding]:
+    """Looks for an end to the mass of each variable with no parents, given the rest at a draw.
+
+    If that has none, neither has the whole posterior. It is for a target that had no search.
+    """
+    model, space = target.model, target.space
+    if not improper_priors(model) and not model.potentials:
+        return []
+    sizes = {
+        name: place.stop - place.start
+        for name, place in space.slices.items()
+        if not space.variables[name].parents
+    }
+    names = sorted(sizes, key=lambda name: (space.variables[name].prior.proper, sizes[name]))
+    totals = accumulate(sizes[name] for name in names)
+    free = [
+        name for name, total in zip(names, totals, strict=True) if total <= MOST_DIMENSIONS // 4
+    ]
+    found = affordable_search(Slice(target, free, point), rng) if free else None
+    return [_Known(replace(found, plateaus=()).impropriety())] if found else []
