@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import Values
+from bayesd.inference.effort import Meter, OverBudget, metered
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target, initial_values
@@ -23,6 +24,9 @@ from bayesd.inference.run import Finding, Run, Trace
 from bayesd.inference.structure.conjugacy import Conjugacy
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.results import Caution
+
+# Independent proposals give about twice the effective draws of chains, and rarely fail by then.
+_SAMPLING_PATIENCE = 2.5
 
 
 class Improper(Exception):
@@ -41,6 +45,8 @@ def declining() -> Iterator[None]:
         raise Declined("it found no point of finite density") from None
     except np.linalg.LinAlgError:
         raise Declined("its proposal became singular") from None
+    except OverBudget:
+        raise Declined("it was taking too long") from None
 
 
 @dataclass
@@ -50,19 +56,21 @@ class Attempt:
     run: Run
     conjugacy: Conjugacy
     """The routes sample its `rest`."""
-    patience: float = 1
-    """The most that a route may spend, as a multiple of what NUTS would."""
+    has_fallback: bool = True
+    """Whether the general sampler comes last, which sets what the routes before it may spend."""
     mode_search: ModeSearch | None = None
     """The latest one."""
     findings: list[Finding] = field(default_factory=list)
     """What the routes that gave way have learnt."""
     failed: Trace | None = None
     """The latest draws that failed their checks."""
+    _meter: Meter = field(default_factory=lambda: Meter(np.inf))
+    _allowed: float = costs.BY_NAME
 
     @classmethod
     def by_name(cls, run: Run, conjugacy: Conjugacy | None = None) -> Self:
-        """An attempt with no NUTS to fall back on; by default it takes no closed forms."""
-        return cls(run, conjugacy or Conjugacy(run.model, [], []), costs.PATIENCE_BY_NAME)
+        """An attempt with nothing to fall back on; by default it takes no closed forms."""
+        return cls(run, conjugacy or Conjugacy(run.model, [], []), has_fallback=False)
 
     @property
     def draws(self) -> int:
@@ -70,10 +78,24 @@ class Attempt:
         return self.run.chains * self.run.draws
 
     @cached_property
-    def nuts_cost(self) -> float:
-        """The nanoseconds that NUTS should take for the whole model."""
-        evaluations = self.draws * costs.NUTS_EVALUATIONS
-        return costs.PYMC_COMPILING + evaluations * cost_of(self.run.model.log_joint)
+    def general_cost(self) -> float:
+        """The nanoseconds that the general sampler should take for the routes' model."""
+        each = costs.GENERAL_EVALUATIONS * cost_of(self.conjugacy.rest.log_joint)
+        return costs.GENERAL_SETUP + self.draws * each
+
+    @contextmanager
+    def limited(self, patience: float) -> Iterator[None]:
+        """Around a route that may spend this many times `general_cost` before it starts to sample.
+
+        Past that it is stopped by `Declined`, as it is if its arithmetic fails.
+        """
+        budget = patience * self.general_cost if self.has_fallback else costs.BY_NAME
+        self._meter, self._allowed = (
+            Meter(budget),
+            max(budget, _SAMPLING_PATIENCE * self.general_cost),
+        )
+        with declining(), metered(self._meter):
+            yield
 
     def afford(self, nanoseconds: float) -> None:
         """Clears the way for that much work.
@@ -81,7 +103,7 @@ class Attempt:
         Raises `Declined` if it is past the budget, and `NeedsLongQueue` if it is too much for a
         worker of quick jobs.
         """
-        if nanoseconds > costs.PYMC_COMPILING and nanoseconds > self.nuts_cost * self.patience:
+        if nanoseconds > self._allowed:
             raise Declined("it would have taken too long")
         if nanoseconds > costs.QUICK_JOB:
             self.run.monitor.expect_long()
@@ -109,6 +131,9 @@ class Attempt:
         if cautions := found.impropriety():
             raise Improper(*cautions)
         found.require_reach()
+        if found.shares[1:].sum() > SHARE_THAT_MATTERS:  # Only proposals weigh modes rightly.
+            self._meter.left += costs.SEVERAL_MODES
+            self._allowed += costs.SEVERAL_MODES
         return found
 
     def forget_search(self) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from bayesd.inference import costs
+from bayesd.inference.effort import metered
 
 SHARES = 4
 """How many parts large work is cut into, on any machine, and so the most threads that it uses."""
@@ -35,11 +36,11 @@ def in_threads[T, R](work: Callable[[T], R], parts: Sequence[T], cost: float = n
     """Returns `work` of each part, in order, under `array_work` and in threads where that pays.
 
     `cost` is about the nanoseconds of one part. The parts must not depend on the number of cores,
-    or the rounding of a result would.
+    or the rounding of a result would. For the same reason their work is charged to no meter.
     """
 
     def quietly(part: T) -> R:
-        with array_work():
+        with array_work(), metered(None):
             return work(part)
 
     threads = min(cores(), len(parts), SHARES)

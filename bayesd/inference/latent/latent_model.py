@@ -6,7 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values
+from bayesd.inference.effort import spend
 from bayesd.inference.latent.bases import accurate_form, cheapest_form
 from bayesd.inference.latent.collapsed import Collapsed
 from bayesd.inference.latent.decomposition import Decomposition
@@ -59,6 +61,10 @@ class LatentModel:
         a combination of latent entries free, and `Declined` if the form is too large or not smooth.
         """
         whole = self.decomposition
+        spend(
+            costs.ANCHOR_CALLS
+            + costs.ANCHOR_EVALUATIONS * whole.joint_cost * bool(self.likelihoods)
+        )
         sites = [likelihood.sites(values or {}, point) for likelihood in self.likelihoods]
         residuals = [*whole.residuals, *(each for site in sites for each in site.residuals)]
         factors = whole.factors(point[None])[1]

@@ -14,6 +14,7 @@ from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS
 from bayesd.inference.plan import in_words
 from bayesd.inference.routes.closed_form import ClosedForm, closed_forms_in_words
 from bayesd.inference.routes.crossed import Crossed
+from bayesd.inference.routes.hamiltonian import Hamiltonian
 from bayesd.inference.routes.nuts import Nuts
 from bayesd.inference.routes.planner import PROPOSAL_ROUTES, ROUTES, routes
 from bayesd.inference.routes.route import Route, first_to_pass
@@ -59,7 +60,7 @@ class Planned:
         Raises `FitError` if no route made any.
         """
         conjugacy, candidates = self.choices(run.model)
-        has_fallback = any(ROUTES[name].general for name in self.names)
+        has_fallback = Hamiltonian.name in self.names
         attempt = Attempt(run, conjugacy) if has_fallback else Attempt.by_name(run, conjugacy)
         try:
             route, trace = first_to_pass(attempt, candidates, lambda route: route.sample(attempt))

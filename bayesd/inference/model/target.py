@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values, or_impossible
+from bayesd.inference.effort import spend
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import thinned
 from bayesd.inference.graph.cost import cost_of
@@ -90,6 +91,7 @@ class Target:
 
     def __call__(self, points: Array) -> Array:
         """Returns the log density at points of shape (count, dimension); -inf where undefined."""
+        spend(costs.EVALUATION_CALL + len(points) * self.cost)
         density, step = np.empty(len(points)), self.batch
         for start in range(0, len(points), step):
             density[start : start + step] = self._log_density(points[start : start + step])

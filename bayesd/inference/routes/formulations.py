@@ -1,19 +1,16 @@
 """The ways to write a posterior that routes work on: whole, or with a latent Gaussian part."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, override
 
 from bayesd.inference.attempt import Attempt
-from bayesd.inference.latent.pseudo_marginal import lone_effect
 from bayesd.inference.model.coordinates import Space
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.target import Target, non_centred_target
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS, ModeSearch
 from bayesd.inference.run import Trace
-from bayesd.inference.samplers.adaptive_importance import first_proposal, tune
-from bayesd.inference.samplers.proposals import Proposal
 from bayesd.inference.structure.latent_gaussian import LatentGaussian
 from bayesd.inference.structure.marginalisation import Marginalised
 from bayesd.schemas.errors import listing
@@ -24,8 +21,8 @@ if TYPE_CHECKING:
 
 # With no more entries than this, a proposal fitted to all of them does better than a fixed shape.
 _FEW_ENTRIES = 12
-# Below these efficiencies, proposals cost more than integrating each group, or Hamiltonian steps.
-_PSEUDO_MARGINAL_BELOW, _HAMILTONIAN_BELOW = 0.4, 0.3
+# Where the errors of many entries add up, proposals that are worth less than this do not recover.
+_LEAST_EFFICIENCY = 0.2
 
 
 @dataclass
@@ -33,6 +30,8 @@ class Formulation(ABC):
     """A model's variables, divided into those that are integrated out and those that are left."""
 
     model: Model
+    has_fallback: bool
+    """Whether the general sampler follows, so that only a quicker route is worth trying."""
 
     @property
     @abstractmethod
@@ -90,10 +89,6 @@ class LatentPart(Formulation):
     """The formulation with a latent Gaussian part integrated out. Its routes share work here."""
 
     structure: LatentGaussian
-    hands_over: bool
-    """Whether routes follow that can make use of a poor proposal."""
-    _searched: bool = field(default=False, init=False)
-    _poor: "tuple[Target, Proposal] | None" = field(default=None, init=False)
 
     @property
     @override
@@ -125,21 +120,15 @@ class LatentPart(Formulation):
 
         return LatentModel.of(self.model, self.structure)
 
-    @cached_property
-    def lone_effect(self) -> Variable | None:
-        """The group effect whose entries could each be integrated out on their own, if any."""
-        return lone_effect(self.model, self.structure) if self.structure.predictors else None
-
     @property
-    def needs_more_than_proposals(self) -> bool:
-        """Whether independent proposals have proved poor, or may be and have not been tried."""
-        return self.is_small and (bool(self._poor) if self._searched else self._errors_add_up)
+    def is_grouped(self) -> bool:
+        """Whether a likelihood that is not normal has group effects in its predictors."""
+        return bool(self.structure.predictors) and any(v.parents for v in self.structure.latent)
 
     @property
     def _errors_add_up(self) -> bool:
-        latent, approximate = self.structure.latent, self.structure.predictors
-        uncertain = sum(v.node.size for v in (latent if approximate else self.reweighted))
-        return uncertain > _FEW_ENTRIES or bool(approximate and any(v.parents for v in latent))
+        uncertain = self.structure.latent if self.structure.predictors else self.reweighted
+        return self.is_grouped or sum(v.node.size for v in uncertain) > _FEW_ENTRIES
 
     def least_cost(self, attempt: Attempt) -> float:
         """The nanoseconds of weighing each draw once by the exact likelihood, if that is needed."""
@@ -150,7 +139,6 @@ class LatentPart(Formulation):
         """The hyperparameters' modes. Raises `Declined` or `Improper`."""
         from bayesd.inference.latent.search import search
 
-        self._searched = True
         return search(attempt, self.latent_model)
 
     def sample_by_proposals(self, attempt: Attempt, method: str) -> Trace:
@@ -158,22 +146,6 @@ class LatentPart(Formulation):
         from bayesd.inference.samplers import independence
 
         found = self.search(attempt)
-        if not (self.hands_over and self._errors_add_up) or len(found.peaks) > 1:
-            return independence.sample(attempt, found, method)
-        effort = (_PSEUDO_MARGINAL_BELOW, 1) if self.lone_effect else (_HAMILTONIAN_BELOW,)
-        try:
-            return independence.sample(attempt, found, method, *effort)
-        except independence.PoorProposal as poor:
-            self._poor = poor.target, poor.proposal
-            raise
-
-    def tuned_proposal(self, attempt: Attempt) -> "tuple[Collapsed, Proposal]":
-        """The target and the hyperparameters' proposal that have proved poor, or else new ones."""
-        from bayesd.inference.latent.collapsed import Collapsed
-
-        if not self._poor:
-            found = self.search(attempt)
-            self._poor = found.target, tune(attempt.run, found.target, first_proposal(found))[0]
-        target, proposal = self._poor
-        assert isinstance(target, Collapsed)
-        return target, proposal
+        if self.has_fallback and self._errors_add_up and len(found.peaks) < 2:
+            return independence.sample(attempt, found, method, _LEAST_EFFICIENCY)
+        return independence.sample(attempt, found, method)

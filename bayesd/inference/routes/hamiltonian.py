@@ -1,5 +1,6 @@
 """The route for any model whose discrete parameters, if it has any, can be summed out."""
 
+import math
 from typing import override
 
 from bayesd.inference import costs
@@ -14,6 +15,7 @@ class Hamiltonian(Route[Whole]):
     """Hamiltonian Monte Carlo on compiled gradients. Its draws stand even if they fail a check."""
 
     name = "hamiltonian"
+    patience = math.inf
 
     @override
     def applies(self) -> bool:
@@ -33,7 +35,7 @@ class Hamiltonian(Route[Whole]):
 
     @override
     def cost(self, attempt: Attempt) -> float:
-        return costs.COMPILING
+        return costs.GENERAL_SETUP
 
     @override
     def sample(self, attempt: Attempt) -> Trace:

@@ -15,7 +15,11 @@ class Independence(ProposalRoute[Whole]):
 
     @override
     def applies(self) -> bool:
-        return self.formulation.is_continuous and self.formulation.is_small
+        whole = self.formulation
+        if not (whole.is_continuous and whole.is_small):
+            return False
+        # Beside group effects, one proposal seldom covers what is left of their funnel.
+        return not (whole.has_fallback and whole.target.space.non_centred)
 
     @property
     @override

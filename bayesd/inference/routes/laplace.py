@@ -2,22 +2,34 @@
 
 from typing import override
 
+from bayesd.inference import costs
 from bayesd.inference.attempt import Attempt
+from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import LatentPart
 from bayesd.inference.routes.route import ProposalRoute
 from bayesd.inference.run import Trace
 from bayesd.schemas.errors import listing
 
+# With more, beside group effects, the proposals are seldom good enough.
+_FEW_HYPERPARAMETERS = 6
+
 
 class Laplace(ProposalRoute[LatentPart]):
     """Independence Metropolis for all the parameters, weighed by the exact likelihood."""
 
     name = "laplace"
+    patience = 0.8
 
     @override
     def applies(self) -> bool:
-        return self.formulation.is_small and bool(self.formulation.structure.predictors)
+        part = self.formulation
+        if not (part.is_small and part.structure.predictors):
+            return False
+        if not (part.has_fallback and part.is_grouped):
+            return True
+        is_costly = cost_of(part.model.log_joint) > costs.CHEAP_GROUPS
+        return is_costly and part.dimension <= _FEW_HYPERPARAMETERS
 
     @property
     @override

@@ -26,7 +26,7 @@ class Nuts(Route[Whole]):
 
     @override
     def cost(self, attempt: Attempt) -> float:
-        return attempt.nuts_cost
+        return 0  # The sampler itself moves to the queue for long jobs, before it loads PyMC.
 
     @override
     def sample(self, attempt: Attempt) -> Trace:

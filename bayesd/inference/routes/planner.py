@@ -40,17 +40,16 @@ def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]
         made = (ROUTES[name](formulation) for name in order if name in names)
         return (route for route in made if route.applies())
 
-    whole = Whole(model)
+    whole = Whole(model, has_fallback="hamiltonian" in names)
     yield from of(whole, "closed_form", "enumeration")
-    if whole.is_continuous and any(not ROUTES[name].general for name in names):
+    if whole.is_continuous and set(names) - {"hamiltonian", "nuts"}:
         is_normal = _is_normal(model)
         covers_first = not is_normal and _covers_first(whole)
         if covers_first:
             yield from of(whole, "independence")
         for structure in _structures(model, is_normal=is_normal):
-            part = LatentPart(model, structure, hands_over="split_hamiltonian" in names)
+            part = LatentPart(model, whole.has_fallback, structure)
             yield from of(part, "crossed", "collapsed", "laplace")
-            yield from of(part, "pseudo_marginal", "split_hamiltonian")
         if not covers_first:
             yield from of(whole, "independence")
     yield from of(whole, "hamiltonian", "nuts")

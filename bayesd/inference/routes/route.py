@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any, ClassVar, override
 
-from bayesd.inference.attempt import Attempt, Improper, declining
+from bayesd.inference.attempt import Attempt, Improper
 from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import Formulation
@@ -21,6 +21,8 @@ class Route[F: Formulation](ABC):
 
     name: ClassVar[str]
     """What the plan and the tests call it."""
+    patience: ClassVar[float] = 3
+    """What it may spend before it starts to sample, as a multiple of the general sampler's cost."""
     general: ClassVar[bool] = False
     """Whether it samples any model whole, closed forms included. It then never gives way."""
 
@@ -81,7 +83,7 @@ def first_to_pass[R: Route[Any], T](
     reason = Declined("too many parameters could not be integrated out")
     for route in routes:
         try:
-            with nullcontext() if route.general else declining():
+            with nullcontext() if route.general else attempt.limited(route.patience):
                 attempt.afford(route.cost(attempt))
                 return route, take(route)
         except Declined as declined:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import Array, or_impossible
+from bayesd.inference.effort import spend
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import probed
@@ -126,6 +127,7 @@ def pilot(
     count = count or int(
         np.clip(costs.UNNOTICED / proposal_cost(target), 300, 1500) + 4 * target.dimension**2
     )
+    spend(costs.PROPOSAL_FIT + count * proposal_cost(target))
     batches = weigh_in_batches(target, proposal, count, rng, whole=False)
     return Weighted.joined([part for part, _ in batches])
 

@@ -38,14 +38,6 @@ _MOST_RUNS = 3
 _MOST_THINNING = 60
 
 
-class PoorProposal(Declined):
-    """Independent proposals will not do. The best that were tuned may serve another route."""
-
-    def __init__(self, reason: str, target: Target, proposal: Proposal) -> None:
-        super().__init__(reason)
-        self.target, self.proposal = target, proposal
-
-
 @dataclass(frozen=True)
 class Chains:
     """The kept draws of one run of independence Metropolis, and all the proposals behind them."""
@@ -64,13 +56,12 @@ def sample(
     found: ModeSearch,
     method: str,
     least_efficiency: float = _LEAST_EFFICIENCY,
-    most_runs: int = _MOST_RUNS,
 ) -> Trace:
     """Tunes a proposal around the modes, and returns draws that pass every check.
 
-    `method` is what the trace reports. Raises `PoorProposal` if the proposals are worth less than
-    `least_efficiency` of their number, or if none of at most `most_runs` runs passes; and plain
-    `Declined` if the search did not settle or the cost is too high.
+    `method` is what the trace reports. Raises `Declined` if the proposals are worth less than
+    `least_efficiency` of their number, if no run passes, if the search did not settle, or if the
+    cost is too high.
     """
     run, target = attempt.run, found.target
     proposal = first_proposal(found)
@@ -82,12 +73,10 @@ def sample(
         return trace
     proposal, weighted = tune(run, target, proposal)
     thinning = 0
-    for turn in range(most_runs):
+    for turn in range(_MOST_RUNS):
         if weighted.efficiency < least_efficiency:
-            raise PoorProposal(
-                f"the proposals were worth only {weighted.efficiency:.1%} of their number",
-                target,
-                proposal,
+            raise Declined(
+                f"the proposals were worth only {weighted.efficiency:.1%} of their number"
             )
         thinning = min(
             max(2 * thinning, _thinning(attempt, target, weighted.efficiency)), _MOST_THINNING
@@ -114,7 +103,7 @@ def sample(
             proposal = proposal.heavier() if uncovered else proposal
             if weighted.efficiency < least_efficiency:  # One huge weight may have been the cause.
                 proposal, weighted = tune(run, target, proposal)
-    raise PoorProposal(f"the draws failed a check ({trace.failures[0].code})", target, proposal)
+    raise Declined(f"the draws failed a check ({trace.failures[0].code})")
 
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:

@@ -1,7 +1,7 @@
 """What must be known of a posterior that its chains could not notice: other modes, and plateaus."""
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, compress
 
 import numpy as np
 
@@ -39,23 +39,15 @@ def scout(attempt: Attempt, target: Target) -> tuple[Array, list[Finding]]:
     run = attempt.run
     init = initial_values(run.model, run.sampling.init)
     starts, findings = target.starts(CHAINS, run.rng, init), list(attempt.findings)
-    known = [each for each in (*findings, attempt.mode_search) if _is_of(target, each)]
-    findings = [each for each in findings if not _is_of(target, each)]
-    if attempt.mode_search and not _is_of(target, attempt.mode_search):
+    # One mode of an approximation may lie several sds from the bulk, and so binds nothing.
+    if attempt.mode_search and attempt.mode_search.target.exact:
         findings.append(attempt.mode_search)
-    found = (
-        known[0]
-        if known
-        else None
-        if target.space.non_centred
-        else affordable_search(target, run.rng)
-    )
+    found = next((each for each in findings if _is_of(target, each)), None)
+    findings = [each for each in findings if each is not found]
+    if not (found or target.space.non_centred):
+        found = affordable_search(target, run.rng)
     if isinstance(found, ModeSearch):
-        peaks = [
-            p
-            for p, share in zip(found.peaks, found.shares, strict=True)
-            if share > SHARE_THAT_MATTERS
-        ]
+        peaks = list(compress(found.peaks, found.shares > SHARE_THAT_MATTERS))
         # With group effects a joint mode may lie far from the bulk, and its mass is no guide.
         is_rough = bool(target.space.non_centred)
         for chain in range(0, CHAINS, 1 + is_rough) if peaks and not init else ():

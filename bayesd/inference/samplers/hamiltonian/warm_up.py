@@ -91,14 +91,14 @@ def _sound_chains(density: CompiledDensity, points: Array) -> Array:
     """Which chains have moved, and are not in a place that holds next to no mass."""
     chains, count, dimension = points.shape
     has_moved = (points[:, 0] != points[:, -1]).any(axis=1)
-    few = points[:, -min(count, 6) :]
+    few = points[:, -min(count, 16) :]
     values, gradients = density(few.reshape(-1, dimension))
     # A place's width in each coordinate is about the inverse of the gradient's size there.
     widths = -0.5 * np.log(np.square(gradients.reshape(few.shape)).mean(axis=1) + 1e-300)
     heights = values.reshape(chains, -1).mean(axis=1)
     masses = heights + widths.sum(axis=1)
-    margin = _NEGLIGIBLE + 5 * np.sqrt(dimension)
-    is_low = (heights < heights.max() - margin) & (masses < masses.max() - margin)
+    margin = _NEGLIGIBLE + np.sqrt(dimension)
+    is_low = (heights < heights.max() - margin / 2) & (masses < masses.max() - margin)
     sound = has_moved & ~is_low
     return sound if sound.any() else np.ones(chains, dtype=bool)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from bayesd.inference.latent.pseudo_marginal import lone_effect
 from scipy import special, stats
 
-from bayesd.inference.latent.pseudo_marginal import lone_effect
 from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.support.exact import on_grid
 from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
