@@ -42,7 +42,7 @@ from bayesd.inference.run import (
 from bayesd.inference.samplers import nuts, random_walk
 from bayesd.inference.tables.table import read_json
 from bayesd.inference.verdict import judged
-from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.errors import FitError, InputError, listing
 from bayesd.schemas.fit import FitRequest, Sampling
 from bayesd.schemas.limits import UNLIMITED
 
@@ -183,7 +183,8 @@ class _Brief(Unwatched):
         raise NeedsLongQueue
 
 
-_REHEARSED = ({"formula": "y ~ x"}, {"formula": "y ~ x + (1|g)", "family": "bernoulli"})
+_GROUPED = {"formula": "y ~ x + (1|g)", "family": "bernoulli"}
+_REHEARSED = (({"formula": "y ~ x"}, "collapsed"), (_GROUPED, "laplace"), (_GROUPED, "hamiltonian"))
 
 
 def made_up_task(model: Mapping[str, str], data: dict[str, Any]) -> Task:
@@ -199,8 +200,8 @@ def warm_up(*, with_pymc: bool) -> None:
     rows = np.arange(40)
     data = {"x": np.sin(rows), "g": rows % 4, "y": rows % 3 // 2}
     columns = {name: cells.tolist() for name, cells in data.items()}
-    for model in _REHEARSED:
-        with suppress(NeedsLongQueue):
-            fit(made_up_task(model, columns), _Brief())
+    for model, route in _REHEARSED:
+        with suppress(NeedsLongQueue, FitError):
+            fit(made_up_task(model, columns), _Brief(), [route])
     if with_pymc:
         import_module("bayesd.inference.samplers.pymc.compound")

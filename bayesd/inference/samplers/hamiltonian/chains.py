@@ -93,7 +93,8 @@ class Chains:
 
         def probe(team: int) -> Array:
             limits = dynamics.step_size, 2 * dynamics.most_steps, self._generators[team]
-            return transitions.u_turns(*self._system(team, dynamics.metric), *limits)
+            arguments = (*self._system(team, dynamics.metric), *limits)
+            return transitions.u_turns(*arguments)
 
         cost = 2 * dynamics.steps * self.cost(dynamics)
         steps = np.concatenate(in_threads(probe, range(TEAMS), cost))
@@ -132,8 +133,14 @@ class Chains:
                 draws[team],
                 statistics[team],
             )
-            system = self._system(team, dynamics.metric)
-            return transitions.advance(*system, *own, thinning, turns, self._generators[team])
+            arguments = (
+                *self._system(team, dynamics.metric),
+                *own,
+                thinning,
+                turns,
+                self._generators[team],
+            )
+            return transitions.advance(*arguments)
 
         busy, work = list(range(TEAMS)), count * thinning * dynamics.steps * cost
         while busy:

@@ -99,11 +99,9 @@ class _Sampler:
 
     def screen(self) -> int:
         """How many times longer the slowest few coordinates need the run to be; 0 if no longer."""
-        points = self._stretch.points
-        batches = points[:, : self._each // 5 * 5].reshape(5 * CHAINS, -1, points.shape[2])
-        slowness = batches.mean(axis=1).var(axis=0) / points[:, ::10].var(axis=(0, 1))
-        slowest = points[..., np.argsort(-slowness)[:_SCREENED]]
-        found = mixing(np.ascontiguousarray(self._joined(slowest).transpose(2, 0, 1)))
+        points = self._joined(self._stretch.points)
+        slowest = points[..., _slowest(points)] if points.shape[2] > 2 * _SCREENED else points
+        found = mixing(np.ascontiguousarray(slowest.transpose(2, 0, 1)))
         least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=1).min()
         if least >= convergence.LEAST_ESS and (found.r_hat < convergence.GREATEST_R_HAT).all():
             return 2 * self._has_drifted
@@ -174,6 +172,16 @@ class _Sampler:
             "thinning": self._thinning,
         }
         return trace
+
+
+def _slowest(points: Array) -> Array:
+    """The coordinates in whose mean or spread the halves of the chains differ most."""
+    chains, count, dimension = points.shape
+    halves = points[:, : count // 2 * 2].reshape(2 * chains, -1, dimension)
+    means = halves.mean(axis=1)
+    spreads = np.array([np.abs(half - means.mean(axis=0)).mean(axis=0) for half in halves])
+    gaps = (own.std(axis=0) / spreads.mean(axis=0) for own in (means, spreads))
+    return np.unique([np.argsort(-own)[:_SCREENED] for own in gaps])
 
 
 def _require_agreement(plain: Target, compiled: Target, points: Array) -> None:

@@ -1,9 +1,9 @@
 """Hamiltonian transitions that refine their own step size, for one chain in each lane.
 
-A trajectory has a random length (Neal 2011, section 3.2). If its energy ranges too widely, it is
+A trajectory has a random length. If its energy ranges too widely, it is
 run again at half the step, and so on. One that was refined is accepted only if every coarser run
-back from its end fails too, which keeps the chain reversible (Bou-Rabee, Carpenter, Kleppe and
-Marsden 2024). So a chain can enter the neck of a funnel, at a cost only while it is there. A
+back from its end fails too, which keeps the chain reversible (the check of WALNUTS, here for a
+whole trajectory). So a chain can enter the neck of a funnel, at a cost only while it is there. A
 transition has diverged if even the finest step fails.
 
 Each turn takes one leapfrog step in every lane, whatever that lane is doing, so none waits.
@@ -20,7 +20,7 @@ from bayesd.inference.numerics.jit import FLOATS, FLOATS_OUT, INTEGER, MATRIX_OU
 from bayesd.inference.numerics.lanes import load, splat, store
 
 # The parts of `moving`, each with a row for every coordinate and a lane for every chain.
-MOMENTUM, FORCE, _VELOCITY, _INNER, _OUTER, _PATH, MOVING_PARTS = range(7)
+MOMENTUM, FORCE, _INNER, _OUTER, _PATH, MOVING_PARTS = range(6)
 # The parts of each chain's `saved`: where it stands, and where a refined trajectory has ended.
 POSITION, _FORCE, _MOMENTUM, _END, SAVED_PARTS = 0, 1, 2, 3, 6
 # The numbers in each chain's `state`.

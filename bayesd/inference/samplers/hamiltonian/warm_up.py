@@ -23,6 +23,8 @@ _MOST_VALUES, _LEAST_DRAWS = 1_500_000, 64
 _SHARE_OF_U_TURN = 0.6
 # In log mass: a chain that is this far below the best, beyond the noise, is in a negligible place.
 _NEGLIGIBLE = 15
+# For each dimension: no width makes up for such a depth in log density.
+_ABYSS = 100
 
 
 class WarmUp:
@@ -34,7 +36,7 @@ class WarmUp:
         self.centring, self._target_accept, self._rng = centring, target_accept, rng
         self.chains = Chains(centring.density, rng)
         self.points, metric = _approach(centring.density, starts, centring.space.bounded, rng)
-        size = 0.5 * centring.density.dimension**-0.25
+        size = self._usual_step = 0.5 * centring.density.dimension**-0.25
         # Far from the bulk, energy falls by any amount, and a finer step would gain nothing.
         self.dynamics = Dynamics(metric, size, 2, most_steps=16, energy_range=np.inf, halvings=0)
 
@@ -79,7 +81,9 @@ class WarmUp:
         metric = fisher_metric(moves, changes, scales, density.cost, self._rng)
         # A metric from few draws may call for far more steps than a better one will.
         most_steps = min(2 * self.dynamics.most_steps, MOST_STEPS)
-        dynamics = Dynamics(metric, self.dynamics.step_size, self.dynamics.duration, most_steps)
+        # A step size falls quickly and grows slowly, so one that suited a poor metric is dropped.
+        size = max(self.dynamics.step_size, self._usual_step / 4)
+        dynamics = Dynamics(metric, size, self.dynamics.duration, most_steps)
         self.dynamics = self._timed(replace(dynamics, halvings=min(6, dynamics.halvings)))
 
     def _timed(self, dynamics: Dynamics) -> Dynamics:
@@ -117,10 +121,14 @@ def _approach(
         widest = np.where(bounded, 1, 10 * np.maximum(1, np.abs(points)))
         scales = np.minimum(fisher_scales(moves, changes, widest), widest)
         before = points
-        points, _, settled = ascend(density, points, scales, _ASCENT_TURNS, dimension / 2)
+        points, values, settled = ascend(density, points, scales, _ASCENT_TURNS, dimension / 2)
         if (points == before).all(axis=1).mean() > 0.7 and settled.mean() > 0.7:
             break
-    return points, Metric.diagonal(np.median(scales, axis=0))
+    # A climb that is still on its way, from far below, would only spoil the shared step size.
+    arrived = np.flatnonzero(settled | (values > values.max() - _NEGLIGIBLE - dimension))
+    arrived = arrived[values[arrived] > values.max() - _ABYSS * (1 + dimension)]
+    chosen = np.resize(arrived, len(points)) if len(arrived) else np.arange(len(points))
+    return points[chosen], Metric.diagonal(np.median(scales[chosen], axis=0))
 
 
 def _nudged(
