@@ -15,14 +15,14 @@ from bayesd.inference.graph.nodes import (
     GraphError,
     Node,
     Position,
-    are_alike,
     constant,
 )
 from bayesd.inference.graph.operations import NUMPY, OPERATIONS
+from bayesd.inference.graph.stable_forms import stable_form
 from bayesd.inference.tables.factors import Factor
 
 # The outer function undoes the inner one, over all of the inner one's domain.
-_UNDOES = {("log", "exp"), ("logit", "invlogit"), ("negative", "negative")}
+_UNDOES = {("logit", "invlogit"), ("negative", "negative")}
 # No value needs more entries in one row and draw; a short model could otherwise ask for terabytes.
 LARGEST_VALUE = 50_000_000
 _MOST_AXES = 8
@@ -89,8 +89,8 @@ def common_rows(nodes: Sequence[Node]) -> int | None:
 def apply(operation: str, *operands: Node | float) -> Node:
     """Returns an elementwise operation on broadcast operands, with identities simplified away.
 
-    So `log(exp(x))` and `x * 1` are `x` itself. Raises `GraphError` if the operands' shapes, rows
-    or labels do not fit together.
+    So `log(exp(x))` and `x * 1` are `x` itself, and `log(1 + exp(x))` takes its `stable_form`.
+    Raises `GraphError` if the operands' shapes, rows or labels do not fit together.
     """
     nodes = align([x if isinstance(x, Node) else constant(x) for x in operands])
     first, last = nodes[0], nodes[-1]
@@ -104,20 +104,12 @@ def apply(operation: str, *operands: Node | float) -> Node:
         return first
     if (operation == "*" and is_number(first, 1)) or (operation == "+" and is_number(first, 0)):
         return last
-    if operation == "/" and (odds := _odds(first, last)):
-        return apply("invlogit", odds.operands[0])
     shape = common_shape([node.shape for node in nodes])
+    if stable := stable_form(apply, operation, nodes):
+        return pad(stable, len(shape))
     # A vector with one level that is stretched over many entries does not label them.
     factors = {a: f for a, f in common_factors(nodes).items() if len(f.levels) == shape[a]}
     return operate(operation, [pad(n, len(shape)) for n in nodes], shape, factors)
-
-
-def _odds(top: Node, bottom: Node) -> Node | None:
-    """The exp(x) of exp(x) / (1 + exp(x)), which would be undefined where it overflows."""
-    if getattr(top, "operation", "") != "exp" or getattr(bottom, "operation", "") != "+":
-        return None
-    pairs = bottom.operands, bottom.operands[::-1]
-    return top if any(is_number(one, 1) and are_alike(top, odds) for one, odds in pairs) else None
 
 
 def add(terms: Sequence[Node]) -> Node:

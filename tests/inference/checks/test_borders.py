@@ -12,7 +12,8 @@ RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(0, 1, 40), RNG.normal(size=40)
 DATA = {"x": X, "y": NOISE, "k": RNG.poisson(3 * X**2), "z": (RNG.random(40) < X) * 1}
 DOSES = {"dose": [1, 3, 10, 30, 300, 1000, 3000], "y": [0, 0, 0.01, -0.05, 0.99, 1.03, 1]}
-HILL = ["y ~ Normal(dose^h / (100^h + dose^h), 0.05)", "h ~ HalfNormal(100)"]
+# A Hill curve, in a spelling that has no stable form.
+HILL = ["y ~ Normal(dose^h * (100^h + dose^h)^-1, 0.05)", "h ~ HalfNormal(100)"]
 
 
 def fault_of(fit):
@@ -33,8 +34,9 @@ def test_an_overflow_is_named_where_the_gradient_gives_out_before_it():
     assert fault_of(fit_of(HILL, DOSES, method="nuts", target_accept=0.8)).parameters == ["h"]
 
 
-def test_the_remedy_for_an_overflow_gives_the_right_answer():
-    fit = fit_of(["y ~ Normal(invlogit(h * log(dose / 100)), 0.05)", HILL[1]], DOSES)
+@pytest.mark.parametrize("mean", ["invlogit(h * log(dose / 100))", "dose^h / (100^h + dose^h)"])
+def test_a_stable_form_gives_the_right_answer(mean):
+    fit = fit_of([f"y ~ Normal({mean}, 0.05)", HILL[1]], DOSES)
     h = np.linspace(0, 600, 6001)
     curve = stats.logistic.cdf(h[:, None] * np.log(np.divide(DOSES["dose"], 100)))
     density = stats.norm.pdf(DOSES["y"], curve, 0.05).prod(axis=1) * stats.norm.pdf(h, 0, 100)
@@ -49,7 +51,11 @@ def test_the_remedy_for_an_overflow_gives_the_right_answer():
         (["y ~ Normal(sqrt(a) * x, 1)", "a ~ Normal(0, 1)"], "sqrt() that depends on a is undef"),
         (["y ~ Normal(sqrt(a) * x, 1)", "a ~ Uniform(-1, 1)"], "sqrt()"),
         (
-            ["y ~ Normal(a, 3000)", "a ~ Normal(28, 3)", "target += log(2 * exp(-a^2)) + a^2"],
+            [
+                "y ~ Normal(a, 3000)",
+                "a ~ Normal(28, 3)",
+                "target += 2 * log(sqrt(exp(-a^2))) + a^2",
+            ],
             "log()",
         ),
         (["y ~ Normal(exp(a) / (3 + exp(a)) - 1, 1)", "a ~ Normal(700, 10)"], "exp() that"),

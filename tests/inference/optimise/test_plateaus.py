@@ -111,4 +111,4 @@ def test_only_the_same_odds_make_a_logistic_curve():
 
     assert derived("exp(2 * a) / (exp(2 * a) + 1)") == "invlogit"
     for other in ("1 + exp(2 * b)", "1 + exp(3 * a)", "2 + exp(2 * a)", "1 + exp(2 + a)"):
-        assert derived(f"exp(2 * a) / ({other})") == "/"
+        assert derived(f"exp(2 * a) / ({other})") != "invlogit"
