@@ -25,6 +25,7 @@ def gradients(output: Stream, inputs: Sequence[Stream]) -> list[Stream]:
 
     Whatever does not affect the output adds nothing to a gradient, even where it is undefined: the
     other branch of a `where`, say. At a tie of `minimum` or `maximum`, the first operand counts.
+    A root has the slope 0 at 0, so that `sqrt(a * x * b)` has a gradient where the data x are 0.
     """
     order, moved = streams.in_order([output]), set(inputs)
     for stream in order:
@@ -74,18 +75,22 @@ def _pull_back(stream: Stream, k: int, adjoint: Stream) -> Iterator[Stream]:
         case "where":
             if not k:
                 return
-            own = where(stream.operands[0], *[adjoint, 0][:: 3 - 2 * k])
+            own = _only(adjoint, stream.operands[0], holds=k == 1)
         case "minimum" | "maximum":
             first, second = stream.operands
             is_second = second < first if stream.operation == "minimum" else first < second
-            own = where(is_second, *[adjoint, 0][:: 2 * k - 1])
+            own = _only(adjoint, is_second, holds=k == 1)
         case _:
             own = _chain(adjoint, _PARTIALS[stream.operation][k](stream, *stream.operands))
     yield streams.total(own, length) if operand.length == 1 else own
 
 
+def _only(adjoint: Stream, test: Stream, *, holds: bool) -> Stream:
+    return where(test, adjoint, 0) if holds else where(test, 0, adjoint)
+
+
 def _chain(adjoint: Stream, derivative: Operand) -> Stream:
-    """Their product, in which a zero outweighs an infinite or undefined factor."""
+    """Their product, in which a zero adjoint, or a fixed zero, outweighs an undefined factor."""
     if not isinstance(derivative, Stream):
         return adjoint * derivative
     for fixed, other in ((adjoint, derivative), (derivative, adjoint)):
@@ -96,9 +101,20 @@ def _chain(adjoint: Stream, derivative: Operand) -> Stream:
 
 def _hazard(log_cdf: Stream, x: Stream) -> Stream:
     """The normal density over its CDF. In the left tail, their logs would cancel."""
-    left = np.sqrt(2 / np.pi) / apply("erfcx", apply("abs", x) * np.sqrt(0.5))
-    right = apply("exp", x * x * -0.5 - log_cdf) * (1 / np.sqrt(2 * np.pi))
+    left = np.sqrt(2 / np.pi) / apply("erfcx_of_positive", apply("abs", x) * np.sqrt(0.5))
+    right = apply("exp", x * -0.5 * x - log_cdf) * (1 / np.sqrt(2 * np.pi))
     return where(x < 0, left, right)
+
+
+def _erfcx_slope(value: Stream, x: Stream) -> Stream:
+    """For a large x the exact form cancels, and the asymptotic series holds."""
+    inverse = 1 / x
+    return where(x > 1000, value * inverse * (inverse * inverse - 1), 2 * x * value - 2 / _ROOT_PI)
+
+
+def _power_slope(base: Stream, exponent: Stream) -> Stream:
+    slope = apply("chain", exponent, apply("^", base, exponent - 1))
+    return where(apply("and", apply("==", base, 0), exponent < 1), 0, slope)
 
 
 def _share(result: Stream, term: Stream) -> Stream:
@@ -114,12 +130,12 @@ _PARTIALS: dict[str, tuple[Callable[..., Operand], ...]] = {
     "*": (lambda _, __, b: b, lambda _, a, __: a),
     "/": (lambda _, __, b: 1 / b, lambda y, _, b: -y * (1 / b)),
     "^": (
-        lambda _, a, b: apply("chain", b, apply("^", a, b - 1)),
+        lambda _, a, b: _power_slope(a, b),
         lambda y, a, _: apply("chain", y, apply("log", a)),
     ),
     "negative": (lambda *_: -1,),
     "abs": (lambda _, x: (x > 0) - (x < 0),),
-    "sqrt": (lambda y, _: 0.5 / y,),
+    "sqrt": (lambda y, _: where(y, 0.5 / y, 0),),
     "exp": (lambda y, _: y,),
     "expm1": (lambda _, x: apply("exp", x),),
     "log": (lambda _, x: 1 / x,),
@@ -133,7 +149,7 @@ _PARTIALS: dict[str, tuple[Callable[..., Operand], ...]] = {
     "arctan": (lambda _, x: 1 / (1 + x * x),),
     "arctan2": (lambda _, a, b: b / (a * a + b * b), lambda _, a, b: -a / (a * a + b * b)),
     "erf": (lambda _, x: apply("exp", -(x * x)) * (2 / _ROOT_PI),),
-    "erfcx": (lambda y, x: 2 * x * y - 2 / _ROOT_PI,),
+    "erfcx": (_erfcx_slope,),
     "log_ndtr": (_hazard,),
     "log_gamma": (lambda _, x: apply("digamma", x),),
     "gammaln": (lambda _, x: apply("psi", x),),

@@ -90,15 +90,15 @@ def rearranged(
 def _collected(pool: Sequence[Stream], numbers: Array) -> Stream:
     cells, places = numbers >> _PLACE_BITS, numbers & (1 << _PLACE_BITS) - 1
     if len(cells) == 1 or (cells == cells[0]).all():
-        return streams.take(pool[cells[0]], places)
-    used = np.flatnonzero(np.bincount(cells))
+        return streams.take(pool[int(cells[0])], places)
+    used = np.flatnonzero(np.bincount(cells)).tolist()
     lengths = np.zeros(len(pool), dtype=int)
     lengths[used] = [pool[cell].length for cell in used]
     places = np.where(lengths[cells] > 1, places, 0)
     in_place = (lengths[cells] == 1) | (places == np.arange(len(cells)))
     is_aligned = set(lengths[used]) - {1} == {len(cells)} and in_place.all()
     if is_aligned and len(used) <= MOST_CELLS:  # Each place chooses among values that it has.
-        chosen: Stream = pool[used[0]]
+        chosen = pool[used[0]]
         for cell in used[1:]:
             chosen = streams.where(streams.constant(cells == cell), pool[cell], chosen)
         return chosen

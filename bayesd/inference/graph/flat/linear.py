@@ -55,6 +55,9 @@ def _design_product(matrix: Array, vector: Stream) -> Stream:
         is_dense[:] = True
     else:
         rows = np.arange(len(matrix))
+        if len(unused := np.flatnonzero(~is_dense & ~filled.any(axis=0))):
+            # An undefined entry makes the product undefined, even in a column of zeros.
+            terms.append(streams.total(streams.take(vector, unused), len(unused)) * 0)
         for _ in range(most):
             columns = filled.argmax(axis=1)
             values = streams.constant(matrix[rows, columns] * filled[rows, columns])
@@ -83,7 +86,9 @@ def cholesky(matrix: Tracer) -> Any:
         for j in range(i + 1):
             left = matrix[..., i, j] - sum(factor[i][k] * factor[j][k] for k in range(j))
             factor[i][j] = np.sqrt(left) if i == j else left / factor[j][j]
-    entries = stacked([entry for row in factor for entry in row])
+    # A pivot that fails spoils all later ones, so the last speaks for the matrix.
+    fault = np.where(factor[-1][-1] > 0, 0, np.nan)
+    entries = stacked([each if each is zero else each + fault for row in factor for each in row])
     return entries.reshape(matrix.shape)
 
 

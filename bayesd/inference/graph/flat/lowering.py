@@ -1,13 +1,15 @@
 """Turns a graph, on its fitted rows, into streams."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.flat import rules  # noqa: F401 (It fills the table of rules.)
 from bayesd.inference.graph.flat.layout import Laid
+from bayesd.inference.graph.flat.like_terms import looped
 from bayesd.inference.graph.flat.streams import Stream
 from bayesd.inference.graph.flat.tracer import Tracer, Untraceable, laid_out
 from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, Statistic, unfolded
@@ -31,7 +33,16 @@ def lowered(outputs: Sequence[Node], table: Table, inputs: Mapping[str, Stream])
                 values[place] = Tracer(Laid((1, 1, *node.shape), [inputs[node.name]]))
             else:
                 values[place] = _traced(node, [values[operand] for operand in operands])
-    return [Tracer(laid_out(values[node, None])).stream for node in outputs]
+    return looped([Tracer(laid_out(values[node, None])).stream for node in outputs])
+
+
+def traced_formula(
+    formula: Callable[..., Array], operands: Sequence[Stream], shapes: Sequence[Shape]
+) -> Stream:
+    """Returns the entries of a NumPy formula's result, for one value of each shape."""
+    tracers = (Tracer(Laid((1, 1, *s), [x])) for x, s in zip(operands, shapes, strict=True))
+    with np.errstate(all="ignore"):
+        return Tracer(laid_out(formula(*tracers))).stream
 
 
 def _traced(node: Node, operands: Sequence[Any]) -> Any:

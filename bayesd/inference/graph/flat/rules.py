@@ -14,7 +14,6 @@ from bayesd.inference.graph.flat.streams import Routine, Stream, apply, where
 from bayesd.inference.graph.flat.tracer import (
     RULES,
     Tracer,
-    Untraceable,
     by_numpy,
     mapped,
     moved,
@@ -24,9 +23,13 @@ from bayesd.inference.graph.flat.tracer import (
 from bayesd.inference.graph.operations import NUMPY
 from bayesd.inference.numerics import kernels
 
-_MOST_CHOICES = 64
 _STEP = 1e-6
 
+_SAME_NAMES = (
+    *("where", "negative", "floor", "minimum", "maximum", "sqrt", "exp", "expm1", "log", "log1p"),
+    *("logaddexp", "softplus", "invlogit", "sin", "cos", "tanh", "arctan", "arctan2"),
+    *("erf", "erfcx", "log_ndtr", "gammaln", "log_gamma"),
+)
 _ALIASES = {
     "add": "+",
     "subtract": "-",
@@ -41,10 +44,9 @@ _ALIASES = {
     "bitwise_and": "and",
     "bitwise_or": "or",
     "invert": "not",
-    "expit": "invlogit",
 }
 _ELEMENTWISE: dict[str, Callable[..., Stream]] = {
-    **{name: partial(apply, name) for name in streams.FUNCTIONS},
+    **{name: partial(apply, name) for name in _SAME_NAMES},
     **{name: partial(apply, operation) for name, operation in _ALIASES.items()},
     "greater": lambda a, b: apply("<", b, a),
     "greater_equal": lambda a, b: apply("<=", b, a),
@@ -90,16 +92,20 @@ def _log_beta(a: Any, b: Any) -> Any:
 def _gather(source: Any, places: Any, rank: int) -> Any:
     if not isinstance(places, Tracer):
         return moved(lambda entries: NUMPY.gather(entries, places, rank), source)
-    if (count := source.shape[-rank]) > _MOST_CHOICES:
-        raise Untraceable("a long vector indexed by a parameter")
-    own = places[(..., *(None,) * (rank - 1))]
-    options = [
-        source[(slice(None), slice(None), *(None,) * (places.ndim - 2), k)] for k in range(count)
-    ]
-    chosen = options[0]
-    for k, option in enumerate(options[1:], 1):
-        chosen = np.where(own >= k, option, chosen)
-    return chosen + np.zeros(own.shape)
+    count, own = source.shape[-rank], source.shape[3:]
+    options = source.reshape(len(source), 1, *(1,) * (places.ndim - 2), count, *own)
+    options = np.moveaxis(options, -rank, -1)
+    chosen = places.reshape(*places.shape, *(1,) * rank)
+    return _take_along_axis(options, np.clip(chosen, 0, count - 1), -1)[..., 0]
+
+
+def _take_along_axis(options: Any, places: Any, axis: int) -> Any:
+    assert axis == -1
+    if not isinstance(places, Tracer):
+        return moved(lambda entries: np.take_along_axis(entries, places, axis), options)
+    # Each lane has places of its own, so every option is looked at.
+    is_chosen = places[..., None] == np.arange(options.shape[-1])
+    return np.where(is_chosen, options[..., None, :], 0).sum(-1)
 
 
 def _cumsum(x: Tracer, axis: int) -> Any:
@@ -145,13 +151,12 @@ def _moving(function: Callable[..., Array]) -> Callable[..., Tracer]:
 
 
 RULES |= {name: partial(mapped, function) for name, function in _ELEMENTWISE.items()}
-RULES |= {f.__name__: _moving(f) for f in (np.expand_dims, np.swapaxes, np.diagonal)}
+RULES |= {f.__name__: _moving(f) for f in (np.expand_dims, np.swapaxes, np.moveaxis, np.diagonal)}
 RULES |= {
-    "take_along_axis": _moving(np.take_along_axis),
+    "take_along_axis": _take_along_axis,
     "sum": Tracer.sum,
     "min": Tracer.min,
     "max": Tracer.max,
-    "shape": lambda x: x.shape,
     "size": lambda x: x.size,
     "ones_like": lambda x: np.ones(x.shape),
     "triu": lambda x, k: np.where(np.triu(np.ones(x.shape[-2:]), k), x, 0),

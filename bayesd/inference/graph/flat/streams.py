@@ -41,7 +41,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(special, name) for name in ("erf", "erfcx", "log_ndtr", "gammaln", "psi")},
     "softplus": kernels.softplus,
     "invlogit": special.expit,
-    # These two are for positive numbers only, which makes them quick.
+    # These three are for positive numbers only, which makes them quick.
+    "erfcx_of_positive": special.erfcx,
     "log_gamma": special.gammaln,
     "digamma": special.psi,
     # A product that is zero wherever its first factor is, even if the second is undefined.
@@ -138,7 +139,9 @@ def apply(operation: str, *given: Operand) -> Stream:
     return simpler or Stream(operation, operands, max(each.length for each in operands))
 
 
-def _simplified(operation: str, a: Stream, b: Stream | None = None, c: Any = None) -> Stream | None:
+def _simplified(
+    operation: str, a: Stream, b: Stream | None = None, c: Stream | None = None
+) -> Stream | None:
     if b is None:
         return None
     match operation:
@@ -158,7 +161,7 @@ def _simplified(operation: str, a: Stream, b: Stream | None = None, c: Any = Non
             power = float(b.data[0])
             return 1 / apply("^", a, -power) if power < 0 else a * apply("^", a, power - 1)
         case "where" if a.is_constant and a.length == 1:
-            return b if a.data[0] else c  # type: ignore[no-any-return]
+            return b if a.data[0] else c
     return None
 
 
@@ -188,7 +191,9 @@ def evenly_spaced(places: Places) -> Places:
 
 def as_array(places: Places) -> Array:
     """Returns the places as an array of integers."""
-    return np.arange(places.start, places.stop, places.step) if type(places) is range else places  # type: ignore[return-value]
+    if isinstance(places, range):
+        return np.arange(places.start, places.stop, places.step)
+    return places
 
 
 def take(source: Stream, places: Places) -> Stream:

@@ -5,7 +5,7 @@ So the operations of the graph and the formulas of the distributions are written
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NoReturn, override
 
 import numpy as np
@@ -82,10 +82,8 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         """As an array's."""
         return moved(lambda entries: entries.swapaxes(first, second), self)
 
-    def astype(self, kind: Any, **_: Any) -> "Tracer":
-        """Returns itself, as it is always of floats. Raises `Untraceable` for any other type."""
-        if np.dtype(kind) != float:
-            raise Untraceable("a parameter as a whole number")
+    def astype(self, *_: Any, **__: Any) -> "Tracer":
+        """Returns itself, as it is always of floats. As an index, it must be whole already."""
         return self
 
     def sum(self, axis: Any) -> "Tracer":
@@ -109,14 +107,11 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if axis is None:
             return np.inf
         laid, count, shape = self._last(axis)
-        rows = Tracer(Laid((*shape, count), laid.cells))
-        if count <= MOST_CELLS:
-            return reduce(np.maximum, unstacked(rows))
-
-        def pull_back(_: int, adjoint: Array, __: Array, x: Array) -> Array:
-            return np.asarray(adjoint[..., None] * (x.argmax(-1)[..., None] == np.arange(count)))
-
-        return by_numpy(partial(np.max, axis=-1), pull_back, [rows], shape)
+        rows: Any = Tracer(Laid((*shape, count), laid.cells))
+        while count > MOST_CELLS:  # The halves of an odd count overlap, which does no harm.
+            count = (count + 1) // 2
+            rows = np.maximum(rows[..., :count], rows[..., -count:])
+        return reduce(np.maximum, unstacked(rows))
 
     def any(self, axis: Any = None) -> Any:
         """As an array's along an axis, and else true."""

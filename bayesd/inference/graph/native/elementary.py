@@ -3,6 +3,7 @@
 Each is good to about 15 digits. A result below 3e-308 is zero.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,17 +20,19 @@ _INLINED_FROM = 200
 _LOG_2_HEAD, _LOG_2_TAIL = 0.693147180369123816490, 1.90821492927058770002e-10
 # Adding this rounds a float to a whole number, which then stands in its lowest bits.
 _ROUNDER = 1.5 * 2**52
+_LEAST_NORMAL = 2.0**-1022
 # The gamma function's argument is raised by this much, for Stirling's series to hold.
 _SHIFT = 8
 _STIRLING = special.bernoulli(14)[2::2] / np.arange(2, 15, 2)
 
 
 def _fitted(function: Callable[[Array], Array], degree: int, *ends: float) -> list[float]:
-    return Chebyshev.interpolate(function, degree, ends).convert(kind=Polynomial).coef.tolist()  # type: ignore[no-any-return]
+    series = Chebyshev.interpolate(function, degree, ends).convert(kind=Polynomial)
+    return [float(coefficient) for coefficient in series.coef]
 
 
 def _atanh_ratio(squares: Array) -> Array:
-    return 2 * np.arctanh(np.sqrt(squares)) / np.sqrt(squares)
+    return np.asarray(2 * np.arctanh(np.sqrt(squares)) / np.sqrt(squares))
 
 
 _EXPM1 = _fitted(special.exprel, 10, -0.35, 0.35)
@@ -72,9 +75,12 @@ def _expm1(x: Stream) -> Stream:
 
 
 def _log(x: Stream) -> Stream:
-    mantissa = _bits("mantissa", x)
+    is_subnormal = x < _LEAST_NORMAL
+    normal = where(is_subnormal, x * 2.0**52, x)
+    mantissa = _bits("mantissa", normal)
     ratio = (mantissa - 1) / (mantissa + 1)
-    plain = _bits("exponent", x) * np.log(2) + ratio * _polynomial(ratio * ratio, _LOG)
+    exponent = _bits("exponent", normal) - where(is_subnormal, 52, 0)
+    plain = exponent * np.log(2) + ratio * _polynomial(ratio * ratio, _LOG)
     return where(x > 0, where(x < np.inf, plain, x), where(apply("==", x, 0), -np.inf, np.nan))
 
 
@@ -127,7 +133,7 @@ def _log_gamma(x: Stream) -> Stream:
     z, rising, _ = _raised(x)
     inverse = 1 / z
     series = inverse * _polynomial(inverse * inverse, (_STIRLING / np.arange(1, 14, 2)).tolist())
-    stirling = (z - 0.5) * (apply("log", z) - 1) + (np.log(2 * np.pi) - 1) / 2 + series
+    stirling = (z - 0.5) * (apply("log", z) - 1) + (math.log(2 * np.pi) - 1) / 2 + series
     return stirling - apply("log", rising)
 
 
@@ -144,27 +150,26 @@ def _erfcx_of_positive(x: Stream) -> Stream:
 
 
 def _erfcx(x: Stream) -> Stream:
-    if x.operation == "*" and x.operands[0].operation == "abs":  # As `log_ndtr` has it too.
-        return where(x < 0, np.nan, _bits("erfcx_of_positive", x))
-    positive = _bits("erfcx_of_positive", apply("abs", x))
+    positive = apply("erfcx_of_positive", apply("abs", x))
     return where(x < 0, apply("exp", x * x) * 2 - positive, positive)
 
 
 def _log_ndtr(x: Stream) -> Stream:
-    half = _bits("erfcx_of_positive", apply("abs", x) * np.sqrt(0.5)) * 0.5
-    exponent = x * x * -0.5
+    half = apply("erfcx_of_positive", apply("abs", x) * np.sqrt(0.5)) * 0.5
+    exponent = x * -0.5 * x
     beyond = half * apply("exp", exponent)
     return where(
         x < 0, apply("log", half) + exponent, -_bits("log1p_of_fraction", beyond / (1 - beyond))
     )
 
 
-def _power(base: Stream, exponent: Stream) -> Stream | None:
-    """By logs, unless a negative base may meet a whole exponent."""
-    is_positive = base.operation == "exp" or (base.is_constant and (base.data >= 0).all())
-    if is_positive or (exponent.is_constant and (exponent.data % 1).all()):
-        return apply("exp", apply("chain", exponent, apply("log", base)))
-    return None
+def _power(base: Stream, exponent: Stream) -> Stream:
+    """By logs. A negative base has a power only if the exponent is whole."""
+    size = apply("exp", apply("chain", exponent, apply("log", apply("abs", base))))
+    half = exponent * 0.5
+    oddness = where(apply("==", half, apply("floor", half)), 0, half - apply("floor", half))
+    sign = where(oddness, where(apply("==", oddness, 0.5), -1, np.nan), 1)
+    return where(base < 0, size * sign, size)
 
 
 LIBRARY: dict[str, Callable[[Stream], Stream]] = {
@@ -177,7 +182,7 @@ LIBRARY: dict[str, Callable[[Stream], Stream]] = {
     "erfcx_of_positive": _erfcx_of_positive,
 }
 """The functions that are compiled once, for short loops and single values to call."""
-_COMPOSITES: dict[str, Callable[..., Stream | None]] = {
+_COMPOSITES: dict[str, Callable[..., Stream]] = {
     "log1p": _log1p,
     "softplus": lambda x: apply("maximum", x, 0) + _bits("log1p_of_fraction", _decay(x)),
     "invlogit": _invlogit,

@@ -20,11 +20,10 @@ WORK, CALLBACK, FIRST_ARRAY = 0, 1, 2
 _V, _BITS, _MASK = (f"<{LANES} x {kind}>" for kind in ("double", "i64", "i1"))
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
 _COMPARISONS = {"<": "olt", "<=": "ole", "==": "oeq", "!=": "une"}
-_INTRINSICS = {"abs": "fabs", "^": "pow", **{n: n for n in ("sqrt", "floor", "sin", "cos")}}
+_INTRINSICS = {"abs": "fabs", **{n: n for n in ("sqrt", "floor", "sin", "cos")}}
 _ROOT_HALF, _ONE, _TWO_TO_52 = 0x3FE6A09E667F3BCD, 0x3FF << 52, 0x433 << 52
 _DECLARATIONS = [
-    *(f"declare {_V} @llvm.{n}.v{LANES}f64({_V})" for n in _INTRINSICS.values() if n != "pow"),
-    f"declare {_V} @llvm.pow.v{LANES}f64({_V}, {_V})",
+    *(f"declare {_V} @llvm.{n}.v{LANES}f64({_V})" for n in _INTRINSICS.values()),
     "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)",
 ]
 _IMPORTS = [
@@ -76,10 +75,13 @@ class _Arithmetic:
         match operation:
             case "negative":
                 return new(f"fneg {_V} {a}")
-            case "minimum":
-                return self.select(new(f"fcmp olt {_V} {b}, {a}"), b, a)
-            case "maximum":
-                return self.select(new(f"fcmp ogt {_V} {b}, {a}"), b, a)
+            case "minimum" | "maximum":
+                order = "olt" if operation == "minimum" else "ogt"
+                chosen = self.select(new(f"fcmp {order} {_V} {b}, {a}"), b, a)
+                second = stream.operands[1]
+                if second.is_constant and not np.isnan(second.data).any():
+                    return chosen
+                return self.select(new(f"fcmp uno {_V} {b}, {b}"), b, chosen)
             case "chain":
                 product = new(f"fmul {_V} {a}, {b}")
                 return self.select(self.mask(stream.operands[0]), product, "zeroinitializer")
