@@ -45,8 +45,8 @@ def test_the_models_use_every_operation_and_distribution():
     used = {
         n.operation for n in nodes if isinstance(n, Apply) and (n.varies or n.operation == "spline")
     }
-    # These order draws from the prior, and sum out conjugate parts, in NumPy alone.
-    assert set(OPERATIONS) - used == {"sort", "log_rising"}
+    # These order draws from the prior, and sum out conjugate and discrete parts.
+    assert set(OPERATIONS) - used == {"sort", "log_rising", "sum_by"}
     assert {node.family.name for node in nodes if isinstance(node, Statistic)} == set(FAMILIES)
 
 

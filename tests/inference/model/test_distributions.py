@@ -121,6 +121,11 @@ def law(text, **values):
     return law_of(translator, parse_expression(source, Limits()))
 
 
+def expression(text, **values):
+    source = Source(text, ("expression",))
+    return Translator(Scope(NO_DATA, values), source).node(parse_expression(source, Limits()))
+
+
 def at(function, points):
     """A function from a node to a node, at each of these points."""
     points = np.asarray(points, dtype=float)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.prior import draw_prior
 from bayesd.inference.preparation import describe_responses
 from bayesd.schemas.errors import InputError
+from tests.inference.graph.compiling import CPUS, assert_compiles
 from tests.inference.model import examples
 from tests.support.fitting import prepared
 
@@ -27,6 +29,7 @@ BASE = [
     *("e[g] ~ Normal(0, 1)", "w ~ Dirichlet([1, 1, 1])", "R ~ LKJCorr(2)", "k ~ Bernoulli(0.5)"),
     *("r[g, h] ~ Normal(0, 1, shape=2)", 'f[C(g, "a")] ~ Normal(0, 1)'),
 ]
+CONTINUOUS = [*(each for each in BASE[1:] if each[0] != "k"), "k = (a > 0)"]
 ATOMS = [*"asbewRkrf", *DATA, *"0123", "0.5", "-1", "inf", '"a"', "true", "[0.5, 0.5]", "1e300"]
 OPERATORS = ["+", "-", "*", "/", "^", "@", "==", "<", "and"]
 KEYWORDS = ["shape", "ordered", "weights", "labels", "sigma", "mu", "tau", "init", "steps", "df"]
@@ -120,6 +123,27 @@ def test_generated_statements():
             error.add_note(text)
             raise
     assert accepted > 60 * EFFORT
+
+
+def test_generated_statements_compile_to_the_same_density():
+    compiled = 0
+    for seed in range(300 * EFFORT):
+        rng = random.Random(seed)
+        text = statement(rng) if seed % 2 else f"target += sum(tanh({expression(rng, 3)}))"
+        names = set(re.findall(r"\w+", text))
+        needed = [each for each in CONTINUOUS if re.match(r"\w+", each)[0] in names | {"a"}]
+        try:
+            _, model = prepared([*needed, "y ~ Normal(a, 1)", text], DATA)
+        except InputError:
+            continue
+        if " = " in text or any(each.discrete for each in model.variables.values()):
+            continue
+        try:
+            compiled += assert_compiles(model, CPUS[compiled % len(CPUS)])[1] > 0
+        except Exception as error:
+            error.add_note(text)
+            raise
+    assert compiled > 40 * EFFORT
 
 
 TOKENS = [*ATOMS, *OPERATORS, *"()[],:~=`'\"\\.|\n", "+=", "param ", "target", "Normal(", "data."]

@@ -4,8 +4,6 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pytensor.compile.mode import Mode
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy import special, stats
 
 from bayesd.inference.analysis.view.fit import FitView
@@ -15,11 +13,10 @@ from bayesd.inference.graph.nodes import Parameter, constant
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.inversion import draw_beyond
 from bayesd.inference.samplers.pymc.translation import Translation
+from tests.inference.graph.compiling import INTERPRETED, Compiled
 from tests.inference.model.test_distributions import NO_DATA, law
 from tests.support.fitting import LIMIT, draws_of, fit_of, model_of
 
-# With the graphs inside an operation interpreted too.
-INTERPRETED = Mode("py", RewriteDatabaseQuery(include=["inline_ofg_expansion"]))
 STEP = 1 / 64
 NODES = np.arange(-4.2, 4.2, STEP)
 
@@ -93,37 +90,40 @@ DERIVED = [
 ]
 
 
-def assert_in_both_back_ends(node, points, expected):
-    """The values, and PyTensor's gradient against differences of NumPy's values."""
+def assert_in_every_back_end(node, points, expected):
+    """The values of each, and each gradient against differences of NumPy's values."""
     steps = 1 + np.array([0, 1e-5, -1e-5])
     found = np.broadcast_to(Program([node], NO_DATA)({"a": steps})[0][0], (3, len(points)))
     np.testing.assert_allclose(found[0], expected, rtol=1e-8)
     if not node.varies:
         return
+    compiled, slopes = Compiled(node, NO_DATA, weights := 1 / (1 + np.abs(expected)))({"a": steps})
+    np.testing.assert_allclose(compiled[0], expected, rtol=1e-8)
+    differences = pytest.approx((found[1] - found[2]) @ weights / 2e-5, rel=1e-3, abs=1e-3)
+    assert slopes["a"][0] == differences
     translation, a = Translation(node, NO_DATA), pt.dscalar()
     value, inputs = translation.tensor({"a": a})
-    weights = 1 / (1 + np.abs(expected))
     outputs = [value, pytensor.grad(value @ weights, a)]
     function = pytensor.function([a, *inputs], outputs, INTERPRETED, on_unused_input="ignore")
     with np.errstate(all="ignore"):
         theirs, slope = function(1.0, *translation.inputs.values())
     np.testing.assert_allclose(theirs, expected, rtol=1e-8)
-    assert slope == pytest.approx((found[1] - found[2]) @ weights / 2e-5, rel=1e-3, abs=1e-3)
+    assert slope == differences
 
 
 @pytest.mark.parametrize(("text", "exact", "low", "high"), CASES, ids=[case[0] for case in CASES])
-def test_tails_keep_their_digits_in_both_back_ends(text, exact, low, high):
+def test_tails_keep_their_digits_in_every_back_end(text, exact, low, high):
     for upper, points in ((False, low), (True, high)):
         node = law(text, a=Parameter("a")).log_tail(constant(points), upper=upper)
         expected = [reference(exact, x, upper) for x in points]
         # A probability next to 1 has a log with few digits of its own, so both are shifted.
-        assert_in_both_back_ends(apply("-", node, 1), points, np.array(expected) - 1)
+        assert_in_every_back_end(apply("-", node, 1), points, np.array(expected) - 1)
 
 
 @pytest.mark.parametrize(("text", "x", "upper", "expected"), DERIVED)
 def test_tails_of_derived_laws_keep_their_digits(text, x, upper, expected):
     node = law(text, a=Parameter("a")).log_tail(constant([x]), upper=upper)
-    assert_in_both_back_ends(node, [x], [expected])
+    assert_in_every_back_end(node, [x], [expected])
 
 
 def test_every_family_with_tails_has_a_case():
@@ -148,7 +148,7 @@ def test_every_family_with_tails_has_a_case():
 )
 def test_densities_made_of_tails_keep_their_digits(text, points, expected):
     node = law(text, a=Parameter("a")).log_density(constant(points))
-    assert_in_both_back_ends(node, points, expected)
+    assert_in_every_back_end(node, points, expected)
 
 
 @pytest.mark.parametrize("text", ["Exponential(a)", "Normal(0, a)", "Weibull(a, 1)", "Poisson(a)"])

@@ -193,7 +193,8 @@ def pick(options: Array, x: Array, outside: float) -> Any:
     """Returns the entry of the last axis that `x` indexes, or `outside` where there is none."""
     inside = (x >= 0) & (x < options.shape[-1])
     places = np.where(inside, x, 0).astype(np.intp)
-    if x.shape[1:] == (1,) and len(options) in (1, len(x)):  # A column: whole runs of draws.
+    is_column = isinstance(x, np.ndarray) and x.shape[1:] == (1,)
+    if is_column and len(options) in (1, len(x)):  # Whole runs of draws are taken at once.
         chosen = options[np.arange(len(options)), :, places[:, 0]]
     else:
         chosen = np.take_along_axis(options, places[..., None], -1)[..., 0]

@@ -22,7 +22,8 @@ type Arguments = Mapping[str, Node]
 class Family:
     """A family of distributions: its arguments, support, formulas and traits.
 
-    The name and the keys of `arguments` are PyMC's, which is all that the translation needs.
+    If PyMC has a distribution of this name, the keys of `arguments` must be its keywords, as
+    `nuts` then uses PyMC's density. Otherwise `nuts` uses `log_density`.
 
     The formulas take arrays, in the order of `arguments`, and need not guard against values outside
     the support or against arguments outside their domains.

@@ -1,5 +1,7 @@
 """From a graph to PyTensor, with PyMC's own densities and the families' own tails.
 
+A family that PyMC lacks is translated from its own formula.
+
 Every value that comes from the data or from a constant is an input, so two models that differ
 only in those have the same `structure`, and can share compiled code.
 """
@@ -36,6 +38,7 @@ from bayesd.inference.model.distributions.family import Family
 from bayesd.inference.model.distributions.location_scale import TRUNCATED_NORMAL, log_normal_mass
 from bayesd.inference.model.distributions.multivariate import LKJ_CORR, MARKOV_CHAIN
 from bayesd.inference.numerics.special import HUGE, log_beta_cdf, log_gamma_tail, log_mass
+from bayesd.inference.samplers.pymc.from_streams import by_formula
 from bayesd.inference.samplers.pymc.special import by_differences, log_ndtr
 from bayesd.inference.tables.table import Table
 
@@ -75,6 +78,7 @@ TENSOR: Any = SimpleNamespace(
         "solve": pt.linalg.solve,
         "gather": _gather,
         "join": _join,
+        "sum_by": lambda x, owners, size: pt.zeros(size)[owners].inc(x),
         "stacked": lambda *items, axis: pt.stack(pt.broadcast_arrays(*items), axis=axis),
         "dot_last": _dot_last,
         "betaln": pt.special.betaln,
@@ -160,6 +164,9 @@ def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
         return family.guarded_tail(TENSOR, upper, value.astype("float64"), *arguments.values())
     if family in _OWN_DENSITIES:
         return _OWN_DENSITIES[family](value, *arguments.values())
+    if not hasattr(pm, family.name):
+        shapes = [operand.shape[node.rank :] for operand in node.operands]
+        return by_formula(family.guarded(), [value, *operands], shapes)
     inverses = {"log": pt.exp, "logit": pt.sigmoid}
     arguments |= {name: inverses[link](arguments[name]) for name, link in family.links.items()}
     distribution = getattr(pm, family.name).dist(**arguments)
@@ -208,6 +215,8 @@ class Translation:
             elif isinstance(node, Apply):
                 if (exponent := _fixed_exponent(node)) is not None:
                     operands[1] = exponent
+                elif node.operation == "^":  # Or a base of 0 would give its factors a NaN gradient.
+                    operands[0] = pt.where(pt.eq(operands[0], 0), 0, operands[0])
                 if node.operation == "stack":
                     operands = [operand.astype("float64") for operand in operands]
                 tensor = OPERATIONS[node.operation](TENSOR, *operands, **node.options)
