@@ -5,14 +5,13 @@ of following the pattern is paid once for all of them. A factor is stored by col
 diagonal first, as an array of shape (entries, LANES).
 """
 
+import inspect
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.numerics.jit import (
@@ -25,66 +24,33 @@ from bayesd.inference.numerics.jit import (
     compiled,
     inlined,
 )
+from bayesd.inference.numerics.lanes import aligned, load, root, splat, store
 
 # A pivot that has cancelled to this share of its diagonal is rounding noise.
 _NOISE = 1e-15
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+_LANES_VERSION = zlib.crc32(Path(inspect.getfile(aligned)).read_bytes())
 
 
-def _rows(context: Any, builder: Any, signature: Any, values: Any, *arrays: int) -> list[Any]:
-    """Pointers to rows of lanes: these arguments are arrays, and each next one is a row's place."""
-    cells = (context.make_array(signature.args[k])(context, builder, values[k]) for k in arrays)
-    starts = (builder.bitcast(each.data, _VECTOR.as_pointer()) for each in cells)
-    return [builder.gep(start, [values[k + 1]]) for start, k in zip(starts, arrays, strict=True)]
+def _compiled[F: Callable[..., Any]](*argument_types: Any) -> Callable[[F], F]:
+    """As `compiled`, but the cache holds only while `lanes` is unchanged too.
+
+    numba watches a function's own file alone, and names the cache by its qualified name.
+    """
+
+    def decorate(function: F) -> F:
+        function.__qualname__ += f"_{_LANES_VERSION:08x}"
+        return compiled(*argument_types)(function)
+
+    return decorate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _add_product(_: Any, into: Any, at: Any, scale: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
-    """into[at] += scale * a[i] * b[j], on whole rows of lanes; numba would go lane by lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        total, *factors = _rows(context, builder, signature, values, 0, 5, 3)
-        first = builder.insert_element(_VECTOR(None), values[2], ir.IntType(32)(0))
-        product = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        for factor in factors:
-            product = builder.fmul(product, builder.load(factor, align=8), flags=["contract"])
-        added = builder.fadd(builder.load(total, align=8), product, flags=["contract"])
-        builder.store(added, total, align=8)
-
-    return types.void(into, at, scale, a, i, b, j), generate
-
-
-def _by_rows(combine: Callable[[Any, Any, Any], Any]) -> Any:
-    """Makes the operation into[at] = combine(a[i], b[j]), on whole rows of lanes."""
-
-    def operation(_: Any, into: Any, at: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            result, *operands = _rows(context, builder, signature, values, 0, 2, 4)
-            loaded = (builder.load(operand, align=8) for operand in operands)
-            builder.store(combine(builder, *loaded), result, align=8)
-
-        return types.void(into, at, a, i, b, j), generate
-
-    return intrinsic(operation)
-
-
-def _square_root(builder: Any, row: Any, _: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
-    return builder.call(root, [row])
-
-
-_divide = _by_rows(lambda builder, a, b: builder.fdiv(a, b))
-_copy_first = _by_rows(lambda _, a, __: a)
-_root_of_first = _by_rows(_square_root)
+_aligned = inlined(aligned)
 
 
 @inlined
-def _aligned(entries: int) -> Any:
-    """With each row of lanes in one cache line."""
-    cells = np.empty((entries + 1) * LANES)
-    skip = (64 - np.int64(cells.ctypes.data) % 64) % 64 // 8
-    return cells[skip : skip + entries * LANES].reshape((entries, LANES))
+def _subtract_product(into: Any, at: int, factor: Any, entry: int, by: Any) -> None:
+    store(into, at, load(into, at) - load(factor, entry) * by)
 
 
 @inlined
@@ -121,11 +87,9 @@ def _update_corner(k: int, corner: int, starts: Any, rows: Any, factor: Any) -> 
     while rows[np.uint64(first - 1)] >= corner:
         first -= 1
         column = rows[np.uint64(first)]
-        offset = starts[np.uint64(column)] - column
+        offset, by = starts[np.uint64(column)] - column, load(factor, first)
         for entry in range(first, stop):
-            _add_product(
-                factor, offset + rows[np.uint64(entry)], -1.0, factor, entry, factor, first
-            )
+            _subtract_product(factor, offset + rows[np.uint64(entry)], factor, entry, by)
     return first
 
 
@@ -144,7 +108,7 @@ def _summarise(starts: Any, factor: Any, shares: Any, summary: Any) -> None:
         summary[2, lane], summary[3, lane] = shares[last, lane], least
 
 
-@compiled(INTEGERS, INTEGERS, INTEGER)
+@_compiled(INTEGERS, INTEGERS, INTEGER)
 def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, Array]:
     """Returns the symbolic factorisation: where each column starts, and each entry's row.
 
@@ -158,7 +122,7 @@ def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, A
     rows = np.empty(0, dtype=np.int64)
     for filling in (False, True):
         visited = np.full(size, -1)
-        counts = np.zeros(size, dtype=np.int64)
+        counts, total = np.zeros(size, dtype=np.int64), 0
         for i in range(size):
             for entry in range(row_starts[i] - 1, row_starts[i + 1]):
                 j = i if entry < row_starts[i] else columns[entry]
@@ -167,18 +131,19 @@ def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, A
                     if filling:
                         rows[starts[j] + counts[j]] = i
                     counts[j] += 1
+                    total += 1
                     if j < i:
                         parent[j] = i if parent[j] < 0 else parent[j]
                         j = parent[j]
-        if not filling:
-            if counts.sum() > most:
+            if total > most:
                 return rows, rows
+        if not filling:
             starts[1:] = np.cumsum(counts)
             rows = np.empty(starts[-1], dtype=np.int64)
     return starts, rows
 
 
-@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
+@_compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
 def factorise(
     starts: Array,
     rows: Array,
@@ -198,10 +163,11 @@ def factorise(
     size = len(starts) - 1
     factor[:] = 0
     for e in range(len(values)):
-        _add_product(factor, places[e], values[e], multipliers, left[e], multipliers, right[e])
+        term = splat(values[e]) * load(multipliers, right[e]) * load(multipliers, left[e])
+        store(factor, places[e], load(factor, places[e]) + term)
     shares = np.empty((size, LANES))
     for j in range(size):
-        _copy_first(shares, j, factor, starts[j], factor, starts[j])
+        store(shares, j, load(factor, starts[j]))
     place_of = np.empty(size, dtype=np.int64)
     # Each finished column waits in the list of the next row in which it has an entry.
     waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
@@ -215,9 +181,10 @@ def factorise(
         k = waiting[j]
         while k >= 0:
             following, top = behind[k], next_entry[k]
+            by = load(factor, top)
             for entry in range(top, starts[k + 1]):
                 row = rows[np.uint64(entry)]
-                _add_product(factor, place_of[np.uint64(row)], -1.0, factor, entry, factor, top)
+                _subtract_product(factor, place_of[np.uint64(row)], factor, entry, by)
             _enlist(k, stops, rows, waiting, behind, next_entry)
             k = following
         for lane in range(LANES):
@@ -229,33 +196,36 @@ def factorise(
             else:  # The last one is a sum of squared residuals, which may well be zero.
                 factor[diagonal, lane] = max(pivot, 0.0)
         if j < size - 1:
-            _divide(shares, j, factor, diagonal, shares, j)
-        _root_of_first(factor, diagonal, factor, diagonal, factor, diagonal)
+            store(shares, j, load(factor, diagonal) / load(shares, j))
+        roots = root(load(factor, diagonal))
+        store(factor, diagonal, roots)
         for entry in range(diagonal + 1, stop):
-            _divide(factor, entry, factor, entry, factor, diagonal)
+            store(factor, entry, load(factor, entry) / roots)
         if j < corner:
             stops[j] = _update_corner(j, corner, starts, rows, factor)
         _enlist(j, stops, rows, waiting, behind, next_entry)
     return shares
 
 
-@compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
+@_compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
 def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool) -> None:
     """Overwrites x, of shape (size, LANES), by inverse(L) x or by inverse(L') x. x[-1] stays."""
     size = len(starts) - 1
     for step in range(size - 1):
         j = size - 2 - step if transposed else step
+        own = load(x, j)
         if transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
-                _add_product(x, j, -1.0, factor, entry, x, rows[entry])
-        _divide(x, j, x, j, factor, starts[j])
+                own = own - load(factor, entry) * load(x, rows[entry])
+        own = own / load(factor, starts[j])
+        store(x, j, own)
         if not transposed:
             for entry in range(starts[j] + 1, starts[j + 1]):
                 if rows[entry] < size - 1:
-                    _add_product(x, rows[entry], -1.0, factor, entry, x, j)
+                    _subtract_product(x, rows[entry], factor, entry, own)
 
 
-@compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
+@_compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
 def multiply(
     starts: Array,
     others: Array,
@@ -271,25 +241,26 @@ def multiply(
     entry `places[a]` of x times multiplier `products[a]`.
     """
     result = np.empty(x.shape)
-    atoms, totals, ones = _aligned(len(places)), _aligned(len(places)), np.ones((1, LANES))
+    totals = _aligned(len(places))
     own, by, found = _aligned(len(x)), _aligned(len(multipliers)), _aligned(len(x))
     for first in range(0, x.shape[1], LANES):
         _take_lanes(own, x, first)
         _take_lanes(by, multipliers, first)
-        atoms[:] = totals[:] = found[:] = 0
+        totals[:] = found[:] = 0
         for a in range(len(places)):
-            _add_product(atoms, a, 1.0, own, places[a], by, products[a])
-        for a in range(len(places)):
+            atom = load(own, places[a]) * load(by, products[a])
             for e in range(starts[a], starts[a + 1]):
-                cell = np.uint64(e)
-                _add_product(totals, others[cell], values[cell], atoms, a, ones, 0)
+                other, value = others[np.uint64(e)], values[np.uint64(e)]
+                store(totals, other, load(totals, other) + splat(value) * atom)
         for a in range(len(places)):
-            _add_product(found, places[a], 1.0, totals, a, by, products[a])
+            store(
+                found, places[a], load(found, places[a]) + load(totals, a) * load(by, products[a])
+            )
         _put_lanes(result, found, first)
     return result
 
 
-@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
+@_compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
 def condition(
     starts: Array,
     rows: Array,
