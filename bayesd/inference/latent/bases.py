@@ -10,7 +10,7 @@ from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.quadratic import Change, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts, Design, Residuals
 from bayesd.inference.latent.split import Split
-from bayesd.inference.structure.affine import TooLarge
+from bayesd.inference.structure.affine import Basis, TooLarge
 
 _ILL_CONDITIONED, _VERY_ILL_CONDITIONED = 1e-5, 1e-8
 _FEW_COLUMNS = 16
@@ -35,7 +35,7 @@ def _weighted(sums: CrossProducts, factors: Array) -> Array:
 
 
 def accurate_form(
-    residuals: Sequence[Residuals], owners: Array, factors: Array, parts: Array | None = None
+    residuals: Sequence[Residuals], basis: Basis, factors: Array, parts: Array | None = None
 ) -> Quadratic:
     """Returns the sum of squared residuals, in columns that keep their digits near these factors.
 
@@ -48,10 +48,10 @@ def accurate_form(
     Raises `Singular` if a column is a combination of others, and `TooLarge` past the size limits.
     """
     changes: list[Change] = []
-    size, lengths = len(owners), []
+    size, lengths = len(basis.owners), []
     while True:
         sums = Design(residuals).cross_products()
-        made = sums, owners, tuple(changes)
+        made = sums, basis, tuple(changes)
         form = Quadratic(*made) if parts is None else Split(*made, parts)
         factored = form.factored(factors)
         lengths.append(
@@ -131,4 +131,4 @@ def cheapest_form(form: Quadratic, factors: Array) -> Quadratic:
     diagonal = CrossProducts(
         sums.products, *(np.concatenate(part) for part in zip(*cells, strict=True))
     )
-    return Quadratic(diagonal, form.owners, [*form.changes, Change(block, combinations)])
+    return Quadratic(diagonal, form.basis, [*form.changes, Change(block, combinations)])

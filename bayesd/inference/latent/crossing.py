@@ -27,7 +27,7 @@ def crossed_parts(model: LatentModel) -> Array | None:
     steps: float = costs.HAMILTONIAN_CELL * len(sums.row) + costs.HAMILTONIAN_ENTRY * whole.size
     steps += costs.HAMILTONIAN_EVALUATIONS * whole.joint_cost if predictors else 0
     try:
-        return parts if Quadratic(sums, whole.expansion.owners).cost > steps else None
+        return parts if Quadratic(sums, whole.expansion.basis).cost > steps else None
     except TooLarge:
         return parts
 
@@ -37,7 +37,7 @@ def _nests(whole: Decomposition, sums: CrossProducts) -> Array:
     latent = whole.structure.latent
     sizes = np.array([variable.node.size for variable in latent])
     levels = np.array([(*variable.node.shape, 1)[0] for variable in latent])
-    owners = whole.expansion.owners
+    owners = whole.expansion.basis.owners
     by_owner = sparse.csr_array((np.ones(whole.size), (np.arange(whole.size), owners)))
     cells = sparse.csr_array((np.ones(len(sums.row), dtype=bool), (sums.row, sums.column)))
     meetings = (by_owner.T @ cells[: whole.size, : whole.size] @ by_owner).toarray()

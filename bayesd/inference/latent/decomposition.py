@@ -34,11 +34,14 @@ class Decomposition(Target):
 
     def __init__(self, model: Model, structure: LatentGaussian) -> None:
         self.structure = structure
-        self.expansion = Expansion(model.table, [variable.node for variable in structure.latent])
+        latent = [variable.node for variable in structure.latent]
+        self.expansion = Expansion(model.table, latent, _affine_nodes(model, structure))
         # A residual of zero, so that there is a form even where no term is normal.
         self.residuals = [Residuals(1, [Term(np.array([self.size]), np.zeros(1))])]
         rest = [variable.log_prior() for variable in structure.hyperparameters]
-        rest += [compact_total(potential, model.table) for potential in model.potentials]
+        rest += [compact_total(potential, model.table) for potential in structure.potentials]
+        for residual in structure.residuals:
+            self._add_residual(residual)
         self.corrections: dict[str, Node] = {}
         """For each prior that is not normal: its log density less its stand-in's, by entry."""
         reweighted = {variable.name for variable in structure.reweighted}
@@ -58,11 +61,13 @@ class Decomposition(Target):
                 rest.append(compact_total(observation.log_likelihood(), model.table))
         super().__init__(model, Space(structure.hyperparameters, model.table), algebra.add(rest))
 
+    def _add_residual(self, residual: Node) -> None:
+        shape = (residual.rows or 1, *residual.shape)
+        self.residuals.append(Residuals.of(self.expansion.terms(residual), shape))
+
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
         residual = _standardised(value, *law.nodes, multivariate=bool(law.event))
-        weighted = apply("*", residual, apply("sqrt", weights)) if weights else residual
-        shape = (residual.rows or 1, *residual.shape)
-        self.residuals.append(Residuals.of(self.expansion.terms(weighted), shape))
+        self._add_residual(apply("*", residual, apply("sqrt", weights)) if weights else residual)
         return _at_its_mean(law, residual)
 
     def _add_observation(self, model: Model, observation: Observation) -> Node:
@@ -121,13 +126,18 @@ class Decomposition(Target):
         return self._correction(latent)[0][0] if self.corrections else 0
 
     def correction_gradient(self, latent: Array, into: Array) -> None:
-        """Adds the gradient of `correction` in the latent entries to an array with their rows."""
-        named = self.named(latent)
+        """Adds the gradient of `correction` in the basis's columns to an array's first rows."""
+        if not self.corrections:
+            return
+        named, gradient = self.named(latent), np.zeros(latent.shape)
         for name, program in self._corrections.items():
             step = 1e-6 * (np.abs(named[name]) + 1e-8)
             both = program({name: np.concatenate([named[name], named[name] + step])})[0][0]
             before, after = np.split(both, 2)
-            into[self.expansion.slices[name]] += ((after - before) / step).reshape(len(step), -1).T
+            gradient[self.expansion.slices[name]] = (
+                ((after - before) / step).reshape(len(step), -1).T
+            )
+        into[: self.size] += self.expansion.basis.pull_back(gradient)
 
     def require_agreement(self, points: Array, latent: Values, log_density: Array) -> None:
         """Raises `Declined` unless these log densities are the plain model's, up to a constant."""
@@ -171,6 +181,16 @@ def normal_value(observation: Observation) -> Node:
     """What is normally distributed of a Gaussian response: its value, or the log of that."""
     value = observation.modelled
     return apply("log", value) if observation.law.traits.of_log else value
+
+
+def _affine_nodes(model: Model, structure: LatentGaussian) -> list[Node]:
+    """All that will be expanded: the predictors, the normal means and the residuals."""
+    nodes = []
+    for name, observation in model.observations.items():
+        means = observation.law.nodes[:1] if is_gaussian(observation) else []
+        nodes += structure.predictors.get(name, means)
+    priors = filter(None, (normal_parts(variable.prior) for variable in structure.latent))
+    return [*nodes, *(mean for mean, _ in priors), *structure.residuals]
 
 
 def _standardised(value: Node, mean: Node, scale: Node, *, multivariate: bool) -> Node:

@@ -68,7 +68,7 @@ class LatentModel:
         sites = [likelihood.sites(values or {}, point) for likelihood in self.likelihoods]
         residuals = [*whole.residuals, *(each for site in sites for each in site.residuals)]
         factors = whole.factors(point[None])[1]
-        form = accurate_form(residuals, whole.expansion.owners, factors, self.parts)
+        form = accurate_form(residuals, whole.expansion.basis, factors, self.parts)
         form = cheapest_form(form, factors) if self.parts is None else form
         return LaplaceProposal(whole, form, sites) if sites else Collapsed(whole, form)
 

@@ -13,8 +13,8 @@ import numpy as np
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.residuals import CrossProducts
-from bayesd.inference.numerics import cholesky
-from bayesd.inference.structure.affine import TooLarge
+from bayesd.inference.numerics import cholesky, ordering
+from bayesd.inference.structure.affine import Basis, TooLarge
 
 _MOST_ENTRIES = 5_000_000
 
@@ -42,27 +42,18 @@ class Conditional(NamedTuple):
 class Quadratic:
     """A sum of squared residuals, with the sparse pattern of its Cholesky factor.
 
-    `owners` has, for each latent entry, the number of its variable. `changes` lead from the latent
-    entries to the columns of `sums`. Making one raises `TooLarge` if the factor fills in too far.
+    The columns of `sums` are those of `basis`, after the `changes`. Making one raises `TooLarge` if
+    the factor fills in too far.
     """
 
-    def __init__(self, sums: CrossProducts, owners: Array, changes: Sequence[Change] = ()) -> None:
-        self.sums, self.owners, self.changes = sums, owners, changes
-        self.size = size = len(owners)
-        # Eliminating the least connected first keeps nested and crossed groups sparse. Each
-        # variable goes whole: two crossed ones that took turns would fill in five times as much.
-        degrees = np.bincount(sums.row, minlength=size + 1)[:size]
-        typical = (np.bincount(owners, degrees) / np.bincount(owners))[owners]
-        self.order = np.append(np.lexsort((degrees, owners, typical)), size)
-        self.rank = np.argsort(self.order)
-        lower = np.flatnonzero(self.rank[sums.row] >= self.rank[sums.column])
-        lower = lower[np.argsort(self.rank[sums.row[lower]], kind="stable")]
-        row, column = self.rank[sums.row[lower]], self.rank[sums.column[lower]]
-        starts, rows = cholesky.fill_pattern(
-            np.searchsorted(row, np.arange(size + 2)), column, _MOST_ENTRIES
-        )
-        if not len(starts):
+    def __init__(self, sums: CrossProducts, basis: Basis, changes: Sequence[Change] = ()) -> None:
+        self.sums, self.basis, self.changes = sums, basis, changes
+        self.size = size = len(basis.owners)
+        found = ordering.eliminate(sums.row, sums.column, basis.owners, _MOST_ENTRIES)
+        if not found:
             raise TooLarge
+        self.order, self.rank, lower, starts, rows = found
+        row, column = self.rank[sums.row[lower]], self.rank[sums.column[lower]]
         counts = np.diff(starts)
         cells = np.repeat(np.arange(size + 1), counts) * (size + 1) + rows
         places = np.searchsorted(cells, column * (size + 1) + row)
@@ -73,7 +64,7 @@ class Quadratic:
         mixed = sum(change.combinations.size for change in changes)
         solving = costs.SOLVE_CELL * len(rows) + costs.SOLVE_COLUMN * size
         solving += costs.MULTIPLY_ADD * mixed
-        factoring = costs.MULTIPLY_ADD * counts @ counts + costs.ASSEMBLE_CELL * len(places)
+        factoring = costs.MULTIPLY_ADD * found.work + costs.ASSEMBLE_CELL * len(places)
         factoring += costs.FACTOR_COLUMN * size + costs.MULTIPLIER * sums.products.size
         self.cost = float(solving + factoring * sums.products.any())
         """Roughly the nanoseconds that one draw takes."""
@@ -122,7 +113,7 @@ class Quadratic:
             own = latent[columns]
             latent[columns] = 0
             latent += combinations.T @ own
-        return latent[:-1]
+        return self.basis.entries(latent[:-1])
 
 
 def _in_lanes(columns: Array) -> Array:
@@ -172,7 +163,7 @@ class Factored:
         return self.form.restored(self.solve(_with_one(self.form.stretched(noise))))
 
     def whiten(self, gradient: Array) -> Array:
-        """Turns a gradient in the latent entries and the 1 into one in the noise.
+        """Turns a gradient in the columns of the form's basis and the 1 into one in the noise.
 
         It may overwrite its argument.
         """

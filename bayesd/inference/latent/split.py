@@ -20,6 +20,7 @@ from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.quadratic import Change, Conditional, Factored, Quadratic
 from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky
+from bayesd.inference.structure.affine import Basis
 
 # A gradient in the noise with less length than this is as good as none.
 _LEVEL = 0.01
@@ -35,13 +36,11 @@ class Split(Quadratic):
     """
 
     def __init__(
-        self, sums: CrossProducts, owners: Array, changes: Sequence[Change], parts: Array
+        self, sums: CrossProducts, basis: Basis, changes: Sequence[Change], parts: Array
     ) -> None:
         first, second = (np.append(parts, -1)[each] for each in (sums.row, sums.column))
         kept = (first == second) | (np.minimum(first, second) < 0)
-        super().__init__(
-            CrossProducts(sums.products, *(a[kept] for a in sums[1:])), owners, changes
-        )
+        super().__init__(CrossProducts(sums.products, *(a[kept] for a in sums[1:])), basis, changes)
         size = self.size
         shape = (size + 1, len(sums.products))
         sides = (sums.row, sums.left), (sums.column, sums.right)

@@ -2,13 +2,15 @@
 
 A term is value * factors * coefficient. The value comes from the data. The coefficient is one entry
 of the latent parameters, or 1. The factors are entries of nodes that depend on the hyperparameters
-only, such as `tau` in `tau * z[group]`, or one over a scale.
+only, such as `tau` in `tau * z[group]`, or one over a scale. Where entries are the steps of a
+random walk, the coefficients are its levels instead.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +18,20 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import merge_rows, separate
 from bayesd.inference.graph.evaluator import from_data, whole
-from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, constant, walk
+from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, walk
 from bayesd.inference.graph.operations import NUMPY, OPERATIONS
 from bayesd.inference.model.target import Declined
+from bayesd.inference.structure.walks import Walks
 from bayesd.inference.tables.table import Table
 
 REARRANGING = ("select", "part", "expand", "reshape", "swap", "stack", "join")
+LONGEST_DENSE_SUM = 100
+"""All the entries of a sum meet each other, which fills the Cholesky factor of a longer one."""
 # Terms times entries; past this, the expansion would take gigabytes.
 _MOST_CELLS = 2e8
 _MOST_TERMS = 20_000
+# Steps of a cumulative sum that make no walk all meet each other, at a cost of their number cubed.
+_MOST_DENSE_STEPS = 1000
 
 
 class TooLarge(Declined):
@@ -42,7 +49,7 @@ class Term:
     """
 
     column: Array
-    """The coefficient's place among the latent entries; one past the last stands for 1."""
+    """The coefficient's place among the columns of the `Basis`; one past the last stands for 1."""
     value: Array
     factors: tuple[Array, ...] = ()
     """Places among `Expansion.factors`, counted from 1; 0 stands for 1."""
@@ -62,26 +69,65 @@ def _product(a: Array, b: Array) -> Array:
     return large if (small == 1).all() and large.shape == np.broadcast(a, b).shape else a * b
 
 
+@dataclass(frozen=True)
+class Basis:
+    """The columns that terms refer to: the latent entries, with a walk's levels for its steps.
+
+    The change from the entries has a determinant of 1 or -1, so no density needs a Jacobian.
+    """
+
+    owners: Array
+    """For each column, the number of its parameter."""
+    differences: Any = None
+    """The sparse matrix that turns columns into entries; None if they are the same."""
+
+    def entries(self, columns: Array) -> Array:
+        """Returns the latent entries at these values of the columns. Both are (size, draws)."""
+        return columns if self.differences is None else self.differences @ columns
+
+    def pull_back(self, gradient: Array) -> Array:
+        """Turns a gradient in the latent entries, (size, draws), into one in the columns."""
+        return gradient if self.differences is None else self.differences.T @ gradient
+
+
 class Expansion:
     """Expands nodes into terms, over one numbering of the latent entries and of the factors.
 
-    `slices` has each latent parameter's places among the `size` entries.
+    `slices` has each latent parameter's places among the `size` entries. The random walks under
+    `roots` make the `basis`; any other cumulative sum is dense. Making one raises as `terms` does.
     """
 
-    def __init__(self, table: Table, latent: Sequence[Parameter]) -> None:
+    def __init__(
+        self, table: Table, latent: Sequence[Parameter], roots: Sequence[Node] = ()
+    ) -> None:
         self._table = table
         self.slices: dict[str, slice] = {}
         self.size = 0
         for parameter in latent:
             self.slices[parameter.name] = slice(self.size, self.size + parameter.size)
             self.size += parameter.size
-        sizes = np.array([parameter.size for parameter in latent], dtype=int)
-        self.owners = np.repeat(np.arange(len(latent)), sizes)
-        """For each latent entry, the number of its parameter."""
         self.factors: list[Node] = []
         """Nodes with no rows. Their entries, end to end, are what terms refer to."""
         self._entries = 1
         self._places: dict[tuple[Node, bool, int], Array] = {}
+        self._walks, self._settled = Walks(self.size), False
+        sizes = np.array([parameter.size for parameter in latent], dtype=int)
+        owners = np.repeat(np.arange(len(latent)), sizes)
+        self._find_walks(roots, owners)
+        self._settled = True
+        self.basis = Basis(owners, self._walks.differences())
+
+    def _find_walks(self, roots: Sequence[Node], owners: Array) -> None:
+        nodes = [node for node in self._latent_nodes(roots) if isinstance(node, Apply)]
+        for node in nodes:
+            if node.operation == "cumsum" and not node.rows:
+                self._terms(node, None)
+        if sums := list(filter(_is_long_sum, nodes)):
+            others = (root for root in roots if not any(map(_is_long_sum, walk([root]))))
+            meetings = ([term.column for term in self._terms(root, None)] for root in others)
+            self._walks.plan_tour(meetings, owners)
+            for node in sums:
+                self._terms(node, None)
 
     def terms(self, node: Node, at: Array | None = None) -> list[Term]:
         """Returns terms that add up to a node, in the rows `at` or else in all.
@@ -89,16 +135,32 @@ class Expansion:
         The node must be affine in the latent parameters, as `find_latent_gaussian` makes sure. New
         factors are appended to `factors`. Raises `TooLarge` if there would be too many terms.
         """
-        latent: set[Node] = set()
-        for each in walk([node], lambda n: n.operands if n.varies else ()):
+        terms = self._terms(node, at)
+        if not self._walks:
+            return terms
+        _require_room(len(terms) * 2**self._walks.order, node)
+        return [
+            Term(column, value, term.factors)
+            for term in terms
+            for column, value in self._walks.in_basis(term.column, term.value)
+        ]
+
+    def _latent_nodes(self, roots: Sequence[Node]) -> dict[Node, None]:
+        """The nodes under these that depend on a latent parameter, each after its operands."""
+        latent: dict[Node, None] = {}
+        for each in walk(roots, lambda n: n.operands if n.varies else ()):
             own = isinstance(each, Parameter) and each.name in self.slices
-            if own or not latent.isdisjoint(each.operands):
-                latent.add(each)
+            if own or not latent.keys().isdisjoint(each.operands):
+                latent[each] = None
+        return latent
+
+    def _terms(self, node: Node, at: Array | None) -> list[Term]:
+        """As `terms`, but with entries and levels as `Walks` numbers them."""
+        latent = set(self._latent_nodes([node]))
         expanded: dict[Node, list[Term]] = {}
         for each in walk([node], lambda n: _expanded_operands(n, latent)):
-            found = expanded[each] = self._expand(each, latent, expanded, at)
-            if len(found) > _MOST_TERMS or len(found) * (each.rows or 1) * each.size > _MOST_CELLS:
-                raise TooLarge
+            expanded[each] = self._expand(each, latent, expanded, at)
+            _require_room(len(expanded[each]), each)
         return expanded[node]
 
     def _expand(
@@ -109,7 +171,7 @@ class Expansion:
             columns = np.arange(place.start, place.stop).reshape(1, *node.shape)
             return [Term(columns, np.ones((1,) * columns.ndim))]
         if isinstance(node, Across) and node in latent:  # Its rows become the first axis.
-            return [term.map(lambda a: a[None]) for term in self.terms(node.operands[0], node.at)]
+            return [term.map(lambda a: a[None]) for term in self._terms(node.operands[0], node.at)]
         inner = _expanded_operands(node, latent)
         if not inner:
             return [self._coefficient(node, at)]
@@ -137,17 +199,41 @@ class Expansion:
             case "gather":
                 places = from_data(last, self._table, at).astype(np.intp)
                 return [term.map(lambda a: _gathered(a, places)) for term in done[first]]
+            case "sum" if _is_long_sum(node):
+                return _collected((self._total(term, first) for term in done[first]), first)
             case "sum":
                 terms = done[first]
                 for axis in node.options["axes"][::-1]:
                     terms = _summed(terms, -1, first.shape[axis])
                 return terms
             case "cumsum":
-                ones = constant(np.triu(np.ones((node.shape[-1],) * 2)))
-                return self._dot(first, ones, first, done[first], at)
+                return _collected((self._cumulated(term, node) for term in done[first]), node)
             case "dot":
                 return self._dot(first, last, inner[0], done[inner[0]], at)
         return self._rearranged(node, [done[operand] for operand in node.operands])
+
+    def _cumulated(self, whole: Term, node: Node) -> Iterator[Term]:
+        """The terms of a term's cumulative sum: one for a walk, and else one for each column."""
+        for term in _alike_steps(whole, node, with_column=False):
+            steps, weights = np.broadcast_arrays(term.column, term.value)
+            # A drift is the same column in every step.
+            is_walk = term.column.shape[-1] > 1 and not node.rows and weights.any()
+            if is_walk and (levels := self._walks.levels(steps, weights, add=not self._settled)):
+                yield Term(*levels, term.factors)
+                continue
+            for each in _alike_steps(term, node, with_column=True):
+                yield Term(each.column, each.value.cumsum(axis=-1), each.factors)
+
+    def _total(self, whole: Term, node: Node) -> list[Term]:
+        """The terms of the sum of a term's entries: if it can be, the last level of a walk."""
+        term = whole.map(lambda a: np.broadcast_to(a, (1, *node.shape)).reshape(1, -1))
+        if term.value.any() and not any(np.ptp(factor) for factor in term.factors):
+            one = term.map(lambda a: a[:, 0])
+            if not np.ptp(term.column):
+                return [Term(one.column, term.value.sum(axis=1), one.factors)]
+            if total := self._walks.total(term.column, term.value, add=not self._settled):
+                return [Term(*total, one.factors)]
+        return _summed([term], -1, node.size)
 
     def _dot(
         self, left: Node, right: Node, inner: Node, terms: list[Term], at: Array | None
@@ -236,6 +322,48 @@ def _expanded_operands(node: Node, latent: set[Node]) -> Sequence[Node]:
     if node not in latent:
         return ()
     return node.operands[1:] if node.operation == "where" else node.operands
+
+
+def _is_long_sum(node: Node) -> bool:
+    is_total = isinstance(node, Apply) and node.operation == "sum" and node.entries == 1
+    return is_total and not (node.rows or node.rank) and node.operands[0].size > LONGEST_DENSE_SUM
+
+
+def _require_room(terms: int, node: Node) -> None:
+    if terms > _MOST_TERMS or terms * node.entries > _MOST_CELLS:
+        raise TooLarge
+
+
+def _collected(parts: Iterable[Iterable[Term]], node: Node) -> list[Term]:
+    """Lists the terms that come of a node, and stops as soon as they are too many."""
+    terms = []
+    for term in chain.from_iterable(parts):
+        terms.append(term)
+        _require_room(len(terms), node)
+    return terms
+
+
+def _alike_steps(term: Term, node: Node, *, with_column: bool) -> Iterator[Term]:
+    """Splits a term into some whose factors, and column if asked, are one along the last axis."""
+    length = node.shape[-1]
+    value = np.broadcast_to(term.value, (len(term.value), *node.shape))
+    arrays = (term.column,) * with_column + term.factors
+    keys = [a.reshape(-1, length) for a in arrays if a.shape[-1] > 1] or [np.zeros((1, length))]
+    table, left = np.concatenate(keys), value.reshape(-1, length).any(axis=0)
+    kinds: list[Array] = []
+    while left.any() or not kinds:
+        kinds.append(left & (table == table[:, [left.argmax()]]).all(axis=0))
+        left &= ~kinds[-1]
+        _require_room(len(kinds), node)
+        if len(kinds) > _MOST_DENSE_STEPS:
+            raise TooLarge
+    for alike in kinds:
+        own = term.map(partial(_step, place=int(alike.argmax())))
+        yield Term(own.column if with_column else term.column, value * alike, own.factors)
+
+
+def _step(array: Array, place: int) -> Array:
+    return array[..., [place]] if array.shape[-1] > 1 else array
 
 
 def _negated(terms: Sequence[Term]) -> list[Term]:

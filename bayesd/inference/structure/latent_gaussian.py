@@ -10,12 +10,11 @@ from bayesd.inference.graph.compaction import separate
 from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, parameters_of, walk
 from bayesd.inference.model.laws import Law, Mixture
 from bayesd.inference.model.model import Model, Observation, Variable
-from bayesd.inference.structure.affine import REARRANGING
+from bayesd.inference.structure.affine import LONGEST_DENSE_SUM, REARRANGING
+from bayesd.inference.structure.squares import Summand, summands_of
 
 _MULTILINEAR = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
-# The steps of a random walk all meet in the likelihood, so their form is dense.
-_LONGEST_WALK = 600
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:
@@ -68,8 +67,8 @@ def _has_linear_part(observation: Observation) -> bool:
 class LatentGaussian:
     """A model's latent Gaussian structure: its latent variables and their hyperparameters.
 
-    Given the hyperparameters, each normal mean and each predictor is affine in the latent
-    variables.
+    Given the hyperparameters, each normal mean, each predictor and each residual is affine in the
+    latent variables.
     """
 
     latent: list[Variable]
@@ -77,6 +76,10 @@ class LatentGaussian:
     predictors: dict[str, list[Node]]
     """For each response that is not Gaussian in the latent variables: the affine nodes through
     which it sees them."""
+    residuals: list[Node]
+    """Affine nodes, of whose squares `target +=` adds minus a half."""
+    potentials: list[Node]
+    """The rest of what `target +=` adds, which is free of the latent variables."""
 
     @property
     def reweighted(self) -> list[Variable]:
@@ -180,11 +183,9 @@ def _keeps_affine(node: Node, inner: Sequence[Node]) -> bool:
             return last not in inner
         case "where":
             return not first.varies
-        case "cumsum":
-            return node.size <= _LONGEST_WALK
         case "gather":
             return not last.varies and not first.rows
-    return node.operation in ("+", "-", "negative", "sum", *REARRANGING)
+    return node.operation in ("+", "-", "negative", "sum", "cumsum", *REARRANGING)
 
 
 def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> LatentGaussian:
@@ -204,11 +205,19 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
         o for o in observed if not is_gaussian(o) or (approximate and _has_linear_part(o))
     ]
     gaussian = [o for o in observed if all(o is not other for other in non_gaussian)]
-    search.strike(*model.potentials, *(o.law.nodes[1] for o in gaussian))
+    search.strike(*(o.law.nodes[1] for o in gaussian))
+    summands = [(potential, list(summands_of(potential))) for potential in model.potentials]
+    bases = []
+    for summand in (summand for _, own in summands for summand in own):
+        search.strike(*(factor for _, factor in summand.factors))
+        if summand.base and _is_sparse(summand.base) and summand.is_penalty(model):
+            bases.append(summand.base)
+        else:
+            search.strike(summand.value)
     search.strike(*(node for o in non_gaussian if not approximate for node in o.law.nodes))
     while True:
         before = set(search.names)
-        means = [o.law.nodes[0] for o in gaussian]
+        means = [*(o.law.nodes[0] for o in gaussian), *bases]
         for name, variable in model.variables.items():
             if name in search.names and (parts := normal_parts(variable.prior)):
                 means.append(parts[0])
@@ -223,7 +232,32 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
         if search.names == before:
             latent = [v for name, v in model.variables.items() if name in before]
             rest = [v for name, v in model.variables.items() if name not in before]
-            return LatentGaussian(latent, rest, predictors)
+            return LatentGaussian(latent, rest, predictors, *_divided(summands, before))
+
+
+def _is_sparse(residual: Node) -> bool:
+    """Whether a residual has few terms: it has no curve in the rows, and no wide `@`."""
+    varying = walk([residual], lambda n: n.operands if n.varies else ())
+    products = (n for n in varying if n.varies and isinstance(n, Apply) and n.operation == "dot")
+    is_wide = any(node.operands[0].shape[-1] > LONGEST_DENSE_SUM for node in products)
+    return not (is_wide or curves([residual]))
+
+
+def _divided(
+    summands: Sequence[tuple[Node, list[Summand]]], latent: set[str]
+) -> tuple[list[Node], list[Node]]:
+    """The residuals of the summands that hold latent variables, and the terms that are left."""
+    residuals, left = [], []
+    for potential, own in summands:
+        if latent.isdisjoint(parameters_of(potential)):
+            left.append(potential)
+            continue
+        for summand in own:
+            if latent.isdisjoint(parameters_of(summand.value)):
+                left.append(summand.node)
+            else:
+                residuals.append(summand.residual())
+    return residuals, left
 
 
 def _settle_products(search: _Search, observations: Sequence[Observation]) -> None:

@@ -10,7 +10,7 @@ from bayesd.inference.latent.bases import accurate_form, cheapest_form
 from bayesd.inference.latent.quadratic import Quadratic
 from bayesd.inference.latent.residuals import Design, Residuals
 from bayesd.inference.numerics import kernels, simd
-from bayesd.inference.structure.affine import Term
+from bayesd.inference.structure.affine import Basis, Term
 
 
 @given(st.integers(0, 2**32), st.integers(1, 60), st.integers(0, 3), st.booleans())
@@ -25,7 +25,7 @@ def test_a_form_has_the_minimum_determinant_and_covariance_of_its_dense_matrix(
     factors = np.vstack([np.ones(count), rng.lognormal(size=(2, count))])
     residuals = [Residuals(rows, terms), Residuals(size, [prior])]
     form = cheapest_form(
-        accurate_form(residuals, np.arange(size) // 20, factors[:, :1]), factors[:, :1]
+        accurate_form(residuals, Basis(np.arange(size) // 20), factors[:, :1]), factors[:, :1]
     )
     noise = rng.normal(size=(size, count))
     found = form.condition(factors, count, noise)
@@ -71,5 +71,5 @@ def test_a_rising_factorial_keeps_its_digits(start, count):
 def test_digits_that_sparse_columns_cancel_are_counted_as_lost():
     size, one = 40, np.ones(40)
     near = Residuals(size, [Term(np.arange(size), one), Term(np.array([size]), 1e7 * one)])
-    form = Quadratic(Design([near]).cross_products(), np.zeros(size, dtype=int))
+    form = Quadratic(Design([near]).cross_products(), Basis(np.zeros(size, dtype=int)))
     assert form.condition(np.ones((1, 1)), 1).precision[0] < 1e-11
