@@ -31,6 +31,8 @@ class Collapsed(Target):
     It never changes; `LatentModel.collapsed` makes one that is anchored elsewhere.
     """
 
+    is_graph = False
+
     def __init__(self, decomposition: Decomposition, form: Quadratic) -> None:
         self.model, self.space = decomposition.model, decomposition.space
         self.decomposition, self.form, self.noise = decomposition, form, Noise(decomposition.size)

@@ -6,7 +6,6 @@ from scipy import sparse
 from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.latent.decomposition import Decomposition
-from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.latent.quadratic import Quadratic
 from bayesd.inference.latent.residuals import CrossProducts, Design
 from bayesd.inference.structure.affine import TooLarge
@@ -15,17 +14,14 @@ from bayesd.inference.structure.affine import TooLarge
 _FEW = 32
 
 
-def crossed_parts(model: LatentModel) -> Array | None:
+def crossed_parts(whole: Decomposition) -> Array | None:
     """Returns a part's number for each latent entry; None if the whole is cheaper to factor."""
-    whole = model.decomposition
     if sum(variable.node.size >= _FEW for variable in whole.structure.latent) < 2:
         return None
-    predictors = [each for likelihood in model.likelihoods for each in likelihood.predictors]
-    sums = Design([*whole.residuals, *predictors]).cross_products()
+    sums = Design(whole.residuals).cross_products()
     if not (parts := _nests(whole, sums)).any():
         return None
-    steps: float = costs.HAMILTONIAN_CELL * len(sums.row) + costs.HAMILTONIAN_ENTRY * whole.size
-    steps += costs.HAMILTONIAN_EVALUATIONS * whole.joint_cost if predictors else 0
+    steps = costs.HAMILTONIAN_CELL * len(sums.row) + costs.HAMILTONIAN_ENTRY * whole.size
     try:
         return parts if Quadratic(sums, whole.expansion.basis).cost > steps else None
     except TooLarge:

@@ -1,11 +1,9 @@
-"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) around a normal approximation.
+"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) on a form that is factored in parts.
 
-With very many latent entries, the small errors of the approximation add up until hardly any
-independent proposal is accepted. Here the chain's state is the standard noise from which the latent
-entries are made. Its Gaussian part is followed exactly, by a rotation, and the gradient of the log
-weight is small, so a few steps reach a nearly independent draw. The hyperparameters take
-independence Metropolis steps with the noise held, which carries the latent entries along and leaves
-no funnel.
+The chain's state is the standard noise from which the latent entries are made. The parts' Gaussian
+is followed exactly, by a rotation, and the cells between them add only a small gradient, so a few
+steps reach a nearly independent draw. None reads the rows. The hyperparameters take independence
+Metropolis steps with the noise held, which carries the latent entries along and leaves no funnel.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +15,6 @@ from scipy import special
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.latent.collapsed import UNUSABLE, Collapsed
-from bayesd.inference.latent.laplace import LaplaceProposal
 from bayesd.inference.latent.noise import half_squares
 from bayesd.inference.latent.quadratic import Factored
 from bayesd.inference.latent.split import Split
@@ -97,8 +94,6 @@ class _Team:
     ) -> None:
         self._target, self._whole = target, target.decomposition
         self._count, self._rng = count, rng
-        # A normal likelihood is all in the form, so no step needs to read the rows.
-        self._by_form = isinstance(target.form, Split) and not isinstance(target, LaplaceProposal)
         self._state = self._at(proposal.draw(count, rng).T, self._noise())
         for _ in range(20):
             if (finite := np.isfinite(self._state.log_weight)).all():
@@ -116,7 +111,7 @@ class _Team:
         factored = self._target.form.factored(factors, self._count)
         usable = factored.precisions.min(axis=0) > UNUSABLE
         base = np.where(usable, -np.log(factored.diagonal[:-1]).sum(axis=0), -np.inf)
-        base += outside if self._by_form else 0
+        base += outside
         return self._moved(_State(points, factors, factored.factor, base, *[noise] * 4), noise)
 
     def _moved(self, state: _State, noise: Array, *, weighed: bool = True) -> _State:
@@ -127,16 +122,11 @@ class _Team:
             latent = factored.latent(noise)
         if not target.exact:
             gradient = target.log_weight_gradient(points, state.factors, factored, latent)
-        if isinstance(target.form, Split):
-            squares, across = target.form.squares_and_gradient(factored, state.factors, noise)
-            gradient = gradient + across
+        assert isinstance(target.form, Split)
+        squares, across = target.form.squares_and_gradient(factored, state.factors, noise)
+        gradient = gradient + across
         if weighed:
-            named = self._whole.named(latent)
-            density = (
-                self._whole.correction(named) - squares / 2
-                if self._by_form
-                else self._whole.joint(points, named)
-            )
+            density = self._whole.correction(self._whole.named(latent)) - squares / 2
             weight = weight + density + half_squares(noise)
         return _State(
             state.points, state.factors, state.factor, state.base, noise, latent, weight, gradient

@@ -30,8 +30,6 @@ def refined(
 
     The sites are averaged over the proposal's draws. If that is too little, the noise is skewed.
     """
-    if model.parts is not None:
-        return _recentred(_averaged(model, found, rng), rng)
     for _ in range(2):
         if found.target.dimension and not found.peaks:
             return found

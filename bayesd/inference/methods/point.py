@@ -74,7 +74,7 @@ def sample(run: Run) -> Trace:
     found = optimum.search(run, target)
     annealed = sampling.optimizer == "annealing"
     modes = found.modes + (anneal(run, target) if annealed else [])
-    best = optimum.polish(optimum.watched(run, target), optimum.highest(modes))
+    best = optimum.polish(optimum.watched(run, found.target), optimum.highest(modes))
     mode, space, peaked = best.mode, target.space, best.kind != "edge"
     noise = _balanced(sampling.chains * sampling.draws, target.dimension, run.rng) * peaked
     values = space.constrain(mode.point + noise @ mode.factor.T)

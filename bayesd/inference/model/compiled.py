@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array, or_impossible
+from bayesd.inference.effort import spend
 from bayesd.inference.graph.flat import streams
 from bayesd.inference.graph.flat.derivatives import gradients
 from bayesd.inference.graph.flat.lowering import lowered
@@ -62,16 +63,26 @@ class CompiledDensity:
 
 
 class CompiledTarget(Target):
-    """A target that is evaluated by its compiled density, and so has a gradient."""
+    """A target that is evaluated by its compiled density, and so has a gradient.
+
+    One thread at a time may call it. Making one raises `Declined` if it cannot be compiled.
+    """
+
+    is_graph = False
 
     def __init__(self, target: Target, density: CompiledDensity | None = None) -> None:
         self.model, self.space, self._target = target.model, target.space, target
-        self.with_gradient = density or CompiledDensity(target)
+        self._density = density or CompiledDensity(target)
+
+    def with_gradient(self, points: Array) -> tuple[Array, Array]:
+        """Returns the log density at each point, -inf where it is undefined, and the gradient."""
+        spend(len(points) * self.cost)
+        return self._density(points)
 
     @property
     @override
     def cost(self) -> float:
-        return self.with_gradient.cost / LANES + costs.COMPILED_POINT * self.dimension
+        return self._density.cost / LANES + costs.COMPILED_POINT * self.dimension
 
     @override
     def sketch(self) -> Target:
@@ -83,4 +94,4 @@ class CompiledTarget(Target):
 
     @override
     def _log_density(self, points: Array) -> Array:
-        return self.with_gradient(points)[0]
+        return self._density(points)[0]

@@ -177,7 +177,8 @@ def _columns(
     """Correlated effects, and the conditional mean and sd of each, of which `value` makes it."""
     mean, factor = variable.prior.nodes
     mean = algebra.broadcast(mean, variable.node.shape)
-    found, standard = [], []
+    found: list[tuple[Node, Node, Node]] = []
+    standard: list[Node] = []
     for j in range(variable.node.shape[-1]):
         row = algebra.select(factor, j, -2)
         earlier = [apply("*", algebra.select(row, k), z) for k, z in enumerate(standard)]
@@ -206,7 +207,7 @@ def non_centring(
     The degree is about the share of an entry's prior variance that the data leave. The offset keeps
     a location far from zero from tying the coordinate to the scale.
     """
-    found = {}
+    found: dict[str, tuple[Array, Array]] = {}
     for variable in filter(location_and_scale, variables):
         value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
         location, scale = _conditional(variable, value)
@@ -222,7 +223,9 @@ def non_centring(
         offset = (1 - degree) * np.nan_to_num(np.median(locations, axis=0))
         is_shared = not non_centring_shape(variable)
         found[variable.name] = (
-            (degree.mean(), np.zeros(())) if is_shared and degree.ndim else (degree, offset)
+            (np.asarray(degree.mean()), np.zeros(()))
+            if is_shared and degree.ndim
+            else (degree, offset)
         )
     return found
 

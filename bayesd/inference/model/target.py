@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from copy import copy
 from functools import cached_property
-from typing import Self, override
+from typing import ClassVar, Self, override
 
 import numpy as np
 
@@ -40,6 +40,9 @@ class Target:
     the variables of `space`. Subclasses integrate the other variables out, and draw them in
     `weigh`.
     """
+
+    is_graph: ClassVar[bool] = True
+    """Whether `node` is its whole log density, so that it can be compiled."""
 
     def __init__(
         self, model: Model, space: Space | None = None, log_density: Node | None = None
@@ -188,6 +191,8 @@ class Target:
 class Marginal(Target):
     """A target's density alone, with nothing drawn beside it."""
 
+    is_graph = False
+
     def __init__(self, target: Target) -> None:
         self.model, self.space, self._target = target.model, target.space, target
 
@@ -203,6 +208,8 @@ class Marginal(Target):
 
 class Slice(Target):
     """A target in some variables that have no parents, with the others held at a point."""
+
+    is_graph = False
 
     def __init__(self, target: Target, names: Collection[str], point: Array) -> None:
         self.model, self._target, self._point = target.model, target, point

@@ -134,6 +134,18 @@ class ModeSearch(Generic[T_co]):
         return [propriety.too_vague(self.target.space.owners(p.axis != 0)) for p in endless[:1]]
 
 
+def for_search(target: Target) -> Target:
+    """Returns the same density with a compiled gradient if a search would repay that, or itself."""
+    if not target.is_graph or search_cost(target) < costs.WORTH_COMPILING:
+        return target
+    from bayesd.inference.model.compiled import CompiledTarget  # It loads numba.
+
+    try:
+        return CompiledTarget(target)
+    except Declined:
+        return target
+
+
 def search_modes[T: Target](
     target: T, rng: np.random.Generator, init: Values | None = None
 ) -> ModeSearch[T]:
@@ -141,13 +153,14 @@ def search_modes[T: Target](
 
     Raises `FitError` if no start has a finite density.
     """
-    found = _search(target, rng, init)
+    found = _search(for_search(target), rng, init)
     if found.peaks[1:]:  # Their masses now matter.
-        modes = (widened(target, mode) for mode in found.modes)
+        modes = (widened(found.target, mode) for mode in found.modes)
         found = replace(
             found, modes=sorted(modes, key=lambda m: -m.log_mass if m.settled else np.inf)
         )
-    return with_plateaus(found)
+    found = with_plateaus(found)
+    return ModeSearch(target, found.modes, found.complete, found.plateaus)
 
 
 def with_plateaus[T: Target](found: ModeSearch[T]) -> ModeSearch[T]:

@@ -21,6 +21,7 @@ _LINE = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-5])
 _PATH = np.array([0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1])
 _STEEP = 25
 """A squared length of the whitened gradient that no mode has, even a non-smooth one."""
+_ALL = slice(None)
 _MOST_STEPS = 80
 _MOST_STALLS = 8
 _MOST_CRAWLS = 3
@@ -119,15 +120,45 @@ def climb(
     return [mode for mode in ranked if mode.settled or not _is_on_the_way(density, mode, ranked[0])]
 
 
+@dataclass(frozen=True)
+class _Smooth:
+    with_gradient: Callable[[Array], tuple[Array, Array]]
+
+    def __call__(self, points: Array) -> Array:
+        return self.with_gradient(points)[0]
+
+
+def composed(
+    density: Density,
+    inner: Callable[[Array], Array] = lambda points: points,
+    *,
+    free: Array | slice = _ALL,
+    times: float = 1,
+    less: float = 0,
+) -> Density:
+    """Returns `times * (density(inner(points)) - less)`, with a gradient if the density has one.
+
+    `inner` may only place the points' coordinates at the `free` ones of longer points.
+    """
+    if not (original := getattr(density, "with_gradient", None)):
+        return lambda points: times * (density(inner(points)) - less)
+
+    def with_gradient(points: Array) -> tuple[Array, Array]:
+        values, gradients = original(inner(points))
+        return times * (values - less), times * gradients[:, free]
+
+    return _Smooth(with_gradient)
+
+
 def within(density: Density, point: Array, free: Array) -> Density:
     """Returns the density in the `free` coordinates alone, with the others held at a point."""
 
-    def evaluate(points: Array) -> Array:
+    def placed(points: Array) -> Array:
         whole = np.tile(point, (len(points), 1))
         whole[:, free] = points
-        return density(whole)
+        return whole
 
-    return evaluate
+    return composed(density, placed, free=free)
 
 
 def _is_on_the_way(density: Density, stalled: Mode, peak: Mode) -> bool:

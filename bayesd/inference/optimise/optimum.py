@@ -16,17 +16,18 @@ from bayesd.inference.optimise import non_smooth
 from bayesd.inference.optimise.mode_search import (
     MOST_DIMENSIONS,
     ModeSearch,
+    for_search,
     search_cost,
     search_modes,
 )
-from bayesd.inference.optimise.newton import Density, Mode, climb, within
+from bayesd.inference.optimise.newton import Density, Mode, climb, composed, within
 from bayesd.inference.run import Run
 from bayesd.schemas.errors import FitError, listing
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.results import Caution
 
-# A step of the search takes the square of the dimension in evaluations.
-MOST_OPTIMISED = 200
+# A step of the search takes the cube of the dimension, to factor the Hessian.
+MOST_OPTIMISED = 500
 # Times the log density: each makes the search's differences ten times finer than the one before.
 _MAGNIFICATIONS = (1e2, 1e4)
 # And this makes them over two sds long, to measure the width of a non-smooth optimum.
@@ -46,7 +47,7 @@ class Optimum:
 
 def expected_cost(model: Model, sampling: Sampling) -> float:
     """A first guess at the nanoseconds of a point estimate, from sizes alone."""
-    evaluations = 50 * min(model.size, MOST_OPTIMISED) ** 2 + sampling.chains * sampling.draws
+    evaluations = 200 * min(model.size, MOST_OPTIMISED) + sampling.chains * sampling.draws
     evaluations += 50_000 * (sampling.optimizer == "annealing")
     return costs.OPTIMISER_ENTRY * evaluations * (model.rows + model.size)
 
@@ -54,8 +55,10 @@ def expected_cost(model: Model, sampling: Sampling) -> float:
 def search(run: Run, target: Target) -> ModeSearch:
     """Finds a target's modes: from many starts in few dimensions, and otherwise from one.
 
-    Raises `NeedsLongQueue` if that is too much for a worker of quick jobs.
+    The search's own target has a gradient where that pays. Raises `NeedsLongQueue` if it is too
+    much for a worker of quick jobs.
     """
+    target = for_search(target)
     if search_cost(target) > costs.QUICK_JOB:
         run.monitor.expect_long()
     init = initial_values(run.model, run.sampling.init)
@@ -69,11 +72,11 @@ def search(run: Run, target: Target) -> ModeSearch:
 def watched(run: Run, density: Density) -> Density:
     """Returns the density with a report at each call, so that a long search can be canceled."""
 
-    def evaluate(points: Array) -> Array:
+    def reported(points: Array) -> Array:
         run.monitor.report("searching", 0)
-        return density(points)
+        return points
 
-    return evaluate
+    return composed(density, reported)
 
 
 def highest(modes: Sequence[Mode]) -> Mode:
@@ -120,9 +123,7 @@ def _non_smooth_optimum(density: Density, start: Mode) -> Mode | None:
 
 
 def _magnified(density: Density, mode: Mode, times: float) -> Mode:
-    def scaled(points: Array) -> Array:
-        return times * (density(points) - mode.log_density)
-
+    scaled = composed(density, times=times, less=mode.log_density)
     found = climb(scaled, mode.point[None], mode.factor / np.sqrt(times), tolerance=1e-6)
     if not found:
         return replace(mode, settled=False)

@@ -1,4 +1,4 @@
-"""The route for large groupings that cross, such as raters and items."""
+"""The route for large groupings that cross, such as raters and items, under a normal likelihood."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -26,12 +26,13 @@ class Crossed(Route[LatentPart]):
         from bayesd.inference.latent.crossing import crossed_parts
 
         with suppress(Declined):  # The next route meets the same, and reports it.
-            return crossed_parts(self.formulation.latent_model)
+            return crossed_parts(self.formulation.latent_model.decomposition)
         return None
 
     @override
     def applies(self) -> bool:
-        return self.formulation.is_small and self._parts is not None
+        part = self.formulation
+        return part.is_small and not part.structure.predictors and self._parts is not None
 
     @property
     @override
@@ -43,7 +44,7 @@ class Crossed(Route[LatentPart]):
 
     @override
     def cost(self, attempt: Attempt) -> float:
-        return self.formulation.least_cost(attempt)
+        return 0  # It depends on the cells between the groupings, which the search finds.
 
     @override
     def sample(self, attempt: Attempt) -> Trace:

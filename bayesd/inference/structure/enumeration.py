@@ -50,6 +50,8 @@ class Enumerated(Target):
     `weigh` draws the discrete variables from their exact distribution given each point.
     """
 
+    is_graph = False
+
     def __init__(self, model: Model) -> None:
         continuous = [variable for variable in model.variables.values() if not variable.discrete]
         super().__init__(model, Space(continuous, model.table))

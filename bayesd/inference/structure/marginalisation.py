@@ -47,8 +47,9 @@ class _Sum:
     def of(cls, variables: Sequence[Variable], terms: Sequence[Node], table: Table) -> Self | None:
         ranges = [finite_range(variable) or range(MOST_CASES + 1) for variable in variables]
         first, counts = variables[0].node, [each.stop - each.start for each in ranges]
-        owners = [owners_of(term, first, table) for term in terms if not variables[1:]]
-        if first.size > 1 and owners and all(each is not None for each in owners):
+        found = (owners_of(term, first, table) for term in terms if not variables[1:])
+        owners = [each for each in found if each is not None]
+        if first.size > 1 and len(owners) == len(terms):
             if counts[0] > MOST_CASES:
                 return None
             cases = [{first.name: np.full(first.shape, float(value))} for value in ranges[0]]

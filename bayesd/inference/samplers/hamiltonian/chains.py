@@ -93,7 +93,7 @@ class Chains:
 
         def probe(team: int) -> Array:
             limits = dynamics.step_size, 2 * dynamics.most_steps, self._generators[team]
-            arguments = (*self._system(team, dynamics.metric), *limits)
+            arguments: tuple[Any, ...] = (*self._system(team, dynamics.metric), *limits)
             return transitions.u_turns(*arguments)
 
         cost = 2 * dynamics.steps * self.cost(dynamics)
@@ -133,7 +133,7 @@ class Chains:
                 draws[team],
                 statistics[team],
             )
-            arguments = (
+            arguments: tuple[Any, ...] = (
                 *self._system(team, dynamics.metric),
                 *own,
                 thinning,

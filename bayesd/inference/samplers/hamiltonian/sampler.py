@@ -67,7 +67,9 @@ class _Sampler:
         tune = attempt.run.sampling.tune
         windows = [max(4, round(own * (tune or sum(WINDOWS)) / sum(WINDOWS))) for own in WINDOWS]
         for done, window in enumerate(windows):
-            self._expect((sum(windows[done:]) + self._each) * self._cost / 4)
+            # Early windows take more steps than later ones will, and most runs are thinned.
+            steps = np.clip(warm_up.dynamics.steps, 4, 12)
+            self._expect(3 * self._each * steps * self._chains.cost(warm_up.dynamics))
             warm_up.window(window, partial(self._report_tuning, done / len(windows)))
         for _ in range(_MOST_EXTRA_WINDOWS):
             if warm_up.is_cramped:
@@ -93,7 +95,7 @@ class _Sampler:
         self._stretch = self._run(self._warm_up.points, self._each)
 
     def _run(self, points: Array, count: int) -> Stretch:
-        self._expect(count * self._thinning * self._cost)
+        self._expect(count * self._thinning * self._cost / 2)
         given = points, self._warm_up.dynamics, count, self._attempt.report
         return self._chains.run(*given, thinning=self._thinning)
 
