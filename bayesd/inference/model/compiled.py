@@ -1,7 +1,7 @@
 """A log density and its gradient as machine code."""
 
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import override
 
 import numpy as np
@@ -30,14 +30,19 @@ class CompiledDensity:
     """
 
     def __init__(self, target: Target, settings: Mapping[str, int] | None = None) -> None:
-        sizes = {POINT: target.dimension, **(settings or {})}
-        inputs = {name: streams.variable(name, size) for name, size in sizes.items()}
+        # One input for them all lets like terms be joined.
+        sizes = settings or {}
+        ends = pairwise(accumulate(sizes.values(), initial=0))
+        self._places = dict(zip(sizes, starmap(range, ends), strict=True))
+        point = streams.variable(POINT, target.dimension)
+        given = streams.variable("settings", max(2, sum(sizes.values())))
+        inputs = {name: streams.take(given, own) for name, own in self._places.items()}
         try:
-            [value] = lowered([target.node], target.model.table, inputs)
-            kernel = Kernel([value, *gradients(value, [inputs[POINT]])], list(inputs.values()))
+            [value] = lowered([target.node], target.model.table, {POINT: point, **inputs})
+            kernel = Kernel([value, *gradients(value, [point])], [point, given])
         except Untraceable as reason:
             raise Declined(f"a density with {reason} cannot be compiled") from None
-        self.dimension, self._names = target.dimension, list(sizes)
+        self.dimension = target.dimension
         self.cost = kernel.cost
         """Roughly the nanoseconds of one run, for all its lanes."""
         self.workspaces = [Workspace(kernel) for _ in range(TEAMS)]
@@ -47,7 +52,7 @@ class CompiledDensity:
         """Gives the settings these values from now on."""
         for workspace in self.workspaces:
             for name, value in settings.items():
-                workspace.inputs[self._names.index(name)][:] = np.reshape(value, (-1, 1))
+                workspace.inputs[1][self._places[name]] = np.reshape(value, (-1, 1))
 
     def __call__(self, points: Array) -> tuple[Array, Array]:
         """Returns the log density at each point, -inf where it is undefined, and the gradient."""

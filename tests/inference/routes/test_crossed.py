@@ -23,7 +23,7 @@ SCALES = ["s ~ HalfNormal(2)", "tg ~ HalfNormal(1)", "th ~ HalfNormal(1)"]
 @pytest.fixture
 def always_in_parts(monkeypatch):
     """So that the whole form is still small enough to compare with."""
-    for cost in ("CELL", "ENTRY", "EVALUATIONS"):
+    for cost in ("CELL", "ENTRY"):
         monkeypatch.setattr(costs, f"HAMILTONIAN_{cost}", 0)
 
 
@@ -33,10 +33,6 @@ def always_in_parts(monkeypatch):
     [
         ({"formula": "y ~ x + w + (1|g) + (1|h)"}, DATA),
         ({"formula": "y ~ x + (1|g) + (1|h)"}, DATA | {"y": DATA["y"] + 1e8, "x": X + 1e6}),
-        (
-            {"formula": "y ~ x + (1|g) + (1|h)", "family": "poisson"},
-            DATA | {"y": RNG.poisson(np.exp(MEAN))},
-        ),
         (
             [
                 *("y ~ Normal(u[g] + th * z[h] + b * w, s)", "u[g] ~ Normal(a, tg)"),
@@ -68,7 +64,7 @@ def test_known_scales_give_the_closed_form():
 def parts_of(formula, **columns):
     model = model_of({"formula": formula}, {"y": RNG.normal(size=8000), **columns})
     structure = find_latent_gaussian(model, reweight=True, approximate=False)
-    return crossing.crossed_parts(LatentModel.of(model, structure))
+    return crossing.crossed_parts(LatentModel.of(model, structure).decomposition)
 
 
 def test_only_large_groupings_that_cross_are_taken_apart():

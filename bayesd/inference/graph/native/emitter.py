@@ -4,7 +4,7 @@ The text holds only this module's own words and numbers, so nothing of a request
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -114,10 +114,10 @@ class _Arithmetic:
         return self.new(f"fsub {_V} {value}, {_number(2**52 + 1023)}") if is_biased else value
 
 
-def library_text(functions: Iterable[tuple[str, Stream, Stream]]) -> str:
+def library_text(functions: Mapping[str, Sequence[Stream]]) -> str:
     """Returns a module that defines each named function, from its input and its result."""
     lines = [*_DECLARATIONS]
-    for name, argument, result in functions:
+    for name, (argument, result) in functions.items():
         body = _Arithmetic()
         body.values[argument] = "%x"
         for stream in in_order([result]):

@@ -36,7 +36,7 @@ class Compiler:
         )
         self._jit, self._numbers = llvm.create_lljit_compiler(), itertools.count()
         x = streams.variable("x", 1)
-        bodies = [(name, *expanded([x, body(x)], 1)) for name, body in LIBRARY.items()]
+        bodies = {name: expanded([x, body(x)], 1) for name, body in LIBRARY.items()}
         names = [f"bayesd_{name}" for name in LIBRARY]
         self._imports = {f"bayesd_{name}": address for name, address in lanes.ADDRESSES.items()}
         self._library = self._link(library_text(bodies), names)
