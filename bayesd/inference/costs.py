@@ -65,6 +65,7 @@ CHEAP_FORM = 1500  # for a draw: such a quadratic form is not worth diagonalisin
 CHEAP_RAYS = 3000  # for a point on each: such rays from a mode are followed in closer steps
 CHEAP_DENSITY = 1e6  # for a point: under lifted priors, its hyperparameters climb too
 CHEAP_GROUPS = 1.5e4  # for a point: with such groups, the general sampler beats Laplace proposals
+COSTLY_DENSITY = 2.5e4  # for a point: past this, machine code repays its compiling in one fit
 CHEAP_SEARCH = 1e7  # such a search for modes needs no help from the model's structure
 WORTH_COMPILING = 2e7  # the least cost of such a search by differences of the density alone
 MODE_SEARCH = 2e7  # where its size is a matter of choice

@@ -205,7 +205,7 @@ def _caution(model: Model, pair: Values) -> Caution:
     else:
         cause = "overflows" if operation in ("exp", "expm1", "^") else "is lost to rounding"
         remedy = (
-            "Write it in logs, as in invlogit(h * log(x / k)) for x^h / (k^h + x^h), or logit_p= "
+            "Write it in logs, as in invlogit(a - log(3)) for exp(a) / (3 + exp(a)), or logit_p= "
             "for a probability. Or use priors that rule out such values."
         )
     return Caution(

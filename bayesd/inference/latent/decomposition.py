@@ -9,6 +9,7 @@ import numpy as np
 from bayesd.inference.arrays import Array, Values, or_impossible
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.back_ends import ScalarProgram
 from bayesd.inference.graph.compaction import compact_total
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
@@ -119,7 +120,7 @@ class Decomposition(Target):
 
     def joint(self, points: Array, latent: Values) -> Array:
         """The plain model's log density, in the hyperparameters' coordinates; -inf if undefined."""
-        return or_impossible(self._joint({POINT: points, **latent})[0][0])
+        return or_impossible(self._joint({POINT: points, **latent}))
 
     def correction(self, latent: Values) -> Array | float:
         """The log of the latent entries' priors over their normal stand-ins, for each draw."""
@@ -164,8 +165,8 @@ class Decomposition(Target):
         return apply("+", self.space.of_point([self.model.log_joint])[0], self.space.log_jacobian)
 
     @cached_property
-    def _joint(self) -> Program:
-        return Program([self._joint_node], self.model.table)
+    def _joint(self) -> ScalarProgram:
+        return ScalarProgram(self._joint_node, self.model.table)
 
     @cached_property
     def _correction(self) -> Program:

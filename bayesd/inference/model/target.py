@@ -11,9 +11,9 @@ from bayesd.inference import costs
 from bayesd.inference.arrays import Array, Values, or_impossible
 from bayesd.inference.effort import spend
 from bayesd.inference.graph import algebra
+from bayesd.inference.graph.back_ends import ScalarProgram
 from bayesd.inference.graph.compaction import thinned
 from bayesd.inference.graph.cost import cost_of
-from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, constant
 from bayesd.inference.model.coordinates import FULLY, POINT, NonCentring, Space, location_and_scale
 from bayesd.inference.model.model import Model
@@ -86,11 +86,11 @@ class Target:
         return max(8, min(_BATCH_POINTS, by_time, by_memory))
 
     @cached_property
-    def _program(self) -> Program:
-        return Program([self.node], self.model.table)
+    def _program(self) -> ScalarProgram:
+        return ScalarProgram(self.node, self.model.table)
 
     def _log_density(self, points: Array) -> Array:
-        return self._program({POINT: points})[0][0]  # type: ignore[no-any-return]
+        return self._program({POINT: points})
 
     def __call__(self, points: Array) -> Array:
         """Returns the log density at points of shape (count, dimension); -inf where undefined."""

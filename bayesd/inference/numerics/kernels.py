@@ -27,6 +27,11 @@ def accelerate() -> None:
     _compiled.update(vars(simd))
 
 
+def is_accelerated() -> bool:
+    """Whether this process has switched to compiled code, as only a worker does."""
+    return bool(_compiled)
+
+
 def _elementwise(name: str, plain: Callable[[Array], Array]) -> Callable[[Any], Array]:
     def compute(x: Any) -> Array:
         if not _compiled or getattr(x, "size", 1) < _WORTHWHILE:

@@ -86,7 +86,7 @@ class Enumerated(Target):
             pairs = np.arange(start, min(start + _PAIRS_AT_ONCE, len(table)))
             point, combination = np.divmod(pairs, self.combinations)
             values = {name: grid[combination] for name, grid in self._grid.items()}
-            table[pairs] = self._program({POINT: points[point], **values})[0][0]
+            table[pairs] = self._program({POINT: points[point], **values})
         return or_impossible(table).reshape(len(points), -1)
 
     @override

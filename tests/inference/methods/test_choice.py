@@ -16,7 +16,7 @@ from tests.support.fitting import fit_of, prepared
 SCHOOLS = Schools(groups=15, spread=6)
 POOLED = SCHOOLS.statements, SCHOOLS.data
 COUNT = ["y ~ Binomial(n, 0.5)", "n ~ Poisson(9)"], {"y": 4}
-WIDE = ["x ~ Gamma(2, 2, shape=300)", "target += -sum(x)"], {}
+WIDE = ["x ~ Gamma(2, 2, shape=600)", "target += -sum(x)"], {}
 LASSO = ["y ~ Normal(b, 1)", "b ~ Laplace(0, s)", "s ~ HalfNormal(1)"], {"y": [1, 2]}
 
 
@@ -44,7 +44,7 @@ def test_a_method_that_does_not_apply_says_why(method, case, reason):
 
 def test_few_stored_draws_do_not_admit_a_model_too_large_to_check():
     with pytest.raises(InputError, match="past the limit"):
-        prepared(["x ~ Normal(0, 1, shape=300000)"], sampling={"draws": 1})
+        prepared(["x ~ Normal(0, 1, shape=600000)"], sampling={"draws": 1})
 
 
 def test_an_optimizer_needs_a_point_estimate():

@@ -1,0 +1,45 @@
+"""Chooses, batch by batch, between NumPy and machine code for a log density."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from bayesd.inference import costs
+from bayesd.inference.arrays import LANES, Array, Values
+from bayesd.inference.graph.cost import cost_of
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.graph.flat.tracer import Untraceable
+from bayesd.inference.graph.nodes import Node
+from bayesd.inference.numerics import kernels
+from bayesd.inference.tables.table import Table
+
+# Fewer draws are those of a search or a check, which may be all that is ever asked for.
+_LEAST_DRAWS = 4 * LANES
+
+
+class ScalarProgram:
+    """A node that is one number. Large batches of a costly one are compiled, in a worker."""
+
+    def __init__(self, node: Node, table: Table) -> None:
+        self._node, self._table, self._program = node, table, Program([node], table)
+        self._compiled: Callable[[Values], Array] | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, values: Values) -> Array:
+        """Returns its value in each draw, or once if no parameter affects it."""
+        if max(map(len, values.values())) < _LEAST_DRAWS or not kernels.is_accelerated():
+            return self._plain(values)
+        with self._lock:
+            self._compiled = self._compiled or self._quickest()
+        return self._compiled(values)
+
+    def _plain(self, values: Values) -> Array:
+        return self._program(values)[0][0]  # type: ignore[no-any-return]
+
+    def _quickest(self) -> Callable[[Values], Array]:
+        if cost_of(self._node) > costs.COSTLY_DENSITY:
+            from bayesd.inference.graph.native.program import CompiledProgram  # It loads numba.
+
+            with suppress(Untraceable):
+                return CompiledProgram(self._node, self._table)
+        return self._plain
