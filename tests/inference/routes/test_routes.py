@@ -237,9 +237,7 @@ def test_hamiltonian_steps_agree_with_independent_proposals():
     data = {"y": rng.poisson(np.exp(rng.normal(0, 0.7, 20)[g])), "g": g, "x": rng.normal(size=200)}
     model = ["y ~ Poisson(exp(a + b * x + t * z[g]))", "z[g] ~ Normal(0, 1)", "a ~ Normal(0, 1)"]
     model += ["b ~ Laplace(0, 0.1)", "t ~ HalfNormal(1)"]
-    independent, hamiltonian = (
-        fit_of(model, data, route=r) for r in ("laplace", "split_hamiltonian")
-    )
+    independent, hamiltonian = (fit_of(model, data, route=r) for r in ("laplace", "hamiltonian"))
     assert (independent.verdict.method, hamiltonian.verdict.method) == (
         "independence",
         "hamiltonian",

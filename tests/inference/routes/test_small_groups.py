@@ -1,13 +1,11 @@
-"""Small groups, integrated out one by one, against Gauss-Hermite quadrature on a grid."""
+"""Many small groups, against Gauss-Hermite quadrature on a grid."""
 
 import numpy as np
 import pytest
-from bayesd.inference.latent.pseudo_marginal import lone_effect
 from scipy import special, stats
 
-from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from tests.support.exact import on_grid
-from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of, model_of
+from tests.support.fitting import LIMIT, assert_posterior, draws_of, fit_of
 
 RNG, GROUPS = np.random.default_rng(0), 120
 G = np.arange(2 * GROUPS) // 2
@@ -30,7 +28,7 @@ def pair(successes):
     ],
 )
 def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling):
-    fit = fit_of(spelling + PRIORS, {"y": Y, "g": G}, route="pseudo_marginal")
+    fit = fit_of(spelling + PRIORS, {"y": Y, "g": G}, route="hamiltonian")
     successes = Y.reshape(-1, 2).sum(axis=1)
     log = sum(count * np.log(pair(k).sum(axis=2)) for k, count in enumerate(np.bincount(successes)))
     log -= (A[:, None] ** 2 + T**2) / 8
@@ -48,18 +46,11 @@ def test_pairs_of_binary_outcomes_have_their_exact_posterior(spelling):
         assert abs(draws_of(fit, name).std() - sd) < LIMIT * noise
 
 
-@pytest.mark.parametrize("eta", ["e[g] - e[h]", "e[g] - mean(e)", "cumsum(e)[h]"])
-def test_groups_that_share_a_row_are_not_integrated_alone(eta):
-    statements = [f"y ~ Bernoulli(logit_p={eta})", f"e ~ Normal(a, t, shape={GROUPS})", *PRIORS]
-    model = model_of(statements, {"y": Y, "g": G, "h": G[::-1]})
-    assert lone_effect(model, find_latent_gaussian(model, reweight=True, approximate=True)) is None
-
-
-def test_effects_that_are_the_only_parameters_are_integrated_too():
+def test_effects_that_are_the_only_parameters_have_their_exact_posterior():
     fit = fit_of(
         ["y ~ Bernoulli(logit_p=e[g])", "e[g] ~ Normal(0, 3)"],
         {"y": Y, "g": G},
-        route="pseudo_marginal",
+        route="hamiltonian",
     )
     logits = np.linspace(-15, 15, 600)
     mass = stats.norm.pdf(logits, 0, 3) * stats.binom.pmf(Y[:2].sum(), 2, special.expit(logits))
