@@ -7,7 +7,7 @@ import sys
 
 from tests.statistical.calibration import SCENARIOS, calibrate
 
-SLOW = ("crossed", "skewed groups", "hamiltonian", "pseudo-marginal", "nuts")
+SLOW = ("crossed", "skewed groups", "many sparse counts", "nuts")
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000

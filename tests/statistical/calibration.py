@@ -7,6 +7,7 @@ posterior draws is uniform. The simulations here use NumPy alone, and nothing of
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -71,11 +72,11 @@ def choices(rng):
     return {"a": a, "b": b, "t": t, "u[0]": u[0]}, {"y": y, "g": g, "x": x}
 
 
-def sparse_counts(rng):
+def sparse_counts(rng, groups=150):
     t, a = rng.lognormal(0.3, 0.1), rng.normal(0, 0.2)
-    u = t * rng.normal(size=150)
-    truth = {"a": a, "t": t} | {f"u[{g}]": u[g] for g in range(150)}
-    return truth, {"y": rng.poisson(np.exp(a + u)), "g": np.arange(150)}
+    u = t * rng.normal(size=groups)
+    truth = {"a": a, "t": t} | {f"u[{g}]": u[g] for g in range(groups)}
+    return truth, {"y": rng.poisson(np.exp(a + u)), "g": np.arange(groups)}
 
 
 def change_point(rng):
@@ -88,6 +89,27 @@ def schools(rng):
     mu, tau = rng.normal(), abs(rng.normal())
     theta = rng.normal(mu, tau, 4)
     return {"mu": mu, "tau": tau, "theta[0]": theta[0]}, {"y": rng.normal(theta), "g": np.arange(4)}
+
+
+def funnel(rng):
+    mu, tau = rng.normal(), rng.lognormal(0, 1.5)
+    theta = rng.normal(mu, tau, 8)
+    return {"mu": mu, "tau": tau, "theta[0]": theta[0]}, {"y": rng.normal(theta), "g": np.arange(8)}
+
+
+def correlated_slopes(rng):
+    g, x = np.arange(32) % 8, np.linspace(-1, 1, 32)
+    a, t, r = rng.normal(1, 0.5), np.abs(rng.normal(0, 0.7, 2)), 2 * rng.beta(2, 2) - 1
+    u = t * rng.multivariate_normal([0, 0], [[1, r], [r, 1]], 8)
+    truth = {"a": a, "t[0]": t[0], "t[1]": t[1], "R[0,1]": r, "u[0,1]": u[0, 1]}
+    return truth, {"y": rng.poisson(np.exp(a + u[g, 0] + u[g, 1] * x)), "g": g, "x": x}
+
+
+def labels(rng):
+    w, a, (gap, s) = rng.beta(3, 3), rng.normal(0, 0.5), rng.lognormal([1, 0], 0.3)
+    z = rng.binomial(1, w, 12)
+    truth = {"w": w, "a": a, "gap": gap, "s": s, "z[0]": z[0]}
+    return truth, {"y": rng.normal(a + gap * z, s), "row": np.arange(12)}
 
 
 SPARSE_COUNTS = (
@@ -119,6 +141,7 @@ SCENARIOS = {
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
         logistic_groups,
         "laplace",
+        forced=True,
     ),
     "skewed groups": Scenario(SPARSE_COUNTS, sparse_counts, "laplace", forced=True),
     "several predictors": Scenario(
@@ -126,9 +149,30 @@ SCENARIOS = {
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",
         choices,
         "laplace",
+        forced=True,
     ),
-    "hamiltonian": Scenario(SPARSE_COUNTS, sparse_counts, "split_hamiltonian", forced=True),
-    "pseudo-marginal": Scenario(SPARSE_COUNTS, sparse_counts, "pseudo_marginal", forced=True),
+    "many sparse counts": Scenario(SPARSE_COUNTS, sparse_counts, "hamiltonian", forced=True),
+    "sparse counts": Scenario(SPARSE_COUNTS, partial(sparse_counts, groups=12), "hamiltonian"),
+    "funnel": Scenario(
+        "y ~ Normal(theta[g], 1); theta[g] ~ Normal(mu, tau); mu ~ Normal(0, 1);"
+        "tau ~ LogNormal(0, 1.5)",
+        funnel,
+        "hamiltonian",
+        forced=True,
+    ),
+    "correlated slopes": Scenario(
+        "y ~ Poisson(exp(a + u[g, 0] + u[g, 1] * x)); a ~ Normal(1, 0.5); R ~ LKJCorr(2, 2);"
+        "u[g] ~ MvNormal([0, 0], chol=diag(t) @ cholesky(R)); t ~ HalfNormal(0.7, shape=2)",
+        correlated_slopes,
+        "hamiltonian",
+    ),
+    "summed labels": Scenario(
+        "y ~ Normal(a + gap * z[row], s); z[row] ~ Bernoulli(w); w ~ Beta(3, 3);"
+        "a ~ Normal(0, 0.5); gap ~ LogNormal(1, 0.3); s ~ LogNormal(0, 0.3)",
+        labels,
+        "hamiltonian",
+        forced=True,
+    ),
     "enumeration": Scenario(
         "y ~ Poisson(where(t < k, early, late)); k ~ DiscreteUniform(1, 7);"
         "early ~ Exponential(scale=3); late ~ Exponential(scale=3)",
@@ -145,10 +189,15 @@ SCENARIOS = {
 }
 
 
+BIAS = 0.3
+
+
 @dataclass(frozen=True)
 class Calibration:
     p: float
     """The least over all tests of the parameters, times their number."""
+    p_if_biased: float
+    """The same, had the draws of the first parameter been `BIAS` of their sd too high."""
     on_route: float
     converged: float
 
@@ -156,6 +205,7 @@ class Calibration:
 def calibrate(scenario, fits, seed=0):
     rng = np.random.default_rng(seed)
     places, on_route, converged = defaultdict(list), 0, 0
+    biased = []
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
         route = scenario.route if scenario.forced else None
@@ -166,16 +216,23 @@ def calibrate(scenario, fits, seed=0):
         for name, value in truth.items():
             draws = draws_of(fit, name)
             place = np.mean(draws < value) + rng.random() * np.mean(draws == value)
-            own[name.split("[")[0] if len(truth) > 20 else name].append(place)
+            own[name.split("[")[0] if len(truth) > 10 else name].append(place)
+        first, value = next(iter(truth.items()))
+        draws = draws_of(fit, first)
+        biased.append([np.mean(draws + BIAS * draws.std() < value)])
         for name, found in own.items():
             places[name].append(found)
     ps = [p for each in places.values() for p in _p_values(np.array(each))]
-    return Calibration(min(1, min(ps) * len(ps)), on_route / fits, converged / fits)
+    p, p_if_biased = (min(1, min(each) * len(ps)) for each in (ps, _p_values(np.array(biased))))
+    return Calibration(p, p_if_biased, on_route / fits, converged / fits)
 
 
 def _p_values(places):
     """For (fits, entries). One fit's places are correlated, so only their moments are compared."""
-    ps = [stats.kstest(places[:, 0], "uniform").pvalue]
+    # The mean of normal scores is the most powerful test of a shift.
+    scores = stats.norm.ppf(places[:, 0].clip(1e-4, 1 - 1e-4))
+    shift = 2 * stats.norm.sf(abs(scores.sum()) / np.sqrt(len(scores)))
+    ps = [stats.kstest(places[:, 0], "uniform").pvalue, shift]
     if places.shape[1] > 1:
         moments = {1 / 2: places, 1 / 12: np.square(places - 1 / 2)}
         ps += [stats.ttest_1samp(each.mean(axis=1), mean).pvalue for mean, each in moments.items()]

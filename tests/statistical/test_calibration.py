@@ -11,8 +11,7 @@ FITS = {
     "approximation": 40,
     "skewed groups": 6,
     "several predictors": 15,
-    "hamiltonian": 4,
-    "pseudo-marginal": 4,
+    "many sparse counts": 4,
     "enumeration": 60,
 }
 LEAST_P = 1e-3
@@ -23,6 +22,14 @@ def test_the_truth_is_uniform_among_the_draws(route):
     found = calibrate(SCENARIOS[route], FITS[route])
     assert found.p > LEAST_P
     assert found.on_route > 0.6
+    assert found.converged > 0.97
+
+
+@pytest.mark.parametrize("name", ["sparse counts", "funnel", "correlated slopes", "summed labels"])
+def test_the_general_sampler_is_calibrated_closely_enough_to_show_a_small_bias(name):
+    found = calibrate(SCENARIOS[name], 300)
+    assert found.p > LEAST_P > found.p_if_biased
+    assert found.on_route > 0.97
     assert found.converged > 0.97
 
 

@@ -46,11 +46,14 @@ def test_auto_agrees_with_nuts_unless_a_jacobian_is_dropped(without_jacobian):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 3])
-def test_auto_agrees_with_nuts_on_a_random_model(seed):
+def test_auto_and_the_general_sampler_agree_with_nuts_on_a_random_model(seed):
     auto, nuts = (fit_of(*random_model(seed), method=method) for method in ("auto", "nuts"))
     assert auto.converged
     assert auto.verdict.method != "nuts"
     assert disagreement(auto, nuts) < LIMIT
+    general = fit_of(*random_model(seed), route="hamiltonian")
+    assert general.converged
+    assert disagreement(general, nuts) < LIMIT
 
 
 def test_compound_steps_sample_an_unbounded_count():

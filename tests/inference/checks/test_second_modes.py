@@ -51,11 +51,12 @@ def test_the_normal_approximation_gives_way_however_badly_other_groups_fit(count
         next(proposal_routes(model)).search(attempt_on(model, seed))
 
 
-def test_outliers_alone_keep_the_quick_route():
-    fit = fit_of(ROBUST, groups(60, last=[0, 0.1, -0.2, 0.3, 0.1, 9]))
+@pytest.mark.parametrize("route", ["laplace", "hamiltonian"])
+def test_outliers_alone_are_no_second_mode(route):
+    fit = fit_of(ROBUST, groups(60, last=[0, 0.1, -0.2, 0.3, 0.1, 9]), route=route)
     assert fit.converged
     assert not fit.verdict.warnings
-    assert routes_of(fit) == ["laplace"]
+    assert routes_of(fit) == [route]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from bayesd.inference import costs
 from bayesd.inference.model.target import Declined
 from bayesd.inference.plan import in_words
 from bayesd.inference.routes import planner
@@ -36,19 +37,20 @@ def test_a_route_that_gives_way_is_recorded_before_the_one_that_is_taken(monkeyp
     def decline(*_):
         raise Declined("it was told to")
 
+    monkeypatch.setattr(costs, "CHEAP_GROUPS", 0)  # Or so small a model would skip the route.
     monkeypatch.setattr(Laplace, "sample", decline)
     fit = fit_of([*COUNTS, "k ~ Bernoulli(p)", "p ~ Beta(1, 1)"], DATA)
     assert steps_of(fit) == [
         ("laplace", "declined"),
         ("closed_form", "taken"),
-        ("pseudo_marginal", "taken"),
+        ("hamiltonian", "taken"),
     ]
     assert fit.verdict.plan == in_words(fit.verdict.steps)
     assert fit.verdict.plan.startswith("The route 'laplace' was tried, but it was told to.")
 
 
 def test_diagnostics_gives_the_steps_with_their_figures():
-    reply = ask(fit_of(COUNTS, DATA, draws=100), "diagnostics")
+    reply = ask(fit_of(COUNTS, DATA, route="laplace", draws=100), "diagnostics")
     [step] = reply["steps"]
     assert (step["route"], step["outcome"]) == ("laplace", "taken")
     rate = step["figures"]["acceptance_rate"]

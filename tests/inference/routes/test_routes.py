@@ -248,7 +248,7 @@ def test_hamiltonian_steps_agree_with_independent_proposals():
 def test_hundreds_of_small_skewed_groups_are_proposed_at_once():
     y = np.random.default_rng(4).poisson(np.exp(np.linspace(-1.5, 1.5, 400)) * 8)
     model = ["y ~ Poisson(8 * exp(u[g]))", "u[g] ~ Normal(0, t)", "t ~ HalfNormal(1)"]
-    fit = fit_of(model, {"y": y, "g": np.arange(400)})
+    fit = fit_of(model, {"y": y, "g": np.arange(400)}, route="laplace")
     u, t = middles(-4, 3, 700), middles(0.65, 1.15, 100)
     likelihoods = stats.poisson.pmf(y[:, None], 8 * np.exp(u))
     priors = stats.norm.pdf(u[:, None], 0, t)

@@ -12,7 +12,7 @@ MODEL = [
     "u ~ MvNormal(m, chol=diag(t) @ cholesky(R), shape=[4, 3])",
     "m ~ Normal(0, 1, shape=3)",
     "t ~ HalfNormal(1, shape=3)",
-    "R ~ LKJCorr(2, 3)",
+    "R ~ LKJCorr(3, 2)",
 ]
 
 
