@@ -9,6 +9,7 @@ from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import LatentPart
 from bayesd.inference.routes.route import ProposalRoute
 from bayesd.inference.run import Trace
+from bayesd.inference.structure.latent_gaussian import is_curved
 from bayesd.schemas.errors import listing
 
 # With more, beside group effects, the proposals are seldom good enough.
@@ -27,6 +28,9 @@ class Laplace(ProposalRoute[LatentPart]):
         if not (part.is_small and part.structure.predictors):
             return False
         if not (part.has_fallback and part.is_grouped):
+            return True
+        # A curve may have several modes, and the general sampler seeks none beside group effects.
+        if any(map(is_curved, part.model.observations.values())):
             return True
         is_costly = cost_of(part.model.log_joint) > costs.CHEAP_GROUPS
         return is_costly and part.dimension <= _FEW_HYPERPARAMETERS

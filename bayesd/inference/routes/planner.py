@@ -16,6 +16,7 @@ from bayesd.inference.structure.latent_gaussian import (
     LatentGaussian,
     curves,
     find_latent_gaussian,
+    is_curved,
     is_gaussian,
 )
 
@@ -30,7 +31,6 @@ PROPOSAL_ROUTES = [name for name, kind in ROUTES.items() if issubclass(kind, Pro
 # With a curve that takes more values than this, each exactly collapsed draw is slow.
 _FEW_VALUES = 200
 _FEW_DIMENSIONS = 12
-_LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
 
 
 def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]]:
@@ -72,7 +72,7 @@ def _covers_first(whole: Whole) -> bool:
     """Whether one proposal for all the parameters is tried before any latent part is sought."""
     observed, target = whole.model.observations.values(), whole.target
     # A curve may have many modes, which only a search in all the parameters would find.
-    curved = target.dimension <= _FEW_DIMENSIONS and any(map(_is_curved, observed))
+    curved = target.dimension <= _FEW_DIMENSIONS and any(map(is_curved, observed))
     return not target.space.non_centred and (curved or search_cost(target) < costs.CHEAP_SEARCH)
 
 
@@ -100,14 +100,6 @@ def _latent_parts(model: Model, *, approximate: bool) -> Iterator[LatentGaussian
         if applies and names != before:
             before = names
             yield structure
-
-
-def _is_curved(observation: Observation) -> bool:
-    """Whether it is more than a link function away from being linear."""
-    nodes = observation.law.nodes
-    if is_gaussian(observation) and curves(nodes[:1]):
-        return True
-    return any(node.operation not in _LINKS for node in curves(nodes))
 
 
 def _has_long_curve(model: Model, observation: Observation) -> bool:

@@ -15,6 +15,7 @@ from bayesd.inference.structure.squares import Summand, summands_of
 
 _MULTILINEAR = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
+_LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:
@@ -38,6 +39,14 @@ def _can_reweight(prior: Law) -> bool:
     """Whether a prior that is not normal is smooth enough to enter by the acceptance ratio."""
     traits = prior.traits
     return (traits.heavy_tailed or traits.log_concave) and not (traits.gaussian or prior.flat)
+
+
+def is_curved(observation: Observation) -> bool:
+    """Returns whether a likelihood is more than a link function away from being linear."""
+    nodes = observation.law.nodes
+    if is_gaussian(observation) and curves(nodes[:1]):
+        return True
+    return any(node.operation not in _LINKS for node in curves(nodes))
 
 
 def curves(roots: Sequence[Node]) -> list[Apply]:
