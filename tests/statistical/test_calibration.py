@@ -25,9 +25,12 @@ def test_the_truth_is_uniform_among_the_draws(route):
     assert found.converged > 0.97
 
 
-@pytest.mark.parametrize("name", ["sparse counts", "funnel", "correlated slopes", "summed labels"])
-def test_the_general_sampler_is_calibrated_closely_enough_to_show_a_small_bias(name):
-    found = calibrate(SCENARIOS[name], 300)
+@pytest.mark.parametrize(
+    ("name", "fits"),
+    [("sparse counts", 500), ("funnel", 300), ("correlated slopes", 300), ("summed labels", 300)],
+)
+def test_the_general_sampler_is_calibrated_closely_enough_to_show_a_small_bias(name, fits):
+    found = calibrate(SCENARIOS[name], fits)
     assert found.p > LEAST_P > found.p_if_biased
     assert found.on_route > 0.97
     assert found.converged > 0.97

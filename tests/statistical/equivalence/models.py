@@ -63,7 +63,7 @@ GROUPS = (
     " + (1 + x||site)",
     " + (1 + x|site)",
 )
-# Those that other families than the Gaussian can take without NUTS.
+# Those that other families than the Gaussian take, to keep the fits quick.
 _SIMPLE_GROUPS = 3
 # A frequency, a share, and a survey's weight.
 WEIGHTS = (None, "count", "share", "survey")
