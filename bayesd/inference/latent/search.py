@@ -11,11 +11,11 @@ from bayesd.inference.latent.collapsed import Collapsed
 from bayesd.inference.latent.decomposition import Decomposition, normal_value
 from bayesd.inference.latent.latent_model import LatentModel
 from bayesd.inference.latent.multimodality import require_one_mode
-from bayesd.inference.latent.pooling import pooled_mode
 from bayesd.inference.latent.refinement import refined
 from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import Mode, climb
+from bayesd.inference.optimise.pooling import SLIGHT_SHARE, pooled_search
 from bayesd.inference.optimise.propriety import improper
 from bayesd.inference.structure.latent_gaussian import is_gaussian, multiplied
 from bayesd.schemas.errors import listing
@@ -68,7 +68,14 @@ def _follow(model: LatentModel, point: Array) -> Collapsed:
 def _approximate(attempt: Attempt, model: LatentModel) -> ModeSearch[Collapsed]:
     rng = attempt.run.rng
     attempt.run.monitor.report("searching", 0)
-    known = pooled_mode(attempt, model.decomposition.structure)
+    pooled = pooled_search(model.decomposition.model, model.decomposition.structure, rng)
+    if pooled and pooled.shares[1:].sum() > SLIGHT_SHARE:
+        raise Declined("it has several modes")
+    known = (
+        pooled.target.space.constrain(pooled.peaks[0].point[None])
+        if pooled and pooled.peaks
+        else {}
+    )
     peak = model.settle(*model.first_guess(known, rng))
     target = peak.target if model.is_log_concave(peak) else require_one_mode(attempt, model, peak)
     return refined(model, attempt.search(target), rng)

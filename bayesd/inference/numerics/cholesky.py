@@ -5,10 +5,6 @@ of following the pattern is paid once for all of them. A factor is stored by col
 diagonal first, as an array of shape (entries, LANES).
 """
 
-import inspect
-import zlib
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,21 +24,6 @@ from bayesd.inference.numerics.lanes import aligned, load, root, splat, store
 
 # A pivot that has cancelled to this share of its diagonal is rounding noise.
 _NOISE = 1e-15
-
-_LANES_VERSION = zlib.crc32(Path(inspect.getfile(aligned)).read_bytes())
-
-
-def _compiled[F: Callable[..., Any]](*argument_types: Any) -> Callable[[F], F]:
-    """As `compiled`, but the cache holds only while `lanes` is unchanged too.
-
-    numba watches a function's own file alone, and names the cache by its qualified name.
-    """
-
-    def decorate(function: F) -> F:
-        function.__qualname__ += f"_{_LANES_VERSION:08x}"
-        return compiled(*argument_types)(function)
-
-    return decorate
 
 
 _aligned = inlined(aligned)
@@ -108,7 +89,7 @@ def _summarise(starts: Any, factor: Any, shares: Any, summary: Any) -> None:
         summary[2, lane], summary[3, lane] = shares[last, lane], least
 
 
-@_compiled(INTEGERS, INTEGERS, INTEGER)
+@compiled(INTEGERS, INTEGERS, INTEGER)
 def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, Array]:
     """Returns the symbolic factorisation: where each column starts, and each entry's row.
 
@@ -143,7 +124,7 @@ def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, A
     return starts, rows
 
 
-@_compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
 def factorise(
     starts: Array,
     rows: Array,
@@ -207,7 +188,7 @@ def factorise(
     return shares
 
 
-@_compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
+@compiled(INTEGERS, INTEGERS, MATRIX, MATRIX_OUT, BOOLEAN)
 def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool) -> None:
     """Overwrites x, of shape (size, LANES), by inverse(L) x or by inverse(L') x. x[-1] stays."""
     size = len(starts) - 1
@@ -225,7 +206,7 @@ def solve(starts: Array, rows: Array, factor: Array, x: Array, transposed: bool)
                     _subtract_product(x, rows[entry], factor, entry, own)
 
 
-@_compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
+@compiled(INTEGERS, INTEGERS, FLOATS, INTEGERS, INTEGERS, MATRIX, MATRIX)
 def multiply(
     starts: Array,
     others: Array,
@@ -260,7 +241,7 @@ def multiply(
     return result
 
 
-@_compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
+@compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT, BOOLEAN)
 def condition(
     starts: Array,
     rows: Array,

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, override
 
+import numpy as np
+
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.model.coordinates import Space
-from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.model import Model, Variable, improper_priors
+from bayesd.inference.model.prior import draw_prior
 from bayesd.inference.model.target import Target, non_centred_target
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS, ModeSearch
 from bayesd.inference.run import Trace
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 
 # With no more entries than this, a proposal fitted to all of them does better than a fixed shape.
 _FEW_ENTRIES = 12
+# Of the middle half of a prior, in the log of a scale.
+_VAGUE_RANGE = 10
 # Where the errors of many entries add up, proposals that are worth less than this do not recover.
 _LEAST_EFFICIENCY = 0.2
 
@@ -47,6 +52,21 @@ class Formulation(ABC):
     def is_small(self) -> bool:
         """Whether so few dimensions are left that their modes can be searched for."""
         return self.dimension <= MOST_DIMENSIONS
+
+    @cached_property
+    def may_have_plateau(self) -> bool:
+        """Whether a prior is improper, or so vague in a log that only a search would find its mass."""
+        model = self.model
+        if model.potentials or improper_priors(model):
+            return True
+        scales = [v for v in model.variables.values() if not v.parents and any(v.prior.bounds())]
+        space = Space([v for v in scales if not v.discrete], model.table)
+        if not space.dimension:
+            return False
+        with np.errstate(all="ignore"):
+            draws = draw_prior(space.variables.values(), model.table, 64, np.random.default_rng(0))
+            low, high = np.sort(space.unconstrain(draws), axis=0)[[16, 48]]
+            return not (high - low < _VAGUE_RANGE).all()
 
     @property
     def reweighted(self) -> list[Variable]:

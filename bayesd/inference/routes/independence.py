@@ -19,7 +19,8 @@ class Independence(ProposalRoute[Whole]):
         if not (whole.is_continuous and whole.is_small):
             return False
         # Beside group effects, one proposal seldom covers what is left of their funnel.
-        return not (whole.has_fallback and whole.target.space.non_centred)
+        is_hopeless = whole.has_fallback and whole.target.space.non_centred
+        return not is_hopeless or whole.may_have_plateau
 
     @property
     @override

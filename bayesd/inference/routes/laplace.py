@@ -27,7 +27,7 @@ class Laplace(ProposalRoute[LatentPart]):
         part = self.formulation
         if not (part.is_small and part.structure.predictors):
             return False
-        if not (part.has_fallback and part.is_grouped):
+        if not (part.has_fallback and part.is_grouped) or part.may_have_plateau:
             return True
         # A curve may have several modes, and the general sampler seeks none beside group effects.
         if any(map(is_curved, part.model.observations.values())):

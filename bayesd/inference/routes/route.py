@@ -11,6 +11,8 @@ from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import Formulation
 from bayesd.inference.run import Trace
 
+_FOR_PLATEAUS = 10
+
 
 class Route[F: Formulation](ABC):
     """One way to draw from the exact posterior, in one formulation of it.
@@ -42,6 +44,11 @@ class Route[F: Formulation](ABC):
     def exact(self) -> bool:
         """Whether the method `exact` may take it."""
         return False
+
+    @property
+    def budget(self) -> float:
+        """Its `patience`, or more where the next route would need what its search finds."""
+        return self.patience * (_FOR_PLATEAUS if self.formulation.may_have_plateau else 1)
 
     @abstractmethod
     def cost(self, attempt: Attempt) -> float:
@@ -83,7 +90,7 @@ def first_to_pass[R: Route[Any], T](
     reason = Declined("too many parameters could not be integrated out")
     for route in routes:
         try:
-            with nullcontext() if route.general else attempt.limited(route.patience):
+            with nullcontext() if route.general else attempt.limited(route.budget):
                 attempt.afford(route.cost(attempt))
                 return route, take(route)
         except Declined as declined:

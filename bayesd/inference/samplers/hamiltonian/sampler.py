@@ -24,6 +24,8 @@ _CHEAP_THINNING = 6
 # A first run that must be this many times longer has had too poor a warm-up.
 _ADAPT_AGAIN = 8
 _SCREENED = 12
+# Chains that have not met by this thinning are taken to be in modes of their own.
+_PATIENT_THINNING = 4
 _HOPELESS = {"multimodal", "improper", "not_finite"}
 
 
@@ -44,9 +46,11 @@ def sample(attempt: Attempt, target: Target) -> Trace:
     sampler = _Sampler(attempt, warm_up)
     for left in reversed(range(_MOST_ROUNDS)):
         # The full checks cost more than a longer run of the few coordinates that would fail them.
-        if left and (longer := sampler.screen()) and sampler.lengthen(longer):
+        apart = sampler.separate_modes()
+        if left and not apart and (longer := sampler.screen()) and sampler.lengthen(longer):
             continue
         trace = sampler.trace(target)
+        trace.faults += [convergence.multimodal(apart)] if apart else []
         trace.hold_to(findings)
         codes = {failure.code for failure in trace.failures}
         if not codes or not left or codes & _HOPELESS:
@@ -108,6 +112,21 @@ class _Sampler:
         if least >= convergence.LEAST_ESS and (found.r_hat < convergence.GREATEST_R_HAT).all():
             return 2 * self._has_drifted
         return int(max(2, np.ceil(2 * convergence.LEAST_ESS / least)))
+
+    def separate_modes(self) -> list[str]:
+        """The variables in which the chains each mix well, but in different places."""
+        if self._thinning < _PATIENT_THINNING:
+            return []
+        space = self._warm_up.centring.space
+        quarters = self._stretch.points[:, : self._each // 4 * 4].reshape(
+            CHAINS, 4, -1, space.dimension
+        )
+        means = quarters.mean(axis=2)
+        within = np.median(quarters[:, :, ::5].std(axis=2), axis=(0, 1))
+        wander = np.ptp(means, axis=1).max(axis=0)
+        return space.owners(
+            (np.ptp(means.mean(axis=1), axis=0) > 4 * within) & (wander < 1.5 * within)
+        )
 
     @property
     def _has_drifted(self) -> bool:

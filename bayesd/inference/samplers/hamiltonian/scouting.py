@@ -16,9 +16,13 @@ from bayesd.inference.optimise.mode_search import (
     ModeSearch,
     affordable_search,
 )
+from bayesd.inference.optimise.pooling import SLIGHT_SHARE, pooled_search
 from bayesd.inference.run import Finding
 from bayesd.inference.samplers.hamiltonian.chains import CHAINS
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
 from bayesd.schemas.results import Caution
+
+_NEARLY_ALIKE = 0.05
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,16 @@ class _Known:
 
     def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:  # noqa: ARG002
         return self.cautions
+
+
+@dataclass(frozen=True)
+class _Tails:
+    """A search whose plateaus bind, but whose peaks are no guide to where the mass lies."""
+
+    found: ModeSearch
+
+    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:  # noqa: ARG002
+        return self.found.missed_plateaus(posterior)
 
 
 def scout(attempt: Attempt, target: Target) -> tuple[Array, list[Finding]]:
@@ -46,16 +60,39 @@ def scout(attempt: Attempt, target: Target) -> tuple[Array, list[Finding]]:
     findings = [each for each in findings if each is not found]
     if not (found or target.space.non_centred):
         found = affordable_search(target, run.rng)
-    if isinstance(found, ModeSearch):
-        peaks = list(compress(found.peaks, found.shares > SHARE_THAT_MATTERS))
-        # With group effects a joint mode may lie far from the bulk, and its mass is no guide.
+    if not isinstance(found, ModeSearch):
+        leads = _from_pooled(target, starts, run.rng)
+    else:
+        peaks = compress(found.peaks, found.shares > SHARE_THAT_MATTERS)
+        leads = [p.point + run.rng.standard_normal(starts.shape) @ p.factor.T for p in peaks]
+        # With group effects a joint mode may lie far from the bulk.
         is_rough = bool(target.space.non_centred)
-        for chain in range(0, CHAINS, 1 + is_rough) if peaks and not init else ():
-            peak = peaks[chain // (1 + is_rough) % len(peaks)]
-            near = peak.point + peak.factor @ run.rng.standard_normal(target.dimension)
-            starts[chain] = near if np.isfinite(target(near[None])[0]) else peak.point
-        findings.append(_Known(found.impropriety()) if is_rough else found)
+        findings += [_Known(found.impropriety()), _Tails(found)] if is_rough else [found]
+    if leads and not init:
+        chains = np.arange(CHAINS)
+        near = np.array(leads)[chains * min(len(leads), CHAINS) // CHAINS, chains]
+        starts = np.where(np.isfinite(target(near))[:, None], near, starts)
     return starts, findings
+
+
+def _from_pooled(target: Target, starts: Array, rng: np.random.Generator) -> list[Array]:
+    """The starts, moved to each mode of the pooled model with their group effects nearly alike."""
+    model = target.model
+    if any(variable.discrete for variable in model.variables.values()):
+        return []
+    found = pooled_search(model, find_latent_gaussian(model, reweight=True, approximate=True), rng)
+    leads = []
+    for peak in compress(found.peaks, found.shares > SLIGHT_SHARE) if found else ():
+        assert found
+        space, lead = found.target.space, starts.copy()
+        near = peak.point + rng.standard_normal((len(starts), space.dimension)) @ peak.factor.T
+        for name, place in target.space.slices.items():
+            if name in space.slices:
+                lead[:, place] = near[:, space.slices[name]]
+            elif model.variables[name].columns:
+                lead[:, place] *= _NEARLY_ALIKE
+        leads.append(lead)
+    return leads
 
 
 def _is_of(target: Target, finding: object) -> bool:

@@ -69,9 +69,10 @@ class WarmUp:
         kept = max(_LEAST_DRAWS, _MOST_VALUES // dimension) // chains
         chosen = np.unique(np.linspace(count - 1, skipped, min(kept, 64)).round().astype(int))
         points = stretch.points[:, chosen]
-        sound = _sound_chains(density, points)
+        # In a short early window, a chain that is low may only be late.
+        sound = _sound_chains(density, points, has_settled=count >= WINDOWS[2])
         points = self.centring.adapt(points[sound])
-        self.points = points[np.arange(chains) % len(points), -1]
+        self.points = points[np.arange(chains) * len(points) // chains, -1]
         points = points.reshape(-1, dimension)
         values, gradients = density(points)
         is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
@@ -91,7 +92,7 @@ class WarmUp:
         return replace(dynamics, duration=time) if time > 0 else dynamics
 
 
-def _sound_chains(density: CompiledDensity, points: Array) -> Array:
+def _sound_chains(density: CompiledDensity, points: Array, *, has_settled: bool) -> Array:
     """Which chains have moved, and are not in a place that holds next to no mass."""
     chains, count, dimension = points.shape
     has_moved = (points[:, 0] != points[:, -1]).any(axis=1)
@@ -101,7 +102,7 @@ def _sound_chains(density: CompiledDensity, points: Array) -> Array:
     widths = -0.5 * np.log(np.square(gradients.reshape(few.shape)).mean(axis=1) + 1e-300)
     heights = values.reshape(chains, -1).mean(axis=1)
     masses = heights + widths.sum(axis=1)
-    margin = _NEGLIGIBLE + np.sqrt(dimension)
+    margin = _NEGLIGIBLE + np.sqrt(dimension) if has_settled else _ABYSS * (1 + dimension)
     is_low = (heights < heights.max() - margin / 2) & (masses < masses.max() - margin)
     sound = has_moved & ~is_low
     return sound if sound.any() else np.ones(chains, dtype=bool)
@@ -125,9 +126,9 @@ def _approach(
         if (points == before).all(axis=1).mean() > 0.7 and settled.mean() > 0.7:
             break
     # A climb that is still on its way, from far below, would only spoil the shared step size.
-    arrived = np.flatnonzero(settled | (values > values.max() - _NEGLIGIBLE - dimension))
-    arrived = arrived[values[arrived] > values.max() - _ABYSS * (1 + dimension)]
-    chosen = np.resize(arrived, len(points)) if len(arrived) else np.arange(len(points))
+    arrived = np.flatnonzero(settled | (values >= values.max() - _NEGLIGIBLE - dimension))
+    arrived = arrived[values[arrived] >= values.max() - _ABYSS * (1 + dimension)]
+    chosen = arrived[np.arange(len(points)) * len(arrived) // len(points)]
     return points[chosen], Metric.diagonal(np.median(scales[chosen], axis=0))
 
 

@@ -1,66 +1,38 @@
 """Searches a curved model for modes, with its groups pooled so that few parameters are left.
 
-Sites are anchored at one mode. They hide any other that the latent entries and the
+Sites or chains that stand at one mode miss any other that the latent entries and the
 hyperparameters can reach only together, as when two decays swap roles or a sigmoid is turned over.
 """
 
-from typing import override
-
 import numpy as np
 
-from bayesd.inference.arrays import Values
-from bayesd.inference.attempt import Attempt
-from bayesd.inference.checks.convergence import multimodal
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Apply, Constant, Node, walk
 from bayesd.inference.model.laws import Law, Mixture
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.pinning import pinned
-from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.model.target import Declined, non_centred_target
+from bayesd.inference.model.target import non_centred_target
 from bayesd.inference.optimise.mode_search import (
     MOST_DIMENSIONS,
-    SHARE_THAT_MATTERS,
     ModeSearch,
-    search_cost,
     search_modes,
 )
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.inference.structure.latent_gaussian import LatentGaussian, normal_parts
-from bayesd.schemas.results import Caution
 
-# Pooling changes the modes' masses, so even a slight one rules out sites.
-_SLIGHT_SHARE = 1e-3
-
-
-class _PooledSearch(ModeSearch):
-    @override
-    def faults(self, posterior: Posterior, *, mixed: bool) -> list[Caution]:
-        """Counts each draw for the nearest peak, as the whole model's modes are only near these."""
-        points = self.target.space.unconstrain(posterior.spread(4000))
-        nearest = np.argmin([peak.squared_distances(points) for peak in self.peaks], axis=0)
-        reached = np.isin(np.flatnonzero(self.shares > SHARE_THAT_MATTERS), nearest).all()
-        return [] if mixed and reached else [multimodal(self.differing())]
+SLIGHT_SHARE = 1e-4
+"""Pooling changes the modes' masses, so even one with this share may matter."""
 
 
-def pooled_mode(attempt: Attempt, structure: LatentGaussian) -> Values:
-    """Returns the pooled model's mode as values to start from; none if no search is called for.
-
-    If there are several modes, it adds them to the attempt's findings and raises `Declined`.
-    """
-    model = attempt.conjugacy.rest
+def pooled_search(
+    model: Model, structure: LatentGaussian, rng: np.random.Generator
+) -> ModeSearch | None:
+    """Returns the modes of the completely pooled model; None if no search is called for."""
     laws = ((model.observations[name].law, nodes) for name, nodes in structure.predictors.items())
     if not any(_has_rival(model, *each) for each in laws):
-        return {}
+        return None
     target = non_centred_target(_pooled(model))
-    if not 0 < target.dimension <= MOST_DIMENSIONS:
-        return {}
-    attempt.afford(search_cost(target))
-    found = search_modes(target, attempt.run.rng)
-    if found.shares[1:].sum() > _SLIGHT_SHARE:
-        attempt.findings.append(_PooledSearch(target, found.modes, found.complete))
-        raise Declined("it has several modes")
-    return target.space.constrain(found.peaks[0].point[None]) if found.peaks else {}
+    return search_modes(target, rng) if 0 < target.dimension <= MOST_DIMENSIONS else None
 
 
 def _has_rival(model: Model, law: Law, predictors: list[Node]) -> bool:
