@@ -21,6 +21,7 @@ from bayesd.inference.model.laws import Censored, Law, Mixture
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Target
+from bayesd.inference.structure.edges import COMPARISONS
 from bayesd.inference.structure.summands import laws_of, log_terms
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
@@ -33,7 +34,6 @@ _FALLIBLE = {
     "/": "a division",
     "solve": "a matrix inverse",
 }
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # A few draws, moved this many times as far from their centre, show whether any border is in reach.
 _SCREENED, _INFLATION = 64, 3
 # A step of this many sds takes about a tenth of a border's density, per sd, across it. So this
@@ -152,7 +152,7 @@ def _is_declared(target: Target, inside: Array, outside: Array) -> Array:
     gaps = [
         apply("-", *node.operands)
         for node in _varying(model)
-        if isinstance(node, Apply) and node.operation in _COMPARISONS
+        if isinstance(node, Apply) and node.operation in COMPARISONS
     ]
     laws = list(laws_of(model))
     gaps += [apply("-", value, bound) for law, value in laws for bound in _bounds(law)]

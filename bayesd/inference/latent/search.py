@@ -15,7 +15,7 @@ from bayesd.inference.latent.refinement import refined
 from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.optimise.newton import Mode, climb
-from bayesd.inference.optimise.pooling import SLIGHT_SHARE, pooled_search
+from bayesd.inference.optimise.pooling import SLIGHT_SHARE, has_rivals, pooled_search
 from bayesd.inference.optimise.propriety import improper
 from bayesd.inference.structure.latent_gaussian import is_gaussian, multiplied
 from bayesd.schemas.errors import listing
@@ -68,7 +68,8 @@ def _follow(model: LatentModel, point: Array) -> Collapsed:
 def _approximate(attempt: Attempt, model: LatentModel) -> ModeSearch[Collapsed]:
     rng = attempt.run.rng
     attempt.run.monitor.report("searching", 0)
-    pooled = pooled_search(model.decomposition.model, model.decomposition.structure, rng)
+    whole = model.decomposition.model
+    pooled = pooled_search(whole, rng) if has_rivals(whole, model.decomposition.structure) else None
     if pooled and pooled.shares[1:].sum() > SLIGHT_SHARE:
         raise Declined("it has several modes")
     known = (

@@ -32,6 +32,7 @@ SHARE_THAT_MATTERS = 0.01
 _PLATEAU_SHARE = 0.004
 # The log of a scale that only a prior such as Gamma(0.01, 0.01) would reach.
 _ABSURD_LOG = 15
+_FAR_LIGHTER = 10
 
 
 def _step_cost(target: Target) -> float:
@@ -119,10 +120,16 @@ class ModeSearch(Generic[T_co]):
             ]
         if len(self.peaks) > 1 and (unvisited or not self.complete or (not mixed and peaks[1:])):
             return [convergence.multimodal(self.differing())]
-        if unvisited and mixed:  # The chains agree on a mode that the search ranked as negligible.
+        # The chains may agree on a mode that the search missed, or shun the tip of a funnel.
+        if unvisited and mixed and peaks[0].log_mass > self._log_mass(points) - _FAR_LIGHTER:
             gaps = np.abs(np.median(points, axis=0) - peaks[0].point) / points.std(axis=0)
             return [convergence.multimodal(self.target.space.owners(gaps >= min(3, gaps.max())))]
         return []
+
+    def _log_mass(self, points: Array) -> float:
+        """As a mode's, for the normal distribution that matches these draws."""
+        entropy = np.linalg.slogdet(np.e * np.atleast_2d(np.cov(points.T)))[1] / 2
+        return float(self.target(points[:: len(points) // 64 + 1]).mean() + entropy)
 
     def impropriety(self) -> list[Caution]:
         """Returns a warning if the posterior is improper, or has real mass at absurd values."""

@@ -24,22 +24,22 @@ SLIGHT_SHARE = 1e-4
 """Pooling changes the modes' masses, so even one with this share may matter."""
 
 
-def pooled_search(
-    model: Model, structure: LatentGaussian, rng: np.random.Generator
-) -> ModeSearch | None:
-    """Returns the modes of the completely pooled model; None if no search is called for."""
+def has_rivals(model: Model, structure: LatentGaussian) -> bool:
+    """Whether other parameters can take over the part of some predictor, or turn it over."""
     laws = ((model.observations[name].law, nodes) for name, nodes in structure.predictors.items())
-    if not any(_has_rival(model, *each) for each in laws):
-        return None
+    return any(_has_rival(model, *each) for each in laws)
+
+
+def pooled_search(model: Model, rng: np.random.Generator) -> ModeSearch | None:
+    """Returns the modes of the completely pooled model; None if it has too many dimensions."""
     target = non_centred_target(_pooled(model))
     return search_modes(target, rng) if 0 < target.dimension <= MOST_DIMENSIONS else None
 
 
 def _has_rival(model: Model, law: Law, predictors: list[Node]) -> bool:
-    """Whether other parameters can take over a predictor's part, or turn it over.
+    """A rival is another component of a mixture, another term of a sum, or a factor of any sign.
 
-    They can as another component of a mixture, as another term of a sum, or as a factor of either
-    sign. A positive factor, such as the shape in a gamma's rate, cannot.
+    A positive factor, such as the shape in a gamma's rate, is none.
     """
     signed = {v.node for v in model.variables.values() if not any(v.prior.bounds())}
     above = set(predictors)

@@ -1,6 +1,7 @@
 """Looks, along rays from the highest mode, for a direction in which the mass has no end."""
 
 from collections.abc import Iterator
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import parameters_of
 from bayesd.inference.model.model import improper_priors
 from bayesd.inference.model.target import Target
-from bayesd.inference.optimise.newton import Mode
+from bayesd.inference.optimise.newton import Density, Mode, within
 from bayesd.inference.optimise.plateaus import ENDLESS_LOG
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
@@ -24,14 +25,15 @@ _LEADING = 0.5
 _LEVEL = 0.01
 # The log of a mass that has fallen this far has come to an end.
 _ENDED = 20
+_AXES_AT_ONCE = 64
 
 
 class _Tail(NamedTuple):
     """A ray along which the mass is still not falling where the numbers give out."""
 
     ray: Array
-    names: list[str]
-    """The parameters that lead along it."""
+    leading: Array
+    """A mask of the coordinates that lead along it."""
     points: Array
     """The last few with a finite density."""
     heights: Array
@@ -84,6 +86,29 @@ def check(target: Target, modes: list[Mode]) -> list[Caution]:
     return []
 
 
+def check_axes(target: Target, point: Array, widths: Array) -> list[Caution]:
+    """Returns a warning if the mass has no end along one coordinate whose prior is improper.
+
+    It takes time linear in the number of those, and so suits any dimension.
+    """
+    space = target.space
+    flat = [name for name in improper_priors(target.model) if name in space.slices]
+    places = [place for name in flat for place in range(target.dimension)[space.slices[name]]]
+    for batch in batched(places, _AXES_AT_ONCE):
+        own = list(batch)
+        axes = within(target, point, np.isin(np.arange(target.dimension), own))
+        top = Mode(point[own], np.diag(widths[own]), 0, settled=False)
+        rays = np.diag(np.minimum(widths[own], 2))
+        rays = np.concatenate([rays, -rays])
+        for ray, *_ in _unending_tails(axes, top, rays, _far(top, rays)):
+            whole = np.zeros(target.dimension)
+            whole[own] = ray
+            at = Mode(point, np.diag(widths), 0, settled=False)
+            if not _ended_by_potentials(target, at, whole):
+                return [improper(space.owners(whole != 0))]
+    return []
+
+
 def _moved(target: Target, ray: Array, among: list[str]) -> list[str]:
     moving = target.space.owners(np.abs(ray) > 0.01 * np.abs(ray).max())
     return [name for name in moving if name in among]
@@ -127,7 +152,7 @@ def _within_digits(target: Target, rays: Array, distances: Array) -> Array:
     return np.where(reach > _TRUSTED_LOG, shortened, distances)
 
 
-def _along(target: Target, top: Mode, rays: Array, distances: ArrayLike) -> Array:
+def _along(target: Density, top: Mode, rays: Array, distances: ArrayLike) -> Array:
     """The log density for each ray, at distances that are shared or its own."""
     points = top.point + rays[:, None] * np.asarray(distances)[..., None]
     return target(points.reshape(-1, len(top.point))).reshape(points.shape[:2])
@@ -147,7 +172,7 @@ def _level_with_top(target: Target, top: Mode, rays: Array) -> Iterator[Array]:
             yield ray
 
 
-def _unending_tails(target: Target, top: Mode, rays: Array, far: Array) -> Iterator[_Tail]:
+def _unending_tails(target: Density, top: Mode, rays: Array, far: Array) -> Iterator[_Tail]:
     """The plateaus and ramps that have no end, and so infinite mass however low they lie.
 
     A prior that is flat in the log of a group scale makes one, as the scale goes to zero; so does
@@ -167,8 +192,7 @@ def _unending_tails(target: Target, top: Mode, rays: Array, far: Array) -> Itera
         points = top.point + ray * np.where(leading, own[:, None], own[-1])
         heights = target(points)
         if _rising(heights, own):
-            names = target.space.owners(leading)
-            yield _Tail(ray, names, points, heights)
+            yield _Tail(ray, leading, points, heights)
 
 
 def _rising(heights: Array, distances: Array) -> Array:
@@ -201,8 +225,9 @@ def _ended_by_potentials(target: Target, top: Mode, ray: Array) -> bool:
 def _ended_by_priors(target: Target, tail: _Tail) -> bool:
     """Whether a tail is that of proper priors, such as Gamma(0.001, 0.001), and so has an end."""
     model, variables = target.model, target.space.variables
+    names = target.space.owners(tail.leading)
     known = {name: v for name, v in variables.items() if set(v.parents) <= variables.keys()}
-    if not all(name in known and known[name].prior.proper for name in tail.names):
+    if not all(name in known and known[name].prior.proper for name in names):
         return False
     prior = Target(model, target.space, algebra.add([v.log_prior() for v in known.values()]))
     likelihood = tail.heights - prior(tail.points)

@@ -55,7 +55,7 @@ class Formulation(ABC):
 
     @cached_property
     def may_have_plateau(self) -> bool:
-        """Whether a prior is improper, or so vague in a log that only a search would find its mass."""
+        """Whether a prior is improper, or so vague in a log that its mass must be searched for."""
         model = self.model
         if model.potentials or improper_priors(model):
             return True

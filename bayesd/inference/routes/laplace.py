@@ -9,7 +9,7 @@ from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import LatentPart
 from bayesd.inference.routes.route import ProposalRoute
 from bayesd.inference.run import Trace
-from bayesd.inference.structure.latent_gaussian import is_curved
+from bayesd.inference.structure.edges import has_edges
 from bayesd.schemas.errors import listing
 
 # With more, beside group effects, the proposals are seldom good enough.
@@ -29,8 +29,7 @@ class Laplace(ProposalRoute[LatentPart]):
             return False
         if not (part.has_fallback and part.is_grouped) or part.may_have_plateau:
             return True
-        # A curve may have several modes, and the general sampler seeks none beside group effects.
-        if any(map(is_curved, part.model.observations.values())):
+        if has_edges(part.model, part.model.log_joint):
             return True
         is_costly = cost_of(part.model.log_joint) > costs.CHEAP_GROUPS
         return is_costly and part.dimension <= _FEW_HYPERPARAMETERS

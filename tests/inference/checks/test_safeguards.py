@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.methods.marginal import log_constant
-from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, non_centred_target
 from bayesd.inference.optimise.mode_search import search_modes
 from bayesd.inference.parallel import array_work
@@ -266,21 +265,6 @@ TWO_DECAYS = "exp(a + u[g] - b * t) + exp(c - d * t)", np.exp(1.5 - 3 * TIMES) +
 def test_a_mode_that_moves_a_predictor_and_other_parameters_together_is_seen(mean, y):
     with pytest.raises(Declined, match="several modes"):
         search_by_first_route(curved_by_group(mean, y), 0)
-
-
-@pytest.mark.parametrize(("signs", "codes"), [([1, 1], ["multimodal"]), ([1, -1], [])])
-def test_chains_are_held_to_the_modes_of_the_pooled_model(signs, codes):
-    model = curved_by_group("d * tanh(a + u[g] + b * t)", 2 * np.tanh(TIMES - 2))
-    attempt = Attempt(
-        Run(model, Sampling(), np.random.default_rng(0), Unwatched()), find_conjugacy(model)
-    )
-    with array_work(), pytest.raises(Declined):
-        next(proposal_routes(model)).search(attempt)
-    sign = np.repeat(signs, 10)
-    values = {"a": -2.0 * sign, "b": 1.0 * sign, "d": 2.0 * sign, "c": 0.0 * sign}
-    values |= {"s": np.full(20, 0.01), "u": np.zeros((20, 8))}
-    faults = attempt.findings[0].faults(Posterior.from_values(model, values, 2), mixed=True)
-    assert [fault.code for fault in faults] == codes
 
 
 def test_a_curve_whose_priors_leave_one_mode_keeps_the_quick_route():

@@ -208,3 +208,22 @@ def test_any_number_of_chains_and_draws_is_given(chains, draws):
     assert fit.posterior.values["tau"].size == chains * draws
     assert {own.shape for own in fit.sample_stats.values()} == {(chains, draws)}
     assert_posterior(fit, "tau", SCHOOLS.tau)
+
+
+def test_a_wall_is_no_divergence_and_biases_nothing():
+    """The greater of two standard normals is skew normal."""
+    model = ["z ~ Normal(0, 1, shape=45)", "target += where(z[0] > z[1], 0, -inf)"]
+    fit = fit_of(model, route="hamiltonian", draws=4000)
+    assert fit.converged
+    assert_posterior(fit, "z[0]", stats.skewnorm(1))
+
+
+def test_a_jump_in_the_density_is_no_divergence_and_biases_nothing():
+    model = ["z ~ Normal(0, 1, shape=45)", "target += where(z[0] > 2.5, 5, 0)"]
+    fit = fit_of(model, route="hamiltonian", draws=4000)
+    beyond = np.exp(5) * stats.norm.sf(2.5)
+    assert "divergences" not in codes_of(fit)
+    assert np.mean(draws_of(fit, "z[0]") > 2.5) == pytest.approx(
+        beyond / (beyond + stats.norm.cdf(2.5)),
+        abs=LIMIT * 0.5 / fit.posterior.mixing.ess_bulk[0] ** 0.5,
+    )

@@ -9,6 +9,7 @@ from bayesd.inference.graph.nodes import Parameter, constant
 from bayesd.inference.model.compiled import CompiledDensity
 from bayesd.inference.model.coordinates import NonCentring, Space, non_centring, non_centring_shape
 from bayesd.inference.model.target import Target
+from bayesd.inference.structure.edges import has_edges
 
 
 class Centring:
@@ -34,6 +35,7 @@ class Centring:
         self.density = CompiledDensity(own, {node.name: node.size for node in nodes})
         self.density.set({degree.name: np.ones(1) for degree, _ in self._settings.values()})
         self.space = target.space
+        self.has_edges = has_edges(target.model, target.node)
 
     def _take(self, how: Mapping[str, tuple[Array, Array]]) -> Space:
         for name, nodes in self._settings.items():

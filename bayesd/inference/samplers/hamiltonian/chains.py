@@ -68,8 +68,11 @@ class Stretch(NamedTuple):
 class Chains:
     """`CHAINS` chains on one density. Their draws do not depend on the number of cores."""
 
-    def __init__(self, density: CompiledDensity, rng: np.random.Generator) -> None:
+    def __init__(
+        self, density: CompiledDensity, rng: np.random.Generator, *, has_edges: bool = False
+    ) -> None:
         self.density, dimension = density, density.dimension
+        self._has_edges = has_edges
         shape = transitions.MOVING_PARTS, dimension, LANES
         self._moving = [aligned(shape[0] * dimension).reshape(shape) for _ in range(TEAMS)]
         self._generators = rng.spawn(TEAMS)
@@ -120,7 +123,7 @@ class Chains:
         state = np.zeros((TEAMS, LANES, transitions.STATE_PARTS))
         # Each thread's small arrays are its own, or they would share a cache line with another's.
         sizes = [aligned(2)[0] for _ in range(TEAMS)]
-        tunings = [_tuning(dynamics, target_accept) for _ in range(TEAMS)]
+        tunings = [self._tuning(dynamics, target_accept) for _ in range(TEAMS)]
         cost = self.cost(dynamics)
         turns = max(1, int(costs.HAMILTONIAN_STRETCH / cost))
 
@@ -148,21 +151,20 @@ class Chains:
             done = in_threads(advance, busy, 4 * work)
             busy = [team for team, is_done in zip(busy, done, strict=True) if not is_done]
         step_size = dynamics.step_size
-        if target_accept:
-            updates = tunings[0][transitions.UPDATES]
-            sums = [tuning[transitions.LOG_STEP_SUM] for tuning in tunings]
-            step_size = float(np.exp(np.mean(sums) / (updates * (updates + 1) / 2)))
+        updates, sums = np.transpose(tunings)[[transitions.UPDATES, transitions.LOG_STEP_SUM]]
+        if updates.any():
+            step_size = float(np.exp(sums.sum() / (updates @ (updates + 1) / 2)))
         by_name = np.moveaxis(statistics.reshape(CHAINS, count, -1), -1, 0)
         named = dict(zip(transitions.STATISTICS, by_name, strict=True))
         return Stretch(draws.reshape(CHAINS, count, dimension), named, step_size)
 
-
-def _tuning(dynamics: Dynamics, target_accept: float) -> Array:
-    tuning = aligned(2).ravel()[: transitions.TUNING_PARTS]
-    tuning[transitions.LOG_STEP_SIZE] = np.log(dynamics.step_size)
-    tuning[transitions.DURATION] = dynamics.duration
-    tuning[transitions.MOST_STEPS] = dynamics.most_steps
-    tuning[transitions.ENERGY_RANGE] = dynamics.energy_range
-    tuning[transitions.FINEST_LEVEL] = dynamics.halvings
-    tuning[transitions.TARGET_ACCEPT] = target_accept
-    return tuning
+    def _tuning(self, dynamics: Dynamics, target_accept: float) -> Array:
+        tuning = aligned(2).ravel()[: transitions.TUNING_PARTS]
+        tuning[transitions.LOG_STEP_SIZE] = np.log(dynamics.step_size)
+        tuning[transitions.DURATION] = dynamics.duration
+        tuning[transitions.MOST_STEPS] = dynamics.most_steps
+        tuning[transitions.ENERGY_RANGE] = dynamics.energy_range
+        tuning[transitions.FINEST_LEVEL] = dynamics.halvings
+        tuning[transitions.HAS_EDGES] = self._has_edges
+        tuning[transitions.TARGET_ACCEPT] = target_accept
+        return tuning

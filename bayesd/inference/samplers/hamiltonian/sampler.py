@@ -13,7 +13,7 @@ from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.run import Trace
 from bayesd.inference.samplers.hamiltonian.centring import Centring
 from bayesd.inference.samplers.hamiltonian.chains import CHAINS, Stretch
-from bayesd.inference.samplers.hamiltonian.scouting import propriety, scout
+from bayesd.inference.samplers.hamiltonian.scouting import require_propriety, scout
 from bayesd.inference.samplers.hamiltonian.warm_up import WINDOWS, WarmUp
 from bayesd.inference.statistics.mixing import mixing
 
@@ -32,7 +32,7 @@ _HOPELESS = {"multimodal", "improper", "not_finite"}
 def sample(attempt: Attempt, target: Target) -> Trace:
     """Returns draws of a fully non-centred target, even if they fail a check.
 
-    Raises `Declined` if the density cannot be compiled, or has no finite point.
+    Raises `Declined` if the density cannot be compiled or has no finite point, and `Improper`.
     """
     run = attempt.run
     run.monitor.report("compiling", 0)
@@ -41,8 +41,7 @@ def sample(attempt: Attempt, target: Target) -> Trace:
     starts, findings = scout(attempt, compiled)
     _require_agreement(target, compiled, starts)
     warm_up = WarmUp(centring, starts, run.sampling.target_accept or _TARGET_ACCEPT, run.rng)
-    if not findings:
-        findings = propriety(compiled, warm_up.points[0], run.rng)
+    require_propriety(compiled, warm_up.points[0], warm_up.dynamics.metric.scales, run.rng)
     sampler = _Sampler(attempt, warm_up)
     for left in reversed(range(_MOST_ROUNDS)):
         # The full checks cost more than a longer run of the few coordinates that would fail them.
@@ -69,11 +68,13 @@ class _Sampler:
         self._attempt, self._warm_up, self._chains = attempt, warm_up, warm_up.chains
         self._each, self._retunings = -(-attempt.draws // CHAINS), 0
         tune = attempt.run.sampling.tune
-        windows = [max(4, round(own * (tune or sum(WINDOWS)) / sum(WINDOWS))) for own in WINDOWS]
+        share = 1 if tune is None else tune / sum(WINDOWS)
+        windows = [max(4, round(own * share)) for own in WINDOWS]
         for done, window in enumerate(windows):
             # Early windows take more steps than later ones will, and most runs are thinned.
             steps = np.clip(warm_up.dynamics.steps, 4, 12)
-            self._expect(3 * self._each * steps * self._chains.cost(warm_up.dynamics))
+            transitions = 3 * self._each + sum(windows[done:])
+            self._expect(transitions * steps * self._chains.cost(warm_up.dynamics))
             warm_up.window(window, partial(self._report_tuning, done / len(windows)))
         for _ in range(_MOST_EXTRA_WINDOWS):
             if warm_up.is_cramped:
@@ -115,7 +116,8 @@ class _Sampler:
 
     def separate_modes(self) -> list[str]:
         """The variables in which the chains each mix well, but in different places."""
-        if self._thinning < _PATIENT_THINNING:
+        accepted = self._stretch.statistics["acceptance_rate"].mean() / self._thinning
+        if self._thinning < _PATIENT_THINNING or accepted < _TARGET_ACCEPT / 2:
             return []
         space = self._warm_up.centring.space
         quarters = self._stretch.points[:, : self._each // 4 * 4].reshape(
@@ -139,15 +141,12 @@ class _Sampler:
         """
         old, run = self._stretch, self._attempt.run
         is_poor = longer >= _ADAPT_AGAIN and not self._retunings
-        longer = min(longer, 4, _MOST_THINNING // self._thinning)
-        spent = old.statistics["n_steps"].sum(axis=1).max() * self._chains.cost(
-            self._warm_up.dynamics
-        )
-        if (
-            longer < 2
-            or longer * spent > costs.LONGER_HAMILTONIAN_RUN
-            or (again and self._retunings > 1)
-        ):
+        steps = old.statistics["n_steps"].sum(axis=1).max()
+        spent = steps * self._chains.cost(self._warm_up.dynamics)
+        room = min(_MOST_THINNING / self._thinning, costs.LONGER_HAMILTONIAN_RUN / spent)
+        is_hopeless = self._retunings > 1 if again else longer > 4 * room and not is_poor
+        longer = int(min(longer, 4, room))
+        if longer < 2 or is_hopeless:
             return False
         if again or is_poor or self._has_drifted:
             self._retunings += 1

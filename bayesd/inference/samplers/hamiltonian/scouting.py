@@ -6,20 +6,21 @@ from itertools import accumulate, compress
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.attempt import Attempt
+from bayesd.inference.attempt import Attempt, Improper
 from bayesd.inference.model.model import improper_priors
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Slice, Target, initial_values
+from bayesd.inference.optimise import propriety
 from bayesd.inference.optimise.mode_search import (
     MOST_DIMENSIONS,
     SHARE_THAT_MATTERS,
     ModeSearch,
     affordable_search,
 )
-from bayesd.inference.optimise.pooling import SLIGHT_SHARE, pooled_search
+from bayesd.inference.optimise.pooling import SLIGHT_SHARE, has_rivals, pooled_search
 from bayesd.inference.run import Finding
 from bayesd.inference.samplers.hamiltonian.chains import CHAINS
-from bayesd.inference.structure.latent_gaussian import find_latent_gaussian
+from bayesd.inference.structure.latent_gaussian import find_latent_gaussian, is_curved
 from bayesd.schemas.results import Caution
 
 _NEARLY_ALIKE = 0.05
@@ -68,7 +69,8 @@ def scout(attempt: Attempt, target: Target) -> tuple[Array, list[Finding]]:
         # With group effects a joint mode may lie far from the bulk.
         is_rough = bool(target.space.non_centred)
         findings += [_Known(found.impropriety()), _Tails(found)] if is_rough else [found]
-    if leads and not init:
+    if leads:
+        leads = [starts, *leads] if init else leads
         chains = np.arange(CHAINS)
         near = np.array(leads)[chains * min(len(leads), CHAINS) // CHAINS, chains]
         starts = np.where(np.isfinite(target(near))[:, None], near, starts)
@@ -80,10 +82,13 @@ def _from_pooled(target: Target, starts: Array, rng: np.random.Generator) -> lis
     model = target.model
     if any(variable.discrete for variable in model.variables.values()):
         return []
-    found = pooled_search(model, find_latent_gaussian(model, reweight=True, approximate=True), rng)
+    may_have_modes = any(map(is_curved, model.observations.values())) or has_rivals(
+        model, find_latent_gaussian(model, reweight=True, approximate=True)
+    )
+    if not (may_have_modes and (found := pooled_search(model, rng))):
+        return []
     leads = []
-    for peak in compress(found.peaks, found.shares > SLIGHT_SHARE) if found else ():
-        assert found
+    for peak in compress(found.peaks, found.shares > SLIGHT_SHARE):
         space, lead = found.target.space, starts.copy()
         near = peak.point + rng.standard_normal((len(starts), space.dimension)) @ peak.factor.T
         for name, place in target.space.slices.items():
@@ -99,14 +104,20 @@ def _is_of(target: Target, finding: object) -> bool:
     return isinstance(finding, ModeSearch) and finding.target.space is target.space
 
 
-def propriety(target: Target, point: Array, rng: np.random.Generator) -> list[Finding]:
-    """Looks for an end to the mass of each variable with no parents, given the rest at a draw.
+def require_propriety(
+    target: Target, point: Array, widths: Array, rng: np.random.Generator
+) -> None:
+    """Raises `Improper` if some variables have endless mass, given the rest at a point in the bulk.
 
-    If that has none, neither has the whole posterior. It is for a target that had no search.
+    Then so has the whole posterior. `widths` are rough sds there.
     """
     model, space = target.model, target.space
     if not improper_priors(model) and not model.potentials:
-        return []
+        return
+    if cautions := propriety.check_axes(target, point, widths):
+        raise Improper(*cautions)
+    if target.dimension <= MOST_DIMENSIONS and not space.non_centred:
+        return  # It has been searched whole.
     sizes = {
         name: place.stop - place.start
         for name, place in space.slices.items()
@@ -118,4 +129,5 @@ def propriety(target: Target, point: Array, rng: np.random.Generator) -> list[Fi
         name for name, total in zip(names, totals, strict=True) if total <= MOST_DIMENSIONS // 4
     ]
     found = affordable_search(Slice(target, free, point), rng) if free else None
-    return [_Known(replace(found, plateaus=()).impropriety())] if found else []
+    if found and (cautions := replace(found, plateaus=()).impropriety()):
+        raise Improper(*cautions)

@@ -4,7 +4,8 @@ A trajectory has a random length. If its energy ranges too widely, it is
 run again at half the step, and so on. One that was refined is accepted only if every coarser run
 back from its end fails too, which keeps the chain reversible (the check of WALNUTS, here for a
 whole trajectory). So a chain can enter the neck of a funnel, at a cost only while it is there. A
-transition has diverged if even the finest step fails.
+transition has diverged if even the finest step fails. No step is fine enough for an edge, where
+the density jumps, so a trajectory that meets one is simply rejected.
 
 Each turn takes one leapfrog step in every lane, whatever that lane is doing, so none waits.
 """
@@ -34,13 +35,15 @@ POSITION, _FORCE, _MOMENTUM, _END, SAVED_PARTS = 0, 1, 2, 3, 6
     _IS_BACKWARD,
     _LOWEST,
     _HIGHEST,
+    _LATEST,
+    _CHANGE,
     _LOG_DENSITY,
     _ENERGY,
     _END_LOG_DENSITY,
     _END_ENERGY,
     _ACCEPTANCE,
     STATE_PARTS,
-) = range(15)
+) = range(17)
 # The numbers in `tuning`, which the chains share.
 (
     LOG_STEP_SIZE,
@@ -48,13 +51,17 @@ POSITION, _FORCE, _MOMENTUM, _END, SAVED_PARTS = 0, 1, 2, 3, 6
     MOST_STEPS,
     ENERGY_RANGE,
     FINEST_LEVEL,
+    HAS_EDGES,
     TARGET_ACCEPT,
     UPDATES,
     LOG_STEP_SUM,
     TUNING_PARTS,
-) = range(9)
+) = range(10)
 STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "refined", "diverging")
 """What is recorded with each draw. All but the first two are sums over its transitions."""
+
+# At an edge, a step changes the energy this many times as much as the calm step before it.
+_ABRUPT, _CALM = 10, 0.2
 
 _CUBE = numba.types.float64[:, :, ::1]
 _RANDOM = numba.typeof(np.random.default_rng(0))
@@ -135,6 +142,7 @@ def _launch(saved: Any, lane: int, point: Any, moving: Any, own: Any, sizes: Any
         moving[FORCE, i, lane] = saved[lane, first + _FORCE, i]
         moving[MOMENTUM, i, lane] = saved[lane, first + _MOMENTUM, i]
     own[_LOWEST] = own[_HIGHEST] = own[_END_ENERGY] if own[_IS_BACKWARD] else own[_ENERGY]
+    own[_LATEST], own[_CHANGE] = own[_LOWEST], 0
     own[_LEFT], sizes[lane] = own[_LENGTH] * fineness, own[_STEP_SIZE] / fineness
 
 
@@ -209,13 +217,19 @@ def advance(
             energy = energies[lane]
             state[lane, STEPS] += 1
             state[lane, _LEFT] -= 1
+            before, change = state[lane, _CHANGE], abs(energy - state[lane, _LATEST])
+            state[lane, _LATEST], state[lane, _CHANGE] = energy, change
             lowest = state[lane, _LOWEST] = min(state[lane, _LOWEST], energy)
             highest = state[lane, _HIGHEST] = max(state[lane, _HIGHEST], energy)
             has_failed = not (np.isfinite(energy) and highest - lowest <= tuning[ENERGY_RANGE])
             if state[lane, _LEFT] and not has_failed:
                 continue
             own, is_over, has_diverged = state[lane], True, False
-            if own[_IS_BACKWARD]:
+            is_abrupt = before < _CALM and not change < _ABRUPT * before
+            is_at_edge = has_failed and is_abrupt and own[_LEVEL] * tuning[HAS_EDGES] > 0
+            if is_at_edge:
+                pass  # Backward too: from its end, this trajectory would not have been refined.
+            elif own[_IS_BACKWARD]:
                 if has_failed and own[_LEVEL]:
                     own[_LEVEL] -= 1
                     is_over = False
@@ -251,7 +265,7 @@ def advance(
                 if own[TRANSITIONS] % thinning == 0:
                     for i in range(len(scales)):
                         draws[lane, draw, i] = saved[lane, POSITION, i]
-                if tuning[TARGET_ACCEPT]:
+                if tuning[TARGET_ACCEPT] and not is_at_edge:
                     _adapt(tuning, own[_ACCEPTANCE])
                 _refresh(saved, lane, own, tuning, rng)
             _launch(saved, lane, point, moving, own, sizes)

@@ -21,6 +21,7 @@ _NUDGE, _NUDGES = 1e-5, 4
 _MOST_VALUES, _LEAST_DRAWS = 1_500_000, 64
 # A trajectory lasts this share of the time to a U-turn, on average.
 _SHARE_OF_U_TURN = 0.6
+_ACCEPTED_AMONG_EDGES = 0.4
 # In log mass: a chain that is this far below the best, beyond the noise, is in a negligible place.
 _NEGLIGIBLE = 15
 # For each dimension: no width makes up for such a depth in log density.
@@ -34,7 +35,8 @@ class WarmUp:
         self, centring: Centring, starts: Array, target_accept: float, rng: np.random.Generator
     ) -> None:
         self.centring, self._target_accept, self._rng = centring, target_accept, rng
-        self.chains = Chains(centring.density, rng)
+        self._reach = _SHARE_OF_U_TURN
+        self.chains = Chains(centring.density, rng, has_edges=centring.has_edges)
         self.points, metric = _approach(centring.density, starts, centring.space.bounded, rng)
         size = self._usual_step = 0.5 * centring.density.dimension**-0.25
         # Far from the bulk, energy falls by any amount, and a finer step would gain nothing.
@@ -60,7 +62,13 @@ class WarmUp:
         given = self.points, self.dynamics, count, report
         stretch = self.chains.run(*given, target_accept=self._target_accept)
         self.points = stretch.points[:, -1]
-        self.dynamics = replace(self.dynamics, step_size=stretch.step_size)
+        size = stretch.step_size
+        if self.centring.has_edges and self.dynamics.halvings:
+            # Jumps cost acceptance at any step size, so it is the trajectories that must shorten.
+            size = max(size, self._usual_step / 8)
+            rate = stretch.statistics["acceptance_rate"].mean() / _ACCEPTED_AMONG_EDGES
+            self._reach = min(_SHARE_OF_U_TURN, self._reach * max(rate, 0.4))
+        self.dynamics = replace(self.dynamics, step_size=size)
         return stretch
 
     def adapt(self, stretch: Stretch, skipped: int = 0) -> None:
@@ -78,6 +86,8 @@ class WarmUp:
         is_finite = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         points, gradients = points[is_finite], gradients[is_finite]
         moves, changes = points - points.mean(axis=0), gradients - gradients.mean(axis=0)
+        if self.centring.has_edges:
+            changes = _with_edges(moves, changes)
         scales = fisher_scales(moves, changes, self.dynamics.metric.scales)
         metric = fisher_metric(moves, changes, scales, density.cost, self._rng)
         # A metric from few draws may call for far more steps than a better one will.
@@ -88,8 +98,17 @@ class WarmUp:
         self.dynamics = self._timed(replace(dynamics, halvings=min(6, dynamics.halvings)))
 
     def _timed(self, dynamics: Dynamics) -> Dynamics:
-        time = _SHARE_OF_U_TURN * self.chains.u_turn(self.points, dynamics)
+        time = self._reach * self.chains.u_turn(self.points, dynamics)
         return replace(dynamics, duration=time) if time > 0 else dynamics
+
+
+def _with_edges(moves: Array, changes: Array) -> Array:
+    """Centred gradients, with a normal's added where jumps hem a coordinate in.
+
+    Under a smooth density, each coordinate's covariance with its own gradient is -1.
+    """
+    lacking = (1 + (moves * changes).mean(axis=0)).clip(0, 1)
+    return np.asarray(changes - lacking * moves / moves.var(axis=0).clip(1e-300))
 
 
 def _sound_chains(density: CompiledDensity, points: Array, *, has_settled: bool) -> Array:
