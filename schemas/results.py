@@ -142,7 +142,7 @@ class Diagnostics(Verdict):
     parameters: dict[str, Mixing]
     correlations: list[Correlation] = Field(description="The strongest, first.")
     correlation_matrix: CorrelationMatrix | None = Field(description="Only with `vars`.")
-    divergences: int | None = Field(description="This and the rest are null without NUTS.")
+    divergences: int | None = Field(description="Null unless the chains were Hamiltonian.")
     e_bfmi: list[Number] | None
     tree_depth: TreeDepth | None
 

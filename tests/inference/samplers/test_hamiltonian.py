@@ -227,3 +227,12 @@ def test_a_jump_in_the_density_is_no_divergence_and_biases_nothing():
         beyond / (beyond + stats.norm.cdf(2.5)),
         abs=LIMIT * 0.5 / fit.posterior.mixing.ess_bulk[0] ** 0.5,
     )
+
+
+def test_a_step_among_many_rows_is_found():
+    x, rng = np.linspace(0, 10, 200), np.random.default_rng(0)
+    y = rng.normal(1.0 * (x > 6))
+    fit = sampled(["y ~ Normal(x > c, 1)", "c ~ Uniform(0, 10)"], {"x": x, "y": y})
+    grid = (x[1:] + x[:-1]) / 2
+    weights = np.exp(stats.norm.logpdf(y, x > grid[:, None]).sum(axis=1) + 250)
+    assert_mean(draws_of(fit, "c"), np.average(grid, weights=weights))
