@@ -1,11 +1,11 @@
 """The request to fit a model."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
-from bayesd.schemas.data import WithData
+from bayesd.schemas.data import Data, WithData
 from bayesd.schemas.families import RESPONSE_FAMILIES
 
 Method = Literal[
@@ -27,10 +27,7 @@ Method = Literal[
 
 Levels = dict[str, list[str | bool | int | float]]
 
-if TYPE_CHECKING:
-    FamilyName = str
-else:
-    FamilyName = Literal[*RESPONSE_FAMILIES]
+FamilyName = Annotated[str, Field(max_length=1000, examples=list(RESPONSE_FAMILIES))]
 
 
 class ModelSource(Request):
@@ -40,18 +37,22 @@ class ModelSource(Request):
         None, min_length=1, description="In any order; never run as code."
     )
     formula: str | list[str] | None = Field(
-        None, description="`y ~ x + (1|group)`. Further entries model other parameters."
+        None,
+        description="`y ~ x + (1|group)`. Or a list, with other parameters and responses.",
     )
-    family: FamilyName = "gaussian"
-    link: str | None = Field(None, description="By default the family's usual one.")
+    family: FamilyName | list[FamilyName] = Field(
+        "gaussian", description="Or one for each response."
+    )
+    link: str | list[str] | None = Field(None, description="By default the family's usual one.")
+    nl: bool = Field(False, description="Whether the first formula is a curve of the others.")
     priors: dict[str, str] = Field({}, description='By term: `{"hours": "Normal(0, 5)"}`.')
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if bool(self.statements) == bool(self.formula):
             raise ValueError("give either 'statements' or a 'formula'")
-        if self.statements and (self.family != "gaussian" or self.link or self.priors):
-            raise ValueError("'family', 'link' and 'priors' go with a formula, not with statements")
+        if self.statements and (self.family != "gaussian" or self.link or self.priors or self.nl):
+            raise ValueError("'family', 'link', 'nl' and 'priors' go only with a formula")
         return self
 
 
@@ -105,6 +106,9 @@ class FitRequest(WithData):
     sampling: Sampling = Sampling()
     missing: Literal["error", "drop"] = Field("error", description="What a null in the data does.")
     levels: Levels = Field({}, description="The order of a column's categories.")
+    tables: dict[str, str | Data] = Field(
+        {}, max_length=16, description="Further tables by name: columns, or a dataset's id."
+    )
     name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
 
 

@@ -8,6 +8,7 @@ from typing import Any, override
 
 import numpy as np
 
+from bayesd.inference.checks import waves
 from bayesd.inference.fit import Fit
 from bayesd.inference.formulas.defaults import with_priors
 from bayesd.inference.methods import (
@@ -140,8 +141,8 @@ def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> 
     """Samples the task's model and judges the draws. Raises `FitError` if there are none.
 
     A default prior that proves to hold the data back is widened for another run, and the fit's
-    task has the statements that were sampled. `routes`, if given, are taken in place of the
-    task's method.
+    task has the statements that were sampled. A Gaussian process whose approximation proves poor
+    is resized likewise. `routes`, if given, are taken in place of the task's method.
     """
     sample = auto.Planned(routes).sample if routes else METHODS[task.recipe.sampling.method].sample
     earlier = Plan()
@@ -155,12 +156,15 @@ def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> 
             if recipe.sampling.method != "mle" and not trace.holds_fixed:
                 relaxed = relaxation.relax(run.model, trace.posterior, recipe.defaults, run.rng)
             wider = widening.widened(recipe, run.model, relaxed)
-            if not wider or not spare:
+            boxes = waves.resized(run.model, trace.posterior)
+            if not (wider or boxes) or not spare:
                 notes = conflict.check(run.model, relaxed, run.rng)
                 break
         reason = f"The default prior of {listing(wider)} held the data back, so it was widened."
+        reason = reason if wider else f"The length scale called for other {listing(boxes)}."
         earlier.repeated(run.plan.steps[-1].route, reason)
-        task = replace(task, recipe=with_priors(recipe, wider))
+        recipe = with_priors(recipe, wider).model_copy(update={"frozen": recipe.frozen | boxes})
+        task = replace(task, recipe=recipe)
     return judged(task, run, trace, notes)
 
 

@@ -4,9 +4,10 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from bayesd.inference.formulas.defaults import with_priors
-from bayesd.inference.formulas.expansion import Formula
+from bayesd.inference.formulas.formula import Formula
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import from_data
@@ -65,14 +66,18 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     if sampling.seed is None:
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
     defaults: list[str] = []
+    frozen: dict[str, Any] = {}
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
         table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
     else:
-        formula = Formula(request.model, limits)
+        formula = Formula(request.model, table.names, limits)
         table, levels, dropped = take_in(request, table, formula.columns(table), formula.idle_rows)
         script = formula.expand(table, levels, {})
         texts, defaults = script.statements, list(script.defaults)
+        # What it has learnt from the columns need not be learnt again.
+        learnt = {call: own for call, own in script.scope.frozen.items() if isinstance(own, dict)}
+        frozen = {call: own for call, own in learnt.items() if any(call in t for t in texts)}
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
     recipe = Recipe(
@@ -81,6 +86,7 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         defaults=defaults,
         sampling=sampling,
         levels=levels,
+        frozen=frozen,
         dropped_rows=dropped,
         format=FORMAT,
     )
@@ -108,7 +114,8 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
     if recipe.formula:
         # A formula that was stored under other rules may be refused. Its priors are still checked.
         with suppress(InputError):
-            defaults = Formula(recipe.formula, limits).expand(table, levels, frozen).defaults
+            formula = Formula(recipe.formula, table.names, limits)
+            defaults = formula.expand(table, levels, frozen).defaults
             recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
     statements = parse_statements(recipe.statements, UNLIMITED)
     task, model = _bind(recipe, statements, table, limits, "error")

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from bayesd.inference.checks import borders, convergence, identification, second_modes, zeros
+from bayesd.inference.checks import (
+    borders,
+    convergence,
+    identification,
+    second_modes,
+    smooths,
+    waves,
+    zeros,
+)
 from bayesd.inference.fit import Fit
 from bayesd.inference.model.building.ordinals import assumed_orders
 from bayesd.inference.model.posterior import Posterior
@@ -72,7 +80,8 @@ def _advice(task: Task, trace: Trace, notes: list[Caution]) -> list[Caution]:
         return []
     model, by_formula = trace.model, task.recipe.formula is not None
     found = identification.check(model, trace.posterior, from_formula=by_formula)
-    found += zeros.check(model, trace.posterior)
+    for kind in (zeros, smooths, waves):
+        found += kind.check(model, trace.posterior)
     # Beyond its bound a separated likelihood is flat, which needs no second warning.
     told = {name for note in notes if note.code == "separation" for name in note.parameters}
     return notes + [each for each in found if not each.parameters or {*each.parameters} - told]

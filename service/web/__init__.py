@@ -1,13 +1,12 @@
 """The web page: a few static files, which use the API as any other client does."""
 
 from pathlib import Path
-from typing import get_args
 
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
 from bayesd.schemas.errors import NotFoundError
-from bayesd.schemas.fit import FamilyName
+from bayesd.schemas.families import RESPONSE_FAMILIES
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _PAGE = Path(__file__).with_name("index.html")
@@ -30,7 +29,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/")
 def page() -> Response:
-    families = "".join(f"<option>{family}</option>" for family in get_args(FamilyName))
+    families = "".join(f"<option>{family}</option>" for family in RESPONSE_FAMILIES)
     html = _PAGE.read_text(encoding="utf-8").replace("<!-- families -->", families)
     return HTMLResponse(html, headers=_HEADERS)
 

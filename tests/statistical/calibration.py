@@ -18,14 +18,20 @@ from tests.support.fitting import draws_of, fit_of, routes_of
 
 @dataclass(frozen=True)
 class Scenario:
-    model: str
-    """Statements, separated by semicolons."""
+    model: str | dict
+    """Statements, separated by semicolons; or the `model` field of a request."""
     simulate: Callable
     """From a generator: the true values by name, and the data."""
-    route: str
-    """The one that the fits should take."""
+    route: str | None
+    """The one that the fits should take, if it matters."""
     forced: bool = False
     """Whether it is the only one that they may take; otherwise `auto` must choose it."""
+    fields: dict | None = None
+
+    @classmethod
+    def of(cls, form):
+        simulate = partial(form.simulate, rows=form.rows)
+        return cls(form.model, simulate, None, fields=form.fields(form.rows))
 
 
 def conjugate(rng):
@@ -209,8 +215,11 @@ def calibrate(scenario, fits, seed=0):
     for _ in range(fits):
         truth, data = scenario.simulate(rng)
         route = scenario.route if scenario.forced else None
-        fit = fit_of(scenario.model.split(";"), data, route=route, seed=int(rng.integers(2**31)))
-        on_route += routes_of(fit)[-1] == scenario.route
+        model = scenario.model.split(";") if isinstance(scenario.model, str) else scenario.model
+        fit = fit_of(
+            model, data, fields=scenario.fields, route=route, seed=int(rng.integers(2**31))
+        )
+        on_route += scenario.route in (None, routes_of(fit)[-1])
         converged += fit.converged
         own = defaultdict(list)
         for name, value in truth.items():

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bayesd.inference import engine
+from bayesd.inference.analysis.context import table_of
 from bayesd.inference.preparation import prepare
 from bayesd.inference.run import Unwatched
-from bayesd.inference.tables.table import read_json
 from bayesd.schemas.fit import FitRequest
 from bayesd.schemas.limits import Limits
 
@@ -24,7 +24,7 @@ def prepared(model, data=None, **fields):
     """`model` is a list of statements, or the whole `model` field."""
     source = model if isinstance(model, dict) else {"statements": model}
     request = FitRequest.model_validate({"model": source, "data": plain(data or {}), **fields})
-    task, built = prepare(request, read_json(request.data, Limits()), Limits())
+    task, built = prepare(request, table_of(request, Limits()), Limits())
     engine.check(built, request.sampling)
     return task, built
 

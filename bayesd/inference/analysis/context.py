@@ -8,9 +8,12 @@ from bayesd.inference import costs, engine
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.run import Monitor, Unwatched
+from bayesd.inference.tables.spelling import tidy
 from bayesd.inference.tables.table import Table, read_json
 from bayesd.schemas.base import Request
 from bayesd.schemas.data import WithData
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import FitRequest
 from bayesd.schemas.limits import Limits
 
 type Datasets = Callable[[str], bytes]
@@ -18,13 +21,25 @@ type Datasets = Callable[[str], bytes]
 
 
 def table_of(request: WithData, limits: Limits, datasets: Datasets | None = None) -> Table:
-    """Returns the table that a request holds, or the uploaded one that it names."""
-    if request.dataset is None:
-        table = read_json(request.data, limits)
-    else:
+    """Returns the table that a request holds, or the uploaded one that it names.
+
+    The further `tables` of a request to fit are attached to it.
+    """
+
+    def read(source: object) -> Table:
+        if not isinstance(source, str):
+            return read_json(source, limits)
         assert datasets is not None
-        table = Table.from_bytes(datasets(request.dataset))
-    return replace(table, dates=request.dates or table.dates)
+        return Table.from_bytes(datasets(source))
+
+    table = read_json(request.data, limits) if request.dataset is None else read(request.dataset)
+    attached = {}
+    for name, source in request.tables.items() if isinstance(request, FitRequest) else ():
+        try:
+            attached[tidy(name)] = replace(read(source), lines=None)
+        except InputError as error:
+            raise InputError(f"In table '{name[:200]}': {error}", ("tables", name)) from None
+    return replace(table, dates=request.dates or table.dates, attached=attached)
 
 
 @dataclass(frozen=True)

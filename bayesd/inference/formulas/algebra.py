@@ -1,7 +1,7 @@
 """The algebra of terms (Wilkinson and Rogers 1973), as R reads it. It needs no data."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -50,14 +50,20 @@ class Algebra:
     """Multiplies out the operators of one formula. Its methods raise `InputError` for a fault.
 
     `screen` sees each part before it is expanded, and raises for one that is a term of its own.
+    `rest` are the columns that `.` stands for.
     """
 
     def __init__(
-        self, source: Source, limits: Limits, screen: Callable[[Expression], None]
+        self,
+        source: Source,
+        limits: Limits,
+        screen: Callable[[Expression], None],
+        rest: Sequence[str],
     ) -> None:
         self._source = source
         self._limits = limits
         self._screen = screen
+        self._rest = rest
         self._pairs = 0
 
     def sum(self, items: Iterable[tuple[bool, Expression]]) -> tuple[Interaction, ...]:
@@ -106,6 +112,12 @@ class Algebra:
                 return {frozenset(): INTERCEPT}
             case syntax.Call(function) if hint := dialects.for_function(function):
                 fault = f"there is no {function}().{hint}"
+            case syntax.Rest() if self._rest:
+                place = {"start": expression.start, "end": expression.end}
+                atoms = (Atom((False, n), n, syntax.Name(n, False, **place)) for n in self._rest)
+                return {frozenset([atom]): (atom,) for atom in atoms}
+            case syntax.Rest():
+                fault = "'.' stands for the other columns, but there are none."
             case syntax.Name(name):
                 return _single(Atom((False, name), name, expression))
             case syntax.Call():

@@ -91,12 +91,16 @@ def in_data(column: str) -> str:
     return f"data.{spell(column)}"
 
 
-def rewritten(source: Source, expression: Expression, table: Table) -> str:
-    """Returns the text of an expression, with `data.` before each column."""
-    names = {part.start: part for part in expression.names if part.name in table}
+def rewritten(
+    source: Source, expression: Expression, table: Table, others: Mapping[str, str] | None = None
+) -> str:
+    """Returns the text of an expression, with `data.` before each column, and `others` replaced."""
+    texts = {each.name: in_data(each.name) for each in expression.names if each.name in table}
+    texts |= others or {}
+    names = {part.start: part for part in expression.names if part.name in texts}
     parts, done = [], expression.start
     for start in sorted(names):
-        parts += [source.text[done:start], in_data(names[start].name)]
+        parts += [source.text[done:start], texts[names[start].name]]
         done = names[start].end
     return "".join(parts) + source.text[done : expression.end]
 
@@ -145,6 +149,22 @@ class CovariateReader:
         """Returns an expression as one operand of a statement, in brackets if it needs them."""
         text = rewritten(self.source, expression, self._scope.table)
         return f"({text})" if isinstance(expression, syntax.Chain | syntax.Prefix) else text
+
+    def number(self, expression: Expression) -> str:
+        """As `text`, for an expression that must be one number in each row."""
+        self.cells(expression)
+        return self.text(expression)
+
+    def labels(self, expression: Expression) -> Sequence[str]:
+        """Returns the labels that the rows hold, if an expression is a column of text."""
+        column = self._scope.column_named(expression)
+        is_text = column and self._scope.table[column].as_numbers is None
+        return self._scope.table[column].held if column and is_text else ()
+
+    def refuse(self, bad: Array, fault: str) -> None:
+        """Raises `GraphError` with a fault and its rows, if a mask has any."""
+        if bad.any():
+            raise GraphError(f"{fault} in {self._scope.table.name_where(bad)}.")
 
     def cells(self, expression: Expression, most_axes: int = 0) -> Array:
         """Returns an expression's values, with the axes (rows, *shape).

@@ -1,17 +1,22 @@
 """The left side of a formula: the response, and what follows it after `|`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.additions import ADDITIONS
+from bayesd.inference.formulas.additions.addition import Addition
+from bayesd.inference.formulas.additions.censoring import Censoring, Status, Truncation
+from bayesd.inference.formulas.additions.sizes import Rate, Trials
 from bayesd.inference.formulas.algebra import summands
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import dialects, syntax
 from bayesd.inference.language.syntax import Expression, Source
-from bayesd.inference.model.building.arguments import bind
+from bayesd.inference.model.building.arguments import bind, from_call, literal_label
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.building.ordinals import category_labels, ordinal_labels
 from bayesd.inference.model.building.scope import Scope
@@ -20,25 +25,20 @@ from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.spelling import is_figure
 from bayesd.schemas.errors import InputError, did_you_mean
-from bayesd.schemas.families import ResponseFamily
+from bayesd.schemas.families.family import ResponseFamily
 
-# The arguments of each addition. The first may go unnamed.
-_ADDITIONS = {
-    "trials": ["n"],
-    "se": ["s", "sigma"],
-    "weights": ["w", "scale"],
-    "cens": ["right", "left"],
-}
 _MOST_FRACTIONAL_LEVELS = 20
 
 
 @dataclass(frozen=True)
 class LeftSide:
-    """The response's column, its transformation if any, and each addition's arguments by name."""
+    """The response's column, its transformation if any, and its additions."""
 
+    source: Source
     column: syntax.Name
     scale: str | None
-    additions: dict[str, dict[str, Expression]]
+    additions: tuple[Addition, ...]
+    """In the order of their `position`."""
 
     @property
     def text(self) -> str:
@@ -49,26 +49,91 @@ class LeftSide:
     @property
     def expressions(self) -> list[Expression]:
         """All that it reads from the data: the response, and then the additions' arguments."""
-        return [self.column, *(e for given in self.additions.values() for e in given.values())]
+        return [self.column, *(each for addition in self.additions for each in addition.inputs)]
+
+    def addition[A: Addition](self, kind: type[A]) -> A | None:
+        """Returns its addition of this kind, if it has one."""
+        return next((each for each in self.additions if isinstance(each, kind)), None)
 
 
-def left_side(source: Source, left: Expression, family: ResponseFamily) -> LeftSide:
-    """Reads a parsed left side. Raises `InputError` if it is malformed or not for this family."""
-    additions: dict[str, dict[str, Expression]] = {}
+def left_sides(source: Source, left: Expression, family: ResponseFamily) -> list[LeftSide]:
+    """Reads a parsed left side, which has several responses under `mvbind`.
+
+    Raises `InputError` if it is malformed or not for this family.
+    """
+    additions: list[Addition] = []
     if isinstance(left, syntax.Chain) and left.operators == ("|",):
         left, listed = left.operands
         for added, call in summands(listed):
             with Placed(source, call.start):
-                additions |= _addition(call, family, additions, added=added)
-    if family.response == "trials" and "trials" not in additions:
-        fault = (
-            "this family needs the trials: y | trials(n) ~ ..., or y | trials(y + failures) in "
-            "place of cbind(y, failures). For 0 or 1, use bernoulli."
+                additions.append(_addition(call, added=added))
+                _require_fit(additions, family)
+    with Placed(source, 0):
+        responses, implied = _unwrapped(left)
+        for addition in implied:
+            additions.append(addition)
+            _require_fit(additions, family)
+        if family.response == "trials" and not any(isinstance(a, Trials) for a in additions):
+            raise GraphError(
+                "this family needs the trials: y | trials(n) ~ ..., or cbind(y, failures) ~ .... "
+                "For 0 or 1, use bernoulli."
+            )
+        ordered = tuple(sorted(additions, key=lambda addition: addition.position))
+        return [LeftSide(source, *_transformed(each, family), ordered) for each in responses]
+
+
+def _addition(call: Expression, *, added: bool) -> Addition:
+    name = call.function if isinstance(call, syntax.Call) and added else ""
+    if not isinstance(call, syntax.Call) or name not in ADDITIONS:
+        known = ", ".join(f"{each}()" for each in ADDITIONS)
+        hint = dialects.for_function(name) or did_you_mean(name, ADDITIONS)
+        raise GraphError(f"after '|' there can be {known}, joined by '+'.{hint}")
+    return from_call(ADDITIONS[name], call)
+
+
+def _require_fit(additions: Sequence[Addition], family: ResponseFamily) -> None:
+    """Checks the last one."""
+    kinds = [Censoring if isinstance(each, Status) else type(each) for each in additions]
+    if kinds[-1] in kinds[:-1]:
+        raise GraphError(f"the response has its {kinds[-1].function}() already.")
+    additions[-1].require_suitable(family)
+
+
+def _unwrapped(left: Expression) -> tuple[Sequence[Expression], list[Addition]]:
+    """The responses inside R's `cbind`, `Surv` or `mvbind`, and the additions that it implies."""
+    match left:
+        case syntax.Call("mvbind", responses, ()) if responses:
+            return responses, []
+        case syntax.Call(
+            "cbind", (syntax.Name(name) as k, syntax.Chain(("-",), (n, syntax.Name(less)))), ()
+        ) if name == less:
+            return [k], [Trials(n)]
+        case syntax.Call("cbind", (k, failures), ()):
+            return [k], [Trials(k, more=failures)]
+        case syntax.Call("Surv"):
+            return _survival(left)
+    return [left], []
+
+
+def _survival(call: syntax.Call) -> tuple[Sequence[Expression], list[Addition]]:
+    given = bind(call, ["time", "time2", "event"], ["time", "time2", "event", "type"])
+    kind = literal_label(given.pop("type")) if "type" in given else "right"
+    if "time" not in given or kind not in ("right", "left", "counting"):
+        raise GraphError(
+            "write Surv(time, status) or Surv(start, stop, status). For intervals, write "
+            'lower | cens(kind, upper), where kind is "left", "none", "right" or "interval".'
         )
-        raise source.error(fault)
+    first, *rest = (given[key] for key in ("time", "time2", "event") if key in given)
+    side = "left" if kind == "left" else "right"
+    if len(rest) == 2:
+        return [rest[0]], [Truncation(first), Status(rest[1], side)]
+    return [first], [Status(each, side) for each in rest]
+
+
+def _transformed(left: Expression, family: ResponseFamily) -> tuple[syntax.Name, str | None]:
     match left:
         case syntax.Name():
-            return LeftSide(left, None, additions)
+            return left, None
         case syntax.Call(
             "log", (syntax.Chain(("+",), (syntax.Name() as column, syntax.Number(1))),), ()
         ):
@@ -78,32 +143,10 @@ def left_side(source: Source, left: Expression, family: ResponseFamily) -> LeftS
         case _:
             hint = dialects.for_response(left.function) if isinstance(left, syntax.Call) else ""
             hint = hint or " Send any other function of it as a column."
-            raise source.error(f"the response is one column, or its {', '.join(SCALES)}.{hint}")
+            raise GraphError(f"the response is one column, or its {', '.join(SCALES)}.{hint}")
     if family.response != "real":
-        raise source.error("only a gaussian or student_t response can be transformed.")
-    return LeftSide(column, scale, additions)
-
-
-def _addition(
-    call: Expression,
-    family: ResponseFamily,
-    earlier: dict[str, dict[str, Expression]],
-    *,
-    added: bool,
-) -> dict[str, dict[str, Expression]]:
-    name = call.function if isinstance(call, syntax.Call) and added else ""
-    if not isinstance(call, syntax.Call) or name not in _ADDITIONS or name in earlier:
-        known = "trials(n), se(s), weights(w) and cens(c), each once, joined by '+'"
-        raise GraphError(f"after '|' there can be {known}.{did_you_mean(name, _ADDITIONS)}")
-    if name == "trials" and family.response != "trials":
-        raise GraphError('trials needs "family": "binomial" or "beta_binomial".')
-    if name == "se" and family.response != "real":
-        raise GraphError('se needs "family": "gaussian" or "student_t".')
-    keys = _ADDITIONS[name]
-    given = bind(call, keys[:1], keys)
-    if not given or (name != "cens" and keys[0] not in given):
-        raise GraphError(f"write {name}(column).")
-    return {name: given}
+        raise GraphError("only a response of any sign, such as a gaussian one, can be transformed.")
+    return column, scale
 
 
 def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
@@ -183,6 +226,8 @@ def on_mean_scale(
     values = reader.cells(left.column)
     if operation := "log" if family.response == "log" else left.scale:
         values = scope.cells(algebra.apply(operation, scope.column(name)))
-    if family.response == "trials":
-        values = values / reader.cells(left.additions["trials"]["n"])
+    if trials := left.addition(Trials):
+        values = values / trials.cells(reader)
+    if rate := left.addition(Rate):
+        values = values / reader.cells(rate.denom)
     return np.where(np.isfinite(values), values, np.nan)

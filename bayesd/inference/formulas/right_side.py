@@ -80,27 +80,33 @@ class RightSide:
 
 
 def right_side(
-    source: Source, expression: Expression, limits: Limits, *, keep_intercept: bool = False
+    source: Source,
+    expression: Expression,
+    limits: Limits,
+    rest: Sequence[str] = (),
+    *,
+    keep_intercept: bool = False,
 ) -> RightSide:
     """Reads the terms of a parsed right side, without the data. Raises `InputError` for a bad one.
 
-    With `keep_intercept`, neither `0 +` nor `- 1` removes the intercept.
+    `rest` are the columns that `.` stands for. With `keep_intercept`,
+    neither `0 +` nor `- 1` removes the intercept.
     """
 
     def refuse_if_term(part: Expression) -> None:
         if kind := _kind_of(part):
             raise kind.refusal(part, source)
 
-    algebra = Algebra(source, limits, refuse_if_term)
+    algebra = Algebra(source, limits, refuse_if_term, rest)
     terms: list[FormulaTerm] = []
-    rest = []
+    plain = []
     for added, item in summands(expression):
         with Placed(source, item.start):
             read = kind.read(item, algebra) if added and (kind := _kind_of(item)) else ()
         terms += read
         if not read:
-            rest.append((added, item))
-    common = CommonTerms(algebra.sum(rest))
+            plain.append((added, item))
+    common = CommonTerms(algebra.sum(plain))
     terms.append(common.with_intercept() if keep_intercept else common)
     # A repeated term is spelt as it was first, and stands where it came last.
     distinct = reversed({term: term for term in reversed(terms)}.values())

@@ -9,7 +9,7 @@ from bayesd.inference.arrays import Shape
 from bayesd.inference.formulas.algebra import without_spaces
 from bayesd.inference.formulas.covariates import columns_in, rewritten
 from bayesd.inference.graph import algebra
-from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.graph.nodes import GraphError, Node
 from bayesd.inference.language import syntax
 from bayesd.inference.language.parser import parse_expression
 from bayesd.inference.language.syntax import Source
@@ -140,6 +140,18 @@ class Script:
         if amount > getattr(self._limits, limit):
             raise InputError(f"The formula expands past {self._limits.describe(limit)}.", LOC)
 
+    def node(self, text: str, origin: Source, position: int) -> Node:
+        """Returns the node of an expression of the data, which a term has written.
+
+        A fault is an `InputError` at that place in the term's own formula.
+        """
+        source = Source(text, origin.loc)
+        try:
+            return Translator(self.scope, source).node(parse_expression(source, self._limits))
+        except InputError as error:
+            fault = error.message.partition(", at position ")[2].partition(": ")[2]
+            raise origin.error(fault, position) if fault else error from None
+
     def free_name(self, name: str) -> str:
         """Returns a name, with underscores added until no statement or column has it."""
         while name in self._names or name in self.scope.table:
@@ -150,6 +162,15 @@ class Script:
         """Writes the derived value `name = expression`."""
         self.write(f"{self._claim(name)} = {expression}", first=first)
         return spell(name)
+
+    def named(self, name: str, expression: str, *, has_rows: bool) -> str:
+        """Returns an operand for a predictor: a derived value, or itself if it has no rows.
+
+        That would be listed in the summary.
+        """
+        if has_rows:
+            return self.derive(self.free_name(name), expression, first=True)
+        return f"({expression})" if expression.startswith("1 /") else expression
 
     def draw(self, name: str, index: str, distribution: str) -> str:
         """Writes a parameter whose distribution is structure, which no user's prior replaces."""
@@ -179,8 +200,18 @@ class Script:
                 return key
         return None
 
-    def require_priors_used(self) -> None:
-        """Raises `InputError` for a prior of the user's that no parameter has taken."""
+    def users_law(self, name: str) -> Law | None:
+        """Returns the prior that the user gives a scalar parameter of that name, if any."""
+        declaration = Declaration(name)
+        if (key := self.prior_key(declaration)) is None:
+            return None
+        source = Source(self._users_prior(key, declaration), ("model", "priors", key), "the prior")
+        return law_of(Translator(self.scope, source), parse_expression(source, self._limits))
+
+    def finish(self) -> None:
+        """Raises if there is no parameter, or a prior of the user's that none has taken."""
+        if not self.keys:
+            raise GraphError("there is no parameter to fit.")
         for key in self._priors:
             if key not in self._used:
                 hint = did_you_mean(key.partition("[")[0], self.keys)

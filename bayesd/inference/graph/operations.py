@@ -90,6 +90,8 @@ STRUCTURAL: dict[str, Operation] = {
     "solve": lambda xp, matrix, right: xp.solve(matrix, right),
     "stationary": _stationary,
     "spline": _spline,
+    # Of the data or of random numbers alone, so that no gradient has to pass through it.
+    "computed": lambda _, *operands, function: function(*operands),
 }
 
 OPERATIONS = ELEMENTWISE | STRUCTURAL

@@ -23,6 +23,8 @@ def stable_form(build: Build, operation: str, operands: Sequence[Node]) -> Node 
             return _log(build, operands[0])
         case "log1p" if _operands(operands[0], "exp") or _minus_invlogit(operands[0]):
             return _log(build, build("+", 1, operands[0]))
+        case "logit" if log_odds := _complement(operands[0]):
+            return build("negative", log_odds[0])
         case "/":
             return _share(build, *operands)
     return None

@@ -4,7 +4,9 @@ Each function returns a sentence of advice with a space before it, or nothing.
 """
 
 _FUNCTIONS = {
-    **dict.fromkeys(["s", "ns", "cr", "rcs"], "bs(x, df=5)"),
+    **dict.fromkeys(["ns", "cr", "rcs"], "s(x), in a formula"),
+    **dict.fromkeys(["te", "ti"], "t2(x, z)"),
+    **dict.fromkeys(["s", "t2"], "smooth(x)"),
     **dict.fromkeys(["relevel", "T"], 'C(x, reference="label")'),
     **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
     **dict.fromkeys(["as.numeric", "as.integer", "gr"], "the column's name alone"),
@@ -38,18 +40,13 @@ _CHARACTERS = {
 }
 _RESPONSES = {
     **dict.fromkeys(["p", "prop", "proportion"], "Successes out of n are written y | trials(n)."),
-    "Surv": "For Surv(time, status), write time | cens(status == 0), with the value that marks a "
-    "censored row: 0 beside 1, 1 beside 2, or false beside true.",
     "censored": 'For censored(y, status), write y | cens(status == "right").',
-    "mvbind": "Fit each response on its own, or write statements.",
 }
 _NAMES = {
     "T": "For true, write TRUE.",
     "F": "For false, write FALSE.",
     "Intercept": "The intercept is there unless you write 0 +, and its prior is never centred.",
     **dict.fromkeys(["Sum", "Helmert", "Poly", "Diff"], "Categories always have treatment coding."),
-    "zi": "psi is one minus zi.",
-    "hu": "psi is one minus hu.",
 }
 
 

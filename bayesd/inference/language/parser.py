@@ -19,6 +19,7 @@ from bayesd.inference.language.syntax import (
     Name,
     Number,
     Prefix,
+    Rest,
     Slice,
     Source,
     Statement,
@@ -96,6 +97,9 @@ class _TreeBuilder(Transformer[Token, Any]):
     def prefix(self, operator: Token, operand: Expression) -> Expression:
         return Prefix(str(operator), operand, **_span(operator, operand, nests=True))
 
+    def rest(self, token: Token) -> Expression:
+        return Rest(**_span(token))
+
     def number(self, token: Token) -> Expression:
         if math.isinf(float(token)):
             raise _MisplacedError("this number is too large; write inf.", token.start_pos)
@@ -159,7 +163,7 @@ _PARSER = Lark.open(
     "statements.lark",
     rel_to=__file__,
     parser="lalr",
-    start=["statement", "expression", "formula"],
+    start=["statement", "expression", "formula", "curve"],
     transformer=_TreeBuilder(),
 )
 
@@ -182,10 +186,15 @@ def parse_statement(source: Source, limits: Limits) -> Statement:
     return Statement(kind, left, right, source)
 
 
-def parse_formula(source: Source, limits: Limits) -> tuple[Expression, Expression]:
-    """Returns a formula's left and right sides. Raises `InputError` as `parse_expression` does."""
+def parse_formula(
+    source: Source, limits: Limits, *, is_curve: bool = False
+) -> tuple[Expression, Expression]:
+    """Returns a formula's left side, and its terms or the arithmetic of its curve.
+
+    Raises `InputError` as `parse_expression` does.
+    """
     limits.enforce("max_statement_length", len(source.text), source.loc)
-    left, right = _parse(source, "formula")
+    left, right = _parse(source, "curve" if is_curve else "formula")
     limits.enforce("max_nesting", max(left.depth, right.depth), source.loc)
     return left, right
 
@@ -218,8 +227,6 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
         character = text[position]
         if character in "\"'`":
             return f"this {character} is never closed.", position
-        if character == "." and start == "formula":
-            return "'.' is not expanded; list the predictors.", position
         hint = dialects.for_character(character)
         hint += " Names with other characters than letters, digits and _ go in `backticks`."
         return f"{character!r} has no meaning here.{hint}", position
@@ -232,7 +239,7 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
     if start == "statement" and "~" not in text and not re.search(r"(?<![=!<>])=(?!=)", text):
         forms = "'name ~ Distribution(...)', 'name = expression' or 'target += expression'"
         return f"a statement reads {forms}.", len(text)
-    if start == "formula" and "~" not in text:
+    if start in ("formula", "curve") and "~" not in text:
         return "a formula reads 'response ~ terms'.", len(text)
     return "the text ends where a value should follow.", len(text)
 

@@ -63,6 +63,11 @@ class Name(Expression):
 
 
 @dataclass(frozen=True)
+class Rest(Expression):
+    """A formula's `.`: every column that its left side does not use."""
+
+
+@dataclass(frozen=True)
 class Vector(Expression):
     """A list of values: `[a, b]` or `(a, b)`."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from bayesd.inference.graph.compaction import separate
 from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, parameters_of, walk
+from bayesd.inference.model.fields import Field
 from bayesd.inference.model.laws import Law, Mixture
 from bayesd.inference.model.model import Model, Observation, Variable
 from bayesd.inference.structure.affine import LONGEST_DENSE_SUM, REARRANGING
@@ -86,9 +87,9 @@ class LatentGaussian:
     """For each response that is not Gaussian in the latent variables: the affine nodes through
     which it sees them."""
     residuals: list[Node]
-    """Affine nodes, of whose squares `target +=` adds minus a half."""
+    """Affine nodes, of whose squares `target +=` or a field adds minus a half."""
     potentials: list[Node]
-    """The rest of what `target +=` adds, which is free of the latent variables."""
+    """The rest of what those add, which is free of the latent variables."""
 
     @property
     def reweighted(self) -> list[Variable]:
@@ -206,7 +207,8 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
     def candidate(variable: Variable) -> bool:
         prior = variable.prior
         other = reweight and _can_reweight(prior) and not variable.parents
-        return not variable.ordered and (other or prior.flat or bool(normal_parts(prior)))
+        is_normal = isinstance(prior, Field) or bool(normal_parts(prior))
+        return not variable.ordered and (other or prior.flat or is_normal)
 
     search = _Search(model, [name for name, v in model.variables.items() if candidate(v)])
     observed = model.observations.values()
@@ -241,7 +243,12 @@ def find_latent_gaussian(model: Model, *, reweight: bool, approximate: bool) -> 
         if search.names == before:
             latent = [v for name, v in model.variables.items() if name in before]
             rest = [v for name, v in model.variables.items() if name not in before]
-            return LatentGaussian(latent, rest, predictors, *_divided(summands, before))
+            residuals, left = _divided(summands, before)
+            for variable in latent:
+                if isinstance(variable.prior, Field):
+                    residuals += variable.prior.residuals(variable.node)
+                    left.append(variable.prior.log_normaliser())
+            return LatentGaussian(latent, rest, predictors, residuals, left)
 
 
 def _is_sparse(residual: Node) -> bool:

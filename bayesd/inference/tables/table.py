@@ -54,6 +54,8 @@ class Table:
     """How the user has said that its dates are written."""
     conventions: Conventions = CONVENTIONS[FORMAT]
     """The conventions of the recipe that it is read for, which is where they are stored."""
+    attached: Mapping[str, "Table"] = field(default_factory=dict)
+    """A request's further tables, such as the neighbours on a map."""
 
     @cached_property
     def memory(self) -> dict[Any, Any]:
@@ -169,6 +171,10 @@ class Table:
             "calendars": {n: asdict(c.calendar) for n, c in self.columns.items() if c.calendar},
             "leads": {n: stored(c.leads) for n, c in self.columns.items() if c.leads is not None},
         }
+        declared["attached"] = {
+            name: stored(np.frombuffer(own.to_bytes(), np.uint8))
+            for name, own in self.attached.items()
+        }
         declared = {key: value for key, value in declared.items() if value}
         header = orjson.dumps({"columns": columns, "unreadable": faults, **lines, **declared})
         return b"".join([header, b"\n", *(each.data for each in arrays)])
@@ -202,7 +208,9 @@ class Table:
         lines = loaded(*header["lines"]) if "lines" in header else None
         for name, leads in header.get("leads", {}).items():
             columns[name] = replace(columns[name], leads=loaded(*leads))
-        return cls(columns, faults, lines=lines, dates=header.get("dates"))
+        packs = header.get("attached", {}).items()
+        attached = {name: cls.from_bytes(loaded(*pack).data) for name, pack in packs}
+        return cls(columns, faults, lines=lines, dates=header.get("dates"), attached=attached)
 
 
 def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:

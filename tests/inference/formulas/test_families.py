@@ -1,15 +1,13 @@
 """Each family, link, addition and distributional formula recovers what simulated its data."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 from scipy import special, stats
 
 from bayesd.inference.fit import Fit
 from bayesd.schemas.families import RESPONSE_FAMILIES
-from bayesd.schemas.fit import FamilyName
 from tests.inference.model.reading import log_likelihood
+from tests.statistical.forms import FORMS
 from tests.support.asking import ask
 from tests.support.fitting import draws_of, fit_of, model_of
 
@@ -86,10 +84,16 @@ def predictions(fit, rows):
     return ask(fit, "predict", data=rows)["predictions"]["y"]
 
 
-def test_every_family_is_offered_and_tested():
-    assert (
-        set(get_args(FamilyName)) == set(RESPONSE_FAMILIES) == {*LAWS, "categorical", "cumulative"}
-    )
+def test_every_family_is_tested():
+    in_forms = [form.model.get("family") for form in FORMS.values()]
+    tested = [
+        RESPONSE_FAMILIES.get(name)
+        for name in (*LAWS, "categorical", "cumulative", *map(str, in_forms))
+    ]
+    likelihoods = {family.likelihood for family in tested if family}
+    assert [
+        name for name, own in RESPONSE_FAMILIES.items() if own.likelihood not in likelihoods
+    ] == []
 
 
 @pytest.mark.parametrize(

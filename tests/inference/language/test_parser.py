@@ -28,7 +28,7 @@ from bayesd.schemas.limits import Limits
         ("a ~ Normal(mu=0, mu=1)", 20, "twice"),
         ("a = 1e999", 4, "too large"),
         ("a = lambda: 1", 10, "not expected"),
-        ("a = f(1).system('x')", 8, "no meaning"),
+        ("a = f(1).system('x')", 8, "not expected"),
     ],
 )
 def test_a_fault_is_placed_and_explained(text, position, words):

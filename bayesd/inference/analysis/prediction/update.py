@@ -16,7 +16,7 @@ from bayesd.inference.analysis.prediction.inputs import (
 )
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.formulas.expansion import Formula
+from bayesd.inference.formulas.formula import Formula
 from bayesd.inference.graph.nodes import Matches
 from bayesd.inference.intake import without_rows
 from bayesd.inference.model.building.missing import complete_rows
@@ -51,7 +51,8 @@ def updated(
         if recipe.formula:
             with suppress(InputError):  # As it may have been stored under other rules.
                 whole = replace(rows, columns={**old.columns, **rows.columns})
-                rows, idle = without_rows(rows, Formula(recipe.formula, limits).idle_rows(whole))
+                formula = Formula(recipe.formula, old.names, limits)
+                rows, idle = without_rows(rows, formula.idle_rows(whole))
                 gone = sorted(gone + idle)
         dropped += [length + len(recipe.dropped_rows) + row for row in gone]
         _require_known(view, rows, names)
@@ -64,7 +65,7 @@ def updated(
             added = rows.original(np.arange(count := rows[names[0]].rows or 1), count)
             lines = np.concatenate([np.zeros(length, dtype=int), rows.lines[added]])
         columns |= {name: _joined(before[name], rows[name]) for name in names}
-    table = Table(columns, lines=lines)
+    table = Table(columns, lines=lines, attached=old.attached)
     limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
     seed = {"seed": int(view.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}

@@ -54,7 +54,9 @@ class CommonTerms(FormulaTerm):
         for block in blocks:
             sd = prior_sd(block, blocks, predictor.scale.step)
             if predictor.thresholds and not block.covariates:
-                declaration = Declaration("threshold", shape=(predictor.thresholds,), ordered=True)
+                declaration = Declaration(
+                    f"{predictor.prefix}threshold", shape=(predictor.thresholds,), ordered=True
+                )
                 default = normal_text(-predictor.scale.centre, 2 * sd)
                 predictor.script.parameter(declaration, default)
             else:

@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.algebra import Algebra, Atom, Interaction
 from bayesd.inference.formulas.covariates import CovariateReader, Covariates
 from bayesd.inference.formulas.predictor import LinearPredictor
-from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Call, Expression, Source
-from bayesd.inference.model.building.arguments import bind
+from bayesd.inference.model.building.arguments import from_call
 from bayesd.schemas.errors import InputError
 
 
@@ -42,18 +41,10 @@ class FormulaTerm(ABC):
     def read(cls, expression: Expression, algebra: Algebra) -> Sequence[Self]:  # noqa: ARG003
         """Returns the terms that a recognised addend stands for, or none to get its `refusal`.
 
-        By default, each argument's expression fills the field of its name. A keyword-only field
-        must be named, and one with a default may be left out. Raises `GraphError` for an argument
-        that is unknown, repeated or missing.
+        By default the call's arguments fill its fields, and it raises as `from_call` does.
         """
         assert isinstance(expression, Call)
-        arguments = fields(cls)
-        unnamed = [each.name for each in arguments if not each.kw_only]
-        given = bind(expression, unnamed, [each.name for each in arguments])
-        for each in arguments:
-            if each.name not in given and each.default is MISSING:
-                raise GraphError(f"{cls.function} needs the argument '{each.name}'.")
-        return [cls(**given)]
+        return [from_call(cls, expression)]
 
     @classmethod
     def refusal(cls, expression: Expression, source: Source) -> InputError:

@@ -2,15 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 CATEGORY_CALLS = ("C", "factor", "as.factor")
 _SYNONYMS = {
@@ -40,6 +43,21 @@ def bind(call: syntax.Call, order: Sequence[str], known: Sequence[str]) -> dict[
             raise GraphError(f"'{key}' is given twice.")
         bound[key] = value
     return bound
+
+
+def from_call[T: DataclassInstance](kind: type[T], call: syntax.Call) -> T:
+    """Returns a dataclass in which each argument's expression fills the field of its name.
+
+    A keyword-only field must be named, and one with a default may be left out. Raises `GraphError`
+    for an argument that is unknown, repeated or missing.
+    """
+    arguments = fields(kind)
+    unnamed = [each.name for each in arguments if not each.kw_only]
+    given = bind(call, unnamed, [each.name for each in arguments])
+    for each in arguments:
+        if each.name not in given and each.default is MISSING:
+            raise GraphError(f"{call.function} needs the argument '{each.name}'.")
+    return kind(**given)
 
 
 @cache

@@ -11,6 +11,7 @@ from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Apply, GraphError, Node, constant, walk
+from bayesd.inference.model.building.calls.smooths import Smooth
 from bayesd.inference.model.model import Model
 
 _HIGHEST_DEGREE = 20
@@ -123,11 +124,16 @@ def outgrown(model: Model) -> set[str]:
         t: v["knots"] for t, v in model.frozen.items() if isinstance(v, dict) and "knots" in v
     }
     found = set()
-    for node in walk(model.nodes if learnt else []):
+    for node in walk(model.nodes if model.frozen else []):
         if isinstance(node, Apply) and node.operation == "spline":
             cells, knots = from_data(node.operands[0], model.table), node.options["knots"]
             if cells.min() < knots[0] or cells.max() > knots[-1]:
-                found |= {text for text, own in learnt.items() if own == knots}
+                found |= {text for text, each in learnt.items() if each == knots}
+        elif isinstance(node, Apply) and isinstance(own := node.options.get("function"), Smooth):
+            cells, (low, high) = from_data(node.operands[0], model.table), own.basis["range"]
+            # A cycle keeps its length.
+            if not own.basis.get("cyclic") and ((cells < low) | (cells > high)).any():
+                found.add(own.text)
     return found
 
 

@@ -31,6 +31,7 @@ from bayesd.inference.model.building.arguments import (
     signature,
 )
 from bayesd.inference.model.building.bases import BASES
+from bayesd.inference.model.building.calls import SPECIAL_CALLS
 from bayesd.inference.model.building.functions import FUNCTIONS, Function
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions import FAMILIES
@@ -257,6 +258,8 @@ class Translator:
             return self.scope.column(part)
         if call.function in BASES:
             return self._basis(call)
+        if call.function in SPECIAL_CALLS:
+            return SPECIAL_CALLS[call.function].build(self, call)
         if call.function == "labelled":
             return self._labelled(call)
         function = _function(call)
@@ -331,7 +334,7 @@ def _function(call: syntax.Call) -> Function:
     if name in CATEGORY_CALLS:
         raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
     if name not in FUNCTIONS:
-        known = [*FUNCTIONS, *BASES, *DatePart.FUNCTIONS]
+        known = [*FUNCTIONS, *BASES, *SPECIAL_CALLS, *DatePart.FUNCTIONS]
         hint = dialects.for_function(name) or did_you_mean(name, known)
         hint = hint or f" There are: {', '.join(known)}."
         raise GraphError(f"there is no function '{name}'.{hint}")

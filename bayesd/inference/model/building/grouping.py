@@ -12,6 +12,7 @@ from bayesd.inference.graph.nodes import GraphError, Node, RowInput, fixed_input
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression, offer
 from bayesd.inference.model.building.expressions import Placed
+from bayesd.inference.model.building.maps import with_regions
 from bayesd.inference.model.building.outline import Definition, Outline
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.tables.factors import Contrasts, Factor, factor_of, fixed_factor
@@ -86,6 +87,7 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, GroupIndex]:
     is_open = any(each.groups and not each.references for each in outline.named.values())
     linked = _linked_columns(outline) if is_open else {}
     shared: dict[Groups, Factor] = {}
+    levels = with_regions(outline.named.values(), scope)
     groupings = {}
     for name, definition in outline.named.items():
         if not (groups := definition.groups):
@@ -97,7 +99,7 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, GroupIndex]:
         if definition.references:
             factor = _fixed(definition, scope)
         elif (known := shared.get(groups)) is None:
-            factor = factor_of("_".join(groups), table, uses, scope.levels)
+            factor = factor_of("_".join(groups), table, uses, levels)
             shared |= dict.fromkeys(family, factor)
         else:
             factor = known

@@ -14,6 +14,7 @@ from bayesd.inference.model.building.arguments import labels_of, split_options
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.grouping import GroupIndex
+from bayesd.inference.model.building.maps import field_of, is_field
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import CORRELATION, ZERO_OR_POSITIVE
 from bayesd.inference.model.laws import Censored, Law, Mixture
@@ -33,6 +34,8 @@ def variable_of(
     Raises `GraphError` or `InputError` if the prior and its options do not agree.
     """
     call, options = split_options(right, OPTIONS)
+    if is_field(call):
+        return _on_a_map(name, call, options, translator, grouping)
     written = _prior(name, call, translator)
     labels = None
     if "labels" in options:
@@ -61,6 +64,23 @@ def variable_of(
         return Variable(node, prior, ordered)
     by_row = None if grouping.factor.closed else written
     return Variable(node, prior, ordered, grouping.columns, by_row)
+
+
+def _on_a_map(
+    name: str,
+    call: Expression,
+    options: Mapping[str, Expression],
+    translator: Translator,
+    grouping: GroupIndex | None,
+) -> Variable:
+    prior = field_of(translator, call, grouping.factor if grouping else None)
+    assert grouping
+    if options.keys() - {"hidden"}:
+        raise GraphError(f"{prior.name} gives one number to each region.")
+    checks.check_arguments(prior, translator.scope)
+    hidden = "hidden" in options and bool(translator.integer(options["hidden"]))
+    node = Parameter(name, shape=prior.event, factors={-1: grouping.factor}, hidden=hidden)
+    return Variable(node, prior, columns=grouping.columns)
 
 
 def shape_of(translator: Translator, expression: Expression) -> Shape:

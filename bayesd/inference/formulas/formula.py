@@ -1,0 +1,101 @@
+"""Expands a request's formulas into statements. From there on it is a model like any other."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.additions.sizes import Trials, Weights
+from bayesd.inference.formulas.covariates import CovariateReader, columns_in
+from bayesd.inference.formulas.entries import equations
+from bayesd.inference.formulas.equation import Equation
+from bayesd.inference.formulas.regressions import regression_of
+from bayesd.inference.formulas.regressions.joint import write_together
+from bayesd.inference.formulas.script import LOC, Script
+from bayesd.inference.graph.budget import allowance
+from bayesd.inference.model.building.builder import require_columns
+from bayesd.inference.model.building.expressions import Placed
+from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError
+from bayesd.schemas.fit import Levels, ModelSource
+from bayesd.schemas.limits import Limits
+
+
+class Formula:
+    """A request's formulas, families and links, for a table with these `columns`.
+
+    Raises `InputError` for any fault that shows without the cells.
+    """
+
+    def __init__(self, model: ModelSource, columns: Sequence[str], limits: Limits) -> None:
+        self._priors, self._limits = model.priors, limits
+        self._blocks = equations(model, columns, limits)
+        self.equations = [equation for block in self._blocks for equation in block]
+        _refuse_circles(self.equations)
+
+    def columns(self, table: Table) -> list[str]:
+        """Returns each column that the formulas use, once. Raises `InputError` if one is absent."""
+        uses = [(own.left.source, each) for own in self.equations for each in own.left.expressions]
+        uses += [use for own in self.equations for use in own.predictors()]
+        return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
+
+    def idle_rows(self, table: Table) -> Array:
+        """Returns a mask of the rows that have weight zero, or no trials and no successes.
+
+        Written out case by case, such rows would be gone.
+        """
+        masks = [_idle_rows(equation, table) for equation in self.equations]
+        return (
+            np.asarray(np.all(masks, axis=0)) if len({*map(len, masks)}) == 1 else masks[0] & False
+        )
+
+    def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
+        """Returns the statements for a table, which must have no gaps in `columns`.
+
+        `frozen` holds the values that an earlier fit froze, if any. Raises `InputError` for data or
+        priors that do not suit the formulas.
+        """
+        require_columns(levels, table)
+        scope = Scope(table, frozen=dict(frozen), levels=levels)
+        script = Script(scope, self._priors, self._limits)
+        with allowance(table), np.errstate(all="ignore"):
+            for block in self._blocks:
+                with Placed(block[0].left.source, None):
+                    write_together([regression_of(equation, script) for equation in block])
+            with Placed(self.equations[0].left.source, None):
+                script.finish()
+        return script
+
+
+def _idle_rows(equation: Equation, table: Table) -> Array:
+    left = equation.left
+    idle = np.zeros(table[equation.name].rows or 1, dtype=bool)
+    with allowance(table), np.errstate(all="ignore"), Placed(left.source, None):
+        reader = CovariateReader(Scope(table), left.source, idle)
+        if weights := left.addition(Weights):
+            idle |= reader.cells(weights.w) == 0
+        if (trials := left.addition(Trials)) and (none := trials.cells(reader) == 0).any():
+            idle |= none & (reader.cells(left.column) == 0)
+    return idle
+
+
+def _refuse_circles(equations: Sequence[Equation]) -> None:
+    """Responses that predict themselves, even through each other, have no joint distribution."""
+    needs: dict[str, set[str]] = {equation.name: set() for equation in equations}
+    for equation in equations:
+        for source, expression in equation.predictors():
+            for part in expression.names:
+                if part.name == equation.name:
+                    fault = f"'{part.name}' is the response, so it cannot be a predictor too."
+                    raise source.error(fault, part.start)
+                needs[equation.name].add(part.name)
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        circle = " -> ".join(error.args[1][:12])
+        raise InputError(
+            f"Responses cannot predict each other in a circle: {circle}.", LOC
+        ) from None
