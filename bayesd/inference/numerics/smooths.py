@@ -146,8 +146,9 @@ def _tensor_product(
     for column, size in zip(np.hsplit(x, len(k)), k, strict=True):
         basis, penalty, free = _marginal(column, kind, size)
         design = evaluate(basis, column)
-        parts = _diagonalised(design, penalty, free)
-        parts[0] = _as_trends(parts[0], design, column, centred=False)
+        values, vectors = np.linalg.eigh(penalty)
+        trends = _as_trends(vectors[:, :free], design, column, centred=False)
+        parts = [trends, vectors[:, free:] / np.sqrt(values[free:])]
         change = np.hstack([part / np.sqrt(np.square(design @ part).mean()) for part in parts])
         margins.append(basis | {"coefficients": (basis["coefficients"] @ change).tolist()})
         designs.append(design @ change)
