@@ -13,6 +13,7 @@ from bayesd.inference.graph.nodes import Apply, Constant, Node, Parameter, param
 from bayesd.inference.model.coordinates import Space, location_and_scale
 from bayesd.inference.model.distributions.domains import SIMPLEX
 from bayesd.inference.model.distributions.traits import NORMAL_KERNEL
+from bayesd.inference.model.fields import Field
 from bayesd.inference.model.laws import Censored
 from bayesd.inference.model.model import Model, Observation, Variable
 from bayesd.inference.model.posterior import Posterior, element_names
@@ -121,13 +122,14 @@ def _may_be_effect(variable: Variable) -> bool:
 def with_fixed_priors(model: Model) -> list[Variable]:
     """Returns the continuous variables whose priors depend on no parameter.
 
-    Left out are standardised effects, as in `tau * z[group]`, and the scales of a shrinkage prior.
-    A horseshoe multiplies a global scale by local ones, and only their product matters, by design.
+    Left out are standardised effects, as in `tau * z[group]` or on a map, and the scales of a
+    shrinkage prior. A horseshoe multiplies a global scale by local ones, and only their product
+    matters, by design.
     """
     variables = model.variables
     found = (location_and_scale(variable) for variable in variables.values())
     scales = [parameters_of(scale) for _, scale in filter(None, found)]
-    skipped: set[str] = set()
+    skipped = {name for name, v in variables.items() if isinstance(v.prior, Field)}
     for node in walk(_features(model)):
         is_product = isinstance(node, Apply) and node.operation in ("*", "dot")
         if is_product and all(operand.varies for operand in node.operands):

@@ -3,7 +3,6 @@
 It is a score test, at the posterior mean, of the columns that a basis three times as large adds.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -12,11 +11,12 @@ from scipy import special
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program, from_data
-from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, rewrite, walk_rows
+from bayesd.inference.graph.nodes import Node, Parameter, rewrite
 from bayesd.inference.model.building.calls.smooths import MOST_COLUMNS, Smooth
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.numerics import smooths
+from bayesd.inference.structure.smooth_terms import SmoothTerm, smooth_terms
 from bayesd.schemas.results import Caution
 
 _SURPRISE = 0.001
@@ -29,11 +29,13 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
     """Returns a warning for each smooth whose basis is too small."""
     found = {}
     for observation in model.observations.values() if model.frozen else ():
-        for smooth, points, use in _uses(observation.law.nodes):
+        for term in smooth_terms(observation.law.nodes):
+            if not isinstance(smooth := term.function, Smooth):
+                continue
             with suppress(np.linalg.LinAlgError, ValueError), np.errstate(all="ignore"):
-                scores = _scores(model, posterior, observation.log_likelihood(), use)
+                scores = _scores(model, posterior, observation.log_likelihood(), term.parts[0])
                 counts = observation.weights_in(model.table) if observation.frequencies else 1
-                if _p_value(model, smooth, points, use, scores, counts) < _SURPRISE:
+                if _p_value(model, smooth, term, scores, counts) < _SURPRISE:
                     found[smooth.text] = _caution(smooth)
     return list(found.values())
 
@@ -46,21 +48,6 @@ def _caution(smooth: Smooth) -> Caution:
         "may miss peaks and troughs. Errors that are correlated along it do this too.",
         remedy=f"Fit again with a larger k, such as k={larger if larger[1:] else larger[0]}.",
     )
-
-
-def _uses(roots: list[Node]) -> Iterator[tuple[Smooth, Node, Node]]:
-    """Each smooth, its points, and the first number in each row that its columns go into."""
-    under: dict[Node, Apply] = {}
-    seen = set()
-    for node in walk_rows(roots):
-        if isinstance(node, Apply) and isinstance(node.options.get("function"), Smooth):
-            under[node] = node
-        elif basis := next((under[each] for each in node.operands if each in under), None):
-            if node.rank:
-                under[node] = basis
-            elif node.varies and basis not in seen:
-                seen.add(basis)
-                yield basis.options["function"], basis.operands[0], node
 
 
 def _scores(model: Model, posterior: Posterior, likelihood: Node, use: Node) -> Array:
@@ -81,14 +68,13 @@ def _scores(model: Model, posterior: Posterior, likelihood: Node, use: Node) -> 
 
 
 def _p_value(
-    model: Model, smooth: Smooth, points: Node, use: Node, scores: Array, counts: Array | int
+    model: Model, smooth: Smooth, term: SmoothTerm, scores: Array, counts: Array | int
 ) -> float:
     """With the scores' own variance, so that it holds for any family and weights."""
     kept = slice(None, None, len(scores) // _MOST_ROWS + 1)
-    x, basis = from_data(points, model.table)[kept], smooth.basis
+    x, basis = from_data(term.points, model.table)[kept], smooth.basis
     variances = (scores**2 / np.maximum(counts, 1))[kept]
-    groups = next((n for n in walk_rows([use]) if isinstance(n, Codes)), None)
-    codes = from_data(groups, model.table)[kept] if groups else np.zeros(len(x))
+    codes = from_data(term.groups, model.table)[kept] if term.groups else np.zeros(len(x))
     size = min(_FINER * sum(basis["widths"]), MOST_COLUMNS, len(np.unique(x, axis=0)))
     z = (x - x.mean(axis=0)) / (x.std(axis=0) if "margins" in basis else 1)
     finer = smooths.evaluate(smooths.learn(z, "tp", [size], centred=True), z)

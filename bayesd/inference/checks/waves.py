@@ -9,7 +9,7 @@ from scipy import special
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import Program, from_data
 from bayesd.inference.graph.nodes import walk
-from bayesd.inference.model.building.calls.processes import MOST_WAVES, Spectrum, Waves, waves_of
+from bayesd.inference.model.building.calls.processes import Spectrum, Waves, waves_of
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import Caution
@@ -20,6 +20,7 @@ _TOLERATED_LOSS, _AIMED_LOSS = 0.2, 0.05
 # The room between the furthest row and a wall, in long length scales.
 _TOLERATED_ROOM, _AIMED_ROOM = 1, 2
 _LONG = 0.9
+_WORTHWHILE = 1.05
 _GROWTH = np.geomspace(0.25, 3, 24)
 
 
@@ -27,8 +28,12 @@ def resized(model: Model, posterior: Posterior) -> dict[str, dict[str, Any]]:
     """Returns a better box, by its key among the frozen values, where one is called for."""
     found = {}
     for waves, better in _inadequate(model, posterior):
-        is_full = len(waves.frequencies) == MOST_WAVES[len(waves.box["reach"])]
-        if not is_full or better["top"] < waves.frequencies[-1]:
+        # There is a limit on their number, so another fit may gain nothing.
+        gains = (
+            Waves("", better).frequencies[-1] / waves.frequencies[-1],
+            better["room"] / waves.box["room"],
+        )
+        if max(gains) > _WORTHWHILE:
             found[waves.text] = better
     return found
 
@@ -57,7 +62,9 @@ def _inadequate(model: Model, posterior: Posterior) -> Iterator[tuple[Waves, dic
     for waves, own in needs.items():
         length, least_top, top = np.max(own, axis=0)
         if waves.box["room"] < _TOLERATED_ROOM * length or waves.frequencies[-1] < least_top:
-            room = max(_AIMED_ROOM * length, waves.box["room"] / 2)
+            # Swings that the waves miss can pass for a long length scale, so they come first.
+            most = waves.box["room"] * (1 if top > 2 * waves.frequencies[-1] else 4)
+            room = np.clip(_AIMED_ROOM * length, waves.box["room"] / 4, most)
             yield (
                 waves,
                 {**waves.box, "room": float(room), "top": float(max(top, waves.box["least"]))},

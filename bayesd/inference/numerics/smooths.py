@@ -58,6 +58,7 @@ def learn(
 
     `kind` is "tp", "cr" or "cc". With a `k` for each of several columns, it is a tensor product.
     `ends` are those of a cycle. If `centred`, the columns add up to zero over the points.
+    Raises `LinAlgError` if the points are too nearly on a line.
     """
     bounds = [x.min(axis=0).tolist(), x.max(axis=0).tolist()]
     x = _sample(x)
@@ -122,6 +123,8 @@ def _marginal(x: Array, kind: str, k: int, ends: Sequence[float] = ()) -> _Penal
 def _thin_plate(z: Array, centres: Array, k: int) -> _Penalised:
     """The best approximation of rank k to a thin-plate spline (Wood 2003)."""
     radial, polynomials = _radial(centres, centres), _polynomials(centres)
+    if np.linalg.matrix_rank(polynomials, rtol=1e-9) < polynomials.shape[1]:
+        raise np.linalg.LinAlgError
     values, vectors = np.linalg.eigh(radial)
     largest = np.sort(np.argsort(-np.abs(values))[:k])
     values, vectors, free = values[largest], vectors[:, largest], polynomials.shape[1]

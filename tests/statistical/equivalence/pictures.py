@@ -81,6 +81,7 @@ UNREAD = {
     **dict.fromkeys(("trace", "rank", "autocorr", "energy"), "It shows the sampler's path."),
     "ppc": "It draws the replicates whose statistics the report prints.",
     "loo_pit": "It draws the ranks that give the coverage of the ppc route.",
+    "smooths": "The generated models have none; the tests of smooths read it.",
     "pareto_k": "It draws the loo route's own list.",
 }
 """For a kind of plot that has no reader, the reason."""

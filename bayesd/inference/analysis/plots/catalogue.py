@@ -9,6 +9,7 @@ from bayesd.inference.analysis.plots import (
     regression,
     replication,
     rows,
+    shapes,
 )
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing
 from bayesd.inference.analysis.plots.context import KINDS, PlotContext
@@ -17,7 +18,17 @@ from bayesd.schemas.errors import InputError, NotFoundError, did_you_mean, listi
 from bayesd.schemas.plots import PlotQuery, PlotRequest
 from bayesd.schemas.results import Document
 
-__all__ = ["KINDS", "chains", "checks", "joint", "marginals", "regression", "replication", "rows"]
+__all__ = [
+    "KINDS",
+    "chains",
+    "checks",
+    "joint",
+    "marginals",
+    "regression",
+    "replication",
+    "rows",
+    "shapes",
+]
 
 _NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trusted."
 

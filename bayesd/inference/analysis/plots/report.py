@@ -196,7 +196,7 @@ def report(view: FitView, request: ReportRequest, context: QuestionContext) -> D
             verdict=view.sampler_verdict,
             mixing=author.mixing(),
             tables=author.tables(),
-            estimate_pictures=author.pictures("forest", "regression", "shrinkage"),
+            estimate_pictures=author.pictures("forest", "regression", "smooths", "shrinkage"),
             statements=author.statements(),
             prior_pictures=author.pictures("prior_posterior"),
             sampler_pictures=author.pictures("trace", "energy", "density"),

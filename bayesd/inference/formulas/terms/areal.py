@@ -58,10 +58,10 @@ class Areal(FormulaTerm):
             if kind not in ("icar", "esicar"):
                 rho = script.parameter(Declaration(f"{name}_rho", domain=PROBABILITY), "Beta(1, 1)")
                 prior = prior if kind == "bym2" else f"CAR({neighbours}, {rho}, hidden=true)"
-            effects = script.draw(f"{name}_field", index, prior)
+            field = script.draw(f"{name}_field", index, prior)
             if kind == "bym2":
-                own = script.draw(f"{name}_own", index, "Normal(0, 1, hidden=true)")
-                effects = f"(sqrt({rho}) * {effects} + sqrt(1 - {rho}) * {own})"
-            predictor.add(
-                outcome, [f"{script.derive(name, f'{sigma} * {effects}')}[{in_data(column)}]"]
-            )
+                around = f"Normal({sigma} * sqrt({rho}) * {field}, {sigma} * sqrt(1 - {rho}))"
+                effects = script.draw(name, index, around)
+            else:
+                effects = script.derive(name, f"{sigma} * {field}")
+            predictor.add(outcome, [f"{effects}[{in_data(column)}]"])

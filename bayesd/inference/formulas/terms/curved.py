@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any, Self, override
 
 from bayesd.inference.formulas.algebra import Algebra, Atom
@@ -51,7 +52,11 @@ class CurvedTerm(FormulaTerm):
         given: dict[str, Any] = bind(replace(expression, arguments=()), [], keys)
         if not expression.arguments:
             raise GraphError(f"write {cls.function}(column).")
-        return [cls(columns=expression.arguments, **given)]
+        columns = (
+            a.arguments[0] if isinstance(a, Call) and a.function == "I" and a.arguments else a
+            for a in expression.arguments
+        )
+        return [cls(columns=tuple(columns), **given)]
 
     @property
     @override
@@ -75,7 +80,10 @@ class CurvedTerm(FormulaTerm):
 
     def name(self, predictor: LinearPredictor, copies: Copies, outcome: str | None) -> str:
         """Returns what its parameters' names start with: `s(x)`, without the options."""
-        columns = predictor.reader.source.text[self.columns[0].start : self.columns[-1].end]
+        text = predictor.reader.source.text
+        between = (text[a.end : b.start] for a, b in pairwise(self.columns))
+        comma = "," if all(gap == "," for gap in between) else ", "
+        columns = comma.join(map(predictor.reader.source.quote, self.columns))
         own = f"{predictor.prefix}{self.function}({columns.replace('`', '')}){copies.suffix}"
         return own if outcome is None else f"{own}_{outcome}"
 

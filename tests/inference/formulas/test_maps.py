@@ -1,0 +1,112 @@
+"""Priors on a map, against dense normal distributions."""
+
+import numpy as np
+import pytest
+from scipy import linalg, stats
+
+from bayesd.inference.graph.evaluator import Program
+from bayesd.inference.model.prior import draw_prior
+from bayesd.inference.numerics.graphs import Graph
+from bayesd.schemas.errors import InputError
+from tests.statistical.forms.curves import lattice
+from tests.support.asking import ask
+from tests.support.fitting import LIMIT, assert_posterior, codes_of, fit_of, model_of
+
+# A ring of five with a chord, a pair, and the island h. No row holds c.
+W = {"from": list("abcdeafb"), "to": list("bcdeacga")}
+AREAS = list("abdefgh") * 4
+Y = np.random.default_rng(0).normal(size=28) + np.tile([2, 1, 0, 1, -1, 0, 3], 4)
+DATA, FIELDS = (
+    {"y": Y, "area": AREAS},
+    {"tables": {"W": {"from": [*W["from"], "h"], "to": [*W["to"], None]}}},
+)
+NEAR = np.zeros((8, 8))
+NEAR[tuple([ord(each) - 97 for each in ends] for ends in W.values())] = 1
+NEAR = np.maximum(NEAR, NEAR.T)
+
+
+def intrinsic(scaled):
+    blocks = []
+    for part in (slice(0, 5), slice(5, 7)):
+        own = np.linalg.pinv(np.diag(NEAR[part, part].sum(axis=0)) - NEAR[part, part])
+        blocks.append(own / (stats.gmean(own.diagonal()) if scaled else 1) + 0.01 / len(own))
+    return linalg.block_diag(*blocks, 1)
+
+
+COVARIANCES = {
+    "ICAR(W)": intrinsic(scaled=False),
+    "ICAR(W, scaled=true)": intrinsic(scaled=True),
+    "CAR(W, 0.8)": np.linalg.inv(np.diag(NEAR.sum(axis=0).clip(1)) - 0.8 * NEAR),
+}
+
+
+@pytest.mark.parametrize("prior", COVARIANCES)
+def test_the_density_and_the_draws_are_those_of_the_dense_normal(prior):
+    model = model_of(["y ~ Normal(u[area], 1)", f"u[area] ~ {prior}"], DATA, **FIELDS)
+    order = [ord(label) - 97 for label in model.variables["u"].node.factors[-1].labels]
+    covariance = COVARIANCES[prior][np.ix_(order, order)]
+    draws = draw_prior(model.variables.values(), model.table, 2000, np.random.default_rng(0))
+    white = np.linalg.solve(np.linalg.cholesky(covariance), draws["u"].T)
+    assert np.abs(np.cov(white) - np.eye(8)).max() < LIMIT * (2 / 2000) ** 0.5
+    [found] = Program([model.log_prior()], model.table)(draws)
+    assert found[0] == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(draws["u"]))
+
+
+@pytest.mark.parametrize("route", ["collapsed", "hamiltonian"])
+@pytest.mark.parametrize("prior", COVARIANCES)
+def test_the_posterior_is_exact_in_a_region_without_rows_too(prior, route):
+    model = ["y ~ Normal(2 * u[area], 1)", f"u[area] ~ {prior}"]
+    fit = fit_of(model, DATA, fields=FIELDS, route=route)
+    design = 2 * np.eye(8)[[ord(area) - 97 for area in AREAS]]
+    covariance = np.linalg.inv(np.linalg.inv(COVARIANCES[prior]) + design.T @ design)
+    for place in (0, 2, 7):
+        exact = stats.norm((covariance @ design.T @ Y)[place], covariance[place, place] ** 0.5)
+        assert_posterior(fit, f"u[{chr(97 + place)}]", exact)
+
+
+def test_a_large_map_has_the_determinants_and_variances_of_the_dense_one():
+    graph = Graph(625, np.array(lattice(25)))
+    laplacian = (graph.incidence.T @ graph.incidence).toarray()
+    degrees, (values, weights) = np.diag(graph.degrees), graph.spectrum()
+    for rho in (0.01, 0.33, 0.87, 0.9993):
+        exact = (
+            np.linalg.slogdet(degrees - rho * (degrees - laplacian))[1]
+            - np.log(graph.degrees).sum()
+        )
+        assert weights @ np.log1p(-rho * values) == pytest.approx(exact, abs=1e-3)
+    typical = stats.gmean(np.linalg.pinv(laplacian, hermitian=True).diagonal())
+    assert graph.typical_variances() == pytest.approx([typical], rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["icar", "bym2", "escar"])
+def test_a_region_on_the_map_is_predicted_and_one_off_it_refused(kind):
+    fit = fit_of({"formula": f'y ~ car(W, gr=area, type="{kind}")'}, DATA, fields=FIELDS)
+    assert (fit.converged, codes_of(fit)) == (True, set())
+    seen, unseen = ask(fit, "predict", data={"area": ["a", "c"]})["predictions"]["y"]
+    assert unseen["expected"]["sd"] > seen["expected"]["sd"]
+    with pytest.raises(InputError, match="has not seen"):
+        ask(fit, "predict", data={"area": ["z"]})
+
+
+def test_a_square_table_is_the_same_map():
+    square = {"name": list("hgfedcba")} | dict(zip("abcdefgh", NEAR[::-1].T.tolist(), strict=True))
+    statements = ["y ~ Normal(u[area], 1)", "u[area] ~ ICAR(W)"]
+    graphs = [
+        model_of(statements, DATA, **own).variables["u"].prior.graph
+        for own in (FIELDS, {"tables": {"W": square}})
+    ]
+    assert np.array_equal(graphs[0].edges, graphs[1].edges)
+
+
+@pytest.mark.parametrize(
+    ("tables", "advice"),
+    [
+        ({}, "Send it beside the data"),
+        ({"W": W}, "the data hold h, which table 'W' lacks, while that holds c"),
+        ({"W": W | {"weight": [1] * 8}}, "two columns of neighbouring labels"),
+        ({"W": {"a": list("abdefgh"), "b": list("abdefgh")}}, "no pair of neighbours"),
+    ],
+)
+def test_a_map_that_does_not_suit_the_data_is_refused(tables, advice):
+    with pytest.raises(InputError, match=advice):
+        model_of({"formula": "y ~ car(W, gr=area)"}, DATA, tables=tables)

@@ -1,0 +1,166 @@
+"""Smooths: their bases against mgcv's, their fits against the truth, and what they report."""
+
+import numpy as np
+import pytest
+
+from bayesd.inference.analysis.plots.canvas import drawing
+from bayesd.inference.analysis.plots.catalogue import sheet_of
+from bayesd.inference.analysis.plots.context import PlotContext
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.numerics import smooths
+from bayesd.inference.preparation import prepare_again
+from bayesd.inference.tables.table import read_json
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.plots import PlotRequest
+from tests.inference.model.reading import refusal
+from tests.support.asking import ask, document
+from tests.support.fitting import codes_of, fit_of, plain, prepared
+
+_turns = np.arange(1, 81)
+POINTS = np.c_[10 * (_turns * 0.618034 % 1) ** 2, 5 * (_turns * 0.414214 % 1)]
+_rng = np.random.default_rng(0)
+x, z, noise = *_rng.uniform(0, 1, (2, 400)), _rng.normal(size=400)
+arm = np.array(["a", "b"])[np.arange(400) % 2]
+GRID = np.linspace(0.05, 0.95, 10)
+
+
+def fitted(formula, y, family="gaussian", **columns):
+    return fit_of(
+        {"formula": formula, "family": family}, {"y": y, "x": x, "z": z, "arm": arm} | columns
+    )
+
+
+def assert_follows(fit, truth, **rows):
+    found = [row["expected"] for row in ask(fit, "predict", data=rows)["predictions"]["y"]]
+    means, sds = (np.array([row[key] for row in found]) for key in ("mean", "sd"))
+    assert fit.converged
+    assert (np.abs(means - truth) < 4 * sds).all()
+    assert sds.max() < np.ptp(truth) / 6
+
+
+def spectrum_of_bends(columns, kind, k):
+    basis = smooths.learn(POINTS[:, :columns], kind, k, centred=True)
+    cuts = np.cumsum(basis["widths"])
+    trends, bends, *_ = np.hsplit(smooths.evaluate(basis, POINTS[:, :columns]), cuts)
+    free = np.linalg.qr(np.c_[np.ones(80), trends]).Q
+    return np.linalg.svd(bends - free @ free.T @ bends)[1][[0, 1, -1]]
+
+
+# From mgcv's smooth2random, as brms calls it: singular values of the first penalised block.
+@pytest.mark.parametrize(
+    ("kind", "k", "expected"),
+    [
+        ("tp", 10, [1.6498, 0.58377, 0.048811]),
+        ("tp", 20, [2.0037, 0.70901, 0.012017]),
+        ("cr", 10, [231.57, 81.794, 1.6695]),
+        ("cc", 10, [44.022, 37.395, 1.0309]),
+    ],
+)
+def test_a_curves_prior_is_mgcvs(kind, k, expected):
+    assert spectrum_of_bends(1, kind, [k]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_surfaces_prior_is_mgcvs_up_to_its_scale():
+    ratios = spectrum_of_bends(2, "tp", [30]) / [3.3769, 2.3416, 0.20772]
+    assert ratios == pytest.approx(ratios.mean(), rel=0.01)
+    assert spectrum_of_bends(2, "cr", [5, 5]) == pytest.approx(
+        [0.90397, 0.34374, 0.015657], rel=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "kind", "k"), [(1, "tp", [10]), (1, "cc", [6]), (2, "tp", [30]), (2, "cr", [4, 5])]
+)
+def test_a_basis_owes_nothing_to_units_or_the_order_of_rows(columns, kind, k):
+    def covariance(learnt_from, at):
+        design = smooths.evaluate(smooths.learn(learnt_from, kind, k, centred=True), at)
+        return design @ design.T
+
+    own = POINTS[:, :columns]
+    assert covariance(1e6 + 300 * own[::-1], 1e6 + 300 * own) == pytest.approx(
+        covariance(own, own), abs=1e-5
+    )
+
+
+def test_a_curve_is_found_and_goes_on_as_a_line():
+    fit = fitted("y ~ s(x)", np.sin(6 * x) + 0.3 * noise)
+    assert_follows(fit, np.sin(6 * GRID), x=GRID)
+    assert codes_of(fit) == set()
+    beyond = ask(fit, "predict", data={"x": [1.5, 2, 2.5]})["predictions"]["y"]
+    assert np.diff([row["expected"]["mean"] for row in beyond], 2) == pytest.approx(0, abs=1e-8)
+    assert beyond[0]["flags"] == ["extrapolation"]
+
+
+@pytest.mark.parametrize("term", ["s(x, by=arm)", "gp(x, by=arm)"])
+def test_each_level_has_its_own_curve(term):
+    fit = fitted(f"y ~ arm + {term}", np.where(arm == "a", np.sin(6 * x), 2 * x**2) + 0.2 * noise)
+    assert_follows(fit, np.sin(6 * GRID), x=GRID, arm="a")
+    assert_follows(fit, 2 * GRID**2, x=GRID, arm="b")
+    assert f"{term.partition('(')[0]}(x):arm_sigma[b]" in fit.posterior.names
+    with drawing():
+        [panel] = sheet_of(PlotContext(FitView(fit), PlotRequest(kind="smooths"))).panels
+        lines = {line.get_label(): line.get_xydata().T for line in panel.lines}
+    assert np.std(lines["a"][1] - np.sin(6 * lines["a"][0])) < 0.08
+    assert np.std(lines["b"][1] - 2 * lines["b"][0] ** 2) < 0.08
+
+
+def test_a_slope_that_varies_keeps_its_level():
+    fit = fitted("y ~ s(x, by=z)", 1 + z * (3 + np.sin(6 * x)) + 0.1 * noise)
+    assert_follows(fit, 1 + 0.8 * (3 + np.sin(6 * GRID)), x=GRID, z=0.8)
+
+
+def test_a_cycle_closes_at_its_knots():
+    month = np.arange(400) % 12 + 1
+    y = np.cos(month * np.pi / 6 + 1) + 0.2 * noise
+    fit = fitted('y ~ s(month, bs="cc", knots=[0.5, 12.5])', y, month=month)
+    assert_follows(fit, np.cos(np.arange(1, 15) * np.pi / 6 + 1), month=np.arange(1, 15))
+
+
+@pytest.mark.parametrize("term", ["s(x, z)", "t2(x, z)", "gp(x, z)"])
+def test_a_surface_is_found_and_reported(term):
+    fit = fitted(f"y ~ {term}", np.sin(4 * x) * z * 3 + 0.2 * noise)
+    assert_follows(fit, np.sin(4 * GRID) * GRID[::-1] * 3, x=GRID, z=GRID[::-1])
+    assert codes_of(fit) == set()
+    assert term.encode() in document(fit, "plots", kind="smooths", format="svg")
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_basis_that_is_too_small_is_reported(family):
+    eta = 2 + np.sin(40 * x) / 2
+    y = np.random.default_rng(1).poisson(np.exp(eta)) if family == "poisson" else eta + 0.5 * noise
+    assert "small_basis" in codes_of(fitted("y ~ s(x)", y, family))
+    assert "small_basis" not in codes_of(fitted("y ~ s(x, k=30)", y, family))
+
+
+def test_few_distinct_values_lower_the_default_size_and_further_rows_keep_it():
+    task, _ = prepared({"formula": "y ~ s(x)"}, {"x": np.arange(400) % 6, "y": noise})
+    assert "smooth(data.x, k=6)" in task.recipe.statements[1]
+    more = read_json(plain({"x": np.arange(400) % 20, "y": noise}), Limits())
+    assert prepare_again(task.recipe, more, Limits())[1].frozen["smooth(data.x, k=6)"]["range"] == [
+        [0],
+        [19],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("term", "advice"),
+    [
+        ("s(arm)", "by=category"),
+        ("s(x, k=2)", "at least 3"),
+        ("s(x, k=500)", "distinct values"),
+        ("s(x, k=350)", "limit of 300"),
+        ('s(arm, bs="re")', "(1|group)"),
+        ('s(x, bs="ps")', "one of tp, cr, cc"),
+        ('s(x, z, bs="cr")', "t2(x, z"),
+        ("s(x, x)", "along a line"),
+        ("s(x):z", "can only be added"),
+        ("s(x, fx=TRUE)", "no argument 'fx'"),
+        ("s(I(x > 0.5))", "too few to smooth"),
+        ("te(x, z)", "t2("),
+        ("gp(x, z, noise)", "1 to 2 columns"),
+        ('gp(x, cov="periodic")', "one of exp_quad"),
+    ],
+)
+def test_a_smooth_that_cannot_be_made_is_explained(term, advice):
+    data = {"y": noise + x, "x": x, "z": z, "arm": arm, "noise": noise}
+    assert advice in refusal({"formula": f"y ~ {term}"}, data).message
