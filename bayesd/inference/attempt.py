@@ -12,6 +12,7 @@ from bayesd.inference import costs
 from bayesd.inference.arrays import Values
 from bayesd.inference.effort import Meter, OverBudget, metered
 from bayesd.inference.graph.cost import cost_of
+from bayesd.inference.model.fields import Field
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target, initial_values
 from bayesd.inference.optimise.mode_search import (
@@ -80,7 +81,11 @@ class Attempt:
     @cached_property
     def general_cost(self) -> float:
         """The nanoseconds that the general sampler should take for the routes' model."""
-        each = costs.GENERAL_EVALUATIONS * cost_of(self.conjugacy.rest.log_joint)
+        model = self.conjugacy.rest
+        each = costs.GENERAL_EVALUATIONS * cost_of(model.log_joint)
+        # On a map, a trajectory's steps grow with the number of regions across it.
+        fields = [v.node.size for v in model.variables.values() if isinstance(v.prior, Field)]
+        each *= max(1, costs.FIELD_STEPS * max(fields, default=0) ** 0.5)
         return costs.GENERAL_SETUP + self.draws * each
 
     @contextmanager

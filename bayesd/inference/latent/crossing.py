@@ -16,7 +16,10 @@ _FEW = 32
 
 def crossed_parts(whole: Decomposition) -> Array | None:
     """Returns a part's number for each latent entry; None if the whole is cheaper to factor."""
-    if sum(variable.node.size >= _FEW for variable in whole.structure.latent) < 2:
+    if (
+        whole.constraints
+        or sum(variable.node.size >= _FEW for variable in whole.structure.latent) < 2
+    ):
         return None
     sums = Design(whole.residuals).cross_products()
     if not (parts := _nests(whole, sums)).any():

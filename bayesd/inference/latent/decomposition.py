@@ -13,14 +13,15 @@ from bayesd.inference.graph.back_ends import ScalarProgram
 from bayesd.inference.graph.compaction import compact_total
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.graph.nodes import Node, constant
+from bayesd.inference.graph.nodes import Node, Parameter, constant, parameters_of, rewrite, walk
+from bayesd.inference.latent.constrained import Constraints
 from bayesd.inference.latent.residuals import Residuals
 from bayesd.inference.model.coordinates import POINT, Space
 from bayesd.inference.model.distributions.location_scale import NORMAL
 from bayesd.inference.model.laws import Distribution, Law
 from bayesd.inference.model.model import Model, Observation, Variable
 from bayesd.inference.model.target import Declined, Target
-from bayesd.inference.structure.affine import Expansion, Term
+from bayesd.inference.structure.affine import Expansion, Term, is_long_sum
 from bayesd.inference.structure.latent_gaussian import LatentGaussian, is_gaussian, normal_parts
 
 
@@ -36,13 +37,18 @@ class Decomposition(Target):
     def __init__(self, model: Model, structure: LatentGaussian) -> None:
         self.structure = structure
         latent = [variable.node for variable in structure.latent]
-        self.expansion = Expansion(model.table, latent, _affine_nodes(model, structure))
+        sums = {r: own for r in structure.residuals if (own := _as_long_sum(r, latent))}
+        roots = [node for node in _affine_nodes(model, structure) if node not in sums]
+        self.expansion = Expansion(model.table, latent, roots)
         # A residual of zero, so that there is a form even where no term is normal.
         self.residuals = [Residuals(1, [Term(np.array([self.size]), np.zeros(1))])]
         rest = [variable.log_prior() for variable in structure.hyperparameters]
         rest += [compact_total(potential, model.table) for potential in structure.potentials]
         for residual in structure.residuals:
-            self._add_residual(residual)
+            if residual not in sums:
+                self._add_residual(residual)
+        self.constraints = self._constraints(list(sums.values())) if sums else None
+        """The residuals that are long sums, which the sparse form must leave out."""
         self.corrections: dict[str, Node] = {}
         """For each prior that is not normal: its log density less its stand-in's, by entry."""
         reweighted = {variable.name for variable in structure.reweighted}
@@ -65,6 +71,18 @@ class Decomposition(Target):
     def _add_residual(self, residual: Node) -> None:
         shape = (residual.rows or 1, *residual.shape)
         self.residuals.append(Residuals.of(self.expansion.terms(residual), shape))
+
+    def _constraints(self, vectors: list[Node]) -> Constraints:
+        """One entry of each sum stands in for it in the sparse form, which might be singular."""
+        rows = np.zeros((self.size + 1, len(vectors), 2))
+        for own, vector in zip(rows.swapaxes(0, 1), vectors, strict=True):
+            for term in self.expansion.terms(vector):
+                parts = (np.broadcast_to(a, (1, *vector.shape)) for a in (term.column, term.value))
+                np.add.at(own[:, 0], *parts)
+            first = np.abs(own[:-1, 0]).argmax(keepdims=True)
+            own[first, 1] = own[first, 0]
+            self.residuals.append(Residuals(1, [Term(first, own[first, 0])]))
+        return Constraints(rows.reshape(len(rows), -1), np.tile([1, -1], len(vectors)))
 
     def _add_normal(self, law: Law, value: Node, weights: Node | None = None) -> Node:
         residual = _standardised(value, *law.nodes, multivariate=bool(law.event))
@@ -192,6 +210,26 @@ def _affine_nodes(model: Model, structure: LatentGaussian) -> list[Node]:
         nodes += structure.predictors.get(name, means)
     priors = filter(None, (normal_parts(variable.prior) for variable in structure.latent))
     return [*nodes, *(mean for mean, _ in priors), *structure.residuals]
+
+
+def _as_long_sum(residual: Node, latent: list[Parameter]) -> Node | None:
+    """The vector that a residual is the sum of, if that is long and has no hyperparameter."""
+    totals = [node for node in walk([residual]) if is_long_sum(node)]
+    if (
+        len(totals) != 1
+        or residual.entries > 1
+        or not {p.name for p in latent} >= {*parameters_of(residual)}
+    ):
+        return None
+    [total], [vector] = totals, totals[0].operands
+
+    def at(value: float) -> Node:
+        return rewrite([residual], lambda node: constant(value) if node is total else node)[0]
+
+    if (offset := at(0)).varies:
+        return None
+    slope = apply("-", at(1), offset)
+    return apply("+", apply("*", slope, vector), apply("/", offset, vector.size))
 
 
 def _standardised(value: Node, mean: Node, scale: Node, *, multivariate: bool) -> Node:

@@ -11,6 +11,7 @@ from bayesd.inference.arrays import Array, Values
 from bayesd.inference.effort import spend
 from bayesd.inference.latent.bases import accurate_form, cheapest_form
 from bayesd.inference.latent.collapsed import Collapsed
+from bayesd.inference.latent.constrained import Constrained
 from bayesd.inference.latent.decomposition import Decomposition
 from bayesd.inference.latent.laplace import LaplaceProposal
 from bayesd.inference.latent.sites import RowLikelihood
@@ -70,6 +71,7 @@ class LatentModel:
         factors = whole.factors(point[None])[1]
         form = accurate_form(residuals, whole.expansion.basis, factors, self.parts)
         form = cheapest_form(form, factors) if self.parts is None else form
+        form = Constrained(form, whole.constraints) if whole.constraints else form
         return LaplaceProposal(whole, form, sites) if sites else Collapsed(whole, form)
 
     def log_joint(self, point: Array, latent: Array) -> Array:

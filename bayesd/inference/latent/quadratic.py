@@ -106,6 +106,12 @@ class Quadratic:
         """Applies the symmetric linear map that noise goes through first; by default, none."""
         return noise
 
+    def as_factored(self, gradient: Array) -> Array:
+        """Maps a gradient to the columns as they are factored. It may overwrite its argument."""
+        for columns, combinations in self.changes:
+            gradient[columns] = combinations @ gradient
+        return np.asarray(gradient[self.order])
+
     def restored(self, solved: Array) -> Array:
         """Maps values of the columns, as they are factored, back to the latent entries."""
         latent: Array = solved[self.rank]
@@ -167,6 +173,6 @@ class Factored:
 
         It may overwrite its argument.
         """
-        for columns, combinations in self.form.changes:
-            gradient[columns] = combinations @ gradient
-        return self.form.stretched(self.solve(gradient[self.form.order], transposed=False)[:-1])
+        return self.form.stretched(
+            self.solve(self.form.as_factored(gradient), transposed=False)[:-1]
+        )

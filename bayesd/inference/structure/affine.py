@@ -113,21 +113,17 @@ class Expansion:
         self._walks, self._settled = Walks(self.size), False
         sizes = np.array([parameter.size for parameter in latent], dtype=int)
         owners = np.repeat(np.arange(len(latent)), sizes)
-        self._find_walks(roots, owners)
+        self._find_walks(roots)
         self._settled = True
         self.basis = Basis(owners, self._walks.differences())
 
-    def _find_walks(self, roots: Sequence[Node], owners: Array) -> None:
+    def _find_walks(self, roots: Sequence[Node]) -> None:
         nodes = [node for node in self._latent_nodes(roots) if isinstance(node, Apply)]
         for node in nodes:
             if node.operation == "cumsum" and not node.rows:
                 self._terms(node, None)
-        if sums := list(filter(_is_long_sum, nodes)):
-            others = (root for root in roots if not any(map(_is_long_sum, walk([root]))))
-            meetings = ([term.column for term in self._terms(root, None)] for root in others)
-            self._walks.plan_tour(meetings, owners)
-            for node in sums:
-                self._terms(node, None)
+        for node in filter(is_long_sum, nodes):
+            self._terms(node, None)
 
     def terms(self, node: Node, at: Array | None = None) -> list[Term]:
         """Returns terms that add up to a node, in the rows `at` or else in all.
@@ -199,7 +195,7 @@ class Expansion:
             case "gather":
                 places = from_data(last, self._table, at).astype(np.intp)
                 return [term.map(lambda a: _gathered(a, places)) for term in done[first]]
-            case "sum" if _is_long_sum(node):
+            case "sum" if is_long_sum(node):
                 return _collected((self._total(term, first) for term in done[first]), first)
             case "sum":
                 terms = done[first]
@@ -324,7 +320,8 @@ def _expanded_operands(node: Node, latent: set[Node]) -> Sequence[Node]:
     return node.operands[1:] if node.operation == "where" else node.operands
 
 
-def _is_long_sum(node: Node) -> bool:
+def is_long_sum(node: Node) -> bool:
+    """Whether a node adds up so many entries into one number that they must not all meet."""
     is_total = isinstance(node, Apply) and node.operation == "sum" and node.entries == 1
     return is_total and not (node.rows or node.rank) and node.operands[0].size > LONGEST_DENSE_SUM
 

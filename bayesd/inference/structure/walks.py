@@ -2,11 +2,10 @@
 
 The steps of a walk all meet in the likelihood, so a form in them is dense. In the levels it is
 banded: each row sees one level, and each step is the difference of two.
-A long sum, as in a soft sum-to-zero constraint, is likewise the last level of a walk through its
+A long sum, as in `u - mean(u)`, is likewise the last level of a walk through its
 entries.
 """
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,8 +35,6 @@ class Walks:
         self._level = np.full(size + 1, -1)
         self._before = np.full(size + 1, -1)
         self._scale = np.ones(size + 1)
-        self._turns = np.arange(size + 1)
-        """For each column: its turn among the steps of a sum."""
 
     @property
     def order(self) -> int:
@@ -77,33 +74,9 @@ class Walks:
         """As `levels`, but returns the last level alone, of these steps in any order."""
         found = self.levels(steps, weights, add=False)
         if not found:
-            tour = np.argsort(self._turns[self._columns[steps[0]]], kind="stable")
+            tour = np.argsort(self._columns[steps[0]], kind="stable")
             found = self.levels(steps[:, tour], weights[:, tour], add=add)
         return (found[0][:, -1], found[1][:, -1]) if found else None
-
-    def plan_tour(self, meetings: Iterable[Sequence[Array]], owners: Array) -> None:
-        """Has sums take their entries depth first through the graph of those that meet.
-
-        A level joins two steps, which on a map fills little only if they are neighbours. Each item
-        holds the arrays of one residual's entries, and `owners` has each entry's parameter.
-        """
-        from scipy import sparse
-
-        owners, pairs = np.append(owners, -1), [np.zeros((2, 0), dtype=int)]
-        for arrays in meetings:
-            if varied := [self._columns[array] for array in arrays if array.size > 1]:
-                met = np.sort(np.broadcast_arrays(*varied), axis=0)
-                pairs.append(np.stack([met[:-1], met[1:]])[:, owners[met[:-1]] == owners[met[1:]]])
-
-        def graph() -> Any:
-            first, second = np.concatenate(pairs, axis=1)
-            cells = np.ones(len(first), dtype=bool), (first, second)
-            return sparse.csr_array(cells, shape=(len(owners), len(owners)))
-
-        parts = sparse.csgraph.connected_components(graph(), directed=False)[1]
-        firsts = np.unique(parts, return_index=True)[1]
-        pairs.append(np.stack([firsts[:-1], firsts[1:]]))
-        self._turns = np.argsort(sparse.csgraph.depth_first_order(graph(), 0, directed=False)[0])
 
     def _add(self, steps: Array, scales: Array, starts_line: Array) -> Array:
         levels = len(self._columns) + np.arange(len(steps))

@@ -110,3 +110,24 @@ def test_a_square_table_is_the_same_map():
 def test_a_map_that_does_not_suit_the_data_is_refused(tables, advice):
     with pytest.raises(InputError, match=advice):
         model_of({"formula": "y ~ car(W, gr=area)"}, DATA, tables=tables)
+
+
+def test_two_large_components_are_collapsed_exactly_with_their_evidence():
+    first, second = (np.r_[ends, ends + 121] for ends in lattice(11))
+    laplacian = (own := Graph(242, np.array([first, second])).incidence.toarray()).T @ own
+    covariance = np.linalg.pinv(laplacian, hermitian=True) + np.kron(
+        np.eye(2), np.full((121, 121), 0.01 / 121)
+    )
+    y = np.random.default_rng(0).normal(size=242) + np.repeat([3, 4], 121)
+    model = ["y ~ Normal(a + u[area], 1)", "a ~ Normal(0, 5)", "u[area] ~ ICAR(W)"]
+    fields = {"tables": {"W": {"a": first.tolist(), "b": second.tolist()}}}
+    fit = fit_of(model, {"y": y, "area": np.arange(242)}, fields=fields, route="collapsed")
+    marginal = covariance + 25 + np.eye(242)
+    for name, across, own in (
+        ("a", np.full(242, 25), 25),
+        ("u[130]", covariance[130], covariance[130, 130]),
+    ):
+        gain = np.linalg.solve(marginal, across)
+        assert_posterior(fit, name, stats.norm(gain @ y, (own - gain @ across) ** 0.5))
+    exact = stats.multivariate_normal(cov=marginal).logpdf(y)
+    assert ask(fit, "evidence")["log_evidence"] == pytest.approx(exact, abs=0.01)
