@@ -11,7 +11,7 @@ _FUNCTIONS = {
     **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
     **dict.fromkeys(["as.numeric", "as.integer", "gr"], "the column's name alone"),
     **dict.fromkeys(["plogis", "expit", "sigmoid", "inv_logit"], "invlogit(x)"),
-    **dict.fromkeys(["c", "array"], "a list: [1, 2, 3]"),
+    "array": "a list: [1, 2, 3]",
     "ifelse": "where(test, a, b)",
     "pmin": "min(a, b)",
     "pmax": "max(a, b)",

@@ -143,6 +143,12 @@ class _TreeBuilder(Transformer[Token, Any]):
             else:
                 keywords[argument[0]] = argument[1]
         span = _span(function, *positional, *keywords.values(), closing, nests=True)
+        if function == "c":
+            if keywords or not positional:
+                raise _MisplacedError("c(...) lists one or more unnamed values.", span["start"])
+            # As in R, a list inside it gives its items.
+            parts = (each.items if isinstance(each, Vector) else [each] for each in positional)
+            return Vector(tuple(item for part in parts for item in part), **span)
         return Call(str(function), tuple(positional), tuple(keywords.items()), **span)
 
     def keyword(self, name: Token, value: Expression) -> _Argument:

@@ -69,7 +69,7 @@ class Rest(Expression):
 
 @dataclass(frozen=True)
 class Vector(Expression):
-    """A list of values: `[a, b]` or `(a, b)`."""
+    """A list of values: `[a, b]`, `(a, b)` or `c(a, b)`."""
 
     items: tuple[Expression, ...]
 
