@@ -22,6 +22,7 @@ LEAPFROG_TURN, LEAPFROG_COORDINATE = 100, 5
 # --- A sparse Cholesky factor, for each draw
 SOLVE_CELL, SOLVE_COLUMN = 0.5, 5
 ASSEMBLE_CELL, FACTOR_COLUMN, MULTIPLIER = 0.5, 10, 2
+FORM_CELL = 100  # once, to sum it over the rows and order it
 PRODUCT_CELL = 0.2  # to multiply by the whole matrix, where only its parts are factored
 
 # --- Samplers
@@ -66,7 +67,7 @@ CHEAP_FORM = 1500  # for a draw: such a quadratic form is not worth diagonalisin
 CHEAP_RAYS = 3000  # for a point on each: such rays from a mode are followed in closer steps
 CHEAP_DENSITY = 1e6  # for a point: under lifted priors, its hyperparameters climb too
 CHEAP_GROUPS = 1.5e4  # for a point: with such groups, the general sampler beats Laplace proposals
-COSTLY_DENSITY = 2.5e4  # for a point: past this, machine code repays its compiling in one fit
+COSTLY_BATCH = 5e6  # of points: past this, machine code repays its compiling in one fit
 CHEAP_SEARCH = 1e7  # such a search for modes needs no help from the model's structure
 WORTH_COMPILING = 2e7  # the least cost of such a search by differences of the density alone
 MODE_SEARCH = 2e7  # where its size is a matter of choice
@@ -75,6 +76,7 @@ START_POOL = 5e5
 SINGLE_SCANS = 2e8  # for second modes of entries that must be scanned one by one
 ENVELOPE_CHECK = 5e6  # of rejection sampling, before the job is accepted
 EVIDENCE = 3e8  # past this, fewer proposals and so a larger error are the better bargain
+CHEAP_LENGTHENING = 1.5e8  # and on running them on, if they have few
 LONGER_HAMILTONIAN_RUN = 1e11
 LONGER_GIBBS_RUN, LONGER_NUTS_RUN = 3e10, 2e11
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array, Values
@@ -27,19 +28,24 @@ class ScalarProgram:
 
     def __call__(self, values: Values) -> Array:
         """Returns its value in each draw, or once if no parameter affects it."""
-        if max(map(len, values.values())) < _LEAST_DRAWS or not kernels.is_accelerated():
+        count = max(map(len, values.values()))
+        is_small = count < _LEAST_DRAWS or count * self._cost < costs.COSTLY_BATCH
+        if is_small or not kernels.is_accelerated():
             return self._plain(values)
         with self._lock:
             self._compiled = self._compiled or self._quickest()
         return self._compiled(values)
 
+    @cached_property
+    def _cost(self) -> float:
+        return cost_of(self._node)
+
     def _plain(self, values: Values) -> Array:
         return self._program(values)[0][0]  # type: ignore[no-any-return]
 
     def _quickest(self) -> Callable[[Values], Array]:
-        if cost_of(self._node) > costs.COSTLY_DENSITY:
-            from bayesd.inference.graph.native.program import CompiledProgram  # It loads numba.
+        from bayesd.inference.graph.native.program import CompiledProgram  # It loads numba.
 
-            with suppress(Untraceable):
-                return CompiledProgram(self._node, self._table)
+        with suppress(Untraceable):
+            return CompiledProgram(self._node, self._table)
         return self._plain

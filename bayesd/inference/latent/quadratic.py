@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array
+from bayesd.inference.effort import spend
 from bayesd.inference.latent.residuals import CrossProducts
 from bayesd.inference.numerics import cholesky, ordering
 from bayesd.inference.structure.affine import Basis, TooLarge
@@ -48,6 +49,7 @@ class Quadratic:
 
     def __init__(self, sums: CrossProducts, basis: Basis, changes: Sequence[Change] = ()) -> None:
         self.sums, self.basis, self.changes = sums, basis, changes
+        spend(costs.FORM_CELL * len(sums.row))
         self.size = size = len(basis.owners)
         found = ordering.eliminate(sums.row, sums.column, basis.owners, _MOST_ENTRIES)
         if not found:

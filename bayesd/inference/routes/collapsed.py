@@ -9,6 +9,9 @@ from bayesd.inference.routes.route import ProposalRoute
 from bayesd.inference.run import Trace
 from bayesd.schemas.errors import listing
 
+# With more left over, a search by differences is slow, and its proposals are seldom good.
+_FEW_LEFT, _SLIGHT_HOPE = 12, 0.15
+
 
 class CollapsedRoute(ProposalRoute[LatentPart]):
     """Independence Metropolis for the hyperparameters, and exact draws of the latent entries."""
@@ -35,6 +38,11 @@ class CollapsedRoute(ProposalRoute[LatentPart]):
     @override
     def exact(self) -> bool:
         return bool(self.formulation.structure.latent)
+
+    @property
+    @override
+    def budget(self) -> float:
+        return super().budget * (_SLIGHT_HOPE if self.formulation.dimension > _FEW_LEFT else 1)
 
     @override
     def cost(self, attempt: Attempt) -> float:

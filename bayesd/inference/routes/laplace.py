@@ -13,7 +13,7 @@ from bayesd.inference.structure.edges import has_edges
 from bayesd.schemas.errors import listing
 
 # With more, beside group effects, the proposals are seldom good enough.
-_FEW_HYPERPARAMETERS = 6
+_FEW_HYPERPARAMETERS = 3
 
 
 class Laplace(ProposalRoute[LatentPart]):

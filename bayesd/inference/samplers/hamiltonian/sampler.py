@@ -24,6 +24,8 @@ _CHEAP_THINNING = 6
 # A first run that must be this many times longer has had too poor a warm-up.
 _ADAPT_AGAIN = 8
 _SCREENED = 12
+# A cheap run is lengthened toward this, as most of a small fit's time is fixed.
+_AMPLE_ESS = 3000
 # Chains that have not met by this thinning are taken to be in modes of their own.
 _PATIENT_THINNING = 4
 _HOPELESS = {"multimodal", "improper", "not_finite"}
@@ -46,7 +48,7 @@ def sample(attempt: Attempt, target: Target) -> Trace:
     for left in reversed(range(_MOST_ROUNDS)):
         # The full checks cost more than a longer run of the few coordinates that would fail them.
         apart = sampler.separate_modes()
-        if left and not apart and (longer := sampler.screen()) and sampler.lengthen(longer):
+        if left and not apart and (longer := sampler.screen()) > 1 and sampler.lengthen(longer):
             continue
         trace = sampler.trace(target)
         trace.faults += [convergence.multimodal(apart)] if apart else []
@@ -88,6 +90,12 @@ class _Sampler:
         """Of one transition."""
         return self._warm_up.dynamics.steps * self._chains.cost(self._warm_up.dynamics)
 
+    @property
+    def _spent(self) -> float:
+        """On the draws so far."""
+        steps = self._stretch.statistics["n_steps"].sum(axis=1).max()
+        return float(steps * self._chains.cost(self._warm_up.dynamics))
+
     def _report_tuning(self, fraction: float, _: float) -> None:
         self._attempt.run.monitor.report("tuning", fraction)
 
@@ -105,13 +113,15 @@ class _Sampler:
         return self._chains.run(*given, thinning=self._thinning)
 
     def screen(self) -> int:
-        """How many times longer the slowest few coordinates need the run to be; 0 if no longer."""
+        """How many times longer the slowest few coordinates call for the run to be."""
         points = self._joined(self._stretch.points)
         slowest = points[..., _slowest(points)] if points.shape[2] > 2 * _SCREENED else points
         found = mixing(np.ascontiguousarray(slowest.transpose(2, 0, 1)))
         least = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=1).min()
         if least >= convergence.LEAST_ESS and (found.r_hat < convergence.GREATEST_R_HAT).all():
-            return 2 * self._has_drifted
+            if self._has_drifted:
+                return 2
+            return int(min(_AMPLE_ESS / least, costs.CHEAP_LENGTHENING / self._spent, 4))
         return int(max(2, np.ceil(2 * convergence.LEAST_ESS / least)))
 
     def separate_modes(self) -> list[str]:
@@ -141,9 +151,7 @@ class _Sampler:
         """
         old, run = self._stretch, self._attempt.run
         is_poor = longer >= _ADAPT_AGAIN and not self._retunings
-        steps = old.statistics["n_steps"].sum(axis=1).max()
-        spent = steps * self._chains.cost(self._warm_up.dynamics)
-        room = min(_MOST_THINNING / self._thinning, costs.LONGER_HAMILTONIAN_RUN / spent)
+        room = min(_MOST_THINNING / self._thinning, costs.LONGER_HAMILTONIAN_RUN / self._spent)
         is_hopeless = self._retunings > 1 if again else longer > 4 * room and not is_poor
         longer = int(min(longer, 4, room))
         if longer < 2 or is_hopeless:
