@@ -14,6 +14,7 @@ from benchmarks import (
     commands,
     decisions,
     fits,
+    forms,
     formulas,
     hard,
     peers,
@@ -29,7 +30,18 @@ from tests.support.storage import redis_and_postgresql
 
 SUITES = {
     suite.__name__.removeprefix("benchmarks."): suite
-    for suite in (fits, hard, scaling, routes, predictions, formulas, plots, commands, decisions)
+    for suite in (
+        fits,
+        hard,
+        forms,
+        scaling,
+        routes,
+        predictions,
+        formulas,
+        plots,
+        commands,
+        decisions,
+    )
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -42,7 +54,7 @@ parser.add_argument(
     "--peers",
     type=lambda text: [name for name in text.split(",") if name],
     default=",".join(peers.NAMES),
-    help="those of `fits` and `hard`, with commas between; by default %(default)s",
+    help="those of `fits`, `hard` and `forms`, with commas between; by default %(default)s",
 )
 parser.add_argument("--peer-seconds", type=float, help="when to give up on a fit of those peers")
 parser.add_argument("--peer-cache", type=Path, help="a JSON file that keeps their timings")

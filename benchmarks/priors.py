@@ -14,9 +14,9 @@ _SCALE = re.compile(
 )
 
 
-def statements_of(model, data):
+def statements_of(model, data, **fields):
     """Returns a model's statements. Those of a formula hold its default priors."""
-    return model.get("statements") or prepared(model, data)[0].recipe.statements
+    return model.get("statements") or prepared(model, data, **fields)[0].recipe.statements
 
 
 def priors_of(statements):
@@ -37,9 +37,13 @@ def unseen(model, statements):
     The posterior is as good as the same, but the service cannot reuse code that it has compiled.
     `statements` are the model's own. A formula stays one, and is given that prior.
     """
-    place, found = next((n, f) for n, f in enumerate(map(_SCALE.search, statements)) if f)
+    scales = enumerate(map(_SCALE.search, statements))
+    place, found = next((n, f) for n, f in scales if f and "hidden=" not in f.string)
     prior = found["head"] + repr(float(found["scale"]) * (1 - 1e-6 * random.random()))
     if "formula" in model:
-        return model | {"priors": {_PRIOR.fullmatch(found.string)["name"]: prior + ")"}}
+        return model | {
+            "priors": model.get("priors", {})
+            | {_PRIOR.fullmatch(found.string)["name"]: prior + ")"}
+        }
     changed = found.string[: found.start()] + prior + found.string[found.end() :]
     return {"statements": [*statements[:place], changed, *statements[place + 1 :]]}

@@ -20,9 +20,11 @@ def product_fit(client, workload, method="auto"):
     """
     model = workload.model
     if method != "nuts":
-        model = unseen(model, statements_of(model, workload.data))
+        model = unseen(model, statements_of(model, workload.data, **workload.fields))
     sampling = {"seed": secrets.randbits(31), "method": method}
-    body = orjson.dumps({"model": model, "data": workload.data, "sampling": sampling})
+    body = orjson.dumps(
+        {"model": model, "data": workload.data, "sampling": sampling, **workload.fields}
+    )
 
     def fit():
         job = fetch(client, "/fit", body)["links"]["self"]

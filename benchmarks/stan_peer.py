@@ -52,7 +52,7 @@ class StanPeer:
 
     def __init__(self, workload):
         # The data are encoded beforehand, as those of the service's request are.
-        self._program, self._data = workload.stan, stan_data(workload)
+        self._program, self._data = workload.stan, workload.stan_data or stan_data(workload)
 
     def fit(self, seed, limit=None):
         """Times a fit with default settings, giving up after `limit` seconds of sampling."""

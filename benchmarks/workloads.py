@@ -1,7 +1,7 @@
 """The models that are timed: each as statements, and as users of PyMC and Stan would write it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -28,6 +28,10 @@ class Workload:
     """Whether it is a linear or generalised linear model, with or without normal group effects."""
     variants: tuple = (("low_rank", None), ("diag", None))
     """nutpie's adaptation and `centred`; the best is the peer."""
+    stan_data: str | None = None
+    """The program's data as JSON, if they are not the request's columns."""
+    fields: dict = field(default_factory=dict)
+    """The request's other fields."""
 
     @property
     def rows(self):
@@ -36,6 +40,8 @@ class Workload:
 
     def target(self, peer_seconds):
         """Returns the least ratio of effective draws a second, to a peer that takes this long."""
+        if self.stan_data:
+            return 3 if peer_seconds > SLOW_PEER else 2
         if self.is_linear and self.rows >= LARGE_ROWS:
             return 30
         return 3 if peer_seconds > SLOW_PEER else 2 if peer_seconds >= QUICK_PEER else 1

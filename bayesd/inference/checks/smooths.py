@@ -1,6 +1,6 @@
 """Warns where the data follow a finer curve than a smooth's basis can draw.
 
-It is a score test, at the posterior mean, of the columns that a basis three times as large adds.
+It is a score test, at the posterior mean, of what three times as many cosines would add.
 """
 
 from contextlib import suppress
@@ -15,12 +15,13 @@ from bayesd.inference.graph.nodes import Node, Parameter, rewrite
 from bayesd.inference.model.building.calls.smooths import MOST_COLUMNS, Smooth
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.numerics import smooths
 from bayesd.inference.structure.smooth_terms import SmoothTerm, smooth_terms
 from bayesd.schemas.results import Caution
 
 _SURPRISE = 0.001
 _FINER = 3
+# Of a direction's squared length: less than this outside the basis adds nothing worth a test.
+_LEAST_NEW = 0.1
 _DRAWS, _MOST_ROWS, _MOST_GROUPS = 200, 50_000, 20
 _SHIFT = "\0shift"
 
@@ -67,6 +68,19 @@ def _scores(model: Model, posterior: Posterior, likelihood: Node, use: Node) -> 
     return np.asarray((both[:, 0] - both[:, 1]) / (2 * step))
 
 
+def _cosines(x: Array, count: int) -> Array:
+    """Those of the lowest frequencies, in coordinates halfway between the values and the ranks."""
+    ranks = np.stack([np.searchsorted(np.sort(own), own) for own in x.T], axis=1) / len(x)
+    angles = np.pi * (ranks + (x - x.min(axis=0)) / np.ptp(x, axis=0)) / 2
+    side = int(2 * count ** (1 / x.shape[1]))
+    orders = np.indices((side,) * x.shape[1]).reshape(x.shape[1], -1)
+    orders = orders[:, np.argsort(np.square(orders).sum(axis=0), kind="stable")[1 : count + 1]]
+    pairs = zip(angles.T, orders, strict=True)
+    return np.prod(
+        [np.cos(np.outer(own, np.arange(k.max() + 1)))[:, k] for own, k in pairs], axis=0
+    )
+
+
 def _p_value(
     model: Model, smooth: Smooth, term: SmoothTerm, scores: Array, counts: Array | int
 ) -> float:
@@ -75,9 +89,7 @@ def _p_value(
     x, basis = from_data(term.points, model.table)[kept], smooth.basis
     variances = (scores**2 / np.maximum(counts, 1))[kept]
     codes = from_data(term.groups, model.table)[kept] if term.groups else np.zeros(len(x))
-    size = min(_FINER * sum(basis["widths"]), MOST_COLUMNS, len(np.unique(x, axis=0)))
-    z = (x - x.mean(axis=0)) / (x.std(axis=0) if "margins" in basis else 1)
-    finer = smooths.evaluate(smooths.learn(z, "tp", [size], centred=True), z)
+    finer = _cosines(x, min(_FINER * sum(basis["widths"]), MOST_COLUMNS))
     known = np.hstack([np.ones((len(x), 1)), smooth(x)])
     statistic = freedom = 0.0
     for code in np.unique(codes)[:_MOST_GROUPS]:
@@ -88,8 +100,9 @@ def _p_value(
         weights = np.exp(plain @ (plain.T @ noisy) / 2)[:, None]
         whole = np.linalg.qr(known[own] * weights).Q
         added = finer[own] / np.linalg.norm(finer[own], axis=0) * weights / weights.mean()
-        columns, sizes, _ = np.linalg.svd(added - whole @ (whole.T @ added), full_matrices=False)
-        columns = columns[:, sizes > 0.3] / weights
+        added -= whole @ (whole.T @ added)
+        squares, turn = np.linalg.eigh(added.T @ added)
+        columns = added @ turn[:, squares > _LEAST_NEW] / weights
         spread = columns.T @ (columns * variances[own, None])
         totals = columns.T @ scores[kept][own]
         statistic += totals @ np.linalg.lstsq(spread, totals)[0]

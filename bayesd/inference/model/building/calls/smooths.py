@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from bayesd.inference.numerics import smooths
 _USUAL_SIZES, _USUAL_MARGIN = {1: 10, 2: 30, 3: 110}, 5
 MOST_COLUMNS = 300
 _LEARNING_STEPS = 200_000
+_MOST_KEPT = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,18 @@ class Smooth:
     text: str
     """Its key among the frozen values."""
     basis: Mapping[str, Any]
+    _latest: list[tuple[Array, Array]] = field(default_factory=list)
 
     def __call__(self, x: Array) -> Array:
         """Returns the columns at points whose coordinates are along the last axis."""
-        return smooths.evaluate(self.basis, x.reshape(-1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+        points = x.reshape(-1, x.shape[-1])
+        # A fit asks for its own rows many times, and each costs a surface hundreds of logs.
+        found = next((own for at, own in self._latest if np.array_equal(at, points)), None)
+        if found is None:
+            found = smooths.evaluate(self.basis, points)
+            found.flags.writeable = False
+            self._latest[:] = [(points.copy(), found)] * (found.size <= _MOST_KEPT)
+        return found.reshape(*x.shape[:-1], -1)
 
 
 def _smooth(translator: IndexContext, call: Call) -> Node:
