@@ -8,10 +8,10 @@ import pytest
 
 import bayesd.inference
 from bayesd.inference.model.distributions import FAMILIES
-from bayesd.inference.model.laws import Censored, Mixture
+from bayesd.inference.model.laws import Censored, Mixture, Truncated
 
 ROOT = Path(bayesd.inference.__file__).parent
-NAMES = {*FAMILIES, Mixture.name, Censored.name}
+NAMES = {*FAMILIES, Mixture.name, Censored.name, Truncated.name}
 # How a law or a family is referred to, for a test that spells out none of their names.
 LAW = re.compile(r"(?:^|[._])(?:law|prior|family|distribution|component|generalised\(\))$")
 LOOKUPS = {"get", "pop", "index", "count", "startswith", "endswith", "match", "fullmatch", "search"}
@@ -66,7 +66,7 @@ def uses_of_names(source):
 
 def test_no_module_recognises_a_distribution_by_its_name():
     modules = set(ROOT.rglob("*.py")) - set((ROOT / "model" / "distributions").rglob("*.py"))
-    assert ROOT / "model" / "laws.py" in modules
+    assert ROOT / "model" / "laws" / "law.py" in modules
     found = [
         f"{path.relative_to(ROOT)}:{line}"
         for path in sorted(modules)

@@ -5,7 +5,8 @@ import numpy as np
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.nodes import Apply, Node, constant
-from bayesd.inference.model.laws import Distribution, Law, Mixture
+from bayesd.inference.model.distributions.location_scale import LOG_NORMAL
+from bayesd.inference.model.laws import Distribution, Law, Mixture, Truncated
 from bayesd.inference.model.model import Scale
 
 # The factor c of each scale whose inverse is exp(c z), give or take a constant.
@@ -36,9 +37,20 @@ def mean_of(law: Law, scale: Scale | None) -> Node:
         shares = (algebra.select(law.weights, k) for k in range(len(law.components)))
         parts = zip(shares, law.components, strict=True)
         return algebra.add([apply("*", share, mean_of(part, scale)) for share, part in parts])
+    if isinstance(law, Truncated) and scale:
+        return _truncated_mean(law, scale)
     if isinstance(law, Distribution) and law.traits.scale_mixture:
         return _transformed_mean(law, scale) if scale else law.nodes[-2]
     return constant(np.nan) if scale else law.mean()
+
+
+def _truncated_mean(law: Truncated, scale: Scale) -> Node:
+    if scale.operation == "log" and law.base.traits.gaussian and not law.base.traits.of_log:
+        base = Distribution(
+            LOG_NORMAL, dict(zip(LOG_NORMAL.arguments, law.base.nodes, strict=True))
+        )
+        return Truncated(base, scale.inverse(law.lower), scale.inverse(law.upper)).mean()
+    return law.mean_of(scale.inverse)
 
 
 def _transformed_mean(law: Distribution, scale: Scale) -> Node:

@@ -23,7 +23,7 @@ from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.inversion import draw_beyond
-from bayesd.inference.model.laws import Censored
+from bayesd.inference.model.laws import Censored, Truncated
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
@@ -85,7 +85,10 @@ class ResponseView:
 
     def per_trial(self) -> "ResponseView":
         """Returns the response of a single trial, which is the same one if it has no trials."""
-        law = self.law.changed(lambda node, _: constant(1) if node is self.trials else node)
+        law = self.uncensored_law if self.trials else self.law
+        while self.trials and isinstance(law, Truncated):  # Its ends are of all trials together.
+            law = law.base
+        law = law.changed(lambda node, _: constant(1) if node is self.trials else node)
         return ResponseView(replace(self._observation, law=law), self._table)
 
     def shares(self, at: Array | None) -> Array:

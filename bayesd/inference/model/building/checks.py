@@ -6,11 +6,13 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError, Node, columns_of
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.distributions.domains import BINARY, COUNT, NON_NEGATIVE, Domain
-from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture
+from bayesd.inference.model.distributions.domains import BINARY, BOUND, COUNT, NON_NEGATIVE, Domain
+from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture, Truncated
 from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.errors import InputError
+
+_WHOLE_END = Domain("a whole number or inf", lambda x: x == np.floor(x))
 
 
 def _show(value: Array) -> str:
@@ -36,13 +38,35 @@ def check_arguments(law: Law, scope: Scope) -> None:
         _require(scope, "the weights", law.weights, law.inputs()[0].domain)
         for component in law.components:
             check_arguments(component, scope)
+    elif isinstance(law, Truncated):
+        check_arguments(law.base, scope)
+        _check_truncation(law, scope)
     else:
         for argument in law.inputs():
             _require(scope, f"{law.name}'s {argument.name}", argument.node, argument.domain)
-        lower, upper = law.bounds()
-        if lower and upper and not (lower.varies or upper.varies):
-            empty = algebra.apply(">" if law.support.discrete else ">=", lower, upper)
-            _forbid(scope, empty, f"{law.name}'s lower bound must be below its upper bound")
+        _require_room(law, scope)
+
+
+def _require_room(law: Law, scope: Scope) -> None:
+    lower, upper = law.bounds()
+    if lower and upper and not (lower.varies or upper.varies):
+        empty = algebra.apply(">" if law.support.discrete else ">=", lower, upper)
+        _forbid(scope, empty, f"{law.name}'s lower bound must be below its upper bound")
+
+
+def _check_truncation(law: Truncated, scope: Scope) -> None:
+    domain = _WHOLE_END if law.support.discrete else BOUND
+    for side, end, wrong in (("lower", law.lower, np.inf), ("upper", law.upper, -np.inf)):
+        _require(scope, f"{law.name}'s {side}", end, domain)
+        if not end.varies:
+            _forbid(scope, algebra.apply("==", end, wrong), f"'{side}' cannot be {wrong}")
+    _require_room(law, scope)
+    if not (kept := law.log_kept()).varies:
+        _forbid(
+            scope,
+            algebra.apply("not", algebra.apply(">", kept, -np.inf)),
+            f"{law.base.name} gives no value between these ends",
+        )
 
 
 def _check_censoring(law: Censored, scope: Scope) -> None:

@@ -1,10 +1,13 @@
 """From the right-hand side of `~` to a law."""
 
+import math
 from collections.abc import Mapping
 from functools import cache, partial
 
+import numpy as np
+
 from bayesd.inference.graph import algebra
-from bayesd.inference.graph.nodes import GraphError, Node, constant
+from bayesd.inference.graph.nodes import GraphError, Node, Numbers, constant
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import bind, signature
@@ -12,7 +15,7 @@ from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
 from bayesd.inference.model.distributions.family import Family
-from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture
+from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture, Truncated
 from bayesd.schemas.errors import did_you_mean
 
 _MOST_COMPONENTS = 100
@@ -30,12 +33,10 @@ def law_of(
         if not isinstance(expression, syntax.Call):
             raise GraphError("a distribution such as Normal(0, 1) is needed here.")
         name = expression.function
-        if name == "Mixture":
-            return _mixture(translator, expression)
-        if name == "Censored":
-            return _censored(translator, expression)
+        if name in _COMPOSITES:
+            return _COMPOSITES[name](translator, expression)
         if name not in FAMILIES:
-            known = [*FAMILIES, "Mixture", "Censored"]
+            known = [*FAMILIES, *_COMPOSITES]
             hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
             raise GraphError(f"there is no distribution '{name}'.{hint}")
         family = FAMILIES[name]
@@ -129,6 +130,37 @@ def _unstacked(law: Law) -> tuple[Law, ...]:
     return tuple(law.changed(partial(entry, k)) for k in range(law.batch[-1]))
 
 
+def _truncated(translator: Translator, call: syntax.Call) -> Law:
+    keys = ["distribution", "lower", "upper"]
+    bound = bind(call, keys, keys)
+    if "distribution" not in bound or len(bound) < 2:
+        raise GraphError("write Truncated(Gamma(...), lower=1), or upper=, or both.")
+    base = law_of(translator, bound["distribution"])
+    if isinstance(base, Censored):
+        raise GraphError("truncate first, and then censor: Censored(Truncated(...), ...).")
+    if base.event or not base.proper:
+        raise GraphError(f"{base.name} cannot be truncated.")
+    lower, upper = (
+        _end(translator, bound[key]) if key in bound else constant(default)
+        for key, default in (("lower", -math.inf), ("upper", math.inf))
+    )
+    if base.support.discrete and (lower.varies or upper.varies):
+        raise GraphError("a discrete distribution's ends must follow from the data alone.")
+    law = Truncated(base, lower, upper)
+    algebra.common_shape([law.batch])  # Both raise if the arguments do not suit.
+    base.log_tail(constant(0), upper=True)
+    return law
+
+
+def _end(translator: Translator, expression: Expression) -> Node:
+    """An end of a range. Unlike other columns, one of ends may hold infinities."""
+    if name := translator.scope.column_named(expression):
+        cells = translator.scope.table.numbers(name)
+        if not np.isfinite(cells).all() and cells.ndim:
+            return Numbers((name,), shape=cells.shape[1:], rows=len(cells))
+    return translator.node(expression)
+
+
 def _censored(translator: Translator, call: syntax.Call) -> Law:
     bound = bind(call, ["distribution"], ["distribution", "right", "left"])
     if "distribution" not in bound or len(bound) < 2:
@@ -144,3 +176,6 @@ def _censored(translator: Translator, call: syntax.Call) -> Law:
     if right.varies or left.varies:
         raise GraphError("which rows are censored must follow from the data alone.")
     return Censored(base, right, left)
+
+
+_COMPOSITES = {"Mixture": _mixture, "Truncated": _truncated, "Censored": _censored}

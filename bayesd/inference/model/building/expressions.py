@@ -329,7 +329,7 @@ class Translator:
 
 def _function(call: syntax.Call) -> Function:
     name = call.function
-    if name in FAMILIES or name in ("Mixture", "Censored"):
+    if name in FAMILIES or name in ("Mixture", "Truncated", "Censored"):
         raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
     if name in CATEGORY_CALLS:
         raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
