@@ -70,4 +70,3 @@ LINKS = {
     "cloglog": _share_link("invcloglog({})", lambda p: np.log(-np.log1p(-p)), 1),
     "softmax": Link("softmax({})", lambda *_: LinkScale(0, 1)),
 }
-ORDERED = {"logit": "OrderedLogistic", "probit": "OrderedProbit"}

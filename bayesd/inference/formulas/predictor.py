@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.covariates import CovariateReader, Covariates
 from bayesd.inference.formulas.links import LinkScale
 from bayesd.inference.formulas.script import Script
+
+
+class Baseline:
+    """Takes the place of a predictor's intercept, as thresholds do. It adds nothing to the sum."""
+
+    def write(self, predictor: "LinearPredictor", sd: Array) -> None:
+        """Declares its parameters, if it does so here. `sd` is that of an intercept's prior."""
 
 
 @dataclass
@@ -24,8 +32,8 @@ class LinearPredictor:
     """What its parameters' names start with: `sigma_`, or nothing for the mean."""
     outcome_labels: Sequence[str]
     """The levels of a categorical response that have a sum of their own. Else there are none."""
-    thresholds: int
-    """How many thresholds of an ordinal response take the intercept's place."""
+    baseline: Baseline | None
+    """What takes the intercept's place, if anything does."""
     _addends: dict[str | None, list[str]] = field(init=False)
     _length: int = field(init=False, default=0)
 
@@ -45,7 +53,11 @@ class LinearPredictor:
         self.script.require_within("max_statement_length", self._length)
 
     @property
+    def sums(self) -> list[str]:
+        """The text of each outcome's sum."""
+        return [" + ".join(addends) or "0" for addends in self._addends.values()]
+
+    @property
     def text(self) -> str:
         """The sum as an expression; for a categorical response, a vector that starts with 0."""
-        sums = [" + ".join(addends) or "0" for addends in self._addends.values()]
-        return f"[0, {', '.join(sums)}]" if self.outcome_labels else sums[0]
+        return f"[0, {', '.join(self.sums)}]" if self.outcome_labels else self.sums[0]

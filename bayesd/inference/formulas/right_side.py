@@ -12,7 +12,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.algebra import Algebra, Atom, Interaction, summands
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.links import LinkScale
-from bayesd.inference.formulas.predictor import LinearPredictor
+from bayesd.inference.formulas.predictor import Baseline, LinearPredictor
 from bayesd.inference.formulas.script import Script
 from bayesd.inference.formulas.terms import TERMS
 from bayesd.inference.formulas.terms.common import CommonTerms
@@ -53,7 +53,7 @@ class RightSide:
         *,
         prefix: str = "",
         outcome_labels: Sequence[str] = (),
-        thresholds: int = 0,
+        baseline: Baseline | None = None,
     ) -> str:
         """Writes the statements of its terms, and returns the text of the linear predictor.
 
@@ -64,7 +64,7 @@ class RightSide:
         if not has_intercept:  # The slopes must carry the predictor all the way from zero.
             scale = LinkScale(0, math.hypot(scale.step, scale.centre))
         predictor = LinearPredictor(
-            script, reader, covariates, scale, has_intercept, prefix, outcome_labels, thresholds
+            script, reader, covariates, scale, has_intercept, prefix, outcome_labels, baseline
         )
         for term in self.terms:
             term.write(predictor)

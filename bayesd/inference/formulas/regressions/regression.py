@@ -9,7 +9,7 @@ from bayesd.inference.formulas.additions.sizes import StandardError, Trials, Wei
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.curves import write_curve
 from bayesd.inference.formulas.equation import Curve, Equation
-from bayesd.inference.formulas.links import LINKS, ORDERED, LinkScale, typical_spread
+from bayesd.inference.formulas.links import LINKS, LinkScale, typical_spread
 from bayesd.inference.formulas.priors import scale_text
 from bayesd.inference.formulas.response import labels_of_response, on_mean_scale, require_suitable
 from bayesd.inference.formulas.right_side import RightSide
@@ -17,7 +17,6 @@ from bayesd.inference.formulas.script import Declaration, Script, label_list, wi
 from bayesd.inference.graph.nodes import Constant, GraphError
 from bayesd.inference.model.building.expressions import Placed, Translator
 from bayesd.inference.model.distributions.domains import POSITIVE, PROBABILITY, REAL
-from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.families.family import COMPLEMENTS, Auxiliary
 
@@ -78,9 +77,6 @@ class Regression:
     def arguments(self) -> dict[str, str]:
         """Writes the mean and the other parameters, and returns their texts by key."""
         arguments = {"mu": self.mean()}
-        if self.family.response == "ordinal":
-            arguments["ordered"] = ORDERED[self.equation.link]
-            arguments["threshold"] = spell(f"{self.equation.prefix}threshold")
         errors = self.left.addition(StandardError)
         for key, auxiliary in self.family.auxiliaries.items():
             if not (key == "sigma" and errors and errors.replaces_sigma(self.reader)):
@@ -100,7 +96,7 @@ class Regression:
         if kind in ("real", "amount", "log"):
             self._require_variation()
         if isinstance(mean, Curve):
-            if kind in ("nominal", "ordinal"):
+            if kind == "nominal":
                 raise GraphError("a curve cannot model several categories; write statements.")
             text = write_curve(mean, self.script, self.weights, self.equation.prefix)
         else:
@@ -110,10 +106,8 @@ class Regression:
                 self.scale(mean),
                 prefix=self.equation.prefix,
                 outcome_labels=self.labels[1:] if kind == "nominal" else (),
-                thresholds=len(self.labels) - 1 if kind == "ordinal" else 0,
             )
-        if kind != "ordinal":  # Its link is part of the likelihood.
-            text = LINKS[self.equation.link].inverse.format(text)
+        text = LINKS[self.equation.link].inverse.format(text)
         has_rows = isinstance(mean, Curve) or bool(mean.expressions)
         return self.script.named(f"{self.equation.prefix}mu", text, has_rows=has_rows)
 

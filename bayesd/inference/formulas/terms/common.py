@@ -53,28 +53,27 @@ class CommonTerms(FormulaTerm):
         blocks = coefficient_blocks(self.interactions, predictor.covariates)
         for block in blocks:
             sd = prior_sd(block, blocks, predictor.scale.step)
-            if predictor.thresholds and not block.covariates:
-                declaration = Declaration(
-                    f"{predictor.prefix}threshold", shape=(predictor.thresholds,), ordered=True
-                )
-                default = normal_text(-predictor.scale.centre, 2 * sd)
-                predictor.script.parameter(declaration, default)
+            if predictor.baseline and not block.covariates:
+                predictor.baseline.write(predictor, sd)
             else:
-                _write_coefficients(predictor, block, sd)
+                write_coefficients(predictor, block, sd)
 
 
-def _write_coefficients(predictor: LinearPredictor, block: CoefficientBlock, sd: Array) -> None:
+def write_coefficients(
+    predictor: LinearPredictor, block: CoefficientBlock, sd: Array, naming: str = "{}"
+) -> None:
+    """Declares a block's coefficients and adds its terms. `naming` wraps the name: `cs({})`."""
     labels, prefix = predictor.outcome_labels, predictor.prefix
     levels = [
         f"C({spell(each.column)}{'' if label is None else f', reference={quoted(label)}'})"
         for each, label in zip(block.categories, block.references, strict=True)
     ]
     declaration = Declaration(
-        prefix + (block.name or "Intercept"),
+        prefix + naming.format(block.name or "Intercept"),
         subscript(levels),
         block.shape + (len(labels),) * bool(labels),
         labels,
-        term=prefix + block.term if block.term else None,
+        term=prefix + naming.format(block.term) if block.term else None,
     )
     _require_variation(predictor, block, declaration)
     centre = predictor.scale.centre if block.is_baseline else 0
