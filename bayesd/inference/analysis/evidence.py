@@ -10,7 +10,7 @@ import numpy as np
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.point_null import NULL, find_entry, null_model
 from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.formulas.script import left_to_default
+from bayesd.inference.formulas.prior_keys import PriorKeys
 from bayesd.inference.methods.importance import unnormalised
 from bayesd.inference.methods.marginal_likelihood import MarginalLikelihood, integrate
 from bayesd.inference.model.model import Model, Variable, improper_priors
@@ -149,10 +149,13 @@ def _combined(
 
 
 def _default_priors(view: FitView, variables: Iterable[Variable]) -> list[Caution]:
-    """Group effects take no prior from the user: theirs follows from their parents'."""
-    source = view.task.recipe.formula
-    roots = (variable.name for variable in variables if not variable.parents)
-    if not source or not (names := left_to_default(roots, source.priors)):
+    recipe, roots = view.task.recipe, [each.name for each in variables if not each.parents]
+    if "defaults" in recipe.model_fields_set or not recipe.formula:
+        names = [name for name in roots if name in recipe.defaults]
+    else:  # It was stored without that list, when every key was a name.
+        keys = PriorKeys(recipe.formula.priors)
+        names = [name for name in roots if not keys.matching([name])]
+    if not names:
         return []
     return [
         Caution(

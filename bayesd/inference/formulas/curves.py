@@ -1,6 +1,7 @@
 """Writes a non-linear formula, in which each parameter of the curve has a linear predictor."""
 
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -33,7 +34,8 @@ def write_curve(curve: Curve, script: Script, weights: Array, prefix: str) -> st
 def _scale(script: Script, name: str, side: RightSide) -> LinkScale:
     """The response says nothing of a curve's units, so they come from the user's prior."""
     atoms = (atom.name for term in side.terms for atom in term.atoms)
-    laws = (script.users_law(f"{name}_{each}") for each in ("Intercept", *atoms))
+    slopes = (script.users_law(f"{name}_{each}", [f"{name}_*"]) for each in atoms)
+    laws = chain([script.users_law(f"{name}_Intercept")], slopes)
     if not (law := next((law for law in laws if law and law.proper), None)):
         raise GraphError(
             f"the data do not show the scale of a curve's parameters, so each needs a prior, as in "

@@ -60,7 +60,7 @@ class Formula:
         """
         require_columns(levels, table)
         scope = Scope(table, frozen=dict(frozen), levels=levels)
-        script = Script(scope, self._priors, self._limits)
+        script = Script(scope, self._priors, self._limits, [each.prefix for each in self.equations])
         with allowance(table), np.errstate(all="ignore"):
             for block in self._blocks:
                 with Placed(block[0].left.source, None):

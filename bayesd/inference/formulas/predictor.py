@@ -45,6 +45,11 @@ class LinearPredictor:
         """The key of each sum: the `outcome_labels`, or None where there is just one."""
         return self.outcome_labels or (None,)
 
+    @property
+    def slopes(self) -> Sequence[str]:
+        """The `classes` of a slope's declaration: `sigma_*`, or for a mean `y_*` and `*`."""
+        return [f"{self.prefix}*", *["*"] * (self.prefix in self.script.means)]
+
     def add(self, outcome: str | None, factors: Sequence[str]) -> None:
         """Adds a product to an outcome's sum. Raises `InputError` past a statement's length."""
         addend = " * ".join(factors)

@@ -1,27 +1,29 @@
 """Collects the statements of an expansion, with the user's priors in place of the defaults."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesd.inference.arrays import Shape
-from bayesd.inference.formulas.algebra import without_spaces
 from bayesd.inference.formulas.covariates import columns_in, rewritten
+from bayesd.inference.formulas.prior_keys import PriorKeys
+from bayesd.inference.formulas.stan_priors import respelt
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError, Node
 from bayesd.inference.language import syntax
 from bayesd.inference.language.parser import parse_expression
 from bayesd.inference.language.syntax import Source
 from bayesd.inference.model.building import checks
+from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.distributions.domains import REAL, ZERO_OR_POSITIVE, Domain
+from bayesd.inference.model.distributions.domains import INCREASING, REAL, ZERO_OR_POSITIVE, Domain
 from bayesd.inference.model.laws import Censored, Law
 from bayesd.inference.tables.names import spell
-from bayesd.schemas.errors import InputError, did_you_mean, listing
+from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
 
 LOC = ("model", "formula")
@@ -62,6 +64,13 @@ class Declaration:
     ordered: bool = False
     term: str | None = None
     """Another key for its prior."""
+    classes: Sequence[str] = ()
+    """The keys that it shares with others of its kind, such as `*`. The fullest comes first."""
+
+    @property
+    def keys(self) -> list[str]:
+        """All the keys for its prior, in the order in which they win."""
+        return [self.name, *filter(None, [self.term]), *self.classes]
 
     @property
     def options(self) -> list[str]:
@@ -87,6 +96,21 @@ class Declaration:
             text = text[1:-1].strip()
         return text
 
+    def fixed_value(self, call: syntax.Call, translator: Translator) -> str:
+        """Returns the text of its value under the prior `constant(v)`, or raises `GraphError`."""
+        given = bind(call, ["const"], ["const"])
+        if not given or self.domain.rank > 1:
+            raise GraphError("constant(v) fixes a number or a vector at v.")
+        node = translator.node(given["const"])
+        if node.rows or algebra.common_shape([node.shape, self.shape]) != self.shape:
+            raise GraphError(f"'{self.name}' cannot be fixed at {node.describe()}.")
+        value = np.broadcast_to(translator.scope.cells(node)[0], self.shape)
+        for domain in (self.domain, INCREASING)[: 1 + self.ordered]:
+            if not domain.contains(value).all():
+                raise GraphError(f"'{self.name}' must be {domain.words}.")
+        text = str(value.tolist())
+        return f"labelled({text}, {label_list(self.labels)})" if self.labels else text
+
     def _require_suitable(self, law: Law, scope: Scope) -> None:
         by_row = any(node.rows for node in law.nodes)
         if by_row or law.event or algebra.common_shape([law.batch, self.shape]) != self.shape:
@@ -99,7 +123,8 @@ class Declaration:
                 example = "HalfNormal(1)" if self.domain.upper is None else "Beta(2, 2)"
                 raise GraphError(
                     f"'{self.name}' must be {self.domain.words}, but {law.name} gives other "
-                    f"values too. Use a prior such as {example}."
+                    f"values too. Use a prior such as {example}, or a lower-case one, such as "
+                    "normal(0, 1), which is cut to that range."
                 )
 
 
@@ -110,17 +135,22 @@ class Script:
     is taken.
     """
 
-    def __init__(self, scope: Scope, priors: Mapping[str, str], limits: Limits) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        priors: Mapping[str, str],
+        limits: Limits,
+        means: Collection[str] = ("",),
+    ) -> None:
         self.scope = scope
+        self.means = means
+        """The prefixes of the responses' means."""
         self.statements: list[str] = []
-        self.keys: list[str] = []
-        """Those that a prior can have."""
         self.defaults: dict[str, str] = {}
         """The default priors that were written, by parameter."""
         self._limits = limits
         self._priors = priors
-        self._spellings = {_loosely(key): key for key in priors}
-        self._used: set[str] = set()
+        self._keys = PriorKeys(priors)
         self._names: set[str] = set()
         self._length = 0
 
@@ -183,43 +213,49 @@ class Script:
 
         Raises `InputError` if the user's prior does not suit it.
         """
-        self.keys.append(declaration.name)
-        key = self.prior_key(declaration)
-        self._used.add(key or "")
-        if key is None:
-            self.defaults[declaration.name] = default
-        prior = default if key is None else self._users_prior(key, declaration)
-        return self.draw(
-            declaration.name, declaration.index, with_options(prior, declaration.options)
-        )
+        name, index = declaration.name, declaration.index
+        self._keys.note(declaration.keys, declaration.classes)
+        if (key := self.prior_key(declaration)) is None:
+            self.defaults[name] = default
+            return self.draw(name, index, with_options(default, declaration.options))
+        call, translator = self._read(key)
+        with translator.at(call):
+            if isinstance(call, syntax.Call) and call.function == "constant":
+                value = declaration.fixed_value(call, translator)
+                self.write(
+                    f"{'param ' * (name in self.scope.table)}{self._claim(name)}{index} = {value}"
+                )
+                return spell(name)
+            prior = self._checked(declaration, call, translator)
+        return self.draw(name, index, with_options(prior, declaration.options))
 
     def prior_key(self, declaration: Declaration) -> str | None:
-        """Returns the key of the user's prior for a parameter: its name, its term's, or None."""
-        for name in (declaration.name, declaration.term or declaration.name):
-            if key := name if name in self._priors else self._spellings.get(_loosely(name)):
-                return key
-        return None
+        """Returns the fullest of the user's keys that covers a parameter, or None."""
+        return next(iter(self._keys.matching(declaration.keys)), None)
 
-    def users_law(self, name: str) -> Law | None:
-        """Returns the prior that the user gives a scalar parameter of that name, if any."""
-        declaration = Declaration(name)
+    def users_law(self, name: str, classes: Sequence[str] = ()) -> Law | None:
+        """Returns the distribution that the user gives a scalar parameter of that name, if any.
+
+        A constant counts as a normal one that is as wide as it is large.
+        """
+        declaration = Declaration(name, classes=classes)
         if (key := self.prior_key(declaration)) is None:
             return None
-        source = Source(self._users_prior(key, declaration), ("model", "priors", key), "the prior")
-        return law_of(Translator(self.scope, source), parse_expression(source, self._limits))
+        call, translator = self._read(key)
+        with translator.at(call):
+            if isinstance(call, syntax.Call) and call.function == "constant":
+                value = float(declaration.fixed_value(call, translator))
+                text = f"Normal({value}, {abs(value) or 1})"
+            else:
+                text = self._checked(declaration, call, translator)
+        call, translator = self._parsed(replace(translator.source, text=text))
+        return law_of(translator, call)
 
     def finish(self) -> None:
-        """Raises if there is no parameter, or a prior of the user's that none has taken."""
-        if not self.keys:
+        """Raises if there is no parameter, or a key of the user's that covers none."""
+        if not self._keys.names:
             raise GraphError("there is no parameter to fit.")
-        for key in self._priors:
-            if key not in self._used:
-                hint = did_you_mean(key.partition("[")[0], self.keys)
-                raise InputError(
-                    f"No parameter takes the prior for '{key[:200]}'.{hint} "
-                    f"Priors can be given for {listing(self.keys, 30)}.",
-                    ("model", "priors", key),
-                )
+        self._keys.require_matched()
 
     def _claim(self, name: str) -> str:
         if name in self._names:
@@ -232,21 +268,18 @@ class Script:
         self._names.add(name)
         return spell(name)
 
-    def _users_prior(self, key: str, declaration: Declaration) -> str:
+    def _read(self, key: str) -> tuple[syntax.Expression, Translator]:
         source = Source(self._priors[key], ("model", "priors", key), "the prior")
-        call, table = parse_expression(source, self._limits), self.scope.table
-        translator = Translator(self.scope, source)
-        require_complete(table, columns_in(source, call, table))
-        with translator.at(call):
-            return declaration.checked_prior(call, translator)
+        call, translator = self._parsed(source)
+        require_complete(self.scope.table, columns_in(source, call, self.scope.table))
+        return call, translator
 
+    def _parsed(self, source: Source) -> tuple[syntax.Expression, Translator]:
+        return parse_expression(source, self._limits), Translator(self.scope, source)
 
-def left_to_default(names: Iterable[str], priors: Iterable[str]) -> list[str]:
-    """Returns those of an expansion's parameters that no key of the priors names."""
-    given = set(map(_loosely, priors))
-    return [name for name in names if _loosely(name) not in given]
-
-
-def _loosely(key: str) -> str:
-    """`z:x` is `x:z`, and spaces and backticks make no difference."""
-    return ":".join(sorted(without_spaces(key.replace("`", "")).split(":")))
+    def _checked(
+        self, declaration: Declaration, call: syntax.Expression, translator: Translator
+    ) -> str:
+        if text := respelt(call, translator, declaration.domain, declaration.shape):
+            call, translator = self._parsed(replace(translator.source, text=text))
+        return declaration.checked_prior(call, translator)

@@ -29,7 +29,7 @@ from bayesd.inference.language.syntax import (
 from bayesd.inference.tables.spelling import tidy
 from bayesd.schemas.limits import Limits
 
-type _Parts = tuple[Literal["~", "param", "=", "+="], Expression, Expression]
+type _Parts = tuple[Literal["~", "param", "=", "param =", "+="], Expression, Expression]
 type _Argument = Expression | tuple[str, Expression]
 
 
@@ -58,6 +58,9 @@ class _TreeBuilder(Transformer[Token, Any]):
         if word != "param":
             raise _MisplacedError("a name with a space in it goes in `backticks`.", word.start_pos)
         return "param", left, right
+
+    def fixed(self, word: Token, left: Expression, right: Expression) -> _Parts:
+        return "param =", *self.declared(word, left, right)[1:]
 
     def defined(self, left: Expression, right: Expression) -> _Parts:
         return "=", left, right

@@ -166,9 +166,9 @@ class Source:
 
 @dataclass(frozen=True)
 class Statement:
-    """One statement: `left ~ right`, `param left ~ right`, `left = right` or `target += right`."""
+    """One statement: `left ~ right` or `left = right`, each also after `param`; or `target +=`."""
 
-    kind: Literal["~", "param", "=", "+="]
+    kind: Literal["~", "param", "=", "param =", "+="]
     left: Expression
     right: Expression
     source: Source

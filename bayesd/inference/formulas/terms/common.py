@@ -74,6 +74,7 @@ def write_coefficients(
         block.shape + (len(labels),) * bool(labels),
         labels,
         term=prefix + naming.format(block.term) if block.term else None,
+        classes=predictor.slopes if block.name else (),
     )
     _require_variation(predictor, block, declaration)
     centre = predictor.scale.centre if block.is_baseline else 0

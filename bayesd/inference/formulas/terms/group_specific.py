@@ -15,7 +15,6 @@ from bayesd.inference.formulas.predictor import LinearPredictor
 from bayesd.inference.formulas.priors import prior_sd, scale_text
 from bayesd.inference.formulas.script import (
     Declaration,
-    Script,
     label_list,
     quoted,
     subscript,
@@ -26,7 +25,7 @@ from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Call, Chain, Expression, Source
 from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.expressions import Translator
-from bayesd.inference.model.distributions.domains import POSITIVE
+from bayesd.inference.model.distributions.domains import CORRELATION, POSITIVE
 from bayesd.inference.model.distributions.multivariate import LKJ_CORR
 from bayesd.inference.tables.factors import fixed_factor, joined
 from bayesd.inference.tables.names import spell
@@ -157,7 +156,7 @@ class GroupSpecificTerm(FormulaTerm):
             )
             for block in blocks
         ]
-        sigmas = [_declare_sd(predictor.script, effect) for effect in effects]
+        sigmas = [_declare_sd(predictor, effect, ":".join(columns)) for effect in effects]
         width = sum(len(effect.columns) for effect in effects)
         if self.correlated and width > len(predictor.outcomes):
             _write_correlated(predictor, effects, sigmas, columns)
@@ -195,10 +194,20 @@ class GroupSpecificTerm(FormulaTerm):
         return columns
 
 
-def _declare_sd(script: Script, effect: _GroupEffect) -> str:
+def _declare_sd(predictor: LinearPredictor, effect: _GroupEffect, group: str) -> str:
     labels, sds = effect.labels, np.array([column.sd for column in effect.columns])
-    return script.parameter(
-        Declaration(f"{effect.name}_sigma", "", (len(labels),) * bool(labels), labels, POSITIVE),
+    classes = [
+        f"{own}*{each}_sigma" for own in (predictor.prefix, "") for each in (f"|{group}", "")
+    ]
+    return predictor.script.parameter(
+        Declaration(
+            f"{effect.name}_sigma",
+            "",
+            (len(labels),) * bool(labels),
+            labels,
+            POSITIVE,
+            classes=classes,
+        ),
         f"HalfNormal({scale_text(sds if np.ptp(sds) else sds[0])})",
     )
 
@@ -226,7 +235,12 @@ def _write_correlated(
 ) -> None:
     script, stem = predictor.script, predictor.prefix + ":".join(columns)
     titles = [title for effect in effects for title in effect.titles]
-    declaration = _Correlation(script.free_name(f"{stem}_corr"), labels=titles)
+    declaration = _Correlation(
+        script.free_name(f"{stem}_corr"),
+        labels=titles,
+        domain=CORRELATION,
+        classes=[f"{predictor.prefix}*_corr", "*_corr"],
+    )
     correlation = script.parameter(declaration, f"LKJCorr({len(titles)}, eta=1)")
     sds = [
         sigma + subscript(column.place)

@@ -201,8 +201,8 @@ def _define(statement: Statement, table: Table) -> Definition:
     if (scale or left.in_data) and name not in table:
         hint = offer(name, table.names)
         raise source.error(f"the data have no column '{name}'.{hint}", left.start)
-    if statement.kind == "param" or name not in table:
-        role: Role = "derived" if statement.kind == "=" else "parameter"
+    if statement.kind.startswith("param") or name not in table:
+        role: Role = "derived" if statement.kind.endswith("=") else "parameter"
         return Definition(role, name, statement, groups, references)
     if statement.kind == "=":
         raise source.error(f"'{name}' is a column of the data; give this value another name.")
