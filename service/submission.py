@@ -33,7 +33,8 @@ def require_room(context: Context) -> None:
 
 
 def _predictors(model: Model) -> dict[str, float | str]:
-    used = {name: model.table[name] for name in model.columns if name not in model.observations}
+    observed = {name for each in model.observations.values() for name in each.columns}
+    used = {name: model.table[name] for name in model.columns if name not in observed}
     described = describe(Table(used, dates="none"))  # What is text to the model stays text.
     return {each.name: each.examples[0] for each in described.columns if each.examples}
 

@@ -145,7 +145,8 @@ def _bind(
 
 def describe_responses(model: Model) -> dict[str, Response]:
     """Returns, by name, each response's count of rows, censored rows and levels."""
-    return {name: _describe(each, model.table) for name, each in model.observations.items()}
+    marginals = (each for whole in model.observations.values() for each in whole.marginals())
+    return {each.name: _describe(each, model.table) for each in marginals}
 
 
 def _describe(observation: Observation, table: Table) -> Response:

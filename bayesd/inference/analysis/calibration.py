@@ -70,7 +70,7 @@ def calibration(
         )
         return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
 
-    nodes = [response.draw(), response.case_log_likelihood()]
+    nodes = [response.draw(), response.whole.case_log_likelihood()]
     if not (response.value.rank or response.is_censored or response.is_nominal):
         nodes.append(response.mean())
     found = map_fitted_rows(nodes, table, view.posterior.spread(draws), compare, at=at, rng=rng)

@@ -70,7 +70,7 @@ def _by_response(view: FitView, group: str, response: ResponseView, at: Array | 
     table, posterior, is_density = view.model.table, view.posterior, group == "log_likelihood"
     if group == "observed_data":
         return response.compact(response.observed(at))
-    node = view.likelihoods(response.name)[0].term if is_density else response.draw()
+    node = view.scored([response], with_others=False)[0].term if is_density else response.draw()
     values = np.empty((posterior.draws, response.rows if at is None else len(at), *node.shape))
 
     def keep(rows: slice, block: Array) -> None:
@@ -90,16 +90,21 @@ def inference_data(view: FitView, query: NetcdfQuery) -> Archive:
     """
     chosen = _chosen_groups(view, query)
     model, archive = view.model, view.inference_data()
-    names = dict(zip(model.columns, netcdf_names(model.columns), strict=True))
+    titles = {name: name for name in model.columns}
+    titles |= {name: "_".join(whole.columns) for name, whole in view.wholes.items()}
+    names = dict(zip(titles, netcdf_names(titles.values()), strict=True))
     groups = {name: group for name, group in archive.groups.items() if name in chosen}
     # ArviZ knows no weights, so beside values by row and draw a frequency table is written out.
     at: dict[str, Array | None] = {}
-    for name, response in view.responses.items() if {*chosen} & {*BY_DRAW_AND_ROW} else ():
+    for name, response in view.wholes.items() if {*chosen} & {*BY_DRAW_AND_ROW} else ():
         at[name] = response.cases.written_out(view.rng("netcdf"), response.cases.total)
         at |= dict.fromkeys(columns_of(response.row_log_likelihood()), at[name])
     for group in ("observed_data", *BY_DRAW_AND_ROW):
         if group in chosen and view.responses:
-            arrays = {n: _by_response(view, group, o, at.get(n)) for n, o in view.responses.items()}
+            arrays = {n: _by_response(view, group, o, at.get(n)) for n, o in view.wholes.items()}
+            for name, whole in view.wholes.items() if group != "log_likelihood" else ():
+                if whole.columns[1:]:
+                    arrays |= zip(whole.columns, np.moveaxis(arrays.pop(name), -1, 0), strict=True)
             groups[group] = _group(arrays, names, SAMPLE_DIMS if group in BY_DRAW_AND_ROW else ())
     predictors = {
         name: model.table[name] if (rows := at.get(name)) is None else model.table[name].take(rows)

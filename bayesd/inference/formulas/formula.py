@@ -78,20 +78,23 @@ def _idle_rows(equation: Equation, table: Table) -> Array:
         if weights := left.addition(Weights):
             idle |= reader.cells(weights.w) == 0
         if (trials := left.addition(Trials)) and (none := trials.cells(reader) == 0).any():
-            idle |= none & (reader.cells(left.column) == 0)
+            counts = (reader.cells(column, 1).reshape(len(idle), -1) for column in left.columns)
+            idle |= none & ~np.hstack(list(counts)).any(axis=1)
     return idle
 
 
 def _refuse_circles(equations: Sequence[Equation]) -> None:
     """Responses that predict themselves, even through each other, have no joint distribution."""
-    needs: dict[str, set[str]] = {equation.name: set() for equation in equations}
+    needs: dict[str, set[str]] = {}
     for equation in equations:
+        own, read = [column.name for column in equation.left.columns], set()
         for source, expression in equation.predictors():
             for part in expression.names:
-                if part.name == equation.name:
+                if part.name in own:
                     fault = f"'{part.name}' is the response, so it cannot be a predictor too."
                     raise source.error(fault, part.start)
-                needs[equation.name].add(part.name)
+                read.add(part.name)
+        needs |= dict.fromkeys(own, read)
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:

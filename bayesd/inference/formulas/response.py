@@ -39,17 +39,26 @@ class LeftSide:
     scale: str | None
     additions: tuple[Addition, ...]
     """In the order of their `position`."""
+    beside: tuple[syntax.Name, ...] = ()
+    """The further columns of a response that has one for each category."""
+
+    @property
+    def columns(self) -> list[syntax.Name]:
+        """All the columns of the response."""
+        return [self.column, *self.beside]
 
     @property
     def text(self) -> str:
         """The response as it stands on the left of its statement: `y`, or `log(y)`."""
+        if self.beside:
+            return f"[{', '.join(spell(column.name) for column in self.columns)}]"
         name = spell(self.column.name)
         return f"{self.scale}({name})" if self.scale else name
 
     @property
     def expressions(self) -> list[Expression]:
         """All that it reads from the data: the response, and then the additions' arguments."""
-        return [self.column, *(each for addition in self.additions for each in addition.inputs)]
+        return [*self.columns, *(each for addition in self.additions for each in addition.inputs)]
 
     def addition[A: Addition](self, kind: type[A]) -> A | None:
         """Returns its addition of this kind, if it has one."""
@@ -69,6 +78,7 @@ def left_sides(source: Source, left: Expression, family: ResponseFamily) -> list
                 additions.append(_addition(call, added=added))
                 _require_fit(additions, family)
     with Placed(source, 0):
+        left, beside = _categories(left, family)
         responses, implied = _unwrapped(left)
         for addition in implied:
             additions.append(addition)
@@ -79,7 +89,9 @@ def left_sides(source: Source, left: Expression, family: ResponseFamily) -> list
                 "For 0 or 1, use bernoulli."
             )
         ordered = tuple(sorted(additions, key=lambda addition: addition.position))
-        return [LeftSide(source, *_transformed(each, family), ordered) for each in responses]
+        return [
+            LeftSide(source, *_transformed(each, family), ordered, beside) for each in responses
+        ]
 
 
 def _addition(call: Expression, *, added: bool) -> Addition:
@@ -97,6 +109,25 @@ def _require_fit(additions: Sequence[Addition], family: ResponseFamily) -> None:
     if kinds[-1] in kinds[:-1]:
         raise GraphError(f"the response has its {kinds[-1].function}() already.")
     additions[-1].require_suitable(family)
+
+
+def _categories(
+    left: Expression, family: ResponseFamily
+) -> tuple[Expression, tuple[syntax.Name, ...]]:
+    """The first of the columns in `cbind(a, b, c)`, and the others. Any other response has none."""
+    if not (isinstance(left, syntax.Call) and left.function == "cbind"):
+        return left, ()
+    if family.response != "composition":
+        if len(left.arguments) == 2 and "{trials}" in family.likelihood:
+            return left, ()
+        raise GraphError(
+            "cbind gives successes and failures (the family binomial), or the counts (multinomial) "
+            "or shares (dirichlet) of several categories. For several responses, write mvbind."
+        )
+    names = [each for each in left.arguments if isinstance(each, syntax.Name)]
+    if len({each.name for each in names}) < max(2, len(left.children())):
+        raise GraphError("here cbind takes two or more different columns, by their names alone.")
+    return names[0], tuple(names[1:])
 
 
 def _unwrapped(left: Expression) -> tuple[Sequence[Expression], list[Addition]]:
@@ -156,6 +187,13 @@ def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
     """
     table, kind = scope.table, family.response
     column, numbers = table[name], table[name].as_numbers
+    if column.cells.ndim > 1:
+        raise InputError(
+            f"The response '{name}' holds a list in each row, and this family takes one value. For "
+            "the counts or shares of categories, use the family multinomial or dirichlet; for "
+            "several measurements, send a column for each, and write mvbind(y, z).",
+            ("data", name),
+        )
     if kind in ("nominal", "ordinal") or name in scope.levels:
         return
     if numbers is None:

@@ -120,6 +120,20 @@ class Observation:
         return self.value.rows
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns that it observes."""
+        return (self.name,)
+
+    def marginals(self) -> "list[Observation]":
+        """Returns each of its columns as an observation of that one alone."""
+        return [self]
+
+    @property
+    def whole(self) -> "Observation":
+        """The observation of the model that it is a marginal of, which may be itself."""
+        return self
+
+    @property
     def censored(self) -> bool:
         """Whether its law is `Censored`, even if no row is."""
         return isinstance(self.law, Censored)

@@ -87,7 +87,7 @@ def readers(view: FitView, column: str) -> list[str]:
     """Returns the responses whose distributions are written in terms of a column."""
     outline = outline_of(view)
     observed = (d for d in outline.definitions if d.role == "observation")
-    return [d.name for d in observed if column in mentioned(outline, [d])]
+    return [name for d in observed if column in mentioned(outline, [d]) for name in d.defined]
 
 
 def of_plain_priors(view: FitView) -> set[str]:

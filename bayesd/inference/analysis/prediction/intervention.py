@@ -46,7 +46,8 @@ def held_paths(view: ModelView, response: ResponseView, variable: str) -> list[C
     }
     read = columns_of(*response.law.nodes)
     laws |= {name: other.law for name, other in view.responses.items() if name in read}
-    laws.pop(response.name, None)
+    for name in response.whole.columns:  # Their sum may be its trials.
+        laws.pop(name, None)
     held = [name for name, law in laws.items() if law and variable in columns_of(*law.nodes)]
     if not held:
         return []

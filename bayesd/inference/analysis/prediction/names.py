@@ -133,8 +133,11 @@ class NamesInNewRows(Names):
             if key in view.model.derived:
                 self.scope.values[key] = self._compute(key, view.model.derived[key], "")
             elif key in view.responses:
-                draw = view.predictable(key, ("expressions",))[0].draw()
-                self.scope.values[key] = self._compute(key, draw, key)
+                whole = view.predictable(key, ("expressions",))[0].whole
+                drawn = self._compute(whole.name, whole.draw(), key)
+                if whole.name != key:
+                    drawn = algebra.select(drawn, whole.columns.index(key))
+                self.scope.values[key] = drawn
         super().meet(name)
 
     def _compute(self, name: str, node: Node, response: str) -> Node:

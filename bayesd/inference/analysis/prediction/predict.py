@@ -27,13 +27,14 @@ from bayesd.inference.analysis.prediction.rows import (
 from bayesd.inference.analysis.prediction.single import SingleRow
 from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, add_shares
 from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.nodes import Node, columns_of
 from bayesd.inference.statistics.sums import standard_error
 from bayesd.inference.tables.table import Table
-from bayesd.schemas.errors import InputError
+from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest, Total
 from bayesd.schemas.results import Caution, Document, Interval
 
@@ -97,15 +98,26 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
     return as_json(reply)
 
 
+def _given_together(view: ModelView, given: Sequence[str]) -> list[ResponseView]:
+    """Columns of one observation are not independent evidence, so they count as that one."""
+    found = {}
+    for name in given:
+        [response] = view.predictable(name, ("given",))
+        whole = response.whole
+        if 1 < (count := len({*given} & {*whole.columns})) < len(whole.columns):
+            message = f"{listing(whole.columns)} are one observation, so give one of them or all."
+            raise InputError(message, ("given",))
+        found[whole.name] = whole if count > 1 else response
+    return list(found.values())
+
+
 def _condition(
     population: Population, table: Table, given: Sequence[str], context: QuestionContext
 ) -> list[Caution]:
     measurements = []
-    for name in dict.fromkeys(given):
-        [response] = population.model_view.predictable(name, ("given",))
-        rows = new_rows(
-            population, table, [name, *PredictiveGraph.of(population, response).columns], name
-        )
+    for response in _given_together(population.model_view, given):
+        name, read = response.name, columns_of(*response.law.nodes)
+        rows = new_rows(population, table, [*response.columns, *read], name)
         if not len(at := measured_rows(rows, response)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))
         measured = rows.take(at)

@@ -87,9 +87,10 @@ def explain_undefined(rows: Binding, response: ResponseView) -> None:
 
 def measured_rows(rows: Binding, response: ResponseView) -> Array:
     """Returns the places of the rows in which the response is supplied."""
-    if response.name not in rows.table:
+    if not all(name in rows.table for name in response.columns):
         return np.arange(0)
-    return np.flatnonzero(~rows.table[response.name].missing())
+    missing = [rows.table[name].missing() for name in response.columns]
+    return np.flatnonzero(~np.any(missing, axis=0))
 
 
 def checked_response(rows: Binding, response: ResponseView) -> ResponseView:

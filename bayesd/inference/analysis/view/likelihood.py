@@ -54,7 +54,7 @@ def keeping(model: Model, part: Likelihood, shares: Array) -> Model:
     """Returns the model with only that share of each row's cases in its likelihood."""
     kept = Numbers((_KEPT,), rows=part.rows)
     observations = dict(model.observations)
-    for name in part.responses:
+    for name in [n for n, each in observations.items() if each.columns[0] in part.responses]:
         weights = apply("*", observations[name].weights or 1, kept)
         observations[name] = replace(observations[name], weights=weights, frequencies=False)
     potentials = (apply("*", p, kept) if p in part.potentials else p for p in model.potentials)

@@ -1,5 +1,6 @@
 """What results read of a model and its rows, before or without any draws."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -24,8 +25,13 @@ class ModelView:
     @cached_property
     def responses(self) -> dict[str, ResponseView]:
         """The observed variables by name, in the order of their statements."""
-        model = self.model
-        return {name: ResponseView(own, model.table) for name, own in model.observations.items()}
+        marginals = (own for each in self.model.observations.values() for own in each.marginals())
+        return {own.name: ResponseView(own, self.model.table) for own in marginals}
+
+    @cached_property
+    def wholes(self) -> dict[str, ResponseView]:
+        """The same, with the columns that are one observation as one, named `[y, z]`."""
+        return {each.whole.name: each.whole for each in self.responses.values()}
 
     def named(self, name: str | None, loc: Location = ("response",)) -> list[ResponseView]:
         """Returns the response of that name, or all. Raises `InputError` at `loc` if none is."""
@@ -60,7 +66,8 @@ class ModelView:
     @property
     def altered_by_target(self) -> set[str]:
         """The names of the responses whose likelihood `target +=` changes row by row."""
-        return {name for names in self._row_terms.values() for name in names}
+        altered = (self.responses[name] for names in self._row_terms.values() for name in names)
+        return {name for response in altered for name in response.whole.columns}
 
     @cached_property
     def _row_terms(self) -> dict[Node, list[str]]:
@@ -86,7 +93,7 @@ class ModelView:
     @property
     def total_cases(self) -> int:
         """The number of cases that the rows of all responses stand for."""
-        return sum(response.cases.total for response in self.responses.values())
+        return sum(response.cases.total for response in self.wholes.values())
 
     def counted_cells(self, cells: Array) -> Array:
         """Returns a fitted column without the rows to which every response gives no weight."""
@@ -109,16 +116,30 @@ class ModelView:
         """
         terms = self._row_terms
         chosen = self.named(name) if self.responses or name or not terms else []
-        parts = []
-        for response in sorted(chosen, key=lambda each: each.name):
-            own = tuple(term for term, names in terms.items() if names[:1] == [response.name])
+        if name and (together := chosen[0].whole.columns)[1:]:
+            raise InputError(
+                f"{listing(together)} are one observation, so their rows can only be scored "
+                "together. Leave 'response' out.",
+                ("response",),
+            )
+        wholes = {each.whole.name: each.whole for each in chosen}
+        return joined(self.scored(wholes.values(), with_others=not name))
+
+    def scored(self, wholes: Iterable[ResponseView], *, with_others: bool) -> list[Likelihood]:
+        """Returns the pointwise log likelihood of each of these `wholes`, longest first.
+
+        `with_others` adds the terms of `target +=` that have rows, and change no response.
+        """
+        terms, parts = self._row_terms, []
+        for response in sorted(wholes, key=lambda each: min(each.columns)):
+            own = tuple(t for t, names in terms.items() if names and names[0] in response.columns)
             added = algebra.add([algebra.reduce("sum", term) for term in own])
             observation = self.model.observations[response.name]
             if own and observation.frequencies:  # What a row adds is shared among its cases.
                 added = apply("/", added, apply("maximum", observation.weights or 1, 1))
             term = apply("+", response.case_log_likelihood(), added)
-            parts.append(Likelihood(term, response.cases.counts, (response.name,), own))
-        for term in (term for term, names in terms.items() if not names and not name):
+            parts.append(Likelihood(term, response.cases.counts, response.columns, own))
+        for term in (term for term, names in terms.items() if not names and with_others):
             counts = np.ones(term.rows or 1)
             parts.append(Likelihood(algebra.reduce("sum", term), counts, (), (term,)))
-        return joined(sorted(parts, key=lambda part: -part.rows))
+        return sorted(parts, key=lambda part: -part.rows)

@@ -59,6 +59,20 @@ class ResponseView:
         self.is_censored = observation.censored
         self.is_weighted = observation.weights is not None
 
+    @property
+    def whole(self) -> "ResponseView":
+        """The view of all columns that are one observation with this one: itself, if it is alone.
+
+        A column's own law is its marginal one, so what is of several columns must read this.
+        """
+        whole = self._observation.whole
+        return self if whole is self._observation else ResponseView(whole, self._table)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The names of the columns that it observes."""
+        return self._observation.columns
+
     # Weights and trials
 
     @cached_property

@@ -69,7 +69,7 @@ class _GroupEffect:
         return [f"{name}[{label}]" for label in self.labels] or [name]
 
 
-class _Correlation(Declaration):
+class Correlation(Declaration):
     """The correlation matrix of a group's effects, with one label for each."""
 
     @override
@@ -235,7 +235,7 @@ def _write_correlated(
 ) -> None:
     script, stem = predictor.script, predictor.prefix + ":".join(columns)
     titles = [title for effect in effects for title in effect.titles]
-    declaration = _Correlation(
+    declaration = Correlation(
         script.free_name(f"{stem}_corr"),
         labels=titles,
         domain=CORRELATION,

@@ -8,6 +8,7 @@ from bayesd.inference.graph.nodes import Node
 from bayesd.inference.language.syntax import Call, Number, Statement
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.grouping import find_groupings
+from bayesd.inference.model.building.joint import joint_observation_of
 from bayesd.inference.model.building.observations import observation_of
 from bayesd.inference.model.building.outline import Definition, Outline
 from bayesd.inference.model.building.parameters import span_of, variable_of
@@ -45,6 +46,8 @@ def build_model(outline: Outline, table: Table, levels: Levels, frozen: Mapping[
                         variable = variable_of(name, right, translator, groupings.get(name))
                     variables[name], scope.values[name] = variable, variable.node
                     scope.spans[variable.node] = span_of(variable, scope)
+                case "observation" if definition.parts:
+                    observations[name] = joint_observation_of(definition, translator)
                 case "observation":
                     observations[name] = observation_of(definition, translator)
                 case "derived":

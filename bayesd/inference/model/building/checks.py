@@ -110,14 +110,15 @@ def _refuse_values(observation: Observation, scope: Scope, bad: Array, rule: str
     law, name = observation.law, observation.name
     subject = f"{observation.scale.operation}({name})" if observation.scale else f"'{name}'"
     recorded = scope.cells(observation.value)
-    if law.event and len(law.event) == scope.table[name].cells.ndim:  # The column is one value.
+    column, *others = observation.columns
+    if law.event and not others and len(law.event) == scope.table[name].cells.ndim:  # One value.
         recorded = recorded[0]
         bad = bad[0] if bad.ndim > 1 else ~COUNT.contains(recorded)
         if not law.support.discrete or not bad.any():
             raise InputError(f"Under {law.name}, {subject} {rule}.", ("data", name))
-    rows = scope.table.rows_where(bad)
+    rows, holder = scope.table.rows_where(bad), "it" if others else f"column '{name}'"
     raise InputError(
-        f"Under {law.name}, {subject} {rule}; but column '{name}' holds "
+        f"Under {law.name}, {subject} {rule}; but {holder} holds "
         f"{_show(recorded[bad][0])} in {scope.table.name_rows(rows)}.",
-        ("data", name, int(rows[0])),
+        ("data", column, int(rows[0])),
     )

@@ -44,7 +44,7 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     weights, frequencies = weights_of(options, translator)
     scale = SCALES[definition.scale] if definition.scale else None
     observation = Observation(
-        name, value, _by_row(name, law, value), scale, weights, categories, frequencies
+        name, value, fitted_to_rows(name, law, value), scale, weights, categories, frequencies
     )
     checks.check_arguments(observation.law, scope)
     checks.check_observed(observation, scope)
@@ -92,8 +92,8 @@ def _value(name: str, law: Law, scope: Scope, categories: Factor | None) -> Node
     return Numbers((name,), shape=each, rows=rows)
 
 
-def _by_row(name: str, law: Law, value: Node) -> Law:
-    """The law with each argument fitted to the rows, so that none is broadcast against them."""
+def fitted_to_rows(name: str, law: Law, value: Node) -> Law:
+    """Returns the law with each argument fitted to the rows, and none broadcast against them."""
     for node in law.nodes:
         if node.rows not in (None, value.rows):
             raise GraphError(f"'{name}' has {value.rows} rows, but an argument has {node.rows}.")

@@ -1,7 +1,7 @@
 """What each statement defines and needs, read from the syntax and the names of the columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -40,6 +40,13 @@ class Definition:
     """For a fixed effect, `b[C(region, reference="east")] ~ ...`: one for each of `groups`."""
     scale: str | None = None
     """`log` in `log(earn) ~ ...`."""
+    parts: tuple["Definition", ...] = ()
+    """For `[y, z] ~ ...`: the observation of each column."""
+
+    @property
+    def defined(self) -> list[str]:
+        """Its name or, if it observes several columns, theirs."""
+        return [part.name for part in self.parts or [self]]
 
     @property
     def mentions(self) -> list[Name]:
@@ -60,7 +67,7 @@ class Outline:
         self._require_distinct()
         self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
         mentioned = [name for definition in self.definitions for name in definition.mentions]
-        used = [d.name for d in self.definitions if d.role == "observation"]
+        used = [name for d in self.definitions if d.role == "observation" for name in d.defined]
         used += [source_of(group) for d in self.definitions for group in d.groups if group in table]
         used += [name.name for name in mentioned if self.is_column(name)]
         self.columns = list(dict.fromkeys(used))
@@ -118,7 +125,7 @@ class Outline:
 
     def _require_distinct(self) -> None:
         seen: dict[tuple[str, bool], Definition] = {}
-        for definition in self.definitions:
+        for definition in (part for d in self.definitions for part in d.parts or [d]):
             first = seen.setdefault((definition.name, definition.role == "observation"), definition)
             if first is not definition and definition.role != "potential":
                 earlier = first.statement.source.loc[-1]
@@ -188,6 +195,8 @@ def _define(statement: Statement, table: Table) -> Definition:
     left, source = statement.left, statement.source
     if statement.kind == "+=":
         return Definition("potential", "", statement)
+    if statement.kind == "~" and isinstance(left, syntax.Vector):
+        return _joint(statement, left, table)
     scale = None
     if statement.kind == "~" and isinstance(left, syntax.Call) and len(left.children()) == 1:
         if left.function not in SCALES:
@@ -212,6 +221,24 @@ def _define(statement: Statement, table: Table) -> Definition:
             f"name, write 'param {source.quote(statement.left)} ~ ...'."
         )
     return Definition("observation", name, statement, scale=scale)
+
+
+def _joint(statement: Statement, left: syntax.Vector, table: Table) -> Definition:
+    parts: list[Definition] = []
+    for item in left.items:
+        part = _define(replace(statement, left=item), table)
+        if part.role != "observation" or part.parts or len(left.items) < 2:
+            hint = "" if part.name in table else offer(part.name, table.names)
+            raise statement.source.error(
+                "a list on the left holds two or more columns of the data. For a parameter that is "
+                f"a vector, give one name.{hint}",
+                item.start,
+            )
+        if any(part.name == earlier.name for earlier in parts):
+            raise statement.source.error(f"'{part.name}' is listed twice.", item.start)
+        parts.append(part)
+    name = f"[{', '.join(spell(part.name) for part in parts)}]"
+    return Definition("observation", name, statement, parts=tuple(parts))
 
 
 def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tuple[str | None, ...]]:

@@ -60,6 +60,8 @@ class Family:
     """How many axes one value has, for the keywords of `alternatives` that are not numbers."""
     general: Callable[[Arguments], "tuple[Family, Arguments] | None"] | None = None
     """The conjugate family of which it is a case, with these arguments, if it is one."""
+    marginal: Callable[[Arguments, int], "tuple[Family, Arguments]"] | None = None
+    """The distribution of the entry at one place of its vector, whatever the others are."""
     traits: Traits = field(default_factory=Traits)
 
     def function(self, kind: str) -> Formula:

@@ -7,9 +7,10 @@ from scipy import special
 
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph import algebra
-from bayesd.inference.graph.nodes import Constant, GraphError, Node, constant
+from bayesd.inference.graph.nodes import Apply, Constant, GraphError, Node, constant
 from bayesd.inference.graph.operations import NUMPY
-from bayesd.inference.model.distributions.discrete import categorical_draw, pick
+from bayesd.inference.model.distributions.continuous import BETA
+from bayesd.inference.model.distributions.discrete import BINOMIAL, categorical_draw, pick
 from bayesd.inference.model.distributions.domains import (
     CHOLESKY,
     CORRELATION,
@@ -22,9 +23,9 @@ from bayesd.inference.model.distributions.domains import (
     VECTOR,
 )
 from bayesd.inference.model.distributions.family import Arguments, Family
-from bayesd.inference.model.distributions.location_scale import LOG_ROOT_TWO_PI
+from bayesd.inference.model.distributions.location_scale import LOG_ROOT_TWO_PI, NORMAL, STUDENT_T
 from bayesd.inference.model.distributions.traits import DIRICHLET_KERNEL, Traits
-from bayesd.inference.numerics.kernels import log, log_factorial, log_gamma
+from bayesd.inference.numerics.kernels import log, log_factorial, log_gamma, log_rising
 
 
 def _fixed_count(given: Arguments, name: str, least: int) -> int:
@@ -32,6 +33,20 @@ def _fixed_count(given: Arguments, name: str, least: int) -> int:
     if not isinstance(node, Constant) or node.shape or not least <= node.value < 2**24:
         raise GraphError(f"'{name}' must be one fixed whole number, {least} or more.")
     return int(node.value)
+
+
+def _entry(vector: Node, place: int) -> Node:
+    """Of a list, the item itself, which does not read the columns that the others do."""
+    place %= vector.shape[-1]
+    if isinstance(vector, Apply) and vector.operation == "stack" and vector.rank == 1:
+        return vector.operands[place]
+    return algebra.select(vector, place)
+
+
+def _share(given: Arguments, place: int) -> tuple[Family, Arguments]:
+    # The others are added up, as the total less this one may round to zero.
+    others = algebra.select(given["a"], np.delete(np.arange(given["a"].shape[-1]), place))
+    return BETA, {"alpha": _entry(given["a"], place), "beta": algebra.reduce("sum", others, 1)}
 
 
 def _dirichlet_draw(rng: np.random.Generator, size: Shape, a: Array) -> Any:
@@ -56,6 +71,7 @@ DIRICHLET = Family(
     draw=_dirichlet_draw,
     mean=lambda a: a / a.sum(axis=-1, keepdims=True),
     event=lambda given: _categories(given["a"]),
+    marginal=_share,
     traits=Traits(kernel=DIRICHLET_KERNEL),
 )
 MULTINOMIAL = Family(
@@ -72,6 +88,7 @@ MULTINOMIAL = Family(
     ),
     mean=lambda n, p: n[..., None] * p,
     event=lambda given: _categories(given["p"]),
+    marginal=lambda given, k: (BINOMIAL, {"n": given["n"], "p": _entry(given["p"], k)}),
     traits=Traits(
         total="n", conjugate_to={"p": DIRICHLET_KERNEL}, sufficient_statistics=lambda y, _, __: (y,)
     ),
@@ -95,6 +112,26 @@ def _from_covariance(cov: Node) -> Arguments:
     return {"chol": algebra.cholesky(cov)}
 
 
+def _from_correlation(sigma: Node, corr: Node) -> Arguments:
+    """The sds may differ from row to row, and the matrix is still factored once."""
+    if sigma.shape[-1] != (side := algebra.side_of(corr)):
+        raise GraphError(f"'sigma' has {sigma.shape[-1]} entries, but 'corr' {side} rows.")
+    if isinstance(corr, Constant) and not CORRELATION.contains(corr.value).all():
+        raise GraphError("'corr' must be symmetric, with ones on its diagonal.")
+    factor = algebra.labelled(algebra.cholesky(corr), {})
+    return {"chol": algebra.apply("*", algebra.append_axis(sigma), factor)}
+
+
+def _centre_and_spread(given: Arguments, place: int) -> Arguments:
+    squares = algebra.apply("square", algebra.select(given["chol"], place, -2))
+    spread = algebra.apply("sqrt", algebra.reduce("sum", squares, 1))
+    return {"mu": _entry(given["mu"], place), "sigma": spread}
+
+
+def _correlated_noise(rng: np.random.Generator, size: Shape, chol: Array) -> Any:
+    return np.einsum("...ij,...j->...i", chol, rng.standard_normal(size))
+
+
 def _mv_normal_event(given: Arguments) -> Shape:
     side = algebra.side_of(given["chol"])
     if given["mu"].shape[-1] not in (1, side):
@@ -107,17 +144,49 @@ MV_NORMAL = Family(
     {"mu": VECTOR, "chol": CHOLESKY},
     VECTOR,
     log_density=_mv_normal_log_density,
-    draw=lambda rng, size, mu, chol: (
-        mu + np.einsum("...ij,...j->...i", chol, rng.standard_normal(size))
-    ),
+    draw=lambda rng, size, mu, chol: mu + _correlated_noise(rng, size, chol),
     mean=lambda mu, chol: mu + np.zeros(chol.shape[-1]),
     positional=["mu", "cov"],
     defaults={"mu": 0},
-    alternatives=[_from_covariance, lambda tau: _from_covariance(algebra.inverse(tau))],
+    alternatives=[
+        _from_covariance,
+        lambda tau: _from_covariance(algebra.inverse(tau)),
+        _from_correlation,
+    ],
     event=_mv_normal_event,
     log_concave_in=["mu"],
-    ranks={"cov": 2, "tau": 2},
+    ranks={"cov": 2, "tau": 2, "sigma": 1, "corr": 2},
+    marginal=lambda given, k: (NORMAL, _centre_and_spread(given, k)),
     traits=Traits(location_scale=True, gaussian=True, log_concave=True),
+)
+
+
+def _mv_student_log_density(x: Array, nu: Array, mu: Array, chol: Array) -> Any:
+    z, half = NUMPY.whitened(x - mu, chol), chol.shape[-1] / 2
+    height = log_rising(nu / 2, np.full((1,) * nu.ndim, half)) - half * log(nu * np.pi)
+    return height - _log_diagonal(chol) - (nu / 2 + half) * np.log1p(np.vecdot(z, z) / nu)
+
+
+def _mv_student_draw(
+    rng: np.random.Generator, size: Shape, nu: Array, mu: Array, chol: Array
+) -> Any:
+    stretch = np.sqrt(nu / rng.chisquare(nu, size[:-1]))
+    return mu + stretch[..., None] * _correlated_noise(rng, size, chol)
+
+
+MV_STUDENT_T = Family(
+    "MvStudentT",
+    {"nu": POSITIVE, "mu": VECTOR, "chol": CHOLESKY},
+    VECTOR,
+    log_density=_mv_student_log_density,
+    draw=_mv_student_draw,
+    mean=lambda nu, mu, chol: np.where(nu[..., None] > 1, mu + np.zeros(chol.shape[-1]), np.nan),
+    positional=["nu", "mu", "scale"],
+    defaults={"mu": 0},
+    alternatives=[lambda scale: _from_covariance(scale), _from_correlation],
+    event=_mv_normal_event,
+    ranks={"scale": 2, "sigma": 1, "corr": 2},
+    marginal=lambda given, k: (STUDENT_T, {"nu": given["nu"], **_centre_and_spread(given, k)}),
 )
 
 
