@@ -1,29 +1,89 @@
 """Reads a request's `family` and `link`: a name, or a call as in R, `binomial("probit")`."""
 
+from dataclasses import replace
+
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.parser import parse_expression
-from bayesd.inference.language.syntax import Call, Name, Source, Text
-from bayesd.inference.model.building.arguments import bind
+from bayesd.inference.language.syntax import Call, Expression, Name, Number, Source, Text, Vector
+from bayesd.inference.model.building.arguments import bind, literal_label
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.schemas.errors import InputError, did_you_mean, listing
 from bayesd.schemas.families import RESPONSE_FAMILIES
 from bayesd.schemas.families.family import ResponseFamily
+from bayesd.schemas.families.mixture import Component, MixtureFamily
 from bayesd.schemas.limits import Limits
+
+_MOST_COMPONENTS = 20
+_MIXABLE = ("real", "amount", "log", "count", "trials")
+_ORDERS = {"mu": True, "true": True, "none": False, "false": False}
 
 
 def family_and_link(text: str, link: str | None, limits: Limits) -> tuple[ResponseFamily, str]:
     """Returns the family that a text names, and its link. Raises `InputError` if unknown."""
-    source, name = Source(text, ("model", "family"), "the family"), text
+    source = Source(text, ("model", "family"), "the family")
     with Placed(source, None):
-        if "(" in text and isinstance(call := parse_expression(source, limits), Call):
-            name, link = call.function, _link_in(call, link)
-        if not (family := RESPONSE_FAMILIES.get(name.lower())):
-            known = list(RESPONSE_FAMILIES)
-            hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
-            raise GraphError(f"there is no such family.{hint}")
+        if "(" not in text or not isinstance(call := parse_expression(source, limits), Call):
+            return _named(text, link)
+        if call.function.lower() != "mixture":
+            return _named(call.function, _link_in(call, link))
+        if link:
+            raise GraphError('each component has its own link: mixture(gamma("log"), nmix=2).')
+        return _mixture(call), "identity"
+
+
+def _named(name: str, link: str | None) -> Component:
+    if name.lower() == "mixture":
+        raise GraphError("a mixture lists its components: mixture(gaussian, gaussian).")
+    if not (family := RESPONSE_FAMILIES.get(name.lower())):
+        known = [*RESPONSE_FAMILIES, "mixture"]
+        hint = did_you_mean(name, known) or f" There are: {', '.join(known)}."
+        raise GraphError(f"there is no such family.{hint}")
     if link and link not in family.links:
         raise InputError(f"The links of {name} are {listing(family.links)}.", ("model", "link"))
     return family, link or family.links[0]
+
+
+def _mixture(call: Call) -> MixtureFamily:
+    options = bind(replace(call, arguments=()), [], ["nmix", "order"])
+    listed = list(map(_component, call.arguments))
+    counts = _counts(options.get("nmix"), len(listed))
+    if not 2 <= sum(counts) <= _MOST_COMPONENTS:
+        raise GraphError(f"a mixture has from 2 to {_MOST_COMPONENTS} components.")
+    if len({family.response in ("count", "trials") for family, _ in listed}) > 1:
+        raise GraphError("families of counts cannot be mixed with continuous ones.")
+    ordered = all(family.likelihood == listed[0][0].likelihood for family, _ in listed)
+    if order := options.get("order"):
+        word = order.name if isinstance(order, Name) else literal_label(order)
+        if (word := (word or "").lower()) not in _ORDERS:
+            raise GraphError('order is "mu" or "none".')
+        ordered = _ORDERS[word]
+    components = [each for each, count in zip(listed, counts, strict=True) for _ in range(count)]
+    return MixtureFamily.of(components, ordered=ordered)
+
+
+def _component(written: Expression) -> Component:
+    match written:
+        case Name(name) | Text(name):
+            family, link = _named(name, None)
+        case Call(name) if name.lower() != "mixture":
+            family, link = _named(name, _link_in(written, None))
+        case _:
+            raise GraphError('each component is one family, such as gaussian or gamma("log").')
+    if family.response not in _MIXABLE:
+        raise GraphError(f"{name} cannot be mixed: components give measurements or counts.")
+    return family, link
+
+
+def _counts(nmix: Expression | None, families: int) -> list[int]:
+    """How many times each family is a component."""
+    if nmix is None:
+        return [1] * families
+    is_list = isinstance(nmix, Vector) or (isinstance(nmix, Call) and nmix.function == "c")
+    items = nmix.children() if is_list else [nmix] * families
+    counts = [int(n.value) for n in items if isinstance(n, Number) and n.value.is_integer()]
+    if not len(counts) == len(items) == families:
+        raise GraphError("nmix is a whole number, or a list with one for each family.")
+    return counts
 
 
 def _link_in(call: Call, beside: str | None) -> str | None:

@@ -251,6 +251,19 @@ class Script:
         call, translator = self._parsed(replace(translator.source, text=text))
         return law_of(translator, call)
 
+    def take_prior(self, name: str) -> Law | None:
+        """Returns `users_law` for a value that is derived, whose prior the caller will write.
+
+        Raises `InputError` for a constant, which is no distribution.
+        """
+        self._keys.note([name], ())
+        if key := self.prior_key(Declaration(name)):
+            call, translator = self._read(key)
+            if isinstance(call, syntax.Call) and call.function == "constant":
+                fault = f"'{name}' follows from other parameters here, so it cannot be fixed."
+                raise translator.source.error(fault)
+        return self.users_law(name)
+
     def finish(self) -> None:
         """Raises if there is no parameter, or a key of the user's that covers none."""
         if not self._keys.names:

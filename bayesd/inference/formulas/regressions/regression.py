@@ -113,7 +113,8 @@ class Regression:
 
     def scale(self, mean: RightSide) -> LinkScale:
         """Returns the units of the default priors of the mean's terms."""
-        link, offset = LINKS[self.equation.link], mean.known_part(self.reader)
+        reader = CovariateReader(self.scope, mean.source, self.weights)
+        link, offset = LINKS[self.equation.link], mean.known_part(reader)
         if self.family.response in ("nominal", "ordinal"):
             return link.scale(np.full(self.rows, 0.5), offset, self.weights)
         if not len(self.values):
