@@ -1,4 +1,4 @@
-"""Random models from the grammar, each fitted by `auto` and by NUTS, which must agree.
+"""Random models from the grammar, on which `auto` and the general sampler must agree with NUTS.
 
 python -m benchmarks.random_models [MODELS]
 """
@@ -12,6 +12,7 @@ if __name__ == "__main__":
     for seed in range(100, 100 + (int(sys.argv[1]) if sys.argv[1:] else 50)):
         model = random_model(seed)
         auto, nuts = fit_of(*model), fit_of(*model, method="nuts")
-        gap = f"{disagreement(auto, nuts):4.1f} MCSE"
-        verdicts = f"converged: {auto.converged}, NUTS {nuts.converged}"
+        general = fit_of(*model, route="hamiltonian")
+        gap = f"{disagreement(auto, nuts):4.1f} and {disagreement(general, nuts):4.1f} MCSE"
+        verdicts = f"converged: {auto.converged} and {general.converged}, NUTS {nuts.converged}"
         print(f"{seed}  {auto.verdict.method:13} {gap}  {verdicts}", flush=True)

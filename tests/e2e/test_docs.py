@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.environment import ROOT, program
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STRICT_SHELL = (
     """
 set -euo pipefail
