@@ -1,13 +1,16 @@
 """Families of continuous responses."""
 
 from bayesd.schemas.families.family import (
+    HU,
     HURDLE,
+    INFLATION,
     KAPPA,
     OF_AMOUNTS,
+    OF_CHANCES,
     OF_REALS,
-    OF_SHARES,
     SHAPE,
     SIGMA,
+    ZI,
     Auxiliary,
     ResponseFamily,
 )
@@ -18,6 +21,13 @@ _STUDENT = ResponseFamily(
     "real",
     {"sigma": SIGMA, "nu": Auxiliary("Gamma(2, 0.1)", 10)},
 )
+_WALD = ResponseFamily(
+    "Wald({mu}, {shape})",
+    ("1/mu^2", *OF_AMOUNTS),
+    "amount",
+    {"shape": Auxiliary("LogNormal({log_typical}, 2)", 1, unit="wald")},
+)
+_PHI = KAPPA.called("phi", "kappa")
 
 FAMILIES = {
     "gaussian": ResponseFamily("Normal({mu}, {sigma})", OF_REALS, "real", {"sigma": SIGMA}),
@@ -27,7 +37,7 @@ FAMILIES = {
     "gamma": ResponseFamily(
         "Gamma({alpha}, {alpha} / {mu})", OF_AMOUNTS, "amount", {"alpha": SHAPE}
     ),
-    "beta": ResponseFamily("Beta(mu={mu}, nu={kappa})", OF_SHARES, "amount", {"kappa": KAPPA}),
+    "beta": ResponseFamily("Beta(mu={mu}, nu={kappa})", OF_CHANCES, "amount", {"kappa": KAPPA}),
     "weibull": ResponseFamily(
         "Weibull({alpha}, {mu} / exp(gammaln(1 + 1 / {alpha})))",
         OF_AMOUNTS,
@@ -39,5 +49,60 @@ FAMILIES = {
         ("identity",),
         "log",
         {"psi": HURDLE, "sigma": SIGMA},
+        atoms=(0,),
+    ),
+    "hurdle_gamma": ResponseFamily(
+        "HurdleGamma({psi}, {alpha}, {alpha} / {mu})",
+        OF_AMOUNTS,
+        "amount",
+        {"psi": HU, "alpha": SHAPE.called("shape", "alpha")},
+        atoms=(0,),
+    ),
+    "zero_inflated_beta": ResponseFamily(
+        "ZeroInflatedBeta({psi}, mu={mu}, nu={kappa})",
+        OF_CHANCES,
+        "amount",
+        {"psi": ZI, "kappa": _PHI},
+        atoms=(0,),
+    ),
+    "zero_one_inflated_beta": ResponseFamily(
+        "ZeroOneInflatedBeta({psi}, {coi}, mu={mu}, nu={kappa})",
+        OF_CHANCES,
+        "amount",
+        {"psi": INFLATION.called("zoi", "psi"), "coi": INFLATION.called("coi"), "kappa": _PHI},
+        atoms=(0, 1),
+    ),
+    "exponential": ResponseFamily("Exponential(scale={mu})", OF_AMOUNTS, "amount"),
+    "inverse_gaussian": _WALD,
+    "inverse.gaussian": _WALD,
+    "skew_normal": ResponseFamily(
+        "SkewNormal({alpha}, mean={mu}, std={sigma})",
+        OF_REALS,
+        "real",
+        {"sigma": SIGMA, "alpha": Auxiliary("Normal(0, 4)", 0, "identity")},
+    ),
+    "exgaussian": ResponseFamily(
+        "ExGaussian({mu} - {beta}, {sigma}, {beta})",
+        OF_REALS,
+        "real",
+        {"sigma": SIGMA, "beta": SIGMA},
+    ),
+    "shifted_lognormal": ResponseFamily(
+        "ShiftedLogNormal({mu}, {sigma}, {ndt})",
+        ("identity",),
+        "log",
+        {"sigma": SIGMA, "ndt": Auxiliary("Uniform(0, {bound})", 0.5, unit="least")},
+    ),
+    "asym_laplace": ResponseFamily(
+        "AsymmetricLaplace(q={quantile}, mu={mu}, b=sqrt({quantile} * (1 - {quantile})) / {sigma})",
+        OF_REALS,
+        "real",
+        {"sigma": SIGMA, "quantile": Auxiliary("Beta(1, 1)", 0.5, "logit", interior=True)},
+    ),
+    "von_mises": ResponseFamily(
+        "VonMises({mu}, {kappa})",
+        ("tan_half", "identity"),
+        "angle",
+        {"kappa": Auxiliary("LogNormal(1, 2)", 3)},
     ),
 }

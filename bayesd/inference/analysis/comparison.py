@@ -9,7 +9,6 @@ from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
 from bayesd.inference.tables.table import Column
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.results import Caution
@@ -35,7 +34,7 @@ class _Scored:
     def of(cls, view: FitView, response: ResponseView) -> "_Scored":
         support, values, censoring = response.law.support, response.observed(), response.censoring()
         rooted = response.scale is not None and response.scale.operation == "sqrt"
-        atoms = (values == 0) & (rooted or support is ZERO_OR_POSITIVE)
+        atoms = np.isin(values, (0,) if rooted else support.atoms)
         is_mass, labels = (atoms * (1 + rooted) | support.discrete) * (censoring == 0), None
         if response.categories:
             labels = np.array(response.categories.labels)[

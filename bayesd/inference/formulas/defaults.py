@@ -1,6 +1,6 @@
 """Finds a formula's default priors among its statements, and replaces them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bayesd.inference.language.parser import parse_statements
@@ -20,12 +20,14 @@ class DefaultPrior:
 
 
 def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
-    """Returns a recipe with these priors, by parameter, in place of its `scaled_defaults`.
+    """Returns a recipe with these priors, by parameter, in place of the defaults of its data.
 
     Each statement keeps its shape and labels. Other names are ignored.
     """
     statements = list(recipe.statements)
-    for name, default in scaled_defaults(recipe).items():
+    for name, default in _defaults(
+        recipe, lambda call: _has_scale(call) or _has_bounds(call)
+    ).items():
         if name in priors:
             text, call = default.text, default.call
             rest = text[call.arguments[-1].end :]
@@ -35,14 +37,23 @@ def with_priors(recipe: Recipe, priors: Mapping[str, str]) -> Recipe:
 
 def scaled_defaults(recipe: Recipe) -> dict[str, DefaultPrior]:
     """Returns the default priors whose last argument is a scale, by parameter."""
+    return _defaults(recipe, _has_scale)
+
+
+def _defaults(recipe: Recipe, is_wanted: Callable[[Call], bool]) -> dict[str, DefaultPrior]:
     found = {}
     for number, statement in enumerate(parse_statements(recipe.statements, UNLIMITED)):
         left, call = statement.left, statement.right
         match left.base if isinstance(left, Index) else left:
             case Name(name) if name in recipe.defaults and statement.kind in ("~", "param"):
-                if isinstance(call, Call) and _has_scale(call):
+                if isinstance(call, Call) and is_wanted(call):
                     found[name] = DefaultPrior(number, statement.source.text, call)
     return found
+
+
+def _has_bounds(call: Call) -> bool:
+    family = FAMILIES.get(call.function)
+    return bool(family and family.bounds and call.arguments)
 
 
 def _has_scale(call: Call) -> bool:

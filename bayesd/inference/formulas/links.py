@@ -10,6 +10,9 @@ from scipy import special
 from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.spreads import mean_and_sd
 
+# The tangent of half an angle that is one degree short of pi.
+_STEEPEST = 115
+
 
 @dataclass(frozen=True)
 class LinkScale:
@@ -52,6 +55,33 @@ def _inverse_scale(y: Array, offset: Array, weights: Array) -> LinkScale:
     return LinkScale(centre, max(1, sd / size) / size)
 
 
+def _inverse_square_scale(y: Array, offset: Array, weights: Array) -> LinkScale:
+    inverse = _inverse_scale(y, 0 * offset, weights)
+    centre = inverse.centre**2 - np.average(offset, weights=weights)
+    return LinkScale(centre, 2 * inverse.centre * inverse.step)
+
+
+def _root_scale(y: Array, offset: Array, weights: Array) -> LinkScale:
+    """A Poisson count's root has an sd of 1/2, which is the least step."""
+    centre = np.sqrt(np.average(np.abs(y), weights=weights)) - np.average(offset, weights=weights)
+    return LinkScale(centre, max(0.5, mean_and_sd(np.sqrt(np.abs(y)), weights)[1]))
+
+
+def _softplus_scale(y: Array, offset: Array, weights: Array) -> LinkScale:
+    """It is the log for a small mean, and the identity for a large one."""
+    size = np.average(np.abs(y), weights=weights) or 0.5 / weights.sum()
+    centre = size + np.log(-np.expm1(-size)) - np.average(offset, weights=weights)
+    return LinkScale(centre, max(1, mean_and_sd(y, weights)[1]))
+
+
+def _tan_half_scale(y: Array, offset: Array, weights: Array) -> LinkScale:
+    """By quartiles, as an angle near pi has no bounded tangent."""
+    low, middle, high = np.quantile(
+        np.tan(y / 2) - offset, [0.25, 0.5, 0.75], weights=weights, method="inverted_cdf"
+    ).clip(-_STEEPEST, _STEEPEST)
+    return LinkScale(middle, max(1, (high - low) / 2))
+
+
 def _share_link(inverse: str, link: Callable[[Any], Any], step: float) -> Link:
     def scale(y: Array, offset: Array, weights: Array) -> LinkScale:
         share, half = np.average(np.clip(y, 0, 1), weights=weights), 0.5 / max(weights.sum(), 1)
@@ -65,8 +95,14 @@ LINKS = {
     "identity": Link("{}", _identity_scale),
     "log": Link("exp({})", _log_scale),
     "inverse": Link("1 / ({})", _inverse_scale),
+    "1/mu^2": Link("1 / sqrt({})", _inverse_square_scale),
+    # A plain square would give every posterior a mirror image.
+    "sqrt": Link("max({}, 0)^2", _root_scale),
+    "softplus": Link("softplus({})", _softplus_scale),
+    "tan_half": Link("inv_tan_half({})", _tan_half_scale),
     "logit": _share_link("invlogit({})", special.logit, 1),
     "probit": _share_link("invprobit({})", special.ndtri, 0.6),
     "cloglog": _share_link("invcloglog({})", lambda p: np.log(-np.log1p(-p)), 1),
+    "cauchit": _share_link("invcauchit({})", lambda p: np.tan(np.pi * (p - 0.5)), 1),
     "softmax": Link("softmax({})", lambda *_: LinkScale(0, 1)),
 }

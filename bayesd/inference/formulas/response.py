@@ -23,8 +23,7 @@ from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.model import SCALES
 from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.names import spell
-from bayesd.inference.tables.spelling import is_figure
-from bayesd.schemas.errors import InputError, did_you_mean
+from bayesd.schemas.errors import did_you_mean
 from bayesd.schemas.families.family import ResponseFamily
 
 _MOST_FRACTIONAL_LEVELS = 20
@@ -180,46 +179,6 @@ def _transformed(left: Expression, family: ResponseFamily) -> tuple[syntax.Name,
     return column, scale
 
 
-def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
-    """Raises `InputError` for text, zeros or non-binary numbers that the family cannot give.
-
-    The builder would refuse these too, but only a formula can offer another family.
-    """
-    table, kind = scope.table, family.response
-    column, numbers = table[name], table[name].as_numbers
-    if column.cells.ndim > 1:
-        raise InputError(
-            f"The response '{name}' holds a list in each row, and this family takes one value. For "
-            "the counts or shares of categories, use the family multinomial or dirichlet; for "
-            "several measurements, send a column for each, and write mvbind(y, z).",
-            ("data", name),
-        )
-    if kind in ("nominal", "ordinal") or name in scope.levels:
-        return
-    if numbers is None:
-        if kind == "binary" or any(map(is_figure, column.labels[:1000])):
-            return
-        bad, fault = column.cells >= 0, f"text, such as '{column.held[0][:60]}',"
-        other = "bernoulli" if len(column.held) == 2 else "cumulative (ordered) or categorical"
-        remedy = f"For labels, use the family {other}."
-    elif kind in ("log", "amount") and "psi" not in family.auxiliaries:
-        bad, fault = numbers == 0, "0, which this family cannot give,"
-        remedy = "For amounts with exact zeros, use the family hurdle_lognormal."
-        if "logit" in family.links:
-            remedy = "For shares of a count, use y | trials(n) and the family beta_binomial."
-    elif kind == "binary" and column.numbers is not None:
-        bad, fault = (numbers != 0) & (numbers != 1), "a number other than 0 or 1"
-        remedy = "For successes out of n, use y | trials(n) and the family binomial."
-        if bad.any() and len(column.held) == 2:
-            remedy = f"List its two values in 'levels', the success last: {', '.join(column.held)}."
-    else:
-        return
-    if bad.any():
-        rows = table.rows_where(np.atleast_1d(bad))
-        message = f"The response '{name}' holds {fault} in {table.name_rows(rows)}. {remedy}"
-        raise InputError(message, ("data", name, int(rows[0])))
-
-
 def labels_of_response(name: str, family: ResponseFamily, scope: Scope) -> list[str]:
     """Returns the response's categories in the model's order, or none if it is a number.
 
@@ -262,10 +221,11 @@ def on_mean_scale(
     if labels:
         return listed_factor(name, labels).codes(scope.table, [name]) * 1.0
     values = reader.cells(left.column)
+    is_atom = np.isin(values, family.atoms)
     if operation := "log" if family.response == "log" else left.scale:
         values = scope.cells(algebra.apply(operation, scope.column(name)))
     if trials := left.addition(Trials):
         values = values / trials.cells(reader)
     if rate := left.addition(Rate):
         values = values / reader.cells(rate.denom)
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(np.isfinite(values) & ~is_atom, values, np.nan)

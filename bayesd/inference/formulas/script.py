@@ -20,7 +20,7 @@ from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.distributions.domains import INCREASING, REAL, ZERO_OR_POSITIVE, Domain
+from bayesd.inference.model.distributions.domains import INCREASING, REAL, Domain
 from bayesd.inference.model.laws import Censored, Law
 from bayesd.inference.tables.names import spell
 from bayesd.schemas.errors import InputError
@@ -115,7 +115,7 @@ class Declaration:
         by_row = any(node.rows for node in law.nodes)
         if by_row or law.event or algebra.common_shape([law.batch, self.shape]) != self.shape:
             raise GraphError(f"'{self.name}' needs the prior of one number, such as Normal(0, 1).")
-        if law.support.discrete or law.support is ZERO_OR_POSITIVE or isinstance(law, Censored):
+        if law.support.discrete or law.support.atoms or isinstance(law, Censored):
             raise GraphError(f"'{self.name}' needs a continuous prior.")
         limits = (self.domain.lower, self.domain.upper)
         for end, limit, beyond in zip(law.bounds(), limits, (np.less, np.greater), strict=True):

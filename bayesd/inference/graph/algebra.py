@@ -22,7 +22,7 @@ from bayesd.inference.graph.stable_forms import stable_form
 from bayesd.inference.tables.factors import Factor
 
 # The outer function undoes the inner one, over all of the inner one's domain.
-_UNDOES = {("logit", "invlogit"), ("negative", "negative")}
+_UNDOES = {("logit", "invlogit"), ("tan_half", "inv_tan_half"), ("negative", "negative")}
 # No value needs more entries in one row and draw; a short model could otherwise ask for terabytes.
 LARGEST_VALUE = 50_000_000
 _MOST_AXES = 8

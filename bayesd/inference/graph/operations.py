@@ -35,6 +35,8 @@ ELEMENTWISE: dict[str, Operation] = {
     **{name: _named(name) for name in ("abs", "sin", "cos", "tanh", "minimum", "maximum")},
     **{name: _named(name) for name in ("logit", "invlogit", "softplus", "gammaln", "erfcx")},
     **{name: _named(name) for name in ("logaddexp", "log_rising")},
+    "tan_half": lambda xp, a: xp.sin(a / 2) / xp.cos(a / 2),
+    "inv_tan_half": lambda xp, a: 2 * xp.arctan(a),
     "+": lambda _, a, b: a + b,
     "-": lambda _, a, b: a - b,
     "*": lambda _, a, b: a * b,

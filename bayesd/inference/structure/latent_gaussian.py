@@ -16,7 +16,7 @@ from bayesd.inference.structure.squares import Summand, summands_of
 
 _MULTILINEAR = ("+", "-", "negative", "*", "/", "dot", "sum", "gather", "where", *REARRANGING)
 _MOST_PREDICTORS = 10
-_LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "/")
+_LINKS = ("exp", "expm1", "invlogit", "softmax", "softplus", "inv_tan_half", "/")
 
 
 def normal_parts(law: Law) -> tuple[Node, Node] | None:

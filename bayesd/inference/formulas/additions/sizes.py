@@ -55,7 +55,7 @@ class Rate(Addition):
         exposure = reader.number(self.denom)
         # In the log, so that the model stays a generalised linear one.
         scaled = {"mu": f"exp(log({given['mu']}) + log({exposure}))"}
-        return scaled | {"alpha": f"{given.get('alpha', 1)} * {exposure}"}
+        return scaled | ({"alpha": f"{given['alpha']} * {exposure}"} if "alpha" in given else {})
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class StandardError(Addition):
 
     @override
     def require_suitable(self, family: ResponseFamily) -> None:
-        if not family.likelihood.startswith(("Normal(", "StudentT(")):
-            raise GraphError('se needs "family": "gaussian" or "student_t".')
+        if not family.likelihood.startswith(("Normal(", "StudentT(", "SkewNormal(")):
+            raise GraphError('se needs "family": "gaussian", "student_t" or "skew_normal".')
 
     @override
     def arguments(self, given: dict[str, str], reader: CovariateReader) -> dict[str, str]:

@@ -5,18 +5,19 @@ import math
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.formulas.additions.sizes import StandardError, Trials, Weights
+from bayesd.inference.formulas.additions.sizes import Rate, StandardError, Trials, Weights
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.curves import write_curve
 from bayesd.inference.formulas.equation import Curve, Equation
 from bayesd.inference.formulas.links import LINKS, LinkScale, typical_spread
 from bayesd.inference.formulas.priors import scale_text
-from bayesd.inference.formulas.response import labels_of_response, on_mean_scale, require_suitable
+from bayesd.inference.formulas.response import labels_of_response, on_mean_scale
 from bayesd.inference.formulas.right_side import RightSide
 from bayesd.inference.formulas.script import Declaration, Script, label_list, with_options
+from bayesd.inference.formulas.supports import require_suitable
 from bayesd.inference.graph.nodes import Constant, GraphError
 from bayesd.inference.model.building.expressions import Placed, Translator
-from bayesd.inference.model.distributions.domains import POSITIVE, PROBABILITY, REAL
+from bayesd.inference.model.distributions.domains import FRACTION, POSITIVE, PROBABILITY, REAL
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.families.family import COMPLEMENTS, Auxiliary
 
@@ -76,7 +77,7 @@ class Regression:
 
     def arguments(self) -> dict[str, str]:
         """Writes the mean and the other parameters, and returns their texts by key."""
-        arguments = {"mu": self.mean()}
+        arguments = {"mu": self.mean(), **self.family.constants}
         errors = self.left.addition(StandardError)
         for key, auxiliary in self.family.auxiliaries.items():
             if not (key == "sigma" and errors and errors.replaces_sigma(self.reader)):
@@ -93,8 +94,8 @@ class Regression:
     def mean(self) -> str:
         """Writes the statements of the mean, and returns its text."""
         mean, kind = self.equation.mean, self.family.response
-        if kind in ("real", "amount", "log"):
-            self._require_variation()
+        if kind in ("real", "amount", "log", "angle"):
+            self.require_variation()
         if isinstance(mean, Curve):
             if kind == "nominal":
                 raise GraphError("a curve cannot model several categories; write statements.")
@@ -125,7 +126,8 @@ class Regression:
             return LinkScale(scale.centre, math.hypot(scale.step, typical))
         return scale
 
-    def _require_variation(self) -> None:
+    def require_variation(self) -> None:
+        """Raises `GraphError` for a measurement that is the same in every row."""
         is_constant = self.usable.all() and self.weights.sum() > 1 and not np.ptp(self.values)
         if is_constant and not self.left.addition(StandardError):
             name = self.equation.name
@@ -136,6 +138,7 @@ class Regression:
         name, domain = self.equation.prefix + self.equation.names[key], _DOMAINS[auxiliary.link]
         if key in self.equation.fixed:
             source, value = self.equation.fixed[key]
+            domain = FRACTION if auxiliary.interior else domain
             node = Translator(self.scope, source).node(value)
             if not isinstance(node, Constant) or node.rank or not domain.contains(node.value):
                 raise source.error(f"this must be one number, {domain.words}.", value.start)
@@ -144,14 +147,34 @@ class Regression:
                 if node.value < 0
                 else label_of(float(node.value))
             )
-        spread = typical_spread(self.values, self.weights[self.usable]) if len(self.values) else 1
+        unit = self._unit(auxiliary)
         if key not in self.equation.others:
-            prior = auxiliary.prior.format(spread=scale_text(spread))
+            prior = auxiliary.prior.format(
+                spread=scale_text(unit),
+                bound=label_of(unit),
+                log_typical=label_of(round(math.log(auxiliary.typical * unit or 1), 2)),
+            )
             return self.script.parameter(Declaration(name, domain=domain), prior)
         side, link = self.equation.others[key], LINKS[auxiliary.link]
         with Placed(side.source, None):
             reader = CovariateReader(self.scope, side.source, self.weights)
-            typical = np.full(self.rows, spread if auxiliary.typical is None else auxiliary.typical)
+            typical = np.full(self.rows, auxiliary.typical * unit)
             scale = link.scale(typical, side.known_part(reader), self.weights)
             text = link.inverse.format(side.write(self.script, reader, scale, prefix=f"{name}_"))
             return self.script.named(name, text, has_rows=bool(side.expressions))
+
+    def _unit(self, auxiliary: Auxiliary) -> float:
+        """The size in these data of what a parameter scales with."""
+        y, weights = self.values, self.weights[self.usable]
+        match auxiliary.unit if len(y) else None:
+            case "sd":
+                return typical_spread(y, weights)
+            case "least":
+                return float(self.reader.cells(self.left.column)[self.usable].min())
+            case "wald" if np.ptp(y):
+                mean = np.average(y, weights=weights)
+                return float(mean / np.average((y / mean - 1) ** 2 * (mean / y), weights=weights))
+            case "per_exposure" if rate := self.left.addition(Rate):
+                exposures = np.abs(self.reader.cells(rate.denom)[self.usable])
+                return float(1 / np.average(exposures, weights=weights))
+        return 1

@@ -6,6 +6,8 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev
+from scipy import special
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.flat import linear, streams
@@ -24,6 +26,21 @@ from bayesd.inference.graph.operations import NUMPY
 from bayesd.inference.numerics import kernels
 
 _STEP = 1e-6
+
+# i0e(x) √(x + 4), as a series in (x - 4) / (x + 4), to 13 digits for any x >= 0.
+_I0E = Chebyshev.interpolate(
+    lambda t: special.i0e(4 * (1 + t) / (1 - t)) * (8 / (1 - t)) ** 0.5, 44
+)
+
+
+def _i0e(x: Stream) -> Stream:
+    """By Clenshaw's recurrence, whose derivative is then that of plain arithmetic."""
+    twice = 2 - 16 / (x + 4)
+    last = before = streams.constant(0)
+    for coefficient in _I0E.coef[:0:-1].tolist():
+        last, before = twice * last - before + coefficient, last
+    return (twice * last * 0.5 - before + float(_I0E.coef[0])) / apply("sqrt", x + 4)
+
 
 _SAME_NAMES = (
     *("where", "negative", "floor", "minimum", "maximum", "sqrt", "exp", "expm1", "log", "log1p"),
@@ -51,6 +68,7 @@ _ELEMENTWISE: dict[str, Callable[..., Stream]] = {
     "greater": lambda a, b: apply("<", b, a),
     "greater_equal": lambda a, b: apply("<=", b, a),
     "square": lambda x: x * x,
+    "i0e": _i0e,
     "log10": lambda x: apply("log", x) * (1 / np.log(10)),
     "logit": lambda p: apply("log", p) - apply("log1p", -p),
     "xlogy": lambda x, y: where(x, x * apply("log", y), 0),

@@ -37,6 +37,7 @@ def _atanh_ratio(squares: Array) -> Array:
 
 _EXPM1 = _fitted(special.exprel, 10, -0.35, 0.35)
 _LOG, _SOFTPLUS = _fitted(_atanh_ratio, 7, 0, 0.03), _fitted(_atanh_ratio, 10, 0, 1 / 9)
+_ARCTAN = _fitted(lambda squares: np.arctan(squares**0.5) / squares**0.5, 10, 0, 0.172)
 _ERFCX = _fitted(lambda t: special.erfcx(4 * (1 + t) / (1 - t)) * 2 / (1 - t), 22, -1, 1)
 
 
@@ -116,6 +117,17 @@ def _tanh(x: Stream) -> Stream:
     return where(x < 0, fall, -fall) / (fall + 2)
 
 
+def _arctan(x: Stream) -> Stream:
+    """From the nearest of the angles 0, π/4 and π/2."""
+    size = apply("abs", x)
+    is_low, is_high = size < np.tan(np.pi / 8), size > np.tan(3 * np.pi / 8)
+    top = where(is_low, size, where(is_high, -1, size - 1))
+    rest = top / where(is_low, 1, where(is_high, size, size + 1))
+    nearest = where(is_low, 0, where(is_high, np.pi / 2, np.pi / 4))
+    angle = nearest + rest * _polynomial(rest * rest, _ARCTAN)
+    return where(x < 0, -angle, angle)
+
+
 def _raised(x: Stream) -> tuple[Stream, Stream, Stream]:
     """x at 8 or more; and the rising factorial that this skips, with its derivative."""
     is_small = x < _SHIFT
@@ -188,11 +200,12 @@ _COMPOSITES: dict[str, Callable[..., Stream]] = {
     "invlogit": _invlogit,
     "logaddexp": _log_add_exp,
     "tanh": _tanh,
+    "arctan": _arctan,
     "erfcx": _erfcx,
     "log_ndtr": _log_ndtr,
     "^": _power,
 }
-_LEFT_TO_NUMPY = ("erf", "gammaln", "psi", "arctan", "arctan2")
+_LEFT_TO_NUMPY = ("erf", "gammaln", "psi", "arctan2")
 
 
 def expanded(outputs: Sequence[Stream], inlined_from: int = _INLINED_FROM) -> list[Stream]:

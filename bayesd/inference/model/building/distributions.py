@@ -13,7 +13,6 @@ from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import bind, signature
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.distributions import FAMILIES
-from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
 from bayesd.inference.model.distributions.family import Family
 from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture, Truncated
 from bayesd.schemas.errors import did_you_mean
@@ -111,9 +110,7 @@ def _mixture(translator: Translator, call: syntax.Call) -> Law:
         raise GraphError("components must be of one shape, and all discrete or all continuous.")
     if any(isinstance(component, Censored) or not component.proper for component in components):
         raise GraphError("a component cannot be flat or censored; censor the whole mixture.")
-    if any(c.support is ZERO_OR_POSITIVE for c in components) != all(
-        c.support is ZERO_OR_POSITIVE for c in components
-    ):
+    if len({component.support.atoms for component in components}) > 1:
         raise GraphError("a hurdle can be mixed only with other hurdles.")
     return Mixture(weights, components)
 

@@ -72,9 +72,17 @@ def _invcloglog(x: Node) -> Node:
     return apply("invlogit", apply("+", hazard, log_p))
 
 
+def _invcauchit(x: Node) -> Node:
+    """By way of the log odds too. Its tails are arctangents of exp(±asinh(x))."""
+    root = apply("sqrt", apply("+", 1, apply("square", x)))
+    sides = [apply("+", 1, apply(sign, root, x)) for sign in "+-"]
+    logs = [apply("log", apply("inv_tan_half", apply("/", *own))) for own in (sides, sides[::-1])]
+    return apply("invlogit", apply("-", *logs))
+
+
 _ELEMENTWISE = (
     *("exp", "expm1", "log", "log10", "log1p", "sqrt", "abs", "sin", "cos", "tanh"),
-    *("logit", "invlogit", "softplus", "gammaln"),
+    *("logit", "invlogit", "softplus", "gammaln", "tan_half", "inv_tan_half"),
 )
 
 # A name with two entries has two forms, told apart by the number of arguments.
@@ -82,6 +90,7 @@ FUNCTIONS: dict[str, list[Function]] = {
     **{name: [Function(partial(apply, name))] for name in _ELEMENTWISE},
     "invprobit": [Function(_invprobit)],
     "invcloglog": [Function(_invcloglog)],
+    "invcauchit": [Function(_invcauchit)],
     "where": [Function(partial(apply, "where"), 3)],
     "softmax": [Function(partial(_along_vector, "softmax"))],
     "sum": [Function(partial(algebra.reduce, "sum"), reduces=True)],

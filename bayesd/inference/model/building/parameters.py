@@ -16,7 +16,7 @@ from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.grouping import GroupIndex
 from bayesd.inference.model.building.maps import field_of, is_field
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.distributions.domains import CORRELATION, ZERO_OR_POSITIVE
+from bayesd.inference.model.distributions.domains import CORRELATION
 from bayesd.inference.model.laws import Censored, Law, Mixture
 from bayesd.inference.model.model import Variable
 from bayesd.inference.tables.factors import Factor, listed_factor
@@ -114,7 +114,7 @@ def span_of(variable: Variable, scope: Scope) -> tuple[float, float] | None:
 
 def _prior(name: str, call: Expression, translator: Translator) -> Law:
     law = law_of(translator, call)
-    if isinstance(law, Censored) or law.support is ZERO_OR_POSITIVE:
+    if isinstance(law, Censored) or law.support.atoms:
         hint = did_you_mean(name, translator.scope.table.names)
         raise GraphError(f"{law.name} describes data, and '{name}' is not in them.{hint}")
     checks.check_arguments(law, translator.scope)

@@ -144,8 +144,8 @@ INVERSE_GAMMA = Family(
 )
 
 
-def _tail_from_hazard(xp: Any, upper: bool, log_hazard: Array) -> Any:
-    """From the log of the cumulative hazard, which for a small one is the log CDF itself."""
+def tail_from_hazard(xp: Any, upper: bool, log_hazard: Array) -> Any:
+    """Returns a log tail from the log cumulative hazard, which if small is the log CDF itself."""
     if upper:
         return -xp.exp(log_hazard)
     plain = log_complement(xp, -xp.exp(xp.clip(log_hazard, -40, 40)))
@@ -160,7 +160,7 @@ EXPONENTIAL = Family(
     draw=lambda rng, size, lam: rng.standard_exponential(size) / lam,
     mean=lambda lam: 1 / lam,
     log_tail=lambda xp, upper, x, lam: (
-        -lam * x if upper else _tail_from_hazard(xp, upper, xp.log(lam) + xp.log(x))
+        -lam * x if upper else tail_from_hazard(xp, upper, xp.log(lam) + xp.log(x))
     ),
     defaults={"lam": 1},
     alternatives=[lambda scale: {"lam": apply("/", 1, scale)}],
@@ -185,7 +185,7 @@ WEIBULL = Family(
     log_density=_weibull_log_density,
     draw=lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
     mean=lambda shape, scale: scale * special.gamma(1 + 1 / shape),
-    log_tail=lambda xp, upper, x, shape, scale: _tail_from_hazard(
+    log_tail=lambda xp, upper, x, shape, scale: tail_from_hazard(
         xp, upper, shape * (xp.log(x) - xp.log(scale))
     ),
 )

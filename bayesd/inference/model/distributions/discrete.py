@@ -112,7 +112,8 @@ BETA_BINOMIAL = Family(
 )
 
 
-def _poisson_draw(rng: np.random.Generator, size: Shape, mu: Array) -> Any:
+def poisson_draw(rng: np.random.Generator, size: Shape, mu: Array) -> Any:
+    """Returns Poisson counts of shape `size`, for a mean however large."""
     # NumPy refuses a mean near 2^63. Long before that, the noise is below one part in 10^8.
     return np.where(mu > 1e18, mu, rng.poisson(np.minimum(mu, 1e18), size))
 
@@ -129,7 +130,7 @@ POISSON = Family(
     {"mu": NON_NEGATIVE},
     COUNT,
     log_density=_poisson_log_density,
-    draw=_poisson_draw,
+    draw=poisson_draw,
     mean=lambda mu: mu,
     log_tail=lambda xp, upper, x, log_mu: xp.log_gamma_tail(xp.log1p(x), log_mu, upper=not upper),
     log_concave_in=["mu"],
@@ -164,7 +165,7 @@ NEGATIVE_BINOMIAL = Family(
     {"mu": NON_NEGATIVE, "alpha": POSITIVE},
     COUNT,
     log_density=_negative_binomial_log_density,
-    draw=lambda rng, size, mu, a: _poisson_draw(rng, size, rng.standard_gamma(a, size) * mu / a),
+    draw=lambda rng, size, mu, a: poisson_draw(rng, size, rng.standard_gamma(a, size) * mu / a),
     mean=lambda mu, _: mu,
     log_tail=lambda xp, upper, x, log_mu, a: log_beta_tail(xp, upper, xp.log(a) - log_mu, a, x + 1),
     log_concave_in=["mu"],

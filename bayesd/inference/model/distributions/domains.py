@@ -20,6 +20,8 @@ class Domain:
     upper: float | None = None
     discrete: bool = False
     rank: int = 0
+    atoms: tuple[float, ...] = ()
+    """The values that have a mass of their own, among others that have a density."""
 
 
 def _whole(x: Array) -> Any:
@@ -44,10 +46,15 @@ REAL = Domain("a finite number", np.isfinite)
 BOUND = Domain("a number or inf", lambda x: ~np.isnan(x))
 POSITIVE = Domain("a positive number", lambda x: (x > 0) & (x < np.inf), 0)
 NON_NEGATIVE = Domain("zero or more", lambda x: (x >= 0) & (x < np.inf), 0)
-ZERO_OR_POSITIVE = Domain("zero or more", NON_NEGATIVE.contains, 0)
-"""With an atom at zero: neither discrete nor continuous."""
+ZERO_OR_POSITIVE = Domain("zero or more", NON_NEGATIVE.contains, 0, atoms=(0,))
 PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1), 0, 1)
 FRACTION = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1), 0, 1)
+ZERO_OR_FRACTION = Domain(
+    "zero or more, and below 1", lambda x: (x >= 0) & (x < 1), 0, 1, atoms=(0,)
+)
+FRACTION_OR_END = Domain("between 0 and 1", PROBABILITY.contains, 0, 1, atoms=(0, 1))
+ANGLE = Domain("an angle from -pi to pi", lambda x: np.abs(x) <= np.pi, -np.pi, np.pi)
+"""On a circle, so that means and intervals must be circular."""
 
 INTEGER = Domain("a whole number", _whole, discrete=True)
 COUNT = Domain("a whole number, zero or more", lambda x: _whole(x) & (x >= 0), 0, discrete=True)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.nodes import Node
 from bayesd.inference.graph.operations import NUMPY
-from bayesd.inference.model.distributions.domains import REAL, ZERO_OR_POSITIVE, Domain
+from bayesd.inference.model.distributions.domains import REAL, Domain
 from bayesd.inference.model.distributions.traits import Traits
 
 type Formula = Callable[..., Any]
@@ -49,7 +49,7 @@ class Family:
     alternatives: Sequence[Callable[..., Arguments]] = ()
     """Other parameterisations: each takes nodes by keyword and gives some of `arguments`."""
     links: Mapping[str, str] = field(default_factory=dict)
-    """Arguments that densities and tails want on the log or logit scale, to keep their digits."""
+    """Arguments that densities and tails want on the scale of a link, to keep their digits."""
     log_concave_in: Sequence[str] = ()
     """Arguments in which the log density is concave, on the scale of their links."""
     bounds: Callable[[Arguments], tuple[Node | None, Node | None]] | None = None
@@ -75,7 +75,7 @@ class Family:
         assert self.log_tail is not None
         support, ends = self.support, []
         if support.lower is not None:
-            has_atom = support.discrete or support is ZERO_OR_POSITIVE
+            has_atom = support.discrete or support.lower in support.atoms
             ends.append((x < support.lower if has_atom else x <= support.lower, upper))
         if support.upper is not None:
             ends.append((x >= support.upper, not upper))

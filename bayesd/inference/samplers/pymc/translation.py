@@ -28,15 +28,21 @@ from bayesd.inference.graph.nodes import (
     unfolded,
 )
 from bayesd.inference.graph.operations import OPERATIONS
+from bayesd.inference.model.distributions.circular import VON_MISES
 from bayesd.inference.model.distributions.discrete import (
     BERNOULLI,
     ORDERED_LOGISTIC,
     ORDERED_PROBIT,
 )
 from bayesd.inference.model.distributions.domains import BOUND
+from bayesd.inference.model.distributions.excess_zeros import (
+    HURDLE_NEGATIVE_BINOMIAL,
+    HURDLE_POISSON,
+)
 from bayesd.inference.model.distributions.family import Family
 from bayesd.inference.model.distributions.location_scale import TRUNCATED_NORMAL, log_normal_mass
 from bayesd.inference.model.distributions.multivariate import LKJ_CORR, MARKOV_CHAIN
+from bayesd.inference.model.distributions.skewed import EX_GAUSSIAN, SKEW_NORMAL
 from bayesd.inference.numerics.special import HUGE, log_beta_cdf, log_gamma_tail, log_mass
 from bayesd.inference.samplers.pymc.from_streams import by_formula
 from bayesd.inference.samplers.pymc.special import by_differences, log_ndtr
@@ -152,6 +158,10 @@ _OWN_DENSITIES: dict[Family, Callable[..., Tensor]] = {
 }
 
 
+# PyMC's forms of these underflow in a tail, or are approximations in a part of their range.
+_BY_FORMULA = (SKEW_NORMAL, EX_GAUSSIAN, VON_MISES, HURDLE_POISSON, HURDLE_NEGATIVE_BINOMIAL)
+
+
 def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
     family = node.family
     assert isinstance(family, Family)
@@ -164,7 +174,7 @@ def _statistic(node: Statistic, value: Tensor, *operands: Tensor) -> Tensor:
         return family.guarded_tail(TENSOR, upper, value.astype("float64"), *arguments.values())
     if family in _OWN_DENSITIES:
         return _OWN_DENSITIES[family](value, *arguments.values())
-    if not hasattr(pm, family.name):
+    if family in _BY_FORMULA or not hasattr(pm, family.name):
         shapes = [operand.shape[node.rank :] for operand in node.operands]
         return by_formula(family.guarded(), [value, *operands], shapes)
     inverses = {"log": pt.exp, "logit": pt.sigmoid}
