@@ -60,6 +60,6 @@ ZI, HU = INFLATION.called("zi", "psi"), HURDLE.called("hu", "psi")
 OF_REALS = ("identity", "log", "inverse", "softplus")
 OF_AMOUNTS = ("log", "identity", "inverse", "softplus")
 OF_COUNTS = ("log", "identity", "sqrt", "softplus")
-OF_SHARES = ("logit", "probit", "cloglog", "cauchit")
-OF_CHANCES = (*OF_SHARES, "log", "identity")
-"""With those that a risk ratio or a risk difference needs, and that do not keep below 1."""
+OF_SHARES = ("logit", "probit", "cloglog")
+OF_CHANCES = (*OF_SHARES, "cauchit", "log", "identity")
+"""The last two give risk ratios and risk differences, and do not keep a mean below 1."""

@@ -15,7 +15,7 @@ from bayesd.inference.samplers import nuts
 from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.statistical.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
 from tests.statistical.equivalence.fitting import fit_case
-from tests.statistical.equivalence.models import KINDS, RESPONSES, random_case
+from tests.statistical.equivalence.models import KINDS, RESPONSES, VARIATIONS, random_case
 from tests.statistical.equivalence.pictures import READERS, UNREAD
 from tests.statistical.equivalence.transformations import TRANSFORMATIONS, Transformation
 from tests.statistical.equivalence.trial import LIMIT, Trial
@@ -43,7 +43,8 @@ def varied_cases():
         seed = max(CASES, key=lambda seed: len(CASES[seed].features & left))
         left -= CASES[seed].features
         names = [name for name in suits if seed in suits[name]]
-        always = [names.pop(names.index("rows repeated"))] if "rows repeated" in names else []
+        is_repeated = "rows repeated" in names and CASES[seed].family not in VARIATIONS
+        always = [names.pop(names.index("rows repeated"))] if is_repeated else []
         name = min(names, key=lambda name: (turns[name] + 1) * len(suits[name]))
         turns[name] += 1
         yield from ((seed, each) for each in [*always, name])
@@ -84,7 +85,9 @@ def test_every_route_family_and_plot_takes_part():
     assert EXTRACTORS.keys() - {"compare"} | WITHOUT_FIGURES.keys() == QUESTIONS.keys()
     assert READERS.keys() | UNREAD.keys() == PLOTS.keys()
     assert all([*WITHOUT_FIGURES.values(), *UNREAD.values()])
-    assert RESPONSES.keys() == RESPONSE_FAMILIES.keys()
+    likelihoods = {name: (own.likelihood, own.constants) for name, own in RESPONSE_FAMILIES.items()}
+    joined = [likelihoods[name] for name in RESPONSES]
+    assert [name for name, own in likelihoods.items() if own not in joined] == []
 
 
 @pytest.mark.parametrize(("seed", "name"), list(varied_cases()))

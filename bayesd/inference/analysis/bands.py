@@ -7,6 +7,7 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.statistics import psis
+from bayesd.inference.statistics.circular import direction, unwrapped
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.statistics.mixing import quantiles
 from bayesd.schemas.prediction import Band
@@ -21,11 +22,15 @@ def describe(
     probabilities: Sequence[float] = (),
     *,
     open_ended: bool = False,
+    circular: bool = False,
 ) -> Array:
     """Sorts each row of (rows, draws) in place, and returns its `FIGURES` and then its quantiles.
 
     Of `open_ended` draws, the mean and sd are NaN where a tail is too heavy to estimate them.
+    `circular` draws have their circular mean, and are first moved by whole turns to within π of it.
     """
+    if circular:
+        draws[:] = unwrapped(draws, 1)
     draws.sort(axis=1)
     size, least, most = draws.shape[1], draws[:, 0], draws[:, -1]
     table = np.empty((len(draws), len(FIGURES) + len(probabilities)))
@@ -38,6 +43,8 @@ def describe(
         table[:, 3:5] = interval(draws, asked)
         if probabilities:
             table[:, 5:] = quantiles(draws, list(probabilities))
+        if circular:
+            table[:, 0] = direction(draws, 1)
         if open_ended:
             table[psis.lacks_mean(draws, table[:, 1]), :2] = np.nan
     table[np.isnan(most)] = np.nan
@@ -51,6 +58,7 @@ def bands(
     kept: int = 0,
     *,
     open_ended: bool = False,
+    circular: bool = False,
 ) -> list[Band]:
     """Returns a band for each row of (rows, draws, *shape), whose fields have that shape.
 
@@ -59,7 +67,9 @@ def bands(
     rows, draws, *shape = block.shape
     samples = block[:, spread_places(draws, kept)].tolist() if kept else []
     by_cell = np.ascontiguousarray(block.reshape(rows, draws, -1).swapaxes(1, 2), float)
-    table = describe(by_cell.reshape(-1, draws), asked, probabilities, open_ended=open_ended)
+    table = describe(
+        by_cell.reshape(-1, draws), asked, probabilities, open_ended=open_ended, circular=circular
+    )
     fields = table.shape[1]
     by_row = table.reshape(rows, -1, fields).swapaxes(1, 2).reshape(rows, fields, *shape).tolist()
     found: list[Band] = [

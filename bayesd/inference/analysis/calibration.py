@@ -12,6 +12,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.numerics import kernels
 from bayesd.inference.statistics import discrepancies, psis
+from bayesd.inference.statistics.circular import direction, wrapped
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _FEWEST_DRAWS = 100
@@ -59,8 +60,11 @@ def calibration(
     variances = _Variances(observed, shares)
 
     def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
-        weights, own = _leave_out_weights(terms), observed[rows, None]
-        for side, found in enumerate((copies < own, copies <= own)):
+        weights, own, ranked = _leave_out_weights(terms), observed[rows, None], copies
+        if response.is_circular:  # The circle is cut opposite to each row's mean direction.
+            centre = direction(copies, 1)[:, None]
+            own, ranked = wrapped(own - centre), wrapped(copies - centre)
+        for side, found in enumerate((ranked < own, ranked <= own)):
             weighted[side, rows] = np.einsum("rd,rd...->r...", weights, found)
             plain[side, rows] = _columns(found, judged).sum(axis=1, dtype=np.int32)
         copies = _columns(copies, judged)
@@ -71,7 +75,9 @@ def calibration(
         return tally, variances.sums(rows, *means) if means else np.full((3, draws), np.nan)
 
     nodes = [response.draw(), response.whole.case_log_likelihood()]
-    if not (response.value.rank or response.is_censored or response.is_nominal):
+    if not (
+        response.value.rank or response.is_censored or response.is_nominal or response.is_circular
+    ):
         nodes.append(response.mean())
     found = map_fitted_rows(nodes, table, view.posterior.spread(draws), compare, at=at, rng=rng)
     side = response.censoring(at)

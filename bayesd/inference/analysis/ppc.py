@@ -65,7 +65,7 @@ def _check(
         "draws": response.compact(by_row.replicates).reshape(count, *shape),
         "statistics": _tests(whole, found.statistics, response.shares(at).ravel()),
         "coverage": {str(p): share for p, share in found.coverage.items()},
-        "residuals": (rows - view.fitted_values(response)).reshape(shape),
+        "residuals": response.residuals(rows, view.fitted_values(response)).reshape(shape),
         "loo_pit": by_row.pit.reshape(shape),
         "r2": r2,
     }

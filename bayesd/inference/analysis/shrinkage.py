@@ -52,8 +52,16 @@ def _table(
 
     trials = response.trials
     sizes = total(from_data(trials, table) if trials else 1)
+
+    def mean(cells: Array) -> Array:
+        if response.is_circular:
+            return np.asarray(
+                np.arctan2(total(np.sin(cells)) / sizes, total(np.cos(cells)) / sizes)
+            )
+        return np.asarray(total(cells) / sizes)
+
     with np.errstate(all="ignore"):
-        raw, pooled = total(response.observed()) / sizes, total(fitted) / sizes
+        raw, pooled = mean(response.observed()), mean(fitted)
         shares = _prior_shares(view, response, variable, groups)
     counts = np.bincount(groups, cases.counts, len(labels)).astype(int)
     columns = zip(labels, *(c.tolist() for c in (counts, raw, pooled, shares)), strict=True)

@@ -21,6 +21,13 @@ type _Fault = tuple[Array, str, str]
 def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
     """Raises `InputError` for text or numbers that the family cannot give."""
     table, column = scope.table, scope.table[name]
+    if column.cells.ndim > 1:
+        raise InputError(
+            f"The response '{name}' holds a list in each row, and this family takes one value. For "
+            "the counts or shares of categories, use the family multinomial or dirichlet; for "
+            "several measurements, send a column for each, and write mvbind(y, z).",
+            ("data", name),
+        )
     if name in scope.levels or not (faults := _FAULTS.get(family.response)):
         return
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesd.schemas.families import RESPONSE_FAMILIES
+from tests.statistical.forms.families import drawn
 from tests.support.fitting import model_of
 
 ROWS, SITES = 150, 10
@@ -26,7 +27,28 @@ def _kept(rng, eta):
     return rng.random(len(eta)) < 0.7
 
 
-# From a generator, the linear predictor and the trials.
+def _like(family, inverse, **others):
+    return lambda rng, eta, _: drawn(rng, family, inverse(eta), others)
+
+
+# Variations on the families below. They take no groups, and the tests give each just one twin.
+VARIATIONS = {
+    "exponential": _like("exponential", lambda eta: np.exp(3 + eta)),
+    "geometric": _like("geometric", lambda eta: np.exp(1 + eta)),
+    "skew_normal": _like("skew_normal", lambda eta: 5 + eta, sigma=0.5, alpha=4),
+    "exgaussian": _like("exgaussian", lambda eta: 5 + eta, sigma=0.3, beta=0.7),
+    "shifted_lognormal": _like("shifted_lognormal", lambda eta: eta, sigma=0.5, ndt=2),
+    "asym_laplace": _like("asym_laplace", lambda eta: 5 + eta, sigma=0.2, quantile=0.3),
+    "inverse_gaussian": _like("inverse_gaussian", lambda eta: np.exp(1 + eta), shape=30),
+    "von_mises": _like("von_mises", lambda eta: 2 * np.arctan(eta), kappa=12),
+    "hurdle_poisson": _like("hurdle_poisson", lambda eta: np.exp(1 + eta), hu=0.3),
+    "hurdle_negbinomial": _like("hurdle_negbinomial", lambda eta: np.exp(2 + eta), hu=0.3, shape=3),
+    "hurdle_gamma": _like("hurdle_gamma", lambda eta: np.exp(1 + eta), hu=0.3, shape=4),
+    "zero_inflated_binomial": lambda rng, eta, n: _kept(rng, eta) * rng.binomial(n, expit(eta)),
+    "zero_inflated_beta": _like("zero_inflated_beta", expit, zi=0.3, phi=30),
+    "zero_one_inflated_beta": _like("zero_one_inflated_beta", expit, zoi=0.3, coi=0.4, phi=30),
+}
+# From a generator, the linear predictor and the trials. A second name for a family needs no entry.
 RESPONSES = {
     "gaussian": lambda rng, eta, _: rng.normal(5 + eta),
     "student_t": lambda rng, eta, _: 5 + eta + rng.standard_t(5, len(eta)),
@@ -48,10 +70,15 @@ RESPONSES = {
         (np.outer(eta, [0, -0.5, 0.5]) + rng.gumbel(size=(len(eta), 3))).argmax(axis=1)
     ],
     "cumulative": lambda rng, eta, _: GRADES[np.digitize(rng.logistic(eta), [-0.5, 1])],
+    **VARIATIONS,
 }
 CENSORABLE = ("gaussian", "lognormal", "gamma", "weibull", "poisson")
 OFFSET = ("poisson", "negative_binomial", "zero_inflated_poisson", "gamma")
 MEASURED = ("gaussian", "student_t", "lognormal", "gamma", "weibull", "hurdle_lognormal")
+LINEAR = ("gaussian", "student_t", "skew_normal", "exgaussian", "asym_laplace")
+MEASURED += (*LINEAR, "exponential", "shifted_lognormal", "inverse_gaussian", "hurdle_gamma")
+# Where the first link is not one on which a change of units is a shift.
+LINKS = {"inverse_gaussian": "log"}
 
 # Every model has `x`, `arm` and `z`. Subjects are numbered within each arm, and rooms within sites.
 TERMS = ("x + arm + z", "x * arm + z", "x + arm + z + x:z", "0 + arm + x + z", "x + arm + scale(z)")
@@ -96,7 +123,7 @@ STATEMENTS = {
     ),
 }
 KINDS = [
-    *((family, False) for family in RESPONSE_FAMILIES),
+    *((family, False) for family in RESPONSES),
     *((family, True) for family in STATEMENTS),
 ]
 
@@ -147,7 +174,7 @@ class Case:
     @property
     def is_linear(self):
         """Whether the coefficients are in the response's units."""
-        return self.family in ("gaussian", "student_t")
+        return self.family in LINEAR
 
     @property
     def counted(self):
@@ -166,8 +193,10 @@ class Case:
     def unit_of(self, parameter):
         """The factor and the shift that take a parameter from the generated case to this one."""
         name = parameter.split("[")[0]
-        if name == "nu" or name.endswith("_corr"):
+        if name in ("nu", "alpha", "quantile") or name.endswith("_corr"):
             return 1, 0
+        if name == "ndt" or (name, self.family) == ("shape", "inverse_gaussian"):
+            return self.y_unit, 0
         factor = 1 / self.x_unit if "x" in name else 1
         if self.is_linear:
             return factor * self.y_unit, 0
@@ -190,6 +219,7 @@ class Case:
         additions = " + ".join([*self.additions, *[weights] * bool(self.weights)])
         left = f"y | {additions}" if additions else "y"
         model = {"formula": f"{left} ~ {self.lines[0]}", "family": self.family}
+        model["link"] = LINKS.get(self.family)
         return model if self.priors == "default" else model | {"priors": self._priors(model)}
 
     def _priors(self, model):
@@ -199,7 +229,7 @@ class Case:
             factor, shift = self.unit_of(name)
             if variable.parents or variable.node.hidden or name.endswith("_offset"):
                 continue
-            if variable.prior.name == "Normal":
+            if variable.prior.name == "Normal" and name != "alpha":
                 priors[name] = f"Normal({shift}, {width * factor})"
             elif variable.prior.name in ("HalfNormal", "HalfStudentT"):
                 priors[name] = f"HalfNormal({width * factor})"
@@ -260,6 +290,7 @@ def random_case(seed):
         lines = STATEMENTS[family]
     else:
         groups = GROUPS if family == "gaussian" else GROUPS[:_SIMPLE_GROUPS]
+        groups = GROUPS[:1] if family in VARIATIONS else groups
         offset = " + offset(log(hours))" * (family in OFFSET and rng.random() < 0.7)
         lines = (f"{rng.choice(TERMS)}{offset}{rng.choice(groups)}",)
         if family == "cumulative":

@@ -116,7 +116,7 @@ def units_changed(case, rng):
 
 @transformation(
     suits=lambda case: _has_defaults(case) and "x|" not in case.text,
-    changes=f"{_OF_PRIORS}|^diagnostics/correlation|/(psi_)?(Intercept|threshold|arm|z)(\\[.*\\])?/",
+    changes=f"{_OF_PRIORS}|^diagnostics/correlation|/(psi_|hu_)?(Intercept|threshold|arm|z)(\\[.*\\])?/",
     slack=_PULL,
 )
 def origin_moved(case, _):

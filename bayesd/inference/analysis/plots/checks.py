@@ -82,7 +82,10 @@ def residuals(context: PlotContext) -> Sheet:
     means = means[or_all(context.rows)]
     if response.is_nominal or not (kept := np.isfinite(means).ravel()).any():
         raise InputError(f"'{name}' has no mean in this model, so no residuals. See the ppc plot.")
-    errors = (response.imputed(view.posterior, context.rng(), context.rows) - means).ravel()[kept]
+    errors = response.residuals(
+        response.imputed(view.posterior, context.rng(), context.rows), means
+    )
+    errors = errors.ravel()[kept]
     sheet = Sheet.grid(f"Residuals of {name}", 2, 2, width_ratios=(6, 1))
     (panel, side), sheet.gaps = sheet.panels, (0.1, 0)
     x = _abscissa(context, sheet, panel, means)

@@ -40,6 +40,7 @@ from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Node, columns_of
 from bayesd.inference.model.posterior import spread_places
+from bayesd.inference.statistics.circular import direction, wrapped
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.table import Column, Table
@@ -65,6 +66,12 @@ class Curves:
     """(outcomes, points, draws)"""
     news: Array
     """(points, simulated values)"""
+
+    def unbroken(self) -> "Curves":
+        """Returns angles moved by whole turns, so that no band or line breaks at π."""
+        path = np.unwrap(direction(self.news, 1))[:, None]
+        path += wrapped(middle := path[len(path) // 2]) - middle
+        return Curves(path + wrapped(self.means - path), path + wrapped(self.news - path))
 
 
 def _columns(response: ResponseView) -> list[str]:
@@ -158,9 +165,12 @@ def curves(
     seed, averages, news = rng.integers(2**63), [], []
     for point in range(count):
         found = _evaluate(at(point, rows), nodes, values, np.random.default_rng(seed))
-        averages.append(found[:-1].mean(axis=1))
+        averages.append(
+            direction(found[:-1], 1) if response.is_circular else found[:-1].mean(axis=1)
+        )
         news.append(found[-1].flatten())
-    return Curves(np.stack(averages, axis=1), np.stack(news))
+    whole = Curves(np.stack(averages, axis=1), np.stack(news))
+    return whole.unbroken() if response.is_circular else whole
 
 
 def _points(view: FitView, predictor: PredictorAxis) -> tuple[Array, Column]:
@@ -198,6 +208,10 @@ def regression(context: PlotContext) -> Sheet:
     observed = from_data(
         _as_shown(response.value, response), context.view.model.table, context.rows
     )
+    if response.is_circular:  # Each row is drawn on the turn that is nearest to the fit's curve.
+        path = curves(context.view, response, predictor.name, points, context.rng()).news.mean(1)
+        near = np.interp(predictor.positions[or_all(context.rows)], x, path)
+        observed = near + wrapped(observed - near)
     _data(context, sheet, predictor, observed.astype(float))
     positive = response.scale or response.law.support.lower == 0
     if positive and suits_logarithms(finite(observed)):

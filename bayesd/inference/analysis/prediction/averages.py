@@ -7,6 +7,7 @@ rows and one over the draws, and only what is left costs rows times draws.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import override
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, separate
 from bayesd.inference.graph.nodes import Apply, Node, columns_of, constant
+from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.table import Column
 
 type Term = tuple[Node, Node]
@@ -71,6 +73,10 @@ class Averages:
         """Returns the totals as `at` does, less terms that do not depend on the variable."""
         return self._totals(self.rows_with(column), changing=True)
 
+    def difference(self, after: Array, before: Array) -> Array:
+        """Returns the change from one set of totals to another."""
+        return np.asarray(after - before)
+
     def rows_with(self, column: Column) -> Binding:
         """Returns the rows with the variable set to this column."""
         table = replace(self.rows.table, columns={**self.rows.table.columns, self.variable: column})
@@ -120,3 +126,19 @@ class Averages:
             keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
             self._kinds[columns] = np.unique(keys, return_index=True, return_inverse=True)[1:]
         return self._kinds[columns]
+
+
+class Directions(Averages):
+    """Circular means in place of totals. Its nodes are the angles' sines, then their cosines."""
+
+    @override
+    def at(self, column: Column) -> Array:
+        return np.asarray(np.arctan2(*np.split(super().changing(column) + self._unchanging, 2)))
+
+    @override
+    def changing(self, column: Column) -> Array:
+        return self.at(column)
+
+    @override
+    def difference(self, after: Array, before: Array) -> Array:
+        return wrapped(after - before)

@@ -12,7 +12,7 @@ import numpy as np
 from bayesd.inference.analysis.bands import FIGURES, describe, no_mean
 from bayesd.inference.analysis.blockwise import in_runs
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.prediction.averages import Averages
+from bayesd.inference.analysis.prediction.averages import Averages, Directions
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
 from bayesd.inference.analysis.prediction.intervention import (
@@ -51,8 +51,7 @@ def _slope(averages: Averages, points: Array, spread: float) -> Array:
     step = _STEP * min(spread, np.abs(points[points != 0]).min(initial=np.inf))
     step = max(step, 1e-10 * np.abs(points).max())
     with np.errstate(all="ignore"):
-        rise = averages.changing(Column(points + step))
-        rise -= averages.changing(Column(points - step))
+        rise = averages.difference(*(averages.changing(Column(points + s)) for s in (step, -step)))
         rise /= 2 * step
     return rise
 
@@ -62,11 +61,16 @@ def _describe(
     labels: Sequence[dict[str, Any]],
     asked: IntervalQuery,
     open_ended: bool,
+    *,
+    circular: bool = False,
     **fields: Cell | None,
 ) -> list[Effect]:
     """Sorts the draws, which have a row for each entry of `labels`."""
     table = np.concatenate(
-        in_runs(lambda run: describe(draws[run], asked, open_ended=open_ended), *draws.shape)
+        in_runs(
+            lambda run: describe(draws[run], asked, open_ended=open_ended, circular=circular),
+            *draws.shape,
+        )
     )
     positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
     return [
@@ -154,14 +158,11 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
             for category in outcomes
             for key in grouping.keys
         ]
-        _add(
-            reply,
-            Averages(rows, grouping, nodes, variable),
-            response,
-            labels,
-            request,
-            context,
-        )
+        averages = Averages(rows, grouping, nodes, variable)
+        if response.is_circular:
+            parts = [algebra.apply(part, node) for part in ("sin", "cos") for node in nodes]
+            averages = Directions(rows, grouping, parts, variable)
+        _add(reply, averages, response, labels, request, context)
     found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
     if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
         reply.warnings.append(no_mean("An effect has no mean"))
@@ -271,8 +272,13 @@ def _add(
             first = draws.copy()
         else:
             with np.errstate(all="ignore"):
-                reply.contrasts += described(draws - first, value=value, reference=values[0])
-        reply.predictions += described(draws, value=value)
+                reply.contrasts += described(
+                    averages.difference(draws, first),
+                    circular=response.is_circular,
+                    value=value,
+                    reference=values[0],
+                )
+        reply.predictions += described(draws, circular=response.is_circular, value=value)
         del draws
         if sloped:
             points = np.full(rows.length, one.numbers(variable))

@@ -49,6 +49,7 @@ class PredictiveGraph:
     columns: list[str]
     extent: Extent
     open_ended: bool
+    circular: bool
 
     @classmethod
     def of(cls, population: Population, response: ResponseView) -> "PredictiveGraph":
@@ -58,7 +59,14 @@ class PredictiveGraph:
             by_label = response.probabilities()
             nodes = fused([response.mean(), response.draw(), *by_label.values()])
             extent = Extent.of(nodes, population.model_view)
-            return cls(nodes, list(by_label), columns_of(*nodes), extent, response.is_open_ended)
+            return cls(
+                nodes,
+                list(by_label),
+                columns_of(*nodes),
+                extent,
+                response.is_open_ended,
+                response.is_circular,
+            )
 
         return population.view.remember(("response", response.value), build)
 
@@ -159,6 +167,9 @@ def _forecast(
     """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
     view, name, asked = rows.population.view, response.name, request.aggregate
     graph = PredictiveGraph.of(rows.population, response)
+    if asked and graph.circular:
+        message = f"'{name}' is an angle, which has no total. /effects gives mean directions."
+        raise InputError(message, ("aggregate",))
     grouping = asked and RowGroups.of(rows, asked.by, asked.weights, asked.stat)
     shapes = [node.shape for node in graph.nodes]
     sums = grouping.zeros(view.posterior.draws, shapes) if grouping else []
@@ -218,6 +229,7 @@ def _describe(
         request.quantiles,
         request.kept_of(draws),
         open_ended=graph.open_ended,
+        circular=graph.circular,
     )
     means, news, *others = (every[at : at + rows] for at in range(0, len(every), rows))
     found: list[dict[str, Any]] = [

@@ -1,7 +1,9 @@
 """The posterior of any expression, computed within each draw."""
 
 import math
+import re
 from collections.abc import Mapping
+from collections.abc import Set as AbstractSet
 from dataclasses import replace
 from itertools import compress
 
@@ -26,6 +28,7 @@ from bayesd.inference.model.building.indexing import place_of
 from bayesd.inference.model.posterior import Posterior, Quantity
 from bayesd.inference.run import Monitor
 from bayesd.inference.statistics import psis
+from bayesd.inference.statistics.circular import unwrapped
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import QueryRequest, QueryResults
@@ -136,7 +139,8 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
     names = Names(view) if table is None else NamesInNewRows(view, table, request.seed)
     nodes = _translate(names, request, context.limits)
     _require_proportionate(nodes, max(view.model.rows, context.rows) + view.model.size)
-    posterior = _evaluate(view, nodes, names, context.monitor)
+    angles = {name for name, text in request.expressions.items() if _is_angle(names, text)}
+    posterior = _evaluate(view, nodes, angles, names, context.monitor)
     results = estimates(posterior, posterior.select([]), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
@@ -145,6 +149,14 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
         interval=Interval(kind=request.interval, prob=request.prob),
         results=results,
     )
+
+
+def _is_angle(names: Names, text: str) -> bool:
+    """Whether an expression is just a circular response, or its mean direction."""
+    response = names.model_view.responses.get(
+        re.sub(r"^expected\((.*)\)$", r"\1", text.strip()).strip(" `")
+    )
+    return bool(response and response.is_circular)
 
 
 def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) -> list[str]:
@@ -230,9 +242,13 @@ def _require_proportionate(nodes: Mapping[str, Node], size: int) -> None:
 
 
 def _evaluate(
-    view: FitView, nodes: Mapping[str, Node], names: Names, monitor: Monitor
+    view: FitView,
+    nodes: Mapping[str, Node],
+    angles: AbstractSet[str],
+    names: Names,
+    monitor: Monitor,
 ) -> Posterior:
-    """A value by row is reported as a vector, with an entry for each row."""
+    """A value by row is reported as a vector. Angles are kept together about their mean."""
     quantities, arrays, draws = [], {}, view.posterior.draws
     for name, node in nodes.items():
         shape = (node.rows, *node.shape) if node.rows else node.shape
@@ -245,4 +261,6 @@ def _evaluate(
             monitor.report("evaluating", at / draws)
             [value] = program({key: own[at : at + step] for key, own in names.values.items()})
             arrays[name][at : at + step] = value.swapaxes(0, 1) if node.rows else value[0]
+        if name in angles:
+            arrays[name] = unwrapped(arrays[name], 0)
     return Posterior.from_arrays(quantities, arrays, view.posterior.chains)

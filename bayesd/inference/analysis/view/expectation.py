@@ -5,6 +5,7 @@ import numpy as np
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.nodes import Apply, Node, constant
+from bayesd.inference.model.distributions.domains import ANGLE
 from bayesd.inference.model.distributions.location_scale import LOG_NORMAL
 from bayesd.inference.model.laws import Distribution, Law, Mixture, Truncated
 from bayesd.inference.model.model import Scale
@@ -33,6 +34,8 @@ def mean_of(law: Law, scale: Scale | None) -> Node:
 
     The centre of a symmetric law counts as a mean, whatever its tails.
     """
+    if isinstance(law, Mixture) and law.support is ANGLE:  # Directions cannot be added up.
+        return constant(np.nan)
     if isinstance(law, Mixture) and not law.event:
         shares = (algebra.select(law.weights, k) for k in range(len(law.components)))
         parts = zip(shares, law.components, strict=True)

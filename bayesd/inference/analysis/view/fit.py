@@ -19,6 +19,7 @@ from bayesd.inference.graph.compaction import fused, merge_rows
 from bayesd.inference.graph.nodes import Node
 from bayesd.inference.model.distributions.domains import REAL, VECTOR
 from bayesd.inference.model.model import Model
+from bayesd.inference.statistics.circular import direction
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import Caution
 
@@ -114,6 +115,7 @@ class FitView(ModelView):
             free = variable.prior.support in (REAL, VECTOR) and not any(variable.prior.bounds())
             if free and not variable.ordered and len(values[name]) < posterior.draws:
                 values[name] += posterior.values[name].mean(axis=0) - values[name].mean(axis=0)
-        blocks = map_fitted_rows([node], table, values, lambda _, own: own.mean(axis=1), at=at)
+        average: Callable[..., Array] = direction if response.is_circular else np.mean
+        blocks = map_fitted_rows([node], table, values, lambda _, own: average(own, 1), at=at)
         means = np.concatenate(blocks)
         return means[merged.kinds] if merged else means

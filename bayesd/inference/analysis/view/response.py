@@ -22,10 +22,12 @@ from bayesd.inference.graph.nodes import Constant, Node, columns_of, constant
 from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.distributions.domains import ANGLE
 from bayesd.inference.model.inversion import draw_beyond
 from bayesd.inference.model.laws import Censored, Truncated
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
@@ -219,6 +221,15 @@ class ResponseView:
         """Whether its values have no upper bound, so that a tail may be too heavy for a mean."""
         is_share = self.scale is not None and self.scale.operation == "logit"
         return not (is_share or self.law.bounds()[1] or self.trials)
+
+    @property
+    def is_circular(self) -> bool:
+        """Whether its values are angles, whose means and differences are those on a circle."""
+        return self.law.support is ANGLE
+
+    def residuals(self, values: Array, means: Array) -> Array:
+        """Returns the values less their means; for angles, by the shorter way round."""
+        return wrapped(values - means) if self.is_circular else values - means
 
     def coded_mean(self) -> Node:
         """Returns each row's uncensored mean, with categories as codes; NaN where there is none."""

@@ -9,7 +9,6 @@ from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.nodes import Node, constant
 from bayesd.inference.model.distributions import continuous, discrete, location_scale
-from bayesd.inference.model.distributions.domains import ZERO_OR_POSITIVE
 from bayesd.inference.model.distributions.family import Family
 from bayesd.inference.model.laws.distribution import Distribution
 from bayesd.inference.model.laws.law import Law
@@ -44,9 +43,15 @@ def mean_between(
     first, last = lower or constant(-np.inf), upper or constant(np.inf)
     if function:
         return expectation_between(law, first, last, function)
-    if law.support is ZERO_OR_POSITIVE:  # And over the atom, which adds nothing to the mean.
+    if atoms := law.support.atoms:  # And over an atom. The one at zero adds nothing to the mean.
         first = apply("maximum", first, 0)
-        return part(law.log_mass(first, upper), expectation_between(law, first, last))
+        ones: Node = constant(0)
+        if 1 in atoms:
+            is_kept = apply("and", apply("<", first, 1), apply(">=", last, 1))
+            ones = part(law.log_density(constant(1)), is_kept)
+            upper = last = apply("minimum", last, np.nextafter(1, 0))
+        between = part(law.log_mass(first, upper), expectation_between(law, first, last))
+        return apply("+", between, ones)
     if isinstance(law, Distribution) and law.family in _SIZE_BIASED:
         biased, moved = _SIZE_BIASED[law.family](*law.nodes)
         return part(biased.log_mass(lower and moved(lower), upper and moved(upper)), law.mean())
