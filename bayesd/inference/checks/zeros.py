@@ -104,7 +104,8 @@ def _followed(
     chances = mass(part.event)
     if part.among:
         chances = np.isin(y, part.among) * chances / mass(part.among)
-    residuals, variances = np.isin(y, part.event) - chances, chances * (1 - chances)
+    residuals: Array = np.isin(y, part.event) - chances
+    variances = chances * (1 - chances)
     weights = observation.weights_in(table)
     counts, sizes = (weights, 1) if observation.frequencies else (1, weights)
     return [

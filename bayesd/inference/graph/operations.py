@@ -214,7 +214,7 @@ def _patched(values: Array, where: Array, compute: Callable[..., Array], *operan
 _OWN = {
     **{
         name: getattr(special, name)
-        for name in ("log_ndtr", "erf", "gammainc", "gammaincc", "betainc", "betaln")
+        for name in ("erf", "gammainc", "gammaincc", "betainc", "betaln")
     },
     "patched": _patched,
     "exp": kernels.exp,
@@ -226,6 +226,8 @@ _OWN = {
     "gammaln": special.gammaln,
     "log_rising": kernels.log_rising,
     "erfcx": special.erfcx,
+    "erfcx_of_positive": kernels.erfcx_of_positive,
+    "log_ndtr": kernels.log_ndtr,
     "logaddexp": kernels.log_add_exp,
 }
 _PRIMITIVES: dict[str, Callable[..., Any]] = {

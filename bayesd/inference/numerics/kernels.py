@@ -48,6 +48,8 @@ exp = _elementwise("exp", np.exp)
 log = _elementwise("log", np.log)
 softplus = _elementwise("softplus", lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 log1p = _elementwise("log1p", np.log1p)
+log_ndtr = _elementwise("log_ndtr", special.log_ndtr)
+erfcx_of_positive = _elementwise("erfcx_of_positive", special.erfcx)
 log_gamma = _elementwise("log_gamma", special.gammaln)
 """The log of the gamma function, of positive numbers only."""
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.numerics.jit import FLOATS, FLOATS_OUT, MATRIX, compiled, inlined
+from bayesd.inference.numerics.series import ERFCX
 
 _LOG_2 = math.log(2)
 # log 2 in two parts; the first has so few digits that its product with an exponent is exact.
@@ -25,6 +26,7 @@ _E = tuple(1 / math.factorial(n) for n in range(13))
 _A = tuple(2 / (2 * n + 1) for n in range(10))
 # Stirling's series, which is exact to rounding from 8 up.
 _S = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
+_X = tuple(ERFCX)
 _RUN = 160
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -133,6 +135,37 @@ def softplus(source: Array, result: Array) -> None:
         result[i] = (source[i] if source[i] > 0 else 0) + (
             _twice_atanh(s) + (_LOG_2 if halved else 0)
         )
+
+
+@inlined
+def _erfcx(x: float) -> Any:
+    share = 4 / (x + 4)
+    t = 1 - 2 * share
+    t2 = t * t
+    even, odd = _X[22], 0.0
+    for k in range(20, -1, -2):
+        even, odd = even * t2 + _X[k], odd * t2 + _X[k + 1]
+    return share * (odd * t + even)
+
+
+@compiled(FLOATS, FLOATS_OUT)
+def erfcx_of_positive(source: Array, result: Array) -> None:
+    """Writes exp(x²) erfc(x) of each entry of `source`, zero or more, into `result`."""
+    for i in range(len(source)):
+        result[i] = _erfcx(source[i])
+
+
+@compiled(FLOATS, FLOATS_OUT)
+def log_ndtr(source: Array, result: Array) -> None:
+    """Writes the log of the normal CDF at each entry of `source` into `result`, another array."""
+    for i in range(len(source)):
+        result[i] = 0.5 * _erfcx(abs(source[i]) * math.sqrt(0.5))
+    for i in range(len(source)):
+        result[i] *= _exp(0.0 if source[i] < 0 else -0.5 * source[i] * source[i])
+    for i in range(len(source)):
+        x, tail = source[i], result[i]
+        rest = 1 - tail  # What this rounding loses is added again.
+        result[i] = _log(tail if x < 0 else rest) - (0.5 * x * x if x < 0 else tail + (rest - 1))
 
 
 @compiled(MATRIX, MATRIX)

@@ -33,6 +33,8 @@ _PLATEAU_SHARE = 0.004
 # The log of a scale that only a prior such as Gamma(0.01, 0.01) would reach.
 _ABSURD_LOG = 15
 _FAR_LIGHTER = 10
+# A fall in log density that parts two peaks, and the share beyond it that a user is told of.
+_DIP, _SHARE_TO_MENTION = 0.5, 0.05
 
 
 def _step_cost(target: Target) -> float:
@@ -69,6 +71,14 @@ class ModeSearch(Generic[T_co]):
         return np.asarray(
             special.softmax([mode.log_mass for mode in self.peaks]) if self.peaks else []
         )
+
+    def has_valley(self) -> bool:
+        """Whether peaks that matter lie beyond a dip from the first, unlike kinks or shoulders."""
+        first, *others = self.peaks
+        steps = np.linspace(0, 1, 12)[:, None]
+        paths = (self.target(first.point + steps * (own.point - first.point)) for own in others)
+        apart = [path.min() < min(path[0], path[-1]) - _DIP for path in paths]
+        return bool(self.shares[1:] @ apart > _SHARE_TO_MENTION)
 
     def require_reach(self) -> None:
         """Raises `Declined` if a plateau has mass that matters past what the target can compute."""

@@ -128,7 +128,7 @@ def _describe(found: ModeSearch, chains: Chains, trace: Trace) -> None:
         "acceptance_rate": chains.acceptance_rates.mean(),
         "thinning": chains.thinning,
     }
-    if found.shares[1:].sum() > 0.05:
+    if found.peaks[1:] and found.has_valley():
         trace.notes.append(convergence.several_modes(found.differing()))
 
 

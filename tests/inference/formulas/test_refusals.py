@@ -34,7 +34,7 @@ from tests.support.fitting import model_of
         ("y ~ factor(g, levels=['B'])", "gaussian", "no argument 'levels'"),
         ("y ~ x + I(y - x)", "gaussian", "is the response"),
         ("y | se(x, sigma=true) ~ 1", "gaussian", "negative in rows"),
-        ("count ~ x", "gamma", "hurdle_lognormal"),
+        ("count ~ x", "gamma", "hurdle_gamma"),
         ("y ~ body mass", "gaussian", "backticks"),
         ("y ~ x * y", "gaussian", "is the response"),
         ("y ~ x", "cumulative", "measurement"),
@@ -136,6 +136,7 @@ ATOMS = [
 RESPONSES = {
     "real": ["y", "log(t)", "y | se(t)", "y | cens(flag) + weights(t)"],
     "amount": ["share", "share | cens(left=flag)"],
+    "angle": ["share", "x", "share | weights(t)"],
     "log": ["t", "amount"],
     "count": ["count", "single", "count | cens(flag)"],
     "binary": ["flag", "h", "flag | weights(t)"],

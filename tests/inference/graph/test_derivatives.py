@@ -39,7 +39,14 @@ def test_an_elementwise_operation(name):
     assert compiled.assert_as_numpy(ordinary) == 3**count
     if name != "log_rising":  # It serves conjugate parts, which never reach PyTensor.
         compiled.assert_as_pytensor(ordinary)
-    positive = [1e-120, 1e-9, 3.3, 40.3, 600.3, *([] if name in ("sin", "cos", "^") else [1e9])]
+    positive = [
+        1e-120,
+        1e-9,
+        3.3,
+        40.3,
+        600.3,
+        *([] if name in ("sin", "cos", "tan_half", "^") else [1e9]),
+    ]
     signs = [1] if name == "log_rising" else [1, -1]
     far = np.outer(signs, positive).ravel()
     compiled.assert_as_numpy(grid(*far[far > -50] if name == "gammaln" else far))
@@ -153,6 +160,28 @@ SCALAR = {
     "NegativeBinomial": COUNTED,
     "ZeroInflatedPoisson": inflated(([(4, 0.5)], [(900, 2), (0, 3e4)])),
     "ZeroInflatedNegativeBinomial": inflated(COUNTED),
+    "SkewNormal": ([(0.3, 2, -0.4, 1.7), (-2, -0.5, 1, 0.5)], [(-300, 9, 1, 2), (300, 9, 1, 2)]),
+    "ExGaussian": (
+        [(3, -0.4, 1.7, 2), (-2, 1, 0.5, 3)],
+        [(-300, 1, 2, 3), (3e4, 1, 2, 3), (2, 1, 2, 1e-9)],
+    ),
+    "AsymmetricLaplace": (
+        [(0.3, 2, -0.4, 1.7), (-2, 0.5, 1.5, 0.5)],
+        [(3e4, 9, 1, 2), (-3e4, 9, 1, 2)],
+    ),
+    "Wald": (
+        [(0.3, 1.7, 2, 0.1), (4, 0.5, 3, 0.2)],
+        [(1e-6, 3, 2, 1e-9), (900, 3, 2, 1), (2, 3, 1e6, 1)],
+    ),
+    "ShiftedLogNormal": ([(0.3, 1.7, 2, 0.1), (4, -0.5, 3, 0.2)], [(1e9, 3, 0.1, 2)]),
+    "VonMises": ([(0.3, 1.7, 2), (-2.5, 9, 0.5)], [(3, 0.1, 1e9), (3, 0.1, 1e-9)]),
+    "HurdlePoisson": inflated(([(4, 0.5)], [(900, 2), (1, 3e4), (3, 1e-200)])),
+    "HurdleNegativeBinomial": inflated(COUNTED),
+    "ZeroInflatedBinomial": inflated(([(4, 9, 0.6)], [(4900, 5000, 0.1), (0, 5000, 0.9)])),
+    "ZeroInflatedBeta": inflated(([(0.3, 1.7, 2)], [(0.1, 900, 700)])),
+    "ZeroOneInflatedBeta": inflated(
+        ([(0.3, 0.2, 1.7, 2)], [(0.1, 0.2, 900, 700), (0, 1e-9, 2, 3)])
+    ),
     "DiscreteUniform": ([(3, -2, 5)], [(3, -1e9, 1e9)]),
 }
 

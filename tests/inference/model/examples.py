@@ -89,6 +89,17 @@ MODELS = {
         "count ~ Censored(Poisson(s), right=flag)",
         "amount ~ Mixture([0.5, 0.5], [HurdleLogNormal(invlogit(a), a), HurdleGamma(0.6, s, 1)])",
     ],
+    "skewed": [
+        "a ~ VonMises(0, 2)",
+        "s ~ ShiftedLogNormal(0, 0.3, 0.5)",
+        "w ~ Dirichlet([2, 2, 2])",
+        "y ~ Mixture(w, [SkewNormal(a, x, s), ExGaussian(a, s, 2), AsymmetricLaplace(s, a, 1)])",
+        "t ~ Wald(s, exp(inv_tan_half(a * x)))",
+        "count ~ Mixture(w, [HurdlePoisson(w[0], s), HurdleNegativeBinomial(w[1], s, 2), "
+        "ZeroInflatedBinomial(w[2], 20, invcauchit(a))])",
+        "share ~ ZeroInflatedBeta(w[0], s, 2)",
+        "flag ~ ZeroOneInflatedBeta(w[0], w[1], s, exp(tan_half(w[2])))",
+    ],
     "chains": [
         "P[weather] ~ Dirichlet([2, 2])",
         "weather ~ MarkovChain(P, init=stationary(P))",

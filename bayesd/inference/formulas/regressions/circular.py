@@ -39,7 +39,6 @@ class Circular(Regression):
             "",
             f"Uniform({centre - np.pi:.6f}, {centre + np.pi:.6f})",
         )
-        script.keys.append(name)
         script.derive(name, f"tan_half({angle})")
         return angle
 

@@ -149,7 +149,7 @@ _PARTIALS: dict[str, tuple[Callable[..., Operand], ...]] = {
     "arctan": (lambda _, x: 1 / (1 + x * x),),
     "arctan2": (lambda _, a, b: b / (a * a + b * b), lambda _, a, b: -a / (a * a + b * b)),
     "erf": (lambda _, x: apply("exp", -(x * x)) * (2 / _ROOT_PI),),
-    "erfcx": (_erfcx_slope,),
+    **dict.fromkeys(["erfcx", "erfcx_of_positive"], (_erfcx_slope,)),
     "log_ndtr": (_hazard,),
     "log_gamma": (lambda _, x: apply("digamma", x),),
     "gammaln": (lambda _, x: apply("psi", x),),

@@ -45,7 +45,7 @@ def _i0e(x: Stream) -> Stream:
 _SAME_NAMES = (
     *("where", "negative", "floor", "minimum", "maximum", "sqrt", "exp", "expm1", "log", "log1p"),
     *("logaddexp", "softplus", "invlogit", "sin", "cos", "tanh", "arctan", "arctan2"),
-    *("erf", "erfcx", "log_ndtr", "gammaln", "log_gamma"),
+    *("erf", "erfcx", "erfcx_of_positive", "log_ndtr", "gammaln", "log_gamma"),
 )
 _ALIASES = {
     "add": "+",

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.flat import streams
 from bayesd.inference.graph.flat.streams import FUNCTIONS, Routine, Stream, apply, where
+from bayesd.inference.numerics.series import ERFCX, fitted
 
 # From this length on, a function's body joins the loop, and below it a compiled one is called.
 _INLINED_FROM = 200
@@ -26,19 +26,13 @@ _SHIFT = 8
 _STIRLING = special.bernoulli(14)[2::2] / np.arange(2, 15, 2)
 
 
-def _fitted(function: Callable[[Array], Array], degree: int, *ends: float) -> list[float]:
-    series = Chebyshev.interpolate(function, degree, ends).convert(kind=Polynomial)
-    return [float(coefficient) for coefficient in series.coef]
-
-
 def _atanh_ratio(squares: Array) -> Array:
     return np.asarray(2 * np.arctanh(np.sqrt(squares)) / np.sqrt(squares))
 
 
-_EXPM1 = _fitted(special.exprel, 10, -0.35, 0.35)
-_LOG, _SOFTPLUS = _fitted(_atanh_ratio, 7, 0, 0.03), _fitted(_atanh_ratio, 10, 0, 1 / 9)
-_ARCTAN = _fitted(lambda squares: np.arctan(squares**0.5) / squares**0.5, 10, 0, 0.172)
-_ERFCX = _fitted(lambda t: special.erfcx(4 * (1 + t) / (1 - t)) * 2 / (1 - t), 22, -1, 1)
+_EXPM1 = fitted(special.exprel, 10, -0.35, 0.35)
+_LOG, _SOFTPLUS = fitted(_atanh_ratio, 7, 0, 0.03), fitted(_atanh_ratio, 10, 0, 1 / 9)
+_ARCTAN = fitted(lambda squares: np.arctan(squares**0.5) / squares**0.5, 10, 0, 0.172)
 
 
 def _polynomial(x: Stream, coefficients: Sequence[float]) -> Stream:
@@ -158,7 +152,7 @@ def _digamma(x: Stream) -> Stream:
 
 def _erfcx_of_positive(x: Stream) -> Stream:
     share = 4 / (x + 4)
-    return share * _polynomial(1 - 2 * share, _ERFCX)
+    return share * _polynomial(1 - 2 * share, ERFCX)
 
 
 def _erfcx(x: Stream) -> Stream:

@@ -17,7 +17,7 @@ from bayesd.inference.model.distributions.location_scale import (
     location_scale,
 )
 from bayesd.inference.model.distributions.traits import Traits
-from bayesd.inference.numerics.kernels import exp, log
+from bayesd.inference.numerics.kernels import exp, log, log_ndtr
 from bayesd.inference.numerics.special import log_complement
 
 _HALF_NORMAL_MEAN = np.sqrt(2 / np.pi)
@@ -26,14 +26,14 @@ _FALL = 30
 _LEGENDRE = list(zip(*np.polynomial.legendre.leggauss(18), strict=True))
 
 
-def _size(xp: Any, x: Array) -> Any:
+def _size(x: Array) -> Any:
     """|x|, with the slope of the side x >= 0 at zero, as a formula that branches there needs."""
-    return xp.where(x < 0, -x, x)
+    return x * (1 - 2.0 * (x < 0))
 
 
 def _scaled_tail(xp: Any, z: Array) -> Any:
-    """P(Z > z) exp(z² / 2) of a standard normal Z, which for z >= 0 cannot underflow."""
-    return xp.erfcx(z * np.sqrt(0.5)) * 0.5
+    """P(Z > z) exp(z² / 2) of a standard normal Z, for z >= 0. It cannot underflow."""
+    return xp.erfcx_of_positive(z * np.sqrt(0.5)) * 0.5
 
 
 def _log_short_tail(xp: Any, z: Array, alpha: Array) -> Any:
@@ -53,8 +53,8 @@ def _log_short_tail(xp: Any, z: Array, alpha: Array) -> Any:
 
 
 def _skew_normal_log_tail(xp: Any, upper: bool, z: Array, alpha: Array) -> Any:
-    outward, size = xp.where(z < 0, -alpha, alpha), _size(xp, z)
-    short = _log_short_tail(xp, size, _size(xp, outward))
+    outward, size = xp.where(z < 0, -alpha, alpha), _size(z)
+    short = _log_short_tail(xp, size, _size(outward))
     both = np.log(2) + xp.log_ndtr(-size)  # The long and the short tail make up two normal ones.
     far = xp.where(outward < 0, short, both + log_complement(xp, xp.minimum(short - both, -0.5)))
     near = log_complement(xp, far)
@@ -80,7 +80,7 @@ SKEW_NORMAL = location_scale(
     "SkewNormal",
     {"alpha": REAL, "mu": REAL, "sigma": POSITIVE},
     log_density=lambda z, alpha: (
-        NUMPY.log_ndtr(alpha * z) - 0.5 * np.square(z) + (np.log(2) - LOG_ROOT_TWO_PI)
+        log_ndtr(alpha * z) - 0.5 * np.square(z) + (np.log(2) - LOG_ROOT_TWO_PI)
     ),
     draw=_skew_normal_draw,
     mean=lambda alpha: _HALF_NORMAL_MEAN * alpha / np.hypot(1, alpha),
@@ -95,7 +95,7 @@ SKEW_NORMAL = location_scale(
 
 def _log_crossing(xp: Any, z: Array, rate: Array) -> Any:
     """The log of P(Z <= z < Z + E), for a standard normal Z and an exponential E of this rate."""
-    gap = _size(xp, rate - z)
+    gap = _size(rate - z)
     tail = _scaled_tail(xp, gap)
     past = rate * (rate / 2 - z) + xp.log1p(-tail * xp.exp(-0.5 * gap * gap))
     return xp.where(rate < z, past, xp.log(tail) - 0.5 * z * z)
@@ -106,7 +106,7 @@ def _log_lagged_tail(xp: Any, upper: bool, z: Array, rate: Array) -> Any:
     crossing = _log_crossing(xp, z, rate)
     if upper:
         return xp.logaddexp(xp.log_ndtr(-z), crossing)
-    normal, depth = xp.log_ndtr(z), _size(xp, z)
+    normal, depth = xp.log_ndtr(z), _size(z)
     # On the left both logs hold z² / 2, which would take the digits of their difference.
     ratio = xp.log(_scaled_tail(xp, rate + depth) / _scaled_tail(xp, depth))
     return normal + log_complement(xp, xp.where(z < 0, ratio, crossing - normal))
@@ -137,7 +137,7 @@ def _asymmetric_log_density(x: Array, kappa: Array, mu: Array, b: Array) -> Any:
 
 def _asymmetric_log_tail(xp: Any, upper: bool, x: Array, kappa: Array, mu: Array, b: Array) -> Any:
     slant = xp.where(x < mu, 1 / kappa, kappa)
-    far = -_size(xp, x - mu) * b * slant - xp.log1p(slant * slant)
+    far = -_size(x - mu) * b * slant - xp.log1p(slant * slant)
     near = log_complement(xp, far)
     return xp.where(x < mu, near, far) if upper else xp.where(x < mu, far, near)
 

@@ -89,6 +89,7 @@ TENSOR: Any = SimpleNamespace(
         "dot_last": _dot_last,
         "betaln": pt.special.betaln,
         "log_ndtr": log_ndtr,
+        "erfcx_of_positive": pt.erfcx,
         "patched": lambda values, where, compute, *operands: pt.where(
             where, compute(*operands), values
         ),
