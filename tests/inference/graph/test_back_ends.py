@@ -4,7 +4,6 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from pytensor.compile.mode import Mode
 
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Apply, Statistic, walk
@@ -12,6 +11,7 @@ from bayesd.inference.graph.operations import OPERATIONS
 from bayesd.inference.model.coordinates import POINT, Space
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.samplers.pymc.translation import Translation
+from tests.inference.graph.compiling import INTERPRETED
 from tests.inference.model.examples import MODELS, example, points_in
 
 
@@ -30,7 +30,7 @@ def test_both_give_the_same_log_density(name):
         point = pt.tensor(shape=(space.dimension,))
         value, placeholders = translation.tensor({POINT: point})
         function = pytensor.function(
-            [point, *placeholders], value, Mode("py", None), on_unused_input="ignore"
+            [point, *placeholders], value, INTERPRETED, on_unused_input="ignore"
         )
         with np.errstate(all="ignore"):
             expected = [function(each, *translation.inputs.values()) for each in points]

@@ -176,7 +176,9 @@ SCALAR = {
     "ShiftedLogNormal": ([(0.3, 1.7, 2, 0.1), (4, -0.5, 3, 0.2)], [(1e9, 3, 0.1, 2)]),
     "VonMises": ([(0.3, 1.7, 2), (-2.5, 9, 0.5)], [(3, 0.1, 1e9), (3, 0.1, 1e-9)]),
     "HurdlePoisson": inflated(([(4, 0.5)], [(900, 2), (1, 3e4), (3, 1e-200)])),
-    "HurdleNegativeBinomial": inflated(COUNTED),
+    "HurdleNegativeBinomial": inflated(
+        ([(4, 0.5, 3)], [(900, 2, 3), (1, 3e4, 50), (3, 2, 1e-3), (3, 2, 3e5)])
+    ),
     "ZeroInflatedBinomial": inflated(([(4, 9, 0.6)], [(4900, 5000, 0.1), (0, 5000, 0.9)])),
     "ZeroInflatedBeta": inflated(([(0.3, 1.7, 2)], [(0.1, 900, 700)])),
     "ZeroOneInflatedBeta": inflated(

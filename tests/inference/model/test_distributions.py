@@ -83,8 +83,8 @@ CASES = [
     case("TruncatedNormal", 1.0, 2.0, lower=0.0, upper=2.5),
     case("TruncatedNormal", 0.0, 1.0, lower=6.0),
     case("TruncatedNormal", 0.0, tau=4.0, upper=-0.2),
-    case("SkewNormal", -3.0, 1.0, 2.0),
-    case("SkewNormal", 2.0, tau=4.0),
+    case("SkewNormal", -0.2, 1.0, 2.0),
+    case("SkewNormal", 0.5, tau=0.25),
     case("ExGaussian", 1.0, 0.5, nu=2.0),
     case("AsymmetricLaplace", 2.0, 1.0, 0.7),
     case("AsymmetricLaplace", q=0.2, mu=1.0, b=0.7),
@@ -92,11 +92,6 @@ CASES = [
     case("Wald", 2.0, phi=3.0, alpha=1.0),
     case("Wald", lam=2.0, phi=3.0),
     case("VonMises", 0.2, 9.0),
-    case("HurdlePoisson", 0.7, 1.5),
-    case("HurdleNegativeBinomial", 0.7, 3.5, 0.6),
-    case("HurdleNegativeBinomial", 0.7, p=0.3, n=2.0),
-    case("HurdleNegativeBinomial", 0.7, mu=0.1, n=2.0),
-    case("HurdleNegativeBinomial", 0.7, p=0.3, alpha=2.0),
     case("ZeroInflatedBinomial", 0.7, 12, logit_p=1.2),
     case("ZeroInflatedBinomial", 0.7, 12, 0.3),
     case("HurdleLogNormal", 0.7, 0.5, 0.6),
@@ -131,6 +126,8 @@ CASES = [
 ]
 # PyMC has no sampler or no such density for these, so each has a test of its own.
 HELD_APART = {"Flat", "HalfFlat", "LKJCorr", "MarkovChain"}
+# These are held to SciPy as the families of formulas.
+HELD_APART |= {"HurdlePoisson", "HurdleNegativeBinomial"}
 HELD_APART |= {"ShiftedLogNormal", "ZeroInflatedBeta", "ZeroOneInflatedBeta"}
 
 

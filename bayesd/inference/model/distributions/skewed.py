@@ -171,7 +171,7 @@ def _wald_log_tail(xp: Any, upper: bool, x: Array, mu: Array, lam: Array, shift:
     t = xp.where(x > shift, x - shift, 1.0)
     root = xp.sqrt(lam / t)
     tail = _log_lagged_tail(xp, not upper, root * (1 - t / mu), 2 * root)
-    return xp.where(x > shift, tail, 0.0 if upper else -np.inf)
+    return xp.where(x > shift, xp.where(mu * lam > 0, tail, -np.inf), 0.0 if upper else -np.inf)
 
 
 def _wald_draw(rng: np.random.Generator, size: Shape, mu: Array, lam: Array, shift: Array) -> Any:
