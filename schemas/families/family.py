@@ -53,7 +53,7 @@ class ResponseFamily:
 SIGMA = Auxiliary("HalfStudentT(4, {spread})", 1, unit="sd")
 SHAPE = Auxiliary("LogNormal(1, 2)", 3, names=("alpha", "shape"))
 KAPPA = Auxiliary("LogNormal(2, 2)", 7, names=("kappa", "phi"))
-INFLATION = Auxiliary("Beta(1, 1)", 0.5, "logit", names=("psi", "zi"))
+INFLATION = Auxiliary("Beta(1, 1)", 0.5, "logit", names=("psi", "zi"), interior=True)
 HURDLE = replace(INFLATION, follows_mean=True, names=("psi", "hu"))
 ZI, HU = INFLATION.called("zi", "psi"), HURDLE.called("hu", "psi")
 

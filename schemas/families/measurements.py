@@ -69,7 +69,11 @@ FAMILIES = {
         "ZeroOneInflatedBeta({psi}, {coi}, mu={mu}, nu={kappa})",
         OF_CHANCES,
         "amount",
-        {"psi": INFLATION.called("zoi", "psi"), "coi": INFLATION.called("coi"), "kappa": _PHI},
+        {
+            "psi": INFLATION.called("zoi", "psi"),
+            "coi": Auxiliary("Beta(1, 1)", 0.5, "logit"),
+            "kappa": _PHI,
+        },
         atoms=(0, 1),
     ),
     "exponential": ResponseFamily("Exponential(scale={mu})", OF_AMOUNTS, "amount"),

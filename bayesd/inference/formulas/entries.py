@@ -1,5 +1,6 @@
 """Reads a request's list of formulas into one equation for each response."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -160,7 +161,7 @@ def _equation(
 
 def _names(block: _Block, keys: Sequence[str], columns: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each other parameter's name: as an entry spells it, or else a key of the priors."""
-    stems = {key.partition("_")[0] for key in keys if key not in columns}
+    stems = {key.partition("_")[0] for key in keys if re.split(r"[:|]", key)[0] not in columns}
     for key, auxiliary in block.family.auxiliaries.items():
         known = auxiliary.names or (key,)
         spelt = [name for name in known if name in block.formulas or name in block.values]

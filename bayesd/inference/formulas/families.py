@@ -25,7 +25,7 @@ def family_and_link(text: str, link: str | None, limits: Limits) -> tuple[Respon
         if "(" not in text or not isinstance(call := parse_expression(source, limits), Call):
             return _named(text, link)
         if call.function.lower() != "mixture":
-            return _named(call.function, _link_in(call, link))
+            return _called(call, link)
         if link:
             raise GraphError('each component has its own link: mixture(gamma("log"), nmix=2).')
         return _mixture(call), "identity"
@@ -66,7 +66,7 @@ def _component(written: Expression) -> Component:
         case Name(name) | Text(name):
             family, link = _named(name, None)
         case Call(name) if name.lower() != "mixture":
-            family, link = _named(name, _link_in(written, None))
+            family, link = _called(written, None)
         case _:
             raise GraphError('each component is one family, such as gaussian or gamma("log").')
     if family.response not in _MIXABLE:
@@ -86,10 +86,30 @@ def _counts(nmix: Expression | None, families: int) -> list[int]:
     return counts
 
 
-def _link_in(call: Call, beside: str | None) -> str | None:
-    match bind(call, ["link"], ["link"]).get("link"):
-        case None:
-            return beside
-        case Text(link) | Name(link) if beside in (None, link):
-            return link
+def _called(call: Call, beside: str | None) -> Component:
+    """The family of a call such as `Gamma("log")` or `brmsfamily("gamma", link_shape="log")`."""
+    order = ["family", "link"] if call.function == "brmsfamily" else ["link"]
+    of_others = [key for key, _ in call.keywords if key.startswith("link_")]
+    given = {key: _word(own) for key, own in bind(call, order, order + of_others).items()}
+    # `Gamma()` is R's own, and its default is not that of brms's "gamma".
+    link = given.get("link", beside or ("inverse" if call.function == "Gamma" else None))
+    if beside not in (None, link):
+        raise GraphError('give one link, in quotes: binomial(link="probit").')
+    family, link = _named(given.get("family", call.function), link)
+    links = {
+        f"link_{name}": own.link
+        for key, own in family.auxiliaries.items()
+        for name in own.names or (key,)
+    }
+    for key in of_others:
+        if given[key] != links.get(key):
+            fixed = listing(f'{each}="{own}"' for each, own in links.items()) or "none"
+            raise GraphError(f"the links of other parameters cannot be changed. It has {fixed}.")
+    return family, link
+
+
+def _word(written: Expression) -> str:
+    match written:
+        case Text(word) | Name(word):
+            return word
     raise GraphError('give one link, in quotes: binomial(link="probit").')

@@ -171,9 +171,10 @@ def test_zi_is_the_chance_of_an_extra_zero(entries, values):
         ("negbinomial", ["shape = 0"], "positive"),
         ("negbinomial", ["shape = x"], "one number"),
         ("negbinomial", ["shape = 2", "alpha ~ x"], "given already"),
-        ("hurdle_poisson", ["hu = 0"], "hu"),
+        ("hurdle_poisson", ["hu = 0"], "strictly"),
         ("hurdle_poisson", ["zi ~ x"], "hu"),
         ("geometric", ["shape = 2"], "none"),
+        ('negbinomial(link_shape="identity")', [], 'link_shape="log"'),
         ('poisson("logit")', [], "links of poisson"),
     ],
 )
