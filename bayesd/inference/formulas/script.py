@@ -152,7 +152,7 @@ class Script:
         self._priors = priors
         self._keys = PriorKeys(priors)
         self._names: set[str] = set()
-        self._length = 0
+        self._length, self._has_draws = 0, False
 
     def write(self, statement: str, *, first: bool = False) -> None:
         """Adds a statement at the end, or `first`. Raises `InputError` past a limit.
@@ -204,7 +204,7 @@ class Script:
 
     def draw(self, name: str, index: str, distribution: str) -> str:
         """Writes a parameter whose distribution is structure, which no user's prior replaces."""
-        word = "param " * (name in self.scope.table)
+        word, self._has_draws = "param " * (name in self.scope.table), True
         self.write(f"{word}{self._claim(name)}{index} ~ {distribution}")
         return spell(name)
 
@@ -266,7 +266,7 @@ class Script:
 
     def finish(self) -> None:
         """Raises if there is no parameter, or a key of the user's that covers none."""
-        if not self._keys.names:
+        if not (self._keys.names or self._has_draws):
             raise GraphError("there is no parameter to fit.")
         self._keys.require_matched()
 

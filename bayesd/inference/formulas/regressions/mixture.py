@@ -159,7 +159,7 @@ class _Component(Regression):
         if isinstance(side, Curve):
             raise GraphError("a curve cannot model a mixture; write statements.")
         if self.family.response in ("real", "amount", "log"):
-            self._require_variation()
+            self.require_variation()
         script.means = {*script.means, f"{name}_"}
         with Placed(side.source, None):
             text = LINKS[equation.link].inverse.format(self._predictor(name, side))
