@@ -49,7 +49,7 @@ def require_suitable(name: str, family: ResponseFamily, scope: Scope) -> None:
 
 
 def _of_amounts(y: Array, family: ResponseFamily, _: Column) -> Iterator[_Fault]:
-    needed = f"This family needs numbers {'from' if family.atoms else 'above'} 0"
+    needed = f"This family needs {'zeros or ' * bool(family.atoms)}positive numbers"
     yield y < 0, needed, "For values of either sign, use gaussian, student or skew_normal."
     if family.links[0] == "logit":
         yield from _of_shares(y, family)
