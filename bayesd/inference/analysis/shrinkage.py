@@ -1,5 +1,7 @@
 """How far a hierarchical fit pulls each group from its own data toward the population."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -11,7 +13,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.graph.evaluator import Program, Rows, from_data
-from bayesd.inference.graph.nodes import Codes, parameters_of
+from bayesd.inference.graph.nodes import Apply, Codes, Node, parameters_of, walk
 from bayesd.inference.model.model import Variable
 from bayesd.schemas.results import GroupEstimate, Pooling
 
@@ -28,7 +30,7 @@ def shrinkage(view: FitView) -> list[Pooling]:
         if response.value.rank or response.is_nominal or response.name in altered:
             continue
         mean = response.mean()
-        used = parameters_of(mean)
+        used = set(parameters_of(mean)) - _related(mean, pooled)
         indices = [reading for reading in row_inputs(mean) if isinstance(reading, Codes)]
         fitted = None
         for codes in {codes.columns: codes for codes in indices}.values():
@@ -39,6 +41,14 @@ def shrinkage(view: FitView) -> list[Pooling]:
                 fitted = view.fitted_values(response) if fitted is None else fitted
                 tables.append(_table(view, response, codes, own[0], fitted))
     return tables
+
+
+def _related(mean: Node, pooled: Sequence[Variable]) -> set[str]:
+    """The effects whose levels a matrix mixes. Their relatives pull them too, by no one share."""
+    products = (n for n in walk([mean]) if isinstance(n, Apply) and n.operation == "dot")
+    mixed = [n.operands[1] for n in products if not n.operands[0].varies and not n.rows]
+    factors = [node.factors.get(-node.rank) for node in mixed]
+    return {v.name for v in pooled if v.node.factors[-v.node.rank] in factors}
 
 
 def _table(

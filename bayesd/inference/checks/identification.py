@@ -129,7 +129,7 @@ def with_fixed_priors(model: Model) -> list[Variable]:
     variables = model.variables
     found = (location_and_scale(variable) for variable in variables.values())
     scales = [parameters_of(scale) for _, scale in filter(None, found)]
-    skipped = {name for name, v in variables.items() if isinstance(v.prior, Field)}
+    skipped = {name for name, v in variables.items() if v.pooled or isinstance(v.prior, Field)}
     for node in walk(_features(model)):
         is_product = isinstance(node, Apply) and node.operation in ("*", "dot")
         if is_product and all(operand.varies for operand in node.operands):

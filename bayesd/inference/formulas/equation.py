@@ -46,6 +46,13 @@ class Equation:
         of_mean = self.mean.parameters.values() if isinstance(self.mean, Curve) else [self.mean]
         return [*of_mean, *self.others.values()]
 
+    @property
+    def mean_prefixes(self) -> list[str]:
+        """The prefix of each linear predictor that its mean is made of."""
+        if isinstance(self.mean, Curve):
+            return [f"{self.prefix}{name}_" for name in self.mean.parameters]
+        return [self.prefix]
+
     def predictors(self) -> Iterator[tuple[Source, Expression]]:
         """Yields what its right sides read from the data, each with the text that it stands in."""
         if isinstance(curve := self.mean, Curve):

@@ -39,6 +39,7 @@ class LinearPredictor:
 
     def __post_init__(self) -> None:
         self._addends = {outcome: [] for outcome in self.outcomes}
+        self.script.rows[self.prefix] = self.reader.rows
 
     @property
     def outcomes(self) -> Sequence[str | None]:

@@ -1,13 +1,15 @@
 """Collects the statements of an expansion, with the user's priors in place of the defaults."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol, cast
 
 import numpy as np
 
 from bayesd.inference.arrays import Shape
 from bayesd.inference.formulas.covariates import columns_in, rewritten
 from bayesd.inference.formulas.prior_keys import PriorKeys
+from bayesd.inference.formulas.shrinkage import SHRINKAGES
 from bayesd.inference.formulas.stan_priors import respelt
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError, Node
@@ -128,6 +130,13 @@ class Declaration:
                 )
 
 
+class Deferred(Protocol):
+    """Statements that depend on terms yet to come, perhaps in other formulas."""
+
+    def write(self) -> None:
+        """Writes them."""
+
+
 class Script:
     """The statements of an expansion so far. No two define the same name.
 
@@ -145,12 +154,20 @@ class Script:
         self.scope = scope
         self.means = means
         """The prefixes of the responses' means."""
+        self.rows: dict[str, int] = {}
+        """How many rows each linear predictor has, by its prefix."""
+        self.noise: dict[str, str] = {}
+        """The text of a response's one sigma, by the prefix of each predictor of its mean."""
         self.statements: list[str] = []
         self.defaults: dict[str, str] = {}
         """The default priors that were written, by parameter."""
+        self.fixed: set[str] = set()
+        """The parameters that the user has made constants, as a statement spells them."""
         self._limits = limits
         self._priors = priors
         self._keys = PriorKeys(priors)
+        self._deferred: dict[Hashable, Deferred] = {}
+        self._reserved: set[str] = set()
         self._names: set[str] = set()
         self._length, self._has_draws = 0, False
 
@@ -184,13 +201,24 @@ class Script:
 
     def free_name(self, name: str) -> str:
         """Returns a name, with underscores added until no statement or column has it."""
-        while name in self._names or name in self.scope.table:
+        while name in self._names or name in self._reserved or name in self.scope.table:
             name += "_"
         return name
 
-    def derive(self, name: str, expression: str, *, first: bool = False) -> str:
+    def reserve(self, name: str) -> str:
+        """Returns a `free_name`, not yet spelt, and keeps it for a statement that comes later."""
+        self._reserved.add(name := self.free_name(name))
+        return name
+
+    def deferred[T: Deferred](self, key: Hashable, make: Callable[[], T]) -> T:
+        """Returns what several terms add to under one key. It is written after all formulas."""
+        if key not in self._deferred:
+            self._deferred[key] = make()
+        return cast("T", self._deferred[key])
+
+    def derive(self, name: str, expression: str, *, index: str = "", first: bool = False) -> str:
         """Writes the derived value `name = expression`."""
-        self.write(f"{self._claim(name)} = {expression}", first=first)
+        self.write(f"{self._claim(name)}{index} = {expression}", first=first)
         return spell(name)
 
     def named(self, name: str, expression: str, *, has_rows: bool) -> str:
@@ -222,11 +250,15 @@ class Script:
         with translator.at(call):
             if isinstance(call, syntax.Call) and call.function == "constant":
                 value = declaration.fixed_value(call, translator)
+                self.fixed.add(spell(name))
                 self.write(
                     f"{'param ' * (name in self.scope.table)}{self._claim(name)}{index} = {value}"
                 )
                 return spell(name)
-            prior = self._checked(declaration, call, translator)
+            if isinstance(call, syntax.Call) and call.function in SHRINKAGES:
+                prior = self._shrunk(declaration, key, call, translator)
+            else:
+                prior = self._checked(declaration, call, translator)
         return self.draw(name, index, with_options(prior, declaration.options))
 
     def prior_key(self, declaration: Declaration) -> str | None:
@@ -246,6 +278,8 @@ class Script:
             if isinstance(call, syntax.Call) and call.function == "constant":
                 value = float(declaration.fixed_value(call, translator))
                 text = f"Normal({value}, {abs(value) or 1})"
+            elif isinstance(call, syntax.Call) and call.function in SHRINKAGES:
+                return None
             else:
                 text = self._checked(declaration, call, translator)
         call, translator = self._parsed(replace(translator.source, text=text))
@@ -265,10 +299,27 @@ class Script:
         return self.users_law(name)
 
     def finish(self) -> None:
-        """Raises if there is no parameter, or a key of the user's that covers none."""
+        """Writes what was deferred. Raises if the model, or a key of `priors`, has no parameter."""
+        for each in self._deferred.values():
+            each.write()
         if not (self._keys.names or self._has_draws):
             raise GraphError("there is no parameter to fit.")
         self._keys.require_matched()
+
+    def _shrunk(
+        self, declaration: Declaration, key: str, call: syntax.Call, translator: Translator
+    ) -> str:
+        """Writes a slope's own part of a shrinkage prior, and returns its prior given that."""
+        if not (declaration.classes and declaration.classes[0].endswith("*")):
+            raise GraphError(f"{call.function} is a prior for slopes, as under the key '*'.")
+        prefix, kind = declaration.classes[0].removesuffix("*"), SHRINKAGES[call.function]
+        shrinkage = self.deferred((kind, key, prefix), lambda: kind(call, translator, self, prefix))
+        if not declaration.index and not declaration.options:
+            return f"Normal(0, {shrinkage.sd(shrinkage.next_local())})"
+        prior = with_options(shrinkage.local_prior, [*declaration.options, "hidden=true"])
+        local = self.draw(self.free_name(f"{declaration.name}_local"), declaration.index, prior)
+        shrinkage.locals.append(local)
+        return f"Normal(0, {shrinkage.sd(local)})"
 
     def _claim(self, name: str) -> str:
         if name in self._names:

@@ -9,7 +9,7 @@ _FUNCTIONS = {
     **dict.fromkeys(["s", "t2"], "smooth(x)"),
     **dict.fromkeys(["relevel", "T"], 'C(x, reference="label")'),
     **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
-    **dict.fromkeys(["as.numeric", "as.integer", "gr"], "the column's name alone"),
+    **dict.fromkeys(["as.numeric", "as.integer"], "the column's name alone"),
     **dict.fromkeys(["plogis", "expit", "sigmoid", "inv_logit"], "invlogit(x)"),
     "array": "a list: [1, 2, 3]",
     "ifelse": "where(test, a, b)",

@@ -29,6 +29,8 @@ class Variable:
     """The columns whose levels it runs over, if it does."""
     prior_by_row: Law | None = None
     """For a variable over levels: the prior as each row sees it, which a new level draws from."""
+    pooled: bool = False
+    """Whether its levels are said to come from a population, though their prior is fixed."""
 
     @property
     def name(self) -> str:

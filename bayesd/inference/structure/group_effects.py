@@ -13,7 +13,7 @@ _SCALING = ("*", "/", "dot")
 def pooled_variables(model: Model) -> list[Variable]:
     """Returns the group effects: variables over levels that are partially pooled.
 
-    Either their prior has parameters, or a parameter scales them, as in `tau * z[g]`.
+    Their prior has parameters, or a parameter scales them, as in `tau * z[g]`, or it says `pooled`.
     """
     over_levels = [v for v in model.variables.values() if v.prior_by_row and v.prior.proper]
     if all(variable.parents for variable in over_levels):
@@ -26,7 +26,7 @@ def pooled_variables(model: Model) -> list[Variable]:
         if isinstance(node, Apply):
             for operand in node.operands:
                 users[operand].append(node)
-    return [v for v in over_levels if v.parents or _is_scaled(v, users)]
+    return [v for v in over_levels if v.parents or v.pooled or _is_scaled(v, users)]
 
 
 def _is_scaled(variable: Variable, users: dict[Node, list[Apply]]) -> bool:

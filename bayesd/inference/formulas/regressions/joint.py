@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayesd.inference.formulas.additions.sizes import StandardError, Weights
+from bayesd.inference.formulas.group_effects import Correlation
 from bayesd.inference.formulas.regressions.regression import Regression
-from bayesd.inference.formulas.terms.group_specific import Correlation
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.model.distributions.domains import CORRELATION
 from bayesd.schemas.families import RESPONSE_FAMILIES

@@ -1,8 +1,8 @@
 """`(1 + hours|school)`: a group-specific term, also called random or varying effects."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, product
 from typing import Self, override
 
@@ -11,27 +11,21 @@ import numpy as np
 from bayesd.inference.formulas.algebra import Algebra, Atom, Interaction, summands
 from bayesd.inference.formulas.coding import CoefficientBlock, coefficient_blocks
 from bayesd.inference.formulas.covariates import Numeric, in_data
+from bayesd.inference.formulas.group_effects import MOST_COLUMNS, EffectSet, GroupEffect
+from bayesd.inference.formulas.groupings import Grouping, Population
 from bayesd.inference.formulas.predictor import LinearPredictor
 from bayesd.inference.formulas.priors import prior_sd, scale_text
 from bayesd.inference.formulas.script import (
     Declaration,
-    label_list,
     quoted,
     subscript,
-    with_options,
 )
 from bayesd.inference.formulas.terms.term import FormulaTerm
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Call, Chain, Expression, Source
-from bayesd.inference.model.building.arguments import bind
-from bayesd.inference.model.building.expressions import Translator
-from bayesd.inference.model.distributions.domains import CORRELATION, POSITIVE
-from bayesd.inference.model.distributions.multivariate import LKJ_CORR
+from bayesd.inference.model.distributions.domains import POSITIVE
 from bayesd.inference.tables.factors import fixed_factor, joined
-from bayesd.inference.tables.names import spell
 from bayesd.schemas.errors import InputError
-
-_MOST_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -45,49 +39,10 @@ class _Column:
     outcome: str | None
     sd: float
 
-    @property
-    def place(self) -> list[str]:
-        return [] if self.label is None else [quoted(self.label)]
-
-
-@dataclass(frozen=True)
-class _GroupEffect:
-    """One block of coefficients, of which each group has its own."""
-
-    block: CoefficientBlock
-    name: str
-    columns: list[_Column]
-
-    @property
-    def labels(self) -> list[str]:
-        return [column.label for column in self.columns if column.label is not None]
-
-    @property
-    def titles(self) -> list[str]:
-        """Its columns' names among those of all the group's effects: `1`, `dose[high]`."""
-        name = self.block.name or "1"
-        return [f"{name}[{label}]" for label in self.labels] or [name]
-
-
-class Correlation(Declaration):
-    """The correlation matrix of a group's effects, with one label for each."""
-
-    @override
-    def checked_prior(self, call: Expression, translator: Translator) -> str:
-        # The size follows from the formula. A lone unnamed argument could be it or eta.
-        side = len(self.labels)
-        if isinstance(call, Call) and call.function == LKJ_CORR.name:
-            given = bind(call, ["n", "eta"], ["n", "eta"])
-            if "eta" in given and ("n" not in given or translator.integer(given["n"]) == side):
-                eta = translator.node(given["eta"])
-                if not eta.rows and not eta.rank and (value := translator.scope.cells(eta)[0]) > 0:
-                    return f"LKJCorr({side}, eta={value:.15g})"
-        raise GraphError("a correlation matrix takes a prior such as LKJCorr(eta=2).")
-
 
 @dataclass(frozen=True)
 class GroupSpecificTerm(FormulaTerm):
-    """Normal effects for each level of one grouping: correlated by `|`, independent by `||`.
+    """Effects for each level of one grouping: correlated by `|`, independent by `||`.
 
     They are indexed by the grouping's columns, so a new group is drawn from their population.
     """
@@ -96,16 +51,15 @@ class GroupSpecificTerm(FormulaTerm):
 
     interactions: tuple[Interaction, ...]
     """What varies between the groups."""
-    correlated: bool
-    grouping: Interaction = field(compare=False)
-    _unordered: frozenset[Atom]
-    """The grouping as it is compared, since `a:b` and `b:a` are the same groups."""
+    grouping: Grouping
+    by_member: Mapping[Atom, Sequence[Expression]] = field(compare=False)
+    """The arguments of each `mmc(x1, x2)`: a predictor with one value for each membership."""
 
     @classmethod
     @override
     def recognises(cls, expression: Expression) -> bool:
         match expression:
-            case Chain((), (Chain(("|" | "||", *_)),)):
+            case Chain((), (Chain(("|" | "||", *_)),)) | Call("gr" | "mm"):
                 return True
         return False
 
@@ -113,22 +67,32 @@ class GroupSpecificTerm(FormulaTerm):
     @override
     def read(cls, expression: Expression, algebra: Algebra) -> Sequence[Self]:
         match expression:
-            case Chain((), (Chain((bar,), (left, right)),)):
-                varying, groupings = algebra.sum(summands(left)), algebra.interactions(right)
-                if not varying or not groupings or not all(groupings):
+            case Chain((), (Chain((_,) | ("|", _) as bars, (left, *link, right)),)):
+                if not (varying := algebra.sum(summands(left))):
                     raise GraphError("write (terms|column).")
+                name = link[0] if link else None
+                groupings = Grouping.read(right, algebra, name, correlated=bars[-1] == "|")
                 algebra.count_products(len(groupings) * len(varying), expression)
-                return [cls(varying, bar == "|", each, frozenset(each)) for each in groupings]
+                varying, by_member = _with_first_members(varying, len(groupings[0].members))
+                return [cls(varying, each, by_member) for each in groupings]
         return ()
 
     @classmethod
     @override
     def refusal(cls, expression: Expression, source: Source) -> InputError:
+        if isinstance(expression, Call):
+            fault = "gr(...) and mm(...) stand alone after a bar, as in (1|gr(group))."
+            return source.error(fault, expression.start)
         [inner] = expression.children()
         fault = "a group term stands alone in its brackets, and is added: x + (1|group)."
-        if isinstance(inner, Chain) and inner.operators == ("|", "|"):
-            fault = "group terms cannot be linked by an id. Write (terms|group)."
+        if isinstance(inner, Chain) and inner.operators[1:]:
+            fault = "write (terms|group), or (terms|id|group) to correlate it with other terms."
         return source.error(fault, inner.start)
+
+    @property
+    @override
+    def inputs(self) -> Sequence[Expression]:
+        return [*self.grouping.inputs, *chain.from_iterable(self.by_member.values())]
 
     @property
     @override
@@ -138,7 +102,7 @@ class GroupSpecificTerm(FormulaTerm):
     @property
     @override
     def groupings(self) -> Sequence[Interaction]:
-        return [self.grouping]
+        return self.grouping.members
 
     @override
     def inherited(self) -> None:
@@ -146,22 +110,52 @@ class GroupSpecificTerm(FormulaTerm):
 
     @override
     def write(self, predictor: LinearPredictor) -> None:
-        columns = [predictor.reader.group(atom) for atom in self.grouping]
+        reader, scope = predictor.reader, predictor.script.scope
+        population = self.grouping.population(reader, scope)
+        memberships, gain = self.grouping.memberships(reader), self.grouping.gain(reader, scope)
         blocks = coefficient_blocks(self.interactions, predictor.covariates)
-        effects = [
-            _GroupEffect(
-                block,
-                f"{predictor.prefix}{block.name or '1'}|{':'.join(columns)}",
-                self._columns(predictor, block, blocks),
+        columns = [self._columns(predictor, block, blocks) for block in blocks]
+        together = self._effect_set(predictor, population, sum(map(len, columns)))
+        for block, own in zip(blocks, columns, strict=True):
+            entries = together.add(_declared(predictor, population, block, own, gain))
+            for column, (value, place) in zip(own, entries, strict=True):
+                for number, each in enumerate(memberships):
+                    entry = value + subscript([*each.places, *place])
+                    predictor.add(
+                        column.outcome,
+                        [entry, *each.factors, *self._factors(predictor, block, column, number)],
+                    )
+        if not self.grouping.link:
+            together.write()
+
+    def _factors(
+        self, predictor: LinearPredictor, block: CoefficientBlock, column: _Column, member: int
+    ) -> list[str]:
+        """What multiplies one membership's effect."""
+        factors = list(column.factors)
+        for atom, values in self.by_member.items():
+            if predictor.covariates[atom] in block.members:
+                texts = list(map(predictor.reader.number, values))
+                if texts[0] not in factors:
+                    raise GraphError("mmc takes numbers.")
+                factors[factors.index(texts[0])] = texts[member]
+        return factors
+
+    def _effect_set(
+        self, predictor: LinearPredictor, population: Population, width: int
+    ) -> EffectSet:
+        script, link, correlated = predictor.script, self.grouping.link, self.grouping.correlated
+        if not link:
+            correlated = correlated and width > len(predictor.outcomes)
+            return EffectSet(script, population, predictor.prefix, correlated)
+        found = script.deferred(("id", link), lambda: EffectSet(script, population, "", correlated))
+        # `a:b` and `b:a` are the same groups, but would be indexed in different orders.
+        if (found.population, found.correlated) != (population, correlated):
+            raise GraphError(
+                f"the terms with the id '{link.rstrip("'")}' need the same groups and options, "
+                "written alike. Give other groups another id."
             )
-            for block in blocks
-        ]
-        sigmas = [_declare_sd(predictor, effect, ":".join(columns)) for effect in effects]
-        width = sum(len(effect.columns) for effect in effects)
-        if self.correlated and width > len(predictor.outcomes):
-            _write_correlated(predictor, effects, sigmas, columns)
-        else:
-            _write_independent(predictor, effects, sigmas, columns)
+        return found
 
     def _columns(
         self,
@@ -173,16 +167,18 @@ class GroupSpecificTerm(FormulaTerm):
         levels: Sequence[tuple[str, ...]] = [()]
         if names:
             levels = fixed_factor(scope.table, names, block.references, scope.levels).levels
-        if len(levels) * math.prod(block.shape) * len(predictor.outcomes) > _MOST_COLUMNS:
+        if len(levels) * math.prod(block.shape) * len(predictor.outcomes) > MOST_COLUMNS:
             raise GraphError(
                 f"'{block.name or '1'}' gives each group more than the limit of "
-                f"{_MOST_COLUMNS} effects."
+                f"{MOST_COLUMNS} effects."
             )
         sds = prior_sd(block, blocks, predictor.scale.step)
         if block.is_baseline:
             # Where a slope acts within groups, their effects must undo what it does between them.
             numerics = (each for each in predictor.covariates.values() if isinstance(each, Numeric))
-            sds = sds * math.hypot(1, *(each.between.get(self.grouping, 0) for each in numerics))
+            sds = sds * math.hypot(
+                1, *(each.between.get(self.groupings[0], 0) for each in numerics)
+            )
         columns = []
         entries = list(product(levels, np.ndindex(block.shape), predictor.outcomes))
         titles = joined([*own, *map(str, at), *filter(None, [out])] for own, at, out in entries)
@@ -194,70 +190,41 @@ class GroupSpecificTerm(FormulaTerm):
         return columns
 
 
-def _declare_sd(predictor: LinearPredictor, effect: _GroupEffect, group: str) -> str:
-    labels, sds = effect.labels, np.array([column.sd for column in effect.columns])
-    classes = [
-        f"{own}*{each}_sigma" for own in (predictor.prefix, "") for each in (f"|{group}", "")
-    ]
-    return predictor.script.parameter(
-        Declaration(
-            f"{effect.name}_sigma",
-            "",
-            (len(labels),) * bool(labels),
-            labels,
-            POSITIVE,
-            classes=classes,
-        ),
-        f"HalfNormal({scale_text(sds if np.ptp(sds) else sds[0])})",
-    )
+def _with_first_members(
+    interactions: Sequence[Interaction], members: int
+) -> tuple[tuple[Interaction, ...], dict[Atom, Sequence[Expression]]]:
+    """The terms with each `mmc` read as its first argument, and all the arguments of each."""
+    firsts: dict[Atom, Atom] = {}
+    arguments: dict[Atom, Sequence[Expression]] = {}
+    for atom in chain.from_iterable(interactions):
+        if isinstance(call := atom.expression, Call) and call.function == "mmc":
+            if len(call.arguments) != members or members < 2 or call.keywords:
+                raise GraphError("mmc needs a column for each membership: (mmc(x, z)|mm(a, b)).")
+            first = replace(call, function="I", arguments=call.arguments[:1])
+            firsts[atom], arguments[atom] = replace(atom, expression=first), call.arguments
+    return tuple(tuple(firsts.get(a, a) for a in each) for each in interactions), arguments
 
 
-def _write_independent(
+def _declared(
     predictor: LinearPredictor,
-    effects: Sequence[_GroupEffect],
-    sigmas: Sequence[str],
-    columns: Sequence[str],
-) -> None:
-    for effect, sigma in zip(effects, sigmas, strict=True):
-        options = [f"labels={label_list(effect.labels)}"] if effect.labels else []
-        prior = with_options(f"Normal(0, {sigma})", options)
-        name = predictor.script.draw(effect.name, subscript(list(map(spell, columns))), prior)
-        for column in effect.columns:
-            place = [*map(in_data, columns), *column.place]
-            predictor.add(column.outcome, [name + subscript(place), *column.factors])
-
-
-def _write_correlated(
-    predictor: LinearPredictor,
-    effects: Sequence[_GroupEffect],
-    sigmas: Sequence[str],
-    columns: Sequence[str],
-) -> None:
-    script, stem = predictor.script, predictor.prefix + ":".join(columns)
-    titles = [title for effect in effects for title in effect.titles]
-    declaration = Correlation(
-        script.free_name(f"{stem}_corr"),
-        labels=titles,
-        domain=CORRELATION,
-        classes=[f"{predictor.prefix}*_corr", "*_corr"],
+    population: Population,
+    block: CoefficientBlock,
+    columns: Sequence[_Column],
+    gain: float,
+) -> GroupEffect:
+    """Declares the sds of one block's effects."""
+    prefix, term = predictor.prefix, block.name or "1"
+    name = f"{prefix}{term}|{population.name}"
+    labels = [column.label for column in columns if column.label is not None]
+    sds = np.array([column.sd for column in columns]) / gain
+    groups = (f"|{population.name}", "")
+    declaration = Declaration(
+        f"{name}_sigma",
+        population.stratum_index,
+        (len(labels),) * bool(labels),
+        labels,
+        POSITIVE,
+        classes=[f"{own}*{each}_sigma" for own in (prefix, "") for each in groups],
     )
-    correlation = script.parameter(declaration, f"LKJCorr({len(titles)}, eta=1)")
-    sds = [
-        sigma + subscript(column.place)
-        for effect, sigma in zip(effects, sigmas, strict=True)
-        for column in effect.columns
-    ]
-    joint = script.draw(
-        script.free_name(f"{stem}_effects"),
-        subscript(list(map(spell, columns))),
-        f"MvNormal(0, chol=diag([{', '.join(sds)}]) @ cholesky({correlation}), hidden=true)",
-    )
-    start = 0
-    for effect in effects:
-        stop = start + len(effect.columns)
-        several = f"labelled({joint}[:, {start}:{stop}], {label_list(effect.labels)})"
-        script.derive(effect.name, several if effect.labels else f"{joint}[:, {start}]")
-        for place, column in enumerate(effect.columns, start):
-            entry = joint + subscript([*map(in_data, columns), str(place)])
-            predictor.add(column.outcome, [entry, *column.factors])
-        start = stop
+    default = f"HalfNormal({scale_text(sds if np.ptp(sds) else sds[0])})"
+    return GroupEffect(name, prefix, term, labels, predictor.script.parameter(declaration, default))

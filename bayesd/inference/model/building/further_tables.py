@@ -14,6 +14,8 @@ from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import did_you_mean
 
 _LARGEST_SIDE = 3000
+ROUNDING = 1e-4
+"""In units of the largest entry or eigenvalue: what writing a matrix with few digits does to it."""
 
 
 def named_table(scope: Scope, expression: Expression) -> tuple[str, Table]:
@@ -58,6 +60,19 @@ def square_matrix(name: str, table: Table) -> tuple[list[str], Array]:
     if places.keys() != set(keys):
         raise GraphError(f"the first column of table '{name}' must list the names of the others.")
     return labels, matrix[[places[key] for key in keys]]
+
+
+def covariance(name: str, table: Table) -> tuple[list[str], Array]:
+    """Returns the `square_matrix` of a table that is symmetric, with a positive diagonal."""
+    labels, matrix = square_matrix(name, table)
+    if np.abs(matrix - matrix.T).max() > ROUNDING * np.abs(matrix).max():
+        raise GraphError(f"table '{name}' is no covariance, as it is not symmetric.")
+    if not matrix.diagonal().min() > 0:
+        raise GraphError(
+            f"table '{name}' is no covariance, as its diagonal must be positive. Distances must "
+            "first be turned into covariances."
+        )
+    return labels, (matrix + matrix.T) / 2
 
 
 def neighbours(name: str, table: Table) -> list[tuple[str, str]]:

@@ -14,6 +14,7 @@ from bayesd.inference.language.syntax import Expression, offer
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.building.maps import with_regions
 from bayesd.inference.model.building.outline import Definition, Outline
+from bayesd.inference.model.building.relatives import with_relatives
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.tables.factors import Contrasts, Factor, factor_of, fixed_factor
 from bayesd.inference.tables.names import source_of
@@ -87,7 +88,7 @@ def find_groupings(outline: Outline, scope: Scope) -> dict[str, GroupIndex]:
     is_open = any(each.groups and not each.references for each in outline.named.values())
     linked = _linked_columns(outline) if is_open else {}
     shared: dict[Groups, Factor] = {}
-    levels = with_regions(outline.named.values(), scope)
+    levels = with_relatives(with_regions(outline.named.values(), scope), outline, linked, scope)
     groupings = {}
     for name, definition in outline.named.items():
         if not (groups := definition.groups):

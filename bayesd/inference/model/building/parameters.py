@@ -22,7 +22,7 @@ from bayesd.inference.model.model import Variable
 from bayesd.inference.tables.factors import Factor, listed_factor
 from bayesd.schemas.errors import did_you_mean
 
-OPTIONS = ("shape", "ordered", "labels", "hidden")
+OPTIONS = ("shape", "ordered", "labels", "hidden", "pooled")
 _MOST_AXES = 4
 
 
@@ -49,8 +49,9 @@ def variable_of(
         prior = written.changed(lambda node, _: translator.whole(node))
         shape = asked or prior.batch + prior.event
     _require_fit(prior, shape)
-    ordered, hidden = (
-        key in options and bool(translator.integer(options[key])) for key in ("ordered", "hidden")
+    ordered, hidden, pooled = (
+        key in options and bool(translator.integer(options[key]))
+        for key in ("ordered", "hidden", "pooled")
     )
     if ordered:
         _require_orderable(prior, shape)
@@ -63,7 +64,7 @@ def variable_of(
     if not grouping:
         return Variable(node, prior, ordered)
     by_row = None if grouping.factor.closed else written
-    return Variable(node, prior, ordered, grouping.columns, by_row)
+    return Variable(node, prior, ordered, grouping.columns, by_row, pooled=pooled)
 
 
 def _on_a_map(

@@ -7,12 +7,11 @@ from bayesd.inference.graph.budget import charge
 from bayesd.inference.graph.nodes import GraphError, Node, constant
 from bayesd.inference.language.syntax import Call
 from bayesd.inference.model.building.calls.call import SpecialCall
-from bayesd.inference.model.building.further_tables import named_table, square_matrix
+from bayesd.inference.model.building.further_tables import ROUNDING, covariance, named_table
 from bayesd.inference.model.building.indexing import IndexContext
+from bayesd.inference.tables.factors import Factor
+from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import listing
-
-# In units of the largest entry or eigenvalue: what writing a matrix with few digits can do to it.
-_ROUNDING = 1e-4
 
 
 def _related(translator: IndexContext, call: Call) -> Node:
@@ -23,21 +22,25 @@ def _related(translator: IndexContext, call: Call) -> Node:
     if not factor or effects.rows or effects.rank > 2:
         raise GraphError("related takes a vector over levels, as in z[species] ~ Normal(0, 1).")
     name, table = named_table(translator.scope, call.arguments[1])
-    labels, matrix = square_matrix(name, table)
+    # Each column of a matrix of effects repeats the call.
+    key, known = f"{name}: {factor.labels}", translator.scope.bases
+    if key not in known:
+        known[key] = _root(name, table, factor)
+    return algebra.labelled(algebra.dot(known[key], effects), effects.factors)
+
+
+def _root(name: str, table: Table, factor: Factor) -> Node:
+    """The symmetric root, which is the same in any order of the levels, and exists for twins."""
+    labels, matrix = covariance(name, table)
     places = {label: place for place, label in enumerate(labels)}
     if absent := [label for label in factor.labels if label not in places]:
         raise GraphError(f"table '{name}' has no column for {listing(absent)}.")
     own = [places[label] for label in factor.labels]
-    matrix = matrix[np.ix_(own, own)]
-    if np.abs(matrix - matrix.T).max() > _ROUNDING * np.abs(matrix).max():
-        raise GraphError(f"table '{name}' is no covariance, as it is not symmetric.")
-    charge("constants", matrix.size)
-    # Its symmetric root is the same in any order, and exists for twins too.
-    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-    if not values[0] > -_ROUNDING * values[-1]:
+    charge("constants", len(own) ** 2)
+    values, vectors = np.linalg.eigh(matrix[np.ix_(own, own)])
+    if not values[0] > -ROUNDING * values[-1]:
         raise GraphError(f"table '{name}' is no covariance: it has the eigenvalue {values[0]:.3g}.")
-    root = constant(vectors * np.sqrt(values.clip(0)) @ vectors.T)
-    return algebra.labelled(algebra.dot(root, effects), effects.factors)
+    return constant(vectors * np.sqrt(values.clip(0)) @ vectors.T)
 
 
 RELATED = SpecialCall("related", _related)
