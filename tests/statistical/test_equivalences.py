@@ -85,7 +85,10 @@ def test_every_route_family_and_plot_takes_part():
     assert EXTRACTORS.keys() - {"compare"} | WITHOUT_FIGURES.keys() == QUESTIONS.keys()
     assert READERS.keys() | UNREAD.keys() == PLOTS.keys()
     assert all([*WITHOUT_FIGURES.values(), *UNREAD.values()])
-    likelihoods = {name: (own.likelihood, own.constants) for name, own in RESPONSE_FAMILIES.items()}
+    of_one_column = {
+        n: own for n, own in RESPONSE_FAMILIES.items() if own.response != "composition"
+    }
+    likelihoods = {name: (own.likelihood, own.constants) for name, own in of_one_column.items()}
     joined = [likelihoods[name] for name in RESPONSES]
     assert [name for name, own in likelihoods.items() if own not in joined] == []
 

@@ -100,6 +100,15 @@ MODELS = {
         "share ~ ZeroInflatedBeta(w[0], s, 2)",
         "flag ~ ZeroOneInflatedBeta(w[0], w[1], s, exp(tan_half(w[2])))",
     ],
+    "categories": [
+        "a ~ Normal(0, 1)",
+        "c ~ Normal(0, 1, shape=2, ordered=true)",
+        "R ~ LKJCorr(2, 2)",
+        "grade ~ Mixture([0.1, 0.2, 0.3, 0.4], [StoppingRatio(invlogit(c - a * x)), "
+        "ContinuationRatio(invprobit(c)), AdjacentCategory(invcloglog(a * x - c)), "
+        "OrderedCloglog(a * x, c)])",
+        "[y, log(t)] ~ MvStudentT(exp(a), c * x, sigma=[exp(a * x), 2], corr=R)",
+    ],
     "chains": [
         "P[weather] ~ Dirichlet([2, 2])",
         "weather ~ MarkovChain(P, init=stationary(P))",

@@ -44,6 +44,8 @@ class Case:
         arrays = {key: np.array(value) for key, value in self.named.items()}
         if self.name == "ZeroInflatedBinomial" and "logit_p" in arrays:
             arrays["p"] = special.expit(arrays.pop("logit_p"))
+        if "corr" in arrays:  # PyMC takes no correlations apart from their sds.
+            arrays["chol"] = arrays.pop("sigma")[:, None] * np.linalg.cholesky(arrays.pop("corr"))
         return getattr(pm, self.name).dist(*map(np.array, self.unnamed), **arrays)
 
 
@@ -122,6 +124,9 @@ CASES = [
     case("Multinomial", 9, [0.2, 0.5, 0.3]),
     case("MvNormal", [1.0, 0.0, -1.0], COV),
     case("MvNormal", tau=COV),
+    case("MvNormal", [1.0, 0.0], sigma=[2.0, 0.5], corr=[[1, -0.6], [-0.6, 1]]),
+    case("MvStudentT", 7.0, mu=[1.0, 0.0, -1.0], scale=COV),
+    case("MvStudentT", 7.0, mu=[1.0, 0.0], sigma=[2.0, 0.5], corr=[[1, -0.6], [-0.6, 1]]),
     case("MvNormal", 1.0, chol=np.linalg.cholesky(COV).tolist()),
 ]
 # PyMC has no sampler or no such density for these, so each has a test of its own.
@@ -129,6 +134,7 @@ HELD_APART = {"Flat", "HalfFlat", "LKJCorr", "MarkovChain"}
 # These are held to SciPy as the families of formulas.
 HELD_APART |= {"HurdlePoisson", "HurdleNegativeBinomial"}
 HELD_APART |= {"ShiftedLogNormal", "ZeroInflatedBeta", "ZeroOneInflatedBeta"}
+HELD_APART |= {"OrderedCloglog", "StoppingRatio", "ContinuationRatio", "AdjacentCategory"}
 
 
 def law(text, **values):

@@ -62,6 +62,9 @@ ARGUMENTS = {
     "Categorical": [(P,)],
     "OrderedLogistic": [(0.4, CUTS)],
     "OrderedProbit": [(0.4, CUTS, 1.5)],
+    "OrderedCloglog": [(0.4, CUTS)],
+    **dict.fromkeys(["StoppingRatio", "ContinuationRatio", "AdjacentCategory"], ((P,),)),
+    "MvStudentT": [(nu, [1.0, 0.0, -1.0], CHOL) for nu in SHAPES],
     "Dirichlet": [([0.8, 2.0, 3.0],)],
     "Multinomial": [(9, P)],
     "MvNormal": [([1.0, 0.0, -1.0], CHOL)],
@@ -97,6 +100,7 @@ SCIPY = {
     "NegativeBinomial": lambda mu, alpha: stats.nbinom(alpha, alpha / (mu + alpha)),
     "DiscreteUniform": lambda a, b: stats.randint(a, b + 1),
     "Dirichlet": stats.dirichlet,
+    "MvStudentT": lambda nu, mu, chol: stats.multivariate_t(mu, chol @ np.transpose(chol), nu),
     "Multinomial": stats.multinomial,
     "MvNormal": lambda mu, chol: stats.multivariate_normal(mu, np.dot(chol, np.transpose(chol))),
 }

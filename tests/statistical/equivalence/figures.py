@@ -15,7 +15,7 @@ from bayesd.inference.analysis import ranking
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.fit import Fit
 from tests.statistical.equivalence.fitting import fit_case
-from tests.statistical.equivalence.models import Case
+from tests.statistical.equivalence.models import ORDINAL, Case
 from tests.support.asking import ask
 from tests.support.fitting import plain
 
@@ -332,7 +332,7 @@ def effects(fitted):
                 values = [effect["value"], effect["reference"]]
                 values = [at.index(v) if title == "x" and v in at else v for v in values]
                 # Of two categories only the second is given, and a binomial's has no name.
-                is_named = case.family in ("categorical", "cumulative")
+                is_named = case.family in ("categorical", *ORDINAL)
                 category = effect["category"] if is_named else ""
                 name = f"{title}/{part}/{category}/{json.dumps(effect['by'])}/{values}"
                 yield from fitted.band(name, effect, unit)

@@ -12,6 +12,7 @@ from tests.support.fitting import model_of
 
 ROWS, SITES = 150, 10
 ARMS = np.array(["amber", "blue", "cyan"])
+ORDINAL = ("cumulative", "sratio", "cratio", "acat")
 GRADES = np.array(["poor", "fair", "good"])
 
 
@@ -69,8 +70,8 @@ RESPONSES = {
     "categorical": lambda rng, eta, _: GRADES[
         (np.outer(eta, [0, -0.5, 0.5]) + rng.gumbel(size=(len(eta), 3))).argmax(axis=1)
     ],
-    "cumulative": lambda rng, eta, _: GRADES[np.digitize(rng.logistic(eta), [-0.5, 1])],
     **VARIATIONS,
+    **dict.fromkeys(ORDINAL, lambda rng, eta, _: GRADES[np.digitize(rng.logistic(eta), [-0.5, 1])]),
 }
 CENSORABLE = ("gaussian", "lognormal", "gamma", "weibull", "poisson")
 OFFSET = ("poisson", "negative_binomial", "zero_inflated_poisson", "gamma")
@@ -293,7 +294,7 @@ def random_case(seed):
         groups = GROUPS[:1] if family in VARIATIONS else groups
         offset = " + offset(log(hours))" * (family in OFFSET and rng.random() < 0.7)
         lines = (f"{rng.choice(TERMS)}{offset}{rng.choice(groups)}",)
-        if family == "cumulative":
+        if family in ORDINAL:
             lines = (lines[0].removeprefix("0 + "),)
     text = " ".join(lines)
     has_trials = RESPONSE_FAMILIES[family].response == "trials"
@@ -321,5 +322,5 @@ def random_case(seed):
         weights=weights,
         additions=tuple(additions),
         priors="given" if has_statements or rng.random() < 0.25 else "default",
-        levels={"y": GRADES.tolist()} if family == "cumulative" else {},
+        levels={"y": GRADES.tolist()} if family in ORDINAL else {},
     )
