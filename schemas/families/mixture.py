@@ -19,7 +19,7 @@ class MixtureFamily(ResponseFamily):
 
     components: Sequence[Component] = field(kw_only=True)
     ordered: bool = field(kw_only=True)
-    """Whether the components' linear predictors rise, at the means of their terms."""
+    """Whether the components' intercepts rise, taken at the means of the predictors."""
 
     @classmethod
     def of(cls, components: Sequence[Component], *, ordered: bool) -> Self:

@@ -15,6 +15,9 @@ class Baseline:
     def write(self, predictor: "LinearPredictor", sd: Array) -> None:
         """Declares its parameters, if it does so here. `sd` is that of an intercept's prior."""
 
+    def follow(self, common: str) -> None:
+        """Learns the text of the common terms' sum, once they are written."""
+
 
 @dataclass
 class LinearPredictor:

@@ -143,6 +143,7 @@ RESPONSES = {
     "trials": ["count | trials(20)", "grade | trials(count + 2)"],
     "nominal": ["g", "grade", "flag"],
     "ordinal": ["g", "grade", "h | weights(t)"],
+    "composition": ["votes", "votes | trials(5)", "cbind(count, grade)", "cbind(share, t)"],
 }
 
 

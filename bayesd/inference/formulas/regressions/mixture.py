@@ -170,11 +170,9 @@ class _Component(Regression):
         scale, given = self.scale(side), self.left.addition(Weights)
         if not self._mixture.family.ordered:
             return side.write(script, reader, scale, prefix=f"{name}_")
-        offset = np.average(side.known_part(reader), weights=self.weights)
-        self.level = Level(name, LinkScale(scale.centre + offset, scale.step))
+        self.level = Level(name, scale, self.reader.number(given.w) if given else None)
         terms = side.write(script, reader, scale, prefix=f"{name}_", baseline=self.level)
-        weights = self.reader.number(given.w) if given else None
-        return self.level.added_to(terms if side.expressions else None, weights, script)
+        return self.level.added_to(terms)
 
     @override
     def auxiliary(self, key: str, auxiliary: Auxiliary) -> str:

@@ -1,6 +1,6 @@
-"""Tells a mixture's components apart, by the order of their linear predictors' means.
+"""Tells a mixture's components apart, by the order of their intercepts at the mean predictors.
 
-The intercepts themselves would not do: where the predictors lie far from zero, those of two
+The intercepts at zero would not do: where the predictors lie far from zero, those of two
 well-separated components can overlap, and their labels would switch.
 """
 
@@ -26,10 +26,12 @@ _UNORDERED = 'Or write order="none" inside mixture(...).'
 
 @dataclass
 class Level(Baseline):
-    """The mean over the rows of one component's linear predictor."""
+    """One component's intercept, plus the mean of its common terms over the rows."""
 
     name: str
     scale: LinkScale
+    weights: str | None
+    """The text of the rows' weights, if they have any."""
     shift: str = ""
     """The text of its distance above the intercept, if there is any."""
     _has_intercept: bool = False
@@ -43,18 +45,16 @@ class Level(Baseline):
     def write(self, predictor: LinearPredictor, sd: Array) -> None:
         self._has_intercept = True
 
-    def added_to(self, terms: str | None, weights: str | None, script: Script) -> str:
-        """Returns the text of the predictor, from those of its other terms and the rows' weights.
+    @override
+    def follow(self, common: str) -> None:
+        w = self.weights
+        self.shift = f"mean({w} * ({common})) / mean({w})" if w else f"mean({common})"
 
-        Raises `GraphError` if its formula has no intercept.
-        """
+    def added_to(self, terms: str) -> str:
+        """Returns the text of the whole predictor. Raises `GraphError` if it has no intercept."""
         if not self._has_intercept:
             raise GraphError(f"components are ordered by their intercepts; keep them. {_UNORDERED}")
-        if not terms:
-            return spell(self.intercept)
-        terms = script.named(f"{self.name}_terms", terms, has_rows=True)
-        self.shift = f"mean({weights} * {terms}) / mean({weights})" if weights else f"mean({terms})"
-        return f"{spell(self.intercept)} + {terms}"
+        return spell(self.intercept) + f" + {terms}" * (terms != "0")
 
 
 class _Levels(Declaration):

@@ -57,6 +57,8 @@ class CommonTerms(FormulaTerm):
                 predictor.baseline.write(predictor, sd)
             else:
                 write_coefficients(predictor, block, sd)
+        if predictor.baseline and any(block.covariates for block in blocks):
+            predictor.baseline.follow(predictor.text)
 
 
 def write_coefficients(
