@@ -72,7 +72,8 @@ class Algebra:
         The intercept is among them unless they remove it.
         """
         terms: _Terms = {frozenset(): INTERCEPT}
-        for added, item in items:
+        # No `0` removes an intercept that is asked for by name.
+        for added, item in sorted(items, key=lambda pair: self._is_intercept(pair[1])):
             if isinstance(item, syntax.Number) and item.value == 0:  # `+ 0` is `- 1`.
                 self._merge(terms, not added, {frozenset(): INTERCEPT}, item)
             else:
@@ -89,6 +90,11 @@ class Algebra:
         if self._pairs > _MOST_PAIRS:
             fault = f"this multiplies out past the limit of {_MOST_PAIRS:,} products of terms."
             raise self._source.error(fault, place.start)
+
+    def _is_intercept(self, expression: Expression) -> bool:
+        """Whether it is brms's `Intercept`, and no column of that name."""
+        is_named = isinstance(expression, syntax.Name) and expression.name == "Intercept"
+        return is_named and "Intercept" not in self._rest
 
     def _merge(self, terms: _Terms, added: bool, others: _Terms, place: Expression) -> None:
         for key, term in others.items():
@@ -110,7 +116,11 @@ class Algebra:
         match expression:
             case syntax.Number(1):
                 return {frozenset(): INTERCEPT}
-            case syntax.Call(function) if hint := dialects.for_function(function):
+            case syntax.Name() if self._is_intercept(expression):
+                return {frozenset(): INTERCEPT}
+            case syntax.Vector():
+                fault = "c(...) lists values. For categories, write C(...) with a capital."
+            case syntax.Call(function) if hint := dialects.for_term(function):
                 fault = f"there is no {function}().{hint}"
             case syntax.Rest() if self._rest:
                 place = {"start": expression.start, "end": expression.end}
@@ -127,7 +137,7 @@ class Algebra:
                 return self._expand(inner)
             case syntax.Chain(("^",), (base, syntax.Number(power))):
                 return self._power(base, power)
-            case syntax.Chain(("*" | "/" | ":", *_)):
+            case syntax.Chain(("*" | "/" | ":" | "%in%", *_)):
                 return self._product(expression)
             case syntax.Chain(("+" | "-", *_)) | syntax.Prefix():
                 terms: _Terms = {}
@@ -146,12 +156,18 @@ class Algebra:
                 terms = self._cross(terms, others, operand)
             elif operator == "*":
                 self._merge(terms, True, others | self._cross(terms, others, operand), operand)
+            elif operator == "%in%":
+                terms = self._cross(terms, self._joined(others, operand), operand)
             else:
-                self.count_products(len(terms), operand)
-                outer = tuple(dict.fromkeys(chain.from_iterable(terms.values())))
-                nested = self._cross({frozenset(outer): outer}, others, operand)
+                nested = self._cross(self._joined(terms, operand), others, operand)
                 self._merge(terms, True, nested, operand)
         return terms
+
+    def _joined(self, terms: _Terms, place: Expression) -> _Terms:
+        """The one interaction of all their atoms, within which other terms are nested."""
+        self.count_products(len(terms), place)
+        outer = tuple(dict.fromkeys(chain.from_iterable(terms.values())))
+        return {frozenset(outer): outer}
 
     def _power(self, base: Expression, power: float) -> _Terms:
         """All interactions up to that order."""

@@ -15,13 +15,16 @@ from itertools import combinations, product
 from bayesd.inference.arrays import Shape
 from bayesd.inference.formulas.algebra import Interaction
 from bayesd.inference.formulas.covariates import (
+    CATEGORIES,
     Categorical,
+    Contrasted,
     Covariate,
     Covariates,
     Logical,
     Numeric,
 )
 from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.tables.factors import joined
 from bayesd.inference.tables.spelling import label_of
 
 _MOST_CATEGORIES = 6
@@ -67,6 +70,8 @@ class CoefficientBlock:
         return [v for v in map(self._coded, self.covariates) if isinstance(v, Categorical)]
 
     def _coded(self, covariate: Covariate) -> Covariate:
+        if isinstance(covariate, Contrasted) and covariate in self.full:
+            return covariate.levels
         if not isinstance(covariate, Logical) or covariate not in self.full:
             return covariate
         levels = covariate.levels
@@ -84,6 +89,15 @@ class CoefficientBlock:
         return tuple(width for numeric in self.numerics for width in numeric.shape)
 
     @property
+    def titles(self) -> list[str]:
+        """If it has contrasts other than treatment, a label for each entry of `shape`, in order."""
+        if not any(isinstance(each, Contrasted) for each in self.numerics):
+            return []
+        bases = [each for each in self.numerics if each.shape]
+        axes = [v.labels if isinstance(v, Contrasted) else map(str, range(*v.shape)) for v in bases]
+        return joined(product(*axes))
+
+    @property
     def is_baseline(self) -> bool:
         """Whether it is the intercept, or one mean for each level in the intercept's place."""
         return self.members == self.full
@@ -97,9 +111,7 @@ class CoefficientBlock:
 
 def spans_intercept(terms: Sequence[Interaction], covariates: Covariates) -> bool:
     """Says whether some terms give a baseline block, as one does that has only categories."""
-    return any(
-        all(isinstance(covariates[atom], Categorical | Logical) for atom in term) for term in terms
-    )
+    return any(all(isinstance(covariates[atom], CATEGORIES) for atom in term) for term in terms)
 
 
 def coefficient_blocks(
@@ -115,7 +127,7 @@ def coefficient_blocks(
         members = [covariates[atom] for atom in term]
         whole = CoefficientBlock(tuple(members), frozenset(), ":".join(atom.name for atom in term))
         _require_modest(whole)
-        categories = [v for v in members if isinstance(v, Categorical | Logical)]
+        categories = [v for v in members if isinstance(v, CATEGORIES)]
         numerics = whole.members.difference(categories)
         parts: list[_Part] = []
         for count in range(len(categories) + 1):
@@ -154,9 +166,10 @@ def _merged(parts: Sequence[_Part], categories: Sequence[Covariate]) -> list[_Pa
 
 
 def _require_modest(block: CoefficientBlock) -> None:
-    if len(block.categories) > _MOST_CATEGORIES:
+    contrasted = sum(isinstance(each, Contrasted) for each in block.covariates)
+    if len(block.categories) + contrasted > _MOST_CATEGORIES:
         limit = f"{_MOST_CATEGORIES} categorical predictors"
-    elif len(block.shape) > 3 or math.prod(block.shape) > _MOST_COLUMNS:
+    elif len(block.shape) - contrasted > 3 or math.prod(block.shape) > _MOST_COLUMNS:
         limit = f"3 bases or {_MOST_COLUMNS:,} columns"
     else:
         return

@@ -12,12 +12,13 @@ from bayesd.inference.formulas.spreads import mean_and_spread, variance_inflatio
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import dialects, syntax
 from bayesd.inference.language.syntax import TESTS, Expression, Source, as_name, offer
-from bayesd.inference.model.building.arguments import category_of
+from bayesd.inference.model.building.arguments import bind, literal_label
+from bayesd.inference.model.building.calls.grades import grades
+from bayesd.inference.model.building.categories import Category, category_of
 from bayesd.inference.model.building.expressions import Translator
-from bayesd.inference.model.building.indexing import place_of
 from bayesd.inference.model.building.scope import CONSTANTS, Scope
 from bayesd.inference.tables.column import Column
-from bayesd.inference.tables.factors import combinations, fixed_factor
+from bayesd.inference.tables.factors import combinations
 from bayesd.inference.tables.names import DatePart, spell
 from bayesd.inference.tables.spelling import (
     ABSENT_NUMBERS,
@@ -84,6 +85,29 @@ class Logical(Numeric):
     """For a term that keeps both: its column, or the indicators of a test's false and true."""
 
 
+@dataclass(frozen=True, eq=False)
+class Contrasted(Numeric):
+    """A category in another coding than treatment: the columns of its contrasts."""
+
+    labels: Sequence[str]
+    levels: Categorical
+    """For a term that keeps them all."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graded(Numeric):
+    """`mo(x)`. Its cells count the steps that each row has taken, and its text marks them."""
+
+    steps: Sequence[str]
+    """The grade that each leads to."""
+    id: str | None
+    """Those with one id share their simplex."""
+
+
+CATEGORIES = (Categorical, Logical, Contrasted)
+"""The covariates that a term codes by their contrasts or by all their levels."""
+
+
 def in_data(column: str) -> str:
     """Returns a column as a statement reads it, `data.x`, since a coefficient takes its name."""
     if isinstance(column, DatePart):
@@ -139,7 +163,10 @@ class CovariateReader:
 
         A numeric one has only the spread that the other atoms and the groups leave unexplained.
         """
-        read = {atom: self._categorical(atom) or self._computed(atom) for atom in atoms}
+        read = {
+            atom: self._categorical(atom) or self._graded(atom) or self._computed(atom)
+            for atom in atoms
+        }
         numerics = {atom: each for atom, each in read.items() if isinstance(each, Numeric)}
         table = self._scope.table
         codes = {each: combinations(table, list(map(self.group, each)))[0] for each in groups}
@@ -181,7 +208,8 @@ class CovariateReader:
     def group(self, atom: Atom) -> str:
         """Returns the name of the column that an atom of a grouping stands for."""
         with self._translator.at(atom.expression):
-            if not (name := (category_of(atom.expression) or [as_name(atom.expression)])[0]):
+            category = category_of(atom.expression)
+            if not (name := category.name if category else as_name(atom.expression)):
                 raise GraphError("a group is a column, or columns joined by ':' or '/'.")
             self._require_rows(self._scope.table[name.name].rows or 1)
             return name.name
@@ -190,23 +218,42 @@ class CovariateReader:
         if rows != self.rows:
             raise GraphError(f"this has {rows} rows, but the response has {self.rows}.")
 
-    def _categorical(self, atom: Atom) -> Categorical | None:
-        table, expression = self._scope.table, atom.expression
+    def _categorical(self, atom: Atom) -> Categorical | Contrasted | None:
+        expression = atom.expression
         with self._translator.at(expression):
-            if category := category_of(expression):
-                column, reference = category[0].name, category[1]
-            elif (name := as_name(expression)) and self._holds_labels(name.name):
-                column, reference = name.name, None
-            else:
+            category = None if _is_factor_of_test(expression) else category_of(expression)
+            if (name := as_name(expression)) and self._holds_labels(name.name):
+                category = Category(name)
+            if not category:
                 return None
-            self._require_rows(table[column].rows or 1)
-            factor = fixed_factor(table, [column], [None], self._scope.levels)
-            if len(factor.levels) < 2:
+            column = category.column
+            self._require_rows(self._scope.table[column].rows or 1)
+            first, *others = category.arranged(self._scope)
+            if not others:
                 raise GraphError(
-                    f"'{column}' is '{factor.labels[0]}' in every row, so it has no effect to fit."
+                    f"'{column}' is '{first}' in every row, so it has no effect to fit."
                 )
-            place = 0 if reference is None else place_of(factor, (reference,))
-            return Categorical(atom.name, column, factor.labels[place])
+            levels = Categorical(atom.name, column, first)
+            if category.coding == "treatment":
+                return levels
+            node, labels = category.contrasts(self._scope)
+            numeric = self._numeric(atom.name, self.text(expression), self._scope.cells(node))
+            return Contrasted(**vars(numeric), labels=labels, levels=levels)
+
+    def _graded(self, atom: Atom) -> Graded | None:
+        if not (isinstance(call := atom.expression, syntax.Call) and call.function == "mo"):
+            return None
+        with self._translator.at(call):
+            given = bind(call, ["x", "id"], ["x", "id"])
+            shared = literal_label(given["id"]) if "id" in given else None
+            if "x" not in given or ("id" in given and not shared):
+                raise GraphError('write mo(column), or mo(column, id="name").')
+            codes = grades(self._scope, given["x"])
+            self._require_rows(codes.rows or 1)
+            name = f"mo({self.source.quote(given['x'])})"
+            text, cells = f"steps({self.text(given['x'])})", 1.0 * self._scope.cells(codes)
+            numeric = self._numeric(name, text, cells)
+            return Graded(**vars(numeric), steps=codes.factor.labels[1:], id=shared)
 
     def _holds_labels(self, name: str) -> bool:
         column = self._scope.table[name]
@@ -234,7 +281,9 @@ class CovariateReader:
 
     def _computed(self, atom: Atom) -> Numeric:
         expression: Expression = atom.expression
-        if isinstance(expression, syntax.Call) and expression.function == "I":
+        if isinstance(expression, syntax.Call) and (
+            expression.function == "I" or _is_factor_of_test(expression)
+        ):
             if len(expression.arguments) != 1 or expression.keywords:
                 raise self.source.error("I takes one unnamed argument.", expression.start)
             [expression] = expression.arguments
@@ -248,11 +297,8 @@ class CovariateReader:
         return Logical(**vars(numeric), levels=(opposite, numeric))
 
     def _is_logical(self, expression: Expression) -> bool:
-        match expression:
-            case syntax.Chain((operator, *_)) | syntax.Prefix(operator):
-                return operator in TESTS
         column = self._scope.column_named(expression)
-        return column is not None and self._scope.table[column].is_boolean
+        return self._scope.table[column].is_boolean if column else _is_test(expression)
 
     def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
         columns = cells.reshape(self.rows, -1)
@@ -260,6 +306,21 @@ class CovariateReader:
         found = np.array([mean_and_spread(each, self._weights) for each in columns.T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
         return Numeric(name, text, mean, spread, columns)
+
+
+def _is_test(expression: Expression) -> bool:
+    match expression:
+        case syntax.Chain((operator, *_)) | syntax.Prefix(operator):
+            return operator in TESTS
+    return False
+
+
+def _is_factor_of_test(expression: Expression) -> bool:
+    """`factor(x > 0)` is what `I(x > 0)` is."""
+    match expression:
+        case syntax.Call("C" | "factor" | "as.factor", (inner,), ()):
+            return _is_test(inner)
+    return False
 
 
 def _are_plainly_numbers(column: Column) -> bool:

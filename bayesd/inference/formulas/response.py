@@ -97,7 +97,7 @@ def _addition(call: Expression, *, added: bool) -> Addition:
     name = call.function if isinstance(call, syntax.Call) and added else ""
     if not isinstance(call, syntax.Call) or name not in ADDITIONS:
         known = ", ".join(f"{each}()" for each in ADDITIONS)
-        hint = dialects.for_function(name) or did_you_mean(name, ADDITIONS)
+        hint = dialects.for_addition(name) or did_you_mean(name, ADDITIONS)
         raise GraphError(f"after '|' there can be {known}, joined by '+'.{hint}")
     return from_call(ADDITIONS[name], call)
 

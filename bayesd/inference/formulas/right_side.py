@@ -16,6 +16,7 @@ from bayesd.inference.formulas.predictor import Baseline, LinearPredictor
 from bayesd.inference.formulas.script import Script
 from bayesd.inference.formulas.terms import TERMS
 from bayesd.inference.formulas.terms.common import CommonTerms
+from bayesd.inference.formulas.terms.monotonic import as_main_effects
 from bayesd.inference.formulas.terms.term import FormulaTerm
 from bayesd.inference.language import dialects
 from bayesd.inference.language.syntax import Call, Expression, Source
@@ -66,7 +67,11 @@ class RightSide:
         predictor = LinearPredictor(
             script, reader, covariates, scale, has_intercept, prefix, outcome_labels, baseline
         )
+        common = [i for t in self.terms if isinstance(t, CommonTerms) for i in t.interactions]
         for term in self.terms:
+            atoms = () if isinstance(term, CommonTerms) else term.atoms
+            mains = () if outcome_labels else common
+            predictor.covariates = as_main_effects(covariates, atoms, mains, prefix)
             term.write(predictor)
         return predictor.text
 

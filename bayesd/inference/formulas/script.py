@@ -199,6 +199,10 @@ class Script:
             fault = error.message.partition(", at position ")[2].partition(": ")[2]
             raise origin.error(fault, position) if fault else error from None
 
+    def defines(self, name: str) -> bool:
+        """Whether a statement has that name on its left."""
+        return name in self._names
+
     def free_name(self, name: str) -> str:
         """Returns a name, with underscores added until no statement or column has it."""
         while name in self._names or name in self._reserved or name in self.scope.table:

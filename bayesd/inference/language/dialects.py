@@ -4,32 +4,72 @@ Each function returns a sentence of advice with a space before it, or nothing.
 """
 
 _FUNCTIONS = {
-    **dict.fromkeys(["ns", "cr", "rcs"], "s(x), in a formula"),
-    **dict.fromkeys(["te", "ti"], "t2(x, z)"),
-    **dict.fromkeys(["s", "t2"], "smooth(x)"),
-    **dict.fromkeys(["relevel", "T"], 'C(x, reference="label")'),
+    **dict.fromkeys(["cr", "rcs", "nsk"], "ns(x, df=4) or, in a formula, s(x)"),
     **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
-    **dict.fromkeys(["as.numeric", "as.integer"], "the column's name alone"),
-    **dict.fromkeys(["plogis", "expit", "sigmoid", "inv_logit"], "invlogit(x)"),
-    "array": "a list: [1, 2, 3]",
-    "ifelse": "where(test, a, b)",
-    "pmin": "min(a, b)",
-    "pmax": "max(a, b)",
+    "as.integer": "as.numeric(x)",
+    **dict.fromkeys(["as.character", "fct"], "factor(x)"),
+    "fct_relevel": 'relevel(x, ref="label")',
+    "T": 'C(x, reference="label")',
+    "S": "C(x, sum)",
+    **dict.fromkeys(["expit", "sigmoid"], "invlogit(x)"),
+    **dict.fromkeys(["array", "seq"], "a list: [1, 2, 3] or c(1, 2, 3)"),
+    **dict.fromkeys(["if_else", "case_when"], "ifelse(test, a, b)"),
     **dict.fromkeys(["wday", "weekdays", "dayofweek"], "weekday(date), from 1 for Monday to 7"),
     "months": "month(date)",
     **dict.fromkeys(
         ["as.Date", "ymd", "Date"], 'the column alone, or a date in quotes: "2024-01-31"'
     ),
-    "pow": "x^2",
-    "log2": "log(x) / log(2), within I() in a formula",
+    **dict.fromkeys(["pow", "square"], "x^2, within I() in a formula"),
     "cut": "tests, such as I(x > 40), or send the classes as a column",
-    "mo": "C(x), which gives each grade its own effect",
     "interaction": "a:b",
 }
+# A formula has these, and a statement writes them otherwise.
+_IN_STATEMENTS = {
+    **dict.fromkeys(["s", "t2"], "s(x) as a term of a formula, or smooth(x) @ b in a statement"),
+    "mo": "mo(x) as a term of a formula, or steps(x) @ simplex in a statement",
+    "offset": "offset(x) as a term of a formula, or x alone in a statement",
+}
+_TERMS = {
+    "te": "Write t2(x, z), a tensor product smooth that is penalised in much the same way.",
+    "ti": "Write t2(x, z), which holds the main effects too.",
+    "sar": "For neighbouring regions, write car(W, gr=area), a conditional autoregression.",
+    "fcor": "For effects with a known covariance A, write (1|gr(g, cov=A)), which adds them to "
+    "independent errors.",
+    "cosy": "For one positive correlation within groups, write (1|group).",
+    "unstr": "Give each time its own response, in one row for each subject, and write "
+    "mvbind(y1, y2) ~ ..., whose errors are freely correlated.",
+    **dict.fromkeys(
+        ["ar", "ma", "arma", "acformula"],
+        'For errors that are correlated in time, write gp(t, cov="exponential"), a latent AR(1) '
+        "process; or send the earlier response as a column, and make it a predictor.",
+    ),
+    "mmc": "Write each member's own slope in statements: "
+    "w1 * b[g1] * x1 + w2 * b[g2] * x2, with b[g1] ~ Normal(0, tau).",
+    "nlf": 'Write its arithmetic into the curve of the first formula, with "nl": true.',
+    **dict.fromkeys(
+        ["bf", "lf", "brmsformula"], 'Send its formulas as a list: ["y ~ x", "sigma ~ x"].'
+    ),
+    "set_rescor": "Responses in mvbind(y, z) have correlated errors, and those in formulas of "
+    "their own do not.",
+}
+_ADDITIONS = {
+    "subset": "For subset(), fit the rows that are wanted, or give the others weights(w) of 0.",
+    "index": "For index(), repeat the other response's values in the rows that they belong to.",
+    "dec": "dec() belongs to the family wiener, which is lacking. Reaction times can have "
+    "shifted_lognormal or exgaussian, and decisions a bernoulli formula of their own.",
+    **dict.fromkeys(
+        ["thres", "cat"],
+        "For thres() or cat(), list all the response's categories in 'levels'. Groups cannot have "
+        "thresholds of their own, but cs(group) shifts each under sratio, cratio and acat.",
+    ),
+    **dict.fromkeys(
+        ["vreal", "vint"],
+        "vreal() and vint() serve custom families. Write such a likelihood in statements, which "
+        "can use any column.",
+    ),
+}
 _CHARACTERS = {
-    "&": "Write 'and'.",
-    "!": "Write 'not'.",
-    "%": "For %in%, write a/b to nest terms, or join tests by 'or'.",
+    "%": "The only operator of that kind is %in%. For %*%, write @.",
     "{": "In a formula, arithmetic goes inside I(...).",
     "#": "There are no comments.",
     ";": "Send each statement or formula as its own item of the list.",
@@ -40,24 +80,35 @@ _CHARACTERS = {
 }
 _RESPONSES = {
     **dict.fromkeys(["p", "prop", "proportion"], "Successes out of n are written y | trials(n)."),
-    "censored": 'For censored(y, status), write y | cens(status == "right").',
+    "censored": "For censored(y, status), write y | cens(status).",
 }
 _NAMES = {
-    "T": "For true, write TRUE.",
-    "F": "For false, write FALSE.",
-    "Intercept": "The intercept is there unless you write 0 +, and its prior is never centred.",
-    **dict.fromkeys(["Sum", "Helmert", "Poly", "Diff"], "Categories always have treatment coding."),
+    "intercept": "The intercept is there unless you write 0 +. By name, it is Intercept.",
+    **dict.fromkeys(["NA", "NULL"], "Leave out an argument that has no value."),
 }
 
 
 def for_function(name: str) -> str:
-    """Returns advice for a function that the language lacks.
+    """Returns advice for a function that the language lacks."""
+    if name in _IN_STATEMENTS:
+        return f" Write {_IN_STATEMENTS[name]}."
+    return for_term(name)
 
-    A formula does not give it for a name that calls one of its terms.
-    """
+
+def for_term(name: str) -> str:
+    """Returns advice for a call that is neither a term of a formula nor a function."""
     if name.startswith(("np.", "numpy.", "math.", "pm.math.")):
         return f" Write {name.rpartition('.')[2]}(...), with no module."
-    return f" Write {_FUNCTIONS[name]}." if name in _FUNCTIONS else ""
+    if name in _FUNCTIONS:
+        return f" Write {_FUNCTIONS[name]}."
+    return f" {_TERMS.get(name, '')}".rstrip()
+
+
+def for_addition(name: str) -> str:
+    """Returns advice for a call after a formula's `|` that is no addition."""
+    if name.startswith("resp_"):
+        return f" Write {name.removeprefix('resp_')}(...)."
+    return f" {_ADDITIONS.get(name, '')}".rstrip()
 
 
 def for_character(character: str) -> str:

@@ -19,6 +19,7 @@ from bayesd.inference.language.syntax import (
     Name,
     Number,
     Prefix,
+    Range,
     Rest,
     Slice,
     Source,
@@ -31,6 +32,9 @@ from bayesd.schemas.limits import Limits
 
 type _Parts = tuple[Literal["~", "param", "=", "param =", "+="], Expression, Expression]
 type _Argument = Expression | tuple[str, Expression]
+
+_LOGIC = {"|": "or", "||": "or", "&": "and", "&&": "and", "!": "not"}
+_TRUTHS = ("true", "false", "t", "f")
 
 
 class _MisplacedError(Exception):
@@ -45,6 +49,22 @@ def _span(*parts: Token | Expression | None, nests: bool = False) -> dict[str, A
         "end": last.end_pos if isinstance(last, Token) else last.end,
         "depth": max((p.depth for p in present if isinstance(p, Expression)), default=0) + nests,
     }
+
+
+def _whole(end: Expression) -> int:
+    match end:
+        case Number(value) if value.is_integer():
+            return int(value)
+        case Prefix("-", Number() as number):
+            return -_whole(number)
+    raise _MisplacedError("inside a call, ':' joins two whole numbers, as in 1:3.", end.start)
+
+
+def _as_coding(argument: Expression) -> Expression:
+    """In `C(g, sum)` the word names a function, even if the data have such a column."""
+    if isinstance(argument, Name) and argument.name.lower() not in _TRUTHS:
+        return Call(argument.name, (), (), **_span(argument))
+    return argument
 
 
 @v_args(inline=True)
@@ -80,7 +100,16 @@ class _TreeBuilder(Transformer[Token, Any]):
     def chain(self, *parts: Any) -> Expression:
         if len(parts) == 1:
             return parts[0]  # type: ignore[no-any-return]
-        return Chain(tuple(map(str, parts[1::2])), parts[::2], **_span(*parts))
+        return Chain(tuple(map(str, parts[1::2])), parts[::2], **_span(*parts[::2]))
+
+    def logic(self, *parts: Any) -> Expression:
+        if len(parts) > 1 and parts[1].type == "BAR":
+            first = parts[0]
+            is_sum = isinstance(first, Chain) and first.operators[0] == "+"
+            if isinstance(first.operands[0] if is_sum else first, Number):
+                fault = "'|' means 'or' here. A group term is one of a formula's terms; in a "
+                raise _MisplacedError(f"{fault}statement, write effect[group].", first.start)
+        return self.chain(*(_LOGIC.get(p, p) if isinstance(p, Token) else p for p in parts))
 
     def comparison(self, *parts: Any) -> Expression:
         """As in mathematics, `a < b < c` means `a < b and b < c`."""
@@ -98,15 +127,19 @@ class _TreeBuilder(Transformer[Token, Any]):
         return Chain(("^",), (base, exponent), **_span(base, exponent, nests=True))
 
     def prefix(self, operator: Token, operand: Expression) -> Expression:
-        return Prefix(str(operator), operand, **_span(operator, operand, nests=True))
+        span = _span(operator, operand, nests=True)
+        return Prefix(_LOGIC.get(operator, str(operator)), operand, **span)
+
+    def range(self, first: Expression, _: Token, last: Expression) -> Expression:
+        return Range(_whole(first), _whole(last), **_span(first, last))
 
     def rest(self, token: Token) -> Expression:
         return Rest(**_span(token))
 
     def number(self, token: Token) -> Expression:
-        if math.isinf(float(token)):
+        if math.isinf(value := float(token.removesuffix("L"))):
             raise _MisplacedError("this number is too large; write inf.", token.start_pos)
-        return Number(float(token), **_span(token))
+        return Number(value, **_span(token))
 
     def text(self, token: Token) -> Expression:
         return Text(tidy(re.sub(r"(?s)\\(.)", r"\1", token[1:-1])), **_span(token))
@@ -152,6 +185,9 @@ class _TreeBuilder(Transformer[Token, Any]):
             # As in R, a list inside it gives its items.
             parts = (each.items if isinstance(each, Vector) else [each] for each in positional)
             return Vector(tuple(item for part in parts for item in part), **span)
+        if function == "C":
+            positional[1:] = map(_as_coding, positional[1:])
+            keywords |= {k: _as_coding(value) for k, value in keywords.items() if k == "contr"}
         return Call(str(function), tuple(positional), tuple(keywords.items()), **span)
 
     def keyword(self, name: Token, value: Expression) -> _Argument:
@@ -259,9 +295,10 @@ def _advice(error: UnexpectedToken, before: str, *, is_formula: bool) -> str:
         hint = " An operator such as '*', or a comma, is missing before it."
         is_after_word = re.search(r"[^\W\d] +$", before[-50:]) is not None
         return hint + " A name with a space in it goes in `backticks`." * is_after_word
-    if kind == "BAR":
-        is_outside = is_formula and before.count("(") == before.count(")")
-        return " A group term goes in brackets: x + (1|group)." if is_outside else " Write 'or'."
-    if is_formula and kind == "COMPARE":
+    if kind == "TILDE" and (wrapper := re.search(r"\b(bf|brmsformula|n?lf)\(", before)):
+        return dialects.for_term(wrapper[1])
+    if is_formula and kind == "BAR":
+        return " A group term goes in brackets: x + (1|group)."
+    if is_formula and kind in ("COMPARE", "AMPERSAND", "BANG"):
         return " A test goes inside I(...)."
     return " A formula reads 'response ~ terms'." * (is_formula and "~" not in before)

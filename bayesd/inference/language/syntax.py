@@ -9,7 +9,7 @@ from typing import Literal, override
 from bayesd.inference.tables.names import DatePart, spell
 from bayesd.schemas.errors import InputError, Location, did_you_mean
 
-TESTS = ("<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
+TESTS = ("<", "<=", ">", ">=", "==", "!=", "%in%", "and", "or", "not")
 """The operators whose value is true or false."""
 
 
@@ -76,6 +76,14 @@ class Vector(Expression):
     @override
     def children(self) -> tuple[Expression, ...]:
         return self.items
+
+
+@dataclass(frozen=True)
+class Range(Expression):
+    """R's `1:3`, outside an index: the whole numbers from `first` to `last`, both included."""
+
+    first: int
+    last: int
 
 
 @dataclass(frozen=True)

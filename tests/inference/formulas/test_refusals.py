@@ -29,9 +29,7 @@ from tests.support.fitting import model_of
         ("y ~ x - offset(z)", "gaussian", "only be added"),
         ("y ~ cuont", "gaussian", "Did you mean 'count'"),
         ("y ~ __import__('os')", "gaussian", "no function"),
-        ("y ~ I(ifelse(x > 0, 1, 0))", "gaussian", "Write where("),
-        ("y ~ I(x > 0 & z > 0)", "gaussian", "Write 'and'"),
-        ("y ~ factor(g, levels=['B'])", "gaussian", "no argument 'levels'"),
+        ("y ~ factor(g, levels=['B'])", "gaussian", "leaves out"),
         ("y ~ x + I(y - x)", "gaussian", "is the response"),
         ("y | se(x, sigma=true) ~ 1", "gaussian", "negative in rows"),
         ("count ~ x", "gamma", "hurdle_gamma"),
@@ -132,6 +130,7 @@ def test_a_huge_expansion_is_refused(text):
 ATOMS = [
     *("x", "t", "g", "h", "lab", "flag", "X", "C(grade)", "1", "poly(x, 2)", "bs(t, df=4)"),
     *("scale(x)", "I(x > 0)", "log(t)", "x", "g", "h"),
+    *("C(g, sum)", "ordered(grade)", "mo(grade)", "ns(t, 2)", "I(!flag & grade %in% 1:2)"),
 ]
 RESPONSES = {
     "real": ["y", "log(t)", "y | se(t)", "y | cens(flag) + weights(t)"],

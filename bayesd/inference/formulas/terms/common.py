@@ -14,6 +14,7 @@ from bayesd.inference.formulas.covariates import Covariates, in_data
 from bayesd.inference.formulas.predictor import LinearPredictor
 from bayesd.inference.formulas.priors import normal_text, prior_sd
 from bayesd.inference.formulas.script import Declaration, quoted, subscript
+from bayesd.inference.formulas.terms.monotonic import with_simplexes
 from bayesd.inference.formulas.terms.term import FormulaTerm
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.tables.names import spell
@@ -70,20 +71,25 @@ def write_coefficients(
         f"C({spell(each.column)}{'' if label is None else f', reference={quoted(label)}'})"
         for each, label in zip(block.categories, block.references, strict=True)
     ]
+    # Only the last axis can have labels, so the entries of contrasts lie along one.
+    shape = (len(block.titles),) if block.titles else block.shape
     declaration = Declaration(
         prefix + naming.format(block.name or "Intercept"),
         subscript(levels),
-        block.shape + (len(labels),) * bool(labels),
-        labels,
+        shape + (len(labels),) * bool(labels),
+        labels or block.titles,
         term=prefix + naming.format(block.term) if block.term else None,
         classes=predictor.slopes if block.name else (),
     )
     _require_variation(predictor, block, declaration)
+    sd = sd.reshape(shape)
     centre = predictor.scale.centre if block.is_baseline else 0
     default = normal_text(centre, sd[..., None] if labels and sd.ndim else sd)
     name = predictor.script.parameter(declaration, default)
+    place = subscript([in_data(each.column) for each in block.categories])
     for outcome in predictor.outcomes:
-        for factors in _addends(block, name, outcome):
+        shaped = with_simplexes(predictor, block, declaration, place, outcome)
+        for factors in _addends(shaped, name, outcome):
             predictor.add(outcome, factors)
 
 
@@ -105,6 +111,10 @@ def _addends(block: CoefficientBlock, name: str, outcome: str | None) -> Iterato
     levels = [in_data(each.column) for each in block.categories]
     bases = [numeric.text for numeric in block.numerics if numeric.shape]
     last = [] if outcome is None else [*[":"] * bool(bases), quoted(outcome)]
-    for places in np.ndindex(block.shape[:-1]):
-        entry = name + subscript([*levels, *map(str, places), *last])
+    is_flat = bool(block.titles) and len(bases) > 1
+    for number, places in enumerate(np.ndindex(block.shape[:-1])):
+        index = [*map(str, places), *last]
+        if is_flat:
+            index = [f"{number * block.shape[-1]}:{(number + 1) * block.shape[-1]}", *last[1:]]
+        entry = name + subscript([*levels, *index])
         yield [f"{bases[-1]} @ {entry}" if bases else entry, *block.multipliers(places)]

@@ -6,6 +6,7 @@ from dataclasses import MISSING, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from bayesd.inference.graph.budget import charge
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression
@@ -15,13 +16,16 @@ from bayesd.schemas.errors import did_you_mean
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-CATEGORY_CALLS = ("C", "factor", "as.factor")
+_LONGEST_RANGE = 1000
+# Python's own time for one item, in steps of arithmetic.
+_ITEM_STEPS = 2000
 _SYNONYMS = {
     "w": "weights",
     "comp_dists": "components",
     "dist": "distribution",
     "init_dist": "init",
     "ref": "reference",
+    "Boundary.knots": "boundary",
 }
 
 
@@ -91,34 +95,33 @@ def literal_label(expression: Expression) -> str | None:
             return label_of(value)
         case syntax.Prefix("-", syntax.Number(value)):
             return label_of(-value)
-        case syntax.Name("true" | "false" | "True" | "False" as truth, False):
+        case syntax.Name("true" | "false" | "True" | "False" | "TRUE" | "FALSE" as truth, False):
             return truth.lower()
     return None
 
 
-def labels_of(expression: Expression) -> list[str]:
-    """Returns the labels that `labels=` lists. Raises `GraphError` unless they are distinct."""
-    items = expression.items if isinstance(expression, syntax.Vector) else ()
+def items_of(expression: Expression) -> list[Expression]:
+    """Returns the items of a list, with each range written out. Any other value is one item.
+
+    Raises `GraphError` for a range that is too long.
+    """
+    items: list[Expression] = []
+    for item in expression.items if isinstance(expression, syntax.Vector) else [expression]:
+        if not isinstance(item, syntax.Range):
+            items.append(item)
+            continue
+        if (count := abs(item.last - item.first) + 1) > _LONGEST_RANGE:
+            raise GraphError(f"a range is past the limit of {_LONGEST_RANGE:,} numbers.")
+        charge("work", _ITEM_STEPS * count)
+        values = (item.first + k * (1 if item.first < item.last else -1) for k in range(count))
+        items += (syntax.Number(float(v), start=item.start, end=item.end) for v in values)
+    return items
+
+
+def labels_of(expression: Expression, key: str = "labels") -> list[str]:
+    """Returns the labels that a keyword lists. Raises `GraphError` unless they are distinct."""
+    items = items_of(expression) if isinstance(expression, syntax.Vector | syntax.Range) else ()
     labels = [label for item in items if (label := literal_label(item)) is not None]
     if not items or len(set(labels)) < len(items):
-        raise GraphError('labels= takes a list of distinct labels, such as ["A", "B"].')
+        raise GraphError(f'{key}= takes a list of distinct labels, such as ["A", "B"].')
     return labels
-
-
-def category_of(expression: Expression) -> tuple[syntax.Name, str | None] | None:
-    """Returns the column and the reference in `C(region, reference="east")`.
-
-    It is None for any other expression. Raises `GraphError` if the call is malformed.
-    """
-    if not (isinstance(expression, syntax.Call) and expression.function in CATEGORY_CALLS):
-        return None
-    # R's factor() has no reference: its second argument lists the levels.
-    keys = ["column", "reference"] if expression.function == "C" else ["column"]
-    bound = bind(expression, keys, keys)
-    column, written = syntax.as_name(bound.get("column")), bound.get("reference")
-    if isinstance(written, syntax.Call) and written.function == "Treatment":
-        written = bind(written, ["reference"], ["reference"]).get("reference")
-    reference = literal_label(written) if written else None
-    if not column or (written and reference is None):
-        raise GraphError('write C(column), or C(column, reference="label").')
-    return column, reference

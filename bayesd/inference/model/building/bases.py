@@ -88,19 +88,40 @@ def _learn_spline(
     intercept: Any = 0,
     lower_bound: Any = None,
     upper_bound: Any = None,
+    boundary: Any = None,
 ) -> dict[str, Any]:
     """As in R: `df` columns, with the inner knots at evenly spaced quantiles."""
     degree = _whole_number("degree", degree, 1, _HIGHEST_DEGREE)
     intercept = _whole_number("intercept", intercept, 0, 1)
-    _require_distinct(x, 2)
-    lower = x.min() if lower_bound is None else np.min(lower_bound)
-    upper = x.max() if upper_bound is None else np.max(upper_bound)
+    lower, upper = _ends(x, boundary)
+    lower = lower if lower_bound is None else np.min(lower_bound)
+    upper = upper if upper_bound is None else np.max(upper_bound)
     if not lower <= x.min() < x.max() <= upper:
         raise GraphError(f"the bounds must enclose the column, {x.min():g} to {x.max():g}.")
+    inner = _inner_knots(x, df, knots, degree + intercept, (lower, upper))
+    padded = np.pad(inner, degree + 1, constant_values=(lower, upper))
+    return {"knots": padded.tolist(), "degree": degree, "skip": 1 - intercept}
+
+
+def _ends(x: Array, boundary: Any) -> tuple[float, float]:
+    _require_distinct(x, 2)
+    if boundary is not None and (np.shape(boundary) != (2,) or not np.ptp(boundary)):
+        raise GraphError("Boundary.knots are two different numbers, as in c(0, 10).")
+    values = x if boundary is None else boundary
+    return float(values.min()), float(values.max())
+
+
+def _inner_knots(x: Array, df: Any, knots: Any, least: int, ends: tuple[float, float]) -> Array:
+    """`least` is the number of columns that there are without any."""
+    lower, upper = ends
     if knots is None:
-        least = degree + intercept
         count = _whole_number("df", least if df is None else df, least, _WIDEST_SPLINE) - least
-        knots = np.quantile(x, np.linspace(0, 1, count + 2)[1:-1])
+        if not len(inside := x[(lower <= x) & (x <= upper)]):
+            raise GraphError(f"no row lies between {lower:g} and {upper:g}.")
+        knots = np.quantile(inside, np.linspace(0, 1, count + 2)[1:-1])
+        for end in ends:  # As in R, a knot at an end moves an eighth of the way to the next.
+            if len(others := knots[knots != end]):
+                knots[knots == end] += (others[np.abs(others - end).argmin()] - end) / 8
     elif df is not None:
         raise GraphError("give df or knots, not both.")
     inner = np.sort(knots, axis=None)
@@ -109,8 +130,40 @@ def _learn_spline(
             f"the knots must lie strictly between {lower:g} and {upper:g}. Where many rows share "
             "an end of the range, lower df or give knots=[...]."
         )
-    padded = np.pad(inner, degree + 1, constant_values=(lower, upper))
-    return {"knots": padded.tolist(), "degree": degree, "skip": 1 - intercept}
+    return inner
+
+
+def _learn_natural(
+    x: Array, df: Any = None, knots: Any = None, intercept: Any = 0, boundary: Any = None
+) -> dict[str, Any]:
+    intercept, ends = _whole_number("intercept", intercept, 0, 1), _ends(x, boundary)
+    padded = np.pad(_inner_knots(x, df, knots, 1 + intercept, ends), 4, constant_values=ends)
+    reach = [min(ends[0], float(x.min())), max(ends[1], float(x.max()))]
+    return {"knots": padded.tolist(), "skip": 1 - intercept, "reach": reach}
+
+
+@dataclass(frozen=True, eq=False)
+class _NaturalSpline:
+    """R's `ns`: the mixtures of cubic B-splines that do not bend at the ends, and lines beyond."""
+
+    knots: list[float]
+    skip: int
+    reach: list[float]
+    """The range of the knots and of the rows that they were learnt from."""
+
+    def __call__(self, x: Array) -> Array:
+        from scipy.interpolate import BSpline  # It takes 0.2 s to load, and few models need it.
+
+        columns, ends = np.eye(len(self.knots) - 4)[:, self.skip :], [self.knots[0], self.knots[-1]]
+        bends = BSpline(self.knots, columns, 3)(ends, 2)
+        straight = np.linalg.qr(bends.T, mode="complete").Q[:, 2:]
+        curves, inside = BSpline(self.knots, columns @ straight, 3), x.clip(ends[0], ends[1])
+        return np.asarray(curves(inside) + curves(inside, 1) * (x - inside)[..., None])
+
+
+def _natural(x: Node, **learnt: Any) -> Node:
+    spline = _NaturalSpline(**learnt)
+    return algebra.operate("computed", [x], (len(spline.knots) - 6 - spline.skip,), function=spline)
 
 
 def _spline(x: Node, knots: list[float], degree: int, skip: int) -> Node:
@@ -125,11 +178,15 @@ def outgrown(model: Model) -> set[str]:
     }
     found = set()
     for node in walk(model.nodes if model.frozen else []):
-        if isinstance(node, Apply) and node.operation == "spline":
-            cells, knots = from_data(node.operands[0], model.table), node.options["knots"]
-            if cells.min() < knots[0] or cells.max() > knots[-1]:
+        if not isinstance(node, Apply):
+            continue
+        own = node.options.get("function")
+        if node.operation == "spline" or isinstance(own, _NaturalSpline):
+            cells = from_data(node.operands[0], model.table)
+            knots, reach = (own.knots, own.reach) if own else [node.options["knots"]] * 2
+            if cells.min() < reach[0] or cells.max() > reach[-1]:
                 found |= {text for text, each in learnt.items() if each == knots}
-        elif isinstance(node, Apply) and isinstance(own := node.options.get("function"), Smooth):
+        elif isinstance(own, Smooth):
             cells, (low, high) = from_data(node.operands[0], model.table), own.basis["range"]
             # A cycle keeps its length.
             if not own.basis.get("cyclic") and ((cells < low) | (cells > high)).any():
@@ -142,4 +199,5 @@ BASES = {
     "scale": Basis(_learn_scale, _standardise),
     "poly": Basis(_learn_poly, _poly),
     "bs": Basis(_learn_spline, _spline),
+    "ns": Basis(_learn_natural, _natural),
 }

@@ -2,6 +2,9 @@
 
 import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import takewhile
 
 import numpy as np
 
@@ -9,7 +12,6 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.budget import charge
 from bayesd.inference.graph.nodes import (
-    Codes,
     Constant,
     GraphError,
     LocalDays,
@@ -21,27 +23,26 @@ from bayesd.inference.graph.nodes import (
 )
 from bayesd.inference.language import dialects, syntax
 from bayesd.inference.language.syntax import Expression, Source
-from bayesd.inference.model.building import indexing
+from bayesd.inference.model.building import categories, indexing
 from bayesd.inference.model.building.arguments import (
-    CATEGORY_CALLS,
     bind,
-    category_of,
+    items_of,
     labels_of,
     literal_label,
     signature,
 )
 from bayesd.inference.model.building.bases import BASES
 from bayesd.inference.model.building.calls import SPECIAL_CALLS
-from bayesd.inference.model.building.functions import FUNCTIONS, Function
+from bayesd.inference.model.building.functions import FUNCTIONS, KEYWORDS, SYNONYMS, Function
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions import FAMILIES
-from bayesd.inference.tables.factors import fixed_factor, listed_factor
+from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.moments import is_local
 from bayesd.inference.tables.names import DatePart, spell
 from bayesd.schemas.errors import did_you_mean, listing
 
 # The operations that can turn finite numbers into ones that are not.
-_PARTIAL = {"log", "log10", "log1p", "sqrt", "logit", "exp", "expm1", "gammaln", "/", "^"}
+_PARTIAL = {"log", "log2", "log10", "log1p", "sqrt", "logit", "exp", "expm1", "gammaln", "/", "^"}
 _BARE_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d{4}")
 
 
@@ -80,8 +81,8 @@ class Translator:
                     return constant(expression.value)
                 case syntax.Name():
                     return self._name(expression)
-                case syntax.Vector():
-                    return algebra.stack([self.node(item) for item in expression.items])
+                case syntax.Vector() | syntax.Range():
+                    return algebra.stack([self.node(item) for item in items_of(expression)])
                 case syntax.Prefix(operator="+"):
                     return self.node(expression.operand)
                 case syntax.Prefix(operator="not"):
@@ -90,6 +91,8 @@ class Translator:
                     return algebra.apply("negative", self.node(expression.operand))
                 case syntax.Chain(operators=("==",) | ("!=",)) if test := self._match(expression):
                     return test if expression.operators == ("==",) else algebra.apply("not", test)
+                case syntax.Chain(("%in%",), (value, listed)):
+                    return self._membership(value, items_of(listed))
                 case syntax.Chain():
                     return self._chain(expression)
                 case syntax.Call():
@@ -213,8 +216,8 @@ class Translator:
     def _match(self, test: syntax.Chain) -> Node | None:
         """`group == "treated"`, or `home == away` for columns of text. None for numbers."""
         first, second = test.operands
-        if category := category_of(first):
-            return self._is_level(category[0], second)
+        if category := categories.category_of(first):
+            return self._is_level(category, second)
         table = self.scope.table
         columns = [name for side in test.operands if (name := self.scope.column_named(side))]
         texts = [side.value for side in test.operands if isinstance(side, syntax.Text)]
@@ -234,20 +237,35 @@ class Translator:
         matches = Matches(tuple(columns), texts[0] if texts else None, rows=rows)
         return matches if rows else constant(matches.read(table)[0])
 
-    def _is_level(self, column: syntax.Name, written: Expression) -> Node:
+    def _is_level(self, category: categories.Category, written: Expression) -> Node:
         """`C(group) == "treated"`, which refuses a label in new rows that the fit did not see."""
-        table, label = self.scope.table, literal_label(written)
-        if label is None or not (rows := table[column.name].rows):
+        if (label := literal_label(written)) is None:
             raise GraphError('write C(column) == "label".')
-        if (key := f"C({column.name})") not in self.scope.frozen:
-            found = fixed_factor(table, [column.name], [None], self.scope.levels)
-            self.scope.frozen[key] = list(found.labels)
-        factor = listed_factor(column.name, self.scope.frozen[key])
-        codes = Codes((column.name,), factor, rows=rows)
-        self.scope.cells(codes)  # A stored model that is given further rows refuses here.
+        codes, column = category.codes(self.scope), self.scope.table[category.column]
         return algebra.apply(
-            "==", codes, indexing.place_of(factor, (table[column.name].label_of(label),))
+            "==", codes, indexing.place_of(codes.factor, (column.label_of(label),))
         )
+
+    def _membership(self, value: Expression, items: list[Expression]) -> Node:
+        """`x %in% c(1, 2)` is `x == 1 or x == 2`."""
+        column = self.scope.column_named(value)
+        if column and self.scope.table[column].as_numbers is None:  # As in R, 1 matches "1".
+            items = [
+                syntax.Text(label, start=item.start, end=item.end)
+                if (label := literal_label(item))
+                else item
+                for item in items
+            ]
+        has_texts = all(isinstance(item, syntax.Text) for item in items)
+        if categories.category_of(value) or (column and has_texts):
+            pairs = (syntax.Chain(("==",), (value, i), start=i.start, end=i.end) for i in items)
+            tests = list(map(self.node, pairs))
+        else:
+            node, members = self.node(value), list(map(self.node, items))
+            if any(member.rows or member.rank for member in members):
+                raise GraphError('%in% takes a list of values, such as c("a", "b") or 1:3.')
+            tests = [algebra.apply("==", node, member) for member in members]
+        return reduce(partial(algebra.apply, "or"), tests)
 
     def _call(self, call: syntax.Call) -> Node:
         if call.function in DatePart.FUNCTIONS:
@@ -262,6 +280,9 @@ class Translator:
             return SPECIAL_CALLS[call.function].build(self, call)
         if call.function == "labelled":
             return self._labelled(call)
+        if category := categories.category_of(call):
+            return category.contrasts(self.scope)[0]
+        call = _plain(call)
         function = _function(call)
         if function.reduces:
             return self._reduction(call, function)
@@ -327,12 +348,26 @@ class Translator:
         return self.scope.bases[text]
 
 
+def _plain(call: syntax.Call) -> syntax.Call:
+    """With the language's own name for its function, and R's named arguments in their places."""
+    name = SYNONYMS.get(call.function, call.function)
+    if keys := KEYWORDS.get(name):
+        given = bind(call, keys, keys)
+        arguments = tuple(given[key] for key in takewhile(given.__contains__, keys))
+        call = replace(call, arguments=arguments, keywords=())
+    texts = [each.value for each in call.arguments[1:] if isinstance(each, syntax.Text)]
+    if name == "where" and not all(text[:1].isdigit() or is_local(text) for text in texts):
+        raise GraphError(
+            f"{call.function} gives numbers, and no labels. For two categories write the test "
+            "alone, as in I(x > 0); for more, send them as a column."
+        )
+    return replace(call, function=name)
+
+
 def _function(call: syntax.Call) -> Function:
     name = call.function
     if name in FAMILIES or name in ("Mixture", "Truncated", "Censored"):
         raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
-    if name in CATEGORY_CALLS:
-        raise GraphError('C belongs in name[C(column)] ~ ..., or in C(column) == "label".')
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *BASES, *SPECIAL_CALLS, *DatePart.FUNCTIONS]
         hint = dialects.for_function(name) or did_you_mean(name, known)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -80,14 +80,27 @@ def _invcauchit(x: Node) -> Node:
     return apply("invlogit", apply("-", *logs))
 
 
+def _log(x: Node, base: Node | float) -> Node:
+    return apply("/", apply("log", x), apply("log", base))
+
+
+def _folded(operation: str, *operands: Node) -> Node:
+    return reduce(partial(apply, operation), operands)
+
+
 _ELEMENTWISE = (
-    *("exp", "expm1", "log", "log10", "log1p", "sqrt", "abs", "sin", "cos", "tanh"),
+    *("exp", "expm1", "log10", "log1p", "sqrt", "abs", "sin", "cos", "tanh"),
     *("logit", "invlogit", "softplus", "gammaln", "tan_half", "inv_tan_half"),
 )
 
 # A name with two entries has two forms, told apart by the number of arguments.
 FUNCTIONS: dict[str, list[Function]] = {
     **{name: [Function(partial(apply, name))] for name in _ELEMENTWISE},
+    "log": [Function(partial(apply, "log")), Function(_log, 2)],
+    "log2": [Function(partial(_log, base=2))],
+    "I": [Function(lambda x: x)],
+    "pmin": [Function(partial(_folded, "minimum"), count) for count in range(2, 7)],
+    "pmax": [Function(partial(_folded, "maximum"), count) for count in range(2, 7)],
     "invprobit": [Function(_invprobit)],
     "invcloglog": [Function(_invcloglog)],
     "invcauchit": [Function(_invcauchit)],
@@ -110,3 +123,15 @@ FUNCTIONS: dict[str, list[Function]] = {
     "diag": [Function(_diag, reduces=True)],
     "transpose": [Function(_transpose, reduces=True)],
 }
+
+# What R and Stan call them.
+SYNONYMS = {
+    "ifelse": "where",
+    "plogis": "invlogit",
+    "inv_logit": "invlogit",
+    "qlogis": "logit",
+    "pnorm": "invprobit",
+    "Phi": "invprobit",
+    "lgamma": "gammaln",
+}
+KEYWORDS = {"where": ("test", "yes", "no"), "log": ("x", "base")}

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Name, Source, Statement, as_name, offer
-from bayesd.inference.model.building.arguments import category_of
+from bayesd.inference.model.building.categories import declared_category
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.model import SCALES
 from bayesd.inference.tables.names import source_of, spell
@@ -246,7 +246,7 @@ def _index_of(left: syntax.Index, source: Source) -> tuple[tuple[str, ...], tupl
     columns, references = [], []
     for item in left.items:
         with Placed(source, item.start):
-            column, reference = category_of(item) or (as_name(item), None)
+            column, reference = declared_category(item) or (as_name(item), None)
         if column is None:
             raise source.error(_LEFT_SIDES, item.start)
         columns.append(column.name)

@@ -28,8 +28,8 @@ from bayesd.schemas.fit import Levels
 CONSTANTS = {
     "pi": math.pi,
     "inf": math.inf,
-    **dict.fromkeys(["true", "True", "TRUE"], 1),
-    **dict.fromkeys(["false", "False", "FALSE"], 0),
+    **dict.fromkeys(["true", "True", "TRUE", "T"], 1),
+    **dict.fromkeys(["false", "False", "FALSE", "F"], 0),
 }
 
 _REMEMBERED_CELLS = 2**24
