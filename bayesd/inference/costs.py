@@ -109,7 +109,6 @@ ENTRIES_WORTH_THREADS = 2**18  # with no more, threads cost more than they save
 ENTRIES_WORTH_SPLITTING = 2**18  # with fewer, an average is not taken apart into its terms
 FITTED_VALUE_ENTRIES, SHRINKAGE_ENTRIES = 2**18, 2**16
 CALIBRATION_ENTRIES = 2**19  # unless more replicates are asked for
-IMPUTATION_ENTRIES = 2**22  # censored cells times draws
 PRIOR_CHECK_ENTRIES = 2**29  # all that are computed on the way to prior predictive draws
 REPORT_LOO_ENTRIES = 2**27  # past this, LOO would take longer than the rest of a report
 REGRESSION_ENTRIES = 2**22  # points times rows times draws, where columns are averaged over

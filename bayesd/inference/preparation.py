@@ -8,7 +8,6 @@ from typing import Any
 
 from bayesd.inference.formulas.defaults import with_priors
 from bayesd.inference.formulas.formula import Formula
-from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.intake import take_in
@@ -69,7 +68,9 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     frozen: dict[str, Any] = {}
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
-        table, levels, dropped = take_in(request, table, Outline(statements, table).columns)
+        table, levels, dropped = take_in(
+            request, table, Outline(statements, table).complete_columns
+        )
     else:
         formula = Formula(request.model, table.names, limits)
         table, levels, dropped = take_in(request, table, formula.columns(table), formula.idle_rows)
@@ -129,7 +130,7 @@ def _bind(
     recipe: Recipe, statements: Sequence[Statement], table: Table, limits: Limits, missing: Missing
 ) -> tuple[Task, Model]:
     outline = Outline(statements, table)
-    table, dropped = complete_rows(table, outline.columns, missing)
+    table, dropped = complete_rows(table, outline.complete_columns, missing)
     with allowance(table):
         model = build_model(outline, table, recipe.levels, recipe.frozen)
         require_sound_arguments(model, outline)
@@ -152,7 +153,7 @@ def describe_responses(model: Model) -> dict[str, Response]:
 def _describe(observation: Observation, table: Table) -> Response:
     law, response = observation.law, Response(rows=observation.rows)
     if isinstance(law, Censored):
-        censored = from_data(apply("or", law.right, law.left), table)
+        censored = from_data(law.count(), table)
         response.censored = int(censored.sum()) * observation.rows // len(censored)
     kind = law.traits.categories
     if observation.categories:

@@ -56,15 +56,16 @@ def calibration(
     sent = spread_places(len(judged), asked) if asked else judged[:0]
     replicates = np.empty((len(sent), *observed.shape))
     weighted, plain = np.empty((2, 2, *observed.shape))
-    shares = response.shares(at)
+    shares, (least, most) = response.shares(at), response.limits(at)
     variances = _Variances(observed, shares)
 
     def compare(rows: slice, copies: Array, terms: Array, *means: Array) -> tuple[Array, Array]:
-        weights, own, ranked = _leave_out_weights(terms), observed[rows, None], copies
+        weights, ranked = _leave_out_weights(terms), copies
+        low, high = least[rows, None], most[rows, None]
         if response.is_circular:  # The circle is cut opposite to each row's mean direction.
             centre = direction(copies, 1)[:, None]
-            own, ranked = wrapped(own - centre), wrapped(copies - centre)
-        for side, found in enumerate((ranked < own, ranked <= own)):
+            low, high, ranked = (wrapped(each - centre) for each in (low, high, copies))
+        for side, found in enumerate((ranked < low, ranked <= high)):
             weighted[side, rows] = np.einsum("rd,rd...->r...", weights, found)
             plain[side, rows] = _columns(found, judged).sum(axis=1, dtype=np.int32)
         copies = _columns(copies, judged)
@@ -80,12 +81,11 @@ def calibration(
     ):
         nodes.append(response.mean())
     found = map_fitted_rows(nodes, table, view.posterior.spread(draws), compare, at=at, rng=rng)
-    side = response.censoring(at)
     with np.errstate(all="ignore"):
         return Calibration(
-            _loo_pit(_widened(side, weighted, 1), draws, rng),
+            _loo_pit(weighted, draws, rng),
             variances.explained(np.sum([sums for _, sums in found], axis=0)),
-            _coverage(_widened(side, plain, len(judged)), len(judged), shares),
+            _coverage(plain, len(judged), shares),
             discrepancies.statistics([tally for tally, _ in found]),
             replicates,
         )
@@ -102,11 +102,6 @@ def _leave_out_weights(log_likelihood: Array) -> Array:
     if (uneven := _UNEVEN * totals < weights.shape[1]).any():
         weights[uneven] = psis.smooth(-log_likelihood[uneven])[0]
     return weights
-
-
-def _widened(side: Array, ranks: Array, top: int) -> Array:
-    """`ranks` holds the replicates below and up to each value. A censored one may lie beyond."""
-    return np.array([np.where(side < 0, 0, ranks[0]), np.where(side > 0, top, ranks[1])])
 
 
 def _loo_pit(shares: Array, draws: int, rng: np.random.Generator) -> Array:

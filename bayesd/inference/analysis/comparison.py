@@ -9,6 +9,7 @@ from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.model.laws import Density
 from bayesd.inference.tables.table import Column
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.results import Caution
@@ -24,7 +25,8 @@ class _Scored:
     values: Array
     weights: Array
     """By row."""
-    censoring: Array
+    limits: Array
+    """The least and the greatest value, which differ where it is censored."""
     is_mass: Array
     """Where the likelihood is a probability, and no density of the column's own values."""
     labels: Array | None
@@ -40,7 +42,7 @@ class _Scored:
             labels = np.array(response.categories.labels)[
                 from_data(response.value, view.model.table)
             ]
-        return cls(values, response.cases.weights, censoring, is_mass, labels)
+        return cls(values, response.cases.weights, np.array(response.limits()), is_mass, labels)
 
     def has_values_of(self, other: "_Scored") -> bool:
         if self.labels is not None and other.labels is not None:
@@ -69,6 +71,10 @@ def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None
             _require_same(_Scored.of(base, one), _Scored.of(other, another), pair, one.name)
         if base.model.potentials or other.model.potentials:
             warnings += _added_terms(base, other, response, pair)
+        if any(isinstance(each.law, Density) for each in ours + theirs):
+            warnings.append(
+                _unnormalised(f"{pair} are compared by a Density(...), as it is written.")
+            )
         dropped = [view.task.recipe.dropped_rows for view in (base, other)]
         if all(dropped) and dropped[0] != dropped[1]:
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
@@ -92,12 +98,19 @@ def _added_terms(view: FitView, other: FitView, response: str | None, pair: str)
     if not any(part.potentials for part in ours + theirs):
         return []
     return [
-        Caution(
-            code="unnormalised",
-            message=f"{pair} are compared with what 'target +=' adds by row, as it is written.",
-            remedy="Make sure that both score the same data, and leave out no constant.",
-        )
+        _unnormalised(f"{pair} are compared with what 'target +=' adds by row, as it is written.")
     ]
+
+
+def _unnormalised(message: str) -> Caution:
+    remedy = "Make sure that both score the same data, and leave out no constant."
+    return Caution(code="unnormalised", message=message, remedy=remedy)
+
+
+def _are_censored_alike(ours: _Scored, theirs: _Scored) -> bool:
+    """The values themselves may be coded differently, as labels are."""
+    first, second = (own.limits - own.values for own in (ours, theirs))
+    return np.allclose(first, second, rtol=1e-6, atol=0)
 
 
 def _require_same(ours: _Scored, theirs: _Scored, pair: str, name: str) -> None:
@@ -110,8 +123,10 @@ def _require_same(ours: _Scored, theirs: _Scored, pair: str, name: str) -> None:
         )
     elif not np.array_equal(ours.weights, theirs.weights):
         fault = f"weight the rows of '{name}' differently, so their scores are on different scales."
-    elif not np.array_equal(ours.censoring, theirs.censoring):
-        fault = f"take different rows of '{name}' as censored, so they predict different events."
+    elif not _are_censored_alike(ours, theirs):
+        fault = (
+            f"take different rows of '{name}' as censored, or other ends, so their events differ."
+        )
     elif not np.array_equal(ours.is_mass, theirs.is_mass):
         fault = (
             f"cannot be compared: one gives values of '{name}' a probability (discrete) where the "

@@ -40,7 +40,7 @@ def _chosen_groups(view: FitView, query: NetcdfQuery) -> list[str]:
     sizes = {g: 8 * view.posterior.draws * n for g, n in zip(BY_DRAW_AND_ROW, entries, strict=True)}
     if not asked:
         spent = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
-        offered = GROUPS[:-1] if view.altered_by_target else GROUPS
+        offered = GROUPS[:-1] if view.unpredictable else GROUPS
         return [group for group in offered if spent.get(group, 0) <= DEFAULT_BYTES]
     for name in asked:
         if name not in GROUPS:

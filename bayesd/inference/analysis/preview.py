@@ -95,6 +95,8 @@ def _simulate(reply: Check, view: ModelView, rng: np.random.Generator) -> None:
     described = bands(prior.pooled[shown], IntervalQuery(interval="eti"))
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
     for name, response in view.responses.items():
+        if response.law.no_draws:
+            continue
         at = response.cases.alike(rng, MOST_ROWS)
         simulated = response.simulated(values, rng, at)
         statistics = check_statistics(response.observed(at), simulated)

@@ -24,10 +24,10 @@ _STEP = 0.05
 
 def shrinkage(view: FitView) -> list[Pooling]:
     """Returns a table for each response and each column by which its rows take a pooled effect."""
-    model, tables, altered = view.model, [], view.altered_by_target
+    model, tables, skipped = view.model, [], view.unpredictable
     pooled = sorted(view.group_effects, key=lambda variable: model.order.index(variable.name))
     for response in view.responses.values() if pooled else ():
-        if response.value.rank or response.is_nominal or response.name in altered:
+        if response.value.rank or response.is_nominal or response.name in skipped:
             continue
         mean = response.mean()
         used = set(parameters_of(mean)) - _related(mean, pooled)

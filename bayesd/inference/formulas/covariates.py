@@ -289,14 +289,15 @@ class CovariateReader:
             [expression] = expression.arguments
         cells = self.cells(expression, most_axes=1)
         numeric = self._numeric(atom.name, self.text(expression), cells)
-        if cells.ndim > 1 or not self._is_logical(expression) or not np.ptp(cells):
+        if cells.ndim > 1 or not self.is_logical(expression) or not np.ptp(cells):
             return numeric
         if isinstance(expression, syntax.Name):
             return Logical(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
         opposite = self._numeric(atom.name, f"(not {numeric.text})", 1 - cells)
         return Logical(**vars(numeric), levels=(opposite, numeric))
 
-    def _is_logical(self, expression: Expression) -> bool:
+    def is_logical(self, expression: Expression) -> bool:
+        """Whether an expression is a test, or a column of booleans."""
         column = self._scope.column_named(expression)
         return self._scope.table[column].is_boolean if column else _is_test(expression)
 

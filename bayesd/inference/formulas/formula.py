@@ -37,8 +37,8 @@ class Formula:
         _refuse_circles(self.equations)
 
     def columns(self, table: Table) -> list[str]:
-        """Returns each column that the formulas use, once. Raises `InputError` if one is absent."""
-        uses = [(own.left.source, each) for own in self.equations for each in own.left.expressions]
+        """Returns each column that every row needs, once. Raises `InputError` if one is absent."""
+        uses = [(own.left.source, each) for own in self.equations for each in own.left.required]
         uses += [use for own in self.equations for use in own.predictors()]
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
 

@@ -59,6 +59,12 @@ class LeftSide:
         """All that it reads from the data: the response, and then the additions' arguments."""
         return [*self.columns, *(each for addition in self.additions for each in addition.inputs)]
 
+    @property
+    def required(self) -> list[Expression]:
+        """Those of its `expressions` that need a value in every row."""
+        optional = [each for addition in self.additions for each in addition.optional]
+        return [each for each in self.expressions if not any(each is own for own in optional)]
+
     def addition[A: Addition](self, kind: type[A]) -> A | None:
         """Returns its addition of this kind, if it has one."""
         return next((each for each in self.additions if isinstance(each, kind)), None)

@@ -7,7 +7,7 @@ never includes the rows, so that a graph can be evaluated on any rows in any num
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Literal, Protocol, override
+from typing import Any, ClassVar, Literal, Protocol, override
 
 import numpy as np
 
@@ -79,6 +79,7 @@ class RowInput(Node):
     """An input that is read from each row of a table."""
 
     columns: tuple[str, ...]
+    may_be_missing: ClassVar[bool] = False
 
     def read(self, table: Table) -> Array:
         """Returns its values, of shape (rows, *shape). Raises `InputError` for unusable cells."""

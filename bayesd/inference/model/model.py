@@ -155,7 +155,7 @@ class Observation:
         if self.scale and not self.law.support.discrete:
             law, log_jacobian = self.law, self.scale.log_jacobian(self.value)
             if isinstance(law, Censored):  # A probability has no Jacobian.
-                log_jacobian = apply("where", apply("or", law.right, law.left), 0, log_jacobian)
+                log_jacobian = apply("where", law.count(), 0, log_jacobian)
             density = apply("+", density, algebra.reduce("sum", log_jacobian, law.support.rank))
         density = algebra.reduce("sum", density)
         return apply("*", density, self.weights) if self.weights else density

@@ -11,11 +11,11 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Parameter, constant
 from bayesd.inference.model.distributions import FAMILIES
-from bayesd.inference.model.inversion import draw_beyond
 from bayesd.inference.samplers.pymc.translation import Translation
 from tests.inference.graph.compiling import INTERPRETED, Compiled
 from tests.inference.model.test_distributions import NO_DATA, law
-from tests.support.fitting import LIMIT, draws_of, fit_of, model_of
+from tests.support.asking import fit_from
+from tests.support.fitting import LIMIT, draws_of, fit_of
 
 STEP = 1 / 64
 NODES = np.arange(-4.2, 4.2, STEP)
@@ -206,9 +206,10 @@ def test_a_row_censored_far_in_the_tail_moves_the_posterior(method):
     ],
 )
 def test_censored_values_are_drawn_from_the_tail_however_far_out(statement, bound, exact):
-    model = model_of([statement, "a ~ Normal(1, 1)"], {"y": [2, bound], "c": [False, True]})
+    data = {"y": [2, bound], "c": [False, True]}
+    fit = fit_from([statement, "a ~ Normal(1, 1)"], data, {"a": np.ones(40)})
     at, rng = np.r_[0, np.ones(4000, dtype=int)], np.random.default_rng(0)
-    plain, *drawn = draw_beyond(model.observations["y"], model.table, at, {"a": np.ones(1)}, rng)
+    plain, *drawn = FitView(fit).responses["y"].imputed(fit.posterior, rng, at)
     assert plain == pytest.approx(2)
     for point in exact.ppf([0.05, 0.5, 0.95]):
         share = exact.cdf(point)

@@ -48,9 +48,7 @@ class PredictorAxis:
             raise InputError(message, _LOC)
         if table[name].missing().any():
             raise InputError(f"Column '{name}' has missing values.", _LOC)
-        uses = [
-            r for r in row_inputs(response.coded_mean(), response.coded_draw()) if name in r.columns
-        ]
+        uses = [r for r in row_inputs(*response.uncensored_law.nodes) if name in r.columns]
         column = table[name]
         numeric = all(isinstance(use, Numbers) for use in uses) and not column.labels
         if numeric and len(np.unique(column.cells)) > 2:

@@ -69,7 +69,8 @@ def ppc(context: PlotContext) -> Sheet:
     observed, copies = response.as_codes(observed), response.as_codes(copies)
     title = f"Observed and simulated {short(response.name)}"
     side = response.censoring(context.rows).ravel()
-    one_sided = bool(side.any()) and side.min() * side.max() >= 0
+    # Under delayed entry, the copies of the rows have a curve that no estimate from the data has.
+    one_sided = {*side.tolist()} - {0} in ({1}, {-1}) and not response.is_truncated_by_row
     # A density would smear out a value that many rows share, such as a hurdle's zero.
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
     label, whole = short(response.name), response.law.support.discrete

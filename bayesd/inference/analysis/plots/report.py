@@ -138,7 +138,10 @@ class _Author:
         for name in self.view.model.columns:
             column = self.view.model.table[name]
             cells = column.local.cells
-            if column.labels:
+            cells = cells[~column.missing()] if cells.ndim == 1 else cells
+            if not cells.size:
+                words = "none"
+            elif column.labels:
                 words = f"{len(np.unique(cells)):,} labels"
             elif column.calendar:
                 words = "from {} to {}".format(*column.calendar.labels(np.quantile(cells, [0, 1])))
@@ -187,7 +190,7 @@ def _template() -> jinja2.Template:
 def report(view: FitView, request: ReportRequest, context: QuestionContext) -> Document:
     """Returns one self-contained HTML page on the model, its estimates and their checks."""
     author, altered = _Author(view, request, context), view.altered_by_target
-    checked = [o for o in view.responses.values() if o.name not in altered]
+    checked = [o for o in view.responses.values() if o.name not in view.unpredictable]
     with drawing():
         loo, influence = author.loo()
         page = _template().render(

@@ -186,7 +186,10 @@ class Binding:
                 "The model pairs a vector with the fitted rows by position, so it says nothing of "
                 "other rows. Index that vector by a column, and fit again."
             )
-        self.require(reading.columns)
+        if reading.may_be_missing:
+            require_columns(self.table, reading.columns)
+        else:
+            self.require(reading.columns)
         if isinstance(reading, Codes | OffReference) and reading.factor.closed:
             self._check_cells(reading)
         if isinstance(reading, Matches) and reading.label is not None:

@@ -11,6 +11,7 @@ from bayesd.inference.analysis.prediction.inputs import (
     aligned,
     changed_values,
     of_plain_priors,
+    outline_of,
     readers,
     with_rows,
 )
@@ -42,12 +43,14 @@ def updated(
     if not any(name in new for name in responses):
         raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
     old = with_rows(view, changed_values(view, new))
-    columns = dict(old.columns)
+    columns, needed = dict(old.columns), outline_of(view).complete_columns
     dropped, lines = list(recipe.dropped_rows), None
     for names in _extended(view, old, new):
         before, length = aligned(view, Table({n: old[n] for n in names}), names)
         rows, _ = aligned(view, new, names)
-        rows, gone = complete_rows(rows, names, request.missing)
+        rows, gone = complete_rows(
+            rows, [name for name in names if name in needed], request.missing
+        )
         if recipe.formula:
             with suppress(InputError):  # As it may have been stored under other rules.
                 whole = replace(rows, columns={**old.columns, **rows.columns})

@@ -50,6 +50,17 @@ class ModelView:
     def predictable(self, name: str | None, loc: Location = ("response",)) -> list[ResponseView]:
         """Returns the response of that name, or all, to be simulated or averaged.
 
+        Raises `InputError` at `loc` as `as_written` does, or if one has no draws.
+        """
+        chosen = self.as_written(name, loc)
+        for each in chosen:
+            if reason := each.law.no_draws:
+                raise InputError(f"'{each.name}' cannot be predicted or simulated. {reason}", loc)
+        return chosen
+
+    def as_written(self, name: str | None, loc: Location = ("response",)) -> list[ResponseView]:
+        """Returns the response of that name, or all, for the sake of their laws.
+
         Raises `InputError` at `loc` if there is none, or if `target +=` alters the law of one.
         """
         chosen = self.named(name, loc)
@@ -62,6 +73,11 @@ class ModelView:
                 loc,
             )
         return chosen
+
+    @property
+    def unpredictable(self) -> set[str]:
+        """The names of the responses that `predictable` refuses."""
+        return self.altered_by_target | {n for n, own in self.responses.items() if own.law.no_draws}
 
     @property
     def altered_by_target(self) -> set[str]:

@@ -10,7 +10,6 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesd.inference import costs
 from bayesd.inference.analysis.blockwise import map_fitted_rows
 from bayesd.inference.analysis.view.cases import Cases
 from bayesd.inference.analysis.view.expectation import in_every_row, mean_of
@@ -20,20 +19,23 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Constant, Node, columns_of, constant
 from bayesd.inference.model.building import checks
+from bayesd.inference.model.building.censoring import CODES
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import ANGLE
-from bayesd.inference.model.inversion import draw_beyond
-from bayesd.inference.model.laws import Censored, Truncated
+from bayesd.inference.model.laws import Censored, Law, Truncated
+from bayesd.inference.model.laws.law import finite
+from bayesd.inference.model.laws.numerical import draw_between
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.numerics.hazards import FollowUp
 from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
-# The range of the draws among which a value beyond a bound is sought.
-_IMPUTED_DRAWS = (30, 1000)
+# The censored rows take turns among so many draws of the parameters.
+_IMPUTED_DRAWS = 16
 
 
 class NewRows(Protocol):
@@ -275,40 +277,86 @@ class ResponseView:
     # Censoring
 
     def censoring(self, at: Array | None = None) -> Array:
-        """Returns 1 for each cell that is right-censored, -1 if left, else 0: (rows, *shape)."""
-        law, shape = self.law, (self.rows if at is None else len(at), *self.value.shape)
-        if not isinstance(law, Censored):
-            return np.zeros(shape, dtype=int)
-        right, left = (
-            np.broadcast_to(from_data(algebra.broadcast(flag, shape[1:]), self._table, at), shape)
-            for flag in (law.right, law.left)
+        """Returns how each cell is censored: 1 right, -1 left, 2 in an interval, or else 0."""
+        code: Node = constant(0)
+        if isinstance(law := self.law, Censored):
+            code = algebra.add([apply("*", CODES[kind], test) for kind, test in law.tests.items()])
+        return self._by_cell(code, at).astype(int)
+
+    def limits(self, at: Array | None = None) -> tuple[Array, Array]:
+        """Returns the least and the greatest value that each cell may have had."""
+        values, side = self.observed(at), self.censoring(at)
+        if not isinstance(law := self.law, Censored):
+            return values, values
+        upper = self._by_cell(self.scale.inverse(law.upper) if self.scale else law.upper, at)
+        least = np.where(side < 0, -np.inf, values + (law.support.discrete & (side == 2)))
+        return least, np.where(side == 2, upper, np.where(side == 1, np.inf, values))
+
+    def _by_cell(self, node: Node, at: Array | None) -> Array:
+        shape = (self.rows if at is None else len(at), *self.value.shape)
+        return np.broadcast_to(
+            from_data(algebra.broadcast(node, shape[1:]), self._table, at), shape
         )
-        return np.where(right, 1, np.where(left, -1, 0))
 
     def imputed(
         self, posterior: Posterior, rng: np.random.Generator, at: Array | None = None
     ) -> Array:
-        """Returns the observed values, with each censored one drawn given its bound.
+        """Returns the observed values, with each censored one drawn given its bounds.
 
-        Taken at face value, bounds make a right model look wrong. Where no simulated value passes
-        the bound, the tail is inverted.
+        Taken at face value, bounds make a right model look wrong.
         """
-        table, side, values = self._table, self.censoring(at), self.observed(at)
-        if not len(cut := np.unique(np.nonzero(side)[0])):
+        law, side, values = self.law, self.censoring(at), self.observed(at)
+        if not isinstance(law, Censored) or not len(cut := np.unique(np.nonzero(side)[0])):
             return values
 
-        def first_beyond(run: slice, simulated: Array) -> Array:
-            bound, toward = values[cut[run]], side[cut[run], None]
-            beyond = (toward != 0) & (toward * (simulated - bound[:, None]) >= 0)
-            chosen = np.take_along_axis(simulated, beyond.argmax(axis=1, keepdims=True), 1)[:, 0]
-            return np.where(beyond.any(axis=1), chosen, np.where(toward[:, 0], np.nan, bound))
+        def one_each(run: slice, drawn: Array) -> Array:
+            turns = np.arange(run.start, run.stop)
+            return np.asarray(drawn[turns - run.start, turns % drawn.shape[1]])
 
-        count = int(np.clip(costs.IMPUTATION_ENTRIES // side[cut].size, *_IMPUTED_DRAWS))
-        draws = posterior.spread(count)
-        rows = cut if at is None else at[cut]
-        found = map_fitted_rows([self.draw()], table, draws, first_beyond, at=rows, rng=rng)
-        values[cut] = np.concatenate(found)
-        if len(far := np.unique(np.nonzero(np.isnan(values[cut]))[0])):
-            one = posterior.spread(1)
-            values[cut[far]] = draw_beyond(self._observation, table, rows[far], one, rng)
+        ends = law.range_of(self._observation.modelled)
+        node = draw_between(law.base, *ends, self.value.shape, self.rows)
+        nodes, rows = (
+            [self.scale.inverse(node) if self.scale else node],
+            cut if at is None else at[cut],
+        )
+        draws = posterior.spread(_IMPUTED_DRAWS)
+        found = map_fitted_rows(nodes, self._table, draws, one_each, at=rows, rng=rng)
+        values[cut] = np.where(side[cut] != 0, np.concatenate(found), values[cut])
         return values
+
+    # Times to an event
+
+    @cached_property
+    def lifetime(self) -> Law:
+        """The law of all cases, and not only of those that were observed.
+
+        It has no censoring, and no truncation by a column, such as delayed entry.
+        """
+        law = self.uncensored_law
+        if not isinstance(law, Truncated):
+            return law
+        lower, upper = (
+            constant(far) if end.rows else end
+            for end, far in ((law.lower, -np.inf), (law.upper, np.inf))
+        )
+        return Truncated(law.base, lower, upper) if finite(lower) or finite(upper) else law.base
+
+    @property
+    def is_truncated_by_row(self) -> bool:
+        """Whether a column says within which range each row could be observed."""
+        law = self.uncensored_law
+        return isinstance(law, Truncated) and bool(law.lower.rows or law.upper.rows)
+
+    def follow_up(self) -> FollowUp | None:
+        """Returns when each row was at risk, if only entry and right censoring hide any time."""
+        law, side, entry = self.uncensored_law, self.censoring(), np.full(self.rows, -np.inf)
+        if self.value.rank or not np.isin(side, (0, 1)).all():
+            return None
+        whole = self.law.support.discrete  # A count of at least k is one of more than k - 1.
+        if isinstance(law, Truncated) and self.is_truncated_by_row:
+            if law.upper.rows or law.lower.varies:
+                return None
+            entry = self._by_cell(self.scale.inverse(law.lower) if self.scale else law.lower, None)
+        return FollowUp(
+            entry - whole, self.observed() - whole * side, side == 0, self.cases.weights
+        )

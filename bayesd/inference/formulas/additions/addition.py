@@ -25,6 +25,11 @@ class Addition:
         """The expressions that it reads from the data."""
         return [value for value in vars(self).values() if isinstance(value, Expression)]
 
+    @property
+    def optional(self) -> list[Expression]:
+        """Those of its `inputs` that a row may lack."""
+        return []
+
     def require_suitable(self, family: ResponseFamily) -> None:
         """Refuses a family that cannot take it."""
 

@@ -10,10 +10,8 @@ from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.script import quoted
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Expression
-from bayesd.schemas.errors import listing
+from bayesd.inference.model.building.censoring import column_of_ends
 from bayesd.schemas.families.family import ResponseFamily
-
-_CODES = {"left": -1, "none": 0, "right": 1, "interval": 2}
 
 
 def _require_numbers(family: ResponseFamily, treatment: str) -> None:
@@ -40,7 +38,7 @@ class Truncation(Addition):
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
         ends = {"lower": self.lb, "upper": self.ub}
-        given = [f"{side}={reader.number(end)}" for side, end in ends.items() if end]
+        given = [f"{side}={reader.text(end)}" for side, end in ends.items() if end]
         return f"Truncated({likelihood}, {', '.join(given)})"
 
 
@@ -62,42 +60,22 @@ class Censoring(Addition):
         _require_numbers(family, "censored")
         if not (self.x or self.right or self.left) or (self.x and self.right):
             raise GraphError("write cens(column).")
+        if self.y2 and (self.left or not self.x):
+            raise GraphError("an upper end goes with codes, as in cens(code, upper).")
+
+    @property
+    @override
+    def optional(self) -> list[Expression]:
+        return [self.y2] if self.y2 and column_of_ends(self.y2) else []
 
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
-        sides = {"right": self.right, "left": self.left}
-        tests = self._decoded(self.x, reader) if self.x else {}
-        for side, test in sides.items():
-            if test and side in tests:
-                raise GraphError(f"the codes already say which rows are {side}-censored.")
-            tests |= {side: reader.number(test)} if test else {}
-        if self.y2:
-            tests["upper"] = reader.number(self.y2)
-        return f"Censored({likelihood}, {', '.join(f'{k}={test}' for k, test in tests.items())})"
-
-    def _decoded(self, codes: Expression, reader: CovariateReader) -> dict[str, str]:
-        """The test for each kind of censoring."""
-        text = reader.text(codes)
-        if labels := reader.labels(codes):
-            if unknown := [label for label in labels if label not in _CODES]:
-                raise GraphError(
-                    f"the codes of cens are {listing(_CODES)}, and not '{unknown[0][:60]}'. For "
-                    f'other labels, compare: cens({reader.source.quote(codes)} == "...").'
-                )
-            kinds = [kind for kind in _CODES if kind in labels and kind != "none"]
-            tests = {kind: f"{text} == {quoted(kind)}" for kind in kinds}
-            if ("interval" in tests) != bool(self.y2):
-                raise GraphError("intervals need both their code and an upper end: cens(c, upper).")
-            return tests or {"right": f'{text} != "none"'}
-        cells = reader.cells(codes)
-        if not (self.y2 or (cells == -1).any()):
-            return {"right": text}  # As a test, it refuses R's 1 and 2 with the remedy.
-        allowed = list(_CODES.values())[: 3 + bool(self.y2)]
-        reader.refuse(~np.isin(cells, allowed), f"the code is none of {listing(allowed)}")
-        # What is left over is a test too, and so refuses any other code in later rows.
-        others = {"left": f"({text} == -1)"} | ({"interval": f"({text} == 2)"} if self.y2 else {})
-        rest = f"{text} + {others['left']}" + (f" - 2 * {others['interval']}" if self.y2 else "")
-        return {"right": rest, **others}
+        # Later rows may hold other codes, so it is the statement that reads them.
+        is_test = self.left or (self.x and reader.is_logical(self.x) and not self.y2)
+        given = {"right" if is_test else "code": self.x} if self.x else {"right": self.right}
+        given |= {"left": self.left, "upper": self.y2}
+        texts = [f"{key}={reader.text(each)}" for key, each in given.items() if each]
+        return f"Censored({likelihood}, {', '.join(texts)})"
 
 
 @dataclass(frozen=True)

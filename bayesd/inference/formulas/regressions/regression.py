@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.additions.censoring import Censoring
 from bayesd.inference.formulas.additions.sizes import Rate, StandardError, Trials, Weights
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.curves import write_curve
@@ -48,7 +49,9 @@ class Regression:
 
     def response(self) -> tuple[list[str], Array]:
         """Checks the response, and returns its categories and its values on the mean's scale."""
-        require_suitable(self.equation.name, self.family, self.scope)
+        # The lower end of an interval need not be a possible value. The builder checks the rest.
+        if not ((censoring := self.left.addition(Censoring)) and censoring.y2):
+            require_suitable(self.equation.name, self.family, self.scope)
         labels = labels_of_response(self.equation.name, self.family, self.scope)
         return labels, on_mean_scale(self.left, self.family, labels, self.scope, self.reader)
 

@@ -1,5 +1,7 @@
 """Holds the data and the fixed arguments to what each distribution allows."""
 
+from itertools import combinations
+
 import numpy as np
 
 from bayesd.inference.arrays import Array
@@ -7,7 +9,7 @@ from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError, Node, columns_of
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import BINARY, BOUND, COUNT, NON_NEGATIVE, Domain
-from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture, Truncated
+from bayesd.inference.model.laws import Censored, Density, Distribution, Law, Mixture, Truncated
 from bayesd.inference.model.model import Observation
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.errors import InputError
@@ -61,7 +63,7 @@ def _check_truncation(law: Truncated, scope: Scope) -> None:
         if not end.varies:
             _forbid(scope, algebra.apply("==", end, wrong), f"'{side}' cannot be {wrong}")
     _require_room(law, scope)
-    if not (kept := law.log_kept()).varies:
+    if not (law.no_draws or (kept := law.log_kept()).varies):
         _forbid(
             scope,
             algebra.apply("not", algebra.apply(">", kept, -np.inf)),
@@ -70,9 +72,25 @@ def _check_truncation(law: Truncated, scope: Scope) -> None:
 
 
 def _check_censoring(law: Censored, scope: Scope) -> None:
-    for side, test in (("right", law.right), ("left", law.left)):
+    for side, test in law.tests.items():
         _require(scope, f"'{side}', which says whether a row is censored,", test, BINARY)
-    _forbid(scope, algebra.apply("and", law.right, law.left), "'right' and 'left' cannot both hold")
+    for (one, first), (other, second) in combinations(law.tests.items(), 2):
+        both = algebra.apply("and", first, second)
+        _forbid(scope, both, f"'{one}' and '{other}' cannot both hold")
+    lacking = algebra.apply("!=", law.upper, law.upper)
+    _forbid(scope, lacking, "an interval needs its upper end, which is missing or undefined")
+    domain = _WHOLE_END if law.support.discrete else BOUND
+    _require(scope, "the upper end of an interval", law.upper, domain)
+
+
+def _check_intervals(law: Censored, value: Node, scope: Scope) -> None:
+    rule = "an interval's upper end must be above the recorded value, which is its lower end"
+    _forbid(scope, algebra.apply("not", algebra.apply(">", law.upper, value)), rule)
+    if (least := law.bounds()[0]) and not least.varies:
+        is_below = algebra.apply(
+            "<=", law.upper, law.just_below(least) if law.support.discrete else least
+        )
+        _forbid(scope, is_below, "an interval must reach values that its distribution can give")
 
 
 def _forbid(scope: Scope, test: Node, rule: str) -> None:
@@ -87,15 +105,24 @@ def check_observed(observation: Observation, scope: Scope) -> None:
     A negative weight raises `GraphError`.
     """
     law, value = observation.law, observation.modelled
-    outside = ~law.support.contains(scope.cells(value))
+    cells, opens = scope.cells(value), np.zeros((), dtype=bool)
+    if isinstance(law, Censored) and not algebra.is_number(law.interval, 0):
+        # An interval leaves out its lower end, which may so lie below all possible values.
+        opens = scope.cells(algebra.pad(law.interval, value.rank)) > 0
+        opens = opens & (_WHOLE_END if law.support.discrete else BOUND).contains(cells)
+    outside = ~(law.support.contains(cells) | opens)
     _refuse_values(observation, scope, outside, f"must be {law.support.words}")
     for bound, test, side in zip(law.bounds(), "<>", ("below", "above"), strict=True):
         if bound and not bound.varies:
-            beyond = scope.cells(algebra.apply(test, value, bound)) > 0
+            beyond = (scope.cells(algebra.apply(test, value, bound)) > 0) & ~(opens & (test == "<"))
             if beyond.any():
                 limits = scope.cells(algebra.pad(bound, value.rank))
                 limit = np.broadcast_to(limits, beyond.shape)[beyond][0]
                 _refuse_values(observation, scope, beyond, f"cannot be {side} {_show(limit)}")
+    if isinstance(law, Censored) and opens.any():
+        _check_intervals(law, value, scope)
+    if isinstance(law, Density) and observation.name not in columns_of(law.expression):
+        raise GraphError(f"the log density must be written in terms of '{observation.name}'.")
     if isinstance(law, Distribution) and (total := law.traits.total):
         differs = algebra.apply("!=", algebra.reduce("sum", value, 1), law.arguments[total])
         if not differs.varies:

@@ -4,17 +4,16 @@ import math
 from collections.abc import Mapping
 from functools import cache, partial
 
-import numpy as np
-
 from bayesd.inference.graph import algebra
-from bayesd.inference.graph.nodes import GraphError, Node, Numbers, constant
+from bayesd.inference.graph.nodes import GraphError, Node, constant
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression
+from bayesd.inference.model.building import censoring, hazards
 from bayesd.inference.model.building.arguments import bind, signature
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.distributions.family import Family
-from bayesd.inference.model.laws import Censored, Distribution, Law, Mixture, Truncated
+from bayesd.inference.model.laws import Censored, Density, Distribution, Law, Mixture, Truncated
 from bayesd.schemas.errors import did_you_mean
 
 _MOST_COMPONENTS = 100
@@ -110,6 +109,8 @@ def _mixture(translator: Translator, call: syntax.Call) -> Law:
         raise GraphError("components must be of one shape, and all discrete or all continuous.")
     if any(isinstance(component, Censored) or not component.proper for component in components):
         raise GraphError("a component cannot be flat or censored; censor the whole mixture.")
+    if scoring := [component.name for component in components if component.no_draws]:
+        raise GraphError(f"{scoring[0]} cannot be a component of a mixture.")
     if len({component.support.atoms for component in components}) > 1:
         raise GraphError("a hurdle can be mixed only with other hurdles.")
     return Mixture(weights, components)
@@ -138,41 +139,40 @@ def _truncated(translator: Translator, call: syntax.Call) -> Law:
     if base.event or not base.proper:
         raise GraphError(f"{base.name} cannot be truncated.")
     lower, upper = (
-        _end(translator, bound[key]) if key in bound else constant(default)
+        censoring.end_of(translator, bound[key]) if key in bound else constant(default)
         for key, default in (("lower", -math.inf), ("upper", math.inf))
     )
     if base.support.discrete and (lower.varies or upper.varies):
         raise GraphError("a discrete distribution's ends must follow from the data alone.")
     law = Truncated(base, lower, upper)
-    algebra.common_shape([law.batch])  # Both raise if the arguments do not suit.
-    base.log_tail(constant(0), upper=True)
+    algebra.common_shape([law.batch])  # It raises if the arguments disagree.
     return law
 
 
-def _end(translator: Translator, expression: Expression) -> Node:
-    """An end of a range. Unlike other columns, one of ends may hold infinities."""
-    if name := translator.scope.column_named(expression):
-        cells = translator.scope.table.numbers(name)
-        if not np.isfinite(cells).all() and cells.ndim:
-            return Numbers((name,), shape=cells.shape[1:], rows=len(cells))
-    return translator.node(expression)
-
-
 def _censored(translator: Translator, call: syntax.Call) -> Law:
-    bound = bind(call, ["distribution"], ["distribution", "right", "left"])
+    bound = bind(call, ["distribution"], ["distribution", *censoring.KEYWORDS])
     if "distribution" not in bound or len(bound) < 2:
         raise GraphError("write Censored(Weibull(...), right=condition), or left=condition.")
-    base = law_of(translator, bound["distribution"])
+    base = law_of(translator, bound.pop("distribution"))
     if base.event:
         raise GraphError(f"{base.name} cannot be censored.")
     if isinstance(base, Censored):
         raise GraphError("give both right= and left= to one Censored.")
-    right, left = (
-        translator.test(bound[k]) if k in bound else constant(0) for k in ("right", "left")
-    )
-    if right.varies or left.varies:
-        raise GraphError("which rows are censored must follow from the data alone.")
-    return Censored(base, right, left)
+    return censoring.censored(translator, base, bound)
 
 
-_COMPOSITES = {"Mixture": _mixture, "Truncated": _truncated, "Censored": _censored}
+def _density(translator: Translator, call: syntax.Call) -> Law:
+    bound = bind(call, ["log_density"], ["log_density", "discrete"])
+    if "log_density" not in bound:
+        raise GraphError("write Density(expression), with the log density of one row.")
+    discrete = "discrete" in bound and bool(translator.integer(bound["discrete"]))
+    return Density(translator.node(bound["log_density"]), discrete)
+
+
+_COMPOSITES = {
+    "Mixture": _mixture,
+    "Truncated": _truncated,
+    "Censored": _censored,
+    "Cox": hazards.cox,
+    "Density": _density,
+}

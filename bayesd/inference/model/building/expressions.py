@@ -366,7 +366,7 @@ def _plain(call: syntax.Call) -> syntax.Call:
 
 def _function(call: syntax.Call) -> Function:
     name = call.function
-    if name in FAMILIES or name in ("Mixture", "Truncated", "Censored"):
+    if name in FAMILIES or name in ("Mixture", "Truncated", "Censored", "Cox", "Density"):
         raise GraphError(f"{name} is a distribution; it goes on the right of '~'.")
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *BASES, *SPECIAL_CALLS, *DatePart.FUNCTIONS]

@@ -3,7 +3,7 @@
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Codes, GraphError, Node, Numbers, constant
 from bayesd.inference.language.syntax import Expression
-from bayesd.inference.model.building import checks
+from bayesd.inference.model.building import censoring, checks, hazards
 from bayesd.inference.model.building.arguments import labels_of, split_options
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
@@ -43,11 +43,13 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     value = _value(name, law, scope, categories)
     weights, frequencies = weights_of(options, translator)
     scale = SCALES[definition.scale] if definition.scale else None
+    law = censoring.on_scale(law, scale)
     observation = Observation(
         name, value, fitted_to_rows(name, law, value), scale, weights, categories, frequencies
     )
     checks.check_arguments(observation.law, scope)
     checks.check_observed(observation, scope)
+    observation = hazards.with_baseline(observation, scope)
     observation.log_likelihood()  # Raises here, with the statement, if it cannot be formed.
     return observation
 

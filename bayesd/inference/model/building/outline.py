@@ -11,6 +11,7 @@ from typing import Any, Literal
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Name, Source, Statement, as_name, offer
 from bayesd.inference.model.building.categories import declared_category
+from bayesd.inference.model.building.censoring import column_of_ends
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.model import SCALES
 from bayesd.inference.tables.names import source_of, spell
@@ -75,6 +76,24 @@ class Outline:
         self._require_data_and_parameters()
         self._require_no_captured_parameter()
 
+    @cached_property
+    def complete_columns(self) -> list[str]:
+        """The columns that need a value in every row: all but the upper ends of intervals."""
+        calls = (d.statement.right for d in self.definitions if d.role == "observation")
+        ends = [
+            column_of_ends(value)
+            for call in calls
+            if isinstance(call, syntax.Call) and call.function == "Censored"
+            for key, value in call.keywords
+            if key == "upper"
+        ]
+        if not (gapped := {end.name for end in ends if end}):
+            return self.columns
+        for d in self.definitions:
+            others = (n.name for n in d.mentions if not any(n is end for end in ends))
+            gapped -= {d.name, *d.groups, *others}
+        return [name for name in self.columns if name not in gapped]
+
     def is_column(self, name: Name) -> bool:
         """Whether a name stands for a column, and not for a value of the model that hides it."""
         return name.name in self._table and (name.in_data or name.name not in self.named)
@@ -100,13 +119,19 @@ class Outline:
         return set(self.reached_from(d for d in self.definitions if d.role != "derived"))
 
     def in_force(self, frozen: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns the frozen values that hold for other rows too: not those only reported."""
+        """Returns the frozen values that hold for other rows too: not those only reported.
+
+        Nor do those that are marked `relearn`.
+        """
 
         def calls(definitions: Iterable[Definition]) -> set[str]:
             parts = ((d, part) for d in definitions for part in d.statement.right.walk())
             return {d.statement.source.quote(p) for d, p in parts if isinstance(p, syntax.Call)}
 
         thawed = calls(set(self.definitions) - self.in_density) - calls(self.in_density)
+        thawed |= {
+            text for text, own in frozen.items() if isinstance(own, dict) and "relearn" in own
+        }
         return {text: value for text, value in frozen.items() if text not in thawed}
 
     @cached_property

@@ -115,7 +115,7 @@ def span_of(variable: Variable, scope: Scope) -> tuple[float, float] | None:
 
 def _prior(name: str, call: Expression, translator: Translator) -> Law:
     law = law_of(translator, call)
-    if isinstance(law, Censored) or law.support.atoms:
+    if isinstance(law, Censored) or law.no_draws or law.support.atoms:
         hint = did_you_mean(name, translator.scope.table.names)
         raise GraphError(f"{law.name} describes data, and '{name}' is not in them.{hint}")
     checks.check_arguments(law, translator.scope)

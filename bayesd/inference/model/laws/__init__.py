@@ -4,6 +4,8 @@ A law answers with nodes, so a mixture or a censored law needs no code in either
 """
 
 from bayesd.inference.model.laws.censored import Censored
+from bayesd.inference.model.laws.cox import Cox
+from bayesd.inference.model.laws.density import Density
 from bayesd.inference.model.laws.distribution import Distribution
 from bayesd.inference.model.laws.law import Argument, Bounds, Change, Law
 from bayesd.inference.model.laws.mixture import Mixture
@@ -14,8 +16,16 @@ __all__ = [
     "Bounds",
     "Censored",
     "Change",
+    "Cox",
+    "Density",
     "Distribution",
     "Law",
     "Mixture",
     "Truncated",
+    "innermost",
 ]
+
+
+def innermost(law: Law) -> Law:
+    """Returns a law without any censoring or truncation around it."""
+    return innermost(law.base) if isinstance(law, Censored | Truncated) else law

@@ -1,27 +1,34 @@
 """Values that are known only by their bounds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, override
+
+import numpy as np
 
 from bayesd.inference.arrays import Shape
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import Node
+from bayesd.inference.graph.nodes import Node, constant
 from bayesd.inference.model.distributions.domains import BOUND, Domain
 from bayesd.inference.model.laws.law import Argument, Bounds, Change, Law
+
+_NEVER, _ENDLESS = constant(0), constant(np.inf)
 
 
 @dataclass(frozen=True)
 class Censored(Law):
     """A law whose recorded values may be only bounds. Its mean and draws are those of `base`.
 
-    Where `right` holds, the value is at least the one recorded; where `left` holds, at most. The
-    log density there is the log probability of that tail.
+    Where `right` holds, the value is at least the one recorded; where `left` holds, at most; where
+    `interval` holds, above it and at most `upper`. The log density there is a log probability.
     """
 
     base: Law
     right: Node
     left: Node
+    interval: Node = _NEVER
+    upper: Node = _ENDLESS
+    """It is infinite where `interval` does not hold."""
 
     name = "Censored"
 
@@ -30,15 +37,36 @@ class Censored(Law):
     def support(self) -> Domain:
         return self.base.support
 
+    @property
+    @override
+    def no_draws(self) -> str | None:
+        return self.base.no_draws
+
+    @property
+    def tests(self) -> dict[str, Node]:
+        """The test for each kind of censoring, by its keyword."""
+        return {"right": self.right, "left": self.left, "interval": self.interval}
+
+    def count(self) -> Node:
+        """Returns how many of the tests hold, which is 1 for a censored value and else 0."""
+        return algebra.add(list(self.tests.values()))
+
+    def range_of(self, value: Node) -> tuple[Node, Node]:
+        """Returns the a and b for which a censored value says that a < X <= b."""
+        beyond = apply("-", value, self.right) if self.support.discrete else value
+        return apply("where", self.left, -np.inf, beyond), apply(
+            "where", self.left, value, self.upper
+        )
+
     @override
     def inputs(self) -> list[Argument]:
-        sides = [Argument("right", self.right, BOUND), Argument("left", self.left, BOUND)]
-        return self.base.inputs() + sides
+        own = self.tests | {"upper": self.upper}
+        return self.base.inputs() + [Argument(key, node, BOUND) for key, node in own.items()]
 
     @override
     def changed(self, change: Change) -> Self:
-        base = self.base.changed(change)
-        return replace(self, base=base, right=change(self.right, 0), left=change(self.left, 0))
+        own = (change(node, 0) for node in (*self.tests.values(), self.upper))
+        return type(self)(self.base.changed(change), *own)
 
     @override
     def bounds(self) -> Bounds:
@@ -47,6 +75,8 @@ class Censored(Law):
     @override
     def log_density(self, value: Node) -> Node:
         density = self.base.log_density(value)
+        if not algebra.is_number(self.interval, 0):
+            density = apply("where", self.interval, self.base.log_mass(value, self.upper), density)
         if not algebra.is_number(self.left, 0):
             density = apply("where", self.left, self.base.log_tail(value, upper=False), density)
         if not algebra.is_number(self.right, 0):

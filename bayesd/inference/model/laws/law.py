@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, override
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayesd.inference.graph.nodes import Constant, Node, constant
 from bayesd.inference.model.distributions.domains import Domain
 from bayesd.inference.model.distributions.traits import Traits
 from bayesd.inference.numerics.special import HUGE
+from bayesd.schemas.errors import InputError
 
 type Bounds = tuple[Node | None, Node | None]
 type Change = Callable[[Node, int], Node]
@@ -69,6 +70,11 @@ class Law(ABC):
     def traits(self) -> Traits:
         """The properties that methods may exploit. A mixture or a censored law has none."""
         return _NO_TRAITS
+
+    @property
+    def no_draws(self) -> str | None:
+        """Why a law of data has neither a mean nor draws, and what to ask for; None if it has."""
+        return None
 
     def generalised(self) -> "Law":
         """Returns it as a case of a conjugate family (`Uniform(0, 1)` of `Beta`), or itself."""
@@ -155,6 +161,18 @@ class Law(ABC):
     def batch(self) -> Shape:
         """The shape of the independent values that the arguments describe."""
         return algebra.common_shape([argument.batch for argument in self.inputs()])
+
+
+class ScoringLaw(Law):
+    """A law that gives data a density, but refuses a mean or a draw with its `no_draws`."""
+
+    @override
+    def mean(self) -> Node:
+        raise InputError(str(self.no_draws))
+
+    @override
+    def draw(self, shape: Shape, rows: int | None) -> Node:
+        raise InputError(str(self.no_draws))
 
 
 def finite(bound: Node | None) -> Node | None:

@@ -113,7 +113,9 @@ class _Restricted:
         )
         near, far = np.minimum(above[0], below[1]), np.minimum(above[1], below[0])
         log_mass = near + np.log(-np.expm1(far - near))
-        start = self._evaluate("mean", lambda _: self._law.mean(), cases, cases.lower)
+        start = np.full(len(log_mass), np.nan)
+        if not self._law.no_draws:
+            start = self._evaluate("mean", lambda _: self._law.mean(), cases, start)
 
         def quantile(log_below: Any, log_above: Any) -> Array:
             left = np.logaddexp(below[0], log_below + log_mass)

@@ -33,6 +33,11 @@ class Truncated(Law):
     def support(self) -> Domain:
         return self.base.support
 
+    @property
+    @override
+    def no_draws(self) -> str | None:
+        return self.base.no_draws
+
     @override
     def inputs(self) -> list[Argument]:
         ends = [Argument("lower", self.lower, BOUND), Argument("upper", self.upper, BOUND)]

@@ -1,0 +1,104 @@
+"""Proportional hazards over a baseline that is a spline."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self, override
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.nodes import Node, constant
+from bayesd.inference.model.distributions.domains import BOUND, NON_NEGATIVE, SIMPLEX, Domain
+from bayesd.inference.model.laws.law import Argument, Bounds, Change, ScoringLaw
+from bayesd.inference.numerics.hazards import HazardBasis
+
+
+@dataclass(frozen=True)
+class Cox(ScoringLaw):
+    """A time whose hazard is `mu` times a mixture, by `baseline`, of its stratum's M-splines.
+
+    After the last time of a stratum, its density and tails are NaN.
+    """
+
+    mu: Node
+    baseline: Node
+    stratum: Node
+    bases: Sequence[HazardBasis] = ()
+    """One for each stratum. There are none until they have been learnt from the response."""
+    step: float = 0
+    """If positive, times are rounded up to it, and a density is the mean one over that step."""
+
+    name = "Cox"
+    no_draws = (
+        "A Cox model says nothing of what follows the last observed time, so it has no mean and no "
+        "draws. /survival and the survival plot give its curves and median times, and /query its "
+        "hazard ratios, as exp(coefficient). For means, use a family such as weibull."
+    )
+
+    @property
+    @override
+    def support(self) -> Domain:
+        return NON_NEGATIVE
+
+    @override
+    def inputs(self) -> list[Argument]:
+        return [
+            Argument("mu", self.mu, NON_NEGATIVE),
+            Argument("baseline", self.baseline, SIMPLEX),
+            Argument("strata", self.stratum, BOUND),
+        ]
+
+    @override
+    def changed(self, change: Change) -> Self:
+        mu, baseline, stratum = (change(each.node, each.domain.rank) for each in self.inputs())
+        return replace(self, mu=mu, baseline=baseline, stratum=stratum)
+
+    @override
+    def bounds(self) -> Bounds:
+        return constant(0), None
+
+    def by_stratum(self, figure: Callable[[HazardBasis], float]) -> Node:
+        """Returns a figure of each row's basis."""
+        figures = [figure(basis) for basis in self.bases]
+        return (
+            algebra.gather(constant(figures), self.stratum) if figures[1:] else constant(*figures)
+        )
+
+    @override
+    def log_density(self, value: Node) -> Node:
+        if not self.step:
+            log_hazard = apply("log", self._mixed(HazardBasis.hazards, value))
+            log_hazard = apply("+", apply("log", self.mu), log_hazard)
+            return apply("+", log_hazard, self.log_tail(value, upper=True))
+        within = self._mixed(lambda basis, t: basis.at(t) - basis.at(t - self.step), value)
+        survived = self.log_tail(apply("-", value, self.step), upper=True)
+        ended = _log_chance(apply("*", self.mu, within))
+        return apply("+", survived, apply("-", ended, np.log(self.step)))
+
+    @override
+    def log_tail(self, value: Node, *, upper: bool) -> Node:
+        cumulative = apply("*", self.mu, self._mixed(HazardBasis.at, value))
+        return apply("negative", cumulative) if upper else _log_chance(cumulative)
+
+    def _mixed(self, columns_of: Callable[[HazardBasis, Array], Array], time: Node) -> Node:
+        bases, size = self.bases, self.baseline.shape[-1]
+
+        def design(times: Array, strata: Array) -> Array:
+            times, strata = np.broadcast_arrays(times, strata)
+            columns = np.empty((*times.shape, size))
+            for code in np.unique(strata):
+                own = strata == code
+                columns[own] = columns_of(bases[int(code)], times[own])
+            return columns
+
+        operands = [time, algebra.pad(self.stratum, time.rank)]
+        columns = algebra.operate("computed", operands, (*time.shape, size), function=design)
+        if not self.baseline.rows:
+            return algebra.dot(columns, self.baseline)
+        return algebra.reduce("sum", apply("*", columns, self.baseline), 1)
+
+
+def _log_chance(cumulative_hazard: Node) -> Node:
+    return apply("log", apply("negative", apply("expm1", apply("negative", cumulative_hazard))))

@@ -1,0 +1,101 @@
+"""The M-splines of a baseline hazard (Ramsay 1988), and what they are learnt from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+
+_DEGREE = 3
+LEAST_SIZE = _DEGREE + 1
+# Ties that take this share of those at risk shrink a log hazard ratio by about half as much.
+_HEAVY_TIES = 0.02
+# In rows. A spline to which nobody is exposed, in a gap between entries, keeps a finite height.
+_LEAST_EXPOSURE = 0.1
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Rows that were each at risk from `entry` to `exit`, and count `weights` times."""
+
+    entry: Array
+    exit: Array
+    events: Array
+    """Whether each row had its event, at its exit."""
+    weights: Array
+
+    def __getitem__(self, rows: Array) -> Self:
+        return type(self)(self.entry[rows], self.exit[rows], self.events[rows], self.weights[rows])
+
+    def event_times(self) -> tuple[Array, Array]:
+        """Returns the distinct times of events in order, and the weight of the events at each."""
+        times, places = np.unique(self.exit[self.events], return_inverse=True)
+        return times, np.bincount(places, self.weights[self.events], len(times))
+
+    def at_risk(self, times: Array) -> Array:
+        """Returns the weight of the rows that had entered, and not left, just before each time."""
+
+        def before(ends: Array) -> Array:
+            order = np.argsort(ends)
+            return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(ends[order], times)]
+
+        return before(np.minimum(self.entry, np.nextafter(self.exit, -np.inf))) - before(self.exit)
+
+    def kaplan_meier(self) -> tuple[Array, Array]:
+        """Returns the times of events, and the estimated share that outlasts each."""
+        times, counts = self.event_times()
+        return times, np.cumprod(1 - counts / np.maximum(self.at_risk(times), counts))
+
+    def rounding(self) -> float:
+        """Returns the step to which the times seem rounded, if ties are heavy enough to matter."""
+        times, counts = self.event_times()
+        tied = np.maximum(counts - 1, 0) / np.maximum(self.at_risk(times), counts)
+        if len(times) < 2 or np.average(tied, weights=counts) < _HEAVY_TIES:
+            return 0
+        step = np.quantile(np.diff(times), 0.5, method="inverted_cdf", weights=counts[1:])
+        # No event may seem to precede its row's entry.
+        return float(min(step, (self.exit - self.entry)[self.events].min()))
+
+
+@dataclass(frozen=True)
+class HazardBasis:
+    """Cubic M-splines between the first and the last knot, each times its scale."""
+
+    knots: list[float]
+    scales: list[float]
+
+    @classmethod
+    def learn(cls, rows: FollowUp, size: int, first: float, last: float) -> Self:
+        """Returns `size` splines from `first` to `last`, each of which alone expects all events.
+
+        A mixture's weights are then shares of the events, so a flat prior on them is as weak early
+        as late. Knots are at quantiles of the events, closer at the ends, where hazards bend most.
+        """
+        times, counts = rows[rows.exit > first].event_times()
+        if not len(times):
+            times, counts = np.array([last]), np.ones(1)
+        shares = (1 - np.cos(np.linspace(0, np.pi, size - _DEGREE + 1)[1:-1])) / 2
+        inner = np.interp(shares * counts.sum(), np.r_[0, counts.cumsum()], np.r_[first, times])
+        plain = cls([first, *inner.tolist(), last], [1.0] * size)
+        exposure = rows.weights @ (plain.at(rows.exit) - plain.at(rows.entry))
+        scales = max(rows.weights @ rows.events, 0.5) / np.maximum(exposure, _LEAST_EXPOSURE)
+        return replace(plain, scales=scales.tolist())
+
+    @cached_property
+    def _splines(self) -> tuple[Any, Any]:
+        from scipy.interpolate import BSpline  # It takes 0.2 s to load, and few models need it.
+
+        knots = np.pad(self.knots, _DEGREE, "edge")
+        heights = LEAST_SIZE / (knots[LEAST_SIZE:] - knots[:-LEAST_SIZE]) * self.scales
+        splines = BSpline(knots, np.diag(heights), _DEGREE, extrapolate=False)
+        return splines, splines.antiderivative()
+
+    def hazards(self, times: Array) -> Array:
+        """Returns the splines as (times, size): 0 before the first knot, and NaN after the last."""
+        return np.where(times[:, None] < self.knots[0], 0, self._splines[0](times))
+
+    def at(self, times: Array) -> Array:
+        """Returns their integrals up to these times, which are the cumulative hazards."""
+        return np.asarray(self._splines[1](np.maximum(times, self.knots[0])))
