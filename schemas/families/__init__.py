@@ -1,5 +1,5 @@
 """The families of a formula. Each entry is all that there is of one."""
 
-from bayesd.schemas.families import categories, counts, measurements
+from bayesd.schemas.families import categories, counts, hazards, measurements
 
-RESPONSE_FAMILIES = measurements.FAMILIES | counts.FAMILIES | categories.FAMILIES
+RESPONSE_FAMILIES = measurements.FAMILIES | counts.FAMILIES | hazards.FAMILIES | categories.FAMILIES

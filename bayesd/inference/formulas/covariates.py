@@ -15,6 +15,7 @@ from bayesd.inference.language.syntax import TESTS, Expression, Source, as_name,
 from bayesd.inference.model.building.arguments import bind, literal_label
 from bayesd.inference.model.building.calls.grades import grades
 from bayesd.inference.model.building.categories import Category, category_of
+from bayesd.inference.model.building.censoring import codes_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.scope import CONSTANTS, Scope
 from bayesd.inference.tables.column import Column
@@ -187,6 +188,10 @@ class CovariateReader:
         column = self._scope.column_named(expression)
         is_text = column and self._scope.table[column].as_numbers is None
         return self._scope.table[column].held if column and is_text else ()
+
+    def censoring_codes(self, expression: Expression) -> Array:
+        """Returns brms's number for each row's kind of censoring, which a column may spell out."""
+        return self._scope.cells(codes_of(self._translator, expression))
 
     def refuse(self, bad: Array, fault: str) -> None:
         """Raises `GraphError` with a fault and its rows, if a mask has any."""

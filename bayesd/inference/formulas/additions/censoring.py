@@ -5,6 +5,7 @@ from typing import override
 
 import numpy as np
 
+from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.additions.addition import Addition
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.script import quoted
@@ -68,6 +69,11 @@ class Censoring(Addition):
     def optional(self) -> list[Expression]:
         return [self.y2] if self.y2 and column_of_ends(self.y2) else []
 
+    def ended(self, reader: CovariateReader) -> Array:
+        """Returns a mask of the rows that are not censored on the right."""
+        test = self.x or self.right
+        return np.broadcast_to(reader.censoring_codes(test) != 1 if test else True, reader.rows)
+
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
         # Later rows may hold other codes, so it is the statement that reads them.
@@ -91,15 +97,24 @@ class Status(Addition):
     def require_suitable(self, family: ResponseFamily) -> None:
         _require_numbers(family, "censored")
 
+    def ended(self, reader: CovariateReader) -> Array:
+        """Returns a mask of the rows that are not censored on the right."""
+        return np.asarray((self.side == "left") | (self._zero(reader) < reader.cells(self.event)))
+
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
+        text = f"({reader.text(self.event)} - 1)" if self._zero(reader) else reader.text(self.event)
+        return f"Censored({likelihood}, {self.side}=not {text})"
+
+    def _zero(self, reader: CovariateReader) -> int:
+        """The code of a row without its event."""
         if labels := reader.labels(self.event):
             test = f"{reader.source.quote(self.event)} == {quoted(labels[0][:60])}"
             raise GraphError(f"say which label is the event, as in Surv(time, {test}).")
-        cells, text = reader.cells(self.event), reader.text(self.event)
-        is_from_one = bool(cells.max() == 2)
+        cells = reader.cells(self.event)
+        zero = int(cells.max() == 2)
         reader.refuse(
-            ~np.isin(cells - is_from_one, (0, 1)),
+            ~np.isin(cells - zero, (0, 1)),
             "the status, which must be 0 or 1 throughout, or else 1 or 2, is neither",
         )
-        return f"Censored({likelihood}, {self.side}=not {f'({text} - 1)' if is_from_one else text})"
+        return zero
