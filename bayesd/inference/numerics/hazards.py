@@ -76,7 +76,8 @@ class HazardBasis:
         times, counts = rows[rows.exit > first].event_times()
         if not len(times):
             times, counts = np.array([last]), np.ones(1)
-        shares = (1 - np.cos(np.linspace(0, np.pi, size - _DEGREE + 1)[1:-1])) / 2
+        even = np.linspace(0, 1, size - _DEGREE + 1)[1:-1]
+        shares = (even + np.sin(even * np.pi / 2) ** 2) / 2
         inner = np.interp(shares * counts.sum(), np.r_[0, counts.cumsum()], np.r_[first, times])
         plain = cls([first, *inner.tolist(), last], [1.0] * size)
         exposure = rows.weights @ (plain.at(rows.exit) - plain.at(rows.entry))

@@ -26,7 +26,7 @@ from bayesd.inference.tables.factors import combinations
 from bayesd.inference.tables.names import spell
 
 # From brms's number of splines, to as many as awkward hazards need for unbiased coefficients.
-_USUAL_SIZES = (5, 12)
+_USUAL_SIZES = (5, 24)
 _MOST_COLUMNS = 3
 
 
@@ -83,7 +83,7 @@ class ProportionalHazards(Regression):
         censoring = self.left.addition(Status) or self.left.addition(Censoring)
         events = self.weights @ censoring.ended(self.reader) if censoring else self.weights.sum()
         strata = len(combinations(self.scope.table, self.strata)[1]) if self.strata else 1
-        return int(np.clip(round(1.25 * (events / strata) ** (1 / 3)), *_USUAL_SIZES))
+        return int(np.clip(round(5 * (events / strata) ** 0.2), *_USUAL_SIZES))
 
 
 def _with_levels(mean: RightSide, strata: list[Name], group: Expression | None) -> RightSide:
