@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, StrictBool
+from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, StrictBool
 
 from bayesd.schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
 from bayesd.schemas.data import WithData
@@ -139,6 +139,29 @@ class Effects(Result):
     contrasts: list[Effect] = Field([], description="Each later value against the first.")
     slopes: list[Effect] = Field([], description="At each value of a continuous variable.")
     average_slopes: list[Effect] = Field([], description="At each row's own value.")
+
+
+class SurvivalRequest(NewRowsRequest, ResponseQuery):
+    model_config = example({"data": {"weight": [40, 55]}, "times": [140, 150, 160]})
+
+    times: list[FiniteFloat] = Field(
+        min_length=1, max_length=1000, description="In the units of the response's column."
+    )
+    survived: str | None = Field(
+        None, description="A column of times that the rows have outlasted, on the same clock."
+    )
+
+
+class SurvivalCurve(TypedDict):
+    survival: Annotated[Band, Field(description="The chance to outlast each of the `times`.")]
+    median_time: Annotated[Band, Field(description="When that chance falls to a half.")]
+    flags: Annotated[list[str], Field(examples=[["new_level", "extrapolation"]])]
+
+
+class SurvivalCurves(Result):
+    interval: Interval
+    times: list[float]
+    curves: dict[str, list[SurvivalCurve]] = Field(description="By response, in row order.")
 
 
 class UpdateRequest(WithData):

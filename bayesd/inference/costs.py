@@ -92,6 +92,7 @@ SENSITIVITY_VALUE, SENSITIVITY_ROW_AND_DRAW = 400, 15
 PREDICT_ROW_AND_DRAW, CONDITION_ROW_AND_DRAW = 50, 20_000
 PREDICT_SENT_DRAW = 400  # for each row
 EFFECTS_ROW_AND_DRAW = 40  # at each value of the variable
+SURVIVAL_TIME, SURVIVAL_MEDIAN = 100, 3000  # for each row and draw
 QUERY_VALUE = 150  # one that is summarised
 QUERY_ENTRY = 10  # one that is computed on the way
 QUERY_TERM_LENGTH = 200  # characters of an expression, that count as one more term

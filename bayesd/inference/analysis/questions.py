@@ -21,7 +21,7 @@ from bayesd.inference.analysis import (
 )
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.plots import catalogue, report
-from bayesd.inference.analysis.prediction import effects, predict, query
+from bayesd.inference.analysis.prediction import effects, predict, query, survival
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.tables.dating import dated_like
@@ -129,6 +129,13 @@ def _effects_cost(
     return costs.EFFECTS_ROW_AND_DRAW * rows * size.draws * values
 
 
+def _survival_cost(
+    size: Size, request: prediction.SurvivalRequest, context: QuestionContext
+) -> float:
+    each = costs.SURVIVAL_TIME * len(request.times) + costs.SURVIVAL_MEDIAN
+    return context.rows * size.draws * each
+
+
 QUESTIONS: dict[str, Question[Any]] = {
     "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
     "diagnostics": _of_fit(
@@ -145,6 +152,7 @@ QUESTIONS: dict[str, Question[Any]] = {
     "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
     "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
+    "survival": Question(prediction.SurvivalRequest, survival.survival, _survival_cost),
     "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
     "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),
     "report": Question(plots.ReportRequest, report.report, lambda *_: math.inf),

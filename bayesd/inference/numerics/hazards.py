@@ -41,7 +41,8 @@ class FollowUp:
             order = np.argsort(ends)
             return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(ends[order], times)]
 
-        return before(np.minimum(self.entry, np.nextafter(self.exit, -np.inf))) - before(self.exit)
+        entry = np.minimum(self.entry, np.nextafter(self.exit, -np.inf))
+        return np.asarray(before(entry) - before(self.exit))
 
     def kaplan_meier(self) -> tuple[Array, Array]:
         """Returns the times of events, and the estimated share that outlasts each."""
@@ -65,6 +66,8 @@ class HazardBasis:
 
     knots: list[float]
     scales: list[float]
+    starts_late: bool
+    """Whether no row was at risk before the first knot, so that the hazard there is unknown."""
 
     @classmethod
     def learn(cls, rows: FollowUp, size: int, first: float, last: float) -> Self:
@@ -76,10 +79,11 @@ class HazardBasis:
         times, counts = rows[rows.exit > first].event_times()
         if not len(times):
             times, counts = np.array([last]), np.ones(1)
+        counts = np.minimum(counts, counts.sum() / size)  # A tied time needs no more than one knot.
         even = np.linspace(0, 1, size - _DEGREE + 1)[1:-1]
         shares = (even + np.sin(even * np.pi / 2) ** 2) / 2
         inner = np.interp(shares * counts.sum(), np.r_[0, counts.cumsum()], np.r_[first, times])
-        plain = cls([first, *inner.tolist(), last], [1.0] * size)
+        plain = cls([first, *inner.tolist(), last], [1.0] * size, bool((rows.entry > 0).all()))
         exposure = rows.weights @ (plain.at(rows.exit) - plain.at(rows.entry))
         scales = max(rows.weights @ rows.events, 0.5) / np.maximum(exposure, _LEAST_EXPOSURE)
         return replace(plain, scales=scales.tolist())
@@ -100,3 +104,10 @@ class HazardBasis:
     def at(self, times: Array) -> Array:
         """Returns their integrals up to these times, which are the cumulative hazards."""
         return np.asarray(self._splines[1](np.maximum(times, self.knots[0])))
+
+    def local(self, times: Array) -> Array:
+        """Returns what `at` is to running sums of the scaled weights: at most five cells a row."""
+        ends = np.pad(self.knots[1:], (0, _DEGREE), "edge")
+        shares = np.where(times[:, None] > ends, 1, self.at(times) / self.scales)
+        shares[times > self.knots[-1]] = np.nan
+        return -np.diff(shares, append=0)

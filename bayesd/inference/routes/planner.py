@@ -7,6 +7,7 @@ from typing import Any
 from bayesd.inference import costs
 from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.model.coordinates import location_and_scale
+from bayesd.inference.model.laws import Cox, innermost
 from bayesd.inference.model.model import Model, Observation
 from bayesd.inference.optimise.mode_search import search_cost
 from bayesd.inference.registry import definitions
@@ -42,7 +43,10 @@ def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]
 
     whole = Whole(model, has_fallback="hamiltonian" in names)
     yield from of(whole, "closed_form", "enumeration")
-    if whole.is_continuous and set(names) - {"hamiltonian", "nuts"}:
+    # The many skewed weights of a baseline hazard defeat proposals, but not the general sampler.
+    laws = (innermost(observation.law) for observation in model.observations.values())
+    is_hopeless = whole.has_fallback and any(isinstance(law, Cox) for law in laws)
+    if whole.is_continuous and not is_hopeless and set(names) - {"hamiltonian", "nuts"}:
         is_normal = _is_normal(model)
         covers_first = not is_normal and _covers_first(whole)
         if covers_first:

@@ -137,6 +137,7 @@ RESPONSES = {
     "amount": ["share", "share | cens(left=flag)"],
     "angle": ["share", "x", "share | weights(t)"],
     "log": ["t", "amount"],
+    "hazard": ["t", "Surv(t, flag)", "t | cens(flag) + bhaz(gr=h)"],
     "count": ["count", "single", "count | cens(flag)"],
     "binary": ["flag", "h", "flag | weights(t)"],
     "trials": ["count | trials(20)", "grade | trials(count + 2)"],

@@ -14,6 +14,7 @@ import numpy as np
 from bayesd.inference.analysis import ranking
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.fit import Fit
+from bayesd.schemas.errors import InputError
 from tests.statistical.equivalence.fitting import fit_case
 from tests.statistical.equivalence.models import ORDINAL, Case
 from tests.support.asking import ask
@@ -303,6 +304,19 @@ def predict(fitted):
         yield from _forecast(fitted, f"row {number}", row)
         yield f"row {number}/flags", Figure(" ".join(row["flags"]))
     yield from _forecast(fitted, "total", reply["aggregate"]["y"][0])
+
+
+@extractor(costly=True)
+def survival(fitted):
+    case = fitted.case
+    try:
+        reply = fitted.ask("survival", data=case.new, times=[3.5 * case.y_unit], **INTERVAL)
+    except InputError:
+        yield "suits", Figure(False)
+        return
+    for number, row in enumerate(reply["curves"]["y"]):
+        band = {key: own for key, [own] in row["survival"].items()}
+        yield f"row {number}/mean", fitted.estimate(band["mean"], band["sd"])
 
 
 @extractor()

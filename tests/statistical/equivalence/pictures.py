@@ -82,6 +82,7 @@ UNREAD = {
     "ppc": "It draws the replicates whose statistics the report prints.",
     "loo_pit": "It draws the ranks that give the coverage of the ppc route.",
     "smooths": "The generated models have none; the tests of smooths read it.",
+    "survival": "The tests of survival curves hold it to the route, with weights.",
     "pareto_k": "It draws the loo route's own list.",
 }
 """For a kind of plot that has no reader, the reason."""

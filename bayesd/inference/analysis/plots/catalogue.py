@@ -10,6 +10,7 @@ from bayesd.inference.analysis.plots import (
     replication,
     rows,
     shapes,
+    survival,
 )
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing
 from bayesd.inference.analysis.plots.context import KINDS, PlotContext
@@ -28,6 +29,7 @@ __all__ = [
     "replication",
     "rows",
     "shapes",
+    "survival",
 ]
 
 _NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trusted."

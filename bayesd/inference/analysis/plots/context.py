@@ -58,6 +58,11 @@ class PlotContext:
         return self.view.predictable(self.query.response, ("query", "response"))[0]
 
     @cached_property
+    def written_response(self) -> ResponseView:
+        """As `response`, for a plot that needs neither its mean nor its draws."""
+        return self.view.as_written(self.query.response, ("query", "response"))[0]
+
+    @cached_property
     def rows(self) -> Array | None:
         """The row of each point that stands for the data; None for each row once."""
         return self.response.cases.alike(self.rng())

@@ -17,7 +17,7 @@ from bayesd.inference.analysis.plots.curves import (
     without_heights,
 )
 from bayesd.inference.analysis.plots.predictors import label_levels
-from bayesd.inference.analysis.plots.survival import COMPLETED, survival
+from bayesd.inference.analysis.plots.survival import COMPLETED, survival_check
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
@@ -81,7 +81,7 @@ def ppc(context: PlotContext) -> Sheet:
     if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
         observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
     if curve:
-        sheet = survival(title, observed, side, copies, whole=whole)
+        sheet = survival_check(title, observed, side, copies, whole=whole)
     elif few:
         sheet = _few_values(title, observed, copies)
     elif lumpy or query.style == "hist" or not _are_smooth(observed, copies):

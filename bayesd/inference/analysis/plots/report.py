@@ -21,6 +21,7 @@ from bayesd.inference.analysis.prediction.inputs import outline_of
 from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
+from bayesd.inference.model.laws import Cox, innermost
 from bayesd.inference.preparation import describe_responses
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.plots import PlotRequest, ReportRequest
@@ -81,6 +82,15 @@ class _Author:
             except InputError:
                 continue
         return found
+
+    def curves(self) -> list[Picture]:
+        """The survival curves of the responses that are censored, or are modelled by a hazard."""
+        timed = [
+            name
+            for name, response in self.view.responses.items()
+            if response.is_censored or isinstance(innermost(response.law), Cox)
+        ]
+        return [p for n in timed[:_MOST_RESPONSES] for p in self.pictures("survival", response=n)]
 
     def tables(self) -> list[tuple[str, int, dict[str, Estimate]]]:
         """The short quantities together under no name, and then each long one, with its size."""
@@ -199,13 +209,17 @@ def report(view: FitView, request: ReportRequest, context: QuestionContext) -> D
             verdict=view.sampler_verdict,
             mixing=author.mixing(),
             tables=author.tables(),
-            estimate_pictures=author.pictures("forest", "regression", "smooths", "shrinkage"),
+            estimate_pictures=[
+                *author.pictures("forest", "regression", "smooths", "shrinkage"),
+                *author.curves(),
+            ],
             statements=author.statements(),
             prior_pictures=author.pictures("prior_posterior"),
             sampler_pictures=author.pictures("trace", "energy", "density"),
             checked=[author.check(o) for o in checked[:_MOST_RESPONSES]],
             unchecked=[o.name for o in checked[_MOST_RESPONSES:]],
             altered=sorted(altered),
+            undrawn=sorted(view.unpredictable - altered),
             cases=view.total_cases,
             cautions=loo.warnings if loo else view.verdict_with()["warnings"],
             loo=loo,

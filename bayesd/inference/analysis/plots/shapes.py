@@ -41,12 +41,14 @@ _TOO_FAR = 0.15
 )
 def smooths(context: PlotContext) -> Sheet:
     """Draws each term of one or two columns. Raises `InputError` if the response has none."""
-    terms = [term for term in smooth_terms(context.response.law.nodes) if term.points.size < 3]
+    terms = [
+        term for term in smooth_terms(context.written_response.law.nodes) if term.points.size < 3
+    ]
     if not terms:
-        raise InputError(f"'{context.response.name}' has no smooth of one or two columns.")
+        raise InputError(f"'{context.written_response.name}' has no smooth of one or two columns.")
     shown = [(term, levels) for term in terms for levels in _panels(term)]
     sheet = Sheet.wrapped(
-        f"Smooth terms of {short(context.response.name)}", len(shown[:_MOST_PANELS])
+        f"Smooth terms of {short(context.written_response.name)}", len(shown[:_MOST_PANELS])
     )
     sheet.gaps, sheet.right = (1.0, 0.85), 0.6
     for panel, (term, levels) in zip(sheet.panels, shown, strict=False):

@@ -267,7 +267,7 @@ def _add(
         column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
-            explain_undefined(averages.rows_with(column), response)
+            explain_undefined(averages.rows_with(column), response.uncensored_law)
         if first is None:
             first = draws.copy()
         else:

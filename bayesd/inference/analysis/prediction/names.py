@@ -153,7 +153,7 @@ class NamesInNewRows(Names):
         def keep(at: slice, block: Array) -> None:
             if response and np.isnan(block[:, 0]).any():
                 own = rows.take(np.arange(at.start, at.stop))
-                explain_undefined(own, self.model_view.responses[response])
+                explain_undefined(own, self.model_view.responses[response].uncensored_law)
             draws[:, at] = block.swapaxes(0, 1)
 
         list(

@@ -176,7 +176,7 @@ def _forecast(
 
     def work(at: slice, *blocks: Array) -> tuple[int, Any, list[int], Shares]:
         if not np.isfinite(blocks[1][:, 0]).all():
-            explain_undefined(rows.take(np.arange(at.start, at.stop)), response)
+            explain_undefined(rows.take(np.arange(at.start, at.stop)), response.uncensored_law)
         forecasts = _describe(blocks, graph, request)
         notes.add(forecasts, at.start)
         meanless = [row for row, own in enumerate(forecasts, at.start) if not _has_means(own)]

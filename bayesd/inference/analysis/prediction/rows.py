@@ -16,6 +16,7 @@ from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import GraphError, Node, columns_of, fixed_inputs
 from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.laws import Law
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
@@ -69,9 +70,9 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(f"In these data, {error}", ("data",)) from None
 
 
-def explain_undefined(rows: Binding, response: ResponseView) -> None:
+def explain_undefined(rows: Binding, law: Law) -> None:
     """Raises `InputError` if it is the data in these rows that leave a prediction undefined."""
-    law = response.uncensored_law.changed(lambda node, _: rows(node))
+    law = law.changed(lambda node, _: rows(node))
     for node in fixed_inputs(*law.nodes):
         cells = from_data(node, rows.table)
         if (bad := ~np.isfinite(cells)).any():

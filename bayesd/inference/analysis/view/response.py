@@ -23,12 +23,10 @@ from bayesd.inference.model.building.censoring import CODES
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import ANGLE
-from bayesd.inference.model.laws import Censored, Law, Truncated
-from bayesd.inference.model.laws.law import finite
+from bayesd.inference.model.laws import Censored, Truncated
 from bayesd.inference.model.laws.numerical import draw_between
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.numerics.hazards import FollowUp
 from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
 from bayesd.inference.tables.table import Table
@@ -288,9 +286,13 @@ class ResponseView:
         values, side = self.observed(at), self.censoring(at)
         if not isinstance(law := self.law, Censored):
             return values, values
-        upper = self._by_cell(self.scale.inverse(law.upper) if self.scale else law.upper, at)
+        upper = self.cells_of(law.upper, at)
         least = np.where(side < 0, -np.inf, values + (law.support.discrete & (side == 2)))
         return least, np.where(side == 2, upper, np.where(side == 1, np.inf, values))
+
+    def cells_of(self, end: Node, at: Array | None = None) -> Array:
+        """Returns an end of its law, which the data alone give, in the column's own units."""
+        return self._by_cell(self.scale.inverse(end) if self.scale else end, at)
 
     def _by_cell(self, node: Node, at: Array | None) -> Array:
         shape = (self.rows if at is None else len(at), *self.value.shape)
@@ -324,39 +326,8 @@ class ResponseView:
         values[cut] = np.where(side[cut] != 0, np.concatenate(found), values[cut])
         return values
 
-    # Times to an event
-
-    @cached_property
-    def lifetime(self) -> Law:
-        """The law of all cases, and not only of those that were observed.
-
-        It has no censoring, and no truncation by a column, such as delayed entry.
-        """
-        law = self.uncensored_law
-        if not isinstance(law, Truncated):
-            return law
-        lower, upper = (
-            constant(far) if end.rows else end
-            for end, far in ((law.lower, -np.inf), (law.upper, np.inf))
-        )
-        return Truncated(law.base, lower, upper) if finite(lower) or finite(upper) else law.base
-
     @property
     def is_truncated_by_row(self) -> bool:
         """Whether a column says within which range each row could be observed."""
         law = self.uncensored_law
         return isinstance(law, Truncated) and bool(law.lower.rows or law.upper.rows)
-
-    def follow_up(self) -> FollowUp | None:
-        """Returns when each row was at risk, if only entry and right censoring hide any time."""
-        law, side, entry = self.uncensored_law, self.censoring(), np.full(self.rows, -np.inf)
-        if self.value.rank or not np.isin(side, (0, 1)).all():
-            return None
-        whole = self.law.support.discrete  # A count of at least k is one of more than k - 1.
-        if isinstance(law, Truncated) and self.is_truncated_by_row:
-            if law.upper.rows or law.lower.varies:
-                return None
-            entry = self._by_cell(self.scale.inverse(law.lower) if self.scale else law.lower, None)
-        return FollowUp(
-            entry - whole, self.observed() - whole * side, side == 0, self.cases.weights
-        )

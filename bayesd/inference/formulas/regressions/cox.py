@@ -81,9 +81,12 @@ class ProportionalHazards(Regression):
         if isinstance(self.options.df, Number):
             return int(self.options.df.value)
         censoring = self.left.addition(Status) or self.left.addition(Censoring)
-        events = self.weights @ censoring.ended(self.reader) if censoring else self.weights.sum()
+        ended = censoring.ended(self.reader) if censoring else np.ones(self.rows, dtype=bool)
         strata = len(combinations(self.scope.table, self.strata)[1]) if self.strata else 1
-        return int(np.clip(round(5 * (events / strata) ** 0.2), *_USUAL_SIZES))
+        wanted = round(5 * (self.weights @ ended / strata) ** 0.2)
+        # The data tell no more of the baseline than its value at each distinct time.
+        times = len(np.unique(self.reader.cells(self.left.column)[ended]))
+        return int(np.clip(min(wanted, times + 1), *_USUAL_SIZES))
 
 
 def _with_levels(mean: RightSide, strata: list[Name], group: Expression | None) -> RightSide:

@@ -1,6 +1,6 @@
 """`Cox(mu, baseline, strata=)`, and the splines that it learns from its response."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def _learn(observation: Observation, cox: Cox, scope: Scope) -> dict[str, Any]:
     if not events[counted].any():
         raise GraphError("every row is censored, so there is no event to learn a hazard from.")
     strata = cells(cox.stratum).astype(int)
-    _require_enough_events(strata.max() + 1, weights @ events)
+    _require_enough_events(strata.max() + 1, float(weights @ events))
     step = rows[counted & ((low == high) | ~events)].rounding()
     bases = []
     for own in (strata == code for code in range(strata.max() + 1)):
@@ -107,7 +107,7 @@ def _learn(observation: Observation, cox: Cox, scope: Scope) -> dict[str, Any]:
         if not first < last:
             raise GraphError("no time passes in these rows, or in one of their strata.")
         bases.append(HazardBasis.learn(rows[own & counted], cox.baseline.size, first, last))
-    return {"bases": [{"knots": b.knots, "scales": b.scales} for b in bases], "step": step}
+    return {"bases": list(map(asdict, bases)), "step": step}
 
 
 def _first_time(times: Array, entry: Array, step: float) -> float:

@@ -9,10 +9,12 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import Node, constant
+from bayesd.inference.graph.nodes import Apply, Codes, Node, constant
 from bayesd.inference.model.distributions.domains import BOUND, NON_NEGATIVE, SIMPLEX, Domain
 from bayesd.inference.model.laws.law import Argument, Bounds, Change, ScoringLaw
 from bayesd.inference.numerics.hazards import HazardBasis
+
+_MOST_CELLS = 2**23
 
 
 @dataclass(frozen=True)
@@ -79,25 +81,51 @@ class Cox(ScoringLaw):
 
     @override
     def log_tail(self, value: Node, *, upper: bool) -> Node:
-        cumulative = apply("*", self.mu, self._mixed(HazardBasis.at, value))
+        if table := self._table():
+            scaled = apply("*", table, constant([basis.scales for basis in self.bases]))
+            mixed = self._mixed(HazardBasis.local, value, algebra.along_last("cumsum", scaled))
+        else:
+            mixed = self._mixed(HazardBasis.at, value)
+        cumulative = apply("*", self.mu, mixed)
         return apply("negative", cumulative) if upper else _log_chance(cumulative)
 
-    def _mixed(self, columns_of: Callable[[HazardBasis, Array], Array], time: Node) -> Node:
-        bases, size = self.bases, self.baseline.shape[-1]
+    def _table(self) -> Node | None:
+        """The weights of all strata, if each row takes its own stratum's and they are not too many.
+
+        One sparse product then serves all rows, which is several times quicker.
+        """
+        if not (isinstance(self.baseline, Apply) and self.baseline.operation == "gather"):
+            return None
+        (table, places), own = self.baseline.operands, self.stratum
+        if not (isinstance(places, Codes) and isinstance(own, Codes)) or table.rows:
+            return None
+        is_own = (places.columns, places.factor.levels) == (own.columns, own.factor.levels)
+        return table if is_own and table.size * (own.rows or 1) <= _MOST_CELLS else None
+
+    def _mixed(
+        self,
+        columns_of: Callable[[HazardBasis, Array], Array],
+        time: Node,
+        table: Node | None = None,
+    ) -> Node:
+        """Each row's columns, times its weights or its row of a table of them."""
+        bases, size, table = self.bases, self.baseline.size, table or self._table()
+        width = table.size if table else size
 
         def design(times: Array, strata: Array) -> Array:
             times, strata = np.broadcast_arrays(times, strata)
-            columns = np.empty((*times.shape, size))
-            for code in np.unique(strata):
-                own = strata == code
-                columns[own] = columns_of(bases[int(code)], times[own])
+            columns = np.zeros((*times.shape, width))
+            for code in map(int, np.unique(strata)):
+                own, start = strata == code, code * size % width
+                columns[own, start : start + size] = columns_of(bases[code], times[own])
             return columns
 
         operands = [time, algebra.pad(self.stratum, time.rank)]
-        columns = algebra.operate("computed", operands, (*time.shape, size), function=design)
-        if not self.baseline.rows:
-            return algebra.dot(columns, self.baseline)
-        return algebra.reduce("sum", apply("*", columns, self.baseline), 1)
+        columns = algebra.operate("computed", operands, (*time.shape, width), function=design)
+        weights = algebra.reshape(table, (width,)) if table else self.baseline
+        if weights.rows:
+            return algebra.reduce("sum", apply("*", columns, weights), 1)
+        return algebra.dot(columns, weights)
 
 
 def _log_chance(cumulative_hazard: Node) -> Node:

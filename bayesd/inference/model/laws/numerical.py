@@ -15,6 +15,7 @@ from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Constant, Node, Parameter, Statistic
+from bayesd.inference.model.laws.distribution import Distribution
 from bayesd.inference.model.laws.law import Law
 from bayesd.inference.numerics.roots import first_crossing
 from bayesd.inference.tables.table import Table
@@ -113,9 +114,7 @@ class _Restricted:
         )
         near, far = np.minimum(above[0], below[1]), np.minimum(above[1], below[0])
         log_mass = near + np.log(-np.expm1(far - near))
-        start = np.full(len(log_mass), np.nan)
-        if not self._law.no_draws:
-            start = self._evaluate("mean", lambda _: self._law.mean(), cases, start)
+        start = self._start(cases)
 
         def quantile(log_below: Any, log_above: Any) -> Array:
             left = np.logaddexp(below[0], log_below + log_mass)
@@ -151,9 +150,21 @@ class _Restricted:
             high = np.minimum(high, support.upper)
         return first_crossing(excess, low, high, start, tolerance, whole=support.discrete)
 
-    def quantile(self, share: float, cases: _Cases) -> Array:
-        """Returns the least value at or below which that share of each case lies."""
-        return self._inverse(cases)(np.log(share), np.log1p(-share))
+    def _start(self, cases: _Cases) -> Array:
+        """The mean, where that is cheap."""
+        if not isinstance(self._law, Distribution):
+            return np.full(len(cases.lower), np.nan)
+        return self._evaluate("mean", lambda _: self._law.mean(), cases, cases.lower)
+
+    def median(self, cases: _Cases) -> Array:
+        """Returns where the tail above each lower end has halved; inf if that is past the upper."""
+        target = self._log_tail(cases, cases.lower, upper=True) - np.log(2)
+        is_known = np.isfinite(target)
+        found = np.where(is_known, np.inf, np.nan)
+        at = np.flatnonzero(is_known & (self._log_tail(cases, cases.upper, upper=True) <= target))
+        own, tolerance = cases[at], np.full(len(at), _TOLERANCE)
+        found[at] = self._solve(own, target[at], self._start(own), tolerance, upper=True)
+        return found
 
     def expectation(self, function: Callable[[Node], Node], cases: _Cases) -> Array:
         """Returns the mean of a function of the value in each case, or NaN where there is none."""
@@ -215,10 +226,10 @@ def draw_between(law: Law, lower: Node, upper: Node, shape: Shape, rows: int | N
     return Statistic(within, "draw", shape=shape, rows=rows, operands=operands, varies=True)
 
 
-def quantile_between(law: Law, lower: Node, upper: Node, share: float) -> Node:
-    """Returns the least x for which P(X <= x) is at least `share`, given lower < X <= upper."""
-    within = _Restricted(law, lower, upper)
-    return within.node(partial(within.quantile, share))
+def median_beyond(law: Law, lower: Node, limit: Node) -> Node:
+    """Returns the median given that X > lower, or inf if that lies past `limit`."""
+    within = _Restricted(law, lower, limit)
+    return within.node(within.median)
 
 
 def expectation_between(
