@@ -15,7 +15,13 @@ from bayesd.inference.samplers import nuts
 from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.statistical.equivalence.figures import COSTLY, EXTRACTORS, WITHOUT_FIGURES
 from tests.statistical.equivalence.fitting import fit_case
-from tests.statistical.equivalence.models import KINDS, RESPONSES, VARIATIONS, random_case
+from tests.statistical.equivalence.models import (
+    KINDS,
+    RESPONSES,
+    VARIATIONS,
+    WITHOUT_DRAWS,
+    random_case,
+)
 from tests.statistical.equivalence.pictures import READERS, UNREAD
 from tests.statistical.equivalence.transformations import TRANSFORMATIONS, Transformation
 from tests.statistical.equivalence.trial import LIMIT, Trial
@@ -89,7 +95,7 @@ def test_every_route_family_and_plot_takes_part():
         n: own for n, own in RESPONSE_FAMILIES.items() if own.response != "composition"
     }
     likelihoods = {name: (own.likelihood, own.constants) for name, own in of_one_column.items()}
-    joined = [likelihoods[name] for name in RESPONSES]
+    joined = [likelihoods[name] for name in (*RESPONSES, *WITHOUT_DRAWS)]
     assert [name for name, own in likelihoods.items() if own not in joined] == []
 
 

@@ -39,7 +39,8 @@ class FollowUp:
 
         def before(ends: Array) -> Array:
             order = np.argsort(ends)
-            return np.r_[0, np.cumsum(self.weights[order])][np.searchsorted(ends[order], times)]
+            totals = np.concatenate([[0], np.cumsum(self.weights[order])])
+            return totals[np.searchsorted(ends[order], times)]
 
         entry = np.minimum(self.entry, np.nextafter(self.exit, -np.inf))
         return np.asarray(before(entry) - before(self.exit))

@@ -123,6 +123,8 @@ STATEMENTS = {
         "b_z ~ Normal(0, 1)",
     ),
 }
+# Most routes refuse these, so their own tests restate them.
+WITHOUT_DRAWS = {"cox"}
 KINDS = [
     *((family, False) for family in RESPONSES),
     *((family, True) for family in STATEMENTS),

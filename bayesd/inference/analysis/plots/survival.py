@@ -134,7 +134,7 @@ def _mean_curves(
     with np.errstate(all="ignore"):
         lost = np.nan_to_num(-np.expm1(np.diff(logs, axis=0)))
         steps = np.nan_to_num(np.einsum("tr,trd->td", at_risk, lost) / at_risk.sum(axis=1)[:, None])
-    return np.cumprod(np.r_[np.ones((1, steps.shape[1])), 1 - steps], axis=0)
+    return np.cumprod(np.vstack([np.ones(steps.shape[1]), 1 - steps]), axis=0)
 
 
 def survival_check(

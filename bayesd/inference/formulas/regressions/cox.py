@@ -100,7 +100,9 @@ def _with_levels(mean: RightSide, strata: list[Name], group: Expression | None) 
     ]
     common = (own for term in terms if isinstance(term, CommonTerms) for own in term.interactions)
     alone = (own[0].expression for own in common if len(own) == 1)
-    effects = {n.name for each in alone if (n := (c.column if (c := category_of(each)) else as_name(each)))}
+    effects = {
+        n.name for each in alone if (n := (c.name if (c := category_of(each)) else as_name(each)))
+    }
     if twice := [column for column in strata if column.name in effects]:
         if strata == [group]:  # As in brms, where that effect is the only way to give levels.
             return replace(mean, terms=tuple(terms))
