@@ -51,7 +51,7 @@ def _mixture(call: Call) -> MixtureFamily:
         raise GraphError(f"a mixture has from 2 to {_MOST_COMPONENTS} components.")
     if len({family.response in ("count", "trials") for family, _ in listed}) > 1:
         raise GraphError("families of counts cannot be mixed with continuous ones.")
-    ordered = all(family.likelihood == listed[0][0].likelihood for family, _ in listed)
+    ordered = len({(family.likelihood, *family.constants.items()) for family, _ in listed}) == 1
     if order := options.get("order"):
         word = order.name if isinstance(order, Name) else literal_label(order)
         if (word := (word or "").lower()) not in _ORDERS:
