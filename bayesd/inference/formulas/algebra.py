@@ -63,8 +63,12 @@ class Algebra:
         self._source = source
         self._limits = limits
         self._screen = screen
-        self._rest = rest
+        # A column with no name holds the row names that R or pandas wrote.
+        self._rest = dict.fromkeys(filter(None, rest))
         self._pairs = 0
+        self._has_rest = False
+        self.excluded: list[Expression] = []
+        """What was taken from `.` without being in it. A later table may lack such a column."""
 
     def sum(self, items: Iterable[tuple[bool, Expression]]) -> tuple[Interaction, ...]:
         """Returns the interactions of some `summands`, lower orders first.
@@ -101,6 +105,10 @@ class Algebra:
             if added:
                 terms.setdefault(key, term)
             elif terms.pop(key, None) is None and term:  # `0 + x - 1` only says it twice.
+                names = [a for a in term if isinstance(a.expression, syntax.Name)]
+                if self._has_rest and any(atom.name not in self._rest for atom in names):
+                    self.excluded += (atom.expression for atom in names)
+                    continue
                 name = ":".join(atom.name for atom in term)[:200]
                 raise self._source.error(
                     f"'-' removes a term, but '{name}' is not among those before it. Arithmetic "
@@ -123,6 +131,7 @@ class Algebra:
             case syntax.Call(function) if hint := dialects.for_term(function):
                 fault = f"there is no {function}().{hint}"
             case syntax.Rest() if self._rest:
+                self._has_rest = True
                 place = {"start": expression.start, "end": expression.end}
                 atoms = (Atom((False, n), n, syntax.Name(n, False, **place)) for n in self._rest)
                 return {frozenset([atom]): (atom,) for atom in atoms}
@@ -172,7 +181,8 @@ class Algebra:
     def _power(self, base: Expression, power: float) -> _Terms:
         """All interactions up to that order."""
         first = self._expand(base)
-        if len(first) < 2 or power % 1 or power < 1:
+        has_rest = any(isinstance(part, syntax.Rest) for part in base.walk())
+        if (len(first) < 2 and not has_rest) or power % 1 or power < 1:
             hint = f"For a power, write I({self._source.quote(base)[:60]}^{power:g})."
             raise self._source.error(f"'^' crosses terms, as in (a + b)^2. {hint}", base.start)
         terms = dict(first)

@@ -205,7 +205,7 @@ class CovariateReader:
         """
         node = self._translator.node(expression)
         with self._translator.at(expression):
-            self._require_rows(node.rows or self.rows)
+            self._require_rows(node.rows or self.rows, expression)
             if node.rank > (most_axes if node.rows else 0):
                 raise GraphError(f"one number for each row is needed here, not {node.describe()}.")
             return np.broadcast_to(self._scope.cells(node), (self.rows, *node.shape))
@@ -219,9 +219,10 @@ class CovariateReader:
             self._require_rows(self._scope.table[name.name].rows or 1)
             return name.name
 
-    def _require_rows(self, rows: int) -> None:
+    def _require_rows(self, rows: int, expression: Expression | None = None) -> None:
         if rows != self.rows:
-            raise GraphError(f"this has {rows} rows, but the response has {self.rows}.")
+            subject = f"'{name.name}'" if (name := as_name(expression)) else "this"
+            raise GraphError(f"{subject} has {rows} rows, but the response has {self.rows}.")
 
     def _categorical(self, atom: Atom) -> Categorical | Contrasted | None:
         expression = atom.expression
@@ -232,7 +233,7 @@ class CovariateReader:
             if not category:
                 return None
             column = category.column
-            self._require_rows(self._scope.table[column].rows or 1)
+            self._require_rows(self._scope.table[column].rows or 1, category.name)
             first, *others = category.arranged(self._scope)
             if not others:
                 raise GraphError(

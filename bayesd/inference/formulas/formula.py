@@ -38,6 +38,9 @@ class Formula:
 
     def columns(self, table: Table) -> list[str]:
         """Returns each column that every row needs, once. Raises `InputError` if one is absent."""
+        for side in (side for own in self.equations for side in own.sides):
+            for name in side.excluded:
+                columns_in(side.source, name, table)
         uses = [(own.left.source, each) for own in self.equations for each in own.left.required]
         uses += [use for own in self.equations for use in own.predictors()]
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))

@@ -123,7 +123,7 @@ def _categories(
     if not (isinstance(left, syntax.Call) and left.function == "cbind"):
         return left, ()
     if family.response != "composition":
-        if len(left.arguments) == 2 and "{trials}" in family.likelihood:
+        if len(left.children()) == 2 and "{trials}" in family.likelihood:
             return left, ()
         raise GraphError(
             "cbind gives successes and failures (the family binomial), or the counts (multinomial) "
@@ -140,15 +140,25 @@ def _unwrapped(left: Expression) -> tuple[Sequence[Expression], list[Addition]]:
     match left:
         case syntax.Call("mvbind", responses, ()) if responses:
             return responses, []
-        case syntax.Call(
-            "cbind", (syntax.Name(name) as k, syntax.Chain(("-",), (n, syntax.Name(less)))), ()
-        ) if name == less:
-            return [k], [Trials(n)]
-        case syntax.Call("cbind", (k, failures), ()):
-            return [k], [Trials(k, more=failures)]
+        case syntax.Call("cbind") if len(left.children()) == 2:
+            return _successes(*left.children())
         case syntax.Call("Surv"):
             return _survival(left)
     return [left], []
+
+
+def _successes(k: Expression, failures: Expression) -> tuple[Sequence[Expression], list[Addition]]:
+    """After `cbind(k, n - k)`, new rows need only `n`."""
+    if not isinstance(k, syntax.Name):
+        raise GraphError(
+            "the successes in cbind(successes, failures) are a column alone. Send them as one, or "
+            "swap the two, which turns the sign of every effect."
+        )
+    match failures:
+        case syntax.Chain((*signs, "-"), (*parts, syntax.Name(k.name))):
+            n = syntax.Chain(tuple(signs), tuple(parts), start=parts[0].start, end=parts[-1].end)
+            return [k], [Trials(n if signs else parts[0])]
+    return [k], [Trials(k, more=failures)]
 
 
 def _survival(call: syntax.Call) -> tuple[Sequence[Expression], list[Addition]]:

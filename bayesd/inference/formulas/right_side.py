@@ -30,6 +30,8 @@ class RightSide:
 
     source: Source
     terms: tuple[FormulaTerm, ...]
+    excluded: tuple[Expression, ...] = ()
+    """Names that were taken from `.`, and are yet to be found among the columns."""
 
     @property
     def expressions(self) -> list[Expression]:
@@ -115,7 +117,8 @@ def right_side(
     terms.append(common.with_intercept() if keep_intercept else common)
     # A repeated term is spelt as it was first, and stands where it came last.
     distinct = reversed({term: term for term in reversed(terms)}.values())
-    side = RightSide(source, tuple(sorted(distinct, key=lambda term: term.position)))
+    ordered = tuple(sorted(distinct, key=lambda term: term.position))
+    side = RightSide(source, ordered, tuple(algebra.excluded))
     for part in chain.from_iterable(each.walk() for each in side.expressions):
         # In `I(s(x))`, the language would advise another spelling of what is a term here.
         if isinstance(part, Call) and dialects.for_function(part.function):

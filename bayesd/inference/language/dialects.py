@@ -6,7 +6,7 @@ Each function returns a sentence of advice with a space before it, or nothing.
 _FUNCTIONS = {
     **dict.fromkeys(["cr", "rcs", "nsk"], "ns(x, df=4) or, in a formula, s(x)"),
     **dict.fromkeys(["standardize", "zscore"], "scale(x)"),
-    "as.integer": "as.numeric(x)",
+    "as.integer": "as.numeric(x), which does not round",
     **dict.fromkeys(["as.character", "fct"], "factor(x)"),
     "fct_relevel": 'relevel(x, ref="label")',
     "T": 'C(x, reference="label")',
@@ -27,6 +27,10 @@ _FUNCTIONS = {
 _IN_STATEMENTS = {
     **dict.fromkeys(["s", "t2"], "s(x) as a term of a formula, or smooth(x) @ b in a statement"),
     "mo": "mo(x) as a term of a formula, or steps(x) @ simplex in a statement",
+    **{
+        name: f"{name}(...) in a formula, whose job shows the statements that it stands for"
+        for name in ("gp", "car", "cs", "gr", "mm")
+    },
     "offset": "offset(x) as a term of a formula, or x alone in a statement",
 }
 _TERMS = {

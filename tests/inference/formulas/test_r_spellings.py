@@ -51,6 +51,8 @@ def value(text, data=DATA, **fields):
         ("as.numeric(x > 2) + as.numeric(k)", (x > 2) + k),
         ("as.numeric(factor(k))", np.searchsorted([2, 3, 10], k) + 1),
         ("T * x + F", x),
+        ("scale(x, scale=FALSE) + scale(z, 1, 1)", x - x.mean() + z - 1),
+        ("scale(I(2 * x), center=F)", x / np.sqrt(x @ x / (len(x) - 1))),
     ],
 )
 def test_an_expression_means_what_it_does_in_r(text, expected):

@@ -44,9 +44,15 @@ def _learn_center(x: Array) -> dict[str, Any]:
     return {"mean": float(x.mean())}
 
 
-def _learn_scale(x: Array) -> dict[str, Any]:
+def _learn_scale(x: Array, center: Any = True, scale: Any = True) -> dict[str, Any]:
+    """As in R, each option is true, false, or the number to use."""
+    if np.ndim(center) or np.ndim(scale) or not (scale is False or scale > 0):
+        raise GraphError("'center' and 'scale' are TRUE, FALSE or a number, and a scale positive.")
+    mean = float(x.mean() if center is True else center)
+    if scale is not True:
+        return {"mean": mean, "sd": float(scale or 1)}
     _require_distinct(x, 2)
-    return {"mean": float(x.mean()), "sd": float(x.std(ddof=1))}
+    return {"mean": mean, "sd": float(np.sqrt(np.square(x - mean).sum() / (len(x) - 1)))}
 
 
 def _standardise(x: Node, mean: float, sd: float = 1) -> Node:

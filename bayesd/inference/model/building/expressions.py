@@ -34,7 +34,7 @@ from bayesd.inference.model.building.arguments import (
 from bayesd.inference.model.building.bases import BASES
 from bayesd.inference.model.building.calls import SPECIAL_CALLS
 from bayesd.inference.model.building.functions import FUNCTIONS, KEYWORDS, SYNONYMS, Function
-from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.building.scope import CONSTANTS, Scope
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.moments import is_local
@@ -325,16 +325,27 @@ class Translator:
                 self.scope.frozen[text] = float(value.value)
         return value
 
+    def _is_truth(self, expression: Expression) -> bool:
+        """Whether it is the word for true or false, which an option may tell from 1 or 0."""
+        if not isinstance(expression, syntax.Name) or self.scope.column_named(expression):
+            return False
+        return expression.name not in self.scope.values and CONSTANTS.get(expression.name) in (0, 1)
+
     def _basis(self, call: syntax.Call) -> Node:
         basis, text = BASES[call.function], self.source.quote(call)
         if text in self.scope.bases:
             return self.scope.bases[text]
         names = list(signature(basis.learn))
-        given = {key: self.node(value) for key, value in bind(call, names, names).items()}
+        written = bind(call, names, names)
+        given = {key: self.node(value) for key, value in written.items()}
         column = given.pop("x", None)
         if column is None or column.varies or column.rank or not column.rows:
             raise GraphError(f"{call.function} needs one number for each row, from the data alone.")
-        options = {key: node.value for key, node in given.items() if isinstance(node, Constant)}
+        options = {
+            key: bool(node.value) if self._is_truth(written[key]) else node.value
+            for key, node in given.items()
+            if isinstance(node, Constant)
+        }
         if len(options) < len(given):
             raise GraphError(f"the options of {call.function} must be fixed numbers.")
         if text not in self.scope.frozen:

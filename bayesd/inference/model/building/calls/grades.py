@@ -41,8 +41,9 @@ def _whole_numbers(scope: Scope, name: str) -> list[str]:
     column = scope.table[name]
     if column.numbers is None or column.calendar or (column.numbers % 1).any():
         raise GraphError(
-            f"'{name}' holds {listing(column.held)}, but a monotonic effect needs whole numbers or "
-            f'ordered categories. List them from lowest to highest: "levels": {{"{name}": [...]}}.'
+            f"'{name}' holds {listing(column.held, 4)}, but a monotonic effect needs whole numbers "
+            "or ordered categories. List them from lowest to highest: "
+            f'"levels": {{"{name}": [...]}}.'
         )
     least, most = column.numbers.min(), column.numbers.max()
     _require_steps(name, most - least)
