@@ -27,7 +27,7 @@ class Link:
     """A link function, as far as an expansion needs it."""
 
     inverse: str
-    """The text of its inverse, with `{}` for the linear predictor."""
+    """The text of its inverse, with `{}` for the linear predictor, or `{0}` if it recurs."""
     scale: Callable[[Array, Array, Array], LinkScale]
     """From the response on the scale of its mean, the offset, and the rows' positive weights."""
 
@@ -95,7 +95,8 @@ LINKS = {
     "identity": Link("{}", _identity_scale),
     "log": Link("exp({})", _log_scale),
     "inverse": Link("1 / ({})", _inverse_scale),
-    "1/mu^2": Link("1 / sqrt({})", _inverse_square_scale),
+    # Past zero it gives a negative mean, which is a bound of the model, and not an undefined one.
+    "1/mu^2": Link("sqrt(abs({0})) / ({0})", _inverse_square_scale),
     # A plain square would give every posterior a mirror image.
     "sqrt": Link("max({}, 0)^2", _root_scale),
     "softplus": Link("softplus({})", _softplus_scale),

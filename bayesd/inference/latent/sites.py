@@ -15,7 +15,7 @@ from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, merge_rows
 from bayesd.inference.graph.evaluator import Program, Rows
-from bayesd.inference.graph.nodes import Node, Parameter, constant, parameters_of, rewrite
+from bayesd.inference.graph.nodes import Node, Parameter, constant, rewrite, walk
 from bayesd.inference.latent.decomposition import Decomposition
 from bayesd.inference.latent.residuals import Residuals
 from bayesd.inference.model.model import Observation
@@ -47,8 +47,10 @@ class RowLikelihood:
         self._program = Program(self._outputs, self._table, Rows(self._table, self._at))
         self._steps = np.full(len(moving), 1e-2)
         # The coordinates of hyperparameters that the law uses directly, such as cutpoints.
-        inside, slices = parameters_of(*nodes), whole.space.slices
-        outside = [name for name in parameters_of(term) if name in slices and name not in inside]
+        slices = whole.space.slices
+        reached = walk([term], lambda node: () if node in entries else node.operands)
+        names = dict.fromkeys(node.name for node in reached if isinstance(node, Parameter))
+        outside = [name for name in names if name in slices]
         self._direct = [k for name in outside for k in range(whole.dimension)[slices[name]]]
         if self._direct:
             [point] = whole.expansion.terms(whole.space.point)
@@ -104,7 +106,7 @@ class RowLikelihood:
         roots = _positive_roots(negative_hessian, gradient, self._counts)
         precisions = np.einsum("rik,rjk->rij", roots, roots)
         # The best predictor moves with the hyperparameters, so each pseudo-observation does too.
-        drift = self._cross_derivatives(values, point)
+        drift = self._cross_derivatives(values, point, negative_hessian)
         at_zero = gradient + np.einsum("rij,rj->ri", precisions, centres)
         at_zero -= drift @ point[self._direct]
         pulls = np.concatenate([at_zero[..., None], drift], axis=2)
@@ -119,8 +121,11 @@ class RowLikelihood:
             sites.append(Residuals(len(centres), terms))
         return Sites(self, sites, at_zero, precisions, drift)
 
-    def _cross_derivatives(self, values: Values, point: Array) -> Array:
-        """The derivatives of each row's gradient in the hyperparameters that it uses directly."""
+    def _cross_derivatives(self, values: Values, point: Array, bends: Array) -> Array:
+        """The derivatives of each row's gradient in the hyperparameters that it uses directly.
+
+        One may move a predictor too. The negative Hessians `bends` take that part out again.
+        """
         width = len(self._steps)
         changes = np.zeros((len(self._counts), width, len(self._direct)))
         means = {name: value.mean(axis=0, keepdims=True) for name, value in values.items()}
@@ -128,8 +133,10 @@ class RowLikelihood:
         for place, k in enumerate(self._direct):
             for nudge in (-_NUDGE, _NUDGE):
                 moved = self._space.constrain((point + nudge * (np.arange(len(point)) == k))[None])
-                after, before = np.split(self._around(means | moved, shifts)[0], 2, axis=1)
+                heights, centres = self._around(means | moved, shifts)
+                after, before = np.split(heights, 2, axis=1)
                 changes[..., place] += (after - before) / (4 * self._steps * nudge)
+                changes[..., place] += np.einsum("rij,rj->ri", bends, centres) / (2 * nudge)
         return np.nan_to_num(changes)
 
     def gradient_error(self, sites: "Sites", values: Values, points: Array) -> Array:

@@ -245,6 +245,19 @@ def test_a_link_with_an_edge_is_fitted(family, link):
         assert abs(draws_of(fit, name).mean() - value) < 4 * draws_of(fit, name).std() < 1.6
 
 
+def test_the_inverse_square_link_may_reach_its_edge():
+    y = drawn(np.random.default_rng(1), "inverse_gaussian", np.exp(1 + 0.3 * X), {"shape": 20})
+    fit = fit_of(formula("y ~ x", "inverse.gaussian"), {"y": y, "x": X})
+    assert fit.converged and not codes_of(fit)
+    assert (draws_of(fit, "Intercept") + draws_of(fit, "x") * X.max() > 0).all()
+
+
+def test_only_ones_may_be_inflated():
+    model = formula(["y ~ 1", "coi = 1"], "zero_one_inflated_beta")
+    assert "coi" not in model_of(model, {"y": [0.2, 0.5, 1]}).variables
+    assert "rules out 0" in refusal(model, {"y": [0.2, 0, 1]}).message
+
+
 def test_a_quantile_is_mu_and_its_expected_value_is_the_mean():
     y = 1 + X + np.random.default_rng(4).exponential(size=200)
     fit = fit_of(formula(["y ~ x", "quantile = 0.9"], "asym_laplace"), {"y": y, "x": X})

@@ -113,9 +113,12 @@ class Regression:
                 prefix=self.equation.prefix,
                 outcome_labels=self.labels[1:] if kind == "nominal" else (),
             )
-        text = LINKS[self.equation.link].inverse.format(text)
+        inverse, prefix = LINKS[self.equation.link].inverse, self.equation.prefix
         has_rows = isinstance(mean, Curve) or bool(mean.expressions)
-        return self.script.named(f"{self.equation.prefix}mu", text, has_rows=has_rows)
+        if "{0}" in inverse:
+            text = self.script.named(f"{prefix}eta", text, has_rows=has_rows)
+            inverse = inverse if has_rows else f"({inverse})"
+        return self.script.named(f"{prefix}mu", inverse.format(text), has_rows=has_rows)
 
     def scale(self, mean: RightSide) -> LinkScale:
         """Returns the units of the default priors of the mean's terms."""
@@ -147,6 +150,11 @@ class Regression:
             node = Translator(self.scope, source).node(value)
             if not isinstance(node, Constant) or node.rank or not domain.contains(node.value):
                 raise source.error(f"this must be one number, {domain.words}.", value.start)
+            other = 1 - float(node.value)  # Of two atoms, a chance of 0 or 1 rules one out.
+            is_choice = domain is PROBABILITY and other in self.family.atoms
+            if is_choice and other in self.reader.cells(self.left.column):
+                fault = f"this rules out {label_of(other)}, which '{self.equation.name}' holds."
+                raise source.error(fault, value.start)
             return (
                 f"({label_of(float(node.value))})"
                 if node.value < 0
