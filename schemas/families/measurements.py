@@ -27,6 +27,8 @@ _WALD = ResponseFamily(
     "amount",
     {"shape": Auxiliary("LogNormal({log_typical}, 2)", 1, unit="wald")},
 )
+# The likelihood levels off toward a half-normal, so a normal prior would be widened without end.
+_SLANT = Auxiliary("StudentT(7, 0, 4)", 0, "identity")
 _PHI = KAPPA.called("phi", "kappa")
 
 FAMILIES = {
@@ -83,7 +85,7 @@ FAMILIES = {
         "SkewNormal({alpha}, mean={mu}, std={sigma})",
         OF_REALS,
         "real",
-        {"sigma": SIGMA, "alpha": Auxiliary("Normal(0, 4)", 0, "identity")},
+        {"sigma": SIGMA, "alpha": _SLANT},
     ),
     "exgaussian": ResponseFamily(
         "ExGaussian({mu} - {beta}, {sigma}, {beta})",

@@ -15,6 +15,7 @@ from bayesd.inference.analysis import ranking
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.fit import Fit
 from bayesd.schemas.errors import InputError
+from bayesd.schemas.families import RESPONSE_FAMILIES
 from tests.statistical.equivalence.fitting import fit_case
 from tests.statistical.equivalence.models import ORDINAL, Case
 from tests.support.asking import ask
@@ -289,7 +290,7 @@ def _forecast(fitted, name, forecast):
     yield from fitted.band(f"{name}/expected", forecast["expected"], unit)
     for label, band in forecast.get("probabilities", {}).items():
         yield from fitted.band(f"{name}/{label}", band)
-    if fitted.case.data["y"].dtype == float and "hurdle" not in fitted.case.family:
+    if fitted.case.data["y"].dtype == float and not RESPONSE_FAMILIES[fitted.case.family].atoms:
         yield from fitted.band(f"{name}/predictive", predictive, unit)
     elif predictive["sd"] is not None:  # The quantiles of a mass move in jumps.
         mean = fitted.estimate(predictive["mean"], predictive["sd"])
@@ -298,12 +299,14 @@ def _forecast(fitted, name, forecast):
 
 @extractor()
 def predict(fitted):
-    total = {"weights": "hours", "stat": "sum"}
+    # Angles have no total.
+    total = None if fitted.case.family == "von_mises" else {"weights": "hours", "stat": "sum"}
     reply = fitted.ask("predict", data=plain(fitted.case.new), aggregate=total, **INTERVAL)
     for number, row in enumerate(reply["predictions"]["y"]):
         yield from _forecast(fitted, f"row {number}", row)
         yield f"row {number}/flags", Figure(" ".join(row["flags"]))
-    yield from _forecast(fitted, "total", reply["aggregate"]["y"][0])
+    if total:
+        yield from _forecast(fitted, "total", reply["aggregate"]["y"][0])
 
 
 @extractor(costly=True)

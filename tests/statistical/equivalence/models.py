@@ -232,7 +232,7 @@ class Case:
             factor, shift = self.unit_of(name)
             if variable.parents or variable.node.hidden or name.endswith("_offset"):
                 continue
-            if variable.prior.name == "Normal" and name != "alpha":
+            if variable.prior.name == "Normal":
                 priors[name] = f"Normal({shift}, {width * factor})"
             elif variable.prior.name in ("HalfNormal", "HalfStudentT"):
                 priors[name] = f"HalfNormal({width * factor})"
