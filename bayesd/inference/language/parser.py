@@ -295,8 +295,8 @@ def _advice(error: UnexpectedToken, before: str, *, is_formula: bool) -> str:
         hint = " An operator such as '*', or a comma, is missing before it."
         is_after_word = re.search(r"[^\W\d] +$", before[-50:]) is not None
         return hint + " A name with a space in it goes in `backticks`." * is_after_word
-    if kind == "TILDE" and (wrapper := re.search(r"\b(bf|brmsformula|n?lf)\(", before)):
-        return dialects.for_term(wrapper[1])
+    if kind == "TILDE" and (around := re.search(r"(\w+)\([^()]*$", before[-200:])):
+        return dialects.for_term(around[1])
     if is_formula and kind == "BAR":
         return " A group term goes in brackets: x + (1|group)."
     if is_formula and kind in ("COMPARE", "AMPERSAND", "BANG"):

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, Self, override
 
 from bayesd.inference.formulas.algebra import Algebra, Atom
-from bayesd.inference.formulas.covariates import Categorical, Logical, in_data
+from bayesd.inference.formulas.covariates import Categorical, Graded, Logical, in_data
 from bayesd.inference.formulas.predictor import LinearPredictor
 from bayesd.inference.formulas.terms.term import FormulaTerm
 from bayesd.inference.graph.nodes import GraphError, Node
@@ -74,7 +74,7 @@ class CurvedTerm(FormulaTerm):
         by = by.levels if isinstance(by, Logical) and isinstance(by.levels, Categorical) else by
         if isinstance(by, Categorical):
             return Copies(f":{name}", by.column)
-        if by.shape or not by.cells.any():
+        if isinstance(by, Graded) or by.shape or not by.cells.any():
             raise GraphError("'by' needs one number in each row, and not only zeros.")
         return Copies(f":{name}", None, (by.text,), float((by.cells**2).mean() ** 0.5))
 
