@@ -39,7 +39,9 @@ def widened(recipe: Recipe, model: Model, relaxed: Mapping[str, Relaxed]) -> dic
         variable, own = model.variables[name], relaxed[name]
         left_alone = _left_alone(variable.prior.traits)
         likelihood = _in_scales(model, variable, own.likelihood)
-        factors[name] = _factor(likelihood, own, left_alone)
+        factors[name] = _factor(
+            likelihood, _in_scales(model, variable, own.posterior), own, left_alone
+        )
         if own.linear and (likelihood.std(axis=0)[~own.unbounded] > _VAGUE).any():
             vague.append(name)
         # Near separation the likelihood's peak is too lopsided for its standard error to tell.
@@ -76,11 +78,11 @@ def _in_scales(model: Model, variable: Variable, draws: Array) -> Array:
     return np.asarray(distances / np.broadcast_to(scale, variable.node.shape).ravel())
 
 
-def _factor(likelihood: Array, own: Relaxed, left_alone: float) -> float:
+def _factor(likelihood: Array, posterior: Array, own: Relaxed, left_alone: float) -> float:
     """How many times wider a prior must be for the entries that the data settle."""
     distances = np.abs(likelihood.mean(axis=0))
     least = np.maximum(_SETTLED * likelihood.std(axis=0), left_alone)
-    settled = ~own.unbounded & (distances > least)
+    settled = ~own.unbounded & ~_has_shelf(likelihood, posterior) & (distances > least)
     # To first order, no estimate moves by more of its sds than the log prior's sd over the draws.
     pull = np.square(likelihood[:, settled]).sum(axis=1).std() / 2
     if not pull > _TOLERATED_PULL:
@@ -88,6 +90,16 @@ def _factor(likelihood: Array, own: Relaxed, left_alone: float) -> float:
     # A power of two, so that the noise of the draws seldom shows in the prior.
     needed = max(np.sqrt(pull / _WIDENED_PULL), _ROOM * distances[settled].max())
     return float(2 ** np.ceil(np.log2(needed)))
+
+
+def _has_shelf(likelihood: Array, posterior: Array) -> Array:
+    """Where the posterior reaches well past the likelihood's peak, away from the prior's centre.
+
+    The likelihood then levels off there, as when no extra zeros would do nearly as well as a few.
+    A wider prior would only move the posterior out onto that shelf.
+    """
+    reach, expected = (np.quantile(np.abs(own), 0.975, axis=0) for own in (posterior, likelihood))
+    return np.asarray(reach > expected + likelihood.std(axis=0))
 
 
 def _left_alone(traits: Traits) -> float:

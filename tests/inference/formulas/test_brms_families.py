@@ -1,6 +1,11 @@
 """brms's further families, its names for their parameters, its calls of a family, and `rate`."""
 
+import json
+from functools import reduce
+from operator import getitem
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 from scipy.special import expit
@@ -16,6 +21,7 @@ from bayesd.schemas.prediction import UpdateRequest
 from tests.inference.model.reading import evaluate, log_likelihood, refusal
 from tests.statistical.forms.families import FORMS, INVERSES, base_law, drawn
 from tests.support.asking import ask
+from tests.support.environment import shared
 from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of, prepared
 
 X = np.random.default_rng(0).normal(size=200)
@@ -250,6 +256,19 @@ def test_the_inverse_square_link_may_reach_its_edge():
     fit = fit_of(formula("y ~ x", "inverse.gaussian"), {"y": y, "x": X})
     assert fit.converged and not codes_of(fit)
     assert (draws_of(fit, "Intercept") + draws_of(fit, "x") * X.max() > 0).all()
+
+
+@pytest.mark.parametrize("name", ["quantile", "extra_zeros"])
+def test_a_reference_case_is_met_with_no_prior_widened(name):
+    """The likelihood of the extra zeros levels off beside its peak, which must not draw the fit."""
+    _, step, *calls = json.loads(shared("formulas", f"{name}.json").read_text())["steps"]
+    fit = fit_of(step["fit"]["model"], pd.read_csv(shared("data", f"{name}.csv")).to_dict("list"))
+    assert fit.converged and not codes_of(fit)
+    assert "widened" not in fit.verdict.plan
+    reply = ask(fit, "predict", **calls[0]["body"]) if calls else ask(fit, "summary")
+    for path, (lower, upper) in (calls or [step])[0]["expect"].items():
+        keys = (int(key) if key.isdigit() else key for key in path.split("/"))
+        assert lower <= reduce(getitem, keys, reply) <= upper, path
 
 
 def test_only_ones_may_be_inflated():
