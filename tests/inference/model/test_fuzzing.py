@@ -107,9 +107,11 @@ def check(source, data, **fields):
     for name, draws in draw_prior(model.variables.values(), model.table, 3, rng).items():
         assert draws.shape == values[name].shape
     for each in model.observations.values():
-        terms, draws = Program([each.log_likelihood(), each.draw()], model.table)(values, rng)
+        [terms] = Program([each.log_likelihood()], model.table)(values)
         assert terms.shape in ((each.rows, 3), (each.rows, 1))
-        assert draws.shape == (each.rows, 3, *each.value.shape)
+        if not each.law.no_draws:
+            [draws] = Program([each.draw()], model.table)(values, rng)
+            assert draws.shape == (each.rows, 3, *each.value.shape)
     return True
 
 
