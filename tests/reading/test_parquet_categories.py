@@ -42,6 +42,14 @@ def test_categories_of_numbers_are_no_slope():
     assert names == ["Intercept", "c[20]", "c[100]", "sigma"]
 
 
+def test_a_monotonic_effect_takes_their_order_and_never_the_alphabets():
+    content = from_pandas(GRADES, categories=["low", "mid", "high"], ordered=True)
+    names = names_of(model_on(content, "y ~ mo(c)"))
+    assert names[2:4] == ["mo(c)_simplex[mid]", "mo(c)_simplex[high]"]
+    with pytest.raises(InputError, match="lowest to highest"):
+        model_on(from_pandas(GRADES), "y ~ mo(c)")
+
+
 @pytest.mark.parametrize("ordered", [False, True])
 def test_their_order_acts_as_levels(ordered):
     order = ["low", "mid", "high"]

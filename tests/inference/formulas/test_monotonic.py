@@ -1,6 +1,11 @@
 """`mo(x)`, against its definition and an exact posterior."""
 
+import json
+from functools import reduce
+from operator import getitem
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -8,6 +13,7 @@ from bayesd.inference.graph.evaluator import Program
 from bayesd.schemas.errors import InputError
 from tests.inference.model.reading import refusal
 from tests.support.asking import ask
+from tests.support.environment import shared
 from tests.support.fitting import LIMIT, draws_of, fit_of, model_of, plain
 
 rng = np.random.default_rng(0)
@@ -90,6 +96,19 @@ def test_the_posterior_is_that_of_quadrature_and_new_rows_keep_the_order():
     assert [each["value"] for each in ask(fit, "effects", variable="x")["predictions"]] == ORDER
     with pytest.raises(InputError, match="'none'"):
         ask(fit, "predict", data={"x": ["none"]})
+
+
+def test_the_reference_case_is_met():
+    _, step, call = json.loads(shared("formulas", "monotonic.json").read_text())["steps"]
+    data = pd.read_csv(shared("data", "monotonic.csv")).to_dict("list")
+    fit = fit_of(step["fit"]["model"], data, fields={"levels": step["fit"]["levels"]})
+    assert fit.converged
+    reply = ask(fit, "summary") | ask(fit, "predict", **call["body"])
+    for path, (lower, upper) in (step["expect"] | call["expect"]).items():
+        keys = (int(key) if key.isdigit() else key for key in path.split("/"))
+        assert lower <= reduce(getitem, keys, reply) <= upper, path
+    rise = ask(fit, "query", expressions={"rise": "3 * `mo(alcgp)`"})["results"]["rise"]
+    assert rise["mean"] == pytest.approx(3 * draws_of(fit, "mo(alcgp)").mean())
 
 
 def test_a_whole_number_that_no_row_held_is_predicted_only_within_the_range():
