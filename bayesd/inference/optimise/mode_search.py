@@ -237,7 +237,7 @@ def _leads(target: Target, peak: Mode, rng: np.random.Generator) -> Array:
         points = peak.point + rays[:, None] * steps[:, None]
         along = target(points.reshape(-1, target.dimension)).reshape(len(rays), -1)
         lowest = np.minimum.accumulate(along, axis=1)
-        risen = np.where(along > lowest + 0.05 + 1e-6 * np.abs(along), along, -np.inf)
+        risen = np.where(along > lowest + 0.05 + 1e-6 * np.abs(along.clip(-1e300)), along, -np.inf)
         best = np.arange(len(rays)), risen.argmax(axis=1)
         leads.append(points[best])
         heights.append(risen[best])
