@@ -43,7 +43,9 @@ def test_both_give_the_same_log_density(name):
 def test_the_models_use_every_operation_and_distribution():
     nodes = [node for name in MODELS for node in walk(free_density(name)[2])]
     used = {
-        n.operation for n in nodes if isinstance(n, Apply) and (n.varies or n.operation == "spline")
+        n.operation
+        for n in nodes
+        if isinstance(n, Apply) and (n.varies or n.operation in ("spline", "computed"))
     }
     # These order draws from the prior, and sum out conjugate and discrete parts.
     assert set(OPERATIONS) - used == {"sort", "log_rising", "sum_by"}

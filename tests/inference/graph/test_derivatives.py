@@ -95,7 +95,7 @@ def test_the_structural_operations(size):
     if size == 3:
         compiled.assert_as_pytensor({name: own[:2] for name, own in draws.items()})
         used = {each.operation for each in walk([node]) if isinstance(each, Apply)}
-        assert set(STRUCTURAL) - used == {"spline"}  # No parameter affects a spline.
+        assert set(STRUCTURAL) - used == {"spline", "computed"}  # No parameter affects these.
 
 
 @pytest.mark.parametrize(

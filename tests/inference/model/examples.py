@@ -43,6 +43,7 @@ MODELS = {
         "mu = X @ b + (X @ M)[:, 1] + c[grade] + (transpose(M) @ M @ b)[0] + sum(c[1:3])",
         "y ~ Normal(k + mu - mean(mu) + max(mu) + [a * x, b[0], x][:, 0] + bs(x, df=4) @ c, 9)",
         "a ~ Flat()",
+        "target += -(smooth(x, k=5) @ c)^2",
         "target += -sum((y - a)^2) + log(invlogit(a * x))",
     ],
     "groups": [
