@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.model.building.missing import complete_rows
+from bayesd.inference.model.building.missing import Excused, complete_rows
 from bayesd.inference.tables.dating import from_first_date, with_dates
 from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Table
@@ -17,18 +17,22 @@ type Idle = Callable[[Table], Array]
 
 
 def take_in(
-    request: FitRequest, table: Table, used: Sequence[str], idle: Idle | None = None
+    request: FitRequest,
+    table: Table,
+    used: Sequence[str],
+    excused: Excused,
+    idle: Idle | None = None,
 ) -> tuple[Table, Levels, list[int]]:
     """Settles a request's table for a model that reads the `used` columns.
 
     Returns the rows to fit with their dates read, the order of each column that has one, and the
     numbers of the rows that were dropped. Raises `InputError` for dates that cannot be read, and
-    for missing values that the request does not allow.
+    for missing values that are neither `excused` nor allowed by the request.
     """
     table, faults = with_dates(replace(table, dates=request.dates or table.dates), request.levels)
     for name in filter(faults.__contains__, used):
         raise faults[name]
-    table, dropped = complete_rows(table, used, request.missing)
+    table, dropped = complete_rows(table, used, request.missing, excused)
     if idle:
         table, empty = without_rows(table, idle(table))
         dropped = sorted(dropped + empty)

@@ -15,6 +15,7 @@ from bayesd.inference.language.parser import parse_statement, parse_statements
 from bayesd.inference.language.syntax import Source, Statement
 from bayesd.inference.model.building.bases import outgrown
 from bayesd.inference.model.building.builder import build_model
+from bayesd.inference.model.building.imputations import numbered
 from bayesd.inference.model.building.labels import settle_labels
 from bayesd.inference.model.building.missing import Missing, complete_rows
 from bayesd.inference.model.building.outline import Outline
@@ -42,7 +43,8 @@ class Task:
         """Builds the task's model anew, from its statements and its table."""
         table = replace(Table.from_bytes(self.data), conventions=CONVENTIONS[self.recipe.format])
         outline = Outline(parse_statements(self.recipe.statements, UNLIMITED), table)
-        return build_model(outline, table, self.recipe.levels, self.recipe.frozen)
+        recipe = self.recipe
+        return build_model(outline, table, recipe.levels, recipe.frozen, recipe.dropped_rows)
 
     def to_bytes(self) -> bytes:
         """Returns its stored form: the recipe as one line of JSON, and then the packed table."""
@@ -68,12 +70,14 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     frozen: dict[str, Any] = {}
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
+        outline = Outline(statements, table)
         table, levels, dropped = take_in(
-            request, table, Outline(statements, table).complete_columns
+            request, table, outline.complete_columns, outline.excused()
         )
     else:
         formula = Formula(request.model, table.names, limits)
-        table, levels, dropped = take_in(request, table, formula.columns(table), formula.idle_rows)
+        used, excused = formula.columns(table), formula.true_values.excused(table)
+        table, levels, dropped = take_in(request, table, used, excused, formula.idle_rows)
         script = formula.expand(table, levels, {})
         texts, defaults = script.statements, list(script.defaults)
         # What it has learnt from the columns need not be learnt again.
@@ -130,23 +134,24 @@ def _bind(
     recipe: Recipe, statements: Sequence[Statement], table: Table, limits: Limits, missing: Missing
 ) -> tuple[Task, Model]:
     outline = Outline(statements, table)
-    table, dropped = complete_rows(table, outline.complete_columns, missing)
+    table, dropped = complete_rows(table, outline.complete_columns, missing, outline.excused())
+    dropped = recipe.dropped_rows + dropped
     with allowance(table):
-        model = build_model(outline, table, recipe.levels, recipe.frozen)
+        model = build_model(outline, table, recipe.levels, recipe.frozen, dropped)
         require_sound_arguments(model, outline)
     if quoted := settle_labels(model, recipe.levels):
         table = replace(table, columns={**table.columns, **quoted})
-        model = replace(model, table=table)
+        model = replace(model, table=numbered(table, outline.inferring, dropped))
     draws = recipe.sampling.chains * recipe.sampling.draws
     limits.enforce("max_stored_values", draws * model.size, ("sampling",))
-    found = {"frozen": dict(model.frozen), "dropped_rows": recipe.dropped_rows + dropped}
+    found = {"frozen": dict(model.frozen), "dropped_rows": dropped}
     # A fit's rows are known by their numbers, as the file is no longer at hand.
     return Task(recipe.model_copy(update=found), replace(table, lines=None).to_bytes()), model
 
 
 def describe_responses(model: Model) -> dict[str, Response]:
     """Returns, by name, each response's count of rows, censored rows and levels."""
-    marginals = (each for whole in model.observations.values() for each in whole.marginals())
+    marginals = (each for whole in model.responses.values() for each in whole.marginals())
     return {each.name: _describe(each, model.table) for each in marginals}
 
 

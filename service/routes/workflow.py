@@ -102,7 +102,9 @@ async def compare(
     rows = [await finished_fit(context, row, deadline) for row in rows]
     warnings = await to_thread(
         lambda: comparison.require_comparable(
-            ((row.id, FitView(open_fit(context, row))) for row in rows), body.response
+            ((row.id, FitView(open_fit(context, row))) for row in rows),
+            body.response,
+            by_evidence=body.criterion == "evidence",
         )
     )
 

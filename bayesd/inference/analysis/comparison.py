@@ -50,7 +50,9 @@ class _Scored:
         return np.array_equal(self.values, other.values)
 
 
-def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None) -> list[Caution]:
+def require_comparable(
+    fits: Iterator[tuple[str, FitView]], response: str | None, *, by_evidence: bool = False
+) -> list[Caution]:
     """Raises `InputError` unless these fits, each with its job's id, score the same events.
 
     Returns warnings of the differences that may or may not matter.
@@ -67,6 +69,12 @@ def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None
                 "Name one that both observe in 'response'.",
                 _LOC,
             )
+        if by_evidence and (odd := _mismeasured(base) ^ _mismeasured(other)):
+            raise InputError(
+                f"{pair} do not both have {listing(sorted(odd))} in me(), and the evidence "
+                "covers those measurements too. Compare them by 'loo', or use /bayes-factor.",
+                _LOC,
+            )
         for one, another in zip(ours, theirs, strict=False):
             _require_same(_Scored.of(base, one), _Scored.of(other, another), pair, one.name)
         if base.model.potentials or other.model.potentials:
@@ -80,6 +88,10 @@ def require_comparable(fits: Iterator[tuple[str, FitView]], response: str | None
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
         warnings += _differing_columns(base, other, pair)
     return warnings
+
+
+def _mismeasured(view: FitView) -> set[str]:
+    return view.model.imputations.keys() - view.responses.keys()
 
 
 def _responses(view: FitView, response: str | None) -> list[ResponseView]:

@@ -69,7 +69,7 @@ def _group(arrays: Mapping[str, Array], names: Mapping[str, str], lead: tuple[st
 def _by_response(view: FitView, group: str, response: ResponseView, at: Array | None) -> Array:
     table, posterior, is_density = view.model.table, view.posterior, group == "log_likelihood"
     if group == "observed_data":
-        return response.compact(response.observed(at))
+        return response.compact(response.blanked(response.observed(at), at))
     node = view.scored([response], with_others=False)[0].term if is_density else response.draw()
     values = np.empty((posterior.draws, response.rows if at is None else len(at), *node.shape))
 
@@ -113,7 +113,9 @@ def inference_data(view: FitView, query: NetcdfQuery) -> Archive:
     }
     if "constant_data" in chosen and predictors:
         cells = {
-            name: np.asarray(np.array(column.labels, dtype=object)[column.keys], dtype=object)
+            name: np.asarray(
+                np.array(column.labels, dtype=object)[column.categories[0]], dtype=object
+            )
             if column.is_text
             else column.cells
             for name, column in ((n, own.as_written()) for n, own in predictors.items())

@@ -8,8 +8,9 @@ from bayesd.inference import engine
 from bayesd.inference.analysis.context import QuestionContext, RefitMonitor
 from bayesd.inference.analysis.criteria import Scores, log_mean_likelihood
 from bayesd.inference.analysis.prediction.binding import Population
-from bayesd.inference.analysis.prediction.inputs import outline_of
+from bayesd.inference.analysis.prediction.inputs import as_new_rows, outline_of
 from bayesd.inference.analysis.prediction.rows import log_predictive, new_rows
+from bayesd.inference.analysis.row_inputs import true_values_in
 from bayesd.inference.analysis.view.cases import sampled_counts
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.likelihood import Likelihood, keeping
@@ -95,7 +96,7 @@ def _held_out(
     [own], kept = training.likelihoods(request.response), held < part.counts
     shares = 1 - held[kept] / part.counts[kept]
     refit = engine.refit(task, keeping(model, own, shares) if shares.min() < 1 else model, monitor)
-    left_out = view.model.table.take(np.flatnonzero(held), part.rows)
+    left_out = as_new_rows(view.model.table.take(np.flatnonzero(held), part.rows))
     population = Population(FitView(refit), training, any_level=True)
     rows = new_rows(population, left_out, columns_of(own.term))
     return log_predictive(rows, own.term), refit.converged
@@ -112,12 +113,26 @@ def _separable(parts: Sequence[Likelihood]) -> Likelihood:
     return parts[0]
 
 
+def _require_forward(view: FitView, part: Likelihood) -> None:
+    """A held-out row's true values are drawn from their own models, before any of its responses."""
+    given = [o for name, o in view.responses.items() if name in columns_of(part.term)]
+    drawn = {own.name for own in true_values_in(view.model, [part.term]) if len(own.at)}
+    for other in (each for each in given if each.name not in part.responses):
+        if shared := drawn & {own.name for own in true_values_in(view.model, other.law.nodes)}:
+            raise InputError(
+                f"'{other.name}' says something of the true value of '{min(shared)}', and is a "
+                "predictor too. Leave 'response' out to score them together, or use /loo.",
+                ("response",),
+            )
+
+
 def kfold(view: FitView, request: KfoldRequest, context: QuestionContext) -> Kfold:
     """Returns K-fold cross-validation, by refitting without each fold of cases or of groups.
 
     Raises `InputError` if the rows cannot be left out, or a fold cannot be predicted.
     """
     part = _separable(view.likelihoods(request.response))
+    _require_forward(view, part)
     view.require_draws()
     counts, folds = part.counts, None
     groups = None if request.group is None else _groups(view, part.rows, request.group)

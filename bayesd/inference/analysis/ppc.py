@@ -49,7 +49,7 @@ def _check(
 ) -> dict[str, Any]:
     """The lists have one case of each row, and the statistics are of all cases."""
     shape = view.model.table[response.name].cells.shape or (1,)
-    observed = response.observed()
+    observed = response.blanked(response.observed())
     found = by_row = calibration(view, response, count, rng)
     whole = rows = response.imputed(view.posterior, rng)
     if (at := response.cases.written_out(rng)) is not None:
@@ -60,13 +60,14 @@ def _check(
     with np.errstate(all="ignore"):
         lower, upper = np.quantile(found.r2, _RANGE)
         r2 = RSquared(mean=found.r2.mean(), sd=found.r2.std(), lower=lower, upper=upper)
+    residuals = response.residuals(rows, view.fitted_values(response))
     return {
         "observed": response.compact(observed).reshape(shape),
         "draws": response.compact(by_row.replicates).reshape(count, *shape),
         "statistics": _tests(whole, found.statistics, response.shares(at).ravel()),
         "coverage": {str(p): share for p, share in found.coverage.items()},
-        "residuals": response.residuals(rows, view.fitted_values(response)).reshape(shape),
-        "loo_pit": by_row.pit.reshape(shape),
+        "residuals": response.blanked(residuals).reshape(shape),
+        "loo_pit": response.blanked(by_row.pit).reshape(shape),
         "r2": r2,
     }
 

@@ -1,6 +1,6 @@
 """What a graph reads from its rows, and how to read that cheaply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import override
 
@@ -9,6 +9,8 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import Rows
 from bayesd.inference.graph.nodes import Codes, Node, RowInput, walk_rows
+from bayesd.inference.model.imputation import Imputation, KnownValue
+from bayesd.inference.model.model import Model
 from bayesd.inference.tables.factors import Factor
 
 
@@ -16,6 +18,12 @@ def row_inputs(*nodes: Node) -> Iterator[RowInput]:
     """Returns the nodes by which these read their rows' columns or positions."""
     by_row = walk_rows(nodes)
     return (node for node in by_row if isinstance(node, RowInput))
+
+
+def true_values_in(model: Model, nodes: Sequence[Node]) -> list[Imputation]:
+    """Returns the imputations of the columns whose true values these nodes read."""
+    names = (each.columns[0] for each in row_inputs(*nodes) if isinstance(each, KnownValue))
+    return [model.imputations[name] for name in dict.fromkeys(names)]
 
 
 @dataclass(frozen=True)

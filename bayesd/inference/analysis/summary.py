@@ -7,6 +7,7 @@ import numpy as np
 from bayesd.inference.analysis.bands import FIGURES, describe
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
+from bayesd.inference.analysis.imputed import posterior_with
 from bayesd.inference.analysis.shrinkage import shrinkage
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.model.posterior import Posterior
@@ -54,7 +55,8 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
 
 def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
     """Returns the estimates, with the shrinkage of any groups, or else a CSV table of them."""
-    parameters = estimates(view.posterior, view.posterior.select(query.vars), query)
+    posterior = posterior_with(view, query.vars)
+    parameters = estimates(posterior, posterior.select(query.vars), query)
     _show_optimum(parameters, view.sampler_verdict)
     if query.format == "csv":
         fields = [name for name in Estimate.model_fields if name != "quantiles"]
@@ -79,7 +81,7 @@ def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
 
 def draws(view: FitView, query: TableQuery) -> Document:
     """Returns the draws by chain, as JSON or CSV. Raises `InputError` if they are too many."""
-    posterior = view.posterior
+    posterior = posterior_with(view, query.vars)
     chosen = posterior.select(query.vars)
     require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")
     names = [posterior.names[place] for place in chosen]

@@ -171,7 +171,7 @@ class CovariateReader:
         numerics = {atom: each for atom, each in read.items() if isinstance(each, Numeric)}
         table = self._scope.table
         codes = {each: combinations(table, list(map(self.group, each)))[0] for each in groups}
-        return read | _narrowed(numerics, self._weights, codes)
+        return read | _narrowed(numerics, self._counted(*(a.expression for a in numerics)), codes)
 
     def text(self, expression: Expression) -> str:
         """Returns an expression as one operand of a statement, in brackets if it needs them."""
@@ -243,7 +243,7 @@ class CovariateReader:
             if category.coding == "treatment":
                 return levels
             node, labels = category.contrasts(self._scope)
-            numeric = self._numeric(atom.name, self.text(expression), self._scope.cells(node))
+            numeric = self._numeric(atom, self.text(expression), self._scope.cells(node))
             return Contrasted(**vars(numeric), labels=labels, levels=levels)
 
     def _graded(self, atom: Atom) -> Graded | None:
@@ -258,7 +258,7 @@ class CovariateReader:
             self._require_rows(codes.rows or 1)
             name = f"mo({self.source.quote(given['x'])})"
             text, cells = f"steps({self.text(given['x'])})", 1.0 * self._scope.cells(codes)
-            numeric = self._numeric(name, text, cells)
+            numeric = self._numeric(replace(atom, name=name), text, cells)
             return Graded(**vars(numeric), steps=codes.factor.labels[1:], id=shared)
 
     def _holds_labels(self, name: str) -> bool:
@@ -294,12 +294,12 @@ class CovariateReader:
                 raise self.source.error("I takes one unnamed argument.", expression.start)
             [expression] = expression.arguments
         cells = self.cells(expression, most_axes=1)
-        numeric = self._numeric(atom.name, self.text(expression), cells)
+        numeric = self._numeric(atom, self.text(expression), cells)
         if cells.ndim > 1 or not self.is_logical(expression) or not np.ptp(cells):
             return numeric
         if isinstance(expression, syntax.Name):
             return Logical(**vars(numeric), levels=Categorical(atom.name, expression.name, "false"))
-        opposite = self._numeric(atom.name, f"(not {numeric.text})", 1 - cells)
+        opposite = self._numeric(atom, f"(not {numeric.text})", 1 - cells)
         return Logical(**vars(numeric), levels=(opposite, numeric))
 
     def is_logical(self, expression: Expression) -> bool:
@@ -307,12 +307,18 @@ class CovariateReader:
         column = self._scope.column_named(expression)
         return self._scope.table[column].is_boolean if column else _is_test(expression)
 
-    def _numeric(self, name: str, text: str, cells: Array) -> Numeric:
-        columns = cells.reshape(self.rows, -1)
+    def _counted(self, *expressions: Expression) -> Array:
+        """The weights without the rows in which these read a missing value, if any others count."""
+        names = (name.name for each in expressions for name in each.names)
+        weights = self._weights * self._scope.complete(names)
+        return weights if weights.any() else self._weights
+
+    def _numeric(self, atom: Atom, text: str, cells: Array) -> Numeric:
+        columns, weights = cells.reshape(self.rows, -1), self._counted(atom.expression)
         # One column at a time, as NumPy is slow across the rows of a narrow matrix.
-        found = np.array([mean_and_spread(each, self._weights) for each in columns.T])
+        found = np.array([mean_and_spread(each, weights) for each in columns.T])
         mean, spread = (each.reshape(cells.shape[1:]) for each in found.T)
-        return Numeric(name, text, mean, spread, columns)
+        return Numeric(atom.name, text, mean, spread, columns)
 
 
 def _is_test(expression: Expression) -> bool:

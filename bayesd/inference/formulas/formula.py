@@ -1,6 +1,7 @@
 """Expands a request's formulas into statements. From there on it is a model like any other."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -14,6 +15,7 @@ from bayesd.inference.formulas.equation import Equation
 from bayesd.inference.formulas.regressions import regression_of
 from bayesd.inference.formulas.regressions.joint import write_together
 from bayesd.inference.formulas.script import LOC, Script
+from bayesd.inference.formulas.true_values import TrueValues
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.model.building.builder import require_columns
 from bayesd.inference.model.building.expressions import Placed
@@ -35,6 +37,7 @@ class Formula:
         self._blocks = equations(model, columns, limits)
         self.equations = [equation for block in self._blocks for equation in block]
         _refuse_circles(self.equations)
+        self.true_values = TrueValues(self.equations)
 
     def columns(self, table: Table) -> list[str]:
         """Returns each column that every row needs, once. Raises `InputError` if one is absent."""
@@ -56,19 +59,20 @@ class Formula:
         )
 
     def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
-        """Returns the statements for a table, which must have no gaps in `columns`.
+        """Returns the statements for a table, whose only gaps in `columns` are excused.
 
         `frozen` holds the values that an earlier fit froze, if any. Raises `InputError` for data or
         priors that do not suit the formulas.
         """
         require_columns(levels, table)
-        scope = Scope(table, frozen=dict(frozen), levels=levels)
+        scope = replace(self.true_values.scope(table), frozen=dict(frozen), levels=levels)
         script = Script(scope, self._priors, self._limits, [each.prefix for each in self.equations])
         with allowance(table), np.errstate(all="ignore"):
             for block in self._blocks:
                 with Placed(block[0].left.source, None):
                     write_together([regression_of(equation, script) for equation in block])
             with Placed(self.equations[0].left.source, None):
+                self.true_values.write(script)
                 script.finish()
         return script
 

@@ -166,6 +166,17 @@ class Matches(RowInput):
         return np.array(in_other[codes] == other_codes, dtype=float, ndmin=1)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Given(RowInput):
+    """Values by row that are at hand already, whatever the table."""
+
+    cells: Array
+
+    @override
+    def read(self, table: Table) -> Array:
+        return self.cells
+
+
 class Position(RowInput):
     """Each row's number, which pairs it with an entry of a vector as long as the table."""
 

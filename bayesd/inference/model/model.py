@@ -1,7 +1,7 @@
 """A checked model, bound to its data."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import compact_total
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Apply, Node, Parameter, parameters_of
+from bayesd.inference.model.imputation import Imputation
 from bayesd.inference.model.laws import Censored, Law
 from bayesd.inference.tables.factors import Factor
 from bayesd.inference.tables.table import Table
@@ -114,6 +115,10 @@ class Observation:
     """For a column of labels: the label of each value 0, 1, ..."""
     frequencies: bool = False
     """Whether its weights are whole numbers, each of which stands for that many equal rows."""
+    present: Node | None = None
+    """If its column may have gaps: 0 in those and else 1, which is a factor of `weights`."""
+    stated_weights: Node | None = None
+    """The other factor, if there is one."""
 
     @property
     def rows(self) -> int:
@@ -183,6 +188,14 @@ class Model:
     """What was computed from whole columns, by the text that computes it."""
     columns: tuple[str, ...]
     """The columns that the statements use."""
+    imputations: Mapping[str, Imputation] = field(default_factory=dict)
+    """By name, the observed columns whose true values are inferred."""
+
+    @property
+    def responses(self) -> dict[str, Observation]:
+        """The observations, but for the measurements of predictors in `me()`."""
+        predictors = {name for name, own in self.imputations.items() if not own.is_response}
+        return {name: own for name, own in self.observations.items() if name not in predictors}
 
     @cached_property
     def reported(self) -> dict[str, Node]:

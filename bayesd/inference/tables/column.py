@@ -69,6 +69,9 @@ class Column:
     leads: Array | None = None
     """For times whose offsets from UTC differ: the milliseconds by which each one's local time is
     ahead of the calendar's clock. The numbers measure elapsed time, and the labels are local."""
+    row_numbers: Array | None = None
+    """Where true values are inferred, each cell's own: that of its row in the fit's request, or a
+    negative one in new rows. They are not stored."""
 
     @property
     def cells(self) -> Array:
@@ -83,6 +86,8 @@ class Column:
 
         That does not hold of `cells` for long identifiers, which lose digits as floats.
         """
+        if self.row_numbers is not None:  # Equal measurements may be of different true values.
+            return self.row_numbers
         if self.leads is not None:  # One moment may be two local times.
             return np.unique(self.cells + 1j * self.leads, return_inverse=True, equal_nan=False)[1]
         return self.cells if self.codes is None else self.codes
@@ -181,9 +186,9 @@ class Column:
 
     def rearranged(self, move: Callable[[Array], Array]) -> Self:
         """Returns the column with `move` applied to each array that has an entry for every cell."""
-        arrays = self.numbers, self.codes, self.leads
-        numbers, codes, leads = (each if each is None else move(each) for each in arrays)
-        return replace(self, numbers=numbers, codes=codes, leads=leads)
+        arrays = self.numbers, self.codes, self.leads, self.row_numbers
+        numbers, codes, leads, rows = (each if each is None else move(each) for each in arrays)
+        return replace(self, numbers=numbers, codes=codes, leads=leads, row_numbers=rows)
 
     def reshaped(self, *shape: int) -> Self:
         """Returns the column with its cells in this shape."""

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from bayesd.inference.analysis.imputed import completed
 from bayesd.inference.analysis.plots.canvas import WIDTH, Sheet, short
 from bayesd.inference.analysis.plots.fonts import width
-from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
@@ -46,6 +47,11 @@ class PredictorAxis:
             hint = did_you_mean(name, usable) or f" There are {listing(usable) or 'none'}."
             message = f"The fit has no column '{name}' with one value in each row.{hint}"
             raise InputError(message, _LOC)
+        imputation = view.model.imputations.get(name)
+        if imputation and imputation in true_values_in(view.model, response.law.nodes):
+            column = completed(view, imputation)
+            is_continuous = len(np.unique(column.cells)) > 2
+            return cls(name, column, is_continuous, column.cells)
         if table[name].missing().any():
             raise InputError(f"Column '{name}' has missing values.", _LOC)
         uses = [r for r in row_inputs(*response.uncensored_law.nodes) if name in r.columns]

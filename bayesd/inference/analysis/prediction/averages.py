@@ -15,6 +15,7 @@ from bayesd.inference import costs
 from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.prediction.rows import map_new_rows
 from bayesd.inference.analysis.prediction.totals import RowGroups, add_shares
+from bayesd.inference.analysis.row_inputs import true_values_in
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, separate
@@ -92,6 +93,11 @@ class Averages:
             self.rows.length * self.rows.population.view.posterior.draws
             < costs.ENTRIES_WORTH_SPLITTING
         )
+        # A true value that these rows lack is drawn, where the fitted ones may read it as data.
+        few |= any(
+            self.rows.unknown(own).any()
+            for own in true_values_in(self.rows.population.model, self.nodes)
+        )
         return [[(constant(1), node)] if few else _terms(node) for node in self.nodes]
 
     def _totals(self, rows: Binding, *, changing: bool) -> Array:
@@ -125,6 +131,8 @@ class Averages:
             cells = np.column_stack([self.grouping.groups, *(rows.table[n].keys for n in columns)])
             keys = np.ascontiguousarray(cells).view(f"V{cells.itemsize * cells.shape[1]}")[:, 0]
             self._kinds[columns] = np.unique(keys, return_index=True, return_inverse=True)[1:]
+            if len(self._kinds[columns][0]) == rows.length:  # In their order, they draw alike.
+                self._kinds[columns] = np.arange(rows.length), np.arange(rows.length)
         return self._kinds[columns]
 
 

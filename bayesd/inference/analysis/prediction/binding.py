@@ -2,16 +2,19 @@
 
 A level that the fit has not seen gets a parameter of its own, drawn from its population once for
 each posterior draw. Its random numbers follow from its label, so it is the same in every row and
-every request that holds it.
+every request that holds it. A true value that new rows lack, or hold with error, is drawn likewise.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import blake2b
+from typing import override
 
 import numpy as np
 
 from bayesd.inference.analysis.prediction.inputs import require_columns
+from bayesd.inference.analysis.prediction.intervention import own_name
 from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
@@ -23,6 +26,7 @@ from bayesd.inference.graph.nodes import (
     Apply,
     Codes,
     Constant,
+    Given,
     Matches,
     Node,
     OffReference,
@@ -33,7 +37,9 @@ from bayesd.inference.graph.nodes import (
     walk,
 )
 from bayesd.inference.graph.operations import ELEMENTWISE
+from bayesd.inference.model.building.imputations import require_errors
 from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.imputation import ErrorSd, Imputation, KnownValue
 from bayesd.inference.model.laws import Law
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.tables.factors import Factor, Level, combinations, name_cell
@@ -73,6 +79,15 @@ class Newcomer:
         return self._log_prior(values)[0][0]  # type: ignore[no-any-return]
 
 
+class _TrueValues(Newcomer):
+    """The true value of a column in each row of `home`."""
+
+    @override
+    def draw(self, values: Values, rng: np.random.Generator) -> Array:
+        program = self.home.program([self.prior.draw((), self.home.length)])
+        return program(values, rng)[0].T
+
+
 @dataclass
 class Population:
     """What all the new rows of one request share: the fit, its model and the new levels' draws."""
@@ -85,6 +100,8 @@ class Population:
     """Whether a new level of a fixed effect, too, is drawn from its prior."""
     measured: dict[str, Array] = field(default_factory=dict)
     """The draws of newcomers that have been conditioned on data."""
+    conditions: bool = False
+    """Whether any will be, so that each true value must be a newcomer of its own."""
 
     @property
     def model(self) -> Model:
@@ -167,7 +184,10 @@ class Binding:
         if isinstance(node, RowInput):
             self.check_reading(node)
         operands = tuple(self._bound[operand] for operand in node.operands)
-        bound = replace(node, rows=self.length, operands=operands)
+        varies = node.varies or any(operand.varies for operand in operands)
+        bound = replace(node, rows=self.length, operands=operands, varies=varies)
+        if isinstance(node, KnownValue):
+            return self._true_value(self.population.model.imputations[node.columns[0]], bound)
         if not (isinstance(node, Apply) and node.operation == "gather"):
             return bound
         source, places = node.operands[0], operands[1]
@@ -190,10 +210,50 @@ class Binding:
             require_columns(self.table, reading.columns)
         else:
             self.require(reading.columns)
+        if isinstance(reading, ErrorSd):
+            require_errors(reading, self.table)
         if isinstance(reading, Codes | OffReference) and reading.factor.closed:
             self._check_cells(reading)
         if isinstance(reading, Matches) and reading.label is not None:
             require_known_labels(self.population.model.table, self.table, reading.columns[0])
+
+    def unknown(self, imputation: Imputation) -> Array:
+        """Returns a mask of the rows that are new, and lack a column's true value."""
+        require_columns(self.table, [imputation.name])
+        numbers = self.table[imputation.name].row_numbers
+        if numbers is not None and numbers.min() >= 0:
+            return np.zeros(self.length, dtype=bool)
+        return np.broadcast_to(from_data(self(imputation.is_unknown), self.table) > 0, self.length)
+
+    @cached_property
+    def _unchanged(self) -> "Binding":
+        """The rows with their own values of a variable that is being set."""
+        columns = self.table.columns
+        own = {name: columns[own_name(name)] for name in columns if own_name(name) in columns}
+        rest = {name: columns[name] for name in columns.keys() - set(map(own_name, own))}
+        return Binding(self.population, replace(self.table, columns=rest | own), self.length)
+
+    def _true_value(self, imputation: Imputation, known: Node) -> Node:
+        if not (unknown := self.unknown(imputation)).any():
+            return known
+        homes, places = [self._unchanged], np.arange(self.length)
+        if self.population.conditions:
+            homes = [self._unchanged.take(np.array([row])) for row in np.flatnonzero(unknown)]
+            places = (np.cumsum(unknown) - 1).clip(0)
+        drawn = algebra.join([self._true_values(imputation, home).node for home in homes])
+        entries = algebra.gather(drawn, Given((), places, rows=self.length))
+        return algebra.apply("where", Given((), unknown * 1.0, rows=self.length), entries, known)
+
+    def _true_values(self, imputation: Imputation, home: "Binding") -> Newcomer:
+        """Their random numbers follow from the rows' numbers, so every use sees the same ones."""
+        numbers = home.table[imputation.name].row_numbers
+        rows = "" if numbers is None else blake2b(numbers.tobytes()).hexdigest()
+        if (name := f"\0{imputation.vector.name} {rows}") not in self.newcomers:
+            prior = imputation.law.changed(lambda node, _: home(node))
+            self.newcomers |= home.newcomers
+            node = Parameter(name, shape=(home.length,))
+            self.newcomers[name] = _TrueValues(node, prior, False, home)
+        return self.newcomers[name]
 
     def _check_cells(self, reading: RowInput) -> None:
         """The coefficients of an interaction say nothing of a cell that no fitted row was in."""

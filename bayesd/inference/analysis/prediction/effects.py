@@ -12,6 +12,7 @@ import numpy as np
 from bayesd.inference.analysis.bands import FIGURES, describe, no_mean
 from bayesd.inference.analysis.blockwise import in_runs
 from bayesd.inference.analysis.context import QuestionContext
+from bayesd.inference.analysis.imputed import completed
 from bayesd.inference.analysis.prediction.averages import Averages, Directions
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
@@ -20,11 +21,12 @@ from bayesd.inference.analysis.prediction.intervention import (
     held_paths,
     holding_groups,
     own_name,
+    shifting,
 )
 from bayesd.inference.analysis.prediction.novelty import Extent, caution
 from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows
 from bayesd.inference.analysis.prediction.totals import RowGroups
-from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -42,6 +44,8 @@ from bayesd.schemas.results import Caution, Interval, IntervalQuery
 DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
+# No request can name a column so.
+_SHIFT = "\0shift"
 _FIGURES = (*FIGURES, "p_positive")
 _STEPWISE = ("gather", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
@@ -54,6 +58,23 @@ def _slope(averages: Averages, points: Array, spread: float) -> Array:
         rise = averages.difference(*(averages.changing(Column(points + s)) for s in (step, -step)))
         rise /= 2 * step
     return rise
+
+
+def _averages(
+    response: ResponseView, rows: Binding, grouping: RowGroups, nodes: Sequence[Node], variable: str
+) -> Averages:
+    if not response.is_circular:
+        return Averages(rows, grouping, nodes, variable)
+    parts = [algebra.apply(part, node) for part in ("sin", "cos") for node in nodes]
+    return Directions(rows, grouping, parts, variable)
+
+
+def _slope_at_true_values(averages: Averages, response: ResponseView, spread: float) -> Array:
+    """Each row's true value differs from draw to draw, so it is moved, and not set."""
+    rows, outcomes = averages.rows, [*_outcomes(response).values()]
+    nodes = shifting(rows.population.model_view, outcomes, averages.variable, _SHIFT)
+    shifted = _averages(response, rows, averages.grouping, nodes, _SHIFT)
+    return _slope(shifted, np.zeros(rows.length), spread)
 
 
 def _describe(
@@ -148,6 +169,7 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
     for response, outcomes, nodes in _affected(model_view, request):
         needed = [n for n in columns_of(*outcomes.values()) if n != variable or n in table]
         rows = new_rows(population, table, [*needed, *request.grouping_columns], response.name)
+        rows.require(request.grouping_columns)
         weights = response.averaging_weights(rows if context.table else None)
         grouping = RowGroups.of(rows, request.by, request.weights, "mean", weights)
         reply.warnings += held_paths(model_view, response, variable)
@@ -158,10 +180,7 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
             for category in outcomes
             for key in grouping.keys
         ]
-        averages = Averages(rows, grouping, nodes, variable)
-        if response.is_circular:
-            parts = [algebra.apply(part, node) for part in ("sin", "cos") for node in nodes]
-            averages = Directions(rows, grouping, parts, variable)
+        averages = _averages(response, rows, grouping, nodes, variable)
         _add(reply, averages, response, labels, request, context)
     found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
     if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
@@ -249,6 +268,8 @@ def _add(
     numeric = all(isinstance(r, Numbers) for r in row_inputs(*nodes) if variable in r.columns)
     if numeric and fitted.numbers is None:  # The numbers were sent in quotes.
         fitted = Column(model.table.numbers(variable))
+    if imputation := model.imputations.get(variable):
+        fitted = completed(population.view, imputation) if numeric else fitted
     if request.values:
         values = request.values
     elif numeric and fitted.codes is None:
@@ -283,5 +304,8 @@ def _add(
         if sloped:
             points = np.full(rows.length, one.numbers(variable))
             reply.slopes += described(_slope(averages, points, spread), value=value)
-    if sloped and variable in rows.table:
+    if sloped and imputation in true_values_in(model, response.law.nodes):
+        if variable in (context.table or model.table):
+            reply.average_slopes += described(_slope_at_true_values(averages, response, spread))
+    elif sloped and variable in rows.table:
         reply.average_slopes += described(_slope(averages, rows.table.numbers(variable), spread))

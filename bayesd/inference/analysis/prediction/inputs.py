@@ -66,7 +66,16 @@ def aligned(
     }
     for name in columns.keys() & view.model.table.columns.keys():
         columns[name] = columns[name].spelt_like(view.model.table[name])
+    for name in columns.keys() & view.model.imputations.keys():
+        if columns[name].row_numbers is None:
+            columns[name] = replace(columns[name], row_numbers=-1 - np.arange(rows))
     return replace(table, columns=columns), rows
+
+
+def as_new_rows(table: Table) -> Table:
+    """Returns fitted rows as those of other cases, whose true values the fit has not inferred."""
+    columns = {name: replace(own, row_numbers=None) for name, own in table.columns.items()}
+    return replace(table, columns=columns)
 
 
 def outline_of(view: FitView) -> Outline:
@@ -87,7 +96,8 @@ def readers(view: FitView, column: str) -> list[str]:
     """Returns the responses whose distributions are written in terms of a column."""
     outline = outline_of(view)
     observed = (d for d in outline.definitions if d.role == "observation")
-    return [name for d in observed if column in mentioned(outline, [d]) for name in d.defined]
+    names = (name for d in observed if column in mentioned(outline, [d]) for name in d.defined)
+    return [name for name in names if name in view.responses]
 
 
 def of_plain_priors(view: FitView) -> set[str]:

@@ -1,12 +1,13 @@
 """What it means to set one predictor to a value in every row, for effects and for plots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
-from bayesd.inference.graph.nodes import Codes, Node, columns_of, parameters_of, walk_rows
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of, parameters_of, walk_rows
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -23,19 +24,36 @@ def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> lis
     """Returns the nodes with each row kept in its group, where the variable only helps to name it.
 
     With subjects numbered within each arm, `(1|arm:subject)` under another arm is another person.
+    Of a variable that is imputed or mismeasured, it is the true value that is set.
     """
     pooled = [each.node.factors[-each.node.rank] for each in view.group_effects]
     compound = {id(factor) for factor in pooled if factor.width > 1}
-    new: dict[Node, Node] = {}
-    for node in walk_rows(nodes):
-        new[node] = node
+    imputation = view.model.imputations.get(variable)
+
+    def held(node: Node) -> Node | None:
+        if imputation and node is imputation.value:
+            return Numbers((variable,), rows=node.rows)
         if isinstance(node, Codes) and id(node.factor) in compound and variable in node.columns:
             columns = tuple(own_name(name) if name == variable else name for name in node.columns)
-            new[node] = replace(node, columns=columns)
-        elif (
-            node.rows and (operands := tuple(map(new.__getitem__, node.operands))) != node.operands
-        ):
-            new[node] = replace(node, operands=operands)
+            return replace(node, columns=columns)
+        return None
+
+    return _replaced(nodes, held)
+
+
+def shifting(view: ModelView, nodes: Sequence[Node], variable: str, by: str) -> list[Node]:
+    """Returns the nodes with the column `by` added to a variable's true value in each row."""
+    value = view.model.imputations[variable].value
+    shifted = apply("+", value, Numbers((by,), rows=value.rows))
+    return _replaced(nodes, lambda node: shifted if node is value else None)
+
+
+def _replaced(nodes: Sequence[Node], rule: Callable[[Node], Node | None]) -> list[Node]:
+    new: dict[Node, Node] = {}
+    for node in walk_rows(nodes):
+        operands = tuple(map(new.__getitem__, node.operands)) if node.rows else node.operands
+        kept = node if operands == node.operands else replace(node, operands=operands)
+        new[node] = rule(node) or kept
     return [new[node] for node in nodes]
 
 

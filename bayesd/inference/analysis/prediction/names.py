@@ -7,6 +7,7 @@ from typing import override
 
 import numpy as np
 
+from bayesd.inference.analysis.imputed import unknown_values
 from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Population
 from bayesd.inference.analysis.prediction.inputs import (
     mentioned,
@@ -42,11 +43,17 @@ class Names:
         self.scope = Scope(model.table, variables | {**model.derived}, dict(self.frozen))
         self.warnings: list[Caution] = []
         self._spent = 0
-        self._draws = view.posterior.draws
+        self._view, self._draws = view, view.posterior.draws
 
     def expected(self, response: str) -> Node:
         """Returns a response's mean in each row. Raises `InputError` if it cannot be predicted."""
         return self.model_view.predictable(response, ("expressions",))[0].mean()
+
+    def true_value(self, column: str) -> Node:
+        """Returns the true value of an imputed or mismeasured column in each row."""
+        imputation = self.model_view.model.imputations[column]
+        self.values[imputation.vector.name] = unknown_values(self._view, imputation)
+        return imputation.value
 
     def to_compute_again(self, name: syntax.Name) -> Definition | None:  # noqa: ARG002
         """Returns a derived value's statement, if its fitted draws are not of the rows at hand."""
@@ -105,6 +112,11 @@ class NamesInNewRows(Names):
     @override
     def expected(self, response: str) -> Node:
         return self._compute(f"expected({response})", super().expected(response), response)
+
+    @override
+    def true_value(self, column: str) -> Node:
+        imputation = self.model_view.model.imputations[column]
+        return self._compute(imputation.vector.name, imputation.value, "")
 
     def by_level(self, vector: syntax.Name, index: Sequence[syntax.Expression]) -> Node | None:
         """Returns each row's entry of a vector, or None unless the index holds a new level."""

@@ -1,4 +1,4 @@
-"""Where new rows leave the fitted ones: by a level that is new, or a number out of range."""
+"""Where new rows leave the fitted ones: by a new level, a number out of range, or a gap."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesd.inference.analysis.prediction.binding import Binding
-from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
@@ -24,6 +24,11 @@ _WARNINGS = {
         "Check the spelling. If the group has been measured, give its rows to /update, or to "
         "/predict as 'given'.",
     ),
+    "imputed": (
+        "is missing, so it was drawn from its own model",
+        "Only that model's predictors inform it. To use other responses in those rows too, name "
+        "them as 'given'.",
+    ),
     "extrapolation": (
         "lies outside the range of the fitted data",
         "Trust these rows only as far as you trust the model's form beyond its data.",
@@ -38,6 +43,8 @@ class Extent:
     groups: list[Codes]
     """The row inputs that may meet a new level."""
     ranges: dict[str, tuple[Array, Array]]
+    imputed: list[str]
+    """The columns whose gaps are drawn."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
@@ -50,7 +57,11 @@ class Extent:
         }
         return cls(
             [each for each in read if isinstance(each, Codes) and not each.factor.closed],
-            {name: (values.min(axis=0), values.max(axis=0)) for name, values in cells.items()},
+            {
+                name: (np.fmin.reduce(values), np.fmax.reduce(values))
+                for name, values in cells.items()
+            },
+            [own.name for own in true_values_in(view.model, nodes)],
         )
 
     def left_by(
@@ -71,9 +82,10 @@ class Extent:
             for name, (least, most) in self.ranges.items()
             if counts([name])
         }
+        gaps = {name: rows.table[name].missing() for name in self.imputed if counts([name])}
         return {
             code: columns
-            for code, found in (("new_level", new), ("extrapolation", beyond))
+            for code, found in (("new_level", new), ("extrapolation", beyond), ("imputed", gaps))
             if (columns := {name: mask for name, mask in found.items() if mask.any()})
         }
 
@@ -101,7 +113,7 @@ def _counts_of_trials(view: ModelView) -> set[str]:
 
 
 def caution(code: str, place: str, columns: Iterable[str]) -> Caution:
-    """Returns the warning `new_level` or `extrapolation` for these columns in that place."""
+    """Returns the warning of that code for these columns in that place."""
     fact, remedy = _WARNINGS[code]
     message = f"{place}, {listing(repr(str(name)) for name in columns)} {fact}."
     return Caution(code=code, message=message, remedy=remedy)

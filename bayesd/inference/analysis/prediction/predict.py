@@ -78,7 +78,9 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
     `InputError` if the rows do not suit the model.
     """
     table = context.table or Table({})
-    population = Population(view, model_for(view, table), request.seed)
+    population = Population(
+        view, model_for(view, table), request.seed, conditions=bool(request.given)
+    )
     conditioned = _condition(population, table, request.given, context) if request.given else []
     reply = Predictions(
         **view.verdict_with(conditioned),
@@ -92,6 +94,7 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
         name, graph = response.name, PredictiveGraph.of(population, response)
         needed = [*graph.columns, *request.grouping_columns, *([name] if name in table else [])]
         rows = new_rows(population, table, needed, name)
+        rows.require(request.grouping_columns)
         each = len(FIGURES) + len(request.quantiles) + request.kept_of(view.posterior.draws)
         numbers = rows.length * each * sum(node.size for node in graph.nodes)
         require_sendable(numbers, "Send fewer rows at a time, or ask for fewer draws.")

@@ -25,6 +25,7 @@ from bayesd.inference.language.parser import parse_expression
 from bayesd.inference.language.syntax import Expression, Source
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.indexing import place_of
+from bayesd.inference.model.building.missing import TRUE_VALUE_CALLS
 from bayesd.inference.model.posterior import Posterior, Quantity
 from bayesd.inference.run import Monitor
 from bayesd.inference.statistics import psis
@@ -35,6 +36,7 @@ from bayesd.schemas.prediction import QueryRequest, QueryResults
 from bayesd.schemas.results import Caution, Estimate, Interval
 
 _BLOCK_ENTRIES = 2**20
+_OF_COLUMNS = ("expected", *TRUE_VALUE_CALLS)
 _TOTALS = ("sum", "mean", "sd")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -70,6 +72,10 @@ class _QueryTranslator(Translator):
             expression = self._with_labels_as_numbers(expression)
         if isinstance(expression, syntax.Call) and expression.function == "expected":
             return self._expected(expression)
+        if isinstance(expression, syntax.Call) and expression.function in TRUE_VALUE_CALLS:
+            match expression.arguments:
+                case (syntax.Name(name), *_) if name in self._names.model_view.model.imputations:
+                    return self._names.true_value(name)
         if isinstance(expression, syntax.Index) and (entries := self._at_new_levels(expression)):
             return entries
         return super().node(expression)
@@ -123,9 +129,9 @@ class _QueryTranslator(Translator):
 
 
 def _mentions(expression: Expression) -> list[syntax.Name]:
-    """The names that stand for their own values, which those in `expected(...)` do not."""
+    """The names that stand for their own values, which those in `expected` and `mi` do not."""
     parts = list(expression.walk())
-    calls = (p for p in parts if isinstance(p, syntax.Call) and p.function == "expected")
+    calls = (p for p in parts if isinstance(p, syntax.Call) and p.function in _OF_COLUMNS)
     inside = {id(child) for call in calls for child in call.children()}
     return [part for part in parts if isinstance(part, syntax.Name) and id(part) not in inside]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,8 +17,9 @@ from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import GraphError, Node, columns_of, fixed_inputs
 from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.imputation import ErrorSd
 from bayesd.inference.model.laws import Law
-from bayesd.inference.tables.table import Table
+from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError
 
 # Rows times draws that are bound at once. Each of those rows may bring a new level.
@@ -29,11 +31,21 @@ def new_rows(
 ) -> Binding:
     """Binds a table's rows to the fit, with single values repeated.
 
-    Raises `InputError` unless the needed columns are there and, but for `response`, complete.
+    Raises `InputError` unless the needed columns are there and complete, but for `response` and
+    those whose gaps the model fills.
     """
+    imputations = population.model.imputations
+    errors = {
+        own.error.columns[0]: name
+        for name, own in imputations.items()
+        if isinstance(own.error, ErrorSd)
+    }
+    # With no measurement and no sd of one, it is the true value that is predicted.
+    absent = {sd: Column(np.array(np.nan)) for sd, x in errors.items() if x not in table}
+    table = replace(table, columns=absent | {**table.columns}) if absent else table
     rows, length = aligned(population.model_view, table, needed, response)
     binding = Binding(population, rows, length)
-    binding.require([name for name in needed if name != response])
+    binding.require([name for name in needed if name not in (response, *imputations, *errors)])
     return binding
 
 

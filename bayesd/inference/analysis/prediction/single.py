@@ -15,6 +15,7 @@ from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput, walk_rows
+from bayesd.inference.model.imputation import KnownValue
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,17 @@ class SingleRow:
     def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
         """Returns the program of nodes of one shape; None if numbers index a vector.
 
-        Only a binding checks such an index.
+        Only a binding checks such an index, or draws a true value.
         """
         new: dict[Node, Node] = {}
         row_inputs: dict[str, RowInput] = {}
         for node in walk_rows(nodes):
             if not node.rows:
                 new[node] = population.stored.get(node, node)
-            elif isinstance(node, RowInput):
+            elif isinstance(node, RowInput) and not isinstance(node, KnownValue):
                 row_inputs[name := f"\0cell {len(row_inputs)}"] = node
                 new[node] = Parameter(name, shape=node.shape)
-            elif _is_indexed_by_numbers(node):
+            elif isinstance(node, KnownValue) or _is_indexed_by_numbers(node):
                 return None
             else:
                 operands = tuple(new[operand] for operand in node.operands)

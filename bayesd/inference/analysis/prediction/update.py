@@ -49,7 +49,10 @@ def updated(
         before, length = aligned(view, Table({n: old[n] for n in names}), names)
         rows, _ = aligned(view, new, names)
         rows, gone = complete_rows(
-            rows, [name for name in names if name in needed], request.missing
+            rows,
+            [name for name in names if name in needed],
+            request.missing,
+            outline_of(view).excused(),
         )
         if recipe.formula:
             with suppress(InputError):  # As it may have been stored under other rules.
@@ -103,8 +106,10 @@ def _extended(view: FitView, old: Table, new: Table) -> list[list[str]]:
 def _require_known(view: FitView, rows: Table, names: Sequence[str]) -> None:
     for name, response in view.responses.items():
         if name in names and response.categories:
+            if not len(held := np.flatnonzero(~rows[name].missing())):
+                continue
             try:
-                response.categories.find(rows, [name])
+                response.categories.find(rows.take(held, rows[name].rows or 1), [name])
             except InputError as error:
                 advice = "For a new category, send all the rows to /fit."
                 raise InputError(f"{error} {advice}", error.loc) from None

@@ -25,6 +25,8 @@ class Likelihood:
     """How many cases each row stands for."""
     responses: tuple[str, ...] = ()
     potentials: tuple[Node, ...] = ()
+    gaps: Array | bool = False
+    """A mask of the rows in which all its responses are missing, and the term is zero."""
 
     @property
     def rows(self) -> int:
@@ -37,12 +39,15 @@ def joined(parts: Sequence[Likelihood]) -> list[Likelihood]:
     found: list[Likelihood] = []
     for part in parts:
         for place, other in enumerate(found):
-            if np.array_equal(other.counts, part.counts):
+            if other.rows == part.rows and np.all(
+                (other.counts == part.counts) | other.gaps | part.gaps
+            ):
                 found[place] = Likelihood(
                     apply("+", other.term, part.term),
-                    part.counts,
+                    np.maximum(other.counts, part.counts),
                     other.responses + part.responses,
                     other.potentials + part.potentials,
+                    other.gaps & part.gaps,
                 )
                 break
         else:

@@ -25,7 +25,7 @@ class ModelView:
     @cached_property
     def responses(self) -> dict[str, ResponseView]:
         """The observed variables by name, in the order of their statements."""
-        marginals = (own for each in self.model.observations.values() for own in each.marginals())
+        marginals = (own for each in self.model.responses.values() for own in each.marginals())
         return {own.name: ResponseView(own, self.model.table) for own in marginals}
 
     @cached_property
@@ -154,7 +154,8 @@ class ModelView:
             if own and observation.frequencies:  # What a row adds is shared among its cases.
                 added = apply("/", added, apply("maximum", observation.weights or 1, 1))
             term = apply("+", response.case_log_likelihood(), added)
-            parts.append(Likelihood(term, response.cases.counts, response.columns, own))
+            counts, gaps = response.cases.counts, response.gaps() & (not own)
+            parts.append(Likelihood(term, counts, response.columns, own, gaps))
         for term in (term for term, names in terms.items() if not names and with_others):
             counts = np.ones(term.rows or 1)
             parts.append(Likelihood(algebra.reduce("sum", term), counts, (), (term,)))

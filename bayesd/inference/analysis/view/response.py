@@ -90,7 +90,13 @@ class ResponseView:
     @property
     def weight_columns(self) -> list[str]:
         """The columns from which the weights are computed."""
-        return columns_of(self._observation.weights) if self._observation.weights else []
+        return columns_of(self._stated_weights) if self._stated_weights else []
+
+    @property
+    def _stated_weights(self) -> Node | None:
+        """Those of the rows themselves, which stand for cases even where the response is absent."""
+        own = self._observation
+        return own.stated_weights if own.present else own.weights
 
     @cached_property
     def trials(self) -> Node | None:
@@ -110,7 +116,8 @@ class ResponseView:
     def shares(self, at: Array | None) -> Array:
         """Returns how much each cell of these cases counts, with a mean of 1: (cases, *shape)."""
         shape = (self.rows if at is None else len(at), *self.value.shape)
-        weights = from_data(self._one_case.weights or constant(1), self._table, at)
+        stated = None if self._observation.frequencies else self._observation.weights
+        weights = from_data(stated or constant(1), self._table, at)
         return np.broadcast_to(weights / weights.mean(), shape[::-1]).T
 
     def averaging_weights(self, rows: NewRows | None = None) -> Array:
@@ -120,10 +127,12 @@ class ResponseView:
         missing or a negative one.
         """
         if rows is None:
-            weights, trials = self.cases.weights, self.trials
-            return np.asarray(weights * from_data(trials, self._table)) if trials else weights
+            weights = np.ones(self.rows)
+            for node in filter(None, (self._stated_weights, self.trials)):
+                weights = weights * from_data(node, self._table)
+            return weights
         weights = np.ones(rows.length)
-        for node in filter(None, (self._observation.weights, self.trials)):
+        for node in filter(None, (self._stated_weights, self.trials)):
             if node.rows and all(name in rows.table for name in columns_of(node)):
                 require_complete(rows.table, columns_of(node))
                 weights = weights * from_data(rows(node), rows.table)
@@ -148,7 +157,8 @@ class ResponseView:
 
     @property
     def _unweighted(self) -> Observation:
-        return replace(self._observation, weights=None, frequencies=False)
+        own = self._observation
+        return replace(own, weights=own.present, frequencies=False, stated_weights=None)
 
     # New rows
 
@@ -257,6 +267,15 @@ class ResponseView:
         """Returns the recorded values, with a censored one at its bound: (rows, *shape)."""
         cells, numbers = from_data(self.value, self._table, at), self.category_numbers
         return np.array(numbers)[cells.astype(int)] if numbers else cells.astype(float)
+
+    def gaps(self, at: Array | None = None) -> Array:
+        """Returns a mask of the rows with no value. They have no cases, and `observed` is void."""
+        present = from_data(self._observation.present or constant(1), self._table, at)
+        return np.broadcast_to(present == 0, self.rows if at is None else len(at))
+
+    def blanked(self, cells: Array, at: Array | None = None) -> Array:
+        """Returns values by row, for a reply, with NaN in the rows that have no value."""
+        return np.where(gaps, np.nan, cells) if (gaps := self.gaps(at)).any() else cells
 
     def simulated(self, values: Values, rng: np.random.Generator, at: Array | None) -> Array:
         """Returns a data set simulated from each draw of the parameters: (cells, draws)."""

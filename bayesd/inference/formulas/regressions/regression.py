@@ -57,7 +57,7 @@ class Regression:
 
     def _weights(self) -> Array:
         """How many rows of one trial each row stands for. The builder will name invalid ones."""
-        weights = np.ones(self.rows)
+        weights = np.ones(self.rows) * self.scope.complete([self.equation.name])
         reader = CovariateReader(self.scope, self.left.source, weights)
         if trials := self.left.addition(Trials):
             weights = weights * trials.cells(reader)

@@ -7,8 +7,9 @@ from bayesd.inference.model.building import censoring, checks, hazards
 from bayesd.inference.model.building.arguments import labels_of, split_options
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
+from bayesd.inference.model.building.imputations import require_some_values, with_gaps
 from bayesd.inference.model.building.ordinals import category_labels, ordinal_labels
-from bayesd.inference.model.building.outline import Definition
+from bayesd.inference.model.building.outline import INFERRING, Definition
 from bayesd.inference.model.building.parameters import shape_of
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.building.weights import OPTIONS as WEIGHT_OPTIONS
@@ -28,8 +29,11 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     name, scope = definition.name, translator.scope
     cells = scope.table[name].cells
     call, options = split_options(
-        definition.statement.right, (*WEIGHT_OPTIONS, "shape", "ordered", "labels")
+        definition.statement.right, (*WEIGHT_OPTIONS, "shape", "ordered", "labels", *INFERRING)
     )
+    if definition.infers:
+        require_some_values(name, scope.table)
+    complete = scope.stand_ins(name) if definition.has_gaps else scope
     if "ordered" in options:
         raise GraphError(f"'{name}' is in the data, so it cannot be ordered.")
     if "shape" in options and shape_of(translator, options["shape"]) != cells.shape:
@@ -37,16 +41,18 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     law = law_of(translator, call, {"steps": constant(cells.shape[-1] - 1 if cells.ndim else 0)})
     if not law.proper:
         raise GraphError(f"'{name}' is in the data, so it needs a proper distribution.")
-    categories = _categories(name, law, scope, options.get("labels"))
+    categories = _categories(name, law, complete, options.get("labels"))
     if categories and definition.scale:
         raise GraphError(f"'{name}' holds labels, which cannot be transformed.")
-    value = _value(name, law, scope, categories)
+    value = _value(name, law, complete, categories)
     weights, frequencies = weights_of(options, translator)
     scale = SCALES[definition.scale] if definition.scale else None
     law = censoring.on_scale(law, scale)
     observation = Observation(
         name, value, fitted_to_rows(name, law, value), scale, weights, categories, frequencies
     )
+    if definition.has_gaps:
+        observation = with_gaps(observation, scope)
     checks.check_arguments(observation.law, scope)
     checks.check_observed(observation, scope)
     observation = hazards.with_baseline(observation, scope)

@@ -10,15 +10,20 @@ from typing import Any, Literal
 
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Name, Source, Statement, as_name, offer
+from bayesd.inference.model.building.arguments import literal_label, split_options
 from bayesd.inference.model.building.categories import declared_category
 from bayesd.inference.model.building.censoring import column_of_ends
 from bayesd.inference.model.building.expressions import Placed
+from bayesd.inference.model.building.missing import Excused, refuse_plain_use, true_value_calls
 from bayesd.inference.model.model import SCALES
 from bayesd.inference.tables.names import source_of, spell
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, listing
 
 type Role = Literal["parameter", "observation", "derived", "potential"]
+
+INFERRING = ("missing", "error")
+"""The options by which an observation's true values are inferred."""
 
 _LEFT_SIDES = (
     "the left side must be a name, name[column], or a transformed column such as log(y). "
@@ -54,6 +59,30 @@ class Definition:
         """The names on its right-hand side."""
         return self.statement.right.names
 
+    @cached_property
+    def _inferring(self) -> dict[str, syntax.Expression]:
+        is_observed = self.role == "observation"
+        return split_options(self.statement.right, INFERRING)[1] if is_observed else {}
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether it is an observation with `missing=true`, whose column may lack values."""
+        if not (option := self._inferring.get("missing")):
+            return False
+        if (word := (literal_label(option) or "").lower()) not in ("true", "false", "1", "0"):
+            raise self.statement.source.error("missing= is true or false.", option.start)
+        return word in ("true", "1")
+
+    @property
+    def error(self) -> syntax.Expression | None:
+        """For an observation with `error=`: the sd of each measurement."""
+        return self._inferring.get("error")
+
+    @property
+    def infers(self) -> bool:
+        """Whether it is an observation whose true values are inferred."""
+        return self.has_gaps or self.error is not None
+
 
 class Outline:
     """The definitions of a model, and the columns that they use.
@@ -67,6 +96,16 @@ class Outline:
         self.definitions = [_define(statement, table) for statement in statements]
         self._require_distinct()
         self.named = {d.name: d for d in self.definitions if d.role in ("parameter", "derived")}
+        self.inferring = {name: d for d in self.definitions if d.infers for name in d.defined}
+        calls = {
+            d: [(c.function, x.name) for c, x in true_value_calls(d.statement.right)]
+            for d in (self.definitions if self.inferring else ())
+        }
+        self._true_values = {d: [x for _, x in own] for d, own in calls.items()}
+        self.imputed = {x for own in self._true_values.values() for x in own}
+        """The columns whose true values a statement reads."""
+        self.mismeasured = {x for own in calls.values() for f, x in own if f == "me"}
+        """Those of them that are predictors alone, as `me()` reads them."""
         mentioned = [name for definition in self.definitions for name in definition.mentions]
         used = [name for d in self.definitions if d.role == "observation" for name in d.defined]
         used += [source_of(group) for d in self.definitions for group in d.groups if group in table]
@@ -98,10 +137,28 @@ class Outline:
         """Whether a name stands for a column, and not for a value of the model that hides it."""
         return name.name in self._table and (name.in_data or name.name not in self.named)
 
+    def excused(self) -> Excused:
+        """Returns the columns that may have gaps. Raises `InputError` for one used as it stands."""
+        own = {name: name for name, definition in self.inferring.items() if definition.has_gaps}
+        if not own:
+            return own
+        incomplete, plain = self._table.gaps(own), set()
+        for d in self.definitions:
+            columns = list(filter(self.is_column, d.mentions))
+            refuse_plain_use(d.statement.source, d.statement.right, columns, incomplete)
+            plain |= {*d.groups, *(name.name for name in columns if name is not d.error)}
+        errors = {name: self.inferring[name].error for name in own}
+        bare = {e.name: name for name, e in errors.items() if isinstance(e, Name)}
+        return {sd: name for sd, name in bare.items() if sd not in plain} | {
+            name: name for name in own if not any(name in d.groups for d in self.definitions)
+        }
+
     def needs(self, definition: Definition) -> list[Definition]:
-        """Returns the definitions of the parameters and derived values that one mentions."""
+        """Returns the definitions of the parameters, derived and true values that one mentions."""
         names = (name.name for name in definition.mentions if not name.in_data)
-        return [self.named[name] for name in dict.fromkeys(names) if name in self.named]
+        named = [self.named[name] for name in dict.fromkeys(names) if name in self.named]
+        inferred = dict.fromkeys(self._true_values.get(definition, ()))
+        return named + [self.inferring[name] for name in inferred if name in self.inferring]
 
     def reached_from(self, definitions: Iterable[Definition]) -> list[Definition]:
         """Returns these definitions, and those of the derived values that they need in turn."""

@@ -31,7 +31,7 @@ def require_sound_arguments(model: Model, outline: Outline) -> None:
     for definition in outline.definitions:
         if definition.role == "parameter":
             law = model.variables[definition.name].prior
-        elif definition.role == "observation":
+        elif definition.role == "observation" and definition.name in model.observations:
             law = model.observations[definition.name].law
         else:
             continue

@@ -1,8 +1,9 @@
 """What the names in an expression stand for."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, override
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
@@ -12,6 +13,7 @@ from bayesd.inference.graph.budget import charge
 from bayesd.inference.graph.evaluator import from_data, whole
 from bayesd.inference.graph.nodes import (
     Constant,
+    Given,
     GraphError,
     Node,
     Numbers,
@@ -20,6 +22,7 @@ from bayesd.inference.graph.nodes import (
     walk,
 )
 from bayesd.inference.language.syntax import Expression, Name, as_name, offer
+from bayesd.inference.model.imputation import with_stand_ins
 from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
@@ -35,15 +38,6 @@ CONSTANTS = {
 _REMEMBERED_CELLS = 2**24
 # Python's own time for one node, in steps of arithmetic.
 _NODE_OVERHEAD = 2000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Remembered(RowInput):
-    cells: Array
-
-    @override
-    def read(self, table: Table) -> Array:
-        return self.cells
 
 
 def _memory() -> LRUCache[Node, Array]:
@@ -63,8 +57,23 @@ class Scope:
     """The least and greatest value of each parameter; None for a continuous one."""
     bases: dict[str, Node] = field(default_factory=dict)
     """By their text, so that a basis used in many terms is computed once."""
+    true_values: dict[str, Node] = field(default_factory=dict)
+    """What `mi(x)` stands for, by column."""
+    errors: dict[str, Node] = field(default_factory=dict)
+    """The sd of each measurement, by the measured column."""
+    gaps: dict[str, Array] = field(default_factory=dict)
+    """Masks of the cells of `table` that only stand in for missing ones, by column."""
     _columns: dict[str, Node] = field(default_factory=dict)
     _computed: LRUCache[Node, Array] = field(default_factory=_memory)
+
+    def stand_ins(self, name: str) -> "Scope":
+        """Returns a scope of the data alone, in which a column's first value fills its gaps."""
+        return Scope(with_stand_ins(self.table, [name]), levels=self.levels)
+
+    def complete(self, names: Iterable[str]) -> Array:
+        """Returns 0 for each row in which one of these columns has a stand-in, and else 1."""
+        masks = [self.gaps[name] for name in names if name in self.gaps]
+        return np.asarray(1.0 - np.any(masks, axis=0))
 
     def column_named(self, expression: Expression) -> str | None:
         """Returns the name of the column that an expression is, or None if it is anything else."""
@@ -137,7 +146,7 @@ class Scope:
         pruned: dict[Node, Node] = {}
         for part in walk([node], lambda n: () if n in self._computed else n.operands):
             if (known := self._computed.get(part)) is not None:
-                pruned[part] = _Remembered((), known, shape=part.shape, rows=part.rows)
+                pruned[part] = Given((), known, shape=part.shape, rows=part.rows)
             else:
                 charge("work", _NODE_OVERHEAD + part.entries)
                 operands = tuple(pruned[operand] for operand in part.operands)

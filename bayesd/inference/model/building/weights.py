@@ -43,8 +43,8 @@ def weights_of(
 def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
     """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
     for definition in (d for d in outline.definitions if d.role == "observation"):
-        observation = model.observations[definition.name]
-        if not observation.weights:
+        observation = model.observations.get(definition.name)
+        if not (observation and observation.weights):
             continue
         cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
         total, rows, name = cells.sum(), np.count_nonzero(cells), spell(observation.name)
