@@ -15,6 +15,7 @@ _FUNCTIONS = {
     **dict.fromkeys(["array", "seq"], "a list: [1, 2, 3] or c(1, 2, 3)"),
     **dict.fromkeys(["if_else", "case_when"], "ifelse(test, a, b)"),
     **dict.fromkeys(["wday", "weekdays", "dayofweek"], "weekday(date), from 1 for Monday to 7"),
+    **dict.fromkeys(["cluster", "frailty"], "(1|group), for rows that share a risk"),
     "months": "month(date)",
     **dict.fromkeys(
         ["as.Date", "ymd", "Date"], 'the column alone, or a date in quotes: "2024-01-31"'

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 
-_DEGREE = 3
-LEAST_SIZE = _DEGREE + 1
+_CUBIC = 3
+LEAST_SIZE = _CUBIC + 1
 # Ties that take this share of those at risk shrink a log hazard ratio by about half as much.
 _HEAVY_TIES = 0.02
 # In rows. A spline to which nobody is exposed, in a gap between entries, keeps a finite height.
@@ -63,7 +63,7 @@ class FollowUp:
 
 @dataclass(frozen=True)
 class HazardBasis:
-    """Cubic M-splines between the first and the last knot, each times its scale."""
+    """M-splines between the first and the last knot, each times its scale."""
 
     knots: list[float]
     scales: list[float]
@@ -71,31 +71,32 @@ class HazardBasis:
     """Whether no row was at risk before the first knot, so that the hazard there is unknown."""
 
     @classmethod
-    def learn(cls, rows: FollowUp, size: int, first: float, last: float) -> Self:
+    def learn(cls, rows: FollowUp, size: int, first: float, last: float, *, rounded: bool) -> Self:
         """Returns `size` splines from `first` to `last`, each of which alone expects all events.
 
         A mixture's weights are then shares of the events, so a flat prior on them is as weak early
-        as late. Knots are at quantiles of the events, closer at the ends, where hazards bend most.
+        as late. They are cubic, but flat for `rounded` times, which show no shape within a step.
         """
-        times, counts = rows[rows.exit > first].event_times()
-        if not len(times):
-            times, counts = np.array([last]), np.ones(1)
-        counts = np.minimum(counts, counts.sum() / size)  # A tied time needs no more than one knot.
-        even = np.linspace(0, 1, size - _DEGREE + 1)[1:-1]
-        shares = (even + np.sin(even * np.pi / 2) ** 2) / 2
-        inner = np.interp(shares * counts.sum(), np.r_[0, counts.cumsum()], np.r_[first, times])
+        degree = 0 if rounded else _CUBIC
+        inner = _inner_knots(
+            rows[rows.exit > first], size - degree - 1, first, last, rounded=rounded
+        )
         plain = cls([first, *inner.tolist(), last], [1.0] * size, bool((rows.entry > 0).all()))
         exposure = rows.weights @ (plain.at(rows.exit) - plain.at(rows.entry))
         scales = max(rows.weights @ rows.events, 0.5) / np.maximum(exposure, _LEAST_EXPOSURE)
         return replace(plain, scales=scales.tolist())
 
+    @property
+    def _degree(self) -> int:
+        return len(self.scales) - len(self.knots) + 1
+
     @cached_property
     def _splines(self) -> tuple[Any, Any]:
         from scipy.interpolate import BSpline  # It takes 0.2 s to load, and few models need it.
 
-        knots = np.pad(self.knots, _DEGREE, "edge")
-        heights = LEAST_SIZE / (knots[LEAST_SIZE:] - knots[:-LEAST_SIZE]) * self.scales
-        splines = BSpline(knots, np.diag(heights), _DEGREE, extrapolate=False)
+        knots, order = np.pad(self.knots, self._degree, "edge"), self._degree + 1
+        heights = order / (knots[order:] - knots[:-order]) * self.scales
+        splines = BSpline(knots, np.diag(heights), self._degree, extrapolate=False)
         return splines, splines.antiderivative()
 
     def hazards(self, times: Array) -> Array:
@@ -108,7 +109,22 @@ class HazardBasis:
 
     def local(self, times: Array) -> Array:
         """Returns what `at` is to running sums of the scaled weights: at most five cells a row."""
-        ends = np.pad(self.knots[1:], (0, _DEGREE), "edge")
+        ends = np.pad(self.knots[1:], (0, self._degree), "edge")
         shares = np.where(times[:, None] > ends, 1, self.at(times) / self.scales)
         shares[times > self.knots[-1]] = np.nan
         return -np.diff(shares, append=0)
+
+
+def _inner_knots(rows: FollowUp, count: int, first: float, last: float, *, rounded: bool) -> Array:
+    """At quantiles of the events, and closer at the ends, where hazards bend most."""
+    times, counts = rows.event_times()
+    if not len(times):
+        times, counts = np.array([last]), np.ones(1)
+    totals = np.minimum(counts, counts.sum() / (count + 1)).cumsum()  # A tie needs only one knot.
+    even = np.linspace(0, 1, count + 2)[1:-1]
+    wanted = totals[-1] * (even + np.sin(even * np.pi / 2) ** 2) / 2
+    if not rounded or (spare := len(times) - 1 - count) < 0:
+        return np.asarray(np.interp(wanted, np.r_[0, totals], np.r_[first, times]))
+    # Each is one of the times, and no two are the same one.
+    skipped = np.maximum.accumulate(np.searchsorted(totals, wanted) - np.arange(count))
+    return np.asarray(times[np.clip(skipped, 0, spare) + np.arange(count)])

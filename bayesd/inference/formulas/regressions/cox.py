@@ -22,17 +22,23 @@ from bayesd.inference.model.building.categories import category_of
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.distributions.domains import SIMPLEX
+from bayesd.inference.numerics.hazards import LEAST_SIZE
 from bayesd.inference.tables.factors import combinations
 from bayesd.inference.tables.names import spell
 
-# From brms's number of splines, to as many as awkward hazards need for unbiased coefficients.
-_USUAL_SIZES = (5, 24)
+# Up to as many splines as awkward hazards need for unbiased coefficients.
+_USUAL_SIZES = (LEAST_SIZE, 24)
 _MOST_COLUMNS = 3
 
 
 @dataclass(frozen=True)
 class _Weights(Declaration):
     size: int = 0
+
+    @property
+    @override
+    def options(self) -> list[str]:
+        return ["hidden=true"]  # They mean little without their splines, and would fill a summary.
 
     @override
     def checked_prior(self, call: Expression, translator: Translator) -> str:
@@ -86,7 +92,7 @@ class ProportionalHazards(Regression):
         wanted = round(5 * (self.weights @ ended / strata) ** 0.2)
         # The data tell no more of the baseline than its value at each distinct time.
         times = len(np.unique(self.reader.cells(self.left.column)[ended]))
-        return int(np.clip(min(wanted, times + 1), *_USUAL_SIZES))
+        return int(np.clip(min(wanted, times), *_USUAL_SIZES))
 
 
 def _with_levels(mean: RightSide, strata: list[Name], group: Expression | None) -> RightSide:

@@ -106,7 +106,9 @@ def _learn(observation: Observation, cox: Cox, scope: Scope) -> dict[str, Any]:
         first, last = _first_time(low[own], entry[own], step), float(ends[own].max())
         if not first < last:
             raise GraphError("no time passes in these rows, or in one of their strata.")
-        bases.append(HazardBasis.learn(rows[own & counted], cox.baseline.size, first, last))
+        bases.append(
+            HazardBasis.learn(rows[own & counted], cox.baseline.size, first, last, rounded=step > 0)
+        )
     return {"bases": list(map(asdict, bases)), "step": step}
 
 

@@ -131,7 +131,8 @@ class Law(ABC):
         # The mass is the difference of two upper tails, or of two lower ones. The smaller pair
         # keeps its digits, and is chosen by no comparison, which a sampler would take for an edge.
         near, far = apply("minimum", above[0], below[1]), apply("minimum", above[1], below[0])
-        ratio = apply("minimum", apply("-", far, apply("maximum", near, -HUGE)), 0)
+        # An empty range keeps a trace of mass, or it would spoil a gradient even where unused.
+        ratio = apply("minimum", apply("-", far, apply("maximum", near, -HUGE)), -1 / HUGE)
         return apply("+", near, apply("log", apply("negative", apply("expm1", ratio))))
 
     def _tail_at_end(self, end: Node, *, upper: bool) -> Node:

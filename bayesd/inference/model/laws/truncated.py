@@ -80,6 +80,8 @@ class Truncated(Law):
         value = apply("maximum", value, first) if first else value
         value = apply("minimum", value, last) if last else value
         tail = self.base.log_mass(*((value, last) if upper else (first, value)))
+        if end := last if upper else first:
+            tail = apply("where", apply("==", value, end), -np.inf, tail)
         return apply("-", tail, self.log_kept())
 
     @override
