@@ -155,6 +155,13 @@ def _values(column: Column) -> Array:
     return np.array(list(column.labels), dtype=object)[column.cells] if numbers is None else numbers
 
 
+def _are_same(first: Column, second: Column) -> bool:
+    gaps = first.missing()
+    return np.array_equal(gaps, second.missing()) and np.array_equal(
+        _values(first)[~gaps], _values(second)[~gaps]
+    )
+
+
 def _differing_columns(view: FitView, other: FitView, pair: str) -> list[Caution]:
     """Equal outcomes, such as 0s and then 1s, need not be of the same cases."""
     ours, theirs = view.model.table, other.model.table
@@ -165,7 +172,7 @@ def _differing_columns(view: FitView, other: FitView, pair: str) -> list[Caution
         and name not in view.responses
         and ours[name].rows
         and ours[name].cells.shape == theirs[name].cells.shape
-        and not np.array_equal(_values(ours[name]), _values(theirs[name]))
+        and not _are_same(ours[name], theirs[name])
     ]
     if not differing:
         return []

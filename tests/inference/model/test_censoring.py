@@ -123,6 +123,7 @@ def test_the_checks_of_a_right_model_pass_under_intervals():
     assert stats.kstest(checks["loo_pit"]["y"], "uniform").statistic < LIMIT * 0.5 / 20
     scored = ask(fit, "predict", data=data)["elpd"]["y"]["elpd"]
     assert scored == pytest.approx(ask(fit, "loo")["elpd"], abs=3)
+    assert not require_comparable(iter([("a", FitView(fit)), ("b", FitView(fit))]), None)
     other = fit_of({"formula": "log(y) | cens(c, u + 1) ~ 1"}, data | {"u": low + 3})
     with pytest.raises(InputError, match="other ends"):
         require_comparable(iter([("a", FitView(fit)), ("b", FitView(other))]), None)

@@ -226,6 +226,7 @@ def report(view: FitView, request: ReportRequest, context: QuestionContext) -> D
             influence=influence,
             columns=author.columns(),
             responses=describe_responses(view.model),
+            kept=list(outline_of(view).in_force(view.task.recipe.frozen)),
             repetition=author.repetition(),
             libraries=json.loads(view.libraries),
         )
