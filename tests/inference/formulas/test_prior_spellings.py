@@ -7,6 +7,7 @@ from scipy import stats
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import constant
 from tests.inference.model.reading import refusal
+from tests.statistical.test_forms import update
 from tests.support.asking import ask
 from tests.support.fitting import assert_posterior, codes_of, fit_of, model_of, prepared
 
@@ -89,6 +90,20 @@ def test_the_star_covers_each_responses_slopes_but_no_threshold():
     assert (found["y_x"], found["w_x"]) == ("Normal(0, 11)", "Normal(0, 12)")
     source = model("k ~ x", {"*": "normal(0, 1)"}, family="cumulative")
     assert prepared(source, DATA)[0].recipe.defaults == ["threshold"]
+
+
+@pytest.mark.parametrize(("prior", "shares"), [("2", [2, 2, 2]), ("c(1, 2, 3)", [1, 2, 3])])
+def test_a_dirichlet_takes_one_number_or_one_for_each_share(prior, shares):
+    source = model("y ~ mo(k)", {"mo(k)_simplex": f"dirichlet({prior})", "*": "horseshoe()"})
+    variables = model_of(source, DATA).variables
+    assert variables["mo(k)_simplex"].prior.nodes[0].value.tolist() == shares
+    assert "hs_global" in variables["mo(k)"].parents
+
+
+def test_an_update_keeps_the_priors_of_a_class():
+    fit = fit_of(model("y ~ x + (1|g)", {"*": "normal(0, 7)", "*_sigma": "normal(0, 9)"}), DATA)
+    built = update(fit, DATA)
+    assert [built.variables[name].prior.nodes[-1].value for name in ("x", "1|g_sigma")] == [7, 9]
 
 
 def test_only_what_no_class_covers_is_warned_of_as_a_default():

@@ -1,6 +1,6 @@
 """Proportional hazards: the family `cox`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import override
 
 import numpy as np
@@ -31,10 +31,7 @@ _USUAL_SIZES = (LEAST_SIZE, 24)
 _MOST_COLUMNS = 3
 
 
-@dataclass(frozen=True)
 class _Weights(Declaration):
-    size: int = 0
-
     @property
     @override
     def options(self) -> list[str]:
@@ -44,8 +41,8 @@ class _Weights(Declaration):
     def checked_prior(self, call: Expression, translator: Translator) -> str:
         law = law_of(translator, call)
         checks.check_arguments(law, translator.scope)
-        if law.support is not SIMPLEX or law.batch + law.event != (self.size,):
-            raise GraphError(f"'{self.name}' needs a Dirichlet prior of {self.size} entries.")
+        if law.support is not SIMPLEX or law.batch + law.event != self.shape:
+            raise GraphError(f"'{self.name}' needs a Dirichlet prior of {self.shape[0]} entries.")
         return rewritten(translator.source, call, translator.scope.table)
 
 
@@ -77,7 +74,7 @@ class ProportionalHazards(Regression):
     def likelihood(self, arguments: dict[str, str]) -> str:
         size, read = self._size(), [*map(in_data, self.strata)]
         index = subscript([f"C({spell(name)})" for name in self.strata])
-        declaration = _Weights(f"{self.equation.prefix}baseline", index, size=size)
+        declaration = _Weights(f"{self.equation.prefix}baseline", index, (size,), domain=SIMPLEX)
         weights = self.script.parameter(declaration, f"Dirichlet({[1] * size})")
         text = super().likelihood(arguments | {"baseline": weights + subscript(read)})
         return with_options(text, [f"strata={subscript(read)}"] if read else [])
