@@ -12,7 +12,7 @@ from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.intake import take_in
 from bayesd.inference.language.parser import parse_statement, parse_statements
-from bayesd.inference.language.syntax import Source, Statement
+from bayesd.inference.language.syntax import Call, Source, Statement
 from bayesd.inference.model.building.bases import outgrown
 from bayesd.inference.model.building.builder import build_model
 from bayesd.inference.model.building.imputations import numbered
@@ -80,11 +80,15 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         table, levels, dropped = take_in(request, table, used, excused, formula.idle_rows)
         script = formula.expand(table, levels, {})
         texts, defaults = script.statements, list(script.defaults)
-        # What it has learnt from the columns need not be learnt again.
-        learnt = {call: own for call, own in script.scope.frozen.items() if isinstance(own, dict)}
-        frozen = {call: own for call, own in learnt.items() if any(call in t for t in texts)}
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
+        # What it has learnt from the columns need not be learnt again.
+        calls = {
+            s.source.quote(p) for s in statements for p in s.right.walk() if isinstance(p, Call)
+        }
+        frozen = {
+            k: v for k, v in script.scope.frozen.items() if k in calls and isinstance(v, dict)
+        }
     recipe = Recipe(
         statements=texts,
         formula=request.model if request.model.formula else None,
