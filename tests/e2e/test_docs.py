@@ -43,7 +43,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+def test_every_link_leads_somewhere_and_every_page_is_listed():
     broken = []
     for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
@@ -52,6 +52,6 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert not broken
-    assert [
-        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
-    ] == []
+    for page in PAGES[1:]:
+        index = PAGES[0] if page.parent.name == "docs" else page.parent.with_suffix(".md")
+        assert f"({page.relative_to(index.parent)})" in index.read_text()
