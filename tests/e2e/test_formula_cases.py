@@ -1,6 +1,7 @@
 """Well-known analyses against brms's answers, on a running service."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -14,7 +15,11 @@ CASES = sorted(path.stem for path in (SHARED / "formulas").glob("*.json")) or ["
 
 
 def with_brms_priors(steps):
-    """Under mi(), brms does not scale its default priors, and they move its estimates."""
+    """Under mi(), brms does not scale its default priors, and they move its estimates.
+
+    Those of its intercepts are at the mean age.
+    """
+    steps[1] = json.loads(re.sub(r"(?<=[ _])age\b", "center(age)", json.dumps(steps[1])))
     keys = [f"{response}_{own}" for response in ("bmi", "chl") for own in ("Intercept", "sigma")]
     steps[1]["fit"]["model"]["priors"] = dict.fromkeys(keys, "student_t(3, 0, 2.5)")
 
