@@ -154,10 +154,14 @@ class EffectSet:
     def _titles(self, effect: GroupEffect) -> list[str]:
         return [effect.prefix.removeprefix(self.prefix) + title for title in effect.titles]
 
+    @property
+    def _correlation_name(self) -> str:
+        return self.script.free_name(f"{self._stem}_corr")
+
     def _correlation(self) -> str:
         titles = [title for effect in self.effects for title in self._titles(effect)]
         declaration = Correlation(
-            self.script.free_name(f"{self._stem}_corr"),
+            self._correlation_name,
             self.population.stratum_index,
             labels=titles,
             domain=CORRELATION,

@@ -9,6 +9,7 @@ from typing import Self, override
 import numpy as np
 
 from bayesd.inference.formulas.algebra import Algebra, Atom, Interaction, summands
+from bayesd.inference.formulas.centred_effects import AT_MEAN, CentredEffectSet, centres
 from bayesd.inference.formulas.coding import CoefficientBlock, coefficient_blocks
 from bayesd.inference.formulas.covariates import Numeric, in_data
 from bayesd.inference.formulas.group_effects import MOST_COLUMNS, EffectSet, GroupEffect
@@ -114,10 +115,18 @@ class GroupSpecificTerm(FormulaTerm):
         population = self.grouping.population(reader, scope)
         memberships, gain = self.grouping.memberships(reader), self.grouping.gain(reader, scope)
         blocks = coefficient_blocks(self.interactions, predictor.covariates)
-        columns = [self._columns(predictor, block, blocks) for block in blocks]
+        shifts = self._centres(predictor, population, blocks)
+        # A slope that is centred no longer moves the level.
+        others = [block for block, shift in zip(blocks, shifts, strict=True) if not shift]
+        columns = [self._columns(predictor, block, others) for block in blocks]
         together = self._effect_set(predictor, population, sum(map(len, columns)))
-        for block, own in zip(blocks, columns, strict=True):
-            entries = together.add(_declared(predictor, population, block, own, gain))
+        if any(shifts):
+            together = CentredEffectSet(**vars(together), centres=shifts)
+        for block, own, shift in zip(blocks, columns, shifts, strict=True):
+            suffix = AT_MEAN * (any(shifts) and not block.covariates)
+            entries = together.add(_declared(predictor, population, block, own, gain, suffix))
+            if shift:
+                own[0].factors[:] = [f"({own[0].factors[0]} - {shift!r})"]
             for column, (value, place) in zip(own, entries, strict=True):
                 for number, each in enumerate(memberships):
                     entry = value + subscript([*each.places, *place])
@@ -127,6 +136,21 @@ class GroupSpecificTerm(FormulaTerm):
                     )
         if not self.grouping.link:
             together.write()
+
+    def _centres(
+        self, predictor: LinearPredictor, population: Population, blocks: Sequence[CoefficientBlock]
+    ) -> list[float]:
+        """Where the default priors hold. A user's for the level or the correlations is at 0."""
+        grouping, prefix = self.grouping, predictor.prefix
+        level = _sd_declaration(predictor, population, f"{prefix}1|{population.name}_sigma", [])
+        correlation = Declaration(
+            f"{prefix}{population.name}_corr", classes=[f"{prefix}*_corr", "*_corr"]
+        )
+        is_plain = population.is_plain and grouping.correlated and not grouping.link
+        is_default = not any(map(predictor.script.prior_key, (level, correlation)))
+        if is_plain and is_default and not (self.by_member or predictor.outcome_labels):
+            return centres(blocks)
+        return [0.0] * len(blocks)
 
     def _factors(
         self, predictor: LinearPredictor, block: CoefficientBlock, column: _Column, member: int
@@ -211,20 +235,28 @@ def _declared(
     block: CoefficientBlock,
     columns: Sequence[_Column],
     gain: float,
+    suffix: str,
 ) -> GroupEffect:
     """Declares the sds of one block's effects."""
     prefix, term = predictor.prefix, block.name or "1"
     name = f"{prefix}{term}|{population.name}"
     labels = [column.label for column in columns if column.label is not None]
     sds = np.array([column.sd for column in columns]) / gain
+    declaration = _sd_declaration(predictor, population, f"{name}_sigma{suffix}", labels)
+    default = f"HalfNormal({scale_text(sds if np.ptp(sds) else sds[0])})"
+    sigma = predictor.script.parameter(declaration, default)
+    return GroupEffect(name + suffix, prefix, term, labels, sigma)
+
+
+def _sd_declaration(
+    predictor: LinearPredictor, population: Population, name: str, labels: Sequence[str]
+) -> Declaration:
     groups = (f"|{population.name}", "")
-    declaration = Declaration(
-        f"{name}_sigma",
+    return Declaration(
+        name,
         population.stratum_index,
         (len(labels),) * bool(labels),
         labels,
         POSITIVE,
-        classes=[f"{own}*{each}_sigma" for own in (prefix, "") for each in groups],
+        classes=[f"{own}*{each}_sigma" for own in (predictor.prefix, "") for each in groups],
     )
-    default = f"HalfNormal({scale_text(sds if np.ptp(sds) else sds[0])})"
-    return GroupEffect(name, prefix, term, labels, predictor.script.parameter(declaration, default))
