@@ -48,8 +48,6 @@ _TERMS = {
         'For errors that are correlated in time, write gp(t, cov="exponential"), a latent AR(1) '
         "process; or send the earlier response as a column, and make it a predictor.",
     ),
-    "mmc": "Write each member's own slope in statements: "
-    "w1 * b[g1] * x1 + w2 * b[g2] * x2, with b[g1] ~ Normal(0, tau).",
     "nlf": 'Write its arithmetic into the curve of the first formula, with "nl": true.',
     **dict.fromkeys(
         ["bf", "lf", "brmsformula"], 'Send its formulas as a list: ["y ~ x", "sigma ~ x"].'

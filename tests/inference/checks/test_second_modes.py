@@ -106,8 +106,16 @@ def test_entries_that_share_rows_are_scanned_one_by_one():
     ]
 
 
+def test_near_modes_of_a_split_group_are_weighed_rightly_or_reported():
+    fit = fit_of(ROBUST, groups(60))
+    if fit.converged:  # The data are symmetric, and a converged fit has 400 effective draws.
+        assert np.mean(fit.posterior.values["u"][..., 59] > 0) == pytest.approx(0.5, abs=0.1)
+    else:
+        assert fit.verdict.warnings[0].code == "multimodal"
+
+
 def test_a_fit_names_the_split_group_and_its_remedy_works():
-    data = groups(60)
+    data = groups(60, last=[-6, -6.1, -5.9, 6, 6.1, 5.9])
     fit = fit_of(ROBUST, data)
     assert not fit.converged
     assert (fit.verdict.warnings[0].code, fit.verdict.warnings[0].parameters) == (

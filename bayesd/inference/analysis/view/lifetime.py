@@ -32,7 +32,7 @@ class Lifetime:
         if not (found := [cls(response) for response in named if _has_cdf(response)]):
             law = innermost(named[0].law)
             raise InputError(
-                f"A survival curve needs one number in each row, from a distribution with a CDF, "
+                f"A survival curve needs a time in each row, from a distribution with a CDF, "
                 f"which '{named[0].name}' under {law.name} is not.",
                 loc,
             )
@@ -98,7 +98,7 @@ class Lifetime:
 
 
 def _has_cdf(response: ResponseView) -> bool:
-    if response.value.rank or response.categories:
+    if response.value.rank or response.categories or response.trials:
         return False
     try:
         response.law.log_tail(constant(0), upper=True)

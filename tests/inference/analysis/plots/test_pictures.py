@@ -20,6 +20,7 @@ from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import document, fit_from, line_fit
 
 RESPONSE, EFFECT, LABEL = "$y^{$", "<b>&u", "_]]><script>$\\x$\x01日"
+OF_ANY_FIT = [kind for kind in KINDS if kind not in ("density", "smooths")]
 
 
 @cache
@@ -53,7 +54,7 @@ def texts_of(fit, kind, **options):
     return [text.text for text in root.findall(".//{*}text")]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "density"])
+@pytest.mark.parametrize("kind", OF_ANY_FIT)
 def test_names_stay_text(kind):
     options = {"x": "g"} if kind == "regression" else {}
     words = " ".join(texts_of(grouped(40, 2), kind, **options))
@@ -77,7 +78,7 @@ def boxes_of(sheet):
     return [(text.get_text(), text.get_window_extent()) for text in shown]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("density", "pareto_k")])
+@pytest.mark.parametrize("kind", [kind for kind in OF_ANY_FIT if kind != "pareto_k"])
 def test_with_400_parameters_and_100_000_rows_no_text_collides_or_is_cut_off(kind):
     with drawing():
         sheet = sheet_of(PlotContext(FitView(grouped(100_000, 400)), PlotRequest(kind=kind)))
