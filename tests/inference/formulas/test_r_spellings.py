@@ -205,7 +205,7 @@ def test_an_update_renews_only_a_natural_spline_that_is_outgrown(options, furthe
         ("y ~ ar(~k|a)", "correlated in time"),
         ("y | thres(3) ~ x", "thres()"),
         ("y ~ s(x, by=mo(k))", "'by' needs"),
-        ("y ~ (mmc(x, z)|a)", "no mmc()."),
+        ("y ~ (mmc(x, z)|a)", "mmc needs a column for each"),
         ("y ~ x + nlf(a ~ b * x)", '"nl": true'),
         ("bf(y ~ x, sigma ~ x)", "as a list"),
         *((f"y | {name}(k) ~ x", f"{name}()") for name in ("subset", "index", "dec", "vreal")),
