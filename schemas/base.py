@@ -24,6 +24,12 @@ def example(body: dict[str, Any]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
+def unsent(schema: dict[str, Any]) -> None:
+    """For a field that differs by being given: generated clients send every default they know."""
+    words = f"{schema.get('description', '')} By default {schema.pop('default')}."
+    schema["description"] = words.strip()
+
+
 def _printable(text: str) -> str:
     if not text.isprintable():
         raise ValueError("must not hold line breaks or other control characters")

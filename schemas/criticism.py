@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bayesd.schemas.base import Number, Reply, Request, Seed, Whole, example
+from bayesd.schemas.base import Number, Reply, Request, Seed, Whole, example, unsent
 from bayesd.schemas.prediction import Band
 from bayesd.schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
 
@@ -50,7 +50,11 @@ class Sensitivity(Result):
 class Folds(Request):
     k: Whole | None = Field(None, ge=2, le=1000, description="10, or as many as there can be.")
     group: str | None = Field(None, description="A column whose levels are left out whole.")
-    seed: Seed = Field(0, description="Deals the folds, alike for all fits of the same rows.")
+    seed: Seed = Field(
+        0,
+        description="Deals the folds, alike for all fits of the same rows.",
+        json_schema_extra=unsent,
+    )
 
 
 class KfoldRequest(Folds, ResponseQuery):

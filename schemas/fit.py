@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example
+from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example, unsent
 from bayesd.schemas.data import Data, WithData
 from bayesd.schemas.families import RESPONSE_FAMILIES
 
@@ -62,10 +62,12 @@ class ProposalCovariance(Request):
 
 
 class Sampling(Request):
-    method: Method = "auto"
-    draws: Whole = Field(1000, ge=1, description="Draws stored for each chain.")
+    method: Method = Field("auto", json_schema_extra=unsent)
+    draws: Whole = Field(
+        1000, ge=1, description="Draws stored for each chain.", json_schema_extra=unsent
+    )
     tune: Whole | None = Field(None, ge=0, le=10**7, description="Warm-up steps for each chain.")
-    chains: Whole = Field(4, ge=1, le=256)
+    chains: Whole = Field(4, ge=1, le=256, json_schema_extra=unsent)
     seed: Seed | None = Field(None, description="The same seed repeats the same draws.")
     target_accept: Probability | None = None
     init: dict[str, float | list[float] | list[list[float]]] | None = Field(

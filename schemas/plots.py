@@ -44,14 +44,14 @@ class ComparePlotRequest(CompareRequest, ImageQuery):
     pass
 
 
-class PlotKind(Reply):
+class PlotOffer(Reply):
     about: str
     options: list[str]
     address: str
 
 
 class Plots(Reply):
-    plots: dict[str, PlotKind] = Field(description="One that does not suit the fit answers 422.")
+    plots: dict[str, PlotOffer] = Field(description="One that does not suit the fit answers 422.")
 
 
 class ReportRequest(IntervalQuery):

@@ -51,7 +51,8 @@ class PredictRequest(NewRowsRequest, ResponseQuery):
         return self.aggregate.grouping_columns if self.aggregate else []
 
 
-type Entries = float | list[Entries] | None
+# Spelt out, as generators of clients cannot read a type that holds itself.
+type Entries = float | list[Number] | list[list[Number]] | None
 
 
 # What a reply has for each row is a plain dictionary, which is many times quicker than a model.

@@ -204,7 +204,7 @@ class RSquared(Reply):
     upper: Number = Field(description="The 97.5% point.")
 
 
-type Cells = list[Number] | list[Cells]
+type Cells = list[Number] | list[list[Number]] | list[list[list[Number]]]
 
 
 class Ppc(Result):

@@ -8,15 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
-from typing import Any, cast
 
 from fastapi import FastAPI
-from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from bayesd.service import middleware, problems
 from bayesd.service.access import Guard
 from bayesd.service.context import Context
+from bayesd.service.description import describe
 from bayesd.service.rehearsal import rehearse
 from bayesd.service.routes import ROUTERS
 from bayesd.service.watcher import LOOK_SECONDS
@@ -29,9 +28,6 @@ from bayesd.store.settings import Settings
 _RETRY_SECONDS = 0.5
 # For `to_thread`, which costs less than Starlette's pool. Most would be waiting for storage.
 _THREADS = 40
-_PROBLEM: dict[int | str, dict[str, Any]] = {
-    "4XX": problems.described("A problem (RFC 9457) that names the cause.")
-}
 
 
 def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
@@ -68,18 +64,6 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
     stop.set()
 
 
-def _declare_keys(app: FastAPI) -> None:
-    """Tells the description, and so the page at /docs, what `Guard` enforces."""
-    describe = app.openapi
-
-    def with_keys() -> dict[str, Any]:
-        description = describe()
-        description["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-        return description | {"security": [{"key": []}, {}]}
-
-    app.openapi = with_keys  # type: ignore[method-assign]
-
-
 def create_app(settings: Settings) -> FastAPI:
     app: FastAPI = FastAPIOffline(
         title="bayesd",
@@ -93,13 +77,11 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.context = context = Context(settings)
     problems.install(app)
-    _declare_keys(app)
     # The last to be added is the first to see a request.
     app.add_middleware(Guard, context)
     app.add_middleware(middleware.keep_escaped_slashes)
     app.add_middleware(middleware.record, context.metrics)
     # Not by `include_router`, which builds each route again when a request first passes it.
-    for route in (route for router in ROUTERS for route in router.routes):
-        cast(APIRoute, route).responses = _PROBLEM | cast(APIRoute, route).responses
-        app.router.routes.append(route)
+    app.router.routes += (route for router in ROUTERS for route in router.routes)
+    describe(app)
     return app

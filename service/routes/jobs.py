@@ -90,7 +90,7 @@ def cancel(context: Shared, row: FoundJob) -> Job:
 
 
 @router.delete("/jobs/{id}", status_code=204)
-def delete(context: Shared, row: FoundJob) -> None:
+def delete_job(context: Shared, row: FoundJob) -> None:
     """Remove a job with all its files, and stop it if it is running."""
     context.metrics.count_ended([context.jobs.cancel(row.id) or row])
     context.delete_job(row.id)

@@ -12,7 +12,7 @@ from bayesd.schemas.errors import InputError, NotFoundError
 from bayesd.schemas.plots import (
     MEDIA_TYPES,
     ComparePlotRequest,
-    PlotKind,
+    PlotOffer,
     PlotQuery,
     PlotRequest,
     Plots,
@@ -44,7 +44,7 @@ def _replying(*media_types: str) -> dict[str, Any]:
 def plots(row: FoundJob) -> Plots:
     """The kinds of plot, with their options."""
     kinds = {
-        name: PlotKind(
+        name: PlotOffer(
             about=kind.about, options=list(kind.options), address=f"/jobs/{row.id}/plots/{name}"
         )
         for name, kind in catalogue.KINDS.items()

@@ -14,7 +14,7 @@ from importlib.metadata import distributions
 
 import pytest
 
-from tests.support.environment import ROOT, program, require, shared
+from tests.support.environment import ROOT, require, shared, uv
 from tests.support.servers import Client, eventually, free_port, only_with, running
 
 LINKED = ("schemas", "service", "worker")
@@ -36,11 +36,6 @@ from bayesd.inference.numerics import cholesky
 stats = [each.stats for each in vars(cholesky).values() if is_jitted(each) and each.signatures]
 print(json.dumps([bool(each.cache_hits and not each.cache_misses) for each in stats]))
 """
-
-
-def uv(*arguments):
-    own = ROOT / ".tools" / "bin" / "uv"
-    subprocess.run([own if own.exists() else program("uv"), "--quiet", *arguments], check=True)
 
 
 def git(*arguments):

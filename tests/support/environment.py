@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,11 @@ def program(name):
     path = shutil.which(name)
     require(path, name)
     return path
+
+
+def uv(*arguments):
+    own = ROOT / ".tools" / "bin" / "uv"
+    subprocess.run([own if own.exists() else program("uv"), "--quiet", *arguments], check=True)
 
 
 def shared(*parts):
