@@ -1,8 +1,15 @@
 """The questions that apply a fit to new rows, and their replies."""
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, Self, TypedDict
 
-from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt, StrictBool
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    StrictBool,
+    model_validator,
+)
 
 from bayesd.schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
 from bayesd.schemas.data import WithData
@@ -16,10 +23,25 @@ Names = Annotated[
     BeforeValidator(lambda v: [v] if isinstance(v, str) else v or [], str | list[str] | None),
 ]
 Cell = bool | int | float | str
+GroupChoice = Literal["fitted", "typical", "new"]
+ContrastScale = Literal["difference", "ratio", "odds_ratio", "hazard_ratio"]
 
 
 class NewRowsRequest(WithData, IntervalQuery):
     seed: DerivedSeed = None
+
+
+class GroupsQuery(Request):
+    groups: GroupChoice | None = Field(
+        None,
+        description="The rows' own groups, group effects at their mean, or groups not yet seen. "
+        "By default `fitted`, and `new` for a grouping whose column the rows lack.",
+    )
+
+
+class OfGroups(Result):
+    groups: GroupChoice = Field("fitted", description="As asked, or else `new` if any are.")
+    groupings: dict[str, GroupChoice] = Field({}, description="The same, by grouping.")
 
 
 class Grouped(Request):
@@ -35,7 +57,7 @@ class Aggregate(Grouped):
     stat: Literal["sum", "mean"] = "mean"
 
 
-class PredictRequest(NewRowsRequest, ResponseQuery):
+class PredictRequest(NewRowsRequest, ResponseQuery, GroupsQuery):
     model_config = example({"data": {"weight": [40, 55]}})
 
     quantiles: list[Probability] = Field([], max_length=999)
@@ -91,7 +113,7 @@ class HeldOut(Reply):
     rows: int
 
 
-class Predictions(Result):
+class Predictions(OfGroups):
     interval: Interval
     predictions: dict[str, list[Prediction]] = Field(description="By response, in row order.")
     aggregate: dict[str, list[Total]] = Field(description="By response, one for each group.")
@@ -99,24 +121,53 @@ class Predictions(Result):
     labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
 
 
-class QueryRequest(NewRowsRequest):
+class QueryRequest(NewRowsRequest, GroupsQuery):
     model_config = example({"expressions": {"rises": "slope > 0"}})
 
     expressions: dict[Label, str] = Field(min_length=1, description="By the name to report.")
 
 
-class QueryResults(Result):
+class QueryResults(OfGroups):
     interval: Interval
     results: dict[str, Estimate]
 
 
-class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped):
+class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped, GroupsQuery):
     model_config = example({"variable": "weight", "values": [40, 55]})
 
     variable: str = Field(description="The predictor to change.")
     values: list[Cell] = Field(
         [], max_length=MOST_EFFECT_VALUES, description="By default its levels, or five quantiles."
     )
+    contrasts: Literal["reference", "pairwise", "sequential"] = Field(
+        "reference", description="Each value against the first, all earlier ones, or the last one."
+    )
+    scale: ContrastScale | None = Field(
+        None, description="Of the contrasts: by default `difference`, or for Cox `hazard_ratio`."
+    )
+    time: FiniteFloat | None = Field(
+        None, description="For `hazard_ratio`: by default the median of the observed times."
+    )
+    grid: Literal["rows", "balanced"] = Field(
+        "rows", description="`balanced` counts all levels alike, and sets numbers to their means."
+    )
+    rope: list[FiniteFloat] | None = Field(
+        None,
+        min_length=2,
+        max_length=2,
+        description="The ends of a region of practical equivalence, on the contrasts' scale.",
+    )
+    best: Literal["highest", "lowest"] = "highest"
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        if self.rope and self.rope[0] >= self.rope[1]:
+            raise ValueError("'rope' is [low, high], with the lower end first.")
+        if self.rope and self.rope[0] < 0 and self.scale not in (None, "difference"):
+            raise ValueError("On a scale of ratios, 'rope' lies around 1, as in [0.95, 1.05].")
+        if self.weights and self.grid == "balanced":
+            raise ValueError("A balanced grid counts its cells alike, so it takes no 'weights'.")
+        return self
 
 
 class Effect(Reply):
@@ -124,20 +175,29 @@ class Effect(Reply):
     category: str | None = Field(description="For a response of categories: whose probability.")
     by: dict[str, str]
     value: Cell | None = None
-    reference: Cell | None = Field(None, description="For a contrast: the value subtracted.")
+    reference: Cell | None = Field(None, description="For a contrast: the value set against.")
     mean: Number = Field(description="Null, with `sd`, where the tail is too heavy for one.")
     sd: Number
     median: Number
     lower: Number
     upper: Number
-    p_positive: Number = Field(description="The probability that it is above zero.")
+    p_positive: Number = Field(
+        description="The probability that it is above zero; for a contrast on any scale, that the "
+        "mean is higher at `value` than at `reference`."
+    )
+    p_rope: Number = Field(None, description="For a contrast: the probability of lying in `rope`.")
+    p_best: Number = Field(None, description="For a prediction: that its value is the best one.")
+    expected_loss: Number = Field(None, description="Its mean distance from the best prediction.")
 
 
-class Effects(Result):
+class Effects(OfGroups):
     interval: Interval
     variable: str
+    scale: ContrastScale
+    best: Literal["highest", "lowest"]
+    times: dict[str, float] = Field({}, description="By response: the time of its hazards.")
     predictions: list[Effect] = Field([], description="With every row set to each value.")
-    contrasts: list[Effect] = Field([], description="Each later value against the first.")
+    contrasts: list[Effect] = Field([], description="Later values against earlier ones.")
     slopes: list[Effect] = Field([], description="At each value of a continuous variable.")
     average_slopes: list[Effect] = Field([], description="At each row's own value.")
 

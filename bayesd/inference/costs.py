@@ -92,6 +92,7 @@ SENSITIVITY_VALUE, SENSITIVITY_ROW_AND_DRAW = 400, 15
 PREDICT_ROW_AND_DRAW, CONDITION_ROW_AND_DRAW = 50, 20_000
 PREDICT_SENT_DRAW = 400  # for each row
 EFFECTS_ROW_AND_DRAW = 40  # at each value of the variable
+EFFECTS_POINTS = 10  # how many times more an average over all groups usually costs
 SURVIVAL_TIME, SURVIVAL_MEDIAN = 100, 3000  # for each row and draw
 QUERY_VALUE = 150  # one that is summarised
 QUERY_ENTRY = 10  # one that is computed on the way
@@ -107,6 +108,7 @@ QUERY_SPARE_ENTRIES, QUERY_ENTRIES_BY_SIZE = 100_000, 10
 
 # --- Work on results, in entries: rows times draws, unless a line says otherwise
 ENTRIES_WORTH_THREADS = 2**18  # with no more, threads cost more than they save
+MOST_QUADRATURE_ENTRIES = 4_000_000_000  # times points, for one average over all groups
 ENTRIES_WORTH_SPLITTING = 2**18  # with fewer, an average is not taken apart into its terms
 FITTED_VALUE_ENTRIES, SHRINKAGE_ENTRIES = 2**18, 2**16
 CALIBRATION_ENTRIES = 2**19  # unless more replicates are asked for

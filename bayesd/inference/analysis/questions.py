@@ -126,7 +126,10 @@ def _effects_cost(
 ) -> float:
     rows = context.rows if request.has_data else size.rows
     values = len(request.values) or len(effects.DEFAULT_QUANTILES)
-    return costs.EFFECTS_ROW_AND_DRAW * rows * size.draws * values
+    if request.grid == "balanced":  # Its cells may far outnumber the rows.
+        return math.inf
+    points = costs.EFFECTS_POINTS if request.groups == "new" else 1
+    return costs.EFFECTS_ROW_AND_DRAW * rows * size.draws * values * points
 
 
 def _survival_cost(

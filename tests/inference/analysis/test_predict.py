@@ -331,7 +331,7 @@ class TestGroups:
         *_, r = predicted(fit, data | {"y": [None, 5, None]}, given="y", interval="eti")
         assert_band(r["expected"], stats.norm(-1 + 6 * 4 / 6, np.sqrt(5 - 16 / 6)))
         with pytest.raises(InputError, match="needs the column 'lab'"):
-            predicted(fit, {"g": "p", "x": 1})
+            predicted(fit, {"g": "p", "x": 1}, groups="fitted")
         with pytest.raises(InputError, match="constant within each level"):
             predicted(fit, {"g": "p", "lab": ["A", "B"], "x": 1})
 

@@ -20,16 +20,20 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused, separate
 from bayesd.inference.graph.nodes import Apply, Node, columns_of, constant
+from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.table import Column
+from bayesd.schemas.errors import InputError
 
 type Term = tuple[Node, Node]
 """A value from the data alone, times any other."""
 
+_PROBED_ROWS, _PROBED_DRAWS = 12, 64
 _SIGNS = {"+": (1, 1), "-": (1, -1), "negative": (-1,)}
 
 
-def _terms(total: Node) -> list[Term]:
+def terms_of(total: Node) -> list[Term]:
+    """Returns terms that add up to a node. A design matrix times coefficients is one of them."""
     terms, opened = [], set()
     pending: list[Term] = [(constant(1), total)]
     while pending:
@@ -83,6 +87,31 @@ class Averages:
         table = replace(self.rows.table, columns={**self.rows.table.columns, self.variable: column})
         return Binding(self.rows.population, table, self.rows.length)
 
+    def probed(self, columns: Sequence[Column], nodes: Sequence[Node]) -> Array:
+        """Returns other nodes in a few rows and draws, at each of these columns: (cells, draws)."""
+        draws = spread_places(self.rows.population.view.posterior.draws, _PROBED_DRAWS)
+        found = []
+        for column in columns:
+            rows = self.rows_with(column).take(spread_places(self.rows.length, _PROBED_ROWS))
+            program = rows.program(list(map(rows, nodes)))
+            blocks = program({name: own[draws] for name, own in rows.values().items()})
+            found += [np.broadcast_to(block, (len(block), len(draws))) for block in blocks]
+        return np.concatenate(found)
+
+    def require_affordable(self, nodes: Sequence[Node], points: int) -> None:
+        """Raises `InputError` if a quadrature of so many points in each row would take too long."""
+        columns = tuple(
+            n for n in columns_of(*nodes) if n in self.rows.table and n != self.variable
+        )
+        kinds = len(self._distinct(self.rows, columns)[0])
+        each = len(nodes) * points * self.rows.population.view.posterior.draws
+        if kinds > (most := max(1, costs.MOST_QUADRATURE_ENTRIES // each)):
+            raise InputError(
+                f"Averaging {kinds:,} different rows over all groups is past the limit of {most:,} "
+                "for this model. Send a sample of them as 'data', or use the grid 'balanced'.",
+                ("groups",),
+            )
+
     @cached_property
     def _unchanging(self) -> Array:
         return self._totals(self.rows, changing=False)
@@ -98,7 +127,7 @@ class Averages:
             self.rows.unknown(own).any()
             for own in true_values_in(self.rows.population.model, self.nodes)
         )
-        return [[(constant(1), node)] if few else _terms(node) for node in self.nodes]
+        return [[(constant(1), node)] if few else terms_of(node) for node in self.nodes]
 
     def _totals(self, rows: Binding, *, changing: bool) -> Array:
         draws = rows.population.view.posterior.draws

@@ -13,16 +13,18 @@ from typing import override
 
 import numpy as np
 
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import require_columns
 from bayesd.inference.analysis.prediction.intervention import own_name
+from bayesd.inference.analysis.prediction.levels import LevelReader, is_declared_by
 from bayesd.inference.analysis.row_inputs import MatchedRows
+from bayesd.inference.analysis.view.expectation import in_every_row
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program, from_data
 from bayesd.inference.graph.nodes import (
-    Across,
     Apply,
     Codes,
     Constant,
@@ -36,13 +38,12 @@ from bayesd.inference.graph.nodes import (
     columns_of,
     walk,
 )
-from bayesd.inference.graph.operations import ELEMENTWISE
 from bayesd.inference.model.building.imputations import require_errors
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.imputation import ErrorSd, Imputation, KnownValue
 from bayesd.inference.model.laws import Law
 from bayesd.inference.model.model import Model, Variable
-from bayesd.inference.tables.factors import Factor, Level, combinations, name_cell
+from bayesd.inference.tables.factors import Level, combinations, name_cell
 from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, did_you_mean, listing
@@ -102,6 +103,7 @@ class Population:
     """The draws of newcomers that have been conditioned on data."""
     conditions: bool = False
     """Whether any will be, so that each true value must be a newcomer of its own."""
+    groups: Groups = field(default_factory=Groups)
 
     @property
     def model(self) -> Model:
@@ -123,7 +125,7 @@ class Population:
         }
 
 
-class Binding:
+class Binding(LevelReader):
     """The rows of a table, bound to a fit.
 
     Calling it returns, for a node of the fitted rows, the same node of these. That raises
@@ -131,6 +133,7 @@ class Binding:
     """
 
     def __init__(self, population: Population, table: Table, length: int) -> None:
+        super().__init__(population)
         self.population = population
         self.table = table
         self.length = length
@@ -139,8 +142,8 @@ class Binding:
         """Each after those that its prior depends on."""
         self._complete: set[str] = set()
         self._bound: dict[Node, Node] = {}
-        self._lifted: dict[tuple[Node, tuple[str, ...]], Node] = {}
 
+    @override
     def __call__(self, output: Node) -> Node:
         """Returns the same node of these rows, and adds any new levels to `newcomers`."""
         bound = self._bound
@@ -193,6 +196,8 @@ class Binding:
         source, places = node.operands[0], operands[1]
         if not isinstance(places, Codes):
             self._check_places(places, source.shape[0])
+        elif self.population.groups.of(places) != "fitted":
+            return in_every_row(self._at_new_level(source, places), bound)
         elif self.rows.codes(places).min() < 0:
             known = algebra.operate(">=", [places, Constant(np.array(0.0))], ())
             choices = [algebra.pad(known, node.rank), bound, self._at_new_level(source, places)]
@@ -209,7 +214,7 @@ class Binding:
         if reading.may_be_missing:
             require_columns(self.table, reading.columns)
         else:
-            self.require(reading.columns)
+            self.require(self.population.groups.read(reading.columns))
         if isinstance(reading, ErrorSd):
             require_errors(reading, self.table)
         if isinstance(reading, Codes | OffReference) and reading.factor.closed:
@@ -287,59 +292,39 @@ class Binding:
                 ("data", column),
             )
 
-    def _at_new_level(self, vector: Node, codes: Codes) -> Node:
-        """The entry that a vector over levels would have for each row's new level."""
-        lifted, by = self._lifted, codes.columns
-
-        def over_levels(node: Node) -> Sequence[Node]:
-            passes = isinstance(node, Apply) and (node, by) not in lifted and _has_axis(node, codes)
-            return _level_operands(node) if passes and isinstance(node, Apply) else ()
-
-        for node in walk([vector], over_levels):
-            if (node, by) not in lifted:
-                lifted[node, by] = self._lift(node, codes)
-        return lifted[vector, by]
-
-    def _lift(self, node: Node, codes: Codes) -> Node:
-        if node.rows:
-            raise self._unseen(codes, "the model has no value for it")
-        if not _has_axis(node, codes) or (
-            isinstance(node, Constant) and (node.value == node.value[0]).all() and not node.factors
-        ):
-            return algebra.select(node, 0, -node.rank)
-        if isinstance(node, Parameter):
-            return self._drawn(self.population.model.variables[node.name], codes)
-        if isinstance(node, Across) and node.at is not None and _is_declared_by(codes):
-            return self(node.operands[0])
-        if not isinstance(node, Apply) or not (inner := _level_operands(node)):
-            raise self._unseen(codes, "the model has no value for it")
-        operands = [self._lifted[operand, codes.columns] for operand in inner]
-        if node.operation == "reshape":
-            return operands[0]
-        operands += node.operands[len(inner) :]
-        return algebra.operate(node.operation, operands, node.shape[1:], **node.options)
-
+    @override
     def _drawn(self, variable: Variable, codes: Codes) -> Node:
-        population = self.population
-        if variable.prior_by_row is None or not variable.prior.proper:
-            raise self._unseen(codes, f"'{variable.name}' has no population to draw it from")
-        if variable.name not in population.pooled and not population.any_level:
-            raise self._unseen(codes, f"'{variable.name}' is a fixed effect, with no population")
-        kinds, levels = combinations(self.table, codes.columns)
+        assert variable.prior_by_row is not None
+        groups, prior = self.population.groups, variable.prior_by_row
+        columns = groups.read(codes.columns)
+        lacking = tuple(name for name in codes.columns if name not in columns)
+        if lacking:  # The rows are of one new group, unless its prior's columns set them apart.
+            columns += groups.read(columns_of(*prior.nodes))
+            self.require(columns)
+        kinds, levels = combinations(self.table, columns)
+        kinds = np.broadcast_to(kinds, self.length)
         first = np.unique(kinds, return_index=True)[1]
-        new = {
-            level: first[k] for k, level in enumerate(levels) if level not in codes.factor.places
-        }
-        self._check_constant(variable.prior_by_row, codes, first[kinds])
-        nodes = [self._newcomer(variable, codes, level, row).node for level, row in new.items()]
-        places = replace(codes, factor=Factor(codes.factor.name, tuple(new)))
-        return algebra.gather(algebra.stack(nodes), places)
+        if not lacking:
+            self._check_constant(prior, codes, first[kinds])
+        is_new = self._is_new(codes)[first]
+        nodes = [
+            self._newcomer(variable, codes, (*lacking, *levels[k]), first[k]).node
+            for k in np.flatnonzero(is_new)
+        ]
+        places = (np.cumsum(is_new) - 1).clip(0)[kinds]
+        return algebra.gather(algebra.stack(nodes), Given((), places, rows=self.length))
+
+    def _is_new(self, codes: Codes) -> Array:
+        if self.population.groups.of(codes) != "fitted":
+            return np.ones(self.length, dtype=bool)
+        return self.rows.codes(codes) < 0
 
     def _check_constant(self, prior: Law, codes: Codes, first: Array) -> None:
-        if (columns := columns_of(*prior.nodes)) and not _is_declared_by(codes):
+        columns = self.population.groups.read(columns_of(*prior.nodes))
+        if columns and not is_declared_by(codes):
             raise self._unseen(codes, f"its prior needs a value of '{columns[0]}' for it")
         require_columns(self.table, columns)
-        new = self.rows.codes(codes) < 0
+        new = self._is_new(codes)
         for name in columns:
             require_complete(self.table.take(np.flatnonzero(new), self.length), [name])
             cells = self.table[name].keys.reshape(self.length, -1)
@@ -353,50 +338,22 @@ class Binding:
     def _newcomer(self, variable: Variable, codes: Codes, level: Level, row: int) -> Newcomer:
         name = f"\0{variable.name!r} {level!r}"  # No statement can spell this.
         if name not in self.newcomers:
-            home, own = self.take(np.array([row])), replace(codes, rows=1)
-
-            def argument(node: Node, _: int) -> Node:
-                over_levels = not node.rows and node.factors.get(-node.rank) == codes.factor
-                return home._at_new_level(node, own) if over_levels else home(node)
-
-            assert variable.prior_by_row is not None
-            prior = variable.prior_by_row.changed(argument)
+            home = self.take(np.array([row]))
+            prior = home._prior(variable, replace(codes, rows=1))
             node = Parameter(name, shape=variable.node.shape[1:])
             self.newcomers |= home.newcomers
             self.newcomers[name] = Newcomer(node, prior, variable.ordered, home)
         return self.newcomers[name]
 
+    @override
     def _unseen(self, codes: Codes, reason: str) -> InputError:
+        if self.population.groups.of(codes) != "fitted":
+            return super()._unseen(codes, reason)
         new = self.rows.codes(codes) < 0
         kinds, levels = combinations(self.table, codes.columns)
         label = ",".join(levels[kinds[new][0]])
         rows = self.table.rows_where(new)
         return _unseen_label(self.table, codes.columns[0], label, rows, codes.factor.labels, reason)
-
-
-def _has_axis(node: Node, codes: Codes) -> bool:
-    """Whether its first axis runs over the levels, rather than being broadcast over them."""
-    if len(codes.factor.levels) > 1:
-        return node.shape[0] > 1
-    return not isinstance(node, Apply) or node.operation != "expand" or bool(node.factors)
-
-
-def _is_declared_by(codes: Codes) -> bool:
-    """Whether a level's own row is the one at hand; it is not for `attack[away]`."""
-    return codes.factor.name == "_".join(map(str.strip, codes.columns))
-
-
-def _level_operands(node: Apply) -> Sequence[Node]:
-    """The operands that share its first axis; none if it mixes the entries of that axis."""
-    first, operation, options = node.operands[0], node.operation, node.options
-    if operation in ELEMENTWISE or (operation == "reshape" and first.shape == node.shape):
-        return node.operands
-    if operation == "dot":
-        return [first] if first.rank > 1 else []
-    rank = node.rank if operation in ("expand", "stack") else first.rank
-    axes = options.get("axes", [options.get("axis", -1)])
-    along_later_axes = operation not in ("gather", "reshape") and min(axes) > -rank
-    return node.operands if along_later_axes else []
 
 
 def _unseen_label(

@@ -5,17 +5,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from bayesd.inference.analysis.bands import FIGURES, describe, no_mean
-from bayesd.inference.analysis.blockwise import in_runs
+from bayesd.inference.analysis.bands import no_mean
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.imputed import completed
 from bayesd.inference.analysis.prediction.averages import Averages, Directions
 from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.prediction.contrasts import Comparison
+from bayesd.inference.analysis.prediction.grid import balanced_grid
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
+from bayesd.inference.analysis.prediction.integration import population_means
 from bayesd.inference.analysis.prediction.intervention import (
     held_interactions,
     held_paths,
@@ -24,9 +26,12 @@ from bayesd.inference.analysis.prediction.intervention import (
     shifting,
 )
 from bayesd.inference.analysis.prediction.novelty import Extent, caution
+from bayesd.inference.analysis.prediction.outcomes import Outcomes, outcomes_of, scale_of
 from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows
 from bayesd.inference.analysis.prediction.totals import RowGroups
+from bayesd.inference.analysis.prediction.variation import Regrouping
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
+from bayesd.inference.analysis.view.expectation import in_every_row
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -38,15 +43,14 @@ from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.factors import Contrasts, factor_of
 from bayesd.inference.tables.table import Column, Table, read_json
 from bayesd.schemas.errors import InputError, did_you_mean, listing
-from bayesd.schemas.prediction import MOST_EFFECT_VALUES, Cell, Effect, Effects, EffectsRequest
-from bayesd.schemas.results import Caution, Interval, IntervalQuery
+from bayesd.schemas.prediction import MOST_EFFECT_VALUES, Cell, Effects, EffectsRequest
+from bayesd.schemas.results import Caution, Interval
 
 DEFAULT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 # The step of a central difference, in units of the variable's spread.
 _STEP = 1e-6
 # No request can name a column so.
 _SHIFT = "\0shift"
-_FIGURES = (*FIGURES, "p_positive")
 _STEPWISE = ("gather", "<", "<=", ">", ">=", "==", "!=", "and", "or", "not")
 
 
@@ -61,55 +65,28 @@ def _slope(averages: Averages, points: Array, spread: float) -> Array:
 
 
 def _averages(
-    response: ResponseView, rows: Binding, grouping: RowGroups, nodes: Sequence[Node], variable: str
+    response: ResponseView,
+    plain: Averages,
+    nodes: Sequence[Node],
+    columns: Sequence[Column],
 ) -> Averages:
-    if not response.is_circular:
-        return Averages(rows, grouping, nodes, variable)
-    parts = [algebra.apply(part, node) for part in ("sin", "cos") for node in nodes]
-    return Directions(rows, grouping, parts, variable)
+    """The averages of other nodes, over all new groups too. `columns` are values to be set."""
+    kind = Directions if response.is_circular else Averages
+    if response.is_circular:
+        nodes = [algebra.apply(part, node) for part in ("sin", "cos") for node in nodes]
+    means, points = population_means(nodes, partial(plain.probed, columns))
+    if points > 1:
+        plain.require_affordable(means, points)
+    means = [in_every_row(mean, Node(rows=response.rows)) for mean in means]
+    return kind(plain.rows, plain.grouping, means, plain.variable)
 
 
-def _slope_at_true_values(averages: Averages, response: ResponseView, spread: float) -> Array:
+def _slope_at_true_values(plain: Averages, outcomes: Outcomes, spread: float) -> Array:
     """Each row's true value differs from draw to draw, so it is moved, and not set."""
-    rows, outcomes = averages.rows, [*_outcomes(response).values()]
-    nodes = shifting(rows.population.model_view, outcomes, averages.variable, _SHIFT)
-    shifted = _averages(response, rows, averages.grouping, nodes, _SHIFT)
-    return _slope(shifted, np.zeros(rows.length), spread)
-
-
-def _describe(
-    draws: Array,
-    labels: Sequence[dict[str, Any]],
-    asked: IntervalQuery,
-    open_ended: bool,
-    *,
-    circular: bool = False,
-    **fields: Cell | None,
-) -> list[Effect]:
-    """Sorts the draws, which have a row for each entry of `labels`."""
-    table = np.concatenate(
-        in_runs(
-            lambda run: describe(draws[run], asked, open_ended=open_ended, circular=circular),
-            *draws.shape,
-        )
-    )
-    positive = np.where(np.isnan(draws[:, -1]), np.nan, (draws > 0).mean(axis=1))
-    return [
-        Effect.model_validate(label | fields | dict(zip(_FIGURES, row, strict=True)))
-        for label, row in zip(labels, np.column_stack([table, positive]).tolist(), strict=True)
-    ]
-
-
-def _outcomes(response: ResponseView) -> dict[str | None, Node]:
-    if len(by_label := response.probabilities()) > 2:
-        return {**by_label}  # type: ignore[dict-item]
-    if by_label:  # Of two, the second says it all.
-        return dict([by_label.popitem()])
-    mean = response.per_trial().coded_mean()
-    if not mean.rank:
-        return {None: mean}
-    flat = algebra.reshape(mean, (mean.size,))
-    return {str(k): algebra.select(flat, k) for k in range(mean.size)}
+    rows, zeros = plain.rows, np.zeros(plain.rows.length)
+    nodes = shifting(rows.population.model_view, [*outcomes.nodes.values()], plain.variable, _SHIFT)
+    shifted = Averages(rows, plain.grouping, nodes, _SHIFT)
+    return _slope(_averages(outcomes.response, shifted, nodes, [Column(zeros)]), zeros, spread)
 
 
 def _typical_values(cells: Array, weights: Array) -> Array:
@@ -155,48 +132,71 @@ def _as_values(column: Column) -> list[Cell]:
 def effects(view: FitView, request: EffectsRequest, context: QuestionContext) -> Effects:
     """Returns average predictions, contrasts and slopes at several values of one predictor.
 
-    They average over the request's rows, or else the fitted ones. Raises `InputError` if the
-    predictor moves no response.
+    They average over the request's rows, or else the fitted ones, or a balanced grid of either.
+    Raises `InputError` if the predictor moves no response.
     """
     table, variable = context.table or view.model.table, request.variable
     model_view = model_for(view, table)
-    population = Population(view, model_view, request.seed)
+    groups = Groups.chosen(view, _stated(view, request, context), request.groups, variable)
+    population = Population(view, model_view, request.seed, groups=groups)
+    regrouping, scale = Regrouping(population), scale_of(model_view, request)
     reply = Effects(
         **view.verdict_with(),
         interval=Interval(kind=request.interval, prob=request.prob),
         variable=variable,
+        scale=scale,
+        best=request.best,
     )
-    for response, outcomes, nodes in _affected(model_view, request):
-        needed = [n for n in columns_of(*outcomes.values()) if n != variable or n in table]
-        rows = new_rows(population, table, [*needed, *request.grouping_columns], response.name)
-        rows.require(request.grouping_columns)
-        weights = response.averaging_weights(rows if context.table else None)
+    chosen = [own.regrouped(regrouping) for own in outcomes_of(model_view, request, scale)]
+    for outcomes, nodes in _affected(model_view, chosen, variable):
+        response = outcomes.response
+        rows, weights = _rows(population, outcomes, request, context)
         grouping = RowGroups.of(rows, request.by, request.weights, "mean", weights)
-        reply.warnings += held_paths(model_view, response, variable)
+        reply.warnings += outcomes.warnings
+        reply.warnings += held_paths(model_view, response, variable, regrouping)
         singled_out = table.names if context.table else request.by
         reply.warnings += held_interactions(nodes, variable, singled_out)
-        labels = [
-            {"response": response.name, "category": category, "by": key}
-            for category in outcomes
-            for key in grouping.keys
-        ]
-        averages = _averages(response, rows, grouping, nodes, variable)
-        _add(reply, averages, response, labels, request, context)
+        if outcomes.time is not None:
+            reply.times[response.name] = outcomes.time
+        _add(reply, Averages(rows, grouping, nodes, variable), outcomes, request, context)
     found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
     if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
         reply.warnings.append(no_mean("An effect has no mean"))
-    return reply
+    reply.warnings += groups.cautions() if request.grid == "rows" else []
+    return reply.model_copy(update=groups.told())
+
+
+def _stated(view: FitView, request: EffectsRequest, context: QuestionContext) -> Table:
+    """The columns that the rows come with. A balanced grid has groups only where it is told to."""
+    if request.grid == "rows":
+        return context.table or view.model.table
+    named = {name: own for name, own in view.model.table.columns.items() if name in request.by}
+    return Table(named | {**(context.table or Table({})).columns})
+
+
+def _rows(
+    population: Population, outcomes: Outcomes, request: EffectsRequest, context: QuestionContext
+) -> tuple[Binding, Array]:
+    """The rows to average over, and how much each counts by default."""
+    response, nodes = outcomes.response, [*outcomes.nodes.values()]
+    table, weights = context.table or population.view.model.table, None
+    if request.grid == "balanced":
+        table, weights = balanced_grid(population, response, nodes, request.by, context.table)
+    needed = [name for name in columns_of(*nodes) if name != request.variable or name in table]
+    rows = new_rows(population, table, [*needed, *request.grouping_columns], response.name)
+    rows.require(request.grouping_columns)
+    if weights is None:
+        weights = response.averaging_weights(rows if context.table else None)
+    return rows, weights
 
 
 def _affected(
-    view: ModelView, request: EffectsRequest
-) -> list[tuple[ResponseView, dict[str | None, Node], list[Node]]]:
-    """The responses that the variable moves, their outcomes, and those with the groups held."""
-    variable = request.variable
-    chosen = [(o, _outcomes(o)) for o in view.predictable(request.response)]
-    held = [(o, own, holding_groups(view, [*own.values()], variable)) for o, own in chosen]
-    if not (affected := [each for each in held if variable in columns_of(*each[2])]):
-        known = columns_of(*(node for _, own in chosen for node in own.values()))
+    view: ModelView, chosen: Sequence[Outcomes], variable: str
+) -> list[tuple[Outcomes, list[Node]]]:
+    """The outcomes that the variable moves, and their nodes with the groups held."""
+    held = [(own, holding_groups(view, [*own.nodes.values()], variable)) for own in chosen]
+    if not (affected := [each for each in held if variable in columns_of(*each[1])]):
+        known = columns_of(*(node for own in chosen for node in own.nodes.values()))
         hint = did_you_mean(variable, known) or f" There are: {listing(known) or 'none'}."
         message = f"'{variable}' is not among the predictors that can change from row to row.{hint}"
         if variable in known:
@@ -258,12 +258,12 @@ def _novelties(
 def _add(
     reply: Effects,
     averages: Averages,
-    response: ResponseView,
-    labels: Sequence[dict[str, Any]],
+    outcomes: Outcomes,
     request: EffectsRequest,
     context: QuestionContext,
 ) -> None:
     variable, nodes, population = request.variable, averages.nodes, averages.rows.population
+    response = outcomes.response
     model, fitted = population.model, population.model.table[request.variable]
     numeric = all(isinstance(r, Numbers) for r in row_inputs(*nodes) if variable in r.columns)
     if numeric and fitted.numbers is None:  # The numbers were sent in quotes.
@@ -278,34 +278,40 @@ def _add(
     else:
         values = _as_values(fitted.take(_level_rows(population.view, model, nodes, variable)))
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
-    described = partial(_describe, labels=labels, asked=request, open_ended=response.is_open_ended)
     singles = [_single(model, fitted, value, request, context) for value in values]
     averages = _with_own_values(averages, singles[0][variable])
     reply.warnings += _novelties(averages, values, singles, with_data=context.table is not None)
-    rows, spread, first = averages.rows, fitted.cells.std(), None
+    rows, spread, plain = averages.rows, fitted.cells.std(), averages
+    order = (
+        np.argsort([one.numbers(variable) for one in singles]) if numeric else range(len(values))
+    )
+    tried = dict.fromkeys(order[k] for k in (0, len(values) // 2, -1))
+    columns = [repeated(singles[k][variable], rows.length) for k in tried]
+    averages = _averages(response, plain, nodes, columns)
+    labels = [
+        {"response": response.name, "category": category, "by": key}
+        for category in outcomes.nodes
+        for key in averages.grouping.keys
+    ]
+    comparison = Comparison(response, labels, values, request, reply.scale)
+    described = comparison.described
     for number, (value, one) in enumerate(zip(values, singles, strict=True)):
         context.monitor.report("averaging", number / len(values))
         column = repeated(one[variable], rows.length)
         draws = averages.at(column)
         if not np.isfinite(draws).all():
             explain_undefined(averages.rows_with(column), response.uncensored_law)
-        if first is None:
-            first = draws.copy()
-        else:
-            with np.errstate(all="ignore"):
-                reply.contrasts += described(
-                    averages.difference(draws, first),
-                    circular=response.is_circular,
-                    value=value,
-                    reference=values[0],
-                )
-        reply.predictions += described(draws, circular=response.is_circular, value=value)
+        comparison.add(value, draws)
         del draws
         if sloped:
             points = np.full(rows.length, one.numbers(variable))
             reply.slopes += described(_slope(averages, points, spread), value=value)
+    comparison.finish()
+    reply.predictions += comparison.predictions
+    reply.contrasts += comparison.contrasts
+    reply.warnings += comparison.warnings
     if sloped and imputation in true_values_in(model, response.law.nodes):
-        if variable in (context.table or model.table):
-            reply.average_slopes += described(_slope_at_true_values(averages, response, spread))
+        if variable in rows.table and variable in (context.table or model.table):
+            reply.average_slopes += described(_slope_at_true_values(plain, outcomes, spread))
     elif sloped and variable in rows.table:
         reply.average_slopes += described(_slope(averages, rows.table.numbers(variable), spread))

@@ -3,11 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from bayesd.inference.analysis.prediction.variation import Score
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of, parameters_of, walk_rows
+from bayesd.inference.graph.nodes import (
+    Codes,
+    Node,
+    Numbers,
+    Parameter,
+    columns_of,
+    walk,
+    walk_rows,
+)
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -57,12 +66,20 @@ def _replaced(nodes: Sequence[Node], rule: Callable[[Node], Node | None]) -> lis
     return [new[node] for node in nodes]
 
 
-def held_paths(view: ModelView, response: ResponseView, variable: str) -> list[Caution]:
-    """Returns a warning if the variable also acts through a group's effect or another response."""
-    laws = {
-        name: view.model.variables[name].prior_by_row for name in parameters_of(*response.law.nodes)
-    }
-    read = columns_of(*response.law.nodes)
+def held_paths(
+    view: ModelView,
+    response: ResponseView,
+    variable: str,
+    regrouped: Callable[[Node], Node] = lambda node: node,
+) -> list[Caution]:
+    """Returns a warning if the variable also acts through a group's effect or another response.
+
+    The effect of a group that `regrouped` takes from the population follows the variable.
+    """
+    nodes = list(map(regrouped, response.law.nodes))
+    fitted = (n.name for n in walk(nodes) if isinstance(n, Parameter) and not isinstance(n, Score))
+    laws = {name: view.model.variables[name].prior_by_row for name in fitted}
+    read = columns_of(*nodes)
     laws |= {name: other.law for name, other in view.responses.items() if name in read}
     for name in response.whole.columns:  # Their sum may be its trials.
         laws.pop(name, None)

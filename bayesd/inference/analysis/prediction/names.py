@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesd.inference.analysis.imputed import unknown_values
 from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Population
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import (
     mentioned,
     model_for,
@@ -81,10 +82,10 @@ class NamesInNewRows(Names):
     Each value by row is computed once, so that every use of a response sees the same draw.
     """
 
-    def __init__(self, view: FitView, table: Table, seed: int | None) -> None:
+    def __init__(self, view: FitView, table: Table, seed: int | None, groups: Groups) -> None:
         super().__init__(view)
         self.model_view = model_for(view, table)
-        self._population = Population(view, self.model_view, seed)
+        self._population = Population(view, self.model_view, seed, groups=groups)
         self._table, model = table, self.model_view.model
         self._computed: dict[str, Node] = {}
         singles = {n: c for n, c in view.model.table.columns.items() if c.rows is None}
@@ -122,12 +123,22 @@ class NamesInNewRows(Names):
         """Returns each row's entry of a vector, or None unless the index holds a new level."""
         node = None if vector.in_data else self.model_view.model.reported.get(vector.name)
         factor = node and node.factors.get(-node.rank)
-        columns = tuple(name for item in index if (name := self.scope.column_named(item)))
+        groups = self._population.groups
+        names = (
+            item.name
+            if isinstance(item, syntax.Name) and item.name in groups.unread
+            else self.scope.column_named(item)
+            for item in index
+        )
+        columns = tuple(filter(None, names))
         if not (node and factor) or factor.closed or not factor.width == len(index) == len(columns):
             return None
-        if factor.codes(self.scope.table, columns).min() >= 0:
-            return None
-        entries = algebra.gather(node, Codes(columns, factor, rows=1))
+        codes = Codes(columns, factor, rows=1)
+        if groups.of(codes) == "fitted":
+            require_columns(self.scope.table, columns)
+            if codes.read(self.scope.table).min() >= 0:
+                return None
+        entries = algebra.gather(node, codes)
         return self._compute(repr((vector.name, columns)), entries, "")
 
     @override
@@ -135,7 +146,8 @@ class NamesInNewRows(Names):
         if name.in_data or name.name not in self._of_new_rows or name.name in self.scope.values:
             return None
         definition = self._outline.named[name.name]
-        require_columns(self.scope.table, mentioned(self._outline, [definition]))
+        read = self._population.groups.read(mentioned(self._outline, [definition]))
+        require_columns(self.scope.table, read)
         return definition
 
     @override

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesd.inference.analysis.prediction.binding import Binding
+from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
@@ -29,6 +30,10 @@ _WARNINGS = {
         "Only that model's predictors inform it. To use other responses in those rows too, name "
         "them as 'given'.",
     ),
+    "no_standard_error": (
+        "is not given, so what is predicted is the true value, with no sampling error",
+        "That is a meta-analysis's prediction interval. For a study's estimate, give the column.",
+    ),
     "extrapolation": (
         "lies outside the range of the fitted data",
         "Trust these rows only as far as you trust the model's form beyond its data.",
@@ -45,13 +50,16 @@ class Extent:
     ranges: dict[str, tuple[Array, Array]]
     imputed: list[str]
     """The columns whose gaps are drawn."""
+    errors: list[str]
+    """The columns of known standard errors."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
-        """Returns the extent of these nodes, apart from rows of no weight and numbers of trials."""
+        """Returns the extent of these nodes, apart from rows of no weight and the rows' sizes."""
         read = list(row_inputs(*nodes))
         names = [each.columns[0] for each in read if isinstance(each, Numbers)]
-        counts = _counts_of_trials(view)
+        errors = standard_errors(view)
+        counts = _counts_of_trials(view) | errors
         cells = {
             n: view.counted_cells(view.model.table.numbers(n)) for n in names if n not in counts
         }
@@ -62,6 +70,7 @@ class Extent:
                 for name, values in cells.items()
             },
             [own.name for own in true_values_in(view.model, nodes)],
+            sorted(errors.intersection(names)),
         )
 
     def left_by(
@@ -75,7 +84,7 @@ class Extent:
         new = {
             ",".join(map(str.strip, codes.columns)): rows.rows.codes(codes) < 0
             for codes in self.groups
-            if counts(codes.columns)
+            if rows.population.groups.of(codes) == "fitted" and counts(codes.columns)
         }
         beyond = {
             name: (rows.table.numbers(name) < least) | (rows.table.numbers(name) > most)
@@ -83,9 +92,11 @@ class Extent:
             if counts([name])
         }
         gaps = {name: rows.table[name].missing() for name in self.imputed if counts([name])}
+        exact = {n: rows.table.numbers(n) == NO_ERROR.cells for n in self.errors if counts([n])}
+        kinds = {"new_level": new, "extrapolation": beyond, "imputed": gaps}
         return {
             code: columns
-            for code, found in (("new_level", new), ("extrapolation", beyond), ("imputed", gaps))
+            for code, found in (kinds | {"no_standard_error": exact}).items()
             if (columns := {name: mask for name, mask in found.items() if mask.any()})
         }
 

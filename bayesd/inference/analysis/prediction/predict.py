@@ -14,6 +14,7 @@ from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import as_json, encoded_items, require_sendable
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.conditioning import condition
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import model_for
 from bayesd.inference.analysis.prediction.novelty import Extent, Flags
 from bayesd.inference.analysis.prediction.rows import (
@@ -78,8 +79,9 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
     `InputError` if the rows do not suit the model.
     """
     table = context.table or Table({})
+    groups = Groups.chosen(view, table, request.groups)
     population = Population(
-        view, model_for(view, table), request.seed, conditions=bool(request.given)
+        view, model_for(view, table), request.seed, conditions=bool(request.given), groups=groups
     )
     conditioned = _condition(population, table, request.given, context) if request.given else []
     reply = Predictions(
@@ -106,7 +108,8 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
             reply.labels[name] = list(response.categories.labels)
         if held_out:
             reply.elpd[name] = held_out
-    return as_json(reply)
+    reply.warnings += groups.cautions()
+    return as_json(reply.model_copy(update=groups.told()))
 
 
 def _given_together(view: ModelView, given: Sequence[str]) -> list[ResponseView]:
@@ -213,7 +216,7 @@ def _map_rows[R](
     rows: Binding, graph: PredictiveGraph, work: Callable[..., R], rng: np.random.Generator
 ) -> Iterable[R]:
     population, nodes = rows.population, graph.nodes
-    if rows.length == 1:
+    if rows.length == 1 and population.groups.are_fitted:
         single = population.view.remember(
             ("single", *nodes), lambda: SingleRow.of(population, nodes)
         )

@@ -13,6 +13,7 @@ from bayesd.inference import costs
 from bayesd.inference.analysis.bands import no_mean
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
 from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
@@ -141,8 +142,10 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
 
     Raises `InputError` for an expression that is invalid or too large.
     """
-    table = context.table
-    names = Names(view) if table is None else NamesInNewRows(view, table, request.seed)
+    table = context.table or view.model.table
+    groups = Groups.chosen(view, table, request.groups)
+    as_fitted = context.table is None and groups.are_fitted
+    names = Names(view) if as_fitted else NamesInNewRows(view, table, request.seed, groups)
     nodes = _translate(names, request, context.limits)
     _require_proportionate(nodes, max(view.model.rows, context.rows) + view.model.size)
     angles = {name for name, text in request.expressions.items() if _is_angle(names, text)}
@@ -151,7 +154,8 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
     return QueryResults(
-        **view.verdict_with(names.warnings),
+        **view.verdict_with([*names.warnings, *groups.cautions()]),
+        **groups.told(),
         interval=Interval(kind=request.interval, prob=request.prob),
         results=results,
     )
@@ -209,7 +213,8 @@ def nanoseconds(view: FitView, request: QueryRequest, context: QuestionContext) 
 
     Only the model can tell a scalar's name from that of a column.
     """
-    if request.has_data or sum(map(len, request.expressions.values())) > costs.SHORT_QUERY:
+    length = sum(map(len, request.expressions.values()))
+    if request.has_data or request.groups or length > costs.SHORT_QUERY:
         return math.inf
     nodes = _translate(Names(view), request, context.limits).values()
     computed = sum(part.entries for part in walk(nodes))
@@ -227,7 +232,7 @@ def _translate(names: Names, request: QueryRequest, limits: Limits) -> dict[str,
         source = Source(text, ("expressions", name))
         expression = parse_expression(source, limits)
         node = _QueryTranslator(names, source).translate(expression)
-        if not isinstance(names, NamesInNewRows) and _ignores_weights(names, expression):
+        if not request.has_data and _ignores_weights(names, expression):
             names.warnings.append(_unweighted(name))
         names.spend(node.entries)
         nodes[name] = node

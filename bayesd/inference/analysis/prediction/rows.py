@@ -10,6 +10,7 @@ from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_rows
 from bayesd.inference.analysis.criteria import log_mean_likelihood
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import aligned
+from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.compaction import fused
@@ -32,8 +33,10 @@ def new_rows(
     """Binds a table's rows to the fit, with single values repeated.
 
     Raises `InputError` unless the needed columns are there and complete, but for `response` and
-    those whose gaps the model fills.
+    those whose gaps the model fills. They may lack a grouping column as `groups` allows, and a
+    standard error unless they hold the response.
     """
+    needed = population.groups.read(needed)
     imputations = population.model.imputations
     errors = {
         own.error.columns[0]: name
@@ -42,6 +45,8 @@ def new_rows(
     }
     # With no measurement and no sd of one, it is the true value that is predicted.
     absent = {sd: Column(np.array(np.nan)) for sd, x in errors.items() if x not in table}
+    if response not in table and (lacking := {name for name in needed if name not in table}):
+        absent |= dict.fromkeys(lacking & standard_errors(population.model_view), NO_ERROR)
     table = replace(table, columns=absent | {**table.columns}) if absent else table
     rows, length = aligned(population.model_view, table, needed, response)
     binding = Binding(population, rows, length)

@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.evaluator import Program
-from bayesd.inference.graph.nodes import Constant, Node, Parameter, Statistic
+from bayesd.inference.graph.nodes import Constant, Node, Parameter, Statistic, constant
 from bayesd.inference.model.laws.distribution import Distribution
 from bayesd.inference.model.laws.law import Law
 from bayesd.inference.numerics.roots import first_crossing
@@ -166,6 +167,17 @@ class _Restricted:
         found[at] = self._solve(own, target[at], self._start(own), tolerance, upper=True)
         return found
 
+    def mean_or_median(self, cases: _Cases) -> Array:
+        """Returns the mean of each case, or its median where there is none."""
+        found = self._start(cases).copy()
+        if len(at := np.flatnonzero(~np.isfinite(found))):
+            found[at] = self.median(cases[at])
+        return found
+
+    def at_score(self, score: float, cases: _Cases) -> Array:
+        """Returns the quantile whose tails are those of a standard normal value."""
+        return self._inverse(cases)(special.log_ndtr(score), special.log_ndtr(-score))
+
     def expectation(self, function: Callable[[Node], Node], cases: _Cases) -> Array:
         """Returns the mean of a function of the value in each case, or NaN where there is none."""
         quantile, of = self._inverse(cases), partial(self._evaluate, "function", function)
@@ -230,6 +242,18 @@ def median_beyond(law: Law, lower: Node, limit: Node) -> Node:
     """Returns the median given that X > lower, or inf if that lies past `limit`."""
     within = _Restricted(law, lower, limit)
     return within.node(within.median)
+
+
+def mean_or_median(law: Law) -> Node:
+    """Returns the mean, or the median for arguments that leave it none."""
+    within = _Restricted(law, constant(-np.inf), constant(np.inf))
+    return within.node(within.mean_or_median)
+
+
+def quantile_at_score(law: Law, score: float) -> Node:
+    """Returns the quantile whose tails are those of a standard normal value."""
+    within = _Restricted(law, constant(-np.inf), constant(np.inf))
+    return within.node(partial(within.at_score, score))
 
 
 def expectation_between(
