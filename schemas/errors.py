@@ -76,6 +76,10 @@ class TooLargeError(BayesdError):
     status = 413
 
 
+class UnsupportedError(BayesdError):
+    status = 415
+
+
 class InputError(BayesdError):
     """The request is well formed, but cannot be carried out as it stands."""
 

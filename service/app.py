@@ -78,6 +78,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.context = context = Context(settings)
     problems.install(app)
     # The last to be added is the first to see a request.
+    app.add_middleware(middleware.compress)
     app.add_middleware(Guard, context)
     app.add_middleware(middleware.keep_escaped_slashes)
     app.add_middleware(middleware.record, context.metrics)

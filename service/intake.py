@@ -7,15 +7,15 @@ a budget of their own.
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 
 from starlette.requests import Request
 
-from bayesd.reading.unpacking import ExpansionError
-from bayesd.schemas.errors import QueueFullError, TooLargeError
+from bayesd.reading.unpacking import ExpansionError, gunzip
+from bayesd.schemas.errors import QueueFullError, TooLargeError, UnsupportedError
 from bayesd.schemas.limits import Limits
 from bayesd.store.settings import Settings
 
@@ -98,29 +98,59 @@ def _require_room(file: SpooledTemporaryFile[bytes], size: int, settings: Settin
         raise QueueFullError(f"With this one, the large bodies that wait would be past {limit}.")
 
 
+def _is_gzip(request: Request) -> bool:
+    coding = request.headers.get("content-encoding", "").lower()
+    if coding not in ("", "identity", "gzip", "x-gzip"):
+        message = "A body may be compressed only with gzip."
+        raise UnsupportedError(message, ("header", "Content-Encoding"))
+    return coding.endswith("gzip")
+
+
+async def _unpacked(packed: SpooledTemporaryFile[bytes]) -> AsyncIterator[bytes]:
+    with packed:
+        packed.seek(0)
+        parts = gunzip(packed)
+        while part := await asyncio.to_thread(next, parts, b""):
+            yield part
+
+
 @asynccontextmanager
-async def received(request: Request, settings: Settings) -> AsyncIterator[Body]:
+async def _spooling(
+    chunks: AsyncIterator[bytes], announced: int, settings: Settings, what: str
+) -> AsyncIterator[SpooledTemporaryFile[bytes]]:
     def admit(size: int) -> None:
         if size > settings.max_body_bytes:
-            raise TooLargeError(f"The body is past {settings.describe('max_body_bytes')}.")
+            raise TooLargeError(f"{what} is past {settings.describe('max_body_bytes')}.")
         if size > SMALL_BYTES:
             _require_room(file, size, settings)
 
     # In the data folder, since the temporary one may itself be memory. The file has no name.
-    folder = str(settings.data_dir)
-    with SpooledTemporaryFile(SMALL_BYTES, dir=folder) as file, ExitStack() as held:
+    with SpooledTemporaryFile(SMALL_BYTES, dir=str(settings.data_dir)) as file:
         # What is only announced reserves nothing, or idle connections could use up the budget.
-        admit(int(request.headers.get("content-length", 0)))
+        admit(announced)
         try:
-            async for chunk in request.stream():
+            async for chunk in chunks:
                 admit(size := file.tell() + len(chunk))
                 file.write(chunk)
                 if size > SMALL_BYTES:
                     _spooled[file] = size
-            _held.set(held)
-            yield Body(file.tell(), file, held)
+            yield file
         finally:
             _spooled.pop(file, None)
+
+
+@asynccontextmanager
+async def received(request: Request, settings: Settings) -> AsyncIterator[Body]:
+    """The whole body. One that came as gzip is unpacked, and then is like any other."""
+    is_gzip, announced = _is_gzip(request), int(request.headers.get("content-length", 0))
+    async with AsyncExitStack() as stack:
+        spool = stack.enter_async_context
+        file = await spool(_spooling(request.stream(), announced, settings, "The body"))
+        if is_gzip:
+            _spooled.pop(file, None)  # Or a body that is alone could lack room beside itself.
+            file = await spool(_spooling(_unpacked(file), 0, settings, "Unpacked, the body"))
+        _held.set(held := stack.enter_context(ExitStack()))
+        yield Body(file.tell(), file, held)
 
 
 def let_go() -> None:

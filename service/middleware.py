@@ -7,6 +7,7 @@ from http import HTTPMethod
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
+from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bayesd.service import problems
@@ -15,6 +16,17 @@ from bayesd.store.logs import log, subject
 
 _REQUEST_ID = re.compile(r"[0-9a-fA-F-]{8,64}")
 _PROBES = ("/health", "/ready", "/metrics")
+# Full-length floats gain too little to be worth the time.
+_LEFT_PLAIN = (
+    *DEFAULT_EXCLUDED_CONTENT_TYPES,
+    "application/x-netcdf",
+    "application/vnd.apache.parquet",
+)
+
+
+def compress(app: ASGIApp) -> ASGIApp:
+    """Gzip for clients that accept it, at the quickest level: digits gain little from others."""
+    return GZipMiddleware(app, 1024, compresslevel=1, exclude_content_types=_LEFT_PLAIN)
 
 
 def keep_escaped_slashes(app: ASGIApp) -> ASGIApp:

@@ -10,6 +10,7 @@ from bayesd.inference.tables.dating import with_dates
 from bayesd.inference.tables.table import Column, Table, read_json
 from bayesd.reading.annotated import AnnotatedTable
 from bayesd.reading.formats import refuse_foreign
+from bayesd.reading.unpacking import gunzipped
 from bayesd.schemas.datasets import Contents, DatasetColumn, ReadOptions
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
@@ -31,7 +32,13 @@ def _read(content: bytes, options: ReadOptions, limits: Limits) -> Table:
     from bayesd.reading.delimited import as_utf8, read_delimited
     from bayesd.reading.raw_table import parse_table
 
+    if content.startswith(b"\x1f\x8b"):
+        content = gunzipped(content, limits)
     refuse_foreign(content)
+    if content.startswith((b"ARROW1\0\0", b"\xff" * 4)):
+        from bayesd.reading.arrow import read_arrow
+
+        return read_arrow(content, options, limits)
     if content.startswith(b"PAR1\x15"):
         from bayesd.reading.parquet import read_parquet
 

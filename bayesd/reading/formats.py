@@ -3,7 +3,6 @@
 import bz2
 import lzma
 import re
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -26,8 +25,8 @@ _FOREIGN = {
     rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": (
         "is a SAS data set. In SAS, save it with PROC EXPORT and DBMS=CSV"
     ),
-    rb"ARROW1\0\0|FEA1\0\0\0\0|\xff{4}..\0\0": (
-        "is an Arrow (Feather) file. Save it as Parquet, with pyarrow.parquet.write_table in "
+    rb"FEA1\0\0\0\0": (
+        "is Feather of version 1. Save it as Parquet, with pyarrow.parquet.write_table in "
         "Python or arrow::write_parquet in R"
     ),
     _R_DATA: _FROM_R,
@@ -43,7 +42,6 @@ _FOREIGN = {
     rb"\x1f\x8b|BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "is compressed. Unpack it first",
 }
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"\x1f\x8b": lambda: zlib.decompressobj(wbits=31),
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ": lambda: lzma.LZMADecompressor(memlimit=2**27),
 }
@@ -66,6 +64,6 @@ def _unpacked_head(content: bytes) -> bytes:
         if content.startswith(signature):
             try:
                 return bytes(decompressor().decompress(content[:_PACKED_HEAD_BYTES], _HEAD_BYTES))
-            except (OSError, lzma.LZMAError, zlib.error):
+            except (OSError, lzma.LZMAError):
                 break
     return b""

@@ -22,7 +22,7 @@ router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 _Id = Annotated[str, Path(alias="id")]
 _FILE = {
-    "description": "The bytes of a CSV, TSV, Parquet, xlsx or JSON file.",
+    "description": "The bytes of a CSV, TSV, Parquet, Arrow, xlsx or JSON file.",
     "required": True,
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }

@@ -11,7 +11,6 @@ from urllib.parse import parse_qs
 import numpy as np
 import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from bayesd.schemas.errors import InputError
@@ -127,7 +126,7 @@ EDITS = {
     "Write bare numbers": ("x\n1\n(2)\n5", "x\n1\n-2\n5"),
     "Spell them alike": ("g\nmale\nMale", "g\nmale\nmale"),
     "Write null": ('{"x": [1, NaN]}', '{"x": [1, null]}'),
-    "Unpack it": (gzip.compress(TEXT.encode()), TEXT),
+    "Unpack it": (bz2.compress(TEXT.encode()), TEXT),
 }
 
 
@@ -147,13 +146,6 @@ def saved(method, **options):
     return buffer.getvalue()
 
 
-def arrow_stream():
-    table = pa.table(CLEAN)
-    with pa.ipc.new_stream(sink := io.BytesIO(), table.schema) as writer:
-        writer.write(table)
-    return sink.getvalue()
-
-
 def open_document():
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
@@ -163,7 +155,7 @@ def open_document():
 RDS = b"X\n\0\0\0\3\0\4\3\1\0\3\5\0\0\0\0\5UTF-8"
 FOREIGN = {
     "Stata": [saved("to_stata", version=version) for version in (114, 117, 118)],
-    "Arrow": [saved("to_feather"), arrow_stream()],
+    "Feather": [b"FEA1\0\0\0\0"],
     "pickle": [saved("to_pickle")],
     "SPSS": [b"$FL2@(#) IBM SPSS STATISTICS 64-bit\xff\0", b"$FL3@(#) IBM SPSS"],
     "SAS": [bytes(12) + bytes.fromhex("c2ea8160b31411cf"), b"HEADER RECORD*******LIBRARY HEADER"],
