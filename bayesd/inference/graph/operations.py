@@ -216,7 +216,6 @@ _OWN = {
         name: getattr(special, name)
         for name in ("erf", "gammainc", "gammaincc", "betainc", "betaln")
     },
-    "patched": _patched,
     "exp": kernels.exp,
     "log": kernels.log,
     "log1p": kernels.log1p,
@@ -233,6 +232,7 @@ _OWN = {
 _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "log_gamma_tail": lambda *operands, upper: log_gamma_tail(NUMPY, *operands, upper=upper),
     "log_beta_cdf": lambda *operands: log_beta_cdf(NUMPY, *operands),
+    "patched": _patched,
     "stacked": _stack,
     "softmax": _softmax,
     "gather": _gather,

@@ -180,6 +180,7 @@ RULES |= {
     "triu": lambda x, k: np.where(np.triu(np.ones(x.shape[-2:]), k), x, 0),
     "vecdot": lambda a, b: (a * b).sum(-1),
     "betaln": _log_beta,
+    "patched": lambda values, places, compute, *own: np.where(places, compute(*own), values),
     "log_gamma_tail": _by_differences(NUMPY.log_gamma_tail),
     "log_beta_cdf": _by_differences(NUMPY.log_beta_cdf),
     "stacked": lambda *values, axis: stacked(values, axis),

@@ -8,6 +8,7 @@ from scipy import special
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.algebra import along_last, apply
 from bayesd.inference.graph.nodes import Node, constant
+from bayesd.inference.graph.operations import NUMPY
 from bayesd.inference.model.distributions.continuous import (
     log_beta_tail,
     log_share,
@@ -23,7 +24,7 @@ from bayesd.inference.model.distributions.domains import (
     REAL,
     SIMPLEX,
 )
-from bayesd.inference.model.distributions.family import Arguments, Family
+from bayesd.inference.model.distributions.family import Arguments, Family, Formula
 from bayesd.inference.model.distributions.location_scale import log_normal_mass
 from bayesd.inference.model.distributions.traits import (
     BETA_KERNEL,
@@ -31,8 +32,10 @@ from bayesd.inference.model.distributions.traits import (
     GAMMA_KERNEL,
     Traits,
 )
+from bayesd.inference.numerics.count_tails import MOST_SUMMED, CountTerms
 from bayesd.inference.numerics.kernels import (
     exp,
+    invlogit,
     log,
     log_factorial,
     log_rising,
@@ -41,6 +44,7 @@ from bayesd.inference.numerics.kernels import (
 
 # It stands in for log(0), which times 0 would be NaN.
 _LOG_ZERO = -1e100
+_LARGEST_LOG = 700
 
 
 def _from_logit(logit_p: Node) -> Arguments:
@@ -125,6 +129,17 @@ def _poisson_log_density(x: Array, log_mu: Array) -> Any:
     return density
 
 
+def _count_tail(terms: CountTerms, general: Formula) -> Formula:
+    """The tail as a sum where the counts are at hand and small, and otherwise `general`."""
+
+    def log_tail(xp: Any, upper: bool, x: Array, log_mu: Array, *others: Array) -> Any:
+        if xp is NUMPY and isinstance(x, np.ndarray) and x.size and x.max() <= MOST_SUMMED:
+            return terms.log_tail(xp, upper, x, np.clip(log_mu, _LOG_ZERO, _LARGEST_LOG), *others)
+        return general(xp, upper, x, log_mu, *others)
+
+    return log_tail
+
+
 POISSON = Family(
     "Poisson",
     {"mu": NON_NEGATIVE},
@@ -132,7 +147,12 @@ POISSON = Family(
     log_density=_poisson_log_density,
     draw=poisson_draw,
     mean=lambda mu: mu,
-    log_tail=lambda xp, upper, x, log_mu: xp.log_gamma_tail(xp.log1p(x), log_mu, upper=not upper),
+    log_tail=_count_tail(
+        CountTerms(
+            _poisson_log_density, lambda log_mu: -exp(log_mu), lambda log_mu: (0, exp(log_mu))
+        ),
+        lambda xp, upper, x, log_mu: xp.log_gamma_tail(xp.log1p(x), log_mu, upper=not upper),
+    ),
     log_concave_in=["mu"],
     links={"mu": "log"},
     traits=Traits(
@@ -156,6 +176,11 @@ def _negative_binomial_log_density(x: Array, log_mu: Array, alpha: Array) -> Any
     return x * odds - (x + alpha) * softplus(odds) + _log_ways(x, alpha)
 
 
+def _negative_binomial_growth(log_mu: Array, alpha: Array) -> tuple[Any, Any]:
+    chance = invlogit(log_mu - log(alpha))
+    return chance, chance * alpha
+
+
 def _from_trials(p: Node, n: Node) -> Arguments:
     return {"mu": apply("*", n, apply("-", apply("/", 1, p), 1)), "alpha": n}
 
@@ -167,7 +192,14 @@ NEGATIVE_BINOMIAL = Family(
     log_density=_negative_binomial_log_density,
     draw=lambda rng, size, mu, a: poisson_draw(rng, size, rng.standard_gamma(a, size) * mu / a),
     mean=lambda mu, _: mu,
-    log_tail=lambda xp, upper, x, log_mu, a: log_beta_tail(xp, upper, xp.log(a) - log_mu, a, x + 1),
+    log_tail=_count_tail(
+        CountTerms(
+            _negative_binomial_log_density,
+            lambda log_mu, a: -a * softplus(log_mu - log(a)),
+            _negative_binomial_growth,
+        ),
+        lambda xp, upper, x, log_mu, a: log_beta_tail(xp, upper, xp.log(a) - log_mu, a, x + 1),
+    ),
     log_concave_in=["mu"],
     alternatives=[
         _from_trials,

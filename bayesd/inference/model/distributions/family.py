@@ -86,7 +86,9 @@ class Family:
             tail = xp.where(outside, 0.0 if certain else -np.inf, tail)
         for value, (name, domain) in zip(arguments, self.arguments.items(), strict=True):
             if name not in self.links and domain.lower is not None:
-                valid = (value >= domain.lower) & (value <= (domain.upper or np.inf))
+                is_closed = domain.contains(np.array(float(domain.lower)))
+                valid = value >= domain.lower if is_closed else value > domain.lower
+                valid = valid & (value <= (domain.upper or np.inf))
                 tail = xp.where(valid, tail, -np.inf)
         return tail
 
