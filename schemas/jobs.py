@@ -20,7 +20,7 @@ class Progress(Reply):
 
 
 class Size(Reply):
-    rows: int = Field(description="Observed rows, over all responses.")
+    rows: int = Field(description="Fitted rows. Responses of one length share theirs.")
     cases: int | None = Field(None, description="What they stand for, if weights repeat them.")
     parameters: int = Field(description="Entries of the summary.")
     draws: int = Field(description="Over all chains.")

@@ -63,7 +63,7 @@ class PredictRequest(NewRowsRequest, ResponseQuery, GroupsQuery):
     quantiles: list[Probability] = Field([], max_length=999)
     draws: StrictBool | NonNegativeInt = Field(0, description="How many to return; true for all.")
     aggregate: Aggregate | None = Field(None, description="Totals, taken within each draw.")
-    given: Names = Field([], description="Responses in the data on which to condition new levels.")
+    given: Names = Field([], description="Responses in the data that inform new levels and gaps.")
 
     def kept_of(self, draws: int) -> int:
         return draws if self.draws is True else min(int(self.draws), draws)

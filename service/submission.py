@@ -50,7 +50,8 @@ def submit(
     recipe, sampling = task.recipe, task.recipe.sampling
     engine.check(model, sampling)
     assert sampling.seed is not None
-    cases = ModelView(model).total_cases
+    view = ModelView(model)
+    rows, cases = view.table_rows, view.table_cases
     submission = Submission(
         seed=sampling.seed,
         statements=recipe.statements,
@@ -58,8 +59,8 @@ def submit(
         responses=describe_responses(model),
         predictors=_predictors(model),
         size=Size(
-            rows=model.rows,
-            cases=None if cases == model.rows else cases,
+            rows=rows,
+            cases=None if cases == rows else cases,
             parameters=model.size,
             draws=sampling.chains * sampling.draws,
         ),

@@ -43,7 +43,7 @@ def check(task: Task, model: Model, seed: int) -> Check:
         statements=recipe.statements,
         priors={name: own.source.quote(own.right) for name, own in statements.items()},
         levels={factor.name: list(factor.labels) for factor in factors},
-        rows=model.rows,
+        rows=view.table_rows,
         dropped_rows=recipe.dropped_rows,
         unused_columns=[name for name in model.table.names if name not in model.columns],
         plan=engine.plan(model, recipe.sampling),

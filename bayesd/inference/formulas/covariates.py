@@ -15,7 +15,7 @@ from bayesd.inference.language.syntax import TESTS, Expression, Source, as_name,
 from bayesd.inference.model.building.arguments import bind, literal_label
 from bayesd.inference.model.building.calls.grades import grades
 from bayesd.inference.model.building.categories import Category, category_of
-from bayesd.inference.model.building.censoring import codes_of
+from bayesd.inference.model.building.censoring import codes_of, column_of_ends, upper_ends
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.scope import CONSTANTS, Scope
 from bayesd.inference.tables.column import Column
@@ -192,6 +192,13 @@ class CovariateReader:
     def censoring_codes(self, expression: Expression) -> Array:
         """Returns brms's number for each row's kind of censoring, which a column may spell out."""
         return self._scope.cells(codes_of(self._translator, expression))
+
+    def upper_ends(self, expression: Expression) -> Array:
+        """Returns the upper ends of intervals before any `log()`; NaN in rows that have none."""
+        node = upper_ends(self._translator, column_of_ends(expression) or expression)
+        if node.rank or node.rows not in (None, self.rows):
+            return self.cells(expression)  # It names the fault.
+        return self._scope.cells(node)
 
     def refuse(self, bad: Array, fault: str) -> None:
         """Raises `GraphError` with a fault and its rows, if a mask has any."""

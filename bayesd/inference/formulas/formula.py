@@ -20,6 +20,7 @@ from bayesd.inference.graph.budget import allowance
 from bayesd.inference.model.building.builder import require_columns
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.imputation import with_stand_ins
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.fit import Levels, ModelSource
@@ -49,14 +50,16 @@ class Formula:
         return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
 
     def idle_rows(self, table: Table) -> Array:
-        """Returns a mask of the rows that have weight zero, or no trials and no successes.
+        """Returns a mask of the rows that have weight zero, no trials and no successes, or no data.
 
         Written out case by case, such rows would be gone.
         """
-        masks = [_idle_rows(equation, table) for equation in self.equations]
-        return (
-            np.asarray(np.all(masks, axis=0)) if len({*map(len, masks)}) == 1 else masks[0] & False
-        )
+        excused = self.true_values.excused(table)
+        filled = with_stand_ins(table, (name for name in excused if excused[name] != name))
+        masks = [_idle_rows(equation, filled) for equation in self.equations]
+        if len({*map(len, masks)}) > 1:
+            return masks[0] & False
+        return np.asarray(np.all(masks, axis=0) | self.true_values.void_rows(table))
 
     def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
         """Returns the statements for a table, whose only gaps in `columns` are excused.

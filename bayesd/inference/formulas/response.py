@@ -8,12 +8,19 @@ import numpy as np
 from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.additions import ADDITIONS
 from bayesd.inference.formulas.additions.addition import Addition
-from bayesd.inference.formulas.additions.censoring import Censoring, Status, Truncation
+from bayesd.inference.formulas.additions.censoring import (
+    Bounding,
+    Censoring,
+    Entry,
+    Limits,
+    Status,
+    Truncation,
+)
 from bayesd.inference.formulas.additions.sizes import Rate, Trials
 from bayesd.inference.formulas.algebra import summands
 from bayesd.inference.formulas.covariates import CovariateReader
-from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import GraphError
+from bayesd.inference.graph.operations import NUMPY, OPERATIONS
 from bayesd.inference.language import dialects, syntax
 from bayesd.inference.language.syntax import Expression, Source
 from bayesd.inference.model.building.arguments import bind, from_call, literal_label
@@ -65,6 +72,13 @@ class LeftSide:
         optional = [each for addition in self.additions for each in addition.optional]
         return [each for each in self.expressions if not any(each is own for own in optional)]
 
+    def limits(self, reader: CovariateReader) -> Limits:
+        """Returns the range of each row's response, which is one value unless it is censored."""
+        recorded = reader.cells(self.column)
+        found = (each for each in self.additions if isinstance(each, Bounding))
+        bounding = next(found, None)
+        return bounding.limits(recorded, reader) if bounding else (recorded, recorded)
+
     def addition[A: Addition](self, kind: type[A]) -> A | None:
         """Returns its addition of this kind, if it has one."""
         return next((each for each in self.additions if isinstance(each, kind)), None)
@@ -84,7 +98,7 @@ def left_sides(source: Source, left: Expression, family: ResponseFamily) -> list
                 _require_fit(additions, family)
     with Placed(source, 0):
         left, beside = _categories(left, family)
-        responses, implied = _unwrapped(left)
+        responses, implied = _unwrapped(left, family)
         for addition in implied:
             additions.append(addition)
             _require_fit(additions, family)
@@ -110,7 +124,8 @@ def _addition(call: Expression, *, added: bool) -> Addition:
 
 def _require_fit(additions: Sequence[Addition], family: ResponseFamily) -> None:
     """Checks the last one."""
-    kinds = [Censoring if isinstance(each, Status) else type(each) for each in additions]
+    spelt: dict[type[Addition], type[Addition]] = {Status: Censoring, Entry: Truncation}
+    kinds = [spelt.get(type(each), type(each)) for each in additions]
     if kinds[-1] in kinds[:-1]:
         raise GraphError(f"the response has its {kinds[-1].function}() already.")
     additions[-1].require_suitable(family)
@@ -135,7 +150,9 @@ def _categories(
     return names[0], tuple(names[1:])
 
 
-def _unwrapped(left: Expression) -> tuple[Sequence[Expression], list[Addition]]:
+def _unwrapped(
+    left: Expression, family: ResponseFamily
+) -> tuple[Sequence[Expression], list[Addition]]:
     """The responses inside R's `cbind`, `Surv` or `mvbind`, and the additions that it implies."""
     match left:
         case syntax.Call("mvbind", responses, ()) if responses:
@@ -143,7 +160,7 @@ def _unwrapped(left: Expression) -> tuple[Sequence[Expression], list[Addition]]:
         case syntax.Call("cbind") if len(left.children()) == 2:
             return _successes(*left.children())
         case syntax.Call("Surv"):
-            return _survival(left)
+            return _survival(left, whole=family.response in ("count", "trials"))
     return [left], []
 
 
@@ -161,7 +178,7 @@ def _successes(k: Expression, failures: Expression) -> tuple[Sequence[Expression
     return [k], [Trials(k, more=failures)]
 
 
-def _survival(call: syntax.Call) -> tuple[Sequence[Expression], list[Addition]]:
+def _survival(call: syntax.Call, *, whole: bool) -> tuple[Sequence[Expression], list[Addition]]:
     given = bind(call, ["time", "time2", "event"], ["time", "time2", "event", "type"])
     kind = literal_label(given.pop("type")) if "type" in given else "right"
     if "time" not in given or kind not in ("right", "left", "counting"):
@@ -172,8 +189,8 @@ def _survival(call: syntax.Call) -> tuple[Sequence[Expression], list[Addition]]:
     first, *rest = (given[key] for key in ("time", "time2", "event") if key in given)
     side = "left" if kind == "left" else "right"
     if len(rest) == 2:
-        return [rest[0]], [Truncation(first), Status(rest[1], side)]
-    return [first], [Status(each, side) for each in rest]
+        return [rest[0]], [Entry(first, whole=whole), Status(rest[1], side, whole)]
+    return [first], [Status(each, side, whole) for each in rest]
 
 
 def _transformed(left: Expression, family: ResponseFamily) -> tuple[syntax.Name, str | None]:
@@ -236,12 +253,22 @@ def on_mean_scale(
     name = left.column.name
     if labels:
         return listed_factor(name, labels).codes(scope.table, [name]) * 1.0
-    values = reader.cells(left.column)
+    values = _typical(*left.limits(reader))
     is_atom = np.isin(values, family.atoms)
     if operation := "log" if family.response == "log" else left.scale:
-        values = scope.cells(algebra.apply(operation, scope.column(name)))
+        values = OPERATIONS[operation](NUMPY, values)
     if trials := left.addition(Trials):
         values = values / trials.cells(reader)
     if rate := left.addition(Rate):
         values = values / reader.cells(rate.denom)
     return np.where(np.isfinite(values) & ~is_atom, values, np.nan)
+
+
+def _typical(low: Array, high: Array) -> Array:
+    """A value in each row's range: its middle or its one end, but no further out than need be.
+
+    A row that is censored long before any event says nothing, so it must not stretch a scale.
+    """
+    middle = np.where(np.isfinite(low), np.where(np.isfinite(high), low / 2 + high / 2, low), high)
+    least, most = np.fmin.reduce(high), np.fmax.reduce(low)
+    return np.clip(middle, least, most) if least < most else middle

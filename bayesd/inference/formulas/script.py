@@ -170,17 +170,25 @@ class Script:
         self._reserved: set[str] = set()
         self._names: set[str] = set()
         self._length, self._has_draws = 0, False
+        self._leading = self._observed = 0
+        """How many statements were written `first`, and how many of them for earlier responses."""
 
     def write(self, statement: str, *, first: bool = False) -> None:
-        """Adds a statement at the end, or `first`. Raises `InputError` past a limit.
+        """Adds a statement last, or `first` of its response's. Raises `InputError` past a limit.
 
         The limits hold for an expansion too, so that it can be sent back as it is.
         """
-        self.statements.insert(0 if first else len(self.statements), statement)
+        self.statements.insert(self._observed if first else len(self.statements), statement)
+        self._leading += first
         self._length += len(statement)
         self.require_within("max_statements", len(self.statements))
         self.require_within("max_statement_length", len(statement))
         self.require_within("max_model_length", self._length)
+
+    def observe(self, left: str, likelihood: str) -> None:
+        """Writes a response's likelihood: after those of earlier ones, before its own mean."""
+        self.write(f"{left} ~ {likelihood}", first=True)
+        self._observed = self._leading
 
     def require_within(self, limit: str, amount: int) -> None:
         """Raises `InputError` if an amount is past the limit of that name."""

@@ -88,7 +88,10 @@ def _of_events(y: Array, _: ResponseFamily, column: Column) -> Iterator[_Fault]:
     if column.numbers is not None and (bad := (y != 0) & (y != 1)).any():
         remedy = "For successes out of n, use y | trials(n) and the family binomial."
         if len(column.held) == 2:
-            remedy = f"List its two values in 'levels', the success last: {', '.join(column.held)}."
+            remedy = (
+                "Code it as 0 and 1. Or, unless mi() reads it, list its two values in 'levels', "
+                f"the success last: {', '.join(column.held)}."
+            )
         yield bad, "This family cannot give a number other than 0 or 1", remedy
 
 

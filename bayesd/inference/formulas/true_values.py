@@ -1,22 +1,31 @@
 """What `mi()` and `me()` ask of a whole list of formulas."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.additions.imputing import Imputing
 from bayesd.inference.formulas.covariates import CovariateReader, rewritten
 from bayesd.inference.formulas.equation import Curve, Equation
 from bayesd.inference.formulas.group_effects import Correlation
 from bayesd.inference.formulas.priors import normal_text, scale_text
+from bayesd.inference.formulas.right_side import RightSide
 from bayesd.inference.formulas.script import Declaration, Script, subscript
 from bayesd.inference.formulas.spreads import mean_and_sd
+from bayesd.inference.formulas.terms.curved import CurvedTerm
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Call, Expression, Name, Source
 from bayesd.inference.model.building.expressions import Placed, Translator
 from bayesd.inference.model.building.imputations import require_some_values
-from bayesd.inference.model.building.missing import Excused, refuse_plain_use, true_value_calls
+from bayesd.inference.model.building.missing import (
+    Excused,
+    cannot_infer,
+    needs_known_values,
+    refuse_plain_use,
+    true_value_calls,
+)
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import CORRELATION, POSITIVE
 from bayesd.inference.model.imputation import with_stand_ins
@@ -66,15 +75,57 @@ class TrueValues:
     def excused(self, table: Table) -> Excused:
         """Returns the columns that may have gaps. Raises `InputError` for one used as it stands."""
         incomplete = table.gaps(self._imputed)
+        for side in (side for own in self._equations for side in own.sides):
+            self._refuse_misuse(side, incomplete)
         for source, expression in self._uses():
             refuse_plain_use(source, expression, expression.names, incomplete)
         used = {name.name for _, expression in self._uses() for name in expression.names}
-        errors = {
-            own.sdy.name: name
-            for name, (_, own) in self._imputed.items()
-            if isinstance(own.sdy, Name) and own.sdy.name not in used
+        added = {
+            column.name: own.name
+            for own in self._equations
+            if own.name in self._imputed
+            for expression in own.left.required
+            for column in expression.names
+            if column.name in table and column.name not in used
         }
-        return errors | {name: name for name in self._imputed}
+        return added | {name: name for name in self._imputed}
+
+    def _refuse_misuse(self, side: RightSide, incomplete: Collection[str]) -> None:
+        """A term may need known values, and a measurement cannot stand beside its true value."""
+        calls = [found for each in side.expressions for found in true_value_calls(each)]
+        inferred = {x.name for c, x in calls if c.function == "me"}
+        inferred |= {
+            x.name for _, x in calls if x.name in self._imputed and self._imputed[x.name][1].sdy
+        }
+        inside = {name.start for call, _ in calls for name in call.names}
+        unknown = {x.start for _, x in calls if x.name in inferred}
+        for user, expression in _of_known_values(side):
+            for name in expression.names:
+                if name.name in incomplete or name.start in unknown:
+                    raise cannot_infer(side.source, name, user)
+        for name in (name for each in side.expressions for name in each.names):
+            if name.name in inferred and name.start not in inside:
+                true = next(side.source.quote(call) for call, x in calls if x.name == name.name)
+                raise side.source.error(
+                    f"'{name.name}' only measures {true}, so the data cannot tell their effects "
+                    f"apart. Leave it out, or write {true} in its place.",
+                    name.start,
+                )
+
+    def void_rows(self, table: Table) -> Array:
+        """Returns a mask of the rows that lack every response, and what an addition reads of one.
+
+        They say nothing, and nothing can be inferred of them.
+        """
+        errors = {n.name for _, own in self._imputed.values() for e in own.inputs for n in e.names}
+        added = self.excused(table).keys() - {*self._imputed, *errors}
+        responses = [table[own.name].missing() for own in self._equations]
+        blanks = [
+            gaps for name in added if (gaps := table[name].missing()).shape == responses[0].shape
+        ]
+        if not blanks or len({gaps.shape for gaps in responses}) > 1:
+            return np.zeros((), dtype=bool)
+        return np.asarray(np.all(responses, axis=0) & np.any(blanks, axis=0))
 
     def scope(self, table: Table) -> Scope:
         """Returns a scope to scale default priors in, where what was recorded stands for the truth.
@@ -113,6 +164,16 @@ class TrueValues:
         corr = script.parameter(declaration, f"LKJCorr({len(own)}, eta=1)")
         left, mean, sd, error = map(subscript, (list(map(spell, names)), means, sds, errors))
         script.write(f"{left} ~ MvNormal({mean}, sigma={sd}, corr={corr}, error={error})")
+
+
+def _of_known_values(side: RightSide) -> Iterator[tuple[str, Expression]]:
+    """What must follow from the data alone, after the name of what needs it so."""
+    for term in side.terms:
+        if isinstance(term, CurvedTerm):
+            yield from ((f"{term.function}()", column) for column in term.columns)
+    for part in (part for each in side.expressions for part in each.walk()):
+        if needs_known_values(part):
+            yield f"{part.function}()", part
 
 
 def _require_form(call: Call, name: str, equations: Sequence[Equation]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesd.inference.attempt import Attempt
 from bayesd.inference.methods import approximation, marginal
-from bayesd.inference.methods.refusals import require_continuous, require_small
+from bayesd.inference.methods.refusals import refusal, require_continuous, require_small
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.target import Declined, non_centred_target
 from bayesd.inference.optimise import optimum
@@ -34,8 +34,14 @@ def _nested_routes(model: Model) -> list[ProposalRoute[Any]]:
 
 
 def check(model: Model, _: Sampling) -> None:
-    """Raises `InputError` for a discrete parameter, or too many dimensions left to optimise."""
+    """Raises `InputError` for a discrete parameter, a Cox baseline, or too many dimensions."""
     require_continuous(model, "laplace")
+    if model.baselines:
+        raise refusal(
+            "laplace",
+            "the weights of a Cox model's baseline are far from normal",
+            "Use the method 'auto', or 'map' for estimates and standard errors.",
+        )
     if not _nested_routes(model):
         require_small(model, "laplace")
 

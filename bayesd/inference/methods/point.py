@@ -1,7 +1,7 @@
 """Point estimates: the posterior's mode (`map`) and the likelihood's (`mle`).
 
-Both are modes in the parameters' own units, so no Jacobian enters. The stored draws are a normal
-approximation around the estimate, which lets every other route work.
+Both are modes in the parameters' own units, so no Jacobian enters, but for that of a Cox baseline.
+The stored draws are a normal approximation around the estimate, which lets every other route work.
 """
 
 from dataclasses import replace
@@ -10,9 +10,15 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.checks import convergence
+from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import parameters_of
 from bayesd.inference.methods.approximation import approximate
-from bayesd.inference.methods.refusals import refusal, require_continuous, require_small
+from bayesd.inference.methods.refusals import (
+    refusal,
+    require_continuous,
+    require_known_values,
+    require_small,
+)
 from bayesd.inference.model.coordinates import Space
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
@@ -38,17 +44,20 @@ class Objective(Target):
 
     def __init__(self, model: Model, *, with_priors: bool) -> None:
         super().__init__(model)
-        [self.node] = self.space.of_point(
-            [model.log_joint if with_priors else model.log_likelihood()]
-        )
+        terms = [model.log_joint if with_priors else model.log_likelihood()]
+        # In their own units, some of these are nearly always highest at zero, with no peak.
+        for own in model.baselines if with_priors else ():
+            terms.append(algebra.total(algebra.apply("log", own.node)))
+        [self.node] = self.space.of_point([algebra.add(terms)])
 
 
 def check(model: Model, sampling: Sampling) -> None:
     """Raises `InputError` for a model that cannot be optimised.
 
-    That is one with a discrete parameter or too many dimensions or, under `mle`, with a parameter
-    that the likelihood does not use.
+    That is one with a discrete parameter, unknown true values or too many dimensions or, under
+    `mle`, with a parameter that the likelihood does not use.
     """
+    require_known_values(model, sampling.method)
     require_continuous(model, sampling.method)
     if sampling.method == "mle":
         laws = [node for each in model.observations.values() for node in each.law.nodes]
@@ -81,6 +90,8 @@ def sample(run: Run) -> Trace:
     what = "posterior density" if sampling.method == "map" else "likelihood"
     how = "Simulated annealing and then " * annealed + "Newton's method"
     reason = f"{how} sought the maximum of the {what}, in the parameters' own units."
+    if sampling.method == "map" and model.baselines:
+        reason += f" For {listing(own.name for own in model.baselines)}, those are log ratios."
     run.plan.taken(sampling.method, reason, dimension=target.dimension)
     trace = Trace(
         sampling.method,

@@ -19,6 +19,18 @@ def require_continuous(model: Model, method: str) -> None:
         raise refusal(method, f"it needs a smooth density, and {listing(discrete)} is discrete")
 
 
+def require_known_values(model: Model, method: str) -> None:
+    """Raises the refusal of a method that would maximise over the true values of single rows."""
+    vectors = (own.vector.name for own in model.imputations.values())
+    if unknown := [name for name in vectors if name in model.variables]:
+        raise refusal(
+            method,
+            f"it would give {listing(unknown)} the values that fit best, which inflates slopes and "
+            "shrinks sds however many rows there are",
+            "Use the method 'auto', which averages over them.",
+        )
+
+
 def require_small(model: Model, method: str) -> None:
     """Raises the method's refusal if the model has more than `MOST_OPTIMISED` dimensions."""
     if (dimension := Space(model.variables.values(), model.table).dimension) > MOST_OPTIMISED:

@@ -13,8 +13,9 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import compact_total
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Apply, Node, Parameter, parameters_of
+from bayesd.inference.model.distributions.domains import SIMPLEX
 from bayesd.inference.model.imputation import Imputation
-from bayesd.inference.model.laws import Censored, Law
+from bayesd.inference.model.laws import Censored, Cox, Law, innermost
 from bayesd.inference.tables.factors import Factor
 from bayesd.inference.tables.table import Table
 
@@ -233,6 +234,13 @@ class Model:
     def rows(self) -> int:
         """The number of fitted rows, summed over all observations."""
         return sum(observation.rows for observation in self.observations.values())
+
+    @property
+    def baselines(self) -> list[Variable]:
+        """The variables that are the weights of a Cox model's splines."""
+        laws = (innermost(each.law) for each in self.observations.values())
+        names = parameters_of(*(law.baseline for law in laws if isinstance(law, Cox)))
+        return [own for name in names if (own := self.variables[name]).prior.support is SIMPLEX]
 
     @property
     def prior_potentials(self) -> tuple[Node, ...]:

@@ -1,4 +1,4 @@
-"""The M-splines of a baseline hazard (Ramsay 1988), and what they are learnt from."""
+"""The M-splines of a baseline hazard (Ramsay 1988)."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,58 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.numerics.follow_up import FollowUp
+from bayesd.inference.numerics.ties import Clock
 
 _CUBIC = 3
 LEAST_SIZE = _CUBIC + 1
-# Ties that take this share of those at risk shrink a log hazard ratio by about half as much.
-_HEAVY_TIES = 0.02
 # In rows. A spline to which nobody is exposed, in a gap between entries, keeps a finite height.
 _LEAST_EXPOSURE = 0.1
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    """Rows that were each at risk from `entry` to `exit`, and count `weights` times."""
-
-    entry: Array
-    exit: Array
-    events: Array
-    """Whether each row had its event, at its exit."""
-    weights: Array
-
-    def __getitem__(self, rows: Array) -> Self:
-        return type(self)(self.entry[rows], self.exit[rows], self.events[rows], self.weights[rows])
-
-    def event_times(self) -> tuple[Array, Array]:
-        """Returns the distinct times of events in order, and the weight of the events at each."""
-        times, places = np.unique(self.exit[self.events], return_inverse=True)
-        return times, np.bincount(places, self.weights[self.events], len(times))
-
-    def at_risk(self, times: Array) -> Array:
-        """Returns the weight of the rows that had entered, and not left, just before each time."""
-
-        def before(ends: Array) -> Array:
-            order = np.argsort(ends)
-            totals = np.concatenate([[0], np.cumsum(self.weights[order])])
-            return totals[np.searchsorted(ends[order], times)]
-
-        entry = np.minimum(self.entry, np.nextafter(self.exit, -np.inf))
-        return np.asarray(before(entry) - before(self.exit))
-
-    def kaplan_meier(self) -> tuple[Array, Array]:
-        """Returns the times of events, and the estimated share that outlasts each."""
-        times, counts = self.event_times()
-        return times, np.cumprod(1 - counts / np.maximum(self.at_risk(times), counts))
-
-    def rounding(self) -> float:
-        """Returns the step to which the times seem rounded, if ties are heavy enough to matter."""
-        times, counts = self.event_times()
-        tied = np.maximum(counts - 1, 0) / np.maximum(self.at_risk(times), counts)
-        if len(times) < 2 or np.average(tied, weights=counts) < _HEAVY_TIES:
-            return 0
-        step = np.quantile(np.diff(times), 0.5, method="inverted_cdf", weights=counts[1:])
-        # No event may seem to precede its row's entry.
-        return float(min(step, (self.exit - self.entry)[self.events].min()))
 
 
 @dataclass(frozen=True)
@@ -69,19 +24,24 @@ class HazardBasis:
     scales: list[float]
     starts_late: bool
     """Whether no row was at risk before the first knot, so that the hazard there is unknown."""
+    clock: Clock | None = None
+    """If times are tied: the splines are flat on this clock, and not cubic in plain time."""
 
     @classmethod
-    def learn(cls, rows: FollowUp, size: int, first: float, last: float, *, rounded: bool) -> Self:
+    def learn(
+        cls, rows: FollowUp, size: int, first: float, last: float, clock: Clock | None
+    ) -> Self:
         """Returns `size` splines from `first` to `last`, each of which alone expects all events.
 
         A mixture's weights are then shares of the events, so a flat prior on them is as weak early
-        as late. They are cubic, but flat for `rounded` times, which show no shape within a step.
+        as late. On a `clock` they are flat, as tied times show no shape within a window.
         """
-        degree = 0 if rounded else _CUBIC
+        degree, rounded = (0, True) if clock else (_CUBIC, False)
         inner = _inner_knots(
             rows[rows.exit > first], size - degree - 1, first, last, rounded=rounded
         )
-        plain = cls([first, *inner.tolist(), last], [1.0] * size, bool((rows.entry > 0).all()))
+        starts_late = bool((rows.entry > 0).all())
+        plain = cls([first, *inner.tolist(), last], [1.0] * size, starts_late, clock)
         exposure = rows.weights @ (plain.at(rows.exit) - plain.at(rows.entry))
         scales = max(rows.weights @ rows.events, 0.5) / np.maximum(exposure, _LEAST_EXPOSURE)
         return replace(plain, scales=scales.tolist())
@@ -90,22 +50,31 @@ class HazardBasis:
     def _degree(self) -> int:
         return len(self.scales) - len(self.knots) + 1
 
+    def _read(self, times: Array) -> Array:
+        if not self.clock:
+            return times
+        marks, readings = self.clock
+        return np.asarray(np.interp(times, marks, readings, right=np.nan))
+
     @cached_property
     def _splines(self) -> tuple[Any, Any]:
         from scipy.interpolate import BSpline  # It takes 0.2 s to load, and few models need it.
 
-        knots, order = np.pad(self.knots, self._degree, "edge"), self._degree + 1
+        knots, order = (
+            np.pad(self._read(np.array(self.knots)), self._degree, "edge"),
+            self._degree + 1,
+        )
         heights = order / (knots[order:] - knots[:-order]) * self.scales
         splines = BSpline(knots, np.diag(heights), self._degree, extrapolate=False)
         return splines, splines.antiderivative()
 
     def hazards(self, times: Array) -> Array:
-        """Returns the splines as (times, size): 0 before the first knot, and NaN after the last."""
+        """Returns cubic splines as (times, size): 0 before the first knot, NaN after the last."""
         return np.where(times[:, None] < self.knots[0], 0, self._splines[0](times))
 
     def at(self, times: Array) -> Array:
         """Returns their integrals up to these times, which are the cumulative hazards."""
-        return np.asarray(self._splines[1](np.maximum(times, self.knots[0])))
+        return np.asarray(self._splines[1](self._read(np.maximum(times, self.knots[0]))))
 
     def local(self, times: Array) -> Array:
         """Returns what `at` is to running sums of the scaled weights: at most five cells a row."""

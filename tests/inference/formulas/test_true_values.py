@@ -10,6 +10,7 @@ from bayesd.inference.analysis.comparison import require_comparable
 from bayesd.inference.analysis.context import table_of
 from bayesd.inference.analysis.prediction.update import updated
 from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import UpdateRequest
@@ -341,7 +342,7 @@ def test_default_priors_are_scaled_from_the_observed_cells():
         (["y | mi() ~ mi(x)", "x | mi() ~ mi(y)"], {}, "circle"),
         (["z ~ mi(x)", "x | mi() ~ 1"], {"x": blank(["a", "b"] * 60, NO_X)}, "as 0 and 1"),
         (["z ~ mi(w)", "log(w) | mi() ~ 1"], {}, "lognormal"),
-        (["z ~ s(mi(x))", "x | mi() ~ 1"], {}, "from the data alone"),
+        (["z ~ s(mi(x))", "x | mi() ~ 1"], {}, "needs every value"),
     ],
 )
 def test_a_refusal_says_what_to_write(model, changes, words):
@@ -359,3 +360,72 @@ def test_evidence_is_compared_only_over_the_same_measurements():
     assert require_comparable(iter(fits), None) == []
     with pytest.raises(InputError, match="me\\(\\)"):
         require_comparable(iter(fits), None, by_evidence=True)
+
+
+@pytest.mark.parametrize("response", [None, "x"])
+def test_a_given_response_informs_the_prediction_of_the_gap_itself(response):
+    a, b, c, s, d, e, t = columns(imputing(), NAMES)
+    rows, rng = {"z": 1, "x": [None, None], "y": [9, None]}, np.random.default_rng(0)
+    reply = ask(imputing(), "predict", data=rows, given="y", response=response)
+    informed, alone = reply["predictions"]["x"]
+    variance = 1 / (1 / t**2 + c**2 / s**2)
+    centre = variance * ((d + e) / t**2 + c * (9 - a - b) / s**2)
+    assert_like(informed["predictive"], rng.normal(centre, np.sqrt(variance)))
+    assert_like(alone["predictive"], rng.normal(d + e, t))
+    assert_like(alone["expected"], d + e)
+
+
+def test_a_given_response_informs_the_chances_of_a_binary_gap():
+    data = {"b": blank(z > 0, NO_Y), "y": 5 * (z > 0) + other}
+    source = {"formula": ["y ~ mi(b)", "b | mi() ~ 1"], "family": ["gaussian", "bernoulli"]}
+    rows = {"b": [None, None], "y": [-1, 6]}
+    found = ask(fit_of(source, data), "predict", data=rows, given="y")["predictions"]["b"]
+    assert [row["label"] for row in found] == ["false", "true"]
+    assert [row["predictive"]["mean"] for row in found] == pytest.approx([0, 1], abs=0.01)
+
+
+def test_responses_keep_the_order_of_their_formulas_and_share_their_rows():
+    view = FitView(imputing())
+    assert list(view.responses) == ["y", "x"]
+    assert (view.table_rows, view.table_cases) == (ROWS, ROWS)
+    weighted = {"formula": ["y | mi() + weights(w) ~ z", "x | mi() + weights(w) ~ z"]}
+    assert ModelView(model_of(weighted, GAPS | {"w": [2] * ROWS})).table_cases == 2 * ROWS
+
+
+@pytest.mark.parametrize("method", ["map", "mle"])
+def test_true_values_are_not_maximised_over(method):
+    for source, data in ((IMPUTING, GAPS), ({"formula": "y ~ me(x, sx)"}, ERRORS)):
+        with pytest.raises(InputError, match="inflates slopes"):
+            model_of(source, data, sampling={"method": method})
+    assert fit_of({"formula": "y | mi() ~ z"}, GAPS, method=method).converged
+
+
+@pytest.mark.parametrize(
+    "term", ["s({})", "gp({})", "t2(w, {})", "poly({}, 2)", "scale({})", "mo({})"]
+)
+@pytest.mark.parametrize("written", ["x", "mi(x)"])
+def test_a_term_that_needs_known_values_says_so_at_once(term, written):
+    with pytest.raises(InputError, match="needs every value of 'x'"):
+        model_of({"formula": [f"z ~ {term.format(written)}", "x | mi() ~ 1"]}, GAPS | {"w": other})
+
+
+@pytest.mark.parametrize("formula", ["y ~ me(x, sx) + x", ["y ~ mi(x) + x:z", "x | mi(sx) ~ 1"]])
+def test_a_measurement_cannot_stand_beside_its_true_value(formula):
+    with pytest.raises(InputError, match="only measures"):
+        model_of({"formula": formula}, ERRORS)
+
+
+@pytest.mark.parametrize(
+    ("left", "family", "added"),
+    [
+        ("Surv(t, k) | mi()", "weibull", z > 0),
+        ("t | se(k) + mi()", "gaussian", sx),
+        ("t | trials(k) + mi()", "binomial", np.full(ROWS, 30)),
+    ],
+)
+def test_a_row_without_its_response_and_its_addition_is_left_out(left, family, added):
+    data = {"z": z, "t": blank(np.ceil(abs(y)), NO_Y | NO_X), "k": blank(added, NO_Y)}
+    source = {"formula": f"{left} ~ z", "family": family}
+    assert prepared(source, data)[0].recipe.dropped_rows == np.flatnonzero(NO_Y).tolist()
+    with pytest.raises(InputError, match="column 'k'"):
+        model_of(source, data | {"k": blank(added, z > 0)})

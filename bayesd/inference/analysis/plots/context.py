@@ -55,12 +55,16 @@ class PlotContext:
     @cached_property
     def response(self) -> ResponseView:
         """The response that is asked for, or the first. Raises `InputError` if it is unusable."""
-        return self.view.predictable(self.query.response, ("query", "response"))[0]
+        return self.view.predictable(self._named.name, ("query", "response"))[0]
 
     @cached_property
     def written_response(self) -> ResponseView:
         """As `response`, for a plot that needs neither its mean nor its draws."""
-        return self.view.as_written(self.query.response, ("query", "response"))[0]
+        return self.view.as_written(self._named.name, ("query", "response"))[0]
+
+    @property
+    def _named(self) -> ResponseView:
+        return self.view.named(self.query.response, ("query", "response"))[0]
 
     @cached_property
     def rows(self) -> Array | None:
@@ -72,12 +76,13 @@ class PlotContext:
         """For each element, the quantity of which it is an entry."""
         return [each for each in self.view.posterior.quantities for _ in range(each.size)]
 
-    def other_responses(self) -> list[str]:
-        """Returns a note if the model observes more than was asked about."""
-        names = [short(name) for name in self.view.responses]
-        if self.query.response or len(names) == 1:
+    def other_responses(self, shown: ResponseView | None = None) -> list[str]:
+        """Returns a note if the model observes more than is `shown`, by default the first."""
+        own = (shown or self._named).name
+        names = [short(name) for name in self.view.responses if name != own]
+        if self.query.response or not names:
             return []
-        return self.omission(f"The model also observes {listing(names[1:], 3)}", "response")
+        return self.omission(f"The model also observes {listing(names, 3)}", "response")
 
     @cached_property
     def references(self) -> dict[int, list[float]]:

@@ -21,7 +21,6 @@ from bayesd.inference.analysis.plots.survival import COMPLETED, survival_check
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
-from bayesd.inference.graph.evaluator import from_data
 
 _MOST_CELLS = 20_000
 # A bar so many times as tall as any other would flatten them all.
@@ -75,9 +74,8 @@ def ppc(context: PlotContext) -> Sheet:
     lumpy = is_whole(copies) or np.unique(observed, return_counts=True)[1].max() > len(observed) / 5
     label, whole = short(response.name), response.law.support.discrete
     if curve := one_sided and not few and not query.style:
-        observed = (
-            from_data(response.value, context.view.model.table, context.rows).astype(float).ravel()
-        )
+        least, most = response.limits(context.rows)
+        observed = np.where(side < 0, most.ravel(), least.ravel())
     if not (few or lumpy) and suits_logarithms(observed) and (copies > 0).mean() > 0.999:
         observed, copies, label = np.log10(observed), np.log10(copies), f"log10({label})"
     if curve:

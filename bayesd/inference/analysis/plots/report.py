@@ -21,7 +21,6 @@ from bayesd.inference.analysis.prediction.inputs import outline_of
 from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
-from bayesd.inference.model.laws import Cox, innermost
 from bayesd.inference.preparation import describe_responses
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.plots import PlotRequest, ReportRequest
@@ -85,11 +84,7 @@ class _Author:
 
     def curves(self) -> list[Picture]:
         """The survival curves of the responses that are censored, or are modelled by a hazard."""
-        timed = [
-            name
-            for name, response in self.view.responses.items()
-            if response.is_censored or isinstance(innermost(response.law), Cox)
-        ]
+        timed = [name for name, response in self.view.responses.items() if response.is_timed]
         return [p for n in timed[:_MOST_RESPONSES] for p in self.pictures("survival", response=n)]
 
     def tables(self) -> list[tuple[str, int, dict[str, Estimate]]]:
@@ -220,7 +215,7 @@ def report(view: FitView, request: ReportRequest, context: QuestionContext) -> D
             unchecked=[o.name for o in checked[_MOST_RESPONSES:]],
             altered=sorted(altered),
             undrawn=sorted(view.unpredictable - altered),
-            cases=view.total_cases,
+            cases=view.table_cases,
             cautions=loo.warnings if loo else view.verdict_with()["warnings"],
             loo=loo,
             influence=influence,

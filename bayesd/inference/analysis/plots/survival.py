@@ -11,7 +11,7 @@ from bayesd.inference.analysis.view.cases import by_weight
 from bayesd.inference.analysis.view.lifetime import Lifetime
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import columns_of, constant
-from bayesd.inference.numerics.hazards import FollowUp
+from bayesd.inference.numerics.follow_up import FollowUp
 from bayesd.inference.statistics.intervals import interval
 from bayesd.schemas.errors import InputError
 
@@ -28,7 +28,8 @@ _TIMES, _DRAWS, _MOST_ROWS = 50, 200, 300
 def survival(context: PlotContext) -> Sheet:
     """Draws each group's mean curve. Raises `InputError` if no response has a CDF."""
     view, query = context.view, context.query
-    lifetime = Lifetime.among(view, query.response, ("query", "response"))[0]
+    lifetimes = Lifetime.among(view, query.response, ("query", "response"))
+    lifetime = max(lifetimes, key=lambda each: each.response.is_timed)
     response, follow_up = lifetime.response, lifetime.follow_up()
     name, groups = _groups(context, lifetime)
     sheet = Sheet.grid(
@@ -60,7 +61,7 @@ def survival(context: PlotContext) -> Sheet:
     if follow_up:
         [sheet.legend["Kaplan-Meier"]] = panel.plot([], [], INK, linewidth=0.9)
         sheet.notes.append("If the model describes the data, the thin steps stay near it.")
-    sheet.notes += context.other_responses()
+    sheet.notes += context.other_responses(response)
     panel.set(xlabel=short(response.name, 60), ylabel="share that lasts longer", ylim=(0, 1.02))
     return sheet
 

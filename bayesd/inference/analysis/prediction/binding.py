@@ -45,7 +45,7 @@ from bayesd.inference.model.laws import Law
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.tables.factors import Level, combinations, name_cell
 from bayesd.inference.tables.spelling import label_of
-from bayesd.inference.tables.table import Table
+from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError, did_you_mean, listing
 
 MOST_VALUES = 20_000_000
@@ -230,6 +230,21 @@ class Binding(LevelReader):
             return np.zeros(self.length, dtype=bool)
         return np.broadcast_to(from_data(self(imputation.is_unknown), self.table) > 0, self.length)
 
+    def informed(self, imputation: Imputation) -> Array:
+        """Returns a mask of a column's gaps whose true values were conditioned on their rows."""
+        found = np.zeros(self.length, dtype=bool)
+        if self.population.measured and imputation.name in self.table:
+            numbers = self.table[imputation.name].row_numbers
+            assert numbers is not None
+            for row in np.flatnonzero(self.table[imputation.name].missing()):
+                found[row] = _name_of(imputation, numbers[[row]]) in self.population.measured
+        return found
+
+    def with_column(self, name: str, cells: Array) -> "Binding":
+        """Returns a binding of these rows with a further column of numbers."""
+        table = replace(self.table, columns={**self.table.columns, name: Column(cells)})
+        return Binding(self.population, table, self.length)
+
     @cached_property
     def _unchanged(self) -> "Binding":
         """The rows with their own values of a variable that is being set."""
@@ -251,9 +266,8 @@ class Binding(LevelReader):
 
     def _true_values(self, imputation: Imputation, home: "Binding") -> Newcomer:
         """Their random numbers follow from the rows' numbers, so every use sees the same ones."""
-        numbers = home.table[imputation.name].row_numbers
-        rows = "" if numbers is None else blake2b(numbers.tobytes()).hexdigest()
-        if (name := f"\0{imputation.vector.name} {rows}") not in self.newcomers:
+        name = _name_of(imputation, home.table[imputation.name].row_numbers)
+        if name not in self.newcomers:
             prior = imputation.law.changed(lambda node, _: home(node))
             self.newcomers |= home.newcomers
             node = Parameter(name, shape=(home.length,))
@@ -354,6 +368,11 @@ class Binding(LevelReader):
         label = ",".join(levels[kinds[new][0]])
         rows = self.table.rows_where(new)
         return _unseen_label(self.table, codes.columns[0], label, rows, codes.factor.labels, reason)
+
+
+def _name_of(imputation: Imputation, row_numbers: Array | None) -> str:
+    rows = "" if row_numbers is None else blake2b(row_numbers.tobytes()).hexdigest()
+    return f"\0{imputation.vector.name} {rows}"
 
 
 def _unseen_label(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, cast
 
@@ -31,13 +31,20 @@ from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
+from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused
-from bayesd.inference.graph.nodes import Node, columns_of
+from bayesd.inference.graph.nodes import Node, Numbers, columns_of, constant
+from bayesd.inference.model.building.imputations import normal
+from bayesd.inference.model.imputation import Imputation
 from bayesd.inference.statistics.sums import standard_error
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest, Total
 from bayesd.schemas.results import Caution, Document, Interval
+
+# No request can name a column so.
+_INFORMED = "\0informed"
+_NOISE = normal(constant(0), constant(1))
 
 
 @dataclass(frozen=True)
@@ -71,12 +78,22 @@ class PredictiveGraph:
 
         return population.view.remember(("response", response.value), build)
 
+    def informed(self, imputation: Imputation) -> "PredictiveGraph":
+        """Returns the graph with the true value as the answer in rows that `_INFORMED` marks."""
+        true = recorded = imputation.value
+        if imputation.error:
+            recorded = apply("+", true, apply("*", imputation.error, _NOISE.draw((), true.rows)))
+        own = [true, recorded, *(apply("==", true, code) for code in range(len(self.labels)))]
+        marked = Numbers((_INFORMED,), rows=true.rows)
+        pairs = zip(own, self.nodes, strict=True)
+        return replace(self, nodes=[apply("where", marked, *pair) for pair in pairs])
+
 
 def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Document:
     """Returns each new row's expected value and predictive distribution, and any totals.
 
-    Rows that hold a response are scored too or, if it is `given`, inform the new levels. Raises
-    `InputError` if the rows do not suit the model.
+    Rows that hold a response are scored too or, if it is `given`, inform the new levels and
+    their own gaps. Raises `InputError` if the rows do not suit the model.
     """
     table = context.table or Table({})
     groups = Groups.chosen(view, table, request.groups)
@@ -103,7 +120,10 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
         flags, warnings = graph.extent.flags(rows)
         reply.warnings.extend(warnings)
         scores, held_out = ({}, None) if name in request.given else _scores(rows, response)
-        _forecast(reply, rows, response, request, _Notes(flags, scores), context)
+        imputation = population.model.imputations.get(name)
+        if imputation and (informed := rows.informed(imputation)).any():
+            rows, graph = rows.with_column(_INFORMED, informed * 1.0), graph.informed(imputation)
+        _forecast(reply, rows, response, graph, request, _Notes(flags, scores), context)
         if response.categories:
             reply.labels[name] = list(response.categories.labels)
         if held_out:
@@ -141,8 +161,8 @@ def _condition(
     return [
         Caution(
             code="given_unused",
-            message=f"{unused} of the given values are in rows with no new level, so they changed "
-            "nothing.",
+            message=f"{unused} of the given values are in rows with no new level or gap, so they "
+            "changed nothing.",
             remedy="To learn from new rows of known levels, add them to the fit with /update.",
         )
     ]
@@ -166,13 +186,13 @@ def _forecast(
     reply: Predictions,
     rows: Binding,
     response: ResponseView,
+    graph: PredictiveGraph,
     request: PredictRequest,
     notes: _Notes,
     context: QuestionContext,
 ) -> None:
     """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
     view, name, asked = rows.population.view, response.name, request.aggregate
-    graph = PredictiveGraph.of(rows.population, response)
     if asked and graph.circular:
         message = f"'{name}' is an angle, which has no total. /effects gives mean directions."
         raise InputError(message, ("aggregate",))
@@ -216,7 +236,7 @@ def _map_rows[R](
     rows: Binding, graph: PredictiveGraph, work: Callable[..., R], rng: np.random.Generator
 ) -> Iterable[R]:
     population, nodes = rows.population, graph.nodes
-    if rows.length == 1 and population.groups.are_fitted:
+    if rows.length == 1 and population.groups.are_fitted and _INFORMED not in rows.table:
         single = population.view.remember(
             ("single", *nodes), lambda: SingleRow.of(population, nodes)
         )

@@ -1,7 +1,6 @@
 """Survival curves and median times for new rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Numbers, columns_of
-from bayesd.inference.tables.table import Column, Table
+from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.prediction import Band, SurvivalCurve, SurvivalCurves, SurvivalRequest
 from bayesd.schemas.results import Caution, Document, Interval
@@ -50,7 +49,7 @@ def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) 
         flags, warnings = Extent.of(nodes, population.model_view).flags(rows)
         explain_undefined(rows, lifetime.law)
         lived = _lived(rows, request.survived)
-        rows = _with_column(rows, _LIVED, lifetime.on_scale(lived))
+        rows = rows.with_column(_LIVED, lifetime.on_scale(lived))
         curves = _curves(rows, lifetime, request, context)
         medians = [band for run in _medians(rows, lifetime, request, context) for band in run]
         reply.curves[name] = [
@@ -70,18 +69,13 @@ def _lived(rows: Binding, column: str | None) -> Array:
     return lived
 
 
-def _with_column(rows: Binding, name: str, cells: Array) -> Binding:
-    table = replace(rows.table, columns={**rows.table.columns, name: Column(cells)})
-    return Binding(rows.population, table, rows.length)
-
-
 def _curves(
     rows: Binding, lifetime: Lifetime, request: SurvivalRequest, context: QuestionContext
 ) -> list[Band]:
     """Each pair of a row and a time is evaluated as a row of its own."""
     times, count = lifetime.on_scale(np.array(request.times)), lifetime.response.rows
     pairs = rows.take(np.repeat(np.arange(rows.length), len(times)))
-    pairs = _with_column(pairs, _TIME, np.tile(times, rows.length))
+    pairs = pairs.with_column(_TIME, np.tile(times, rows.length))
     time, lived = (Numbers((name,), rows=count) for name in (_TIME, _LIVED))
     node = lifetime.log_survival(apply("maximum", time, lived))
     node = apply("exp", apply("-", node, lifetime.log_survival(lived)))

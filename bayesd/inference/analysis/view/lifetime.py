@@ -15,7 +15,7 @@ from bayesd.inference.graph.operations import NUMPY, OPERATIONS
 from bayesd.inference.model.laws import Cox, Law, Truncated, innermost
 from bayesd.inference.model.laws.law import finite
 from bayesd.inference.model.laws.numerical import median_beyond
-from bayesd.inference.numerics.hazards import FollowUp
+from bayesd.inference.numerics.follow_up import FollowUp
 from bayesd.schemas.errors import InputError, Location
 
 
@@ -93,7 +93,7 @@ class Lifetime:
                 return None
             entry = response.cells_of(law.lower)
         whole = law.support.discrete  # A count of at least k is one of more than k - 1.
-        exits = response.observed() - whole * side
+        exits = response.limits()[0] - whole * side
         return FollowUp(entry - whole, exits, side == 0, response.cases.weights)
 
 

@@ -111,6 +111,17 @@ class ModelView:
         """The number of cases that the rows of all responses stand for."""
         return sum(response.cases.total for response in self.wholes.values())
 
+    @property
+    def table_rows(self) -> int:
+        """The number of fitted rows. Responses of one length share theirs, as in a table."""
+        return sum({response.rows for response in self.wholes.values()})
+
+    @property
+    def table_cases(self) -> int:
+        """The number of cases that `table_rows` stand for."""
+        rising = sorted(self.wholes.values(), key=lambda response: response.stated_cases)
+        return sum({response.rows: response.stated_cases for response in rising}.values())
+
     def counted_cells(self, cells: Array) -> Array:
         """Returns a fitted column without the rows to which every response gives no weight."""
         readers = [each for each in self.responses.values() if each.rows == len(cells)]

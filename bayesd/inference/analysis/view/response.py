@@ -23,7 +23,7 @@ from bayesd.inference.model.building.censoring import CODES
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import ANGLE
-from bayesd.inference.model.laws import Censored, Truncated
+from bayesd.inference.model.laws import Censored, Cox, Truncated, innermost
 from bayesd.inference.model.laws.numerical import draw_between
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
@@ -81,6 +81,12 @@ class ResponseView:
     def cases(self) -> Cases:
         """The cases that the fitted rows stand for."""
         return Cases.of(self._observation, self._table)
+
+    @property
+    def stated_cases(self) -> int:
+        """The number of cases that the fitted rows stand for, with those that lack a value."""
+        stated = replace(self._observation, weights=self._stated_weights)
+        return Cases.of(stated, self._table).total
 
     @property
     def cells(self) -> int:
@@ -293,6 +299,11 @@ class ResponseView:
 
     # Censoring
 
+    @property
+    def is_timed(self) -> bool:
+        """Whether it is censored, or is modelled by a hazard, so that survival curves suit it."""
+        return self.is_censored or isinstance(innermost(self.law), Cox)
+
     def censoring(self, at: Array | None = None) -> Array:
         """Returns how each cell is censored: 1 right, -1 left, 2 in an interval, or else 0."""
         code: Node = constant(0)
@@ -306,7 +317,8 @@ class ResponseView:
         if not isinstance(law := self.law, Censored):
             return values, values
         upper = self.cells_of(law.upper, at)
-        least = np.where(side < 0, -np.inf, values + (law.support.discrete & (side == 2)))
+        is_left_out = (side == 2) | (law.strict & (side == 1))
+        least = np.where(side < 0, -np.inf, values + (law.support.discrete & is_left_out))
         return least, np.where(side == 2, upper, np.where(side == 1, np.inf, values))
 
     def cells_of(self, end: Node, at: Array | None = None) -> Array:

@@ -1,5 +1,8 @@
 """Where a response is known only by bounds, or is seen only within them."""
 
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import override
 
@@ -11,8 +14,16 @@ from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.script import quoted
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Expression
-from bayesd.inference.model.building.censoring import column_of_ends
+from bayesd.inference.model.building.censoring import CODES, column_of_ends
+from bayesd.inference.model.building.scope import CONSTANTS
+from bayesd.schemas.errors import listing
 from bayesd.schemas.families.family import ResponseFamily
+
+type Limits = tuple[Array, Array]
+"""The least and the greatest value that each row may have had."""
+
+# Not "no" or "false": they mean an event in a column that is named `censored`.
+_NO_EVENT = re.compile(r"alive|living|surviv(ed|ing)|(right.)?censor(ed)?|ongoing|no.event", re.I)
 
 
 def _require_numbers(family: ResponseFamily, treatment: str) -> None:
@@ -30,6 +41,11 @@ class Truncation(Addition):
     lb: Expression | None = None
     ub: Expression | None = None
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is one range that no row can leave, and not each row's own window."""
+        return all(name.name in CONSTANTS for end in self.inputs for name in end.names)
+
     @override
     def require_suitable(self, family: ResponseFamily) -> None:
         _require_numbers(family, "truncated")
@@ -44,11 +60,44 @@ class Truncation(Addition):
 
 
 @dataclass(frozen=True)
-class Censoring(Addition):
+class Entry(Truncation):
+    """The start in R's `Surv(start, stop, status)`, which the row is known to have outlasted."""
+
+    function = ""
+
+    whole: bool = False
+    """Whether the times are counts."""
+
+    @property
+    @override
+    def is_fixed(self) -> bool:
+        return False
+
+    @override
+    def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
+        assert self.lb
+        return f"Truncated({likelihood}, lower={reader.text(self.lb)}{' + 1' * self.whole})"
+
+
+class Bounding(Addition, ABC):
+    """Says which rows of the response are known only by bounds."""
+
+    position = 2
+
+    @abstractmethod
+    def limits(self, recorded: Array, reader: CovariateReader) -> Limits:
+        """Returns the ends of each row's range, in the units of the `recorded` values."""
+
+
+def _limits(recorded: Array, right: Array | bool, left: Array | bool) -> Limits:
+    return np.where(left, -np.inf, recorded), np.where(right, np.inf, recorded)
+
+
+@dataclass(frozen=True)
+class Censoring(Bounding):
     """A test for right censoring or brms's codes, with an interval's upper end; or two tests."""
 
     function = "cens"
-    position = 2
 
     x: Expression | None = None
     y2: Expression | None = None
@@ -69,10 +118,15 @@ class Censoring(Addition):
     def optional(self) -> list[Expression]:
         return [self.y2] if self.y2 and column_of_ends(self.y2) else []
 
-    def ended(self, reader: CovariateReader) -> Array:
-        """Returns a mask of the rows that are not censored on the right."""
+    @override
+    def limits(self, recorded: Array, reader: CovariateReader) -> Limits:
         test = self.x or self.right
-        return np.broadcast_to(reader.censoring_codes(test) != 1 if test else True, reader.rows)
+        codes = reader.censoring_codes(test) if test else np.zeros(1)
+        left = reader.cells(self.left) != 0 if self.left else codes == CODES["left"]
+        low, high = _limits(recorded, codes == CODES["right"], left)
+        if self.y2:
+            high = np.where(codes == CODES["interval"], reader.upper_ends(self.y2), high)
+        return low, high
 
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
@@ -85,32 +139,35 @@ class Censoring(Addition):
 
 
 @dataclass(frozen=True)
-class Status(Addition):
+class Status(Bounding):
     """Which rows had their event, in the codings of R's `Surv`: 0 and 1, 1 and 2, or booleans."""
-
-    position = 2
 
     event: Expression
     side: str
+    whole: bool
+    """Whether the times are counts, so that to outlast one is more than to reach it."""
 
     @override
     def require_suitable(self, family: ResponseFamily) -> None:
         _require_numbers(family, "censored")
 
-    def ended(self, reader: CovariateReader) -> Array:
-        """Returns a mask of the rows that are not censored on the right."""
-        return np.asarray((self.side == "left") | (self._zero(reader) < reader.cells(self.event)))
+    @override
+    def limits(self, recorded: Array, reader: CovariateReader) -> Limits:
+        censored = np.equal(self._zero(reader), reader.cells(self.event))
+        return _limits(
+            recorded, censored & (self.side == "right"), censored & (self.side == "left")
+        )
 
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
         text = f"({reader.text(self.event)} - 1)" if self._zero(reader) else reader.text(self.event)
-        return f"Censored({likelihood}, {self.side}=not {text})"
+        side = "above" if self.whole and self.side == "right" else self.side
+        return f"Censored({likelihood}, {side}=not {text})"
 
     def _zero(self, reader: CovariateReader) -> int:
         """The code of a row without its event."""
         if labels := reader.labels(self.event):
-            test = f"{reader.source.quote(self.event)} == {quoted(labels[0][:60])}"
-            raise GraphError(f"say which label is the event, as in Surv(time, {test}).")
+            raise GraphError(_ask_for_event(reader.source.quote(self.event), labels))
         cells = reader.cells(self.event)
         zero = int(cells.max() == 2)
         reader.refuse(
@@ -118,3 +175,13 @@ class Status(Addition):
             "the status, which must be 0 or 1 throughout, or else 1 or 2, is neither",
         )
         return zero
+
+
+def _ask_for_event(status: str, labels: Sequence[str]) -> str:
+    """It offers a label only if all the others plainly mean that nothing has happened."""
+    events = [label for label in labels if not _NO_EVENT.fullmatch(label)]
+    event = events[0] if len(events) == 1 else "..."
+    return (
+        f"the status holds {listing(quoted(label[:60]) for label in labels)}. Say which label is "
+        f"the event: write {status} == {quoted(event[:60])} in place of {status}."
+    )

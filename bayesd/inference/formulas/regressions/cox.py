@@ -6,7 +6,6 @@ from typing import override
 import numpy as np
 
 from bayesd.inference.formulas.additions.baseline import BaselineHazard
-from bayesd.inference.formulas.additions.censoring import Censoring, Status
 from bayesd.inference.formulas.covariates import in_data, rewritten
 from bayesd.inference.formulas.equation import Equation
 from bayesd.inference.formulas.links import LinkScale
@@ -83,12 +82,12 @@ class ProportionalHazards(Regression):
         """The number of splines, which grows with the events in each stratum."""
         if isinstance(self.options.df, Number):
             return int(self.options.df.value)
-        censoring = self.left.addition(Status) or self.left.addition(Censoring)
-        ended = censoring.ended(self.reader) if censoring else np.ones(self.rows, dtype=bool)
+        ends = self.left.limits(self.reader)[1]
+        ended = np.isfinite(ends)
         strata = len(combinations(self.scope.table, self.strata)[1]) if self.strata else 1
         wanted = round(5 * (self.weights @ ended / strata) ** 0.2)
         # The data tell no more of the baseline than its value at each distinct time.
-        times = len(np.unique(self.reader.cells(self.left.column)[ended]))
+        times = len(np.unique(ends[ended]))
         return int(np.clip(min(wanted, times), *_USUAL_SIZES))
 
 

@@ -29,8 +29,9 @@ def write_together(regressions: Sequence[Regression]) -> None:
         return
     script, additions = first.script, first.left.additions
     if other := next((a for a in additions if not isinstance(a, StandardError | Weights)), None):
+        name = other.function or "Surv"
         raise GraphError(
-            f"responses with correlated errors take se() and weights(), but not {other.function}()."
+            f"responses with correlated errors take se() and weights(), but not {name}()."
             " Give each response its own formula."
         )
     each = list(map(_own_arguments, regressions))
@@ -45,7 +46,7 @@ def write_together(regressions: Sequence[Regression]) -> None:
     for addition in additions:
         likelihood = addition.wrapped(likelihood, first.reader)
     left = ", ".join(regression.left.text for regression in regressions)
-    script.write(f"[{left}] ~ {likelihood}", first=True)
+    script.observe(f"[{left}]", likelihood)
 
 
 def _own_arguments(regression: Regression) -> dict[str, str]:

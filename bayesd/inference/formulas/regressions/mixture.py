@@ -51,9 +51,9 @@ class MixtureRegression(Regression):
             write_levels(levels, self.script, self.equation.prefix)
         likelihood = f"Mixture({self._shares()}, [{', '.join(laws)}])"
         for addition in self.left.additions:
-            if not isinstance(addition, Truncation):
+            if not (isinstance(addition, Truncation) and addition.is_fixed):
                 likelihood = addition.wrapped(likelihood, self.reader)
-        self.script.write(f"{self.left.text} ~ {likelihood}", first=True)
+        self.script.observe(self.left.text, likelihood)
 
     def _shares(self) -> str:
         """Writes the components' probabilities, and returns the text of their vector."""
@@ -143,9 +143,10 @@ class _Component(Regression):
     def law(self) -> str:
         """Writes its parameters, and returns the text of its distribution."""
         text = self.likelihood(self.arguments())
-        # As in brms, each component is truncated, so theta is its share of the rows that are seen.
-        truncation = self.left.addition(Truncation)
-        return truncation.wrapped(text, self.reader) if truncation else text
+        # As in brms, fixed ends cut each component, so theta is its share of the rows seen.
+        # Those shares would differ with a row's own ends, which therefore cut the whole mixture.
+        ends = self.left.addition(Truncation)
+        return ends.wrapped(text, self.reader) if ends and ends.is_fixed else text
 
     @override
     def mean(self) -> str:

@@ -72,7 +72,7 @@ class Regression:
             likelihood = with_options(likelihood, [f"labels={label_list(self.labels)}"])
         for addition in self.left.additions:
             likelihood = addition.wrapped(likelihood, self.reader)
-        self.script.write(f"{self.left.text} ~ {likelihood}", first=True)
+        self.script.observe(self.left.text, likelihood)
 
     def likelihood(self, arguments: dict[str, str]) -> str:
         """Returns the text of the distribution, before any addition wraps it."""
@@ -137,7 +137,9 @@ class Regression:
     def require_variation(self) -> None:
         """Raises `GraphError` for a measurement that is the same in every row."""
         is_constant = self.usable.all() and self.weights.sum() > 1 and not np.ptp(self.values)
-        if is_constant and not self.left.addition(StandardError):
+        if not is_constant or self.left.addition(StandardError):
+            return
+        if all((end == end[0]).all() for end in self.left.limits(self.reader)):
             name = self.equation.name
             raise GraphError(f"'{name}' is the same in every row, so its spread would be zero.")
 
@@ -183,7 +185,8 @@ class Regression:
             case "sd":
                 return typical_spread(y, weights)
             case "least":
-                return float(self.reader.cells(self.left.column)[self.usable].min())
+                low, high = (end[self.usable] for end in self.left.limits(self.reader))
+                return float(high.min() if np.isfinite(high).any() else low.max())
             case "wald" if np.ptp(y):
                 mean = np.average(y, weights=weights)
                 return float(mean / np.average((y / mean - 1) ** 2 * (mean / y), weights=weights))

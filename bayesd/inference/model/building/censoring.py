@@ -19,7 +19,7 @@ from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
-KEYWORDS = ("right", "left", "interval", "code", "upper")
+KEYWORDS = ("right", "left", "interval", "code", "upper", "above")
 CODES = {"left": -1, "none": 0, "right": 1, "interval": 2}
 """As in brms."""
 
@@ -76,6 +76,10 @@ def column_of_ends(upper: Expression) -> syntax.Name | None:
 
 def censored(translator: Translator, base: Law, given: Mapping[str, Expression]) -> Censored:
     """Returns a law as these `KEYWORDS` censor it. Raises `GraphError` if they do not agree."""
+    if strict := "above" in given:
+        if given.keys() & {"right", "code"}:
+            raise GraphError("above= takes the place of right=, and goes with no codes.")
+        given = {**given, "right": given["above"]}
     if "code" not in given:
         if ("interval" in given) != ("upper" in given):
             raise GraphError("give interval=, which says which rows are intervals, with upper=.")
@@ -85,10 +89,10 @@ def censored(translator: Translator, base: Law, given: Mapping[str, Expression])
     else:
         tests = _decoded(translator, given["code"], has_upper="upper" in given)
     right, left, interval = tests
-    law = Censored(base, right, left, interval)
+    law = Censored(base, right, left, interval, strict=strict)
     if "upper" in given:
         law = replace(
-            law, upper=apply("where", interval, _upper(translator, given["upper"]), np.inf)
+            law, upper=apply("where", interval, upper_ends(translator, given["upper"]), np.inf)
         )
     if any(node.varies for node in (*tests, law.upper)):
         raise GraphError("which rows are censored, and where, must follow from the data alone.")
@@ -123,7 +127,8 @@ def _decoded(translator: Translator, codes: Expression, *, has_upper: bool) -> l
     return [apply("-", apply("+", node, left), apply("*", 2, interval)), left, interval]
 
 
-def _upper(translator: Translator, expression: Expression) -> Node:
+def upper_ends(translator: Translator, expression: Expression) -> Node:
+    """Returns the upper ends of intervals. A column of them may have gaps."""
     scope, written = translator.scope, column_of_ends(expression)
     name = scope.column_named(written) if written else None
     if not name or scope.table[name].cells.ndim != 1:

@@ -112,9 +112,13 @@ def check_observed(observation: Observation, scope: Scope) -> None:
         opens = opens & (_WHOLE_END if law.support.discrete else BOUND).contains(cells)
     outside = ~(law.support.contains(cells) | opens)
     _refuse_values(observation, scope, outside, f"must be {law.support.words}")
+    early = opens
+    if isinstance(law, Censored) and not isinstance(law.base, Truncated):
+        # To have outlasted a time at which nothing can yet happen says nothing, but is no fault.
+        early = opens | (scope.cells(algebra.pad(law.right, value.rank)) > 0)
     for bound, test, side in zip(law.bounds(), "<>", ("below", "above"), strict=True):
         if bound and not bound.varies:
-            beyond = (scope.cells(algebra.apply(test, value, bound)) > 0) & ~(opens & (test == "<"))
+            beyond = (scope.cells(algebra.apply(test, value, bound)) > 0) & ~(early & (test == "<"))
             if beyond.any():
                 limits = scope.cells(algebra.pad(bound, value.rank))
                 limit = np.broadcast_to(limits, beyond.shape)[beyond][0]

@@ -1,6 +1,7 @@
 """`Cox(mu, baseline, strata=)`, and the splines that it learns from its response."""
 
 from dataclasses import asdict, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.laws import Censored, Cox, Law, Truncated, innermost
 from bayesd.inference.model.laws.law import finite
 from bayesd.inference.model.model import Observation
-from bayesd.inference.numerics.hazards import LEAST_SIZE, FollowUp, HazardBasis
+from bayesd.inference.numerics.follow_up import FollowUp
+from bayesd.inference.numerics.hazards import LEAST_SIZE, HazardBasis
+from bayesd.inference.numerics.ties import Ties
 from bayesd.inference.tables.factors import fixed_factor
 from bayesd.inference.tables.names import spell
 
@@ -64,7 +67,8 @@ def with_baseline(observation: Observation, scope: Scope) -> Observation:
         charge("work", 20 * observation.rows * law.baseline.size)
         scope.frozen[key] = _learn(observation, law, scope) | {"relearn": True}
     learnt = scope.frozen[key]
-    law = replace(law, bases=[HazardBasis(**each) for each in learnt["bases"]], step=learnt["step"])
+    bases = [HazardBasis(**each) for each in learnt["bases"]]
+    law = replace(law, bases=bases, ties=learnt["ties"] and Ties(**learnt["ties"]))
     return replace(observation, law=_around(observation.law, law))
 
 
@@ -90,7 +94,7 @@ def _learn(observation: Observation, cox: Cox, scope: Scope) -> dict[str, Any]:
     if isinstance(law, Truncated):
         if finite(law.upper) or law.base is not cox:
             raise GraphError("Cox can be truncated only once, and from below, for delayed entry.")
-        entry = cells(law.lower)
+        entry = np.where(cells(law.lower) > 0, cells(law.lower), entry)
     events, low = np.isfinite(high), np.maximum(low, np.maximum(entry, 0))
     weights = cells(observation.weights or constant(1))
     # The middle of an interval is near enough for placing knots.
@@ -100,24 +104,27 @@ def _learn(observation: Observation, cox: Cox, scope: Scope) -> dict[str, Any]:
         raise GraphError("every row is censored, so there is no event to learn a hazard from.")
     strata = cells(cox.stratum).astype(int)
     _require_enough_events(strata.max() + 1, float(weights @ events))
-    step = rows[counted & ((low == high) | ~events)].rounding()
-    bases = []
-    for own in (strata == code for code in range(strata.max() + 1)):
-        first, last = _first_time(low[own], entry[own], step), float(ends[own].max())
-        if not first < last:
-            raise GraphError("no time passes in these rows, or in one of their strata.")
-        bases.append(
-            HazardBasis.learn(rows[own & counted], cox.baseline.size, first, last, rounded=step > 0)
-        )
-    return {"bases": list(map(asdict, bases)), "step": step}
+    members = [strata == code for code in range(strata.max() + 1)]
+    exact = counted & ((low == high) | ~events)
+    ties = Ties.among(rows[exact], [own[exact] for own in members])
+    opened = low - ties.windows(low) * (low == high) if ties else low
+    spans = [(_first_time(opened[own], entry[own]), float(ends[own].max())) for own in members]
+    if not all(0 < last > first for first, last in spans):
+        raise GraphError("no time passes in these rows, or in one of their strata.")
+    rows, members = rows[counted], [own[counted] for own in members]
+    clocks = ties.clocks(rows, members, np.min(spans), np.max(spans)) if ties else repeat(None)
+    bases = (
+        HazardBasis.learn(rows[own], cox.baseline.size, *span, clock)
+        for own, span, clock in zip(members, spans, clocks, strict=False)
+    )
+    return {"bases": list(map(asdict, bases)), "ties": ties and asdict(ties)}
 
 
-def _first_time(times: Array, entry: Array, step: float) -> float:
+def _first_time(times: Array, entry: Array) -> float:
     """Where the hazard starts: at the first entry, or else a little before the first time."""
-    if entry.min() > 0:
-        return float(entry.min())
     margin = _MARGIN * np.ptp(times) or np.inf
-    return float(min(max(times.min() - margin, 0), times.min() - step))
+    start = entry.min() if entry.min() > 0 else max(times.min() - margin, 0)
+    return float(min(start, times.min()))
 
 
 def _require_enough_events(strata: int, events: float) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal
+from typing import Literal, TypeGuard
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.language.syntax import Call, Expression, Name, Source
+from bayesd.inference.model.building.bases import BASES
+from bayesd.inference.model.building.categories import CATEGORY_CALLS
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
@@ -17,10 +19,12 @@ type Excused = Mapping[str, str]
 itself, and the column of its errors."""
 
 TRUE_VALUE_CALLS = ("mi", "me")
+_OF_DATA_ALONE = {*BASES, *CATEGORY_CALLS, "smooth", "waves", "mo", "steps"}
 _NONE: Excused = MappingProxyType({})
 _REMEDY = (
-    ' Fill them in, or send "missing": "drop". Or infer them with the model: give the column a '
-    "formula, as in 'x | mi() ~ z', and write mi(x) where it is a predictor."
+    ' Fill them in, or send "missing": "drop". A response or a numeric predictor, unlike '
+    "other columns, can be inferred: give it a formula, as in 'x | mi() ~ z', and write mi(x) "
+    "where it is a predictor."
 )
 
 
@@ -32,6 +36,21 @@ def true_value_calls(expression: Expression) -> Iterator[tuple[Call, Name]]:
                 yield part, name
 
 
+def needs_known_values(call: Expression) -> TypeGuard[Call]:
+    """Whether it calls a basis, or another function that learns from whole columns of the data."""
+    return isinstance(call, Call) and call.function in _OF_DATA_ALONE
+
+
+def cannot_infer(source: Source, name: Name, user: str) -> InputError:
+    """Returns the error that a part of a model cannot take a column's inferred values."""
+    true = f"mi({source.quote(name)})"
+    return source.error(
+        f"{user} needs every value of '{name.name}' to be known. A number can enter as {true}, and "
+        f'bend by I({true}^2). Or use the column as it is, with no mi(), and "missing": "drop".',
+        name.start,
+    )
+
+
 def refuse_plain_use(
     source: Source, expression: Expression, names: Sequence[Name], incomplete: Collection[str]
 ) -> None:
@@ -40,6 +59,9 @@ def refuse_plain_use(
     for name in names:
         if name.name in incomplete and name.start not in wrapped:
             written = source.quote(name)
+            for call in expression.walk():
+                if needs_known_values(call) and any(name is own for own in call.names):
+                    raise cannot_infer(source, name, f"{call.function}()")
             raise source.error(
                 f"'{name.name}' has missing values, which the model infers. To use them, write "
                 f"mi({written}) in place of {written}.",

@@ -29,6 +29,8 @@ class Censored(Law):
     interval: Node = _NEVER
     upper: Node = _ENDLESS
     """It is infinite where `interval` does not hold."""
+    strict: bool = False
+    """Whether `right` says that the value is above the one recorded. It matters for counts."""
 
     name = "Censored"
 
@@ -47,13 +49,18 @@ class Censored(Law):
         """The test for each kind of censoring, by its keyword."""
         return {"right": self.right, "left": self.left, "interval": self.interval}
 
+    @property
+    def _reaches(self) -> bool:
+        """Whether a value that is censored on the right may be just the one recorded."""
+        return self.support.discrete and not self.strict
+
     def count(self) -> Node:
         """Returns how many of the tests hold, which is 1 for a censored value and else 0."""
         return algebra.add(list(self.tests.values()))
 
     def range_of(self, value: Node) -> tuple[Node, Node]:
         """Returns the a and b for which a censored value says that a < X <= b."""
-        beyond = apply("-", value, self.right) if self.support.discrete else value
+        beyond = apply("-", value, self.right) if self._reaches else value
         return apply("where", self.left, -np.inf, beyond), apply(
             "where", self.left, value, self.upper
         )
@@ -66,7 +73,8 @@ class Censored(Law):
     @override
     def changed(self, change: Change) -> Self:
         own = (change(node, 0) for node in (*self.tests.values(), self.upper))
-        return type(self)(self.base.changed(change), *own)
+        right, left, interval, upper = own
+        return type(self)(self.base.changed(change), right, left, interval, upper, self.strict)
 
     @override
     def bounds(self) -> Bounds:
@@ -80,7 +88,7 @@ class Censored(Law):
         if not algebra.is_number(self.left, 0):
             density = apply("where", self.left, self.base.log_tail(value, upper=False), density)
         if not algebra.is_number(self.right, 0):
-            beyond = apply("-", value, 1) if self.support.discrete else value
+            beyond = apply("-", value, 1) if self._reaches else value
             density = apply("where", self.right, self.base.log_tail(beyond, upper=True), density)
         return density
 

@@ -13,6 +13,7 @@ from bayesd.inference.graph.nodes import Apply, Codes, Node, constant
 from bayesd.inference.model.distributions.domains import BOUND, NON_NEGATIVE, SIMPLEX, Domain
 from bayesd.inference.model.laws.law import Argument, Bounds, Change, ScoringLaw
 from bayesd.inference.numerics.hazards import HazardBasis
+from bayesd.inference.numerics.ties import Ties
 
 _MOST_CELLS = 2**23
 
@@ -29,8 +30,8 @@ class Cox(ScoringLaw):
     stratum: Node
     bases: Sequence[HazardBasis] = ()
     """One for each stratum. There are none until they have been learnt from the response."""
-    step: float = 0
-    """If positive, times are rounded up to it, and a density is the mean one over that step."""
+    ties: Ties | None = None
+    """If there are any, a density is the mean one over the window that ends at its time."""
 
     name = "Cox"
     no_draws = (
@@ -70,14 +71,15 @@ class Cox(ScoringLaw):
 
     @override
     def log_density(self, value: Node) -> Node:
-        if not self.step:
+        if not (ties := self.ties):
             log_hazard = apply("log", self._mixed(HazardBasis.hazards, value))
             log_hazard = apply("+", apply("log", self.mu), log_hazard)
             return apply("+", log_hazard, self.log_tail(value, upper=True))
-        within = self._mixed(lambda basis, t: basis.at(t) - basis.at(t - self.step), value)
-        survived = self.log_tail(apply("-", value, self.step), upper=True)
+        width = algebra.operate("computed", [value], value.shape, function=ties.windows)
+        within = self._mixed(lambda basis, t: basis.at(t) - basis.at(t - ties.windows(t)), value)
+        survived = self.log_tail(apply("-", value, width), upper=True)
         ended = _log_chance(apply("*", self.mu, within))
-        return apply("+", survived, apply("-", ended, np.log(self.step)))
+        return apply("+", survived, apply("-", ended, apply("log", width)))
 
     @override
     def log_tail(self, value: Node, *, upper: bool) -> Node:
