@@ -6,7 +6,7 @@ from pydantic import Field
 
 from bayesd.schemas.base import Number, Reply, Request, Seed, Whole, example, unsent
 from bayesd.schemas.prediction import Band
-from bayesd.schemas.results import Caution, ResponseQuery, Result, TestStatistic, Waic
+from bayesd.schemas.results import Caution, ResponseQuery, Result, TableQuery, TestStatistic, Waic
 
 Diagnosis = Literal["ok", "prior_matters", "prior_data_conflict", "prior_dominates"]
 
@@ -57,7 +57,7 @@ class Folds(Request):
     )
 
 
-class KfoldRequest(Folds, ResponseQuery):
+class KfoldRequest(Folds, ResponseQuery, TableQuery):
     model_config = example({"k": 4})
 
     pointwise: bool = False

@@ -14,7 +14,14 @@ from pydantic import (
 from bayesd.schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
 from bayesd.schemas.data import WithData
 from bayesd.schemas.fit import Sampling
-from bayesd.schemas.results import Estimate, Interval, IntervalQuery, ResponseQuery, Result
+from bayesd.schemas.results import (
+    Estimate,
+    Interval,
+    IntervalQuery,
+    ResponseQuery,
+    Result,
+    TableQuery,
+)
 
 MOST_EFFECT_VALUES = 200
 
@@ -27,7 +34,7 @@ GroupChoice = Literal["fitted", "typical", "new"]
 ContrastScale = Literal["difference", "ratio", "odds_ratio", "hazard_ratio"]
 
 
-class NewRowsRequest(WithData, IntervalQuery):
+class NewRowsRequest(WithData, IntervalQuery, TableQuery):
     seed: DerivedSeed = None
 
 

@@ -9,6 +9,8 @@ from bayesd.schemas.base import DerivedSeed, Number, Probability, Reply, Request
 from bayesd.schemas.jobs import LONGEST_WAIT
 from bayesd.schemas.methods import Details
 
+TABLE_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
+
 
 @dataclass(frozen=True)
 class Document:
@@ -58,6 +60,14 @@ class Patience(Request):
     wait: float = Field(30, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result.")
 
 
+class TableQuery(Request):
+    format: Literal["json", "csv", "parquet"] = Field("json", description="Or one flat table.")
+
+
+class TablePatience(Patience, TableQuery):
+    pass
+
+
 class ParametersQuery(Request):
     vars: list[str] = Field([], description="Names, repeated or separated by commas; default all.")
 
@@ -67,11 +77,15 @@ class IntervalQuery(Request):
     interval: Literal["hdi", "eti"] = Field("hdi", description="Narrowest, or with equal tails.")
 
 
-class TableQuery(ParametersQuery):
-    format: Literal["json", "csv"] = "json"
+class ParameterTableQuery(ParametersQuery, TableQuery):
+    pass
 
 
-class SummaryQuery(TableQuery, IntervalQuery):
+class DrawsQuery(ParameterTableQuery):
+    thin: int = Field(1, ge=1, lt=2**31, description="Keeps every so-manyth draw of each chain.")
+
+
+class SummaryQuery(ParameterTableQuery, IntervalQuery):
     pass
 
 
@@ -151,7 +165,7 @@ class ResponseQuery(Request):
     response: str | None = Field(None, description="One observed variable; by default all.")
 
 
-class CriterionQuery(ResponseQuery):
+class CriterionQuery(ResponseQuery, TableQuery):
     pointwise: bool = False
 
 
@@ -222,6 +236,7 @@ class Ppc(Result):
 
 
 class Draws(Result):
+    thin: int
     draws: dict[str, list[list[Number]]] = Field(description="By name, then by chain.")
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import Request as HttpRequest
 from fastapi import Response
@@ -23,7 +24,7 @@ from bayesd.schemas.base import Request
 from bayesd.schemas.data import WithData
 from bayesd.schemas.errors import ConflictError, DamagedError, JobDeletedError, Problem
 from bayesd.schemas.jobs import Job, Size
-from bayesd.schemas.results import Document, Patience
+from bayesd.schemas.results import TABLE_MEDIA_TYPES, Document, TablePatience
 from bayesd.service import problems
 from bayesd.service.bodies import JsonRoute
 from bayesd.service.context import Context, found_job
@@ -39,6 +40,9 @@ CHEAP_SECONDS = 0.15
 PENDING: dict[int | str, dict[str, Any]] = {
     202: {"model": Job, "description": "Not ready within `wait`; repeat the request."}
 }
+AS_TABLE: dict[int | str, dict[str, Any]] = {
+    200: {"content": {kind.partition(";")[0]: {} for kind in TABLE_MEDIA_TYPES.values()}}
+}
 
 
 class _NoResult(Exception):
@@ -52,11 +56,13 @@ class ResultRoute(JsonRoute):
     async def before_turn(self, request: HttpRequest) -> None:
         """New rows are of no use until their fit has ended. The route gets the rest of `wait`."""
         with suppress(ValidationError):  # The route will report it.
-            deadline = time.monotonic() + Patience.model_validate(dict(request.query_params)).wait
+            options = dict(request.query_params)
+            deadline = time.monotonic() + TablePatience.model_validate(options).wait
             if reference := request.path_params.get("id"):
                 row = await found_job(request, reference)
                 await finished_fit(request.scope["context"], row, deadline)
-                request.scope["query_string"] = b"wait=%f" % max(0, deadline - time.monotonic())
+                options["wait"] = f"{max(0, deadline - time.monotonic()):f}"
+                request.scope["query_string"] = urlencode(options).encode()
 
     def get_route_handler(self) -> Callable[[HttpRequest], Any]:
         handle = super().get_route_handler()

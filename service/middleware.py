@@ -10,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from bayesd.schemas.results import TABLE_MEDIA_TYPES
 from bayesd.service import problems
 from bayesd.service.metrics import Metrics
 from bayesd.store.logs import log, subject
@@ -20,7 +21,7 @@ _PROBES = ("/health", "/ready", "/metrics")
 _LEFT_PLAIN = (
     *DEFAULT_EXCLUDED_CONTENT_TYPES,
     "application/x-netcdf",
-    "application/vnd.apache.parquet",
+    TABLE_MEDIA_TYPES["parquet"],
 )
 
 

@@ -18,7 +18,7 @@ from bayesd.schemas.plots import (
     Plots,
     ReportRequest,
 )
-from bayesd.schemas.results import IntervalQuery, Patience
+from bayesd.schemas.results import IntervalQuery, Patience, TablePatience
 from bayesd.service.answers import PENDING, ResultRoute, answer, finished_fit
 from bayesd.service.context import Context, FoundJob, Shared
 from bayesd.service.routes.workflow import compare
@@ -89,7 +89,8 @@ async def compare_plot(
     """The reply of /compare as a picture."""
     deadline = time.monotonic() + query.wait
     asked = CompareRequest(**body.model_dump(exclude={"format"}, exclude_unset=True))
-    compared = Comparison.model_validate_json(bytes((await compare(context, asked, query)).body))
+    reply = await compare(context, asked, TablePatience(wait=query.wait))
+    compared = Comparison.model_validate_json(bytes(reply.body))
     request = PlotRequest(kind="comparison", format=body.format, comparison=compared)
     best = await context.read(context.find, compared.models[0].job)
     return await answer(context, best, "plots", request, deadline - time.monotonic())

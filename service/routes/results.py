@@ -7,12 +7,16 @@ from pydantic import create_model
 
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.schemas import criticism, evidence, prediction, results
-from bayesd.schemas.base import Reply
-from bayesd.schemas.results import Patience
-from bayesd.service.answers import PENDING, ResultRoute, answer
+from bayesd.schemas.base import Reply, Request
+from bayesd.schemas.results import Patience, TablePatience, TableQuery
+from bayesd.service.answers import AS_TABLE, PENDING, ResultRoute, answer
 from bayesd.service.context import FoundJob, Shared
 
 router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=ResultRoute)
+
+
+def _responses(request: type[Request]) -> dict[int | str, dict[str, Any]]:
+    return PENDING | AS_TABLE if issubclass(request, TableQuery) else PENDING
 
 
 def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None = None) -> None:
@@ -33,7 +37,7 @@ def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None =
         name=route,
         summary=summary,
         response_model=reply,
-        responses=PENDING | ({200: {"content": {also: {}}}} if also else {}),
+        responses=_responses(request) | ({200: {"content": {also: {}}}} if also else {}),
         **({} if reply else {"response_class": Response}),  # type: ignore[arg-type]
     )
 
@@ -43,26 +47,35 @@ def _post(route: str, reply: type[Reply], summary: str) -> None:
     request: Any = QUESTIONS[route].request
     required = any(field.is_required() for field in request.model_fields.values())
     default = ... if required else request()
+    options: Any = TablePatience if issubclass(request, TableQuery) else Patience
 
     async def endpoint(
         context: Shared,
         row: FoundJob,
-        query: Annotated[Patience, Query()],
+        query: Annotated[options, Query()],
         body: request = default,
     ) -> Response:
-        return await answer(context, row, route, body, query.wait)
+        if isinstance(query, TableQuery) and query.format != "json":
+            body = body.model_copy(update={"format": query.format})
+        return await answer(context, row, route, body, dict(query)["wait"])
 
-    router.post(f"/{route}", name=route, summary=summary, response_model=reply, responses=PENDING)(
-        endpoint
+    router.add_api_route(
+        f"/{route}",
+        endpoint,
+        methods=["POST"],
+        name=route,
+        summary=summary,
+        response_model=reply,
+        responses=_responses(request),
     )
 
 
-_get("summary", results.Summary, "Estimates and intervals, with the verdict", also="text/csv")
+_get("summary", results.Summary, "Estimates and intervals, with the verdict")
 _get("diagnostics", results.Diagnostics, "How well the sampler did")
 _get("waic", results.Waic, "Predictive accuracy by WAIC")
 _get("loo", results.Loo, "Predictive accuracy by leave-one-out cross-validation")
 _get("ppc", results.Ppc, "Data simulated from the fit, against the real data")
-_get("draws", results.Draws, "The draws, by chain", also="text/csv")
+_get("draws", results.Draws, "The draws, by chain")
 _get("netcdf", None, "The fit as InferenceData, for ArviZ", also="application/x-netcdf")
 _get("sensitivity", criticism.Sensitivity, "How far each result leans on the prior")
 _get("evidence", evidence.Evidence, "The marginal likelihood")

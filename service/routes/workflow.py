@@ -10,6 +10,7 @@ from fastapi import APIRouter, Header, Query, Response
 
 from bayesd.inference.analysis import comparison, preview, ranking
 from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.preparation import prepare
 from bayesd.schemas.base import Request
@@ -19,8 +20,17 @@ from bayesd.schemas.evidence import Evidence, EvidenceQuery
 from bayesd.schemas.fit import FitRequest
 from bayesd.schemas.jobs import Job, Size
 from bayesd.schemas.prediction import UpdateRequest
-from bayesd.schemas.results import CriterionQuery, Loo, LooQuery, Patience, Result, Waic
+from bayesd.schemas.results import (
+    CriterionQuery,
+    Loo,
+    LooQuery,
+    Patience,
+    Result,
+    TablePatience,
+    Waic,
+)
 from bayesd.service.answers import (
+    AS_TABLE,
     PENDING,
     ResultRoute,
     content_of,
@@ -90,9 +100,9 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
     return submit(context, task, model, body.name, key, fingerprint)
 
 
-@router.post("/compare", response_model=Comparison, responses=PENDING)
+@router.post("/compare", response_model=Comparison, responses=PENDING | AS_TABLE)
 async def compare(
-    context: Shared, body: CompareRequest, query: Annotated[Patience, Query()]
+    context: Shared, body: CompareRequest, query: Annotated[TablePatience, Query()]
 ) -> Response:
     """Rank fits of the same rows by how well they predict, or by their evidence."""
     deadline, question = time.monotonic() + query.wait, _scoring(body)
@@ -138,7 +148,7 @@ async def compare(
     if reply.best and is_doubtful and (await by_loo()).best != reply.best:
         ranking.withhold(reply, "WAIC failed its check, and LOO does not confirm its winner.")
     reply.warnings += warnings
-    return respond(encode(reply))
+    return respond(encode(reply) if query.format == "json" else tabulated(reply, query.format))
 
 
 def _is_doubtful(score: Loo) -> bool:

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.analysis.calibration import calibration
-from bayesd.inference.analysis.documents import MOST_NUMBERS, as_json, require_sendable
+from bayesd.inference.analysis.documents import MOST_NUMBERS, Bulky, as_json, require_sendable
 from bayesd.inference.analysis.view.cases import MOST_WRITTEN_OUT, Cases
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.statistics.discrepancies import statistics, tally
 from bayesd.inference.statistics.mixing import quantiles
-from bayesd.schemas.results import Caution, Document, Ppc, PpcQuery, RSquared, TestStatistic
+from bayesd.schemas.results import Caution, Ppc, PpcQuery, RSquared, TestStatistic
 
 # The replicates that are sent by default; and how many, if those would not fit in a reply.
 USUAL_REPLICATES, _FEW_REPLICATES = 100, 10
 _RANGE = [0.025, 0.975]
 
 
-def ppc(view: FitView, query: PpcQuery) -> Document:
+def ppc(view: FitView, query: PpcQuery) -> Bulky:
     """Returns replicates of each response, with test statistics, coverage, residuals and R²."""
     chosen = view.predictable(query.response)
     cells = sum(response.value.entries for response in chosen)

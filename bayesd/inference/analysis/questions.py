@@ -20,8 +20,10 @@ from bayesd.inference.analysis import (
     summary,
 )
 from bayesd.inference.analysis.context import QuestionContext
+from bayesd.inference.analysis.documents import Bulky
 from bayesd.inference.analysis.plots import catalogue, report
 from bayesd.inference.analysis.prediction import effects, predict, query, survival
+from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.tables.dating import dated_like
@@ -40,7 +42,7 @@ class Question[Q: Request]:
     """A result route: its request, the function that answers it, and its cost."""
 
     request: type[Q]
-    compute: Callable[[FitView, Q, QuestionContext], Answer]
+    compute: Callable[[FitView, Q, QuestionContext], Answer | Bulky]
     nanoseconds: Callable[[Size, Q, QuestionContext], float]
     """A rough cost, which decides where it is computed."""
     closer_look: Callable[[FitView, Q, QuestionContext], float] | None = None
@@ -52,7 +54,12 @@ class Question[Q: Request]:
         view = FitView(fit)
         if context.table:
             context = replace(context, table=dated_like(context.table, view.model.table))
-        return self.compute(view, request, context)
+        answer = self.compute(view, request, context)
+        if isinstance(request, results.TableQuery) and request.format != "json":
+            reply = answer.reply if isinstance(answer, Bulky) else answer
+            assert isinstance(reply, results.Result)
+            return tabulated(reply, request.format, context.table)
+        return answer.as_json() if isinstance(answer, Bulky) else answer
 
     def seconds(
         self,
@@ -73,7 +80,9 @@ class Question[Q: Request]:
 
 
 def _of_fit[Q: Request](
-    request: type[Q], compute: Callable[[FitView, Q], Answer], cost: Callable[[Size, Q], float]
+    request: type[Q],
+    compute: Callable[[FitView, Q], Answer | Bulky],
+    cost: Callable[[Size, Q], float],
 ) -> Question[Q]:
     """A question that needs nothing but the fit."""
     return Question(request, lambda view, q, _: compute(view, q), lambda size, q, _: cost(size, q))
@@ -142,16 +151,16 @@ def _survival_cost(
 QUESTIONS: dict[str, Question[Any]] = {
     "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
     "diagnostics": _of_fit(
-        results.ParametersQuery, diagnostics.diagnostics, _per_value(costs.DIAGNOSTICS_VALUE)
+        results.ParameterTableQuery, diagnostics.diagnostics, _per_value(costs.DIAGNOSTICS_VALUE)
     ),
-    "draws": _of_fit(results.TableQuery, summary.draws, _per_value(costs.DRAWS_VALUE)),
+    "draws": _of_fit(results.DrawsQuery, summary.draws, _per_value(costs.DRAWS_VALUE)),
     "waic": _of_fit(
         results.CriterionQuery, criteria.waic, _per_row_and_draw(costs.WAIC_ROW_AND_DRAW)
     ),
     "loo": Question(results.LooQuery, criteria.loo, _loo_cost),
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
     "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
-    "sensitivity": _of_fit(results.ParametersQuery, sensitivity.sensitivity, _sensitivity_cost),
+    "sensitivity": _of_fit(results.ParameterTableQuery, sensitivity.sensitivity, _sensitivity_cost),
     "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
     "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),

@@ -6,20 +6,19 @@ import numpy as np
 
 from bayesd.inference.analysis.bands import FIGURES, describe
 from bayesd.inference.analysis.blockwise import by_element
-from bayesd.inference.analysis.documents import as_csv, as_json, numbers_as_csv, require_sendable
+from bayesd.inference.analysis.documents import Bulky, as_json, require_sendable
 from bayesd.inference.analysis.imputed import posterior_with
 from bayesd.inference.analysis.shrinkage import shrinkage
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import (
-    Document,
     Draws,
+    DrawsQuery,
     Estimate,
     Interval,
     IntervalQuery,
     Summary,
     SummaryQuery,
-    TableQuery,
     Verdict,
 )
 
@@ -53,20 +52,11 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
                 parameters[name].sd = point.se
 
 
-def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
-    """Returns the estimates, with the shrinkage of any groups, or else a CSV table of them."""
+def summary(view: FitView, query: SummaryQuery) -> Summary:
+    """Returns the estimates, with the shrinkage of any groups."""
     posterior = posterior_with(view, query.vars)
     parameters = estimates(posterior, posterior.select(query.vars), query)
     _show_optimum(parameters, view.sampler_verdict)
-    if query.format == "csv":
-        fields = [name for name in Estimate.model_fields if name != "quantiles"]
-        header = ["parameter", *fields, *(f"q{p}" for p in QUANTILES), "converged"]
-        verdict = str(view.converged).lower()
-        rows = (
-            [name, *(getattr(e, field) for field in fields), *e.quantiles.values(), verdict]
-            for name, e in parameters.items()
-        )
-        return as_csv(header, rows)
     # Only a fit with groups needs its model to be built.
     grouped = not query.vars and any(any(q.axes) for q in view.posterior.quantities)
     return Summary(
@@ -79,18 +69,16 @@ def summary(view: FitView, query: SummaryQuery) -> Summary | Document:
     )
 
 
-def draws(view: FitView, query: TableQuery) -> Document:
-    """Returns the draws by chain, as JSON or CSV. Raises `InputError` if they are too many."""
+def draws(view: FitView, query: DrawsQuery) -> Bulky:
+    """Returns the draws by chain. Raises `InputError` if they are too many."""
     posterior = posterior_with(view, query.vars)
-    chosen = posterior.select(query.vars)
-    require_sendable(len(chosen) * posterior.draws, "Choose some with vars, or download /netcdf.")
-    names = [posterior.names[place] for place in chosen]
-    if query.format == "csv":
-        places = np.indices(posterior.matrix.shape[1:]).reshape(2, -1).T
-        rows = zip(places, posterior.pooled[chosen].T, strict=True)
-        return numbers_as_csv(["chain", "draw", *names], rows)
-    by_name = {name: posterior.matrix[place] for name, place in zip(names, chosen, strict=True)}
-    warnings = view.sampler_verdict.warnings
-    return as_json(
-        Draws.model_construct(converged=view.converged, warnings=warnings, draws=by_name)
+    chosen, kept = posterior.select(query.vars), posterior.matrix[:, :, :: query.thin]
+    remedy = "Choose some with vars, keep fewer with thin, or download /netcdf."
+    require_sendable(len(chosen) * kept[0].size, remedy)
+    reply = Draws.model_construct(
+        converged=view.converged,
+        warnings=view.sampler_verdict.warnings,
+        thin=query.thin,
+        draws={posterior.names[place]: kept[place] for place in chosen},
     )
+    return as_json(reply)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesd.inference.analysis.bands import FIGURES, bands, no_mean
 from bayesd.inference.analysis.blockwise import in_runs
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.documents import as_json, encoded_items, require_sendable
+from bayesd.inference.analysis.documents import Bulky, as_json, encoded_items, require_sendable
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.conditioning import condition
 from bayesd.inference.analysis.prediction.groups import Groups
@@ -40,7 +40,7 @@ from bayesd.inference.statistics.sums import standard_error
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest, Total
-from bayesd.schemas.results import Caution, Document, Interval
+from bayesd.schemas.results import Caution, Interval
 
 # No request can name a column so.
 _INFORMED = "\0informed"
@@ -89,7 +89,7 @@ class PredictiveGraph:
         return replace(self, nodes=[apply("where", marked, *pair) for pair in pairs])
 
 
-def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Document:
+def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Bulky:
     """Returns each new row's expected value and predictive distribution, and any totals.
 
     Rows that hold a response are scored too or, if it is `given`, inform the new levels and

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesd.inference.analysis.bands import FIGURES, bands, describe
 from bayesd.inference.analysis.context import QuestionContext
-from bayesd.inference.analysis.documents import as_json, require_sendable
+from bayesd.inference.analysis.documents import Bulky, as_json, require_sendable
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import model_for
 from bayesd.inference.analysis.prediction.novelty import Extent
@@ -21,13 +21,13 @@ from bayesd.inference.graph.nodes import Numbers, columns_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.prediction import Band, SurvivalCurve, SurvivalCurves, SurvivalRequest
-from bayesd.schemas.results import Caution, Document, Interval
+from bayesd.schemas.results import Caution, Interval
 
 # No request can name a column so.
 _TIME, _LIVED = "\0time", "\0lived"
 
 
-def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) -> Document:
+def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) -> Bulky:
     """Returns each new row's chance of outlasting each time, and its median time.
 
     Raises `InputError` if the rows do not suit the model, or no response has a CDF.
