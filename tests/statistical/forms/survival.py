@@ -6,7 +6,7 @@ from scipy import stats
 from tests.statistical.forms.form import Form
 
 PRIORS = {"Intercept": "Normal(0.5, 0.5)", "x": "Normal(0, 0.5)"}
-NO_DRAWS = ("predict", "effects", "ppc")
+NO_DRAWS = ("predict", "ppc")
 
 
 def line(rng, rows):
