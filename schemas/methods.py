@@ -51,6 +51,9 @@ class Details(Reply):
     estimates: dict[str, PointEstimate] | None = Field(
         None, description="`map` and `mle`; for `empirical_bayes`, the hyperparameters."
     )
+    moments: dict[str, float] | None = Field(
+        None, description="`empirical_bayes`: the same by the method of moments, if in closed form."
+    )
     maximum: Number = Field(None, description="The log density or log likelihood at `estimates`.")
     evidence: LogEvidence | None = Field(None, description="`importance` and `smc`.")
     elbo: Elbo | None = Field(None, description="`advi`.")

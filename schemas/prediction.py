@@ -47,7 +47,7 @@ class GroupsQuery(Request):
 
 
 class OfGroups(Result):
-    groups: GroupChoice = Field("fitted", description="As asked, or else `new` if any are.")
+    groups: GroupChoice = Field("fitted", description="`fitted` only if all groupings are.")
     groupings: dict[str, GroupChoice] = Field({}, description="The same, by grouping.")
 
 

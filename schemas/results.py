@@ -121,10 +121,24 @@ class Pooling(Reply):
     groups: dict[str, GroupEstimate]
 
 
+class VarianceShare(Reply):
+    response: str
+    groupings: list[str] = Field(description="One, or all of the response's together.")
+    scale: Literal["response", "link"]
+    mean: Number
+    sd: Number
+    median: Number
+    lower: Number
+    upper: Number
+
+
 class Summary(Result):
     interval: Interval
     parameters: dict[str, Estimate]
     shrinkage: list[Pooling] = Field(description="For a hierarchical fit, without `vars`.")
+    icc: list[VarianceShare] = Field(
+        [], description="The groups' shares of the variance, likewise."
+    )
     details: Details | None = Field(None, description="What a named method adds.")
 
 

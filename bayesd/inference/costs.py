@@ -108,6 +108,7 @@ QUERY_SPARE_ENTRIES, QUERY_ENTRIES_BY_SIZE = 100_000, 10
 
 # --- Work on results, in entries: rows times draws, unless a line says otherwise
 ENTRIES_WORTH_THREADS = 2**18  # with no more, threads cost more than they save
+VARIANCE_SHARE_ENTRIES = 2**21  # where variances differ from row to row
 MOST_QUADRATURE_ENTRIES = 4_000_000_000  # times points, for one average over all groups
 ENTRIES_WORTH_SPLITTING = 2**18  # with fewer, an average is not taken apart into its terms
 FITTED_VALUE_ENTRIES, SHRINKAGE_ENTRIES = 2**18, 2**16

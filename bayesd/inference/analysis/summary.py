@@ -9,6 +9,7 @@ from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import Bulky, as_json, require_sendable
 from bayesd.inference.analysis.imputed import posterior_with
 from bayesd.inference.analysis.shrinkage import shrinkage
+from bayesd.inference.analysis.variance_shares import variance_shares
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import (
@@ -53,7 +54,7 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
 
 
 def summary(view: FitView, query: SummaryQuery) -> Summary:
-    """Returns the estimates, with the shrinkage of any groups."""
+    """Returns the estimates, with the shrinkage and the variance shares of any groups."""
     posterior = posterior_with(view, query.vars)
     parameters = estimates(posterior, posterior.select(query.vars), query)
     _show_optimum(parameters, view.sampler_verdict)
@@ -65,6 +66,7 @@ def summary(view: FitView, query: SummaryQuery) -> Summary:
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters,
         shrinkage=shrinkage(view) if grouped else [],
+        icc=variance_shares(view, query) if grouped else [],
         details=view.sampler_verdict.details,
     )
 

@@ -16,6 +16,7 @@ from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Apply, constant, parameters_of, walk
 from bayesd.inference.methods import auto, marginal
 from bayesd.inference.methods.approximation import approximate
+from bayesd.inference.methods.moments import moment_estimates
 from bayesd.inference.methods.point import estimates
 from bayesd.inference.methods.refusals import refusal, require_continuous
 from bayesd.inference.model.coordinates import POINT
@@ -129,6 +130,7 @@ def sample(run: Run) -> Trace:
     values = {**inner.posterior.values, **fixed}
     own = replace(conjugacy.rest, derived={}, order=tuple(names))
     found = estimates(own, target.space, best.mode, best.kind != "edge")
+    moments = moment_estimates(model, {name: draws[:1] for name, draws in values.items()})
     trace = Trace(
         "empirical_bayes",
         model,
@@ -138,7 +140,7 @@ def sample(run: Run) -> Trace:
         holds_fixed=True,
         acceptance_rates=inner.acceptance_rates,
         faults=inner.failures,
-        details=Details(estimates=found, maximum=best.mode.log_density),
+        details=Details(estimates=found, moments=moments, maximum=best.mode.log_density),
     )
     elements = [e for name in names for e in element_names(name, model.variables[name].node)]
     message = (

@@ -170,15 +170,28 @@ class Posterior:
     def select(self, wanted: Sequence[str]) -> list[int]:
         """Returns the indices of the elements that a `vars` option names, or of all not hidden.
 
-        Raises `InputError` for an unknown name.
+        A correlation matrix stands for each of its pairs once. Raises `InputError` for an unknown
+        name.
         """
         if not wanted:
-            shown = (self.slices[q.name] for q in self.quantities if not q.hidden)
-            return [place for part in shown for place in range(part.start, part.stop)]
+            return [place for q in self.quantities if not q.hidden for place in self._listed(q)]
         places = {name: [place] for place, name in enumerate(self.names)}
         places |= {name: list(range(s.start, s.stop)) for name, s in self.slices.items()}
-        chosen = [p for text in wanted for name in _names_in(text, places) for p in places[name]]
+        named, chosen = {quantity.name: quantity for quantity in self.quantities}, []
+        for name in (name for text in wanted for name in _names_in(text, places)):
+            chosen += self._listed(named[name]) if name in named else places[name]
         return list(dict.fromkeys(chosen)) or self.select([])
+
+    def _listed(self, quantity: Quantity) -> list[int]:
+        """Its elements or, of correlation matrices, those above the diagonal."""
+        part, shape = self.slices[quantity.name], quantity.shape
+        if len(shape) > 1 and shape[-1] == shape[-2] > 1:
+            some = self.values[quantity.name][spread_places(self.draws, 8)]
+            is_symmetric = np.allclose(some, some.swapaxes(-1, -2))
+            if is_symmetric and np.allclose(some.diagonal(0, -2, -1), 1, rtol=1e-12, atol=0):
+                places = np.arange(part.start, part.stop).reshape(shape)
+                return list(places[..., *np.triu_indices(shape[-1], 1)].ravel().tolist())
+        return list(range(part.start, part.stop))
 
 
 def _names_in(text: str, known: Collection[str]) -> Iterator[str]:

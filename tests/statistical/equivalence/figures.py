@@ -127,6 +127,8 @@ def summary(fitted):
     reply, case = fitted.ask("summary", **INTERVAL), fitted.case
     for name, estimate in reply["parameters"].items():
         yield from fitted.band(f"parameters/{name}", estimate, *case.unit_of(name))
+    for share in reply["icc"]:
+        yield from fitted.band(f"icc/{'+'.join(share['groupings'])}", share)
     for table in reply["shrinkage"]:
         groups = {label: own for label, own in table["groups"].items() if own["rows"]}
         # A group's mean is surer than the groups are spread or, under a link, than half its size.
@@ -305,6 +307,8 @@ def predict(fitted):
     for number, row in enumerate(reply["predictions"]["y"]):
         yield from _forecast(fitted, f"row {number}", row)
         yield f"row {number}/flags", Figure(" ".join(row["flags"]))
+    reply = fitted.ask("predict", data=plain(fitted.case.new), groups="typical", **INTERVAL)
+    yield from _forecast(fitted, "typical", reply["predictions"]["y"][0])
     if total:
         yield from _forecast(fitted, "total", reply["aggregate"]["y"][0])
 
@@ -340,6 +344,7 @@ def effects(fitted):
         "arm": {"variable": "arm", "by": "block"},
         "x": {"variable": "x", "values": at},
         "z": {"variable": "z", "values": [0, 1], "data": case.new},
+        "population": {"variable": "arm", "contrasts": "pairwise", "grid": "balanced"},
     }
     for title, asked in questions.items():
         reply = fitted.ask("effects", **asked, **INTERVAL)
@@ -353,6 +358,8 @@ def effects(fitted):
                 category = effect["category"] if is_named else ""
                 name = f"{title}/{part}/{category}/{json.dumps(effect['by'])}/{values}"
                 yield from fitted.band(name, effect, unit)
+                if effect["p_best"] is not None and title == "population":
+                    yield f"{name}/p_best", fitted.estimate(effect["p_best"], 0.5)
 
 
 @extractor(costly=True)

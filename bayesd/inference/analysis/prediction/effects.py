@@ -19,6 +19,7 @@ from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import model_for, repeated
 from bayesd.inference.analysis.prediction.integration import population_means
 from bayesd.inference.analysis.prediction.intervention import (
+    as_stated,
     held_interactions,
     held_paths,
     holding_groups,
@@ -147,7 +148,9 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
         scale=scale,
         best=request.best,
     )
-    chosen = [own.regrouped(regrouping) for own in outcomes_of(model_view, request, scale)]
+    chosen = [own.changed(regrouping) for own in outcomes_of(model_view, request, scale)]
+    if request.grid == "balanced":
+        chosen = [own.changed(partial(as_stated, model_view)) for own in chosen]
     for outcomes, nodes in _affected(model_view, chosen, variable):
         response = outcomes.response
         rows, weights = _rows(population, outcomes, request, context)
@@ -212,7 +215,9 @@ def _affected(
 
 def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
     """Whether the variable is only computed with, and never compared or used as an index."""
-    for node in walk(nodes):
+    order = walk(nodes)
+    signs = set(map(_sign_test, order))
+    for node in (node for node in order if node not in signs):
         if isinstance(node, RowInput) and variable in {*columns_of(node)} - {*node.columns}:
             return False  # It is read through a part, such as year(date).
         if isinstance(node, Apply) and node.operation in _STEPWISE:
@@ -220,6 +225,18 @@ def _is_smooth(nodes: Sequence[Node], variable: str) -> bool:
             if variable in columns_of(*watched):
                 return False
     return True
+
+
+def _sign_test(node: Node) -> Node | None:
+    """The `x < 0` of a value times its own sign, by which the probit link is written smoothly."""
+    match node:
+        case Apply("*", operands=(Apply("where", operands=(Apply("<") as test, _, _)), value)):
+            return (
+                test
+                if test.operands[0] is value and algebra.is_number(test.operands[1], 0)
+                else None
+            )
+    return None
 
 
 def _single(
@@ -310,8 +327,8 @@ def _add(
     reply.predictions += comparison.predictions
     reply.contrasts += comparison.contrasts
     reply.warnings += comparison.warnings
-    if sloped and imputation in true_values_in(model, response.law.nodes):
-        if variable in rows.table and variable in (context.table or model.table):
+    if sloped and imputation in true_values_in(model, [*outcomes.nodes.values()]):
+        if variable in (context.table or model.table):
             reply.average_slopes += described(_slope_at_true_values(plain, outcomes, spread))
     elif sloped and variable in rows.table:
         reply.average_slopes += described(_slope(averages, rows.table.numbers(variable), spread))

@@ -20,7 +20,6 @@ from bayesd.inference.graph.nodes import (
     columns_of,
     walk_rows,
 )
-from bayesd.inference.model.imputation import ErrorSd
 from bayesd.inference.tables.names import source_of
 from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError
@@ -49,9 +48,6 @@ def balanced_grid(
     or mean are those of `data` if that holds it. Raises `InputError` if the grid is too large.
     """
     model = population.model
-    if any(isinstance(each, ErrorSd) for each in row_inputs(*nodes)):
-        message = "A predictor that is measured with error has no one mean to be set to."
-        raise InputError(f"{message} Use the grid 'rows'.", ("grid",))
     names = list(dict.fromkeys([*columns_of(*nodes), *by]))
     given = [name for name in names if data and name in data]
     axes = []

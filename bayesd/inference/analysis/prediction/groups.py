@@ -29,26 +29,36 @@ class Groupings:
     keys: tuple[Key, ...]
     columns: frozenset[str]
     """The columns that the model reads for nothing else, so that new rows may lack them."""
+    mapped: frozenset[Key] = frozenset()
+    """The regions of a map, which are all that there are."""
 
     @classmethod
     def of(cls, view: ModelView) -> Self:
         """Returns those of all responses, derived values and priors."""
         pooled = {id(each.node.factors[-each.node.rank]) for each in view.group_effects}
-        if not pooled:
+        fields = (
+            own for own in view.model.variables.values() if own.columns and not own.prior_by_row
+        )
+        factors = (own.node.factors.get(-own.node.rank) for own in fields)
+        maps = {id(factor) for factor in factors if factor and not factor.closed}
+        if not pooled | maps:
             return cls((), frozenset())
         nodes = view.model.nodes
         nodes += [
             n for own in view.group_effects if own.prior_by_row for n in own.prior_by_row.nodes
         ]
         nodes += [n for own in view.model.imputations.values() for n in own.law.nodes]
-        keys: dict[Key, None] = {}
+        keys: dict[Key, bool] = {}
         others: set[str] = set()
         for node in walk(nodes):
-            if isinstance(node, Codes) and id(node.factor) in pooled:
-                keys[node.columns] = None
+            if isinstance(node, Codes) and id(node.factor) in pooled - maps:
+                keys[node.columns] = False
             elif isinstance(node, RowInput):
                 others.update(map(source_of, node.columns))
-        return cls(tuple(keys), frozenset(source_of(n) for key in keys for n in key) - others)
+                if isinstance(node, Codes) and id(node.factor) in maps:
+                    keys[node.columns] = True
+        columns = frozenset(source_of(name) for key in keys for name in key) - others
+        return cls(tuple(keys), columns, frozenset(key for key in keys if keys[key]))
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,7 @@ class Groups:
         unread = frozenset(n for n in optional if asked == "typical" or n not in table)
         choices: dict[Key, GroupChoice] = {}
         for key in groupings.keys:
-            if key == (variable,) and variable in groupings.columns:
+            if key in groupings.mapped or (key == (variable,) and variable in groupings.columns):
                 choices[key] = "fitted"
             else:
                 choices[key] = asked or ("new" if unread & {*map(source_of, key)} else "fitted")
@@ -98,8 +108,9 @@ class Groups:
 
     def told(self) -> dict[str, Any]:
         """Returns the fields of `OfGroups`, for the groupings that have been used."""
+        others = (choice for choice in self._met.values() if choice != "fitted")
         return {
-            "groups": self.asked or ("new" if "new" in self._met.values() else "fitted"),
+            "groups": next(others, "fitted") if self._met else self.asked or "fitted",
             "groupings": {":".join(key): choice for key, choice in self._met.items()},
         }
 

@@ -5,11 +5,17 @@ function of a few linear predictors, however many group terms they hold, and tak
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count, product
+from functools import partial
+from itertools import count
 
 import numpy as np
-from scipy import special
 
+from bayesd.inference.analysis.prediction.quadrature import (
+    Rule,
+    mean_by,
+    normal_input,
+    tabled_input,
+)
 from bayesd.inference.analysis.prediction.variation import Quantile, Score, Variation, rebuilt
 from bayesd.inference.analysis.view.expectation import mean_of
 from bayesd.inference.arrays import Array
@@ -19,11 +25,6 @@ from bayesd.inference.graph.nodes import Apply, GraphError, Node, Statistic, con
 from bayesd.inference.model.laws.numerical import quantile_at_score
 from bayesd.schemas.errors import InputError
 
-# The points along each axis of the ever finer rules, by the number of axes.
-_POINTS = {1: (5, 9, 15, 25, 49, 97, 193), 2: (5, 9, 15, 25, 49), 3: (4, 6, 9, 13)}
-_SOBOL_PAIRS = (128, 256, 512, 1024)
-# With more points, equal steps out to `_REACH` follow a steep link better than Gauss-Hermite's.
-_MOST_HERMITE, _REACH = 25, 9
 # A rule serves if a finer one moves nine in ten draws by less than this share of their spread.
 _TOLERANCE, _LAST_TOLERANCE = 0.02, 0.1
 _REMEDY = "Use 'groups': 'typical', or draw new groups with /predict."
@@ -69,26 +70,6 @@ def _change(before: Array, after: Array) -> float:
         changes = np.abs(after - before) / spread[:, None]
     changes = np.where(np.isnan(before) & np.isnan(after), 0, np.nan_to_num(changes, nan=np.inf))
     return float(np.quantile(changes, 0.9, axis=1, method="nearest").max())
-
-
-def _rule(axes: int, size: int) -> tuple[Array, Array]:
-    """The points (points, axes) and the weights of a mean over standard normal scores."""
-    if axes not in _POINTS:
-        from scipy.stats import qmc  # It is slow to load, and few models need it.
-
-        half = special.ndtri(qmc.Sobol(axes, seed=0).random(size))
-        root = np.linalg.cholesky(half.T @ half / size)  # The first two moments are made exact.
-        half = np.linalg.solve(root, half.T).T
-        return np.r_[half, -half], np.full(2 * size, 0.5 / size)
-    if size <= _MOST_HERMITE:
-        scores, weights = np.polynomial.hermite_e.hermegauss(size)
-    else:
-        scores = np.linspace(-_REACH, _REACH, size)
-        weights = np.exp(-(scores**2) / 2)
-    points = np.array(list(product(scores, repeat=axes)))
-    joint = np.prod(list(product(weights, repeat=axes)), axis=1)
-    near = np.linalg.norm(points, axis=1) <= _REACH
-    return points[near], joint[near] / joint[near].sum()
 
 
 class _Integration:
@@ -138,40 +119,46 @@ class _Integration:
         steps, inputs = self._steps(output, lambda n: variation.is_normal(n) and not n.rank)
         if len(inputs) > len(variation.scores(output)):
             steps, inputs = self._steps(output, lambda n: isinstance(n, Score))
-        centres = list(map(variation.centre, inputs))
-        factor = _cholesky(list(map(variation.loadings, inputs)))
-        sizes = _POINTS.get(len(inputs), _SOBOL_PAIRS)
-        points, weights = _rule(len(inputs), sizes[min(self._fineness, len(sizes) - 1)])
-        self.points = max(self.points, len(points))
-        self.is_finest &= self._fineness >= len(sizes) - 1
-        copies: dict[tuple[object, ...], Node] = {}  # Points that share a coordinate share work.
-        terms = []
-        for point, weight in zip(points.tolist(), weights.tolist(), strict=True):
-            at: dict[Node, Node] = {}
-            for node, centre, row in zip(inputs, centres, factor, strict=True):
-                if (key := (node, *(point[k] for k in row))) not in copies:
-                    shifts = [apply("*", own, point[k]) for k, own in row.items()]
-                    copies[key] = algebra.add([centre, *shifts])
-                at[node] = copies[key]
-            for node in steps:
-                operands = [at.get(each, each) for each in node.operands]
-                if (key := (node, *operands)) not in copies:
-                    copy = rebuilt(node, operands)
-                    if isinstance(copy, Quantile):
-                        assert isinstance(node, Quantile)
-                        copy = _quantiles(copy, [point[inputs.index(s)] for s in node.scores])
-                    copies[key] = copy
-                at[node] = copies[key]
-            terms.append(apply("*", weight, at[output]))
-        # As a plain sum, an average over rows would take it apart, and repeat what its terms share.
-        return algebra.labelled(algebra.add(terms), {})
+        rule = Rule.of(len(inputs), self._fineness)
+        self.points = max(self.points, len(rule.points))
+        self.is_finest &= rule.is_finest
+        normal = [node for node in inputs if not isinstance(node, Quantile)]
+        factor = _cholesky(list(map(variation.loadings, normal)))
+        found = {
+            node: normal_input(rule, variation.centre(node), row)
+            for node, row in zip(normal, factor, strict=True)
+        }
+        for axis, effect in enumerate((n for n in inputs if isinstance(n, Quantile)), len(normal)):
+            self._require_quantiles(effect)
+            found[effect] = tabled_input(rule, axis, partial(quantile_at_score, effect.law))
+        return mean_by(rule, steps, found)
 
     def _steps(
-        self, output: Node, is_input: Callable[[Node], bool]
+        self, output: Node, is_normal_input: Callable[[Node], bool]
     ) -> tuple[list[Node], list[Node]]:
         """The nodes by which it is computed from some inputs, and those inputs."""
+
+        def is_input(node: Node) -> bool:
+            return isinstance(node, Quantile) or is_normal_input(node)
+
         order = walk([output], lambda n: () if is_input(n) else self._variation.varying(n))
         return [n for n in order if not is_input(n)], list(filter(is_input, order))
+
+    def _require_quantiles(self, effect: Quantile) -> None:
+        law = effect.law
+        try:
+            law.log_tail(constant(0), upper=True)
+        except GraphError:
+            pass
+        else:
+            is_nested = len(self._variation.scores(effect)) > 1
+            if not (is_nested or law.event or law.support.discrete):
+                return
+        raise InputError(
+            f"The model is not linear in the groups' '{effect.name}', whose {law.name} population "
+            "cannot be averaged over here. Draw new groups with /predict.",
+            ("groups",),
+        )
 
 
 def _with_same_mean(node: Node) -> Node | None:
@@ -185,22 +172,6 @@ def _with_same_mean(node: Node) -> Node | None:
         mean = node.family.function("mean")(*samples)
     found = (each for each, sample in zip(node.operands, samples, strict=True) if sample is mean)
     return next((algebra.broadcast(each, node.shape) for each in found), None)
-
-
-def _quantiles(effect: Quantile, scores: Sequence[float]) -> Node:
-    law = effect.law
-    try:
-        law.log_tail(constant(0), upper=True)
-        is_smooth = not (law.event or law.support.discrete)
-    except GraphError:
-        is_smooth = False
-    if not is_smooth:
-        message = f"The groups' '{effect.name}' is {law.name}, which cannot be averaged over here."
-        raise InputError(f"{message} Draw new groups with /predict.", ("groups",))
-    wholes = (algebra.broadcast(quantile_at_score(law, score), effect.shape) for score in scores)
-    flat = (algebra.reshape(whole, (effect.size,)) for whole in wholes)
-    entries = [algebra.select(whole, place) for place, whole in enumerate(flat)]
-    return algebra.reshape(algebra.stack(entries), effect.shape)
 
 
 def _inner(first: Loadings, second: Loadings) -> Node:

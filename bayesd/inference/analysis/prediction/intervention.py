@@ -50,6 +50,12 @@ def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> lis
     return _replaced(nodes, held)
 
 
+def as_stated(view: ModelView, node: Node) -> Node:
+    """Returns the node with each imputed or mismeasured column taken as its own true value."""
+    names = {own.value: name for name, own in view.model.imputations.items()}
+    return _replaced([node], lambda n: Numbers((names[n],), rows=n.rows) if n in names else None)[0]
+
+
 def shifting(view: ModelView, nodes: Sequence[Node], variable: str, by: str) -> list[Node]:
     """Returns the nodes with the column `by` added to a variable's true value in each row."""
     value = view.model.imputations[variable].value

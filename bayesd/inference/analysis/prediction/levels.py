@@ -106,7 +106,9 @@ class LevelReader(ABC):
         match node.operands:
             case (Constant(shape=(_, _)), Parameter(name) as effects) if node.operation == "dot":
                 law = self._source.model.variables[name].prior_by_row
-                centre = law and law.traits.scale_mixture and law.nodes[-2]
+                centre = (
+                    law and law.traits.location_scale and not law.traits.of_log and law.nodes[-2]
+                )
                 is_centred = isinstance(centre, Constant) and not centre.value.any()
                 is_own = effects.factors.get(-effects.rank) == codes.factor
                 return is_centred and is_own and self._source.groups.of(codes) != "fitted"

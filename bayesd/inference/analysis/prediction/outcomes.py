@@ -1,11 +1,11 @@
 """What `effects` averages in each row: a response's mean, its probabilities or its log hazard."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from bayesd.inference.analysis.prediction.variation import Regrouping
 from bayesd.inference.analysis.view.expectation import in_every_row
 from bayesd.inference.analysis.view.lifetime import Lifetime
 from bayesd.inference.analysis.view.model import ModelView
@@ -31,10 +31,10 @@ class Outcomes:
     """For a log hazard, the time at which it holds. A Cox model's is of no one time."""
     warnings: list[Caution] = field(default_factory=list)
 
-    def regrouped(self, regrouping: Regrouping) -> Self:
-        """Returns them for the groups that a request has chosen."""
+    def changed(self, change: Callable[[Node], Node]) -> Self:
+        """Returns them with each node rewritten."""
         like = Node(rows=self.response.rows)
-        nodes = {name: in_every_row(regrouping(node), like) for name, node in self.nodes.items()}
+        nodes = {name: in_every_row(change(node), like) for name, node in self.nodes.items()}
         return replace(self, nodes=nodes)
 
 

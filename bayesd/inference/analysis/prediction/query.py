@@ -15,9 +15,11 @@ from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
+from bayesd.inference.analysis.prediction.orders import EXTREMES, Entrants
 from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import GraphError, Node, walk
@@ -59,6 +61,8 @@ class _QueryTranslator(Translator):
                 names.scope.values[mention.name] = translator.translate(definition.statement.right)
             names.meet(mention)
         with allowance(names.scope.table):
+            if isinstance(expression, syntax.Call) and expression.function in EXTREMES:
+                return self._entrants(expression).wins(expression.function)
             return self.node(expression)
 
     def _as_meant(self, name: syntax.Name) -> syntax.Name:
@@ -69,6 +73,8 @@ class _QueryTranslator(Translator):
     def node(self, expression: Expression) -> Node:
         if isinstance(expression, syntax.Name):
             expression = self._as_meant(expression)
+        if order := self._order(expression):
+            return order
         if isinstance(expression, syntax.Chain) and not self._of_model:
             expression = self._with_labels_as_numbers(expression)
         if isinstance(expression, syntax.Call) and expression.function == "expected":
@@ -80,6 +86,29 @@ class _QueryTranslator(Translator):
         if isinstance(expression, syntax.Index) and (entries := self._at_new_levels(expression)):
             return entries
         return super().node(expression)
+
+    def _order(self, expression: Expression) -> Node | None:
+        """`rank(v)`, `argmax(v)`, and `argmax(v) == "A"` written either way round."""
+        match expression:
+            case syntax.Call("rank"):
+                return self._entrants(expression).ranks()
+            case syntax.Call(function) if function in EXTREMES:
+                return self._entrants(expression).winner(function)
+            case syntax.Chain(
+                ("==" | "!=" as operator,),
+                (syntax.Call() as call, syntax.Text() as label)
+                | (syntax.Text() as label, syntax.Call() as call),
+            ) if call.function in EXTREMES:
+                with self.at(label):
+                    wins = self._entrants(call).win_of(call.function, label.value)
+                return wins if operator == "==" else algebra.apply("-", 1, wins)
+        return None
+
+    def _entrants(self, call: syntax.Call) -> Entrants:
+        with self.at(call):
+            if len(call.arguments) != 1 or call.keywords:
+                raise GraphError(f"{call.function} takes one vector, or one number in each row.")
+            return Entrants.of(self.whole(self.node(call.arguments[0])))
 
     def _at_new_levels(self, indexed: syntax.Index) -> Node | None:
         """`effect[group]`, where a new group has the draw that its predictions have."""
@@ -150,7 +179,7 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
     _require_proportionate(nodes, max(view.model.rows, context.rows) + view.model.size)
     angles = {name for name, text in request.expressions.items() if _is_angle(names, text)}
     posterior = _evaluate(view, nodes, angles, names, context.monitor)
-    results = estimates(posterior, posterior.select([]), request)
+    results = estimates(posterior, range(len(posterior.names)), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
     return QueryResults(
@@ -179,7 +208,7 @@ def _without_heavy_means(posterior: Posterior, results: Mapping[str, Estimate]) 
         return np.asarray(open_ended & psis.lacks_mean(draws, draws.std(axis=1)))
 
     with np.errstate(all="ignore"):
-        heavy = by_element(posterior, posterior.select([]), lacks_mean)
+        heavy = by_element(posterior, range(len(results)), lacks_mean)
     names = list(compress(results, heavy))
     for name in names:
         results[name].mean = results[name].sd = results[name].mcse_mean = None

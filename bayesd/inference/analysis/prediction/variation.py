@@ -5,7 +5,7 @@ population at one. What stays linear in the scores is normal, with a known mean 
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import override
@@ -43,7 +43,7 @@ class Score(Parameter):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantile(Node):
-    """An effect that is not normal. Its operands are its law's, and then a score for each entry."""
+    """An effect that is not normal. Its operands are its law's, and then its score."""
 
     name: str
     template: Law
@@ -53,11 +53,6 @@ class Quantile(Node):
         """Its population, with the operands as they are now."""
         current = dict(zip(self.template.nodes, self.operands, strict=False))
         return self.template.changed(lambda node, _: current[node])
-
-    @property
-    def scores(self) -> Sequence[Node]:
-        """One for each entry."""
-        return self.operands[-self.size :]
 
 
 def rebuilt(node: Node, operands: Sequence[Node]) -> Node:
@@ -99,8 +94,8 @@ class Regrouping(LevelReader):
         if variable.ordered:
             raise self._unseen(codes, f"'{variable.name}' is ordered, which has no average here")
         key, shape = key_of(codes), variable.node.shape[1:]
-        scores = [Score(variable.name, codes.factor.name) for _ in range(math.prod(shape))]
-        own = value = _at_scores(variable.name, self._prior(variable, codes), shape, scores)
+        score = partial(Score, variable.name, ":".join(variable.columns))
+        own = value = _at_scores(variable.name, self._prior(variable, codes), shape, score)
         # A row may be a member of one group twice, and then has the same effect twice.
         members = self._members.setdefault(variable.name, {})
         for other, effect in reversed(members.items()):
@@ -114,11 +109,14 @@ class Regrouping(LevelReader):
         return value
 
 
-def _at_scores(name: str, law: Law, shape: Shape, scores: Sequence[Node]) -> Node:
-    traits = law.traits
+def _at_scores(name: str, law: Law, shape: Shape, score: Callable[[], Score]) -> Node:
+    traits, places = law.traits, range(math.prod(shape))
     if not (traits.gaussian and traits.location_scale):
-        operands, rows = (*law.nodes, *scores), algebra.common_rows(law.nodes)
-        return Quantile(name, law, shape=shape, rows=rows, operands=operands, varies=True)
+        if law.event or not shape:
+            return _quantile(name, law, shape, score())
+        entries = [_quantile(name, _entry(law, shape, k), (), score()) for k in places]
+        return algebra.reshape(algebra.stack(entries), shape)
+    scores = [score() for _ in places]
     standard = algebra.reshape(algebra.stack(scores), shape) if shape else scores[0]
     centre, scale = (algebra.pad(node, len(shape)) for node in law.nodes)
     if law.event:
@@ -128,6 +126,24 @@ def _at_scores(name: str, law: Law, shape: Shape, scores: Sequence[Node]) -> Nod
         spread = _broadcasting("*", scale, standard)
     value = _broadcasting("+", centre, spread)
     return apply("exp", value) if traits.of_log else value
+
+
+def _quantile(name: str, law: Law, shape: Shape, score: Score) -> Quantile:
+    operands, rows = (*law.nodes, score), algebra.common_rows(law.nodes)
+    return Quantile(name, law, shape=shape, rows=rows, operands=operands, varies=True)
+
+
+def _entry(law: Law, shape: Shape, place: int) -> Law:
+    """The law of one of several independent numbers."""
+
+    def argument(node: Node, rank: int) -> Node:
+        if node.rank == rank:
+            return node
+        own = node.shape[node.rank - rank :]
+        flat = algebra.reshape(algebra.broadcast(node, shape + own), (math.prod(shape), *own))
+        return algebra.select(flat, place, -flat.rank)
+
+    return law.changed(argument)
 
 
 def _broadcasting(operation: str, *operands: Node) -> Node:

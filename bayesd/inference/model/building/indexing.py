@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +23,7 @@ from bayesd.inference.graph.nodes import (
 from bayesd.inference.language import syntax
 from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import literal_label
+from bayesd.inference.model.building.label_slices import is_label_slice, label_slice
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.tables.factors import Contrasts, Factor
 from bayesd.inference.tables.names import spell
@@ -75,7 +77,10 @@ def index(translator: IndexContext, expression: syntax.Index) -> Node:
             raise GraphError(f"this has too many indices for {value.describe()}.")
         item, factor, width = items[0], value.factors.get(axis), 1
         with translator.at(item):
-            if isinstance(item, syntax.Slice):
+            if factor and is_label_slice(items[: factor.width]):
+                width = factor.width
+                value = label_slice(value, axis, items[:width], partial(_label, translator, factor))
+            elif isinstance(item, syntax.Slice):
                 value = _slice(translator, value, axis, item)
             elif factor:
                 width = factor.width

@@ -36,8 +36,8 @@ class Cox(ScoringLaw):
     name = "Cox"
     no_draws = (
         "A Cox model says nothing of what follows the last observed time, so it has no mean and no "
-        "draws. /survival and the survival plot give its curves and median times, and /query its "
-        "hazard ratios, as exp(coefficient). For means, use a family such as weibull."
+        "draws. /survival and the survival plot give its curves and median times, and /effects its "
+        "hazard ratios. For means, use a family such as weibull."
     )
 
     @property
