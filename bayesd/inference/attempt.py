@@ -23,6 +23,7 @@ from bayesd.inference.optimise.mode_search import (
 )
 from bayesd.inference.run import Finding, Run, Trace
 from bayesd.inference.structure.conjugacy import Conjugacy
+from bayesd.inference.structure.smooth_terms import has_process
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.results import Caution
 
@@ -86,6 +87,7 @@ class Attempt:
         # On a map, a trajectory's steps grow with the number of regions across it.
         fields = [v.node.size for v in model.variables.values() if isinstance(v.prior, Field)]
         each *= max(1, costs.FIELD_STEPS * max(fields, default=0) ** 0.5)
+        each *= costs.PROCESS_STEPS if has_process(model) else 1
         return costs.GENERAL_SETUP + self.draws * each
 
     @contextmanager

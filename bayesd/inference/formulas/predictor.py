@@ -1,6 +1,7 @@
 """The linear predictor that the terms of one formula are written into."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from bayesd.inference.arrays import Array
@@ -37,12 +38,23 @@ class LinearPredictor:
     """The levels of a categorical response that have a sum of their own. Else there are none."""
     baseline: Baseline | None
     """What takes the intercept's place, if anything does."""
+    varying: list[tuple[frozenset[str], float]] = field(default_factory=list)
+    """For each slope that is a curve: that curve's columns, and the remoteness of its number."""
     _addends: dict[str | None, list[str]] = field(init=False)
     _length: int = field(init=False, default=0)
 
     def __post_init__(self) -> None:
         self._addends = {outcome: [] for outcome in self.outcomes}
         self.script.rows[self.prefix] = self.reader.rows
+        self.script.steps[self.prefix] = self.scale.step
+
+    def reach(self, columns: Iterable[str]) -> float:
+        """Returns the remoteness of the `varying` slopes that a term of these columns offsets.
+
+        With `s(x, by=year)`, the intercept and `s(x)` are those of the year 0.
+        """
+        own = set(columns)
+        return math.hypot(*(far for of, far in self.varying if own & of or not own))
 
     @property
     def outcomes(self) -> Sequence[str | None]:

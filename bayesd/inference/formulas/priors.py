@@ -19,31 +19,55 @@ _INDICATOR_SPREAD = 0.5
 _SLACK = 2
 
 
-def prior_sd(block: CoefficientBlock, others: Sequence[CoefficientBlock], step: float) -> Array:
+def prior_sd(
+    block: CoefficientBlock, others: Sequence[CoefficientBlock], step: float, reach: float = 0
+) -> Array:
     """Returns the default prior sd of a block's coefficients or group effects, in its `shape`.
 
     A coefficient is an effect where the other predictors are zero. Where the data lie far from
     there, as years do, it must make up for every term that extends it, so it is widened by them.
+    `reach` is the `remoteness` of any such terms that are not among the `others`.
     """
-    reach = 0.0
     for other in others:
         if other.numerics and block.members < other.members:
-            extra = [_remoteness(v) for v in other.numerics if v not in block.members]
+            extra = [remoteness(v) for v in other.numerics if v not in block.members]
             reach = math.hypot(reach, math.prod(extra) if extra else 0)
-    spreads = reduce(np.multiply.outer, map(_spread, block.numerics), np.array(1.0))
+    spreads = reduce(np.multiply.outer, map(typical_change, block.numerics), np.array(1.0))
     indicator = _INDICATOR_SPREAD if block.categories else 1
-    return np.asarray(WIDTH * step * math.hypot(1, _SLACK * reach) / (spreads * indicator))
+    return np.asarray(width(step, reach) / (spreads * indicator))
 
 
-def _spread(numeric: Numeric) -> Array:
-    """A constant column stands in for an intercept, so its size is its spread."""
+def width(step: float, reach: float) -> float:
+    """Returns the prior sd of an effect that is taken this many typical changes from the data."""
+    return WIDTH * step * math.hypot(1, _SLACK * reach)
+
+
+def typical_change(numeric: Numeric) -> Array:
+    """Returns its spread. A constant column stands in for an intercept, so there it is its size."""
     size = np.where(numeric.mean == 0, 1, np.abs(numeric.mean))
     return np.where(numeric.spread > 0, numeric.spread, size)
 
 
-def _remoteness(numeric: Numeric) -> float:
-    """How many typical changes lie between the data and zero."""
-    return float(np.linalg.norm(numeric.mean / _spread(numeric)))
+def standard_change(block: CoefficientBlock) -> Array:
+    """Returns, in a block's `shape`, the change that would be 1 if its columns were standardised.
+
+    That is a column's sd, whatever the others explain of it. Two values differ by their gap.
+    """
+
+    def of(numeric: Numeric) -> Array:
+        cells = numeric.cells
+        low, high = cells.min(axis=0), cells.max(axis=0)
+        sizes = np.where(
+            ((cells == low) | (cells == high)).all(axis=0), high - low, cells.std(axis=0)
+        )
+        return np.where(sizes > 0, sizes, 1).reshape(numeric.shape)
+
+    return np.asarray(reduce(np.multiply.outer, map(of, block.numerics), np.array(1.0)))
+
+
+def remoteness(numeric: Numeric) -> float:
+    """Returns how many typical changes lie between the data and zero."""
+    return float(np.linalg.norm(numeric.mean / typical_change(numeric)))
 
 
 def scale_text(scale: Array | float) -> str:

@@ -69,6 +69,7 @@ class RightSide:
         predictor = LinearPredictor(
             script, reader, covariates, scale, has_intercept, prefix, outcome_labels, baseline
         )
+        predictor.varying = [own for term in self.terms for own in term.varying_slopes(reader)]
         common = [i for t in self.terms if isinstance(t, CommonTerms) for i in t.interactions]
         for term in self.terms:
             atoms = () if isinstance(term, CommonTerms) else term.atoms

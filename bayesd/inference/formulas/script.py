@@ -6,7 +6,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from bayesd.inference.arrays import Shape
+from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.formulas.covariates import columns_in, rewritten
 from bayesd.inference.formulas.prior_keys import PriorKeys
 from bayesd.inference.formulas.shrinkage import SHRINKAGES
@@ -68,6 +68,8 @@ class Declaration:
     """Another key for its prior."""
     classes: Sequence[str] = ()
     """The keys that it shares with others of its kind, such as `*`. The fullest comes first."""
+    changes: Callable[[], Array] = lambda: np.ones(())
+    """For a slope: the change in its predictor by which a shrinkage prior measures it."""
 
     @property
     def keys(self) -> list[str]:
@@ -156,6 +158,8 @@ class Script:
         """The prefixes of the responses' means."""
         self.rows: dict[str, int] = {}
         """How many rows each linear predictor has, by its prefix."""
+        self.steps: dict[str, float] = {}
+        """The unit of each one's default priors."""
         self.noise: dict[str, str] = {}
         """The text of a response's one sigma, by the prefix of each predictor of its mean."""
         self.statements: list[str] = []
@@ -327,11 +331,11 @@ class Script:
         prefix, kind = declaration.classes[0].removesuffix("*"), SHRINKAGES[call.function]
         shrinkage = self.deferred((kind, key, prefix), lambda: kind(call, translator, self, prefix))
         if not declaration.index and not declaration.options:
-            return f"Normal(0, {shrinkage.sd(shrinkage.next_local())})"
+            return f"Normal(0, {shrinkage.sd(shrinkage.next_local(), declaration.changes())})"
         prior = with_options(shrinkage.local_prior, [*declaration.options, "hidden=true"])
         local = self.draw(self.free_name(f"{declaration.name}_local"), declaration.index, prior)
         shrinkage.locals.append(local)
-        return f"Normal(0, {shrinkage.sd(local)})"
+        return f"Normal(0, {shrinkage.sd(local, declaration.changes())})"
 
     def _claim(self, name: str) -> str:
         if name in self._names:

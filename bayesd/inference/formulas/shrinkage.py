@@ -2,6 +2,9 @@
 
 A slope stays a normal parameter under its usual name. So the methods can integrate it out, or
 choose for each slope how far to centre it.
+
+Both are defined for standardised predictors, so the scales that are left to their defaults are per
+sd of each one, and in the response's units. A scale that the user gives means what it does in brms.
 """
 
 import math
@@ -9,6 +12,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import ClassVar, Protocol, override
 
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.priors import scale_text
 from bayesd.inference.graph.nodes import Constant, GraphError
 from bayesd.inference.language.syntax import Call
 from bayesd.inference.model.building.arguments import bind
@@ -17,12 +24,14 @@ from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.spelling import label_of
 
 _FLAGS = ("autoscale", "main")
+_SLAB_STEPS = 2
 
 
 class _Script(Protocol):
     """What a shrinkage prior needs of the `Script` that it is written into."""
 
     rows: dict[str, int]
+    steps: dict[str, float]
     noise: dict[str, str]
 
     def reserve(self, name: str) -> str: ...
@@ -39,7 +48,7 @@ class Shrinkage(ABC):
     stem: ClassVar[str]
     """What the names of its shared values start with, as in brms."""
     defaults: ClassVar[Mapping[str, float]]
-    """Its arguments in brms's order. NaN stands for none."""
+    """Its arguments in brms's order. NaN stands for none, or for one that suits the data."""
 
     def __init__(self, call: Call, translator: Translator, script: _Script, prefix: str) -> None:
         self._script, self._prefix = script, prefix
@@ -78,8 +87,8 @@ class Shrinkage(ABC):
         """The distribution of each slope's own part of its scale."""
 
     @abstractmethod
-    def sd(self, local: str) -> str:
-        """Returns the prior sd of the slopes that have this parameter as their own part."""
+    def sd(self, local: str, changes: Array) -> str:
+        """Returns the prior sd of slopes with this own part, and these sds of their predictors."""
 
     @abstractmethod
     def _shared(self) -> Iterator[str]:
@@ -97,8 +106,20 @@ class Shrinkage(ABC):
 
     @property
     def _units(self) -> str:
-        noise = self._script.noise.get(self._prefix)
-        return f" * {noise}" if noise and self.given["autoscale"] else ""
+        unit = self._script.noise.get(self._prefix)
+        if not unit and self._is_standardised:
+            unit = scale_text(self._script.steps[self._prefix])
+        return f" * {unit}" if unit and self.given["autoscale"] else ""
+
+    @property
+    def _is_standardised(self) -> bool:
+        return bool(self.given["autoscale"]) and math.isnan(
+            self.given.get("scale_global", math.nan)
+        )
+
+    def _per(self, changes: Array) -> str:
+        text = scale_text(changes) if self._is_standardised else "1"
+        return "" if text == "1" else f" / {text}"
 
 
 class Horseshoe(Shrinkage):
@@ -107,9 +128,9 @@ class Horseshoe(Shrinkage):
     stem = "hs"
     defaults: ClassVar[Mapping[str, float]] = {
         "df": 1,
-        "scale_global": 1,
+        "scale_global": math.nan,
         "df_global": 1,
-        "scale_slab": 2,
+        "scale_slab": math.nan,
         "df_slab": 4,
         "par_ratio": math.nan,
         "autoscale": 1,
@@ -122,15 +143,19 @@ class Horseshoe(Shrinkage):
         return _half_t(self.given["df"], "1")
 
     @override
-    def sd(self, local: str) -> str:
-        slab = f"{label_of(self.given['scale_slab'] ** 2)} * {self._name('slab')}"
-        return f"1 / sqrt(1 / ({self._name('global')} * {local})^2 + 1 / ({slab}))"
+    def sd(self, local: str, changes: Array) -> str:
+        if math.isnan(given := self.given["scale_slab"]):
+            slab = scale_text(_SLAB_STEPS * self._script.steps[self._prefix] / changes)
+        else:
+            slab = label_of(given)
+        spike = f"{self._name('global')} * {local}{self._per(changes)}"
+        return f"1 / sqrt(1 / ({spike})^2 + 1 / ({slab}^2 * {self._name('slab')}))"
 
     @override
     def _shared(self) -> Iterator[str]:
         given, ratio = self.given, self.given["par_ratio"]
         scale = (
-            given["scale_global"]
+            float(np.nan_to_num(given["scale_global"], nan=1))
             if math.isnan(ratio)
             else ratio / math.sqrt(self._script.rows[self._prefix])
         )
@@ -165,8 +190,8 @@ class R2D2(Shrinkage):
         return f"Gamma({label_of(self.given['cons_D2'])}, 1)"
 
     @override
-    def sd(self, local: str) -> str:
-        return f"{self._name('scale')} * sqrt({local})"
+    def sd(self, local: str, changes: Array) -> str:
+        return f"{self._name('scale')} * sqrt({local}){self._per(changes)}"
 
     @override
     def _shared(self) -> Iterator[str]:

@@ -57,7 +57,10 @@ def _whole(end: Expression) -> int:
             return int(value)
         case Prefix("-", Number() as number):
             return -_whole(number)
-    raise _MisplacedError("inside a call, ':' joins two whole numbers, as in 1:3.", end.start)
+    raise _MisplacedError(
+        "inside a call, ':' joins two whole numbers, as in 1:3. For by=, write interaction(g, h).",
+        end.start,
+    )
 
 
 def _as_coding(argument: Expression) -> Expression:

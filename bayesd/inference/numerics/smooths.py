@@ -52,20 +52,20 @@ def evaluate(basis: Mapping[str, Any], x: Array) -> Array:
 
 
 def learn(
-    x: Array, kind: str, k: Sequence[int], ends: Sequence[float] = (), *, centred: bool
+    x: Array, kinds: Sequence[str], k: Sequence[int], ends: Sequence[float] = (), *, centred: bool
 ) -> Basis:
     """Returns the basis of a smooth of these points, with the `widths` of its blocks.
 
-    `kind` is "tp", "cr" or "cc". With a `k` for each of several columns, it is a tensor product.
+    A kind is "tp", "cr" or "cc". With one and a `k` for each column, it is a tensor product.
     `ends` are those of a cycle. If `centred`, the columns add up to zero over the points.
     Raises `LinAlgError` if the points are too nearly on a line.
     """
     bounds = [x.min(axis=0).tolist(), x.max(axis=0).tolist()]
     x = _sample(x)
     if k[1:]:
-        basis, blocks, design = _tensor_product(x, kind, k, centred=centred)
+        basis, blocks, design = _tensor_product(x, kinds, k, centred=centred)
     else:
-        basis, penalty, free = _marginal(x, kind, k[0], ends)
+        basis, penalty, free = _marginal(x, kinds[0], k[0], ends)
         design = evaluate(basis, x)
         penalty *= np.linalg.norm(design, np.inf) ** 2 / np.linalg.norm(penalty, 1)
         kept = _null_space(design.mean(axis=0)[None]) if centred else np.eye(len(penalty))
@@ -142,11 +142,11 @@ def _thin_plate(z: Array, centres: Array, k: int) -> _Penalised:
 
 
 def _tensor_product(
-    x: Array, kind: str, k: Sequence[int], *, centred: bool
+    x: Array, kinds: Sequence[str], k: Sequence[int], *, centred: bool
 ) -> tuple[Basis, list[Array], Array]:
     """One block for each product of the margins' free and penalised parts (Wood et al. 2013)."""
-    margins, designs, kinds = [], [], []
-    for column, size in zip(np.hsplit(x, len(k)), k, strict=True):
+    margins, designs, bent = [], [], []
+    for column, kind, size in zip(np.hsplit(x, len(k)), kinds, k, strict=True):
         basis, penalty, free = _marginal(column, kind, size)
         design = evaluate(basis, column)
         values, vectors = np.linalg.eigh(penalty)
@@ -155,8 +155,8 @@ def _tensor_product(
         change = np.hstack([part / np.sqrt(np.square(design @ part).mean()) for part in parts])
         margins.append(basis | {"coefficients": (basis["coefficients"] @ change).tolist()})
         designs.append(design @ change)
-        kinds.append(np.arange(len(change)) >= free)
-    design, places = _tensor(designs), np.array(list(product(*kinds)))
+        bent.append(np.arange(len(change)) >= free)
+    design, places = _tensor(designs), np.array(list(product(*bent)))
     # The first column is the constant.
     change = np.eye(len(places))
     change[0] -= design.mean(axis=0) * centred

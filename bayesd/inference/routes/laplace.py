@@ -10,6 +10,7 @@ from bayesd.inference.routes.formulations import LatentPart
 from bayesd.inference.routes.route import ProposalRoute
 from bayesd.inference.run import Trace
 from bayesd.inference.structure.edges import has_edges
+from bayesd.inference.structure.smooth_terms import has_process
 from bayesd.schemas.errors import listing
 
 # With more, beside group effects, the proposals are seldom good enough.
@@ -31,7 +32,7 @@ class Laplace(ProposalRoute[LatentPart]):
             return True
         if has_edges(part.model, part.model.log_joint):
             return True
-        is_costly = cost_of(part.model.log_joint) > costs.CHEAP_GROUPS
+        is_costly = has_process(part.model) or cost_of(part.model.log_joint) > costs.CHEAP_GROUPS
         return is_costly and part.dimension <= _FEW_HYPERPARAMETERS
 
     @property

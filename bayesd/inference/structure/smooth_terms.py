@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesd.inference.graph.nodes import Apply, Codes, Node, columns_of, walk_rows
-from bayesd.inference.model.building.calls.processes import Waves
+from bayesd.inference.model.building.calls.processes import Spectrum, Waves
 from bayesd.inference.model.building.calls.smooths import Smooth
+from bayesd.inference.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,14 @@ class SmoothTerm:
         )
 
 
+def has_process(model: Model) -> bool:
+    """Whether a model holds a Gaussian process.
+
+    The data pin its slow waves and leave the fast ones to the prior, so trajectories are long.
+    """
+    return any(isinstance(n, Spectrum) for v in model.variables.values() for n in v.prior.nodes)
+
+
 def smooth_terms(roots: Sequence[Node]) -> list[SmoothTerm]:
     """Returns the terms under these nodes."""
     nodes = walk_rows(roots)
@@ -51,16 +60,18 @@ def smooth_terms(roots: Sequence[Node]) -> list[SmoothTerm]:
             bases[node] = basis
         elif basis and node.varies:
             parts[node] = basis
-    # Each node's outermost sum, and the columns that multiply it on the way there.
+    # Each node's outermost sum, and how the columns multiply it on the way there.
     places: dict[Node, tuple[Node, tuple[str, ...]]] = {}
     for node in reversed(nodes) if parts else ():
         top, by = places.get(node, (node, ()))
         operation = node.operation if isinstance(node, Apply) else ""
         fixed = [each for each in node.operands if not each.varies]
         if operation == "+" or (operation == "*" and fixed):
-            by += tuple(columns_of(*fixed)) if operation == "*" else ()
+            steps = (n.operation for n in walk_rows(fixed) if isinstance(n, Apply))
+            by += (*columns_of(*fixed), *steps) if operation == "*" else ()
             places |= dict.fromkeys(node.operands, (top, by))
     found: dict[tuple[Apply, object], list[Node]] = {}
     for part, basis in parts.items():
-        found.setdefault((basis, places.get(part, part)), []).append(part)
+        levels = {n.columns for n in walk_rows([part]) if isinstance(n, Codes)}
+        found.setdefault((basis, (places.get(part, part), *sorted(levels))), []).append(part)
     return [SmoothTerm(basis, tuple(own)) for (basis, _), own in found.items()]

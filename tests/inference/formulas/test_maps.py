@@ -1,5 +1,7 @@
 """Priors on a map, against dense normal distributions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import linalg, stats
@@ -7,10 +9,21 @@ from scipy import linalg, stats
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.model.prior import draw_prior
 from bayesd.inference.numerics.graphs import Graph
+from bayesd.inference.preparation import prepare_again
+from bayesd.inference.tables.table import read_json
 from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
 from tests.statistical.forms.curves import lattice
 from tests.support.asking import ask
-from tests.support.fitting import LIMIT, assert_posterior, codes_of, fit_of, model_of
+from tests.support.fitting import (
+    LIMIT,
+    assert_posterior,
+    codes_of,
+    draws_of,
+    fit_of,
+    model_of,
+    plain,
+)
 
 # A ring of five with a chord, a pair, and the island h. No row holds c.
 W = {"from": list("abcdeafb"), "to": list("bcdeacga")}
@@ -131,3 +144,40 @@ def test_two_large_components_are_collapsed_exactly_with_their_evidence():
         assert_posterior(fit, name, stats.norm(gain @ y, (own - gain @ across) ** 0.5))
     exact = stats.multivariate_normal(cov=marginal).logpdf(y)
     assert ask(fit, "evidence")["log_evidence"] == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", ["icar", "bym2", "escar"])
+def test_each_part_has_its_own_level(kind):
+    first, second = (np.r_[ends, ends + 16].tolist() for ends in lattice(4))
+    y = np.random.default_rng(1).poisson(np.repeat([100, 272], 16))
+    model = {"formula": f'y ~ car(W, gr=area, type="{kind}")', "family": "poisson"}
+    data = {"y": y[1:-1], "area": np.arange(1, 31)}
+    fit = fit_of(model, data, fields={"tables": {"W": {"a": first, "b": second}}})
+    rows = [
+        row["expected"] for row in ask(fit, "predict", data={"area": [0, 31]})["predictions"]["y"]
+    ]
+    assert fit.converged
+    assert [row["mean"] for row in rows] == pytest.approx([100, 272], rel=0.1)
+    assert all(row["sd"] < 0.1 * row["mean"] for row in rows)
+    assert draws_of(fit, "car(W)_part[16]").mean() == pytest.approx(1, abs=0.15)
+
+
+CHAIN = {"tables": {"W": {"from": list("ABCDEFG"), "to": list("BCDEFGH")}}}
+COUNTS = {"area": [*"ABCDEFGH", "isle"], "y": [10, 12, 15, 19, 25, 30, 28, 33, 20]}
+BYM2 = {"formula": 'y ~ car(W, gr=area, type="bym2")', "family": "poisson"}
+
+
+def test_an_island_that_only_the_data_hold_stays_on_the_map_and_no_other_joins_it():
+    fit = fit_of(BYM2, COUNTS, fields=CHAIN)
+    scored = ask(fit, "kfold", k=3)
+    listed = {"W": {"from": [*"ABCDEFG", "isle"], "to": [*"BCDEFGH", None]}}
+    assert scored == ask(fit_of(BYM2, COUNTS, fields={"tables": listed}), "kfold", k=3)
+    more = read_json(plain({"area": [*COUNTS["area"], "J"], "y": [*COUNTS["y"], 9]}), Limits())
+    more = replace(more, attached=fit.task.model().table.attached)
+    with pytest.raises(InputError, match="has no region J"):
+        prepare_again(fit.task.recipe, more, Limits())
+
+
+def test_a_region_in_another_case_is_no_island():
+    with pytest.raises(InputError, match="hold c, which table 'W' lacks, while that holds C"):
+        model_of(BYM2, COUNTS | {"area": [*"ABCDEFGHc"]}, **CHAIN)

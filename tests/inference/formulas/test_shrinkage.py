@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from bayesd.inference.model.prior import draw_prior
 from tests.inference.model.reading import refusal
 from tests.support.fitting import LIMIT, codes_of, fit_of, model_of, prepared
 
@@ -16,15 +17,18 @@ y = rng.normal(DESIGN @ [1, 0, 0.3, 0], NOISE)
 DATA = {"x": x, "z": z, "r": np.array(list("abc"))[r], "y": y, "v": rng.normal(size=ROWS)}
 
 
+SDS = np.array([x.std(), z.std(), 1, 1])
+
+
 def horseshoe(rng):
-    tau = NOISE * 0.5 / ROWS**0.5 * np.abs(rng.standard_t(2, (DRAWS, 1)))
+    tau = NOISE * 0.5 / ROWS**0.5 * np.abs(rng.standard_t(2, (DRAWS, 1))) / SDS
     local, slab = rng.standard_t(3, (DRAWS, 4)), 1.5**2 * 6 / rng.chisquare(6, (DRAWS, 1))
     return tau**2 * slab * local**2 / (slab + tau**2 * local**2)
 
 
 def r2d2(rng):
     r2 = rng.beta(1.5, 3.5, (DRAWS, 1))
-    return NOISE**2 * r2 / (1 - r2) * rng.dirichlet([0.7] * 4, DRAWS)
+    return NOISE**2 * r2 / (1 - r2) * rng.dirichlet([0.7] * 4, DRAWS) / SDS**2
 
 
 @pytest.mark.parametrize(
@@ -54,7 +58,7 @@ def test_slopes_have_the_posterior_of_the_definition(prior, variances):
     [
         ("y ~ x", {"*": "horseshoe()"}, ["hs_global ~ HalfCauchy(1 * sigma)"]),
         ("y ~ x", {"*": "horseshoe(autoscale=FALSE)"}, ["hs_global ~ HalfCauchy(1)"]),
-        (["y ~ x", "sigma ~ z"], {"*": "horseshoe()"}, ["hs_global ~ HalfCauchy(1)"]),
+        (["y ~ x", "sigma ~ z"], {"*": "horseshoe(scale_global=2)"}, ["hs_global ~ HalfCauchy(2)"]),
         (["y ~ x", "sigma = 3"], {"*": "horseshoe()"}, ["hs_global ~ HalfCauchy(1 * 3)"]),
         (
             ["y ~ x", "v ~ z"],
@@ -90,3 +94,22 @@ def test_every_kind_of_slope_can_be_shrunk(prior):
 )
 def test_a_bad_shrinkage_prior_is_explained(key, prior, words):
     assert words in refusal({"formula": "y ~ x + z", "priors": {key: prior}}, DATA).message
+
+
+@pytest.mark.parametrize("prior", ["horseshoe()", "horseshoe(par_ratio=0.1)", "R2D2()"])
+@pytest.mark.parametrize(
+    ("model", "power"),
+    [
+        ({"formula": "y ~ x + z"}, 1),
+        ({"formula": ["y ~ x + z", "sigma ~ v"]}, 1),
+        ({"formula": "y ~ x + z", "link": "log"}, 0),
+    ],
+)
+def test_the_defaults_owe_nothing_to_units(prior, model, power):
+    def slopes(dollars, metres):
+        data = DATA | {"y": (y + 9) * dollars, "x": x * metres}
+        built = model_of(model | {"priors": {"*": prior}}, data)
+        draws = draw_prior(built.variables.values(), built.table, 50, np.random.default_rng(0))
+        return np.array([draws["x"] * metres, draws["z"]]) / dollars**power
+
+    assert slopes(1e4, 1e-3) == pytest.approx(slopes(1, 1), rel=1e-6)

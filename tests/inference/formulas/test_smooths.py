@@ -39,7 +39,7 @@ def assert_follows(fit, truth, **rows):
 
 
 def spectrum_of_bends(columns, kind, k):
-    basis = smooths.learn(POINTS[:, :columns], kind, k, centred=True)
+    basis = smooths.learn(POINTS[:, :columns], [kind] * len(k), k, centred=True)
     cuts = np.cumsum(basis["widths"])
     trends, bends, *_ = np.hsplit(smooths.evaluate(basis, POINTS[:, :columns]), cuts)
     free = np.linalg.qr(np.c_[np.ones(80), trends]).Q
@@ -73,7 +73,7 @@ def test_a_surfaces_prior_is_mgcvs_up_to_its_scale():
 )
 def test_a_basis_owes_nothing_to_units_or_the_order_of_rows(columns, kind, k):
     def covariance(learnt_from, at):
-        design = smooths.evaluate(smooths.learn(learnt_from, kind, k, centred=True), at)
+        design = smooths.evaluate(smooths.learn(learnt_from, [kind] * len(k), k, centred=True), at)
         return design @ design.T
 
     own = POINTS[:, :columns]
@@ -107,6 +107,53 @@ def test_each_level_has_its_own_curve(term):
 def test_a_slope_that_varies_keeps_its_level():
     fit = fitted("y ~ s(x, by=z)", 1 + z * (3 + np.sin(6 * x)) + 0.1 * noise)
     assert_follows(fit, 1 + 0.8 * (3 + np.sin(6 * GRID)), x=GRID, z=0.8)
+
+
+@pytest.mark.parametrize("terms", ["s(x) + s(x, by=year)", "gp(x, by=year)"])
+def test_a_slope_that_varies_may_be_of_a_number_far_from_zero(terms):
+    def mean(x, year):
+        wave = np.sin(6 * x)
+        return (year - 2010) / 10 + wave if "gp" in terms else (year - 2010) / 10 * wave
+
+    year = 2000 + np.arange(400) % 21
+    fit = fitted(f"y ~ {terms}", mean(x, year) + 0.3 * noise, year=year)
+    for own in (2001, 2019):
+        assert_follows(fit, mean(GRID, own), x=GRID, year=own)
+
+
+@pytest.mark.parametrize(
+    ("terms", "curves"),
+    [
+        ("s(x, by=factor(z > 0.5))", 2),
+        ("s(x, by=I(z > 0.5))", 2),
+        ("s(x, by=interaction(high, arm))", 4),
+        ("s(x) + s(x, by=ordered(high))", 2),
+    ],
+)
+def test_any_kind_of_category_gives_each_level_a_curve(terms, curves):
+    y = np.where(z > 0.5, np.sin(6 * x), 3 * x - 1.5) + 0.2 * noise
+    fit = fitted(f"y ~ high + {terms}", y, high=1 * (z > 0.5))
+    assert_follows(fit, 3 * GRID - 1.5, x=GRID, z=0.2, high=0, arm="a")
+    assert_follows(fit, np.sin(6 * GRID), x=GRID, z=0.8, high=1, arm="b")
+    with drawing():
+        panels = sheet_of(PlotContext(FitView(fit), PlotRequest(kind="smooths"))).panels
+        assert sum(line.get_linewidth() == 1.8 for own in panels for line in own.lines) == curves
+
+
+def test_each_margin_of_a_surface_has_its_own_basis():
+    fit = fitted('y ~ t2(x, z, bs=c("cc", "cr"))', np.sin(2 * np.pi * x) + z + 0.2 * noise)
+    rows = {"x": [0.3, 0.3 + np.ptp(x), 0.3], "z": [0.2, 0.2, 0.2 + np.ptp(z)]}
+    found = [row["expected"]["mean"] for row in ask(fit, "predict", data=rows)["predictions"]["y"]]
+    assert found[1] == pytest.approx(found[0])
+    assert found[2] > found[0] + 0.5
+
+
+def test_the_advice_for_curves_by_group_predicts_a_new_group():
+    data = {"y": noise + x, "x": x, "group": np.arange(400) % 8}
+    advice = refusal({"formula": 'y ~ s(x, group, bs="fs")'}, data).message.partition("write ")[2]
+    fit = fit_of({"formula": f"y ~ {advice.removesuffix('.')}"}, data)
+    old, new = ask(fit, "predict", data={"x": 0.5, "group": [0, 9]})["predictions"]["y"]
+    assert new["expected"]["sd"] > old["expected"]["sd"]
 
 
 def test_a_cycle_closes_at_its_knots():
@@ -157,6 +204,8 @@ def test_few_distinct_values_lower_the_default_size_and_further_rows_keep_it():
         ("s(x, fx=TRUE)", "no argument 'fx'"),
         ("s(I(x > 0.5))", "too few to smooth"),
         ("te(x, z)", "t2("),
+        ("gp(x, I(1000 * z))", "gp(scale(x), "),
+        ("s(x, by=arm:z)", "interaction(g, h)"),
         ("gp(x, z, noise)", "1 to 2 columns"),
         ('gp(x, cov="periodic")', "one of exp_quad"),
     ],

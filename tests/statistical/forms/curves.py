@@ -19,7 +19,7 @@ def smooth(term, name, kind, k, brms=None):
 
     def simulate(rng, rows):
         x = rng.uniform(0, 1, (rows, 1 + ("z" in term)))
-        basis = smooths.learn(x, kind, k, centred=True)
+        basis = smooths.learn(x, [kind] * len(k), k, centred=True)
         free, *widths = basis["widths"]
         trend, sds = rng.normal(size=free), rng.lognormal(1, 0.5, len(widths))
         curve = smooths.evaluate(basis, x) @ np.r_[trend, rng.normal(0, np.repeat(sds, widths))]

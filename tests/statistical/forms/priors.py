@@ -12,6 +12,7 @@ GROUPS = {"*": "normal(0, 1)", "*_sigma": "lognormal(-0.5, 0.3)"}
 def shrunk(prior, sds):
     def simulate(rng, rows):
         level, sigma, design = rng.normal(), rng.lognormal(-1, 0.3), rng.normal(size=(6, rows))
+        design /= design.std(axis=1, keepdims=True)
         truth, scales = sds(rng, sigma)
         slopes = rng.normal(0, scales)
         truth |= {"x": slopes[0], "z0": slopes[1], "Intercept": level, "sigma": sigma}
@@ -102,7 +103,7 @@ def table(rows):
 
 LKJ = {"*_corr": "lkj(2)"}
 FORMS = {
-    "horseshoe": shrunk("horseshoe()", horseshoe),
+    "horseshoe": shrunk("horseshoe(scale_slab=2)", horseshoe),
     "R2D2": shrunk("R2D2()", r2d2),
     "linked_groups": Form(
         {

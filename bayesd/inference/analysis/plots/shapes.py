@@ -15,6 +15,7 @@ from bayesd.inference.graph.nodes import (
     Codes,
     Node,
     Numbers,
+    OffReference,
     columns_of,
     constant,
     parameters_of,
@@ -89,6 +90,8 @@ def _values(context: PlotContext, term: SmoothTerm, level: int, points: Array) -
     def moved(node: Node) -> Node:
         if groups and isinstance(node, Codes) and node.columns == groups.columns:
             return constant(level)
+        if groups and isinstance(node, OffReference) and node.columns == groups.columns:
+            return constant(1)
         if "function" in getattr(node, "options", ()):
             grid = Numbers(("points",), shape=term.points.shape, rows=len(both))
             return replace(node, rows=len(both), operands=(grid,))

@@ -90,7 +90,8 @@ class Regression:
                 )
             elif key in {*self.equation.others, *self.equation.fixed}:
                 raise GraphError("se(s) replaces sigma. To model both, write se(s, sigma=true).")
-        if "sigma" in arguments and "sigma" not in self.equation.others:
+        # Under another link, sigma is not in the predictor's units.
+        if "sigma" in arguments.keys() - self.equation.others and self.equation.link == "identity":
             self.script.noise |= dict.fromkeys(self.equation.mean_prefixes, arguments["sigma"])
         for addition in self.left.additions:
             arguments |= addition.arguments(arguments, self.reader)

@@ -12,7 +12,7 @@ from bayesd.inference.formulas.algebra import INTERCEPT, Atom, Interaction
 from bayesd.inference.formulas.coding import CoefficientBlock, coefficient_blocks, spans_intercept
 from bayesd.inference.formulas.covariates import Covariates, in_data
 from bayesd.inference.formulas.predictor import LinearPredictor
-from bayesd.inference.formulas.priors import normal_text, prior_sd
+from bayesd.inference.formulas.priors import normal_text, prior_sd, standard_change
 from bayesd.inference.formulas.script import Declaration, quoted, subscript
 from bayesd.inference.formulas.terms.monotonic import with_simplexes
 from bayesd.inference.formulas.terms.term import FormulaTerm
@@ -53,7 +53,8 @@ class CommonTerms(FormulaTerm):
     def write(self, predictor: LinearPredictor) -> None:
         blocks = coefficient_blocks(self.interactions, predictor.covariates)
         for block in blocks:
-            sd = prior_sd(block, blocks, predictor.scale.step)
+            reach = predictor.reach(() if block.is_baseline else (c.name for c in block.covariates))
+            sd = prior_sd(block, blocks, predictor.scale.step, reach)
             if predictor.baseline and not block.covariates:
                 predictor.baseline.write(predictor, sd)
             else:
@@ -80,17 +81,21 @@ def write_coefficients(
         labels or block.titles,
         term=prefix + naming.format(block.term) if block.term else None,
         classes=predictor.slopes if block.name else (),
+        changes=lambda: _fitted_to(standard_change(block).reshape(shape), labels),
     )
     _require_variation(predictor, block, declaration)
-    sd = sd.reshape(shape)
     centre = predictor.scale.centre if block.is_baseline else 0
-    default = normal_text(centre, sd[..., None] if labels and sd.ndim else sd)
+    default = normal_text(centre, _fitted_to(sd.reshape(shape), labels))
     name = predictor.script.parameter(declaration, default)
     place = subscript([in_data(each.column) for each in block.categories])
     for outcome in predictor.outcomes:
         shaped = with_simplexes(predictor, block, declaration, place, outcome)
         for factors in _addends(shaped, name, outcome):
             predictor.add(outcome, factors)
+
+
+def _fitted_to(scales: Array, outcomes: Sequence[str]) -> Array:
+    return scales[..., None] if outcomes and scales.ndim else scales
 
 
 def _require_variation(

@@ -1,40 +1,20 @@
 """What smooths and Gaussian processes share: columns, a basis, and copies `by` another column."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any, Self, override
 
-from bayesd.inference.formulas.algebra import Algebra, Atom
-from bayesd.inference.formulas.covariates import Categorical, Graded, Logical, in_data
+from bayesd.inference.formulas.algebra import Algebra
+from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.predictor import LinearPredictor
+from bayesd.inference.formulas.priors import width
+from bayesd.inference.formulas.terms.copies import Copies, copies_of
 from bayesd.inference.formulas.terms.term import FormulaTerm
 from bayesd.inference.graph.nodes import GraphError, Node
-from bayesd.inference.language.syntax import Call, Expression, Name
+from bayesd.inference.language.syntax import Call, Expression
 from bayesd.inference.model.building.arguments import bind
-from bayesd.inference.tables.names import spell
-
-
-@dataclass(frozen=True)
-class Copies:
-    """One function for all rows, one for each level of a category, or one times a number."""
-
-    suffix: str = ""
-    """What follows the term's name."""
-    column: str | None = None
-    factors: tuple[str, ...] = ()
-    size: float = 1
-    """The root mean square of the factors."""
-
-    @property
-    def declared(self) -> str:
-        """The index on the left of a statement."""
-        return f"[C({spell(self.column)})]" if self.column else ""
-
-    @property
-    def by_row(self) -> str:
-        """The index that gives each row its own."""
-        return f"[{in_data(self.column)}]" if self.column else ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,20 +43,27 @@ class CurvedTerm(FormulaTerm):
     def inputs(self) -> Sequence[Expression]:
         return [*self.columns, *filter(None, [self.by])]
 
-    def copies(self, predictor: LinearPredictor) -> Copies:
-        """Returns what `by` asks for."""
-        if not self.by:
-            return Copies()
-        if not isinstance(self.by, Name | Call):
-            raise GraphError("'by' is a column; arithmetic goes inside I(...).")
-        name = predictor.reader.source.quote(self.by).strip("`")
-        [by] = predictor.reader.covariates([Atom((True, name), name, self.by)], []).values()
-        by = by.levels if isinstance(by, Logical) and isinstance(by.levels, Categorical) else by
-        if isinstance(by, Categorical):
-            return Copies(f":{name}", by.column)
-        if isinstance(by, Graded) or by.shape or not by.cells.any():
-            raise GraphError("'by' needs one number in each row, and not only zeros.")
-        return Copies(f":{name}", None, (by.text,), float((by.cells**2).mean() ** 0.5))
+    @property
+    def _names(self) -> frozenset[str]:
+        return frozenset(each.name for column in self.columns for each in column.names)
+
+    @override
+    def varying_slopes(self, reader: CovariateReader) -> list[tuple[frozenset[str], float]]:
+        return [(self._names, own.remoteness) for own in copies_of(self.by, reader) if own.number]
+
+    @override
+    def write(self, predictor: LinearPredictor) -> None:
+        for copies in self.copies(predictor):
+            reach = 0 if copies.number else predictor.reach(self._names)
+            self.write_copies(predictor, copies, width(predictor.scale.step, reach) / copies.change)
+
+    def copies(self, predictor: LinearPredictor) -> list[Copies]:
+        """Returns the sets of curves that it has."""
+        return copies_of(self.by, predictor.reader)
+
+    @abstractmethod
+    def write_copies(self, predictor: LinearPredictor, copies: Copies, unit: float) -> None:
+        """Writes one set of curves, whose size has this default prior sd."""
 
     def name(self, predictor: LinearPredictor, copies: Copies, outcome: str | None) -> str:
         """Returns what its parameters' names start with: `s(x)`, without the options."""

@@ -7,14 +7,15 @@ from typing import ClassVar, override
 import numpy as np
 
 from bayesd.inference.formulas.predictor import LinearPredictor
-from bayesd.inference.formulas.priors import WIDTH, normal_text, scale_text
-from bayesd.inference.formulas.script import Declaration
+from bayesd.inference.formulas.priors import normal_text, scale_text
+from bayesd.inference.formulas.script import Declaration, subscript
+from bayesd.inference.formulas.terms.copies import Copies
 from bayesd.inference.formulas.terms.curved import CurvedTerm
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Expression, Text
 from bayesd.inference.model.distributions.domains import POSITIVE
 
-_INSTEAD = {"re": "(1|group)", "fs": "s(x, by=group) + (1|group)", "gp": "gp(x)"}
+_INSTEAD = {"re": "(1|group)", "fs": "s(x) + (1 + ns(x, df=4) || group)", "gp": "gp(x)"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +30,12 @@ class Smooth(CurvedTerm):
     knots: Expression | None = None
 
     @override
-    def write(self, predictor: LinearPredictor) -> None:
+    def write_copies(self, predictor: LinearPredictor, copies: Copies, unit: float) -> None:
         if isinstance(self.bs, Text) and self.bs.value in _INSTEAD:
             raise GraphError(f'for bs="{self.bs.value}", write {_INSTEAD[self.bs.value]}.')
-        script, copies = predictor.script, self.copies(predictor)
+        script = predictor.script
         # A coefficient that varies with x has a level of its own, as no intercept stands in for it.
-        options = self.options | ({"center": "false"} if copies.factors else {})
+        options = self.options | ({"center": "false"} if copies.number else {})
         call = self.call(predictor, "smooth", "k", "bs", "knots", **options)
         self.basis(predictor, call)
         # Its size is written out, so that further rows keep it.
@@ -43,7 +44,6 @@ class Smooth(CurvedTerm):
         call = self.call(predictor, "smooth", "bs", "knots", k=sizes, **options)
         learnt = script.scope.frozen.setdefault(call, learnt)
         free, *blocks = pairwise(accumulate(learnt["widths"], initial=0))
-        unit = WIDTH * predictor.scale.step / copies.size
         for outcome in predictor.outcomes:
             name, parts = self.name(predictor, copies, outcome), []
             if free[1]:
@@ -56,8 +56,8 @@ class Smooth(CurvedTerm):
                 f"HalfStudentT(3, {scale_text(scales.reshape(shape))})",
             )
             for number, (start, stop) in enumerate(blocks):
-                own = f"[{number}]" if shape else ""
-                prior = f"Normal(0, {sigma}{copies.by_row}{own}, shape={stop - start}, hidden=true)"
+                own = subscript([*[":"] * bool(copies.declared), str(number)]) if shape else ""
+                prior = f"Normal(0, {sigma}{own}, shape={stop - start}, hidden=true)"
                 bends = script.draw(
                     f"{name}_bends{number if shape else ''}", copies.declared, prior
                 )

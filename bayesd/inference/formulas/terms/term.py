@@ -82,6 +82,10 @@ class FormulaTerm(ABC):
         """Says whether it carries the predictor's level, as an intercept or `0 + region` does."""
         return False
 
+    def varying_slopes(self, reader: CovariateReader) -> list[tuple[frozenset[str], float]]:  # noqa: ARG002
+        """Returns its entries in the predictor's `varying`, which other terms' priors allow for."""
+        return []
+
     def known_part(self, reader: CovariateReader) -> Array | float:  # noqa: ARG002
         """Returns what it adds to each row whatever the parameters. Default priors allow for it."""
         return 0

@@ -51,15 +51,15 @@ def sample(run: Run) -> Trace:
     steps = _steps(run, model, state)
     cost = sum(step.cost for step in steps) * run.chains / 4
     _warm_up(run, steps, state)
-    thinning = 1
+    thinning, sweep = 1, steps
     for last in (False, True):
         if cost * run.draws * thinning > costs.QUICK_JOB:
             run.monitor.expect_long()
-        trace = _trace(run, conjugacy, steps, _advance(run, steps, state, thinning))
+        trace = _trace(run, conjugacy, steps, _advance(run, sweep, state))
         longer = _thinning(trace) if trace.failures and not last else 0
         if not longer or cost * run.draws * longer > costs.LONGER_GIBBS_RUN:
             break
-        thinning = longer
+        thinning, sweep = longer, _repeated(steps, longer, trace)
     if found:
         trace.hold_to([found])
     _tell(run, trace, thinning)
@@ -124,12 +124,12 @@ def _warm_up(run: Run, steps: list[Update], state: State) -> None:
             step.adapt(state, sweep, sweeps)
 
 
-def _advance(run: Run, steps: list[Update], state: State, thinning: int) -> State:
+def _advance(run: Run, sweep: list[Update], state: State) -> State:
     """The draws, chain after chain."""
     kept = {n: np.empty((run.chains, run.draws, *value.shape[1:])) for n, value in state.items()}
     for draw in range(run.draws):
         run.monitor.report("sampling", draw / run.draws)
-        for step in steps * thinning:
+        for step in sweep:
             state |= step.draw(state, run.rng)
         for name, value in state.items():
             kept[name][:, draw] = value
@@ -160,6 +160,26 @@ def _thinning(trace: Trace) -> int:
     )
     needed = int(max(2, np.ceil(3 * convergence.LEAST_ESS / least)))
     return min(needed, _MOST_THINNING) if needed <= 4 * _MOST_THINNING else 0
+
+
+def _repeated(steps: list[Update], thinning: int, trace: Trace) -> list[Update]:
+    """The steps between two kept draws.
+
+    A walk with the coefficients integrated out is costly, and does not wait on their mixing. So it
+    is repeated only as often as its own variable needs.
+    """
+    from bayesd.inference.methods.gibbs.coefficients import Integrated  # It loads numba.
+
+    mixing, places = trace.posterior.mixing, trace.posterior.slices
+    sizes = np.nan_to_num(np.minimum(mixing.ess_bulk, mixing.ess_tail), nan=1)
+
+    def repeats(step: Update) -> float:
+        if not (isinstance(step, RandomWalk) and isinstance(step.density, Integrated)):
+            return thinning
+        return float(3 * convergence.LEAST_ESS / sizes[places[step.variable.name]].min())
+
+    needs = [(step, repeats(step)) for step in steps]
+    return [step for turn in range(thinning) for step, need in needs if turn < need]
 
 
 def _tell(run: Run, trace: Trace, thinning: int) -> None:

@@ -14,7 +14,7 @@ from bayesd.inference.model.building.arguments import bind, labels_of, literal_l
 from bayesd.inference.model.building.indexing import place_of
 from bayesd.inference.model.building.scope import CONSTANTS, Scope
 from bayesd.inference.tables.factors import fixed_factor, listed_factor
-from bayesd.schemas.errors import listing
+from bayesd.schemas.errors import InputError, listing
 
 _ARGUMENTS = {
     "C": ("column", "contr", "reference"),
@@ -130,7 +130,10 @@ def codes_among(scope: Scope, column: str, labels: list[str]) -> Codes:
     if not (rows := scope.table[column].rows):
         raise GraphError(f"'{column}' is one value, where a label in each row is needed.")
     codes = Codes((column,), listed_factor(column, labels), rows=rows)
-    scope.cells(codes)  # A stored model that is given further rows refuses here.
+    try:
+        scope.cells(codes)  # A stored model that is given further rows refuses here.
+    except InputError as error:
+        raise InputError(f"{error} To add a level, send all the rows to /fit.", error.loc) from None
     return codes
 
 

@@ -3,12 +3,15 @@
 Each function raises `GraphError` for a table that is absent, or not of its kind.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import GraphError
 from bayesd.inference.language.syntax import Expression, Name
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.numerics.graphs import Graph
 from bayesd.inference.tables.spelling import is_numeral, label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import did_you_mean
@@ -92,6 +95,14 @@ def neighbours(name: str, table: Table) -> list[tuple[str, str]]:
     if not np.isin(matrix, (0, 1)).all() or (matrix != matrix.T).any():
         raise GraphError(f"as a square, table '{name}' must be symmetric, and hold only 0 and 1.")
     return [(labels[a], labels[b]) for a, b in np.argwhere(matrix + np.eye(len(matrix)))]
+
+
+def graph_of(pairs: Sequence[tuple[str, str]], regions: Sequence[str]) -> Graph:
+    """Returns the graph of some `neighbours`, whose vertices are these regions in their order."""
+    places = {label: place for place, label in enumerate(regions)}
+    ends = np.array([[places[label] for label in pair] for pair in pairs], dtype=int)
+    edges = np.unique(np.sort(ends.reshape(-1, 2), axis=1), axis=0).T
+    return Graph(len(regions), edges[:, edges[0] != edges[1]])
 
 
 def _labels(name: str, table: Table, column: str) -> list[str]:

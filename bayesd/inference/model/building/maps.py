@@ -9,13 +9,12 @@ from bayesd.inference.language.syntax import Call, Expression
 from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.calls.call import Options
 from bayesd.inference.model.building.expressions import Placed, Translator
-from bayesd.inference.model.building.further_tables import named_table, neighbours
+from bayesd.inference.model.building.further_tables import graph_of, named_table, neighbours
 from bayesd.inference.model.building.outline import Definition
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.fields import Field, Intrinsic, Proper
-from bayesd.inference.numerics.graphs import Graph
 from bayesd.inference.tables.factors import Factor, factor_of
-from bayesd.schemas.errors import listing
+from bayesd.schemas.errors import did_you_mean, listing
 from bayesd.schemas.fit import Levels
 
 _ARGUMENTS = {Intrinsic.name: ["W", "scaled"], Proper.name: ["W", "rho"]}
@@ -38,6 +37,7 @@ def _pairs(call: Expression, scope: Scope) -> tuple[str, list[tuple[str, str]]]:
 def with_regions(definitions: Iterable[Definition], scope: Scope) -> Levels:
     """Returns the scope's levels, with those regions of each map that no row holds.
 
+    The regions are frozen at the fit, so that fewer or further rows leave the map as it was.
     Raises `InputError` if the map and the data seem to name their regions differently.
     """
     levels = dict(scope.levels)
@@ -46,22 +46,35 @@ def with_regions(definitions: Iterable[Definition], scope: Scope) -> Levels:
         if is_field(call) and len(groups) == 1 and (column := groups[0]) in scope.table:
             with Placed(definition.statement.source, call.start):
                 name, pairs = _pairs(call, scope)
-                mapped = dict.fromkeys(label for pair in pairs for label in pair)
                 held = factor_of(column, scope.table, [groups], levels).labels
-                unseen = sorted(mapped.keys() - set(held))
-                _require_same_names(name, [label for label in held if label not in mapped], unseen)
-            levels[column] = [*held, *unseen]
+                if (key := f"regions of {name} in {column}") not in scope.frozen:
+                    scope.frozen[key] = _regions(name, pairs, held)
+                levels[column] = regions = scope.frozen[key]
+                if added := sorted(set(held).difference(regions)):
+                    raise GraphError(
+                        f"the map '{name}' has no region {listing(added)}."
+                        f"{did_you_mean(added[0], regions[:1000])} To add a region, send all the "
+                        "rows and the new map to /fit."
+                    )
     return levels
 
 
-def _require_same_names(name: str, unmapped: Sequence[str], unseen: Sequence[str]) -> None:
-    """Either alone is ordinary. Both together are what a misspelling or a shift by one makes."""
-    if unmapped and unseen:
+def _regions(name: str, pairs: Sequence[tuple[str, str]], held: Sequence[str]) -> list[str]:
+    """A label that only the data or only the map hold is ordinary.
+
+    Both together are what a misspelling or a shift by one makes.
+    """
+    mapped = {label for pair in pairs for label in pair}
+    unmapped, unseen = [own for own in held if own not in mapped], sorted(mapped.difference(held))
+    loose = {label.casefold().strip(): label for label in sorted(mapped)}
+    alike = [loose[key] for own in unmapped if (key := own.casefold().strip()) in loose]
+    if unmapped and (unseen or alike):
+        others = f"{listing(unseen)}, which the data lack" if unseen else listing(alike)
         raise GraphError(
             f"the data hold {listing(unmapped)}, which table '{name}' lacks, while that holds "
-            f"{listing(unseen)}, which the data lack. Name each region alike in both. List a true "
-            "island as its own neighbour."
+            f"{others}. Name each region alike in both. List a true island as its own neighbour."
         )
+    return [*held, *unseen]
 
 
 def field_of(translator: Translator, call: Expression, regions: Factor | None) -> Field:
@@ -72,9 +85,7 @@ def field_of(translator: Translator, call: Expression, regions: Factor | None) -
     if not regions or regions.closed or regions.width > 1:
         raise GraphError(_USAGE)
     name, pairs = _pairs(call, scope)
-    ends = np.array([[regions.places[label,] for label in pair] for pair in pairs], dtype=int)
-    edges = np.unique(np.sort(ends.reshape(-1, 2), axis=1), axis=0).T
-    graph = Graph(len(regions.levels), edges[:, edges[0] != edges[1]])
+    graph = graph_of(pairs, [label for [label] in regions.levels])
     if not graph.edges.size:
         raise GraphError(f"table '{name}' has no pair of neighbours.")
     # What takes many solves is kept, for as long as the regions are the same.

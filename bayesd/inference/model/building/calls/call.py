@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Constant, GraphError, Node
-from bayesd.inference.language.syntax import Call, Expression, Text
+from bayesd.inference.language.syntax import Call, Expression, Text, Vector
 from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.indexing import IndexContext
 from bayesd.schemas.errors import listing
@@ -40,6 +40,13 @@ class Options:
         if word and not (isinstance(word, Text) and word.value in allowed):
             raise GraphError(f"'{key}' is one of {listing(allowed)}, in quotes.")
         return word.value if isinstance(word, Text) else next(iter(allowed))
+
+    def choices(self, key: str, allowed: Collection[str]) -> list[str]:
+        """Returns one such word or a list of them, as a list."""
+        words = self.given.get(key)
+        if not isinstance(words, Vector):
+            return [self.choice(key, allowed)]
+        return [replace(self, given={key: word}).choice(key, allowed) for word in words.items]
 
     def numbers(self, key: str, *default: float) -> list[float]:
         """Returns one fixed number or a list of them, as a list."""

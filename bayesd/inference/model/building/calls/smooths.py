@@ -59,25 +59,27 @@ def _smooth(translator: IndexContext, call: Call) -> Node:
 
 def _learn(x: Array, options: Options) -> dict[str, Any]:
     is_tensor = options.flag("tensor", default=False)
-    kind = options.choice("bs", ("cr", "tp", "cc") if is_tensor else ("tp", "cr", "cc"))
+    margins = np.hsplit(x, x.shape[1]) if is_tensor else [x]
+    kinds = options.choices("bs", ("cr", "tp", "cc") if is_tensor else ("tp", "cr", "cc"))
+    asked = options.numbers("k", -1)
+    for key, given in ("bs", kinds), ("k", asked):
+        if len(given) not in (1, len(margins)):
+            raise GraphError(f"give one {key}{' or one for each column' * is_tensor}.")
+    kind, kinds = kinds[0], kinds * (len(margins) // len(kinds))
     if kind != "tp" and x.shape[1] > 1 and not is_tensor:
         raise GraphError(f'"{kind}" is for one column. For several, write t2(x, z, bs="{kind}").')
     ends = options.numbers("knots")
     is_enclosed = len(ends) == 2 and ends[0] <= x.min() and x.max() <= ends[1]
     if ends and (kind != "cc" or is_tensor or not is_enclosed):
         raise GraphError('knots are the two ends of the cycle of one "cc" column, and enclose it.')
-    margins = np.hsplit(x, x.shape[1]) if is_tensor else [x]
-    asked = options.numbers("k", -1)
-    if len(asked) not in (1, len(margins)):
-        raise GraphError(f"give one k{' or one for each column' * is_tensor}.")
     usual = _USUAL_MARGIN if len(margins) > 1 else _USUAL_SIZES[x.shape[1]]
-    pairs = zip(margins, np.resize(asked, len(margins)), strict=True)
-    sizes = [_size(own, k, usual, kind) for own, k in pairs]
+    pairs = zip(margins, np.resize(asked, len(margins)), kinds, strict=True)
+    sizes = [_size(own, k, usual, basis) for own, k, basis in pairs]
     if math.prod(sizes) > MOST_COLUMNS:
         raise GraphError(f"this basis is past the limit of {MOST_COLUMNS} columns.")
     charge("work", _LEARNING_STEPS * math.prod(sizes))
     try:
-        found = smooths.learn(x, kind, sizes, ends, centred=options.flag("center", default=True))
+        found = smooths.learn(x, kinds, sizes, ends, centred=options.flag("center", default=True))
     except (np.linalg.LinAlgError, ValueError):
         found = {"coefficients": np.nan}
     if not np.isfinite(found["coefficients"]).all():
