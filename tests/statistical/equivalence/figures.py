@@ -307,8 +307,8 @@ def predict(fitted):
     for number, row in enumerate(reply["predictions"]["y"]):
         yield from _forecast(fitted, f"row {number}", row)
         yield f"row {number}/flags", Figure(" ".join(row["flags"]))
-    reply = fitted.ask("predict", data=plain(fitted.case.new), groups="typical", **INTERVAL)
-    yield from _forecast(fitted, "typical", reply["predictions"]["y"][0])
+    other = fitted.ask("predict", data=plain(fitted.case.new), groups="typical", **INTERVAL)
+    yield from _forecast(fitted, "typical", other["predictions"]["y"][0])
     if total:
         yield from _forecast(fitted, "total", reply["aggregate"]["y"][0])
 
