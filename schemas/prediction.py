@@ -170,8 +170,6 @@ class EffectsRequest(NewRowsRequest, ResponseQuery, Grouped, GroupsQuery):
     def _options_agree(self) -> Self:
         if self.rope and self.rope[0] >= self.rope[1]:
             raise ValueError("'rope' is [low, high], with the lower end first.")
-        if self.rope and self.rope[0] < 0 and self.scale not in (None, "difference"):
-            raise ValueError("On a scale of ratios, 'rope' lies around 1, as in [0.95, 1.05].")
         if self.weights and self.grid == "balanced":
             raise ValueError("A balanced grid counts its cells alike, so it takes no 'weights'.")
         return self

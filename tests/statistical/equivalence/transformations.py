@@ -146,7 +146,9 @@ def labels_renamed(case, _):
 
 
 @transformation(
-    suits=_has_defaults, changes=f"{_PARAMETERS}|^effects/arm/contrasts|{_OF_PRIORS}", slack=_PULL
+    suits=_has_defaults,
+    changes=f"{_PARAMETERS}|^effects/(arm|population)/contrasts|{_OF_PRIORS}",
+    slack=_PULL,
 )
 def reference_changed(case, _):
     return replace(case, levels=case.levels | {"arm": ARMS[::-1].tolist()})

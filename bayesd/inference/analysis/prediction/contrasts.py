@@ -45,6 +45,9 @@ class Comparison:
             raise InputError(f"'{name}' is an angle, which has only differences.", ("scale",))
         if self.scale == "odds_ratio" and self.response.is_open_ended:
             raise self._no_odds()
+        if self.request.rope and self.request.rope[0] < 0 and self.scale != "difference":
+            message = "On a scale of ratios, 'rope' lies around 1, as in [0.95, 1.05]."
+            raise InputError(message, ("rope",))
         self._references: list[tuple[Cell, Array]] = []
         self._contest = _Contest()
         self._sign = 1 if self.request.best == "highest" else -1

@@ -94,7 +94,7 @@ class Regrouping(LevelReader):
         if variable.ordered:
             raise self._unseen(codes, f"'{variable.name}' is ordered, which has no average here")
         key, shape = key_of(codes), variable.node.shape[1:]
-        score = partial(Score, variable.name, ":".join(variable.columns))
+        score = partial(Score, f"\0{variable.name}", ":".join(variable.columns))
         own = value = _at_scores(variable.name, self._prior(variable, codes), shape, score)
         # A row may be a member of one group twice, and then has the same effect twice.
         members = self._members.setdefault(variable.name, {})
