@@ -22,10 +22,11 @@ from benchmarks import (
     predictions,
     routes,
     scaling,
+    serving,
 )
 from benchmarks.load import wait_until_idle
 from benchmarks.timing import Repeats
-from tests.support.servers import serving
+from tests.support import servers
 from tests.support.storage import redis_and_postgresql
 
 SUITES = {
@@ -37,6 +38,7 @@ SUITES = {
         scaling,
         routes,
         predictions,
+        serving,
         formulas,
         plots,
         commands,
@@ -73,7 +75,7 @@ with ExitStack() as stack:
     settings = stack.enter_context(redis_and_postgresql()) if arguments.servers else {}
     if arguments.job_seconds:
         settings = settings | {"max_job_seconds": arguments.job_seconds}
-    client = stack.enter_context(serving(folder, log_level="warning", **settings))
+    client = stack.enter_context(servers.serving(folder, log_level="warning", **settings))
     wait_until_idle(client.process)
     for suite in arguments.suite or SUITES:
         tables += SUITES[suite].compare(client, arguments.names, repeats)

@@ -1,5 +1,6 @@
 """Labelled arrays in groups: the form in which a fit passes between the statistics and its file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,3 +25,5 @@ class Group:
 class Archive:
     groups: dict[str, Group]
     attributes: dict[str, str]
+    release: Callable[[], None] | None = None
+    """If its arrays are mapped from a file: frees the memory of what has been read of them."""

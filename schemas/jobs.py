@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from bayesd.schemas.base import Reply, Request
+from bayesd.schemas.base import Label, Reply, Request
 from bayesd.schemas.errors import Problem
 from bayesd.schemas.fit import Response
 
@@ -60,6 +60,10 @@ class Job(Outcome, Submission):
 
 class WaitQuery(Request):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job's end.")
+
+
+class ImportQuery(Request):
+    name: Label | None = Field(None, description="As in /fit.")
 
 
 class PageQuery(Request):

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.coherence import is_coherent
-from bayesd.inference.fit import Fit
+from bayesd.inference.fit import BY_ELEMENT, Fit
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.base import Request
 from bayesd.schemas.data import WithData
@@ -31,7 +31,7 @@ from bayesd.service.context import Context, found_job
 from bayesd.service.submission import require_room
 from bayesd.service.views import job_response
 from bayesd.store.documents import encode, key_of
-from bayesd.store.fits import read_fit
+from bayesd.store.fits import MAPPED_BYTES, read_fit
 from bayesd.store.integrity import Damage
 from bayesd.store.jobs import JobRow
 from bayesd.store.logs import log
@@ -76,7 +76,7 @@ class ResultRoute(JsonRoute):
         return handle_or_defer
 
 
-class _LargeFile(FileResponse):
+class LargeFile(FileResponse):
     chunk_size = 2**20  # Each is read in another thread.
 
 
@@ -88,7 +88,7 @@ class Delegated:
     result: JobRow
 
 
-type Work = Document | _LargeFile | Delegated
+type Work = Document | LargeFile | Delegated
 
 
 def _require_succeeded(row: JobRow) -> None:
@@ -116,10 +116,9 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
     question_context = QuestionContext(context.settings, table=table)
     assert row.submission is not None
     size = Size(**row.submission["size"])
-    if (
-        question.seconds(size, request, question_context, partial(open_fit, context, row))
-        > CHEAP_SECONDS
-    ):
+    is_mapped = BY_ELEMENT in (row.outcome or {}) and (row.file_bytes or 0) > MAPPED_BYTES
+    opener = partial(open_fit, context, row)
+    if question.seconds(size, request, question_context, opener, is_mapped) > CHEAP_SECONDS:
         result = context.jobs.get(key)
         if result and result.outcome:
             if found := _stored(context, result):
@@ -145,14 +144,14 @@ def _delegate(
     raise JobDeletedError
 
 
-def _stored(context: Context, result: JobRow) -> Document | _LargeFile | None:
+def _stored(context: Context, result: JobRow) -> Document | LargeFile | None:
     """A worker's answer. Unless it is known to be intact, it is dropped, to be computed again."""
     assert result.outcome is not None
     media_type, expected = result.outcome["media_type"], result.file_checksum
     if result.file and expected is not None:
         with suppress(Damage, FileNotFoundError):
             path = context.files.verified(result.folder, result.file, expected, result.file_bytes)
-            return _LargeFile(path, media_type=media_type)
+            return LargeFile(path, media_type=media_type)
     elif (content := context.jobs.reply(result)) is not None:
         return Document(content, media_type)
     log.warning("A stored answer is damaged, missing or without a checksum, and is dropped.")
@@ -162,7 +161,7 @@ def _stored(context: Context, result: JobRow) -> Document | _LargeFile | None:
     return None
 
 
-async def _collect(context: Context, work: Work, deadline: float) -> Document | _LargeFile:
+async def _collect(context: Context, work: Work, deadline: float) -> Document | LargeFile:
     """If a worker computes it: once that has ended, from its row or as its file."""
     if not isinstance(work, Delegated):
         return work

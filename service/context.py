@@ -3,6 +3,7 @@
 import threading
 from asyncio import to_thread
 from collections.abc import Callable, Hashable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Annotated
 from urllib.parse import unquote
@@ -30,16 +31,33 @@ class Cache[T]:
 
     def __init__(self, budget: int, size: Callable[[T], int]) -> None:
         self._values: LRUCache[Hashable, T] = LRUCache(budget, size)
+        self._pending: dict[Hashable, Future[T]] = {}
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Those who ask for a key while it is being computed share that computation."""
+        own: Future[T] = Future()
         with self._lock:
-            value = self._values.get(key)
-        if value is None:
-            value = compute()
+            if (value := self._values.get(key)) is not None:
+                return value
+            pending = self._pending.setdefault(key, own)
+        if pending is not own:
+            return pending.result()
+        try:
+            own.set_result(value := compute())
             with self._lock, suppress(ValueError):  # One that is over the budget is not kept.
                 self._values[key] = value
-        return value
+            return value
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+        finally:
+            with self._lock:
+                del self._pending[key]
+
+    def drop(self, key: Hashable) -> None:
+        with self._lock:
+            self._values.pop(key, None)
 
 
 class Context(Backend):
@@ -52,6 +70,10 @@ class Context(Backend):
         self.documents: Cache[Document] = Cache(
             settings.cache_bytes // 4, lambda d: len(d.content) + 1000
         )
+
+    def delete_job(self, job: str) -> None:
+        super().delete_job(job)
+        self.fits.drop(job)  # A file that is mapped keeps its room on the disk.
 
     def table(self, request: WithData) -> Table:
         """It empties `data`, which is many times the table's size and may be held for an hour."""

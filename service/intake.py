@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
+from typing import Any
 
 from starlette.requests import Request
 
@@ -96,6 +97,12 @@ def _require_room(file: SpooledTemporaryFile[bytes], size: int, settings: Settin
     if others and others + size > settings.waiting_bytes:
         limit = f"the limit of {settings.waiting_bytes:,} bytes (BAYESD_WAITING_BYTES)"
         raise QueueFullError(f"With this one, the large bodies that wait would be past {limit}.")
+
+
+def file_body(description: str) -> dict[str, Any]:
+    """The OpenAPI of a route that takes a file by `received`."""
+    content = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    return {"requestBody": {"description": description, "required": True, "content": content}}
 
 
 def _is_gzip(request: Request) -> bool:

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bayesd.schemas.results import TABLE_MEDIA_TYPES
 from bayesd.service import problems
 from bayesd.service.metrics import Metrics
+from bayesd.store import netcdf
 from bayesd.store.logs import log, subject
 
 _REQUEST_ID = re.compile(r"[0-9a-fA-F-]{8,64}")
@@ -20,7 +21,7 @@ _PROBES = ("/health", "/ready", "/metrics")
 # Full-length floats gain too little to be worth the time.
 _LEFT_PLAIN = (
     *DEFAULT_EXCLUDED_CONTENT_TYPES,
-    "application/x-netcdf",
+    netcdf.MEDIA_TYPE,
     TABLE_MEDIA_TYPES["parquet"],
 )
 

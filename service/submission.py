@@ -3,14 +3,11 @@
 import uuid
 
 from bayesd.inference import engine
-from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.model.model import Model
-from bayesd.inference.preparation import Task, describe_responses
-from bayesd.inference.tables.table import Table
-from bayesd.reading import describe
+from bayesd.inference.preparation import Task
 from bayesd.schemas.errors import InputError, QueueFullError
-from bayesd.schemas.jobs import Size, Submission
 from bayesd.service.context import Context
+from bayesd.service.submitted import submission_of
 from bayesd.store.jobs import FIT, JobRow
 from bayesd.store.logs import note
 
@@ -32,13 +29,6 @@ def require_room(context: Context) -> None:
         raise QueueFullError(f"The queue is at {context.settings.describe('max_queued_jobs')}.")
 
 
-def _predictors(model: Model) -> dict[str, float | str]:
-    observed = {name for each in model.observations.values() for name in each.columns}
-    used = {name: model.table[name] for name in model.columns if name not in observed}
-    described = describe(Table(used, dates="none"))  # What is text to the model stays text.
-    return {each.name: each.examples[0] for each in described.columns if each.examples}
-
-
 def submit(
     context: Context,
     task: Task,
@@ -47,24 +37,8 @@ def submit(
     key: str | None = None,
     fingerprint: str | None = None,
 ) -> JobRow:
-    recipe, sampling = task.recipe, task.recipe.sampling
+    sampling = task.recipe.sampling
     engine.check(model, sampling)
-    assert sampling.seed is not None
-    view = ModelView(model)
-    rows, cases = view.table_rows, view.table_cases
-    submission = Submission(
-        seed=sampling.seed,
-        statements=recipe.statements,
-        dropped_rows=recipe.dropped_rows,
-        responses=describe_responses(model),
-        predictors=_predictors(model),
-        size=Size(
-            rows=rows,
-            cases=None if cases == rows else cases,
-            parameters=model.size,
-            draws=sampling.chains * sampling.draws,
-        ),
-    )
     row = context.enqueue(
         job := uuid.uuid4().hex,
         parent=None,
@@ -74,7 +48,7 @@ def submit(
         name=name,
         idempotency_key=key,
         fingerprint=fingerprint,
-        submission=submission.model_dump(),
+        submission=submission_of(task.recipe, model).model_dump(),
     )
     if row is None:  # A retry with the same key came in between.
         context.files.remove_all(job)

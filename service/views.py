@@ -30,7 +30,7 @@ def job_view(row: JobRow) -> Job:
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         links={
             "self": address,
-            **{route: f"{address}/{route}" for route in ("cancel", "events", *QUESTIONS)},
+            **{route: f"{address}/{route}" for route in ("cancel", "events", "export", *QUESTIONS)},
         },
     )
 

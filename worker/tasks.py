@@ -16,7 +16,6 @@ from bayesd.inference.preparation import Task
 from bayesd.inference.run import NeedsLongQueue, Unwatched
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import BayesdError, FitError, JobDeletedError
-from bayesd.schemas.jobs import Outcome
 from bayesd.store import netcdf
 from bayesd.store.backend import IN_ROW_BYTES, Backend, task_file
 from bayesd.store.database import OUTAGES
@@ -130,13 +129,7 @@ def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
 
     summary, written = _summary(fit, row.id), lease.patiently(store)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
-    verdict = fit.verdict
-    outcome = Outcome(
-        method=verdict.method, plan=verdict.plan, converged=fit.converged, timings=timings
-    )
-    # Where a default prior was widened, the statements are no longer those that were accepted.
-    told = outcome.model_dump() | {"statements": fit.task.recipe.statements}
-    return {"file": file, "outcome": told, **written, **summary}
+    return {"file": file, "outcome": fit.outcome(timings), **written, **summary}
 
 
 def _summary(fit: Fit, job: str) -> _Stored:

@@ -6,9 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 from pydantic import TypeAdapter
 
 from bayesd.inference.arrays import Array
@@ -18,12 +21,17 @@ from bayesd.inference.preparation import Task
 from bayesd.inference.statistics.mixing import ChainDiagnostics
 from bayesd.inference.tables.conventions import FORMAT
 from bayesd.schemas.archive import Archive, Group, Labelled
-from bayesd.schemas.errors import ConflictError
+from bayesd.schemas.errors import ConflictError, InputError
 from bayesd.schemas.fit import Recipe
+from bayesd.schemas.jobs import Outcome
 from bayesd.schemas.results import Verdict
 
 SAMPLE_DIMS = ("chain", "draw")
+BY_ELEMENT = "by_element"
+"""Marks a stored fit in which each element's draws lie together, so that they can be read alone."""
 _MOST_REMEMBERED = 32
+# What a mapped fit is charged for its open file, and for each element's labels and statistics.
+_MAPPING_BYTES, _ELEMENT_BYTES = 2**18, 300
 _QUANTITIES = TypeAdapter(dict[str, Quantity])
 
 
@@ -44,6 +52,8 @@ class Fit:
     libraries: str = field(default_factory=_libraries)
     """The versions that made it, as JSON."""
     known_model: Model | None = None
+    unload: Callable[[], None] | None = None
+    """If its draws are read from a file as they are used: frees those that have been read."""
 
     @cached_property
     def model(self) -> Model:
@@ -73,7 +83,16 @@ class Fit:
     @property
     def nbytes(self) -> int:
         """About how many bytes it holds in memory once its model is built."""
-        return int(self.posterior.matrix.nbytes + 3 * len(self.task.data) + 50_000)
+        matrix = self.posterior.matrix
+        draws = _MAPPING_BYTES + _ELEMENT_BYTES * len(matrix) if self.unload else matrix.nbytes
+        return int(draws + 3 * len(self.task.data) + 50_000)
+
+    def outcome(self, timings: dict[str, float]) -> dict[str, Any]:
+        """Returns what the row of its job records, once `to_archive` has been stored."""
+        method, plan = self.verdict.method, self.verdict.plan
+        told = Outcome(method=method, plan=plan, converged=self.converged, timings=timings)
+        # Where a default prior was widened, the statements are no longer those that were accepted.
+        return told.model_dump() | {"statements": self.task.recipe.statements, BY_ELEMENT: True}
 
     def rng(self, purpose: str, seed: int | None = None) -> np.random.Generator:
         """Returns a generator that repeats for the same purpose and seed; by default the fit's.
@@ -109,6 +128,11 @@ class Fit:
     def to_archive(self) -> Archive:
         """Returns the form in which it is stored: its InferenceData, table and diagnostics."""
         archive = self.inference_data()
+        archive.attributes[BY_ELEMENT] = "true"
+        variables = archive.groups["posterior"].variables
+        for name, own in variables.items():
+            values = np.moveaxis(own.values, (0, 1), (-2, -1))
+            variables[name] = Labelled((*own.dims[2:], *SAMPLE_DIMS), values)
         data = Labelled(("byte",), np.frombuffer(self.task.data, dtype=np.uint8))
         mixing = Labelled(("statistic", "element"), np.stack(self.posterior.mixing))
         archive.groups["bayesd"] = Group({"data": data, "mixing": mixing})
@@ -116,29 +140,70 @@ class Fit:
 
     @classmethod
     def from_archive(cls, archive: Archive) -> "Fit":
-        """Reads what `to_archive` gave. Raises `ConflictError` for a newer release's format."""
+        """Reads what `to_archive` gave.
+
+        Raises `ConflictError` for a newer release's format, and `InputError` for wrong shapes.
+        """
         attributes, own = archive.attributes, archive.groups["bayesd"].variables
-        if int(attributes["bayesd_format"]) > FORMAT:
-            raise ConflictError(
-                "This fit was stored by a newer release; upgrade bayesd to open it."
-            )
+        require_known_format(archive)
         stored = _QUANTITIES.validate_json(attributes["quantities"])
-        arrays = {
-            q.name: archive.groups["posterior"].variables[n].values for n, q in stored.items()
-        }
-        chains = len(next(iter(arrays.values())))
-        values = {name: array.reshape(-1, *array.shape[2:]) for name, array in arrays.items()}
-        matrix = Posterior.from_arrays(list(stored.values()), values, chains).matrix
+        parts = _by_element(archive, stored)
+        in_place = _end_to_end(parts)
+        shape = (sum(map(len, parts)), *parts[0].shape[1:])
+        matrix = np.concatenate(parts, out=np.empty(shape)) if in_place is None else in_place
         stats = archive.groups.get("sample_stats", Group()).variables
+        _require_shape("mixing", own["mixing"].values, (len(ChainDiagnostics._fields), len(matrix)))
+        for name, stat in stats.items():
+            _require_shape(name, stat.values, shape[1:])
         task = Task(Recipe.model_validate_json(attributes["recipe"]), own["data"].values.tobytes())
         quantities = _labelled_apart(list(stored.values()), task)
         return cls(
             task,
             Verdict.model_validate_json(attributes["verdict"]),
-            Posterior(quantities, matrix, ChainDiagnostics(*own["mixing"].values)),
-            {name: stat.values for name, stat in stats.items()},
+            Posterior(quantities, matrix, ChainDiagnostics(*own["mixing"].values.copy())),
+            {name: stat.values.copy() for name, stat in stats.items()},
             attributes["libraries"],
+            unload=None if in_place is None else archive.release,
         )
+
+
+def require_known_format(archive: Archive) -> None:
+    """Raises `ConflictError` if a newer release has stored this fit."""
+    if int(archive.attributes["bayesd_format"]) > FORMAT:
+        raise ConflictError("This fit was stored by a newer release; upgrade bayesd to open it.")
+
+
+def _require_shape(name: str, values: Array, shape: tuple[int, ...]) -> None:
+    if values.shape != shape:
+        found = f"the shape {list(values.shape)}, where the fit needs {list(shape)}"
+        raise InputError(f"In the file, '{name[:200]}' has {found}.")
+
+
+def _by_element(archive: Archive, stored: Mapping[str, Quantity]) -> list[Array]:
+    """Each quantity's draws, of shape (elements, chains, draws)."""
+    variables, parts = archive.groups["posterior"].variables, []
+    is_by_element, first = BY_ELEMENT in archive.attributes, variables[next(iter(stored))].values
+    sample = first.shape[-2:] if is_by_element else first.shape[:2]
+    for name, quantity in stored.items():
+        values, shape = variables[name].values, quantity.shape
+        _require_shape(name, values, (*shape, *sample) if is_by_element else (*sample, *shape))
+        values = values if is_by_element else np.moveaxis(values, (0, 1), (-2, -1))
+        parts.append(values.reshape(quantity.size, *sample))
+    return parts
+
+
+def _end_to_end(parts: list[Array]) -> Array | None:
+    """The parts as one array with no copy, if they follow one another in one buffer."""
+    first, parts = parts[0], [part for part in parts if part.size]
+    are_alike = all(
+        p.base is first.base and p.dtype == float and p.flags.c_contiguous for p in parts
+    )
+    if not (first.size and are_alike) or any(
+        a[1] != b[0] for a, b in pairwise(map(byte_bounds, parts))
+    ):
+        return None
+    flat = as_strided(first, (sum(part.size for part in parts),), (first.itemsize,))
+    return flat.reshape(-1, *first.shape[1:])
 
 
 def _labelled_apart(quantities: list[Quantity], task: Task) -> list[Quantity]:

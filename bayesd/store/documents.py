@@ -28,5 +28,5 @@ def encode(answer: Reply | Document | Archive) -> Document:
     if isinstance(answer, Archive):
         buffer = io.BytesIO()
         netcdf.write_to(answer, buffer)
-        return Document(buffer.getvalue(), "application/x-netcdf")
+        return Document(buffer.getvalue(), netcdf.MEDIA_TYPE)
     return answer

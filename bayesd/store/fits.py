@@ -1,9 +1,7 @@
 """Opens the file of a fit, and only if it is intact."""
 
-import signal
-import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from pathlib import Path
 
 import orjson
@@ -12,23 +10,20 @@ from bayesd.schemas.archive import Archive
 from bayesd.schemas.errors import JobDeletedError
 from bayesd.store import netcdf
 from bayesd.store.backend import Backend
+from bayesd.store.confinement import run_apart
 from bayesd.store.integrity import Damage, checksum, decoding, reported, verify
 from bayesd.store.jobs import JobRow
 
 _REMEDY = "Delete the job and send its request again, or have the file restored from a backup."
 _TRIAL = """
-import pathlib, resource, sys, time
-from bayesd.store import netcdf
-path = pathlib.Path(sys.argv[1])
-seconds = int(time.process_time() + 2 + path.stat().st_size / 2e7)
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
-try:
+import contextlib, pathlib, sys
+from bayesd.store import confinement, netcdf
+confinement.allow_reading(path := pathlib.Path(sys.argv[1]))
+with contextlib.suppress(Exception):
     netcdf.read(path)
-except Exception:
-    pass
 """
-_FATAL = (signal.SIGXCPU, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE)
+MAPPED_BYTES = 2**22
+"""A larger file is read only as far as each question needs."""
 
 
 def read_fit[T](
@@ -41,10 +36,17 @@ def read_fit[T](
     """
 
     def load(path: Path) -> T:
+        if row.file_checksum is not None and (row.file_bytes or 0) > MAPPED_BYTES:
+            status = path.stat()
+            _verify_once(
+                path, row.file_checksum, row.file_bytes, (status.st_ino, status.st_ctime_ns)
+            )
+            return decode(netcdf.read(path, mapped=True))
         verify(path, row.file_checksum, row.file_bytes)
         if row.file_checksum is not None:
             return decode(netcdf.read(path))
-        _try_reading(path)
+        if run_apart(_TRIAL, path) is None:
+            raise Damage
         with decoding():
             fit = decode(archive := netcdf.read(path))
             if not (_agrees(archive, row) and is_coherent(fit)):
@@ -52,6 +54,21 @@ def read_fit[T](
         backend.jobs.record_checksum(row, checksum(path))
         return fit
 
+    return _load(backend, row, load)
+
+
+def verified_file(backend: Backend, row: JobRow) -> Path:
+    """Where the file of a job that has succeeded can be read. Raises as `read_fit` does."""
+    return _load(backend, row, lambda path: verify(path, row.file_checksum, row.file_bytes))
+
+
+@lru_cache(4096)
+def _verify_once(path: Path, expected: int, size: int, _version: Hashable) -> None:
+    """A large file would otherwise be read whole each time that it comes back into a cache."""
+    verify(path, expected, size)
+
+
+def _load[T](backend: Backend, row: JobRow, load: Callable[[Path], T]) -> T:
     if row.file is None:
         raise JobDeletedError
     with reported(f"The file of job {row.id}", _REMEDY):
@@ -61,14 +78,6 @@ def read_fit[T](
             if (now := backend.jobs.get(row.id)) and now.file:
                 raise
             raise JobDeletedError from None
-
-
-def _try_reading(path: Path) -> None:
-    """In a process of its own, as HDF5 can crash on a damaged file, or loop for ever."""
-    trial = subprocess.run([sys.executable, "-P", "-c", _TRIAL, path], capture_output=True)
-    if -trial.returncode in _FATAL:
-        raise Damage
-    trial.check_returncode()
 
 
 def _agrees(archive: Archive, row: JobRow) -> bool:

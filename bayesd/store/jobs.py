@@ -158,11 +158,17 @@ class Jobs:
     def add(self, **values: Any) -> JobRow | None:
         """None if the id or the idempotency key is taken, or the parent is gone."""
         now = time.time()
-        values |= {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
+        queued = {"status": "queued", "created_at": now, "due_at": now + REMINDER_SECONDS[0]}
         try:
-            return self._one(_ADD, owner=self._owner, **values)
+            return self._one(_ADD, owner=self._owner, **queued | values)
         except sa.exc.IntegrityError:
             return None
+
+    def add_succeeded(self, outcome: dict[str, Any], **values: Any) -> JobRow | None:
+        """Like `add`, for a fit that was made elsewhere and whose file is stored."""
+        values = _ending("succeeded", outcome=outcome, converged=outcome["converged"], **values)
+        now = values["finished_at"]
+        return self.add(route=FIT, queue="quick", created_at=now, started_at=now, **values)
 
     def get(self, job: str) -> JobRow | None:
         return self._one(_GET, whose=self._owner, job=job)

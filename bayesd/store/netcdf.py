@@ -5,17 +5,20 @@ It uses h5py's low-level calls, as its objects cost more than a small fit's numb
 
 import io
 import math
+import mmap
 from collections.abc import Buffer
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5ds, h5g, h5p, h5s, h5t
+from h5py import h5a, h5d, h5ds, h5g, h5l, h5p, h5s, h5t
 
 from bayesd.schemas.archive import Archive, Group, Labelled
 
+MEDIA_TYPE = "application/x-netcdf"
+SIGNATURE = b"\x89HDF"
 # How the NetCDF library marks a dimension that has no coordinate values.
 _BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable.{:10d}"
 _LONGEST_NUMBERED = 1_000_000
@@ -71,7 +74,7 @@ def write(archive: Archive, path: Path) -> None:
 
 
 def write_to(archive: Archive, target: BinaryIO) -> None:
-    with h5py.File(target, "w", track_order=True) as file:
+    with h5py.File(target, "w", track_order=True, alignment_interval=8) as file:
         root = h5g.open(file.id, b"/")
         for name, value in archive.attributes.items():
             _write_attribute(root, name, value)
@@ -90,8 +93,14 @@ def _write_group(target: h5g.GroupID, group: Group) -> None:
         for dim, length in zip(variable.dims, variable.values.shape, strict=True):
             if dim not in scales:
                 scales[dim] = _write_dimension(target, dim, length, group.coords.get(dim))
-    for name, variable in group.variables.items():
-        dataset = _write_array(target, name, variable.values)
+    # All are declared, then filled, then labelled, so that their numbers lie end to end.
+    arrays = {name: _storable(variable.values) for name, variable in group.variables.items()}
+    datasets = [_create(target, name, own.shape, own.dtype) for name, own in arrays.items()]
+    for dataset, values in zip(datasets, arrays.values(), strict=True):
+        _fill(dataset, values)
+    for dataset, variable in zip(datasets, group.variables.values(), strict=True):
+        if variable.values.dtype == bool:  # NetCDF has no such type; this is xarray's convention.
+            _write_attribute(dataset, "dtype", "bool")
         for axis, dim in enumerate(variable.dims):
             h5ds.attach_scale(dataset, scales[dim], axis)
 
@@ -103,8 +112,8 @@ def _write_dimension(
         scale = _create(target, name, (length,), np.dtype("f4"))
         h5ds.set_scale(scale, _BARE_DIMENSION.format(length).encode())
         return scale
-    values = np.arange(length) if labels is None else np.array(labels, dtype=object)
-    scale = _write_array(target, name, values)
+    values = np.arange(length) if labels is None else _storable(np.array(labels, dtype=object))
+    _fill(scale := _create(target, name, values.shape, values.dtype), values)
     h5ds.set_scale(scale, name.encode())
     return scale
 
@@ -116,20 +125,18 @@ def _create(
     return h5d.create(target, name.encode(), kind, space, dcpl=_UNTIMED, lcpl=_UTF8_NAME)
 
 
-def _write_array(target: h5g.GroupID, name: str, values: np.ndarray) -> h5d.DatasetID:
-    is_boolean = values.dtype == bool
+def _storable(values: np.ndarray) -> np.ndarray:
     if values.dtype == object:  # HDF5 ends a string at a NUL.
         texts = [text.replace("\0", "\ufffd") for text in values.flat]
-        values = np.array(texts, dtype=_TEXT).reshape(values.shape)
-    values = values.view(np.int8) if is_boolean else values
-    dataset = _create(target, name, values.shape, values.dtype)
+        return np.array(texts, dtype=_TEXT).reshape(values.shape)
+    return values.view(np.int8) if values.dtype == bool else values
+
+
+def _fill(dataset: h5d.DatasetID, values: np.ndarray) -> None:
     if values.nbytes > _COPIED_BYTES and not values.flags.c_contiguous:
         _write_in_parts(h5py.Dataset(dataset), values)
     else:
         dataset.write(h5s.ALL, h5s.ALL, np.asarray(values, order="C"), _types(values.dtype)[1])
-    if is_boolean:  # NetCDF has no such type; this is xarray's convention.
-        _write_attribute(dataset, "dtype", "bool")
-    return dataset
 
 
 def _write_in_parts(dataset: h5py.Dataset, values: np.ndarray, at: tuple[int, ...] = ()) -> None:
@@ -142,21 +149,72 @@ def _write_in_parts(dataset: h5py.Dataset, values: np.ndarray, at: tuple[int, ..
             _write_in_parts(dataset, values[start], (*at, start))
 
 
-def read(source: Path) -> Archive:
-    """The values and attributes, without the names of dimensions, which bayesd does not need."""
+class NotPlain(ValueError):
+    """The file uses more of HDF5 than `write` does. The message is a clause that says what."""
+
+
+def read(source: Path, *, mapped: bool = False) -> Archive:
+    """The values and attributes, without the names of dimensions, which bayesd does not need.
+
+    HDF5 only says where each array lies, so nothing is unpacked and no other file is opened. If
+    `mapped`, the arrays' bytes are read when they are used, and the file must never change.
+    """
     with h5py.File(source, "r", locking=False) as file:
-        return Archive({name: _read_group(file[name]) for name in file}, dict(file.attrs))
+        places = {
+            name: _places(h5g.open(file.id, name.encode())) for name in _members(file["/"].id)
+        }
+        attributes = dict(file.attrs)
+    release = None
+    if mapped:
+        with source.open("rb") as opened:  # Writable, or numba would compile its kernels again.
+            mapping = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)
+        content = np.frombuffer(mapping, np.uint8)
+        release = partial(mapping.madvise, mmap.MADV_DONTNEED)
+    else:
+        content = np.fromfile(source, np.uint8)
+    if sum(place.nbytes for own in places.values() for place in own.values()) > len(content):
+        raise NotPlain("declares arrays that are larger than itself")
+    groups = {
+        name: Group({key: Labelled((), place.within(content)) for key, place in own.items()})
+        for name, own in places.items()
+    }
+    return Archive(groups, attributes, release)
 
 
-def _read_group(source: h5py.Group) -> Group:
-    group = Group()
-    for name in source:
-        dataset = h5d.open(source.id, name.encode())
+class _Place(NamedTuple):
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def within(self, content: np.ndarray) -> np.ndarray:
+        values = content[self.offset :][: self.nbytes].view(self.dtype).reshape(self.shape)
+        return values.astype(bool) if self.dtype == np.int8 else np.require(values, None, "A")
+
+
+def _members(group: h5g.GroupID) -> list[str]:
+    names = list(h5py.Group(group))
+    if any(group.links.get_info(name.encode()).type != h5l.TYPE_HARD for name in names):
+        raise NotPlain("holds a soft or external link")
+    return names
+
+
+def _places(group: h5g.GroupID) -> dict[str, _Place]:
+    places = {}
+    for name in _members(group):
+        dataset = h5d.open(group, name.encode())
+        storage = dataset.get_create_plist()
+        if storage.get_external_count() or storage.get_layout() == h5d.VIRTUAL:
+            raise NotPlain("keeps an array in external or virtual storage")
+        if storage.get_layout() != h5d.CONTIGUOUS:
+            raise NotPlain("holds an array that is chunked or compressed")
         if not h5a.exists(dataset, b"CLASS"):  # Which marks a dimension.
-            if math.prod(dataset.shape) * dataset.dtype.itemsize != dataset.get_storage_size():
-                raise ValueError("An array's shape and bytes disagree.")
-            values = np.empty(dataset.shape, dataset.dtype)
-            dataset.read(h5s.ALL, h5s.ALL, values)
-            values = values.astype(bool) if values.dtype == np.int8 else values
-            group.variables[name] = Labelled((), values)
-    return group
+            place = places[name] = _Place(dataset.get_offset() or 0, dataset.shape, dataset.dtype)
+            if place.dtype.kind not in "fiub":
+                raise NotPlain("holds an array of other things than numbers")
+            if place.nbytes != dataset.get_storage_size():
+                raise NotPlain("holds an array whose shape and bytes disagree")
+    return places

@@ -1,10 +1,11 @@
 """One file of routes for each resource."""
 
 from bayesd.service import web
-from bayesd.service.routes import datasets, health, jobs, plots, results, workflow
+from bayesd.service.routes import datasets, health, jobs, plots, results, transfer, workflow
 
 ROUTERS = [
     jobs.router,
+    transfer.router,
     results.router,
     workflow.router,
     plots.router,

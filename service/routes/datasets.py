@@ -14,25 +14,21 @@ from bayesd.schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQu
 from bayesd.schemas.jobs import PageQuery
 from bayesd.schemas.limits import Limits
 from bayesd.service.context import Shared
-from bayesd.service.intake import received, take_turn
+from bayesd.service.intake import file_body, received, take_turn
 from bayesd.service.views import next_page
 from bayesd.store.datasets import DatasetRow
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
 _Id = Annotated[str, Path(alias="id")]
-_FILE = {
-    "description": "The bytes of a CSV, TSV, Parquet, Arrow, xlsx or JSON file.",
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
+_FILE = file_body("The bytes of a CSV, TSV, Parquet, Arrow, xlsx or JSON file.")
 
 
 def _view(row: DatasetRow) -> Dataset:
     return Dataset(id=row.id, rows=row.contents["rows"], columns=row.contents["columns"])
 
 
-@router.post("", status_code=201, openapi_extra={"requestBody": _FILE})
+@router.post("", status_code=201, openapi_extra=_FILE)
 async def upload(
     context: Shared, request: Request, response: Response, options: Annotated[UploadQuery, Query()]
 ) -> Dataset:

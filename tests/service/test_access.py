@@ -115,13 +115,20 @@ def test_no_route_shows_or_changes_what_is_another_owners(keyed):
         assert_problem(keyed.post(path, json=body, headers=keyed.bob), 404)
 
 
+def test_an_imported_fit_is_the_importers(keyed):
+    content = keyed.get(f"/jobs/{keyed.anns}/export", headers=keyed.reader).content
+    job = keyed.post("/jobs/import", content=content, headers=keyed.bob).headers["location"]
+    assert keyed.get(f"{job}/summary", headers=keyed.bob).is_success
+    assert_problem(keyed.get(job, headers=keyed.ann), 404)
+
+
 def test_a_read_only_key_asks_anything_and_changes_nothing(keyed):
     refused = {
         (method, path)
         for method, path in routes(keyed)
         if keyed.request(method, address(path), headers=keyed.reader).status_code == 403
     }
-    starting = ["/fit", "/datasets", "/jobs/{id}/update", "/jobs/{id}/cancel"]
+    starting = ["/fit", "/datasets", "/jobs/import", "/jobs/{id}/update", "/jobs/{id}/cancel"]
     deleting = ["/jobs/{id}", "/datasets/{id}"]
     assert refused == {("POST", path) for path in starting} | {("DELETE", p) for p in deleting}
     question = {"expressions": {"positive": "m > 0"}}

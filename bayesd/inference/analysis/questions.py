@@ -50,8 +50,15 @@ class Question[Q: Request]:
 
     def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
         """Returns the answer from a view of the fit. Raises `InputError` if it has none."""
-        context = context or QuestionContext.of(request, Limits())
-        view = FitView(fit)
+        try:
+            return self._answer(
+                FitView(fit), request, context or QuestionContext.of(request, Limits())
+            )
+        finally:
+            if fit.unload:
+                fit.unload()
+
+    def _answer(self, view: FitView, request: Q, context: QuestionContext) -> Answer:
         if context.table:
             context = replace(context, table=dated_like(context.table, view.model.table))
         answer = self.compute(view, request, context)
@@ -67,12 +74,15 @@ class Question[Q: Request]:
         request: Q,
         context: QuestionContext,
         open_fit: Callable[[], Fit] | None = None,
+        is_mapped: bool = False,
     ) -> float:
         """Returns the rough time of opening the fit and answering; infinite if only a worker may.
 
         The fit is opened for a closer look only where that is cheap and the answer may not be.
+        One that `is_mapped` is opened without its draws.
         """
-        opening = costs.OPEN_VALUE * size.parameters * size.draws + costs.OPEN_ROW * size.rows
+        values = size.parameters * (1 if is_mapped else size.draws)
+        opening = costs.OPEN_VALUE * values + costs.OPEN_ROW * size.rows
         cost = self.nanoseconds(size, request, context)
         if self.closer_look and open_fit and opening < costs.SLIGHT_RESULT < cost:
             cost = min(cost, self.closer_look(FitView(open_fit()), request, context))

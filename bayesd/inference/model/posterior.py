@@ -64,6 +64,16 @@ class Quantity(BaseModel, frozen=True):
         return [f"{self.name}[{label}]" for label in joined(product(*labels))]
 
 
+def quantities_of(model: Model) -> list[Quantity]:
+    """Returns what a fit of the model stores, in order."""
+    wholes = {part: name for name, parts in model.named_columns.items() for part in parts}
+    return [
+        Quantity.of(name, node, wholes.get(name))
+        for name, node in model.reported.items()
+        if name not in model.named_columns
+    ]
+
+
 def element_names(name: str, node: Node) -> list[str]:
     """Returns the name of each element of a node's value, as `Quantity.elements` does."""
     return Quantity.of(name, node).elements()
@@ -93,13 +103,7 @@ class Posterior:
         derived = {name: node for name, node in model.reported.items() if name not in values}
         computed = Program(list(derived.values()), model.table)(values) if derived else []
         everything = {**values, **{n: v[0] for n, v in zip(derived, computed, strict=True)}}
-        wholes = {part: name for name, parts in model.named_columns.items() for part in parts}
-        quantities = [
-            Quantity.of(name, node, wholes.get(name))
-            for name, node in model.reported.items()
-            if name not in model.named_columns
-        ]
-        return cls.from_arrays(quantities, everything, chains)
+        return cls.from_arrays(quantities_of(model), everything, chains)
 
     @classmethod
     def from_arrays(

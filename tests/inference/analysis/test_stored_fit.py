@@ -51,10 +51,11 @@ def test_odd_names_can_be_asked_for(odd):
 
 def test_xarray_opens_the_stored_file_and_the_download(odd, tmp_path):
     with xr.open_datatree(stored(odd, tmp_path)) as tree:
-        assert tree.posterior["u"].dims == ("chain", "draw", "chain_")
+        assert tree.posterior["u"].dims == ("chain_", "chain", "draw")
         assert tree.posterior["chain_"].values.tolist() == LABELS
         assert tree.posterior["β"].values.ravel().tolist() == odd.posterior.values["β"].tolist()
     tree = downloaded(odd, tmp_path)
+    assert tree.posterior["u"].dims == ("chain", "draw", "chain_")
     assert tree.observed_data["km_h"].values.tolist() == ODD_DATA["km/h"]
     assert tree.constant_data["chain_"].values.tolist() == LABELS
 
