@@ -112,6 +112,9 @@ class FitRequest(WithData):
         {}, max_length=16, description="Further tables by name: columns, or a dataset's id."
     )
     name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
+    callback: str | None = Field(
+        None, min_length=1, max_length=2000, description="The job is posted there when it ends."
+    )
 
 
 class Recipe(Request):

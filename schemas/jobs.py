@@ -48,6 +48,18 @@ class Outcome(Reply):
     timings: dict[str, float] = Field({}, description="Seconds, by stage.")
 
 
+class Delivery(Reply):
+    """How far a job's callback has come."""
+
+    status: Literal["pending", "delivered", "failed"] = "pending"
+    attempts: int = 0
+    error: str | None = Field(None, description="Why the last attempt failed.")
+
+
+class SigningSecret(Reply):
+    secret: str = Field(description="`whsec_` and then the key, in base64.")
+
+
 class Job(Outcome, Submission):
     id: str
     name: str | None
@@ -55,6 +67,7 @@ class Job(Outcome, Submission):
     progress: Progress
     error: Problem | None
     created_at: datetime
+    callback: Delivery | None = None
     links: dict[str, str]
 
 

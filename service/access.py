@@ -6,6 +6,7 @@ A path needs a key, and a method other than GET needs a full one, unless it is l
 import re
 import time
 from asyncio import to_thread
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,13 +25,15 @@ from bayesd.store.settings import is_loopback
 PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
 # These are posted only because they have a body.
 _ONLY_READS = re.compile(rf"/(check|compare(/plot)?|jobs/[^/]+/({'|'.join(QUESTIONS)}))")
+# Whoever reads this can sign a callback.
+_SECRET = "/callbacks/secret"
 _HOST = re.compile(r"(\[(?P<bracketed>[^]]*)\]|(?P<plain>[^:]*))(:\d+)?")
 _NOBODY = ""
 # How long a process may take to notice that a key was revoked, or that the first was added.
 _STALE_SECONDS = 1
 
 
-def _refuse_other_sites(headers: Headers) -> None:
+def _refuse_other_sites(headers: Headers, allowed: Collection[str]) -> None:
     """With no key to lack, any web page could use the service through a visitor's browser."""
     host = headers.get("host", "localhost")
     name = _HOST.fullmatch(host)
@@ -40,14 +43,17 @@ def _refuse_other_sites(headers: Headers) -> None:
             "To reach it by another name, run `bayesd keys add`.",
             ("header", "Host"),
         )
-    is_foreign = headers.get("origin") not in (None, f"http://{host}", f"https://{host}")
+    if (origin := headers.get("origin")) in allowed and origin != "*":
+        return
+    is_foreign = origin not in (None, f"http://{host}", f"https://{host}")
     # An image or a script sends no Origin. A link that the user follows does no harm.
     is_embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site") and (
         headers.get("sec-fetch-dest") != "document"
     )
     if is_foreign or is_embedded:
         raise ForbiddenError(
-            "A page of another site may not use this service.", ("header", "Origin")
+            "A page of another site may use this service only if BAYESD_ALLOWED_ORIGINS names it.",
+            ("header", "Origin"),
         )
 
 
@@ -73,19 +79,20 @@ class Guard:
 
     async def _admit(self, scope: Scope) -> str:
         headers, reads = Headers(scope=scope), scope.get("method") in ("GET", "HEAD")
-        is_public = reads and PUBLIC.fullmatch(scope["path"])
+        path = scope["path"].removeprefix(self.context.settings.root_path)
+        is_public = reads and PUBLIC.fullmatch(path)
         # The health checks must answer while the database does not.
         if not is_public and time.monotonic() > self._loaded_at + _STALE_SECONDS:
             await to_thread(self._load)
         if not self._known and not self.context.settings.is_exposed:
-            _refuse_other_sites(headers)
+            _refuse_other_sites(headers, self.context.settings.allowed_origins)
             return LOCAL_OWNER
         if is_public:
             return _NOBODY
         key = await self._key(headers)
         note(key=key.id)
-        asks = scope.get("method") == "POST" and _ONLY_READS.fullmatch(scope["path"])
-        if key.read_only and not (reads or asks):
+        asks = scope.get("method") == "POST" and _ONLY_READS.fullmatch(path)
+        if key.read_only and (path == _SECRET or not (reads or asks)):
             raise ForbiddenError("This key is read-only.", ("header", "Authorization"))
         return key.owner
 

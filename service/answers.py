@@ -101,7 +101,7 @@ def _require_succeeded(row: JobRow) -> None:
 async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow:
     row = await context.settle(row, deadline - time.monotonic())
     if not row.finished:
-        raise _NoResult(job_response(row, 202))
+        raise _NoResult(job_response(context, row, 202))
     _require_succeeded(row)
     return row
 
@@ -167,7 +167,7 @@ async def _collect(context: Context, work: Work, deadline: float) -> Document | 
         return work
     result = await context.settle(work.result, deadline - time.monotonic())
     if not result.finished:
-        raise _NoResult(job_response(work.fit, 202))
+        raise _NoResult(job_response(context, work.fit, 202))
     if result.outcome is None:
         # The failure is reported once; the same request afterwards is tried afresh.
         await to_thread(context.jobs.delete, result.id)

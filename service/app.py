@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 
 from bayesd.service import middleware, problems
 from bayesd.service.access import Guard
+from bayesd.service.callbacks import deliver_for_ever
 from bayesd.service.context import Context
 from bayesd.service.description import describe
 from bayesd.service.rehearsal import rehearse
@@ -60,8 +61,11 @@ async def _background(app: FastAPI) -> AsyncIterator[None]:
     await rehearse(app, context)
     gc.freeze()  # A full collection over all that was imported would stall a request.
     gc.enable()
+    delivering = context.settings.callback_hosts and asyncio.create_task(deliver_for_ever(context))
     yield
     stop.set()
+    if delivering:
+        delivering.cancel()
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -80,8 +84,12 @@ def create_app(settings: Settings) -> FastAPI:
     # The last to be added is the first to see a request.
     app.add_middleware(middleware.compress)
     app.add_middleware(Guard, context)
+    if settings.root_path:
+        app.add_middleware(middleware.mount_at, settings.root_path)
     app.add_middleware(middleware.keep_escaped_slashes)
     app.add_middleware(middleware.record, context.metrics)
+    if settings.allowed_origins:  # Outermost, so that a page can read errors too.
+        app.add_middleware(middleware.share, settings.allowed_origins)
     # Not by `include_router`, which builds each route again when a request first passes it.
     app.router.routes += (route for router in ROUTERS for route in router.routes)
     describe(app)

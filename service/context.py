@@ -71,6 +71,10 @@ class Context(Backend):
             settings.cache_bytes // 4, lambda d: len(d.content) + 1000
         )
 
+    def address(self, path: str) -> str:
+        """A route's path as clients reach it, which is under any proxy's prefix."""
+        return self.settings.root_path + path
+
     def delete_job(self, job: str) -> None:
         super().delete_job(job)
         self.fits.drop(job)  # A file that is mapped keeps its room on the disk.

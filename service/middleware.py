@@ -3,10 +3,12 @@
 import re
 import time
 import uuid
+from collections.abc import Collection
 from http import HTTPMethod
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
+from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,6 +31,31 @@ _LEFT_PLAIN = (
 def compress(app: ASGIApp) -> ASGIApp:
     """Gzip for clients that accept it, at the quickest level: digits gain little from others."""
     return GZipMiddleware(app, 1024, compresslevel=1, exclude_content_types=_LEFT_PLAIN)
+
+
+def share(app: ASGIApp, origins: Collection[str]) -> ASGIApp:
+    """Lets the pages of these sites read replies (CORS). They send keys, and never cookies."""
+    return CORSMiddleware(
+        app,
+        origins,
+        allow_methods=("GET", "POST", "DELETE"),
+        allow_headers=("*",),
+        allow_private_network=True,
+        expose_headers=("Content-Disposition", "Location", "Retry-After", "X-Request-ID"),
+    )
+
+
+def mount_at(app: ASGIApp, root: str) -> ASGIApp:
+    """Serves under a proxy's prefix, whether the proxy passes that on or strips it."""
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scope["root_path"] = root
+            if not f"{scope['path']}/".startswith(f"{root}/"):
+                scope["path"] = root + scope["path"]
+        await app(scope, receive, send)
+
+    return handle
 
 
 def keep_escaped_slashes(app: ASGIApp) -> ASGIApp:

@@ -8,6 +8,7 @@ from bayesd.inference.preparation import Task
 from bayesd.schemas.errors import InputError, QueueFullError
 from bayesd.service.context import Context
 from bayesd.service.submitted import submission_of
+from bayesd.store.callbacks import owing
 from bayesd.store.jobs import FIT, JobRow
 from bayesd.store.logs import note
 
@@ -36,6 +37,7 @@ def submit(
     name: str | None,
     key: str | None = None,
     fingerprint: str | None = None,
+    callback: str | None = None,
 ) -> JobRow:
     sampling = task.recipe.sampling
     engine.check(model, sampling)
@@ -49,11 +51,12 @@ def submit(
         idempotency_key=key,
         fingerprint=fingerprint,
         submission=submission_of(task.recipe, model).model_dump(),
+        **owing(callback),
     )
     if row is None:  # A retry with the same key came in between.
         context.files.remove_all(job)
         return earlier_job(context, key, fingerprint) or submit(
-            context, task, model, name, key, fingerprint
+            context, task, model, name, key, fingerprint, callback
         )
     note(job=job)
     return row

@@ -8,10 +8,11 @@ from fastapi import Response
 
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.schemas.jobs import Job, PageQuery, Progress
+from bayesd.service.context import Context
 from bayesd.store.jobs import JobRow
 
 
-def job_view(row: JobRow) -> Job:
+def job_view(context: Context, row: JobRow) -> Job:
     outcome = dict(row.outcome or {})
     timings = {}
     if row.started_at:
@@ -19,7 +20,7 @@ def job_view(row: JobRow) -> Job:
     if row.finished_at:
         timings["total"] = row.finished_at - row.created_at
     progress = Progress(stage=row.status, fraction=float(row.status == "succeeded"))
-    address = f"/jobs/{row.id}"
+    address = context.address(f"/jobs/{row.id}")
     return Job(
         **(row.submission or {}) | outcome | {"timings": timings},
         id=row.id,
@@ -28,6 +29,7 @@ def job_view(row: JobRow) -> Job:
         progress=row.progress if row.progress and row.status == "running" else progress,
         error=row.error,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
+        callback=row.callback,
         links={
             "self": address,
             **{route: f"{address}/{route}" for route in ("cancel", "events", "export", *QUESTIONS)},
@@ -35,14 +37,15 @@ def job_view(row: JobRow) -> Job:
     )
 
 
-def job_response(row: JobRow, status: int) -> Response:
-    headers = {"Location": f"/jobs/{row.id}"} | ({"Retry-After": "1"} if status == 202 else {})
-    return Response(job_view(row).model_dump_json(), status, headers, "application/json")
+def job_response(context: Context, row: JobRow, status: int) -> Response:
+    job = job_view(context, row)
+    headers = {"Location": job.links["self"]} | ({"Retry-After": "1"} if status == 202 else {})
+    return Response(job.model_dump_json(), status, headers, "application/json")
 
 
-def next_page(path: str, query: PageQuery, numbers: Sequence[int]) -> str | None:
+def next_page(context: Context, path: str, query: PageQuery, numbers: Sequence[int]) -> str | None:
     """`numbers` are those of the rows found, of which one more than a page were asked for."""
     if len(numbers) <= query.limit:
         return None
     options = query.model_dump(exclude_none=True) | {"before": numbers[query.limit - 1]}
-    return f"{path}?{urlencode(options)}"
+    return context.address(f"{path}?{urlencode(options)}")

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, Self
 
+from bayesd.store.callbacks import Callbacks
 from bayesd.store.database import LOCAL_OWNER, connect
 from bayesd.store.datasets import Datasets
 from bayesd.store.files import Files
@@ -48,12 +49,14 @@ class Backend:
         self.files = _files(settings, "jobs")
         self.dataset_files = _files(settings, "datasets")
         self.keys = Keys(self.engine)
+        self.callbacks = Callbacks(self.engine)
         self.workers = Workers(self.engine, settings.lease_seconds)
         self.broker = celery_app(settings)
         self.notices = _notices(settings)
         self._confine(LOCAL_OWNER)
 
     def _confine(self, owner: str) -> None:
+        self.owner = owner
         self.jobs = Jobs(self.engine, self.settings.lease_seconds, owner)
         self.datasets = Datasets(self.engine, self.dataset_files, owner)
 

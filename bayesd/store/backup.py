@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from bayesd.schemas.errors import ConflictError, DamagedError, NotFoundError
 from bayesd.schemas.jobs import UNFINISHED
 from bayesd.store.backend import TASK_FILE, Backend
-from bayesd.store.database import connect, datasets, is_damage, jobs, keys
+from bayesd.store.database import connect, datasets, is_damage, jobs, keys, signing_secrets
 from bayesd.store.datasets import TABLE_FILE, DatasetRow
 from bayesd.store.files import Files, sync
 from bayesd.store.integrity import Damage, checksum, verify
@@ -59,7 +59,8 @@ def restore_from(folder: Path, target: Backend) -> int:
     """
     if not (folder / _TABLES).exists() or folder.suffix == ".part":
         raise NotFoundError(f"There is no whole backup at {folder}.")
-    if any(_select(target, table.select().limit(1)) for table in (jobs, datasets, keys)):
+    tables = (jobs, datasets, keys, signing_secrets)
+    if any(_select(target, table.select().limit(1)) for table in tables):
         raise ConflictError(
             "The storage already holds jobs, datasets or keys. Restore to a new one."
         )
@@ -130,8 +131,9 @@ def _insert(backend: Backend, table: sa.Table, row: _Row) -> None:
 
 def _copy(source: Backend, target: Backend) -> tuple[int, list[str]]:
     """The number of jobs copied, and the jobs and datasets that are damaged or missing."""
-    for key in _select(source, keys.select()):
-        _insert(target, keys, key)
+    for table in (keys, signing_secrets):
+        for row in _select(source, table.select()):
+            _insert(target, table, row)
     count, lost = 0, []
     for row in _select(source, datasets.select().order_by(datasets.c.number)):
         dataset = DatasetRow(**row)

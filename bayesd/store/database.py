@@ -75,6 +75,10 @@ jobs = sa.Table(
     sa.Column("file_checksum", sa.BigInteger),
     sa.Column("reply_checksum", sa.BigInteger),
     sa.Column("task_checksum", sa.BigInteger),
+    # See `bayesd.store.callbacks`. Once it is delivered or given up, it is due at no time.
+    sa.Column("callback_url", sa.Text),
+    sa.Column("callback", sa.JSON(none_as_null=True)),
+    sa.Column("callback_due_at", sa.Double, index=True),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
     sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
     # A number is never used again, so that it tells apart two rows that had one id.
@@ -110,6 +114,13 @@ keys = sa.Table(
     sa.Column("read_only", sa.Boolean, nullable=False),
     sa.Column("revoked", sa.Boolean, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+)
+
+signing_secrets = sa.Table(
+    "signing_secrets",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("secret", sa.Text, nullable=False),
 )
 
 

@@ -59,6 +59,9 @@ class JobRow:
     file_checksum: int | None
     reply_checksum: int | None
     task_checksum: int | None
+    callback_url: str | None
+    callback: dict[str, Any] | None
+    callback_due_at: float | None
     task: bytes | None = None
     """Only a claim reads it. Without it, the task is a file."""
 

@@ -2,19 +2,28 @@
 
 import ipaddress
 import os
-from functools import lru_cache
+import re
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import parse_qsl, urlencode
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from bayesd.schemas.limits import Limits
 
 # kombu verifies nothing unless it is told to. It and redis-py both read these from the address.
 _VERIFYING = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_HOST = r"([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:[0-9]{1,5})?"
+
+
+def _parted(value: object) -> object:
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
+_Listed = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_parted)]
 
 
 @lru_cache(16)
@@ -33,6 +42,9 @@ class Settings(BaseSettings, Limits):
     published_on_loopback: bool = Field(
         False, description="Only this machine can reach `host`, as in a container."
     )
+    root_path: str = Field("", description="The prefix under which a proxy shows the service.")
+    allowed_origins: _Listed = Field((), description="Other sites whose pages may use the service.")
+    callback_hosts: _Listed = Field((), description="Where callbacks may be sent.")
     data_dir: Path = Path("bayesd-data")
     broker_url: str | None = Field(
         None, pattern="^rediss?://", description="Redis; by default a file in the data folder."
@@ -65,6 +77,28 @@ class Settings(BaseSettings, Limits):
     @property
     def is_exposed(self) -> bool:
         return not (is_loopback(self.host) or self.published_on_loopback)
+
+    @field_validator("root_path")
+    @classmethod
+    def _is_prefix(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
+            raise ValueError("must be a path such as /bayesd")
+        return path.rstrip("/")
+
+    @field_validator("allowed_origins")
+    @classmethod
+    def _as_browsers_send(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(rf"\*|[a-z][a-z\d+.-]*://{_HOST}/?", each) for each in origins):
+            raise ValueError("must be * or origins such as https://app.example, with no path")
+        without_usual_port = partial(re.sub, r"^(http://.*):80$|^(https://.*):443$", r"\1\2")
+        return tuple(without_usual_port(each.rstrip("/")) for each in origins)
+
+    @field_validator("callback_hosts")
+    @classmethod
+    def _are_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(_HOST, host) for host in hosts):
+            raise ValueError("must be hosts such as hooks.example or hooks.example:8443")
+        return hosts
 
     @field_validator("broker_url")
     @classmethod

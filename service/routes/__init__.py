@@ -1,7 +1,16 @@
 """One file of routes for each resource."""
 
 from bayesd.service import web
-from bayesd.service.routes import datasets, health, jobs, plots, results, transfer, workflow
+from bayesd.service.routes import (
+    callbacks,
+    datasets,
+    health,
+    jobs,
+    plots,
+    results,
+    transfer,
+    workflow,
+)
 
 ROUTERS = [
     jobs.router,
@@ -10,6 +19,7 @@ ROUTERS = [
     workflow.router,
     plots.router,
     datasets.router,
+    callbacks.router,
     health.router,
     web.router,
 ]

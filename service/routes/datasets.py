@@ -41,7 +41,7 @@ async def upload(
 
     async with received(request, context.settings) as body:
         row = await body.unpack(store, context.settings)
-    response.headers["Location"] = f"/datasets/{row.id}"
+    response.headers["Location"] = context.address(f"/datasets/{row.id}")
     return _view(row)
 
 
@@ -49,7 +49,7 @@ async def upload(
 def list_datasets(context: Shared, query: Annotated[PageQuery, Query()]) -> DatasetPage:
     """List datasets, newest first."""
     rows = context.datasets.page(query.before, query.limit + 1)
-    following = next_page("/datasets", query, [row.number for row in rows])
+    following = next_page(context, "/datasets", query, [row.number for row in rows])
     return DatasetPage(datasets=[_view(row) for row in rows[: query.limit]], next=following)
 
 

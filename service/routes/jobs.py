@@ -13,6 +13,7 @@ from bayesd.schemas.errors import ConflictError, JobDeletedError, NotFoundError
 from bayesd.schemas.fit import FitRequest
 from bayesd.schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
 from bayesd.service.bodies import JsonRoute
+from bayesd.service.callbacks import allowed_url
 from bayesd.service.context import FoundJob, Shared
 from bayesd.service.submission import earlier_job, require_room, submit
 from bayesd.service.views import job_response, job_view, next_page
@@ -44,36 +45,39 @@ async def fit(
         fingerprint = request.state.fingerprint if idempotency_key else None
         if earlier := earlier_job(context, idempotency_key, fingerprint):
             return earlier
+        if body.callback:
+            allowed_url(body.callback, context.settings)
         require_room(context)
         task, model = prepare(body, context.table(body), context.settings)
-        return submit(context, task, model, body.name, idempotency_key or None, fingerprint)
+        key = idempotency_key or None
+        return submit(context, task, model, body.name, key, fingerprint, body.callback)
 
     row = await context.settle(await to_thread(accept), query.wait)
-    return job_response(row, 200 if query.wait and row.finished else 202)
+    return job_response(context, row, 200 if query.wait and row.finished else 202)
 
 
 @router.get("/jobs")
 def list_jobs(context: Shared, query: Annotated[JobsQuery, Query()]) -> JobPage:
     """List jobs, newest first."""
     rows = context.jobs.page(query.name, query.status, query.before, query.limit + 1)
-    following = next_page("/jobs", query, [row.number for row in rows])
-    return JobPage(jobs=[job_view(row) for row in rows[: query.limit]], next=following)
+    following = next_page(context, "/jobs", query, [row.number for row in rows])
+    return JobPage(jobs=[job_view(context, row) for row in rows[: query.limit]], next=following)
 
 
 @router.get("/jobs/{id}")
 async def get_job(context: Shared, row: FoundJob, query: Annotated[WaitQuery, Query()]) -> Job:
     """The job's status, progress and plan."""
-    return job_view(await context.settle(row, query.wait))
+    return job_view(context, await context.settle(row, query.wait))
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
 async def events(context: Shared, row: FoundJob) -> AsyncIterable[Job]:
     """The job as it is now and after each change, as server-sent events, until it has ended."""
-    yield (shown := job_view(row))
+    yield (shown := job_view(context, row))
     with suppress(NotFoundError):  # It was deleted.
         while not (row.finished or context.watcher.released):
             row = await context.settle(row, _EVENT_SECONDS)
-            if (job := job_view(row)) != shown:
+            if (job := job_view(context, row)) != shown:
                 yield (shown := job)
 
 
@@ -86,7 +90,7 @@ def cancel(context: Shared, row: FoundJob) -> Job:
     if after.status != "canceled":
         raise ConflictError(f"The job has already {after.status}, so it cannot be canceled.")
     context.files.remove_all(row.id)
-    return job_view(after)
+    return job_view(context, after)
 
 
 @router.delete("/jobs/{id}", status_code=204)

@@ -41,11 +41,13 @@ def _replying(*media_types: str) -> dict[str, Any]:
 
 
 @router.get("/jobs/{id}/plots")
-def plots(row: FoundJob) -> Plots:
+def plots(context: Shared, row: FoundJob) -> Plots:
     """The kinds of plot, with their options."""
     kinds = {
         name: PlotOffer(
-            about=kind.about, options=list(kind.options), address=f"/jobs/{row.id}/plots/{name}"
+            about=kind.about,
+            options=list(kind.options),
+            address=context.address(f"/jobs/{row.id}/plots/{name}"),
         )
         for name, kind in catalogue.KINDS.items()
     }

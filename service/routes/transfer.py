@@ -69,7 +69,7 @@ async def import_job(
         await take_turn(max(body.size, SMALL_BYTES + 1), body.held)
         row = await to_thread(_add, context, body, query.name, idempotency_key or None)
     note(job=row.id)
-    return job_response(row, 201)
+    return job_response(context, row, 201)
 
 
 def _add(context: Context, body: Body, name: str | None, key: str | None) -> JobRow:

@@ -39,6 +39,7 @@ from bayesd.service.answers import (
     open_fit,
     respond,
 )
+from bayesd.service.callbacks import allowed_url
 from bayesd.service.context import Context, FoundJob, Shared
 from bayesd.service.submission import earlier_job, require_room, submit
 from bayesd.service.views import job_response
@@ -57,6 +58,8 @@ router = APIRouter(tags=["workflow"], route_class=ResultRoute)
 @router.post("/check", response_model=Check)
 def check(context: Shared, body: FitRequest) -> Response:
     """Check a model without fitting it, and simulate from its priors."""
+    if body.callback:
+        allowed_url(body.callback, context.settings)
     task, model = prepare(body, context.table(body), context.settings)
     return respond(encode(preview.check(task, model, body.sampling.seed or 0)))
 
@@ -80,7 +83,7 @@ async def update(
     row = await finished_fit(context, row, deadline)
     new = await to_thread(_start_update, context, row, body, idempotency_key)
     new = await context.settle(new, deadline - time.monotonic())
-    return job_response(new, 200 if query.wait and new.finished else 202)
+    return job_response(context, new, 200 if query.wait and new.finished else 202)
 
 
 def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str | None) -> JobRow:

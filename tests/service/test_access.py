@@ -115,6 +115,11 @@ def test_no_route_shows_or_changes_what_is_another_owners(keyed):
         assert_problem(keyed.post(path, json=body, headers=keyed.bob), 404)
 
 
+def test_each_owner_has_a_secret_of_their_own(keyed):
+    replies = (keyed.get("/callbacks/secret", headers=key) for key in (keyed.ann, keyed.bob) * 2)
+    assert len({reply.json()["secret"] for reply in replies}) == 2
+
+
 def test_an_imported_fit_is_the_importers(keyed):
     content = keyed.get(f"/jobs/{keyed.anns}/export", headers=keyed.reader).content
     job = keyed.post("/jobs/import", content=content, headers=keyed.bob).headers["location"]
@@ -129,7 +134,8 @@ def test_a_read_only_key_asks_anything_and_changes_nothing(keyed):
         if keyed.request(method, address(path), headers=keyed.reader).status_code == 403
     }
     starting = ["/fit", "/datasets", "/jobs/import", "/jobs/{id}/update", "/jobs/{id}/cancel"]
-    deleting = ["/jobs/{id}", "/datasets/{id}"]
+    deleting = ["/jobs/{id}", "/datasets/{id}", "/callbacks/secret"]
+    refused.remove(("GET", "/callbacks/secret"))
     assert refused == {("POST", path) for path in starting} | {("DELETE", p) for p in deleting}
     question = {"expressions": {"positive": "m > 0"}}
     assert keyed.post(f"/jobs/{keyed.anns}/query", json=question, headers=keyed.reader).is_success

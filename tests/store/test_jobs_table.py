@@ -8,6 +8,7 @@ from alembic.migration import MigrationContext
 from bayesd.schemas.errors import ConflictError
 from bayesd.schemas.jobs import Progress
 from bayesd.store.backend import Backend
+from bayesd.store.callbacks import Callbacks, owing
 from bayesd.store.database import connect, metadata
 from bayesd.store.jobs import MOST_INTERRUPTIONS, Jobs
 from bayesd.store.migrations import migrate, upgrade
@@ -101,6 +102,17 @@ def test_one_of_many_claims_wins(jobs):
     with ThreadPoolExecutor(8) as pool:
         claims = list(pool.map(lambda n: jobs.claim("a", "long", f"w{n}"), range(8)))
     assert [claim.attempt for claim in claims if claim] == [1]
+
+
+def test_a_callback_is_due_once_its_job_ends_and_again_if_a_claim_runs_out(jobs, database):
+    callbacks = Callbacks(database)
+    jobs.add(id="b", route="fit", queue="quick", **owing("http://a.invalid"))
+    assert not callbacks.claim(9, 0)
+    assert jobs.cancel("a").finished and jobs.cancel("b").finished
+    assert callbacks.claim(9, 0) == [("local", "b")]
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(map(len, pool.map(callbacks.claim, [9] * 4, [60] * 4))) == 1
+        assert len(set(pool.map(callbacks.secret, ["ann"] * 4))) == 1
 
 
 def test_an_expired_attempt_is_requeued_and_can_change_nothing(jobs, database):

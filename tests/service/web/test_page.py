@@ -8,19 +8,12 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.environment import program
 from tests.support.servers import BAYESD, Client, eventually, free_port, running
 
 HOSTILE = "=<img src=x onerror=alert(1)>'$(touch made)`touch made`"
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @contextmanager
