@@ -72,8 +72,8 @@ def check(model: Model, posterior: Posterior) -> list[Caution]:
             message=f"The process on {own.waves.text} has finer or wider swings than its "
             f"{len(own.waves.frequencies)} waves can follow. Its length scale may be wrong, and "
             "its intervals too narrow.",
-            remedy="Use a smoother cov, or s(). Give a short cycle a term of its own, such as "
-            's(month, bs="cc").',
+            remedy="Use a smoother cov, the log of a skewed column, or s(). Give a short cycle a "
+            'term of its own, such as s(month, bs="cc").',
         )
         for own in _shortfalls(model, posterior)
         if own.is_certain

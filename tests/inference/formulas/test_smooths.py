@@ -10,6 +10,7 @@ from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.numerics import smooths
 from bayesd.inference.preparation import prepare_again
 from bayesd.inference.tables.table import read_json
+from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.plots import PlotRequest
 from tests.inference.model.reading import refusal
@@ -213,3 +214,10 @@ def test_few_distinct_values_lower_the_default_size_and_further_rows_keep_it():
 def test_a_smooth_that_cannot_be_made_is_explained(term, advice):
     data = {"y": noise + x, "x": x, "z": z, "arm": arm, "noise": noise}
     assert advice in refusal({"formula": f"y ~ {term}"}, data).message
+
+
+def test_a_new_grade_in_an_update_is_refused_with_advice():
+    task, _ = prepared({"formula": "y ~ mo(m)"}, {"m": np.arange(400) % 4, "y": noise})
+    more = read_json(plain({"m": np.arange(400) % 5, "y": noise}), Limits())
+    with pytest.raises(InputError, match=r"holds '4'.*send all the rows to /fit"):
+        prepare_again(task.recipe, more, Limits())
