@@ -1,13 +1,15 @@
 """A posterior predictive check rejects a normal model for counts, and accepts a Poisson one."""
 
 import numpy as np
-from client import fit, get
 
+import bayesd
+
+client = bayesd.Client()
 data = {"calls": np.random.default_rng(1).poisson(1.2, 300)}
 
 
 def p_values(model):
-    statistics = get(f"{fit(model, data)}/ppc", draws=500)["statistics"]["calls"]
+    statistics = client.fit(model, data, seed=1).ppc(draws=500).statistics["calls"]
     found = {name: statistic["p_value"] for name, statistic in statistics.items()}
     print(model[0], {name: round(p, 2) for name, p in found.items()})
     return found

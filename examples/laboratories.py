@@ -1,8 +1,11 @@
 """Experiments nested in laboratories: those of one laboratory are not independent evidence."""
 
 import numpy as np
-from client import estimates, fit, recovers
+from checks import recovers
 
+import bayesd
+
+client = bayesd.Client()
 rng = np.random.default_rng(1)
 lab = np.repeat(np.arange(10), 6)
 se = rng.uniform(0.1, 0.3, 60)
@@ -18,10 +21,10 @@ levels = [
     "level[lab] ~ Normal(mu, between)",
     "between ~ HalfNormal(2)",
 ]
-nested = estimates(fit(levels + shared, data))
-naive = estimates(fit(["theta[experiment] ~ Normal(mu, within)", *shared], data))
-print(f"The sd of the overall effect: {nested['mu']['sd']:.2f}; naively {naive['mu']['sd']:.2f}")
+nested = client.fit(levels + shared, data, seed=1).summary()
+naive = client.fit(["theta[experiment] ~ Normal(mu, within)", *shared], data, seed=1).summary()
+print(f"The sd of the overall effect: {nested['sd']['mu']:.2f}; naively {naive['sd']['mu']:.2f}")
 
 for name, truth in {"mu": 2, "between": 1, "within": 0.3}.items():
-    assert recovers(nested[name], truth)
-assert nested["mu"]["sd"] > 1.5 * naive["mu"]["sd"]
+    assert recovers(nested.loc[name], truth)
+assert nested["sd"]["mu"] > 1.5 * naive["sd"]["mu"]

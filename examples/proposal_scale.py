@@ -1,14 +1,21 @@
 """Random-walk Metropolis: how the size and shape of a step move the acceptance rate and the ESS."""
 
+import warnings
+
 import numpy as np
-from client import fit, get
+
+import bayesd
+
+client = bayesd.Client()
 
 
 def walk(model, scale):
-    job = fit(model, method="metropolis", proposal_scale=scale, draws=4000)
-    diagnostics = get(f"{job}/diagnostics")
-    rate = np.mean(diagnostics["acceptance_rates"]["all"])
-    ess = min(each["ess_bulk"] for each in diagnostics["parameters"].values())
+    # Most of these steps are bad ones, on purpose.
+    with warnings.catch_warnings(action="ignore", category=bayesd.ResultWarning):
+        fit = client.fit(model, method="metropolis", proposal_scale=scale, draws=4000, seed=1)
+        diagnostics = fit.diagnostics()
+    rate = np.mean(diagnostics.acceptance_rates["all"])
+    ess = min(each["ess_bulk"] for each in diagnostics.parameters.values())
     print(f"  step {scale}: accepted {rate:.0%}, ESS {ess:.0f}")
     return rate, ess
 

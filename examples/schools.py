@@ -1,8 +1,10 @@
 """Partial pooling: small schools are pulled furthest to the middle, and gain by it."""
 
 import numpy as np
-from client import fit, get
 
+import bayesd
+
+client = bayesd.Client()
 rng = np.random.default_rng(1)
 sizes, truth = np.repeat([2, 5, 40], 15), rng.normal(70, 4, 45)
 school = np.repeat(np.arange(45), sizes)
@@ -13,8 +15,8 @@ model = [
     "tau ~ HalfNormal(10)",
     "sigma ~ HalfNormal(20)",
 ]
-job = fit(model, {"school": school, "score": rng.normal(truth[school], 10)})
-groups = get(f"{job}/summary")["shrinkage"][0]["groups"].values()
+fit = client.fit(model, {"school": school, "score": rng.normal(truth[school], 10)}, seed=1)
+groups = fit.ask("summary").shrinkage[0]["groups"].values()
 raw, pooled, shrinkage = (
     np.array([g[key] for g in groups]) for key in ("raw", "pooled", "shrinkage")
 )

@@ -1,82 +1,139 @@
-"""The commands that ask something of a finished fit."""
+"""The commands that ask something of a finished fit. Their options go to the service as given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 import click
 
 from bayesd.cli import display
-from bayesd.cli.addresses import Pairs, address, segment
-from bayesd.cli.client import FILE, JSON, PROB, READ, client, finish, paired, stated
-from bayesd.cli.outcomes import Refused, printable
-
-if TYPE_CHECKING:
-    from bayesd.cli.connection import Connection
-
-_OUTPUT = partial(click.option, "-o", "--output", type=click.Path(dir_okay=False, path_type=Path))
-
-
-@client
-@click.argument("job")
-@click.option(
-    "--vars", "names", multiple=True, help="Only these parameters, with all their entries."
+from bayesd.cli.client import (
+    FILE,
+    JSON,
+    PART,
+    PROB,
+    READ,
+    TABLE,
+    Pairs,
+    client,
+    finish,
+    format_of,
+    of_fit,
+    output,
+    paired,
+    save,
 )
-@PROB
-@JSON
-def summary(
-    service: "Connection", job: str, names: Sequence[str], prob: float, as_json: bool
+from bayesd.cli.outcomes import printable
+from bayesd.client.client import Client
+from bayesd.client.fit import Fit
+
+_VARS = click.option("--vars", multiple=True, help="Only these parameters, with all their entries.")
+_GROUPS = click.option(
+    "--groups", help="fitted: the rows' own; typical: at their mean; new: ones not yet seen."
+)
+_HORIZON = click.option("--horizon", type=int, metavar="N", help="Steps ahead, for each series.")
+_K = click.option("-k", type=int, help="The number of folds, or of a backtest's origins.")
+
+
+def _save(fit: Fit, route: str, path: Path, as_json: bool, **options: Any) -> None:
+    save(fit.download(route, **options), path, as_json, job=fit.id, converged=fit.converged)
+
+
+def _answer(
+    fit: Fit,
+    route: str,
+    show: Callable[[display.Reply], None],
+    as_json: bool,
+    output: Path | None = None,
+    **options: Any,
 ) -> None:
+    if output:
+        _save(fit, route, output, as_json, format=format_of(output), **options)
+    else:
+        finish(fit.ask(route, **options), as_json, show)
+
+
+@of_fit
+@_VARS
+@PROB
+@TABLE
+@JSON
+def summary(fit: Fit, **options: Any) -> None:
     """Print the estimates of JOB, an id or @name."""
-    query = [("prob", str(prob)), *(("vars", name) for name in names)]
-    reply = service.result(address(job, "/summary"), query=query)
-    finish(reply.json(), as_json, partial(display.summary, whole=bool(names)))
+    _answer(fit, "summary", partial(display.summary, whole=bool(options["vars"])), **options)
 
 
-@client
-@click.argument("job")
-@FILE
+@of_fit
+@FILE()
+@READ
+@_GROUPS
+@PROB
+@TABLE
+@JSON
+def predict(fit: Fit, file: BinaryIO, **options: Any) -> None:
+    """Predict the rows in FILE from JOB."""
+    _answer(fit, "predict", display.predictions, data=file.read(), **options)
+
+
+@of_fit
+@FILE(required=False)
+@_HORIZON
 @READ
 @PROB
+@TABLE
 @JSON
-def predict(
-    service: "Connection", job: str, file: BinaryIO, read: Pairs, prob: float, as_json: bool
-) -> None:
-    """Predict the rows in FILE from JOB."""
-    with service.uploaded(file, read) as table:
-        reply = service.result(address(job, "/predict"), table | {"prob": prob})
-    finish(reply.json(), as_json, display.predictions)
+def forecast(fit: Fit, file: BinaryIO | None, **options: Any) -> None:
+    """Continue the series of JOB, for --horizon steps or over the future rows in FILE."""
+    if file is None and options["horizon"] is None:
+        raise click.UsageError("Give --horizon, or a FILE of future rows.")
+    _answer(fit, "predict", display.predictions, data=file.read() if file else None, **options)
+
+
+@of_fit
+@_HORIZON
+@_K
+@TABLE
+@JSON
+def backtest(fit: Fit, **options: Any) -> None:
+    """Score the forecasts that JOB's model would have made from earlier origins."""
+    _answer(fit, "backtest", display.backtest, **options)
 
 
 @client
 @click.argument("jobs", metavar="JOB JOB...", nargs=-1, required=True)
-@click.option("--criterion", help="loo, waic, kfold or evidence.  [default: loo]")
+@click.option("--criterion", help="loo, waic, kfold, evidence or backtest.  [default: loo]")
+@_HORIZON
+@_K
+@PART
 @JSON
-def compare(service: "Connection", as_json: bool, **body: Any) -> None:
+def compare(service: Client, as_json: bool, **options: Any) -> None:
     """Rank fits of the same rows."""
-    finish(service.result("/compare", stated(**body)).json(), as_json, display.comparison)
+    finish(service.ask("/compare", **options), as_json, display.comparison)
 
 
-@client
-@click.argument("job")
-@click.argument("column")
+@of_fit
+@click.argument("variable", metavar="COLUMN")
 @click.argument("values", metavar="[VALUE]...", nargs=-1)
 @click.option("--by", multiple=True, metavar="COLUMN", help="Separately for each of its levels.")
+@_GROUPS
+@click.option("--contrasts", help="reference, pairwise or sequential.")
+@click.option("--scale", help="Of contrasts: difference, ratio, odds_ratio or hazard_ratio.")
+@click.option("--grid", help="rows, or balanced: all levels alike and numbers at their mean.")
+@click.option("--rope", type=float, nargs=2, metavar="LOW HIGH", help="What counts as no change.")
+@click.option("--best", help="Whether the best response is the highest or the lowest.")
 @PROB
+@TABLE
 @JSON
-def effects(
-    service: "Connection", job: str, column: str, values: Sequence[str], as_json: bool, **rest: Any
-) -> None:
+def effects(fit: Fit, values: Sequence[str], **options: Any) -> None:
     """Show what changing COLUMN does to the response.
 
     It is set to each VALUE in all the fitted rows; by default to its levels, or to five quantiles.
     Put -- before a negative one.
     """
-    body = {"variable": column, "values": [*map(_cell, values)], **rest}
-    finish(service.result(address(job, "/effects"), body).json(), as_json, display.effects)
+    _answer(fit, "effects", display.effects, values=[*map(_cell, values)], **options)
 
 
 def _cell(text: str) -> str | float:
@@ -87,64 +144,57 @@ def _cell(text: str) -> str | float:
     return text
 
 
-@client
-@click.argument("job")
+@of_fit
 @click.argument("expressions", metavar="EXPRESSION...", nargs=-1, required=True)
+@_GROUPS
+@_HORIZON
 @PROB
+@TABLE
 @JSON
-def query(
-    service: "Connection", job: str, expressions: Sequence[str], prob: float, as_json: bool
-) -> None:
+def query(fit: Fit, expressions: Sequence[str], **options: Any) -> None:
     """Evaluate expressions of the parameters of JOB.
 
     The mean of a comparison, such as "hours > 2", is its probability.
     """
-    body = {"expressions": {printable(text)[:200]: text for text in expressions}, "prob": prob}
-    finish(service.result(address(job, "/query"), body).json(), as_json, display.answers)
+    named = {printable(text)[:200]: text for text in expressions}
+    _answer(fit, "query", display.answers, expressions=named, **options)
 
 
-def _save(
-    service: "Connection",
-    job: str,
-    route: str,
-    output: Path | str,
-    as_json: bool,
-    query: Pairs = (),
-) -> None:
-    """In an `output` that is text, {} stands for the job's id."""
-    job = service.send("GET", address(job)).json()["id"]
-    content = service.result(address(job, route), query=query).content
-    output = Path(output.replace("{}", job)) if isinstance(output, str) else output
-    try:
-        output.write_bytes(content)
-    except OSError as error:
-        raise Refused(f"Cannot write {output}: {error.strerror}.") from None
-    converged = service.send("GET", address(job)).json()["converged"]
-    saved = {"job": job, "file": str(output), "converged": converged}
-    finish(saved, as_json, lambda _: click.echo(printable(output)))
+@of_fit
+@_VARS
+@click.option("--thin", type=int, metavar="N", help="Keep every Nth draw of each chain.")
+@output("csv", "parquet", about="A .csv or .parquet file.  [default: draws-ID.csv]")
+@JSON
+def draws(fit: Fit, output: Path | None, **options: Any) -> None:
+    """Save the draws of JOB."""
+    path = output or Path(f"draws-{fit.id}.csv")
+    _save(fit, "draws", path, format=format_of(path), **options)
 
 
-@client
-@click.argument("job")
+@of_fit
 @click.argument("kind")
 @paired("--with", "options", metavar="NAME=VALUE", about="An option of the plot, as in x=hours.")
-@_OUTPUT(help="A .png or .svg file.  [default: KIND-ID.png]")
+@output("png", "svg", about="A .png or .svg file.  [default: KIND-ID.png]")
 @JSON
-def plot(
-    service: "Connection", job: str, kind: str, options: Pairs, output: Path | None, as_json: bool
-) -> None:
+def plot(fit: Fit, kind: str, options: Pairs, output: Path | None, as_json: bool) -> None:
     """Save a plot of JOB, such as regression, forest, ppc or trace."""
-    kind, image_format = segment(kind), output.suffix[1:].lower() if output else "png"
-    if image_format not in ("png", "svg"):
-        raise click.BadParameter("it must end in .png or .svg", param_hint="--output")
-    asked = [*options, ("format", image_format)]
-    _save(service, job, f"/plots/{kind}", output or f"{kind}-{{}}.png", as_json, asked)
+    asked: dict[str, Any] = {**options, "format": format_of(output) if output else "png"}
+    picture = fit.plot(kind, **asked)
+    path = output or Path(f"{kind}-{fit.id}.png")
+    save(picture, path, as_json, job=fit.id, converged=fit.converged)
 
 
-@client
-@click.argument("job")
-@_OUTPUT(help="[default: report-ID.html]")
+@of_fit
+@output(about="[default: report-ID.html]")
 @JSON
-def report(service: "Connection", job: str, output: Path | None, as_json: bool) -> None:
+def report(fit: Fit, output: Path | None, as_json: bool) -> None:
     """Save the report on JOB as one HTML file."""
-    _save(service, job, "/report", output or "report-{}.html", as_json)
+    _save(fit, "report", output or Path(f"report-{fit.id}.html"), as_json)
+
+
+@of_fit
+@output(about="[default: fit-ID.nc]")
+@JSON
+def export(fit: Fit, output: Path | None, as_json: bool) -> None:
+    """Save JOB as a file that `bayesd import` takes to another service."""
+    _save(fit, "export", output or Path(f"fit-{fit.id}.nc"), as_json)

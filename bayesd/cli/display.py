@@ -16,7 +16,7 @@ from bayesd.cli.outcomes import printable
 type Reply = dict[str, Any]
 
 _SPREAD = ("mean", "sd", "lower", "upper")
-_MOST_ENTRIES = 30
+_MOST_ENTRIES, _MOST_PARTS = 30, 10
 
 
 def figure(value: float | None, spread: float | None = None) -> str:
@@ -62,7 +62,7 @@ def _say(text: str, colour: str | None = None) -> None:
 def _cautions(reply: Reply) -> None:
     for warning in reply.get("warnings", ()):
         _say(f"Warning ({warning['code']}): {warning['message']} {warning['remedy']}", "yellow")
-    if not reply["converged"]:
+    if reply.get("converged") is False:
         _say("NOT CONVERGED: the draws failed their checks. Do not rely on these numbers.", "red")
 
 
@@ -104,6 +104,34 @@ def _estimates(title: str, estimates: Iterable[tuple[str, Reply]], level: str) -
 
 
 def summary(reply: Reply, *, whole: bool = False) -> None:
+    if reply.get("parts"):
+        _parts(reply, whole)
+    else:
+        _parameters(reply, _level(reply), whole)
+    click.echo()
+    _cautions(reply)
+    if reply["converged"]:
+        _say("Converged: the draws passed every check.", "green")
+
+
+def _parts(reply: Reply, whole: bool) -> None:
+    """Those in trouble come first, since only a few are shown."""
+    ordered = sorted(reply["parts"].items(), key=lambda pair: bool(pair[1]["converged"]))
+    for label, part in ordered if whole else ordered[:_MOST_PARTS]:
+        _say(f"Part {label}")
+        if error := part.get("error"):
+            _say(f"Failed: {error['detail'] if isinstance(error, dict) else error}", "red")
+        else:
+            _parameters(part, _level(reply), whole)
+            _cautions(part)
+        click.echo()
+    if not whole and (rest := len(ordered) - _MOST_PARTS) > 0:
+        _say(f"{rest:,} more parts: `bayesd summary JOB` takes --part LABEL, or -o FILE for all.")
+    passed = sum(bool(part["converged"]) for _, part in ordered)
+    _say(f"Parts that converged: {passed:,} of {len(ordered):,}")
+
+
+def _parameters(reply: Reply, level: str, whole: bool) -> None:
     """Unless it is to be whole, a long vector is cut short, so as not to bury the rest."""
     vectors: dict[str, list[tuple[str, Reply]]] = {}
     for name, each in reply["parameters"].items():
@@ -111,16 +139,12 @@ def summary(reply: Reply, *, whole: bool = False) -> None:
     long = [name for name, own in vectors.items() if len(own) > _MOST_ENTRIES and not whole]
     shown = [entry for name, own in vectors.items() if name not in long for entry in own]
     shown += [entry for name in long for entry in vectors[name][:5]]
-    _estimates("parameter", shown, _level(reply))
+    _estimates("parameter", shown, level)
     for name in long:
         option = shlex.quote(f"--vars={name}")
         _say(
             f"{len(vectors[name]) - 5:,} more of {name}: `bayesd summary JOB {option}` lists them."
         )
-    click.echo()
-    _cautions(reply)
-    if reply["converged"]:
-        _say("Converged: the draws passed every check.", "green")
 
 
 def answers(reply: Reply) -> None:
@@ -142,14 +166,53 @@ def effects(reply: Reply) -> None:
         return [of, where, *_band(each, _SPREAD)]
 
     header, column = ("mean", "sd", f"{_level(reply)} from", "to"), reply["variable"]
-    averages = (row(each, f"{value(each['value'])}") for each in reply["predictions"])
-    _table(("average of", f"at {column}", *header), averages, [0, 1])
-    changes = [(e, f"{value(e['reference'])} to {value(e['value'])}") for e in reply["contrasts"]]
-    changes += [(each, "one unit more") for each in reply["average_slopes"]]
-    if changes:
-        click.echo()
-        rows = ([*row(each, words), _fixed(each["p_positive"], 3)] for each, words in changes)
-        _table(("change in", f"as {column} goes", *header, "P(rise)"), rows, [0, 1])
+    if averages := [
+        [
+            *row(each, f"{value(each['value'])}"),
+            _fixed(each["p_best"], 3),
+            figure(each["expected_loss"]),
+        ]
+        for each in reply["predictions"]
+    ]:
+        titles = f"P({reply['best']})", "expected loss"
+        _table(("average of", f"at {column}", *header, *titles), averages, [0, 1])
+    contrasts = [(e, f"{value(e['reference'])} to {value(e['value'])}") for e in reply["contrasts"]]
+    slopes = [(each, "one unit more") for each in reply["average_slopes"]]
+    # A slope is a difference on any scale, so it shares a table only with other differences.
+    tables = {"change in": contrasts + slopes}
+    if reply["scale"] != "difference":
+        tables = {f"{reply['scale'].replace('_', ' ')} of": contrasts, "change in": slopes}
+    for title, changes in tables.items():
+        chances = {"P(rise)": "p_positive"}
+        if any(each["p_rope"] is not None for each, _ in changes):
+            chances["P(in rope)"] = "p_rope"
+        if changes:
+            click.echo()
+            rows = (
+                [*row(each, words), *(_fixed(each[key], 3) for key in chances.values())]
+                for each, words in changes
+            )
+            _table((title, f"as {column} goes", *header, *chances), rows, [0, 1])
+    _groups(reply)
+    _cautions(reply)
+
+
+def _groups(reply: Reply) -> None:
+    for grouping, choice in reply["groupings"].items():
+        if choice != "fitted":
+            _say(f"These are for {choice} levels of {grouping}.")
+
+
+def backtest(reply: Reply) -> None:
+    def row(step: object, own: Reply) -> list[object]:
+        errors = figure(own["crps"]), figure(own["mae"])
+        return [step, _fixed(own["elpd"], 1), *errors, _fixed(own["coverage"], 2)]
+
+    rows = [row(each["horizon"], each) for each in reply["by_horizon"]]
+    _table(("steps ahead", "elpd", "CRPS", "MAE", "coverage"), [*rows, row("all", reply)], [])
+    click.echo()
+    origins = ", ".join(map(str, reply["origins"]))
+    _say(f"From the origins {origins}. The elpd has a standard error of {_fixed(reply['se'], 1)}.")
     _cautions(reply)
 
 
@@ -164,15 +227,15 @@ def jobs(reply: Reply) -> None:
         _say("There are more: raise --limit.")
 
 
-def _forecasts(rows: list[Reply]) -> Iterator[list[object]]:
-    for number, row in enumerate(rows):
+def _forecasts(rows: list[Reply], places: Iterable[Sequence[object]]) -> Iterator[list[object]]:
+    for place, row in zip(places, rows, strict=True):
         flags = ", ".join(row["flags"])
         if shares := row.get("probabilities"):
             chances = (_fixed(band["mean"], 3) for band in shares.values())
-            yield [number, *chances, row.get("label", ""), flags]
+            yield [*place, *chances, row.get("label", ""), flags]
         else:
             mean = _band(row["expected"], ("mean", "lower", "upper"))
-            yield [number, *mean, *_band(row["predictive"], ("lower", "upper")), flags]
+            yield [*place, *mean, *_band(row["predictive"], ("lower", "upper")), flags]
 
 
 def predictions(reply: Reply) -> None:
@@ -182,12 +245,15 @@ def predictions(reply: Reply) -> None:
             names = [*(f"P({label})" for label in shares), f"likeliest {response}"]
         else:
             names = [f"mean {response}", f"{level} from", "to", f"new value, {level} from", "to"]
-        _table(("row", *names, "flags"), _forecasts(rows), [len(names) + 1])
+        places = reply.get("rows") or {"row": range(len(rows))}
+        lines = _forecasts(rows, zip(*places.values(), strict=True))
+        _table((*places, *names, "flags"), lines, [len(places) + len(names)])
         click.echo()
     for response, score in reply["elpd"].items():
         _say(
             f"Held-out elpd of {response}: {_fixed(score['elpd'], 1)} (se {_fixed(score['se'], 1)})"
         )
+    _groups(reply)
     _cautions(reply)
 
 

@@ -4,8 +4,6 @@ import click
 
 NOT_CONVERGED = 3
 INTERRUPTED = 130
-# The statuses of a job that has no outcome yet.
-UNFINISHED = ("queued", "running")
 
 
 def printable(text: object) -> str:

@@ -8,6 +8,7 @@ import sys
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -72,6 +73,33 @@ def test_effects_and_queries_lead_to_a_decision(bayesd, tmp_path):
     assert [float(row_of(asked, name)[0]) for name in ("x>1.5", "x>2.5")] == [1, 0]
     bayesd("plot", job, "regression", "--with", "x=g", "-o", "by group.svg")
     assert "y against g" in (tmp_path / "by group.svg").read_text()
+
+
+def test_the_options_of_a_decision_reach_the_service(bayesd):
+    job = json.loads(bayesd("fit", "line.csv", "y ~ x", "--json").stdout)["job"]["id"]
+    options = ["--contrasts", "sequential", "--scale", "ratio", "--rope", "1.5", "2"]
+    shown = bayesd("effects", job, "x", "2", "4", "6", *options, "--best", "lowest").stdout
+    rows = [line.split() for line in shown.splitlines() if line.startswith("y ")]
+    assert "P(lowest)" in shown and [row[-2] for row in rows[:3]] == ["1.000", "0.000", "0.000"]
+    assert [(row[1], row[3], row[-1]) for row in rows[3:5]] == [
+        ("2", "4", "1.000"),
+        ("4", "6", "0.000"),
+    ]
+    assert float(rows[3][4]) == pytest.approx(9 / 5, abs=0.06)
+
+
+def test_results_and_fits_are_saved_as_files(bayesd, tmp_path):
+    job = json.loads(bayesd("fit", "line.csv", "y ~ x", "--json").stdout)["job"]["id"]
+    bayesd("predict", job, "line.csv", "-o", "rows.parquet")
+    rows = pd.read_parquet(tmp_path / "rows.parquet")
+    np.testing.assert_allclose(rows.expected_mean, 1 + 2 * rows.x, atol=0.3)
+    assert ".csv or .parquet" in bayesd("summary", job, "-o", "a.xlsx", code=2).stderr
+    moved = bayesd("import", bayesd("export", job).stdout.strip()).stdout.strip()
+    before, after = (
+        pd.read_csv(bayesd("draws", each, "--vars", "x", "--thin", "10").stdout.strip())
+        for each in (job, moved)
+    )
+    assert moved != job and before.shape == (400, 3) and before.equals(after)
 
 
 def test_no_upload_is_left_behind_and_none_of_the_users_own_is_removed(bayesd, api, tmp_path):
@@ -150,7 +178,7 @@ def test_a_long_fit_shows_a_bar_and_ctrl_c_cancels_it(bayesd, api):
     with running(command, environment, stderr=device, preexec_fn=as_in_a_terminal) as process:
         os.close(device)
         seen = b""
-        while "━".encode() not in seen:
+        while b"Job " not in seen:
             seen += os.read(terminal, 1000)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130

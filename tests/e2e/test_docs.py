@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.environment import ROOT, program
+from tests.support.environment import ROOT, code_blocks, program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 STRICT_SHELL = (
@@ -20,18 +20,16 @@ curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@";
 )
 
 
-def examples(page, language):
-    return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
-
-
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if examples(page, "(?:sh|python)")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if code_blocks(page, "(?:sh|python)")],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(api, page, tmp_path):
     program("curl")
     for command, script in (
-        ("bash", STRICT_SHELL + examples(page, "sh")),
-        (sys.executable, examples(page, "python")),
+        ("bash", STRICT_SHELL + code_blocks(page, "sh")),
+        (sys.executable, code_blocks(page, "python")),
     ):
         script = script.replace("localhost:8000", f"127.0.0.1:{api.base_url.port}")
         run = subprocess.run([command, "-c", script], cwd=tmp_path, capture_output=True)

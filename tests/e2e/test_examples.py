@@ -1,29 +1,26 @@
 """Runs each worked example, which asserts its own conclusion."""
 
 import runpy
-import sys
 
 import pytest
 
 from tests.support.environment import ROOT
 
 FOLDER = ROOT / "examples"
-SCRIPTS = sorted(path for path in FOLDER.glob("*.py") if path.stem != "client")
+SCRIPTS = sorted(path for path in FOLDER.glob("*.py") if path.stem != "checks")
 
 
 @pytest.fixture(scope="module")
 def _pointed_at_the_service(api):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BAYESD_URL", str(api.base_url))
-        patch.setenv("no_proxy", "127.0.0.1")
         patch.syspath_prepend(FOLDER)
         yield
-    if client := sys.modules.pop("client", None):
-        client.api.close()
 
 
+@pytest.mark.filterwarnings("ignore::bayesd.ResultWarning", "error::bayesd.ConvergenceWarning")
 @pytest.mark.usefixtures("_pointed_at_the_service")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_the_example_holds(script):
-    runpy.run_path(str(script), run_name="__main__")
+    runpy.run_path(str(script), run_name="__main__")["client"].close()
     assert f"({script.name})" in (FOLDER / "README.md").read_text()

@@ -11,10 +11,11 @@ import zipfile
 import zlib
 from contextlib import contextmanager
 from importlib.metadata import distributions
+from pathlib import Path
 
 import pytest
 
-from tests.support.environment import ROOT, require, shared, uv
+from tests.support.environment import ROOT, code_blocks, require, shared, uv
 from tests.support.servers import Client, eventually, free_port, only_with, running
 
 LINKED = ("schemas", "service", "worker")
@@ -35,6 +36,15 @@ from bayesd.inference.numerics import cholesky
 
 stats = [each.stats for each in vars(cholesky).values() if is_jitted(each) and each.signatures]
 print(json.dumps([bool(each.cache_hits and not each.cache_misses) for each in stats]))
+"""
+EXAMPLES = ("checks.py", "ab_test.py", "batches.py", "coin.py", "line.py")
+ON_THE_SAME_SERVICE = """
+import os, sys
+assert bayesd.__file__.startswith(sys.prefix)
+os.environ["BAYESD_URL"] = client.url
+with client:
+    for script in sys.argv[1:]:
+        exec(script, {})
 """
 
 
@@ -140,6 +150,15 @@ def test_the_service_fits_a_model_and_serves_the_page(installed, home):
         assert reply["parameters"]["x"]["mean"] == pytest.approx(2, abs=0.05)
         assets = re.findall(r'"(static/[^"]+)"', api.get("/").text)
         assert assets and all(api.answers(asset) for asset in assets)
+
+
+@pytest.mark.parametrize("installed", [wheel], indirect=True)
+def test_the_clients_examples_run_on_a_private_service(installed, home):
+    scripts = [Path(shutil.copy(ROOT / "examples" / name, home)).read_text() for name in EXAMPLES]
+    script = code_blocks(ROOT / "docs" / "clients.md", "python") + ON_THE_SAME_SERVICE
+    readme = code_blocks(ROOT / "README.md", "python").replace('"localhost:8000"', "")
+    command = [installed.programs / "python", "-c", script, readme, *scripts]
+    subprocess.run(command, cwd=home, env=only_with(installed.variables), timeout=600, check=True)
 
 
 def test_the_service_migrates_a_released_data_folder_and_opens_its_fits(installed, home):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -27,6 +28,11 @@ def program(name):
 def uv(*arguments):
     own = ROOT / ".tools" / "bin" / "uv"
     subprocess.run([own if own.exists() else program("uv"), "--quiet", *arguments], check=True)
+
+
+def code_blocks(page, language):
+    """Those of a Markdown page, as one script."""
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
 def shared(*parts):
