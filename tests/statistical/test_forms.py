@@ -7,6 +7,7 @@ from bayesd.inference.analysis import preview
 from bayesd.inference.analysis.context import table_of
 from bayesd.inference.analysis.prediction.update import updated
 from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.coherence import admitted
 from bayesd.inference.fit import Fit
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
@@ -34,6 +35,7 @@ ROUTES = {
     "kfold": lambda fit, data: np.isfinite(ask(fit, "kfold", k=2)["elpd"]),
     "check": lambda fit, data: preview.check(fit.task, fit.model, 0),
     "netcdf": lambda fit, data: document(fit, "netcdf"),
+    "import": lambda fit, data: admitted(fit.to_archive(), Limits()).model.size,
     "update": lambda fit, data: update(fit, data).rows > fit.model.rows,
 }
 
