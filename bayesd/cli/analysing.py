@@ -121,6 +121,7 @@ def compare(service: Client, as_json: bool, **options: Any) -> None:
 @_GROUPS
 @click.option("--contrasts", help="reference, pairwise or sequential.")
 @click.option("--scale", help="Of contrasts: difference, ratio, odds_ratio or hazard_ratio.")
+@click.option("--time", type=float, help="At which a hazard ratio is taken.")
 @click.option("--grid", help="rows, or balanced: all levels alike and numbers at their mean.")
 @click.option("--rope", type=float, nargs=2, metavar="LOW HIGH", help="What counts as no change.")
 @click.option("--best", help="Whether the best response is the highest or the lowest.")

@@ -108,10 +108,30 @@ def summary(reply: Reply, *, whole: bool = False) -> None:
         _parts(reply, whole)
     else:
         _parameters(reply, _level(reply), whole)
+        _variance_shares(reply)
     click.echo()
     _cautions(reply)
     if reply["converged"]:
         _say("Converged: the draws passed every check.", "green")
+
+
+def _variance_shares(reply: Reply) -> None:
+    rows = [
+        [" + ".join(each["groupings"]), each["response"], each["scale"], *_band(each, _SPREAD)]
+        for each in reply["icc"]
+    ]
+    if rows:
+        click.echo()
+        titles = (
+            "share of variance (ICC)",
+            "in",
+            "scale",
+            "mean",
+            "sd",
+            f"{_level(reply)} from",
+            "to",
+        )
+        _table(titles, rows, [0, 1, 2])
 
 
 def _parts(reply: Reply, whole: bool) -> None:

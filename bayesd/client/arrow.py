@@ -35,7 +35,8 @@ def as_parquet(data: Any) -> bytes:
         frame = data.to_frame() if data.ndim == 1 else data
         named = [*frame.items(), *_index_columns(frame)]
     elif library_of(data) == "polars":
-        named = ((column.name, column) for column in data.get_columns())
+        frame = data.to_frame() if len(data.shape) == 1 else data
+        named = ((column.name, column) for column in frame.get_columns())
     else:
         table = pa.table(data)
         named, metadata = zip(table.column_names, table.columns, strict=True), table.schema.metadata

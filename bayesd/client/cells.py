@@ -34,8 +34,10 @@ def plain(value: Any) -> Any:
             return {str(name): plain(each) for name, each in value.items()}
         case _ if hasattr(value, "to_pylist"):
             return plain(value.to_pylist())
+        case _ if type(value).__module__ == "numpy":
+            return _from_numpy(value)
         case _ if hasattr(value, "tolist"):
-            return plain(_in_microseconds(value).tolist())
+            return plain(value.tolist())
         case Iterable() if not isinstance(value, bytes | set | frozenset):
             return [plain(each) for each in value]
     raise TypeError(f"A {type(value).__name__} cannot be sent to the service.")
@@ -45,7 +47,11 @@ def as_json(value: Any) -> bytes:
     return json.dumps(plain(value), separators=(",", ":")).encode()
 
 
-def _in_microseconds(array: Any) -> Any:
-    """NumPy lists finer times as whole numbers."""
-    kind = getattr(array.dtype, "str", "")[1:3] if type(array).__module__ == "numpy" else ""
-    return array.astype(f"{kind}[us]") if kind in ("M8", "m8") else array
+def _from_numpy(array: Any) -> Any:
+    import numpy as np
+
+    kind = array.dtype.kind
+    if kind in "biuU" or (kind == "f" and np.isfinite(array).all()):
+        return array.tolist()
+    # NumPy lists finer times than microseconds as whole numbers.
+    return plain((array.astype(f"{kind}8[us]") if kind in "Mm" else array).tolist())

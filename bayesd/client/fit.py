@@ -62,7 +62,7 @@ class Fit:
     @property
     def job(self) -> Result:
         """The job as it is now, with its `statements`, `plan`, `seed` and `dropped_rows`."""
-        if self._is_unfinished:
+        if self._is_unfinished or self._job.get("callback"):  # Its delivery follows the end.
             self._look(0)
         return Result(self._job)
 

@@ -88,6 +88,17 @@ def test_the_options_of_a_decision_reach_the_service(bayesd):
     assert float(rows[3][4]) == pytest.approx(9 / 5, abs=0.06)
 
 
+def test_a_mixed_model_shows_its_shares_and_whose_predictions_they_are(bayesd):
+    effects = np.repeat(np.linspace(-3, 3, 12), 8)
+    y = effects + np.random.default_rng(1).normal(0, effects.std(), 96)
+    table = pd.DataFrame({"y": y, "shop": effects.round(1)}).to_csv(index=False)
+    shown = bayesd("fit", "-", "y ~ (1|shop)", "--name", "shops", "--seed", "1", stdin=table)
+    _, _, _, _, lower, upper = row_of(shown, "shop")
+    assert float(lower) < 0.5 < float(upper)
+    predicted = bayesd("predict", "@shops", "-", "--groups", "typical", stdin="shop\n3\n")
+    assert abs(float(row_of(predicted, "0")[0])) < 1 and "typical levels" in predicted.stdout
+
+
 def test_results_and_fits_are_saved_as_files(bayesd, tmp_path):
     job = json.loads(bayesd("fit", "line.csv", "y ~ x", "--json").stdout)["job"]["id"]
     bayesd("predict", job, "line.csv", "-o", "rows.parquet")

@@ -1,5 +1,6 @@
 """`bayesd.serve()`."""
 
+import socket
 import subprocess
 import sys
 
@@ -22,11 +23,19 @@ def test_it_keeps_to_its_own_storage_and_ends_with_its_client(tmp_path, monkeypa
     days = pd.date_range("2024-01-01", periods=12, tz="Asia/Tokyo", name="day")
     frame = pd.DataFrame({"y": [1.1, 5, 3, 7.2, 5, 9, 6.9, 11, 9, 13.1, 11, 15]}, days)
     frame["g"] = pd.Categorical([2, 1] * 6)
-    with bayesd.serve(tmp_path, preload=False) as client:
+    receiver = socket.create_server(("127.0.0.1", 0))
+    receiver.settimeout(60)
+    hook = f"127.0.0.1:{receiver.getsockname()[1]}"
+    settings = {"preload": False, "root_path": "/stats", "callback_hosts": hook}
+    with receiver, bayesd.serve(tmp_path, **settings) as client:
         family = family_of(client._process)
-        fit = client.fit("y ~ day + g", frame, seed=1)
+        fit = client.fit("y ~ day + g", frame, seed=1, callback=f"http://{hook}/done")
+        with receiver.accept()[0] as call:
+            assert call.recv(2**16).startswith(b"POST /done")
+            call.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+            eventually(lambda: fit.job.callback["status"] == "delivered")
         # A key that may store no table still asks about a frame.
-        with bayesd.Client(client.url, reading) as reader:
+        with bayesd.Client(f"{client.url}/stats", reading) as reader:
             pd.testing.assert_frame_equal(reader.job(fit.id).predict(frame), fit.predict(frame))
             with pytest.raises(bayesd.AccessDenied, match="read-only"):
                 reader.fit("y ~ 1", frame)
