@@ -18,7 +18,7 @@ class ImageQuery(Request):
 
 
 # Pydantic's mypy plugin takes its own generated methods of two bases for a clash.
-class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):  # type: ignore[misc]
+class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):  # type: ignore[misc, unused-ignore]
     """Each kind takes some of these, and refuses the others."""
 
     ref: list[Annotated[str, Field(max_length=1000)]] = Field(

@@ -27,11 +27,11 @@ from bayesd.store.jobs import JobRow
 router = APIRouter(tags=["plots"], route_class=ResultRoute)
 
 
-class PlotOptions(Patience, PlotQuery):  # type: ignore[misc]
+class PlotOptions(Patience, PlotQuery):  # type: ignore[misc, unused-ignore]
     pass
 
 
-class ReportOptions(Patience, IntervalQuery):  # type: ignore[misc]
+class ReportOptions(Patience, IntervalQuery):  # type: ignore[misc, unused-ignore]
     pass
 
 
