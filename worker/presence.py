@@ -43,10 +43,12 @@ def _tables(settings: Settings) -> Iterator[tuple[Jobs, Workers]]:
 
 
 def start_beating(settings: Settings, queue: Queue, name: str) -> None:
+    started_at = time.time()
+
     def beat() -> None:
         while True:
             with _tables(settings) as (_, workers):
-                workers.report_alive(name, queue)
+                workers.report_alive(name, queue, started_at)
             time.sleep(settings.lease_seconds / 4)
 
     threading.Thread(target=beat, daemon=True).start()
@@ -68,8 +70,8 @@ def record_crash(settings: Settings, job: str, name: str) -> None:
             log.error("The process that ran job %s has died.", job)
 
 
-def hand_back(settings: Settings, queue: Queue, pid: int) -> None:
+def hand_back(settings: Settings, queue: Queue, pid: int, orderly: bool) -> None:
     """Requeues the jobs of a worker that is dead, with no wait for their leases to run out."""
     with _tables(settings) as (jobs, workers):
-        jobs.take_back(name := worker_name(queue, pid))
+        jobs.take_back(name := worker_name(queue, pid), orderly=orderly)
         workers.remove(name)

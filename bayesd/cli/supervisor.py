@@ -28,8 +28,8 @@ class Part:
     run: Callable[[], None]
     drain_seconds: float = 0
     """The time between SIGTERM and SIGKILL."""
-    after: Callable[[int], None] = lambda _: None
-    """Given the part's process id, once it and all that it started are dead."""
+    after: Callable[[int, bool], None] = lambda *_: None
+    """Given the part's id and whether it was told to stop, once all of its processes are dead."""
 
 
 def _run_part(part: Callable[[], None], lifeline: tuple[int, int], scratch: str) -> None:
@@ -56,7 +56,7 @@ def _run_part(part: Callable[[], None], lifeline: tuple[int, int], scratch: str)
         os._exit(1)
 
 
-def _end(process: BaseProcess, part: Part) -> None:
+def _end(process: BaseProcess, part: Part, *, orderly: bool) -> None:
     assert process.pid is not None
     if part.drain_seconds:
         process.terminate()
@@ -66,7 +66,7 @@ def _end(process: BaseProcess, part: Part) -> None:
         os.killpg(process.pid, signal.SIGKILL)
     process.join()
     try:
-        part.after(process.pid)
+        part.after(process.pid, orderly)
     except Exception:
         log.exception("Could not clear up after the %s process.", process.name)
 
@@ -109,9 +109,9 @@ def supervise(parts: Mapping[str, Part]) -> None:
         for name, process in running.items():
             if not process.is_alive() and not stopping.is_set():
                 log.warning("The %s process ended with %s; restarting it.", name, process.exitcode)
-                _end(process, parts[name])
+                _end(process, parts[name], orderly=False)
                 time.sleep(_RESTART_SECONDS)
                 running[name] = start(name)
     for name, process in running.items():
-        _end(process, parts[name])
+        _end(process, parts[name], orderly=True)
     shutil.rmtree(scratch, ignore_errors=True)

@@ -162,6 +162,7 @@ def _copy_job(source: Backend, target: Backend, job: str) -> bool:
             break
         if row["status"] in UNFINISHED:
             row |= {"status": "queued", "due_at": 0, "worker": None, "progress": None}
+            row |= {"losses": 0, "lost_with": None}  # The rows get other numbers.
             if row["task"] is None:
                 name, expected = TASK_FILE, row["task_checksum"]
             else:

@@ -55,7 +55,11 @@ jobs = sa.Table(
     sa.Column("attempt", sa.Integer, nullable=False, server_default="0"),
     sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),
     sa.Column("interruptions", sa.Integer, nullable=False, server_default="0"),
+    # See `bayesd.store.losses`. The second has the numbers of all the jobs of its latest loss.
+    sa.Column("losses", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("lost_with", sa.JSON(none_as_null=True)),
     # When to look at the row again: the end of its lease, or the time to repeat its message.
+    # A queued row with none is held, and no worker may claim it.
     sa.Column("due_at", sa.Double),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("started_at", sa.Double),
@@ -91,6 +95,7 @@ workers = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("queue", sa.String(16), nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
+    sa.Column("started_at", sa.Double),
 )
 
 datasets = sa.Table(

@@ -45,6 +45,8 @@ class JobRow:
     attempt: int
     crashes: int
     interruptions: int
+    losses: int
+    lost_with: list[int] | None
     due_at: float | None
     created_at: float
     started_at: float | None
@@ -70,6 +72,11 @@ class JobRow:
         return self.status not in UNFINISHED
 
     @property
+    def is_held(self) -> bool:
+        """Whether it waits for other jobs that were lost with its machine."""
+        return self.status == "queued" and self.due_at is None
+
+    @property
     def folder(self) -> str:
         """A result's file lies with those of its fit."""
         return self.parent or self.id
@@ -81,6 +88,12 @@ def _ending(status: Status, **values: Any) -> dict[str, Any]:
 
 def _failure(problem: Problem) -> dict[str, Any]:
     return _ending("failed", error=problem.model_dump())
+
+
+def _attempts(*rows: JobRow) -> sa.ColumnElement[bool]:
+    """These rows, unless they have been claimed again since they were read."""
+    pairs = [(row.number, row.attempt) for row in rows]
+    return sa.tuple_(jobs.c.number, jobs.c.attempt).in_(pairs)
 
 
 def _requeued(**values: Any) -> dict[str, Any]:
@@ -108,13 +121,14 @@ _UNFINISHED = sa.select(jobs.c.number).where(
     jobs.c.number.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
 )
 _FINISHED_SINCE = _SELECT.where(jobs.c.finished_at > sa.bindparam("since"))
-_OVERDUE = _SELECT.where(
-    jobs.c.status == sa.bindparam("state"), jobs.c.due_at <= sa.bindparam("now")
-).limit(1)
+_OVERDUE = _SELECT.where(jobs.c.status == "queued", jobs.c.due_at <= sa.bindparam("now")).limit(1)
+_DUE_BY = _SELECT.where(jobs.c.status == "running", jobs.c.due_at < sa.bindparam("moment"))
+_IS_HELD = (jobs.c.status == "queued") & jobs.c.due_at.is_(None)
+_HELD = _SELECT.where(_IS_HELD)
 _CLAIM = (
     jobs.update()
     .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
-    .where(jobs.c.status == "queued")
+    .where(jobs.c.status == "queued", jobs.c.due_at.is_not(None))
     .values(status="running", attempt=jobs.c.attempt + 1)
     .returning(*_COLUMNS, jobs.c.task)
 )
@@ -282,39 +296,65 @@ class Jobs:
         )
         return self._retry(running, "crashes", MOST_CRASHES, message)
 
-    def take_back(self, worker: str) -> None:
-        """The worker is gone, through no fault of the jobs that it was running."""
-        self._interrupt(jobs.c.worker == worker)
+    def take_back(self, worker: str, *, orderly: bool = False) -> None:
+        """The worker is gone. If it was told to stop, that does not count against its jobs."""
+        if orderly:
+            self._update((jobs.c.worker == worker) & (jobs.c.status == "running"), _requeued())
+        else:
+            self._interrupt(jobs.c.worker == worker)
 
-    def _interrupt(self, which: sa.ColumnElement[bool]) -> None:
-        message = (
-            f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept stopping."
-        )
-        self._retry(
-            which & (jobs.c.status == "running"), "interruptions", MOST_INTERRUPTIONS, message
-        )
+    def _interrupt(self, which: sa.ColumnElement[bool], **values: Any) -> None:
+        message = f"The job was interrupted {MOST_INTERRUPTIONS} times, as its workers kept dying."
+        running = which & (jobs.c.status == "running")
+        self._retry(running, "interruptions", MOST_INTERRUPTIONS, message, **values)
 
-    def _retry(self, which: sa.ColumnElement[bool], counter: str, most: int, message: str) -> bool:
+    def _retry(
+        self, which: sa.ColumnElement[bool], counter: str, most: int, message: str, **values: Any
+    ) -> bool:
         count = jobs.c[counter] + 1
         failed = self._update(
             which & (count >= most), _failure(FitError(message).problem()) | {counter: count}
         )
-        return bool(failed + self._update(which, _requeued(**{counter: count})))
+        return bool(failed + self._update(which, _requeued(**{counter: count}, **values)))
 
     # What the reaper does.
 
-    def requeue_expired(self) -> None:
-        if self._one(_OVERDUE, state="running", now=(now := time.time())):
-            self._interrupt(jobs.c.due_at < now)
+    def due_by(self, moment: float) -> list[JobRow]:
+        """The running jobs whose leases end before then."""
+        return self._rows(_DUE_BY, moment=moment)
+
+    def interrupt(self, row: JobRow) -> None:
+        """Requeues the job, unless its lease has been renewed."""
+        self._interrupt(_attempts(row) & (jobs.c.due_at < time.time()))
+
+    def hold(self, rows: Sequence[JobRow], now: float) -> None:
+        """Queues the jobs that were lost with one machine, but for no worker to claim yet."""
+        # If several had been lost before, this loss does not tell them apart.
+        losses = jobs.c.losses + 1 if sum(row.losses > 0 for row in rows) == 1 else 1
+        values = {"losses": losses, "lost_with": [row.number for row in rows], "due_at": None}
+        self._interrupt(_attempts(*rows) & (jobs.c.due_at < now), **values)
+
+    def held(self) -> list[JobRow]:
+        return self._rows(_HELD)
+
+    def numbered(self, numbers: Collection[int]) -> list[JobRow]:
+        return self._rows(_SELECT.where(jobs.c.number.in_(numbers)))
+
+    def release(self, row: JobRow) -> None:
+        """Lets a held job be claimed, with one loss against it."""
+        self._update(_attempts(row) & _IS_HELD, _requeued(losses=1))
+
+    def fail_held(self, row: JobRow, problem: Problem) -> None:
+        self._update(_attempts(row) & _IS_HELD, _failure(problem))
 
     def has_overdue(self) -> bool:
-        return bool(self._one(_OVERDUE, state="queued", now=time.time()))
+        return bool(self._one(_OVERDUE, now=time.time()))
 
     def overdue(self, queues: Iterable[Queue]) -> Sequence[JobRow]:
         """The queued jobs that need a message again."""
         now, due = time.time(), []
         for queue in queues:
-            waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue)
+            waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue, ~_IS_HELD)
             head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
             due += [row for row in head if (row.due_at or 0) <= now]
         return due

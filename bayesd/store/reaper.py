@@ -6,11 +6,13 @@ from itertools import batched, groupby
 from bayesd.store.backend import Backend
 from bayesd.store.files import Files
 from bayesd.store.jobs import QUEUES, JobRow
+from bayesd.store.losses import requeue_silent
 from bayesd.store.queue import publish
 
 _RESULT_SPARED_SECONDS = 120
 _ORPHAN_SPARED_SECONDS = 600
 _TURNS_OF_GRACE = 4
+_LONGEST_TURN_SECONDS = 2
 _AT_ONCE = 400
 _DAY_SECONDS = 86_400
 
@@ -21,13 +23,17 @@ class Reminder:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._turns = 0
+        self._turned_at = time.time()
 
     def __call__(self) -> None:
-        jobs, turns = self._backend.jobs, self._turns
+        jobs, lease_seconds = self._backend.jobs, self._backend.settings.lease_seconds
+        # A machine that has slept, as a laptop does, has had an outage too.
+        pause, self._turned_at = time.time() - self._turned_at, time.time()
+        turns = self._turns if pause < max(lease_seconds / 2, _LONGEST_TURN_SECONDS) else 0
         self._turns = 0  # It stays so if the database is down.
         # After an outage every lease looks expired, until its worker has had time to renew it.
         if turns >= _TURNS_OF_GRACE:
-            jobs.requeue_expired()
+            requeue_silent(jobs, self._backend.workers, lease_seconds)
         if jobs.has_overdue():
             self._remind()
         self._turns = turns + 1

@@ -11,9 +11,11 @@ from bayesd.store.backend import Backend
 from bayesd.store.callbacks import Callbacks, owing
 from bayesd.store.database import connect, metadata
 from bayesd.store.jobs import MOST_INTERRUPTIONS, Jobs
+from bayesd.store.losses import requeue_silent
 from bayesd.store.migrations import migrate, upgrade
 from bayesd.store.reaper import Reminder
 from bayesd.store.settings import Settings
+from bayesd.store.workers import Workers
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -117,7 +119,7 @@ def test_a_callback_is_due_once_its_job_ends_and_again_if_a_claim_runs_out(jobs,
 
 def test_an_expired_attempt_is_requeued_and_can_change_nothing(jobs, database):
     stale = Jobs(database, lease_seconds=-1).claim("a", "long", "w")
-    jobs.requeue_expired()
+    requeue_silent(jobs, Workers(database, 60), 60)
     assert [row.id for row in jobs.overdue(["long"])] == ["a"]
     current = jobs.claim("a", "long", "v")
     assert not jobs.renew(stale, Progress(stage="sampling", fraction=0))

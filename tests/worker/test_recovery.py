@@ -110,7 +110,7 @@ def test_a_busy_worker_leaves_jobs_to_an_idle_one_and_sigterm_hands_them_back(se
         assert other.wait(30) == 0
     eventually(lambda: not living(family))
     row = service.backend.jobs.get(second)
-    assert (row.status, row.crashes) == ("queued", 0)
+    assert (row.status, row.crashes, row.interruptions) == ("queued", 0, 0)
     for job in (second, first.id):
         service.delete(f"/jobs/{job}")
 
