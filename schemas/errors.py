@@ -62,6 +62,10 @@ class JobDeletedError(NotFoundError):
         super().__init__("The job has been deleted.", ("path", "id"))
 
 
+class TooSlowError(BayesdError):
+    status = 408
+
+
 class ConflictError(BayesdError):
     status = 409
 

@@ -19,6 +19,13 @@ class Progress(Reply):
     fraction: float = Field(description="Of this stage, from 0 to 1.")
 
 
+class Waiting(Reply):
+    """Why work that is queued has not started."""
+
+    reason: Literal["no_worker", "own_jobs", "busy", "recovery", "dispatch"]
+    message: str
+
+
 class Size(Reply):
     rows: int = Field(description="Fitted rows. Responses of one length share theirs.")
     cases: int | None = Field(None, description="What they stand for, if weights repeat them.")
@@ -65,6 +72,9 @@ class Job(Outcome, Submission):
     name: str | None
     status: Status
     progress: Progress
+    waiting: Waiting | None = Field(
+        None, description="While the job is queued; in the 202 of a result, also while that is."
+    )
     error: Problem | None
     created_at: datetime
     callback: Delivery | None = None

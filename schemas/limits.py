@@ -17,7 +17,10 @@ class Limits(BaseModel):
         250_000_000, gt=0, description="stored values (chains x draws x parameters)"
     )
     max_job_seconds: float = Field(3_600, gt=0, description="seconds of job time")
-    max_queued_jobs: int = Field(10_000, gt=0, description="queued jobs")
+    max_queued_jobs: int = Field(10_000, gt=0, description="queued jobs of one owner")
+    max_owner_bytes: int = Field(100 * 2**30, gt=0, description="bytes stored by one owner")
+    max_connections: int = Field(2_000, gt=0, description="open connections")
+    max_upload_seconds: float = Field(3_600, gt=0, description="seconds to send a body")
 
     def describe(self, limit: str) -> str:
         unit = Limits.model_fields[limit].description

@@ -30,6 +30,7 @@ from bayesd.service.bodies import JsonRoute
 from bayesd.service.context import Context, found_job
 from bayesd.service.submission import require_room
 from bayesd.service.views import job_response
+from bayesd.store.backend import IN_ROW_BYTES
 from bayesd.store.documents import encode, key_of
 from bayesd.store.fits import MAPPED_BYTES, read_fit
 from bayesd.store.integrity import Damage
@@ -101,7 +102,7 @@ def _require_succeeded(row: JobRow) -> None:
 async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow:
     row = await context.settle(row, deadline - time.monotonic())
     if not row.finished:
-        raise _NoResult(job_response(context, row, 202))
+        raise _NoResult(await job_response(context, row, 202))
     _require_succeeded(row)
     return row
 
@@ -138,7 +139,13 @@ def _delegate(
     sent = None if isinstance(request, WithData) and request.dataset else table
     options = request.model_dump_json(exclude=None if sent else {"data"}, warnings=False)
     task = sent.to_bytes() if sent else b""
-    added = context.enqueue(key, fit.id, task, route=route, request=options, queue="results")
+    if (
+        len(task) > IN_ROW_BYTES
+    ):  # An answer has a budget of its own, so a full owner can still ask.
+        context.require_disk(len(task))
+    added = context.enqueue(
+        key, fit.id, task, route=route, request=options, queue="results", file_bytes=len(task)
+    )
     if result := added or context.jobs.get(key):
         return result
     raise JobDeletedError
@@ -167,7 +174,7 @@ async def _collect(context: Context, work: Work, deadline: float) -> Document | 
         return work
     result = await context.settle(work.result, deadline - time.monotonic())
     if not result.finished:
-        raise _NoResult(job_response(context, work.fit, 202))
+        raise _NoResult(await job_response(context, work.fit, 202, result))
     if result.outcome is None:
         # The failure is reported once; the same request afterwards is tried afresh.
         await to_thread(context.jobs.delete, result.id)

@@ -87,6 +87,7 @@ def create_app(settings: Settings) -> FastAPI:
     if settings.root_path:
         app.add_middleware(middleware.mount_at, settings.root_path)
     app.add_middleware(middleware.keep_escaped_slashes)
+    app.add_middleware(middleware.shed, settings)
     app.add_middleware(middleware.record, context.metrics)
     if settings.allowed_origins:  # Outermost, so that a page can read errors too.
         app.add_middleware(middleware.share, settings.allowed_origins)

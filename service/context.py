@@ -1,6 +1,7 @@
 """What the routes share, and how they find a job."""
 
 import threading
+import time
 from asyncio import to_thread
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
@@ -18,7 +19,9 @@ from bayesd.schemas.data import WithData
 from bayesd.schemas.errors import JobDeletedError, NotFoundError
 from bayesd.schemas.results import Document
 from bayesd.service import intake
+from bayesd.service.allowance import Allowance
 from bayesd.service.metrics import Metrics
+from bayesd.service.waiting import Waits
 from bayesd.service.watcher import Watcher
 from bayesd.store.backend import Backend
 from bayesd.store.jobs import JobRow
@@ -63,6 +66,9 @@ class Cache[T]:
 class Context(Backend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self.started_at = time.time()
+        self.waits = Waits(self.jobs, self.workers)
+        self._allowance = Allowance(settings)
         self.watcher = Watcher(self.jobs, self.notices)
         self.metrics = Metrics(self.jobs, self.workers)
         self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
@@ -74,6 +80,12 @@ class Context(Backend):
     def address(self, path: str) -> str:
         """A route's path as clients reach it, which is under any proxy's prefix."""
         return self.settings.root_path + path
+
+    def require_disk(self, size: int) -> None:
+        """Raises `InputError` unless the owner may store this many bytes more."""
+        self._allowance.admit(
+            self.owner, size, lambda: self.jobs.stored_bytes() + self.datasets.stored_bytes()
+        )
 
     def delete_job(self, job: str) -> None:
         super().delete_job(job)

@@ -16,12 +16,13 @@ from typing import Any
 from starlette.requests import Request
 
 from bayesd.reading.unpacking import ExpansionError, gunzip
-from bayesd.schemas.errors import QueueFullError, TooLargeError, UnsupportedError
+from bayesd.schemas.errors import QueueFullError, TooLargeError, TooSlowError, UnsupportedError
 from bayesd.schemas.limits import Limits
 from bayesd.store.settings import Settings
 
 SMALL_BYTES = 2**18
 _HUGE_BYTES = 2**24
+_MOST_SILENT_SECONDS = 60
 # Apart, so that a body of a megabyte never queues behind those of a hundred.
 _LARGE_TURNS, _HUGE_TURNS = asyncio.Semaphore(4), asyncio.Semaphore(1)
 
@@ -113,6 +114,26 @@ def _is_gzip(request: Request) -> bool:
     return coding.endswith("gzip")
 
 
+async def _arriving(request: Request, limits: Limits) -> AsyncIterator[bytes]:
+    """The parts of the body, unless it takes too long or stalls."""
+    now, parts = asyncio.get_running_loop().time, request.stream()
+    deadline = now() + limits.max_upload_seconds
+    while True:
+        until = min(deadline, now() + _MOST_SILENT_SECONDS)
+        try:
+            async with asyncio.timeout_at(until):
+                part = await anext(parts, None)
+        except TimeoutError:
+            raise TooSlowError(
+                f"The body was not whole within {limits.describe('max_upload_seconds')}."
+                if until == deadline
+                else f"No more of the body came for {_MOST_SILENT_SECONDS} seconds."
+            ) from None
+        if part is None:
+            return
+        yield part
+
+
 async def _unpacked(packed: SpooledTemporaryFile[bytes]) -> AsyncIterator[bytes]:
     with packed:
         packed.seek(0)
@@ -152,7 +173,7 @@ async def received(request: Request, settings: Settings) -> AsyncIterator[Body]:
     is_gzip, announced = _is_gzip(request), int(request.headers.get("content-length", 0))
     async with AsyncExitStack() as stack:
         spool = stack.enter_async_context
-        file = await spool(_spooling(request.stream(), announced, settings, "The body"))
+        file = await spool(_spooling(_arriving(request, settings), announced, settings, "The body"))
         if is_gzip:
             _spooled.pop(file, None)  # Or a body that is alone could lack room beside itself.
             file = await spool(_spooling(_unpacked(file), 0, settings, "Unpacked, the body"))

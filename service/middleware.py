@@ -12,11 +12,16 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from bayesd.schemas.errors import UnavailableError
+from bayesd.schemas.limits import Limits
 from bayesd.schemas.results import TABLE_MEDIA_TYPES
 from bayesd.service import problems
 from bayesd.service.metrics import Metrics
 from bayesd.store import netcdf
 from bayesd.store.logs import log, subject
+
+SURPLUS = "surplus"
+"""The server sets this in a request's state if its connection is past the limit."""
 
 _REQUEST_ID = re.compile(r"[0-9a-fA-F-]{8,64}")
 _PROBES = ("/health", "/ready", "/metrics")
@@ -65,6 +70,17 @@ def keep_escaped_slashes(app: ASGIApp) -> ASGIApp:
         if scope["type"] == "http":
             segments = map(unquote, scope["raw_path"].split(b"/"))
             scope["path"] = "/".join(s.replace("%", "%25").replace("/", "%2F") for s in segments)
+        await app(scope, receive, send)
+
+    return handle
+
+
+def shed(app: ASGIApp, limits: Limits) -> ASGIApp:
+    """Refuses what comes by a connection too many, except the question whether the API lives."""
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("state", {}).get(SURPLUS) and not scope["path"].endswith("/health"):
+            raise UnavailableError(f"The service is at {limits.describe('max_connections')}.")
         await app(scope, receive, send)
 
     return handle

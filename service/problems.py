@@ -16,6 +16,7 @@ from bayesd.store.logs import log
 MEDIA_TYPE = "application/problem+json"
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
     415: {"Accept-Encoding": "gzip"},
     429: {"Retry-After": "5"},
     503: {"Retry-After": "5"},

@@ -27,7 +27,7 @@ def earlier_job(context: Context, key: str | None, fingerprint: str | None) -> J
 
 def require_room(context: Context) -> None:
     if context.jobs.count_queued() >= context.settings.max_queued_jobs:
-        raise QueueFullError(f"The queue is at {context.settings.describe('max_queued_jobs')}.")
+        raise QueueFullError(f"You are at {context.settings.describe('max_queued_jobs')}.")
 
 
 def submit(
@@ -41,16 +41,20 @@ def submit(
 ) -> JobRow:
     sampling = task.recipe.sampling
     engine.check(model, sampling)
+    packed, submission = task.to_bytes(), submission_of(task.recipe, model)
+    expected_bytes = len(packed) + 8 * submission.size.parameters * submission.size.draws
+    context.require_disk(expected_bytes)
     row = context.enqueue(
         job := uuid.uuid4().hex,
         parent=None,
-        task=task.to_bytes(),
+        task=packed,
+        file_bytes=expected_bytes,
         route=FIT,
         queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
         name=name,
         idempotency_key=key,
         fingerprint=fingerprint,
-        submission=submission_of(task.recipe, model).model_dump(),
+        submission=submission.model_dump(),
         **owing(callback),
     )
     if row is None:  # A retry with the same key came in between.

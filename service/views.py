@@ -7,12 +7,12 @@ from urllib.parse import urlencode
 from fastapi import Response
 
 from bayesd.inference.analysis.questions import QUESTIONS
-from bayesd.schemas.jobs import Job, PageQuery, Progress
+from bayesd.schemas.jobs import Job, PageQuery, Progress, Waiting
 from bayesd.service.context import Context
 from bayesd.store.jobs import JobRow
 
 
-def job_view(context: Context, row: JobRow) -> Job:
+def job_view(context: Context, row: JobRow, waiting: Waiting | None = None) -> Job:
     outcome = dict(row.outcome or {})
     timings = {}
     if row.started_at:
@@ -27,6 +27,7 @@ def job_view(context: Context, row: JobRow) -> Job:
         name=row.name,
         status=row.status,
         progress=row.progress if row.progress and row.status == "running" else progress,
+        waiting=waiting,
         error=row.error,
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         callback=row.callback,
@@ -37,8 +38,17 @@ def job_view(context: Context, row: JobRow) -> Job:
     )
 
 
-def job_response(context: Context, row: JobRow, status: int) -> Response:
-    job = job_view(context, row)
+async def current_view(context: Context, row: JobRow, awaited: JobRow | None = None) -> Job:
+    """With what the job waits for; or what `awaited` does, which is a result of it."""
+    awaited = awaited or row
+    waiting = await context.read(context.waits.of, awaited) if awaited.status == "queued" else None
+    return job_view(context, row, waiting)
+
+
+async def job_response(
+    context: Context, row: JobRow, status: int, awaited: JobRow | None = None
+) -> Response:
+    job = await current_view(context, row, awaited)
     headers = {"Location": job.links["self"]} | ({"Retry-After": "1"} if status == 202 else {})
     return Response(job.model_dump_json(), status, headers, "application/json")
 

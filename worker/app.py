@@ -30,6 +30,7 @@ from bayesd.store.jobs import Queue
 from bayesd.store.logs import log
 from bayesd.store.queue import TASK, broker_fault, celery_app
 from bayesd.store.settings import Settings
+from bayesd.store.workers import pool_size
 from bayesd.worker import tasks
 from bayesd.worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
 
@@ -59,6 +60,7 @@ def _connect_signals(
         with suppress(*OUTAGES):
             backend().jobs.rehearse()
             backend().leases.rehearse()
+            tasks.call_next(backend(), queue, name)  # A cancel may have ended the last child.
         if queue == "quick":  # Its first fit would otherwise pay for copying the parent's pages.
             tasks.rehearse()
         _contain_memory(settings)
@@ -68,7 +70,7 @@ def _connect_signals(
         if isinstance(exception, WorkerLostError):
             record_crash(settings, args[0], name)
         else:
-            log.error("An attempt at job %s broke off.", args[0], exc_info=exception)
+            log.error("An attempt at a job broke off.", exc_info=exception)
 
     # These report each child that ends as an error, though a cancel may have ended it.
     for logger in ("multiprocessing", "celery.worker.request"):
@@ -79,8 +81,8 @@ def _connect_signals(
     signals.task_failure.connect(on_failure, weak=False)
 
 
-def _beat_once_warm(settings: Settings, name: str, children: int) -> None:
-    """So that the service is ready only when a small fit would start at once."""
+def _beat_once_warm(settings: Settings, queue: Queue, name: str, children: int) -> None:
+    """So that the service is ready only when a first job would start at once."""
     reading, writing = os.pipe()
     os.set_blocking(writing, False)
 
@@ -91,7 +93,7 @@ def _beat_once_warm(settings: Settings, name: str, children: int) -> None:
     def wait() -> None:
         for _ in range(children):
             os.read(reading, 1)
-        start_beating(settings, "quick", name)
+        start_beating(settings, queue, name)
 
     def on_ready(**_: Any) -> None:
         threading.Thread(target=wait, daemon=True).start()
@@ -113,33 +115,28 @@ def _load_libraries(settings: Settings, queue: Queue) -> None:
 def work(settings: Settings, queue: Queue) -> None:
     """Serves the queue until it is killed."""
     name = worker_name(queue, os.getpid())
-    several = max(2, settings.workers)
-    # A quick job spends a good part of its time waiting for the disk.
-    children = {"quick": 2 * several, "results": several, "long": settings.workers}[queue]
+    children = pool_size(settings, queue)
     app = celery_app(settings, has_room=lambda: len(state.reserved_requests) < children)
     backend = cache(lambda: Backend(settings))  # Opened in each child, after the fork.
     trim = Trimmer()
 
     @app.task(name=TASK)  # type: ignore[untyped-decorator]
-    def run(job: str) -> None:
-        tasks.run(backend(), job, queue, name)
+    def run(ticket: str) -> None:
+        tasks.run(backend(), ticket, queue, name)
         trim()
 
     if settings.broker_url and (fault := broker_fault(app)):
         log.error("%s", fault)  # Celery will keep trying, but its lines do not give the cause.
-    # Celery's warning about root is about pickled messages, and ours are ids in JSON.
+    # Celery's warning about root is about pickled messages, and ours are tickets in JSON.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":
         os.nice(_LONG_NICENESS)
-    if queue != "quick":  # Readiness does not wait for the large libraries; their first jobs do.
-        start_beating(settings, queue, name)
     if settings.preload or queue == "quick":
         _load_libraries(settings, queue)
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
     gc.enable()
     _connect_signals(settings, queue, name, backend, trim)
-    if queue == "quick":
-        _beat_once_warm(settings, name, children)
+    _beat_once_warm(settings, queue, name, children)
     app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
     app.Worker(
         hostname=name,

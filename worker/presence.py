@@ -14,10 +14,12 @@ from bayesd.store.jobs import Jobs, Queue
 from bayesd.store.logs import log
 from bayesd.store.settings import Settings
 from bayesd.store.sqlite_broker import fork_lock
-from bayesd.store.workers import Workers
+from bayesd.store.workers import Workers, pool_size
 
 _MOST_HEAD_START_SECONDS = 5
 _LOOK_SECONDS = 0.1
+# An API that has just started is not ready until it has heard from the workers.
+_MOST_SILENT_SECONDS = 2.5
 
 
 def worker_name(queue: Queue, pid: int) -> str:
@@ -48,14 +50,14 @@ def start_beating(settings: Settings, queue: Queue, name: str) -> None:
     def beat() -> None:
         while True:
             with _tables(settings) as (_, workers):
-                workers.report_alive(name, queue, started_at)
-            time.sleep(settings.lease_seconds / 4)
+                workers.report_alive(name, queue, started_at, pool_size(settings, queue))
+            time.sleep(min(settings.lease_seconds / 4, _MOST_SILENT_SECONDS))
 
     threading.Thread(target=beat, daemon=True).start()
 
 
 def wait_for_quick_worker(settings: Settings) -> None:
-    """Leaves the cores to it and to the API, which are all that readiness waits for."""
+    """Leaves the cores to it and to the API, so that small fits can run as soon as may be."""
     deadline = time.monotonic() + _MOST_HEAD_START_SECONDS
     while time.monotonic() < deadline:
         with _tables(settings) as (_, workers):
@@ -64,10 +66,10 @@ def wait_for_quick_worker(settings: Settings) -> None:
         time.sleep(_LOOK_SECONDS)
 
 
-def record_crash(settings: Settings, job: str, name: str) -> None:
+def record_crash(settings: Settings, ticket: str, name: str) -> None:
     with _tables(settings) as (jobs, _):
-        if jobs.record_crash(job, name):
-            log.error("The process that ran job %s has died.", job)
+        if jobs.record_crash(ticket, name):
+            log.error("A process of worker %s has died, with the job that it ran.", name)
 
 
 def hand_back(settings: Settings, queue: Queue, pid: int, orderly: bool) -> None:

@@ -22,8 +22,10 @@ from bayesd.store.database import OUTAGES
 from bayesd.store.documents import encode, key_of
 from bayesd.store.fits import read_fit
 from bayesd.store.integrity import Damage, checksum, decoding, reported, verify
-from bayesd.store.jobs import FIT, JobRow, Queue
+from bayesd.store.jobs import ANY_NUMBER, FIT, JobRow, Queue
 from bayesd.store.logs import log, note, subject
+from bayesd.store.queue import wake
+from bayesd.store.workers import SPARE, pool_size
 from bayesd.worker.lease import Lease, LeaseLost
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -37,18 +39,34 @@ type _Stored = dict[str, Any]
 """The columns of the row that describe the result."""
 
 
-def run(backend: Backend, job: str, queue: Queue, worker: str) -> None:
+def run(backend: Backend, ticket: str, queue: Queue, worker: str) -> None:
+    """Answers a message by running the row whose turn it is, if there is one."""
     subject.set({})
     try:
-        if row := backend.leases.claim(job, queue, worker):
+        if row := backend.leases.claim(ticket, queue, worker, _share(backend, queue, worker)):
             note(job=row.folder, route=row.route, queue=queue, attempt=row.attempt)
             started = time.perf_counter()
             with Lease(backend, row) as lease:
                 ending = _attempt(backend.of(row.owner), row, lease)
             note(outcome=ending, seconds=round(time.perf_counter() - started, 4))
             log.info("Ended an attempt.")
+            call_next(backend, queue, worker)
     except OUTAGES:
         log.exception("The storage cannot be reached. The reaper will send the job again.")
+
+
+def call_next(backend: Backend, queue: Queue, worker: str) -> None:
+    """A process is free, so a row that had to wait for its owner's share gets a new message."""
+    if SPARE[queue] and backend.leases.has_claimable(queue, _share(backend, queue, worker)):
+        wake(backend.broker, [queue])
+
+
+def _share(backend: Backend, queue: Queue, worker: str) -> int:
+    """How many rows of the queue one owner may run at once, on all machines together."""
+    if not SPARE[queue]:
+        return ANY_NUMBER
+    own = pool_size(backend.settings, queue) - SPARE[queue]  # It may not have reported yet.
+    return own + backend.workers.capacity(queue, without=worker).share
 
 
 def rehearse() -> None:

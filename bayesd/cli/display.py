@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -243,6 +244,9 @@ def jobs(reply: Reply) -> None:
         return [job["id"], f"{created:%Y-%m-%d %H:%M}", status, job["name"] or ""]
 
     _table(("id", "created", "status", "name"), map(row, reply["jobs"]), range(4))
+    reasons = Counter(job["waiting"]["message"] for job in reply["jobs"] if job.get("waiting"))
+    for message, count in reasons.items():
+        _say(f"{count:,} queued: {message}")
     if reply["next"]:
         _say("There are more: raise --limit.")
 

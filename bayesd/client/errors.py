@@ -60,7 +60,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     **dict.fromkeys((401, 403), AccessDenied),
     **dict.fromkeys((404, 410), NotFound),
     409: Conflict,
-    **dict.fromkeys((429, 503), Unavailable),
+    **dict.fromkeys((408, 429, 503), Unavailable),
 }
 
 

@@ -110,7 +110,8 @@ class Fit:
         def look(seconds: float) -> None:
             self._look(max(0, min(seconds, deadline - time.monotonic())))
             if self._is_unfinished and time.monotonic() >= deadline:
-                raise TimeoutError(f"Job {self.id} is still {self._job['status']}.")
+                state = f"{self._job['status']}. {progress.waiting_for(self._job)}"
+                raise TimeoutError(f"Job {self.id} is still {state}".rstrip())
 
         look(QUICK_SECONDS)
         with (

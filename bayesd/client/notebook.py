@@ -4,6 +4,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from bayesd.client.errors import Json
+from bayesd.client.progress import waiting_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +14,8 @@ _MOST_ROWS = 30
 
 
 def verdict(job: Json) -> str:
+    if job["status"] == "queued" and (words := waiting_for(job)):
+        return f"queued. {words}"
     if job["status"] != "succeeded":
         return str(job["status"])
     return "converged" if job["converged"] else "NOT CONVERGED"
@@ -24,7 +27,9 @@ def as_html(job: Json, summary: "pd.DataFrame | None") -> str:
     title = f"{job['name'] or job['id']}: {job['size']['rows']:,} rows"
     if job["method"]:
         title += f", {job['size']['draws']:,} draws by {job['method']}"
-    lines = [f'<p>{escape(title)}; <strong style="color: {colour}">{verdict(job)}</strong></p>']
+    lines = [
+        f'<p>{escape(title)}; <strong style="color: {colour}">{escape(verdict(job))}</strong></p>'
+    ]
     if job["error"]:
         lines.append(f"<p>{escape(job['error']['detail'])}</p>")
     if summary is not None:

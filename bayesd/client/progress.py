@@ -12,6 +12,11 @@ def is_watched() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
+def waiting_for(job: Json) -> str:
+    """The sentence that says why a job is queued, safe for a terminal; or nothing."""
+    return ascii(waiting["message"])[1:-1] if (waiting := job.get("waiting")) else ""
+
+
 @contextmanager
 def bar() -> Iterator[Callable[[Json], None]]:
     """Gives a function that shows a job's state. The bar is gone afterwards."""
@@ -23,6 +28,9 @@ def bar() -> Iterator[Callable[[Json], None]]:
 
         def show(job: Json) -> None:
             shown.n = min(job["progress"]["fraction"], 1)
-            shown.set_description_str(f"Job {job['id']}: {ascii(job['progress']['stage'])[1:-1]}")
+            stage = f"Job {job['id']}: {ascii(job['progress']['stage'])[1:-1]}"
+            # The sentence needs the whole line, and there is no progress to show beside it.
+            shown.bar_format = "{elapsed} {desc}" if waiting_for(job) else layout
+            shown.set_description_str(waiting_for(job) or stage)
 
         yield show

@@ -69,6 +69,7 @@ jobs = sa.Table(
     sa.Column("outcome", sa.JSON(none_as_null=True)),
     sa.Column("converged", sa.Boolean),
     sa.Column("file", sa.Text),
+    # Until the job has ended, what it is expected to take.
     sa.Column("file_bytes", sa.BigInteger),
     # A small result's reply; or a fit's default summary, and the key of the request for that.
     sa.Column("summary_key", sa.String(64)),
@@ -83,8 +84,12 @@ jobs = sa.Table(
     sa.Column("callback_url", sa.Text),
     sa.Column("callback", sa.JSON(none_as_null=True)),
     sa.Column("callback_due_at", sa.Double, index=True),
+    # Of the message that led to the last attempt. It tells which job a process ran when it died.
+    sa.Column("ticket", sa.Text),
     sa.UniqueConstraint("idempotency_key", "owner", name="uq_jobs_idempotency_key"),
-    sa.Index("ix_jobs_status_queue", "status", "queue", "number"),
+    sa.Index("ix_jobs_turns", "status", "queue", "owner", "parent", "number", "due_at"),
+    # Not with the owner first, or SQLite would prefer it for every look-up of an owner's rows.
+    sa.Index("ix_jobs_use", "queue", "owner", "started_at", "file_bytes"),
     # A number is never used again, so that it tells apart two rows that had one id.
     sqlite_autoincrement=True,
 )
@@ -96,6 +101,7 @@ workers = sa.Table(
     sa.Column("queue", sa.String(16), nullable=False),
     sa.Column("seen_at", sa.Double, nullable=False),
     sa.Column("started_at", sa.Double),
+    sa.Column("processes", sa.Integer),
 )
 
 datasets = sa.Table(
@@ -108,6 +114,7 @@ datasets = sa.Table(
     sa.Column("contents", sa.JSON, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("checksum", sa.BigInteger),
+    sa.Column("file_bytes", sa.BigInteger),
 )
 
 # A revoked key keeps its row, so that revoking the last one does not open the service to all.

@@ -3,7 +3,7 @@
 import hashlib
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ class DatasetRow:
     contents: dict[str, Any]
     created_at: float
     checksum: int | None
+    file_bytes: int | None
 
     def verify[T: (bytes, Path)](self, content: T) -> T:
         """Returns its packed table or the file of that, or raises `Damage`."""
@@ -60,22 +61,33 @@ class Datasets:
     def _own(self, dataset: str) -> sa.ColumnElement[bool]:
         return (datasets.c.id == dataset) & (datasets.c.owner == self._owner)
 
-    def add(self, packed: bytes, contents: dict[str, Any], temporary: bool = False) -> DatasetRow:
+    def add(
+        self,
+        packed: bytes,
+        contents: dict[str, Any],
+        temporary: bool = False,
+        admit: Callable[[int], None] = lambda _: None,
+    ) -> DatasetRow:
         """The id follows from the owner and the table, so a table sent twice is stored once.
 
         That also mends one whose file is damaged or missing. A temporary one has an id of its
-        own, so that deleting it can harm no other upload.
+        own, so that deleting it can harm no other upload. `admit` is given the bytes of a
+        table that is new, and may refuse it by raising.
         """
         dataset = _TEMPORARY + uuid.uuid4().hex if temporary else _hash(self._owner, packed)
         contents = contents | {"bytes": len(packed)}
         while not (rows := self._rows(datasets.select().where(self._own(dataset)))):
+            admit(len(packed))
             # A folder of its own, which the deletion of an earlier upload cannot remove.
             folder = uuid.uuid4().hex
             self._files.write(folder, TABLE_FILE, packed)
             values = {"id": dataset, "owner": self._owner, "folder": folder, "contents": contents}
             try:
                 insert = datasets.insert().values(
-                    **values, created_at=time.time(), checksum=checksum(packed)
+                    **values,
+                    created_at=time.time(),
+                    checksum=checksum(packed),
+                    file_bytes=len(packed),
                 )
                 return self._rows(insert.returning(datasets))[0]
             except sa.exc.IntegrityError:  # The same upload came in between.
@@ -95,6 +107,11 @@ class Datasets:
         """The bytes of its packed table, or 0 if there is none."""
         rows = self._rows(datasets.select().where(self._own(dataset)))
         return sum(row.contents["bytes"] for row in rows)
+
+    def stored_bytes(self) -> int:
+        query = sa.select(sa.func.sum(datasets.c.file_bytes)).where(datasets.c.owner == self._owner)
+        with self._engine.connect() as connection:
+            return int(connection.scalar(query) or 0)
 
     def read(self, dataset: str, loc: Location = ("dataset",)) -> bytes:
         """The packed table that a request names. Raises `NotFoundError` or `DamagedError`."""

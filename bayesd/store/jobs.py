@@ -4,6 +4,7 @@ Each change of state is one conditional statement, so that two processes cannot 
 """
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from bayesd.schemas.errors import FitError, Problem
 from bayesd.schemas.jobs import UNFINISHED, Progress, Status
 from bayesd.store.database import LOCAL_OWNER, jobs
 from bayesd.store.integrity import checksum
+from bayesd.store.turns import NEXT
 
 type Queue = Literal["quick", "results", "long"]
 QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
@@ -25,6 +27,7 @@ MOST_INTERRUPTIONS = 20
 REMINDER_SECONDS = (3.0, 20.0)
 # Only the head of a queue is reminded, so that a backlog does not flood the broker.
 REMINDED_AT_ONCE = 100
+ANY_NUMBER = 2**30
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,7 @@ class JobRow:
     callback_url: str | None
     callback: dict[str, Any] | None
     callback_due_at: float | None
+    ticket: str | None
     task: bytes | None = None
     """Only a claim reads it. Without it, the task is a file."""
 
@@ -83,7 +87,8 @@ class JobRow:
 
 
 def _ending(status: Status, **values: Any) -> dict[str, Any]:
-    return {"status": status, "finished_at": time.time(), "due_at": None, "task": None, **values}
+    released = dict.fromkeys(("due_at", "task", "file_bytes"))
+    return {"status": status, "finished_at": time.time(), **released, **values}
 
 
 def _failure(problem: Problem) -> dict[str, Any]:
@@ -115,7 +120,11 @@ _NEWEST = (
     .order_by(jobs.c.number.desc())
     .limit(1)
 )
-_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued")
+_OWN_IN_QUEUES = sa.or_(*(jobs.c.queue == queue for queue in QUEUES)) & (
+    jobs.c.owner == sa.bindparam("whose")
+)
+_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued", _OWN_IN_QUEUES)
+_STORED_BYTES = sa.select(sa.func.sum(jobs.c.file_bytes)).where(_OWN_IN_QUEUES)
 _REPLY = sa.select(jobs.c.reply).where(jobs.c.number == sa.bindparam("row"))
 _UNFINISHED = sa.select(jobs.c.number).where(
     jobs.c.number.in_(sa.bindparam("among", expanding=True)), jobs.c.finished_at.is_(None)
@@ -127,8 +136,10 @@ _IS_HELD = (jobs.c.status == "queued") & jobs.c.due_at.is_(None)
 _HELD = _SELECT.where(_IS_HELD)
 _CLAIM = (
     jobs.update()
-    .where(jobs.c.id == sa.bindparam("job"), jobs.c.queue == sa.bindparam("from_queue"))
-    .where(jobs.c.status == "queued", jobs.c.due_at.is_not(None))
+    .where(jobs.c.number == NEXT.scalar_subquery())
+    # The choice may be out of date by the time that PostgreSQL has locked the row.
+    .where(jobs.c.status == "queued", jobs.c.queue == sa.bindparam("from_queue"))
+    .where(jobs.c.due_at.is_not(None))
     .values(status="running", attempt=jobs.c.attempt + 1)
     .returning(*_COLUMNS, jobs.c.task)
 )
@@ -166,7 +177,7 @@ class Jobs:
         """Runs the statements of a job's life on no job, as each is compiled on its first use."""
         self.get("")
         self.count_queued()
-        self.claim("", "quick", "")
+        self.claim("", "quick", "", share=0)
         self.succeed(NO_ROW, "", 0, {})
         self.reply(NO_ROW)
 
@@ -223,7 +234,18 @@ class Jobs:
 
     def count_queued(self) -> int:
         with self._engine.connect() as connection:
-            return int(connection.execute(_COUNT_QUEUED).scalar_one())
+            return int(connection.execute(_COUNT_QUEUED, {"whose": self._owner}).scalar_one())
+
+    def stored_bytes(self) -> int:
+        """Those of fits and results, with what the unfinished ones are expected to take."""
+        with self._engine.connect() as connection:
+            return int(connection.scalar(_STORED_BYTES, {"whose": self._owner}) or 0)
+
+    def count_running(self, queue: Queue) -> Counter[str]:
+        """By owner, for all of them."""
+        query = sa.select(jobs.c.owner).where(jobs.c.status == "running", jobs.c.queue == queue)
+        with self._engine.connect() as connection:
+            return Counter(connection.scalars(query))
 
     def cancel(self, job: str) -> JobRow | None:
         self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
@@ -254,11 +276,20 @@ class Jobs:
 
     # What a worker does.
 
-    def claim(self, job: str, queue: Queue, worker: str) -> JobRow | None:
-        """None for a repeated message: the job is taken, ended, or in another queue by now."""
-        now = time.time()
-        lease = {"worker": worker, "started_at": now, "due_at": now + self._lease_seconds}
-        return self._one(_CLAIM, job=job, from_queue=queue, **lease)
+    def claim(
+        self, ticket: str, queue: Queue, worker: str, share: int = ANY_NUMBER
+    ) -> JobRow | None:
+        """Takes the row whose turn it is, if any, of an owner with fewer than `share` running."""
+        while True:
+            now = time.time()
+            lease = {"worker": worker, "started_at": now, "due_at": now + self._lease_seconds}
+            row = self._one(_CLAIM, from_queue=queue, share=share, ticket=ticket, **lease)
+            if row or not self.has_claimable(queue, share):  # Or another was quicker to that row.
+                return row
+
+    def has_claimable(self, queue: Queue, share: int) -> bool:
+        with self._engine.connect() as connection:
+            return connection.scalar(NEXT, {"from_queue": queue, "share": share}) is not None
 
     def renew(self, row: JobRow, progress: Progress) -> bool:
         values = {"due_at": time.time() + self._lease_seconds, "progress": progress.model_dump()}
@@ -287,9 +318,10 @@ class Jobs:
             row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
         )
 
-    def record_crash(self, job: str, worker: str) -> bool:
-        """The process that ran this job has died. False if that was only to stop the job."""
-        running = (jobs.c.id == job) & (jobs.c.worker == worker) & (jobs.c.status == "running")
+    def record_crash(self, ticket: str, worker: str) -> bool:
+        """The process that took this message has died. False if that was only to stop its job."""
+        held = (jobs.c.ticket == ticket) & (jobs.c.worker == worker)
+        running = held & (jobs.c.status == "running")
         message = (
             f"The job ended its worker process {MOST_CRASHES} times, most likely by running out of "
             "memory. Try fewer draws or a smaller model."
@@ -354,8 +386,9 @@ class Jobs:
         """The queued jobs that need a message again."""
         now, due = time.time(), []
         for queue in queues:
-            waiting = _SELECT.where(jobs.c.status == "queued", jobs.c.queue == queue, ~_IS_HELD)
-            head = self._rows(waiting.order_by(jobs.c.number).limit(REMINDED_AT_ONCE))
+            queued = (jobs.c.status == "queued") & (jobs.c.queue == queue) & ~_IS_HELD
+            oldest = sa.select(jobs.c.number).where(queued).order_by(jobs.c.number)
+            head = self._rows(_SELECT.where(jobs.c.number.in_(oldest.limit(REMINDED_AT_ONCE))))
             due += [row for row in head if (row.due_at or 0) <= now]
         return due
 

@@ -1,6 +1,7 @@
-"""The Celery app. A message is a task name and a job's id, and nothing more."""
+"""The Celery app. A message only wakes a worker, which then takes the job whose turn it is."""
 
 import ssl
+import uuid
 from collections.abc import Callable, Iterable
 
 from celery import Celery
@@ -52,19 +53,23 @@ def celery_app(settings: Settings, has_room: Callable[[], bool] = lambda: True) 
 
 def publish(app: Celery, rows: Iterable[JobRow]) -> bool:
     """Whether the broker took the messages. If not, the reaper will send them later."""
-    return _send(app, [(row.id, row.queue) for row in rows])
+    return wake(app, [row.queue for row in rows])
 
 
 def rehearse_publishing(app: Celery) -> None:
     """Sends messages for no job, so that no job pays for the first use of the connection."""
-    _send(app, [("", queue) for queue in QUEUES])
+    wake(app, QUEUES)
 
 
-def _send(app: Celery, messages: Iterable[tuple[str, Queue]]) -> bool:
+def wake(app: Celery, queues: Iterable[Queue]) -> bool:
+    """Sends each a message, whose one argument is a ticket that no other message has."""
     try:
-        for job, queue in messages:
+        for queue in queues:
+            ticket = str(uuid.uuid4())
             # Neither broker needs its queues declared, and Celery would do so each time.
-            app.send_task(TASK, (job,), queue=queue, declare=[], argsrepr="", kwargsrepr="")
+            app.send_task(
+                TASK, (ticket,), task_id=ticket, queue=queue, declare=[], argsrepr="", kwargsrepr=""
+            )
     except (KombuError, OSError) as error:
         log.warning("%s", _explain(error))
         return False

@@ -37,7 +37,9 @@ async def upload(
     def store(content: bytes, limits: Limits) -> DatasetRow:
         table = read_table(content, options, limits)
         contents = describe(table).model_dump(mode="json")
-        return context.datasets.add(table.to_bytes(), contents, options.temporary)
+        return context.datasets.add(
+            table.to_bytes(), contents, options.temporary, context.require_disk
+        )
 
     async with received(request, context.settings) as body:
         row = await body.unpack(store, context.settings)

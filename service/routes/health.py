@@ -21,9 +21,10 @@ async def health() -> Health:
 
 @router.get("/ready", responses={503: problems.described("What is missing.")})
 def ready(context: Shared) -> Health:
-    """A job sent now would be run: all storage and the broker work, and each queue has a worker."""
+    """A first job would start at once: storage and broker work, and each queue's worker is warm."""
     try:
-        unserved = context.workers.unserved_queues()
+        # A worker that was killed along with the last API still looks alive for a lease.
+        unserved = context.workers.unserved_queues(since=context.started_at)
     except OUTAGES:
         raise UnavailableError("The database cannot be reached.") from None
     if fault := broker_fault(context.broker):  # First, since it also keeps workers from serving.

@@ -16,7 +16,7 @@ from bayesd.service.bodies import JsonRoute
 from bayesd.service.callbacks import allowed_url
 from bayesd.service.context import FoundJob, Shared
 from bayesd.service.submission import earlier_job, require_room, submit
-from bayesd.service.views import job_response, job_view, next_page
+from bayesd.service.views import current_view, job_response, job_view, next_page
 from bayesd.store.jobs import JobRow
 
 _EVENT_SECONDS = 0.25
@@ -53,7 +53,7 @@ async def fit(
         return submit(context, task, model, body.name, key, fingerprint, body.callback)
 
     row = await context.settle(await to_thread(accept), query.wait)
-    return job_response(context, row, 200 if query.wait and row.finished else 202)
+    return await job_response(context, row, 200 if query.wait and row.finished else 202)
 
 
 @router.get("/jobs")
@@ -61,23 +61,24 @@ def list_jobs(context: Shared, query: Annotated[JobsQuery, Query()]) -> JobPage:
     """List jobs, newest first."""
     rows = context.jobs.page(query.name, query.status, query.before, query.limit + 1)
     following = next_page(context, "/jobs", query, [row.number for row in rows])
-    return JobPage(jobs=[job_view(context, row) for row in rows[: query.limit]], next=following)
+    shown = [job_view(context, row, context.waits.of(row)) for row in rows[: query.limit]]
+    return JobPage(jobs=shown, next=following)
 
 
 @router.get("/jobs/{id}")
 async def get_job(context: Shared, row: FoundJob, query: Annotated[WaitQuery, Query()]) -> Job:
     """The job's status, progress and plan."""
-    return job_view(context, await context.settle(row, query.wait))
+    return await current_view(context, await context.settle(row, query.wait))
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
 async def events(context: Shared, row: FoundJob) -> AsyncIterable[Job]:
     """The job as it is now and after each change, as server-sent events, until it has ended."""
-    yield (shown := job_view(context, row))
+    yield (shown := await current_view(context, row))
     with suppress(NotFoundError):  # It was deleted.
         while not (row.finished or context.watcher.released):
             row = await context.settle(row, _EVENT_SECONDS)
-            if (job := job_view(context, row)) != shown:
+            if (job := await current_view(context, row)) != shown:
                 yield (shown := job)
 
 

@@ -69,7 +69,7 @@ async def import_job(
         await take_turn(max(body.size, SMALL_BYTES + 1), body.held)
         row = await to_thread(_add, context, body, query.name, idempotency_key or None)
     note(job=row.id)
-    return job_response(context, row, 201)
+    return await job_response(context, row, 201)
 
 
 def _add(context: Context, body: Body, name: str | None, key: str | None) -> JobRow:
@@ -79,15 +79,14 @@ def _add(context: Context, body: Body, name: str | None, key: str | None) -> Job
     fingerprint = _fingerprint(body, name) if key else None
     if earlier := earlier_job(context, key, fingerprint):
         return earlier
+    context.require_disk(body.size)
     job = uuid.uuid4().hex
     try:
         with context.files.writing(job, file := f"{job}.nc") as path:
             told = _examined(body, path, context.settings)
-            told |= {
-                "file": file,
-                "file_bytes": path.stat().st_size,
-                "file_checksum": checksum(path),
-            }
+            if (size := path.stat().st_size) > body.size:  # The file may have been compressed.
+                context.require_disk(size)
+            told |= {"file": file, "file_bytes": size, "file_checksum": checksum(path)}
     except InputError:
         context.files.remove_all(job)
         raise

@@ -83,7 +83,7 @@ async def update(
     row = await finished_fit(context, row, deadline)
     new = await to_thread(_start_update, context, row, body, idempotency_key)
     new = await context.settle(new, deadline - time.monotonic())
-    return job_response(context, new, 200 if query.wait and new.finished else 202)
+    return await job_response(context, new, 200 if query.wait and new.finished else 202)
 
 
 def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str | None) -> JobRow:

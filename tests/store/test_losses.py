@@ -39,9 +39,9 @@ class Machine:
     def claim(self):
         self.reap()
         for row in self.jobs.page(None, "queued", None, 99):
-            if claimed := self.jobs.claim(row.id, row.queue, f"{row.queue}-7@box"):
-                self.running[row.id] = claimed
-                self.tries[row.id] += 1
+            if claimed := self.jobs.claim("ticket", row.queue, f"{row.queue}-7@box"):
+                self.running[claimed.id] = claimed
+                self.tries[claimed.id] += 1
         return set(self.running)
 
     def finish(self, name):

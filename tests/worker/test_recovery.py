@@ -96,11 +96,11 @@ def test_a_killed_worker_and_a_killed_api_come_back_and_lose_nothing(service, un
     assert (row.crashes, row.interruptions) == (0, 1)
 
 
-def test_a_busy_worker_leaves_jobs_to_an_idle_one_and_sigterm_hands_them_back(service):
-    first = service.until_running(service.start_walk())
+def test_a_new_worker_takes_a_job_that_waits_and_sigterm_hands_them_back(service):
+    busy = [service.until_running(service.start_walk()).id for _ in range(2)]
     second = service.start_walk()
     time.sleep(0.2)
-    # No reminder may hide a message that the busy worker has taken.
+    # No reminder is needed: a worker that starts looks for a job.
     with service.backend.engine.connect() as connection:
         connection.exec_driver_sql("UPDATE jobs SET due_at = 1e12 WHERE id = ?", (second,))
     command = [BAYESD, "worker", "--data-dir", str(service.data_dir), "--workers", "1"]
@@ -111,7 +111,7 @@ def test_a_busy_worker_leaves_jobs_to_an_idle_one_and_sigterm_hands_them_back(se
     eventually(lambda: not living(family))
     row = service.backend.jobs.get(second)
     assert (row.status, row.crashes, row.interruptions) == ("queued", 0, 0)
-    for job in (second, first.id):
+    for job in (second, *busy):
         service.delete(f"/jobs/{job}")
 
 

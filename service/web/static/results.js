@@ -20,7 +20,7 @@ function showProgress() {
   $("plan").textContent = `Job ${job.id}: ${size}. ${job.plan ?? ""}`;
   $("statements").textContent = job.statements.join("\n");
   $("running").hidden = hasEnded(job);
-  $("stage").textContent = job.progress.stage;
+  $("stage").textContent = job.waiting?.message ?? job.progress.stage;
   $("progress").value = job.progress.fraction;
 }
 

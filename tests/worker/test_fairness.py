@@ -1,0 +1,89 @@
+"""Neither a job nor an owner blocks a queue, and a job that must wait says why."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+from bayesd import Client as PythonClient
+from tests.support.servers import Client, bayesd, eventually, serving
+from tests.support.storage import Redis
+
+# Over a second, so for the long queue, but soon over.
+STEPS = 35_000
+
+
+@pytest.fixture(scope="module", params=["sqlite", "servers"])
+def service(request, tmp_path_factory):
+    """With the fewest processes that there can be."""
+    with ExitStack() as stack:
+        settings = {"workers": 1, "preload": False}
+        if request.param == "servers":
+            settings |= stack.enter_context(Redis()).settings()
+            settings |= request.getfixturevalue("postgresql").settings()
+        yield stack.enter_context(serving(tmp_path_factory.mktemp("fair"), **settings))
+
+
+def client_of(service, owner):
+    client = Client(service.base_url.port, service.data_dir, service.settings)
+    client.key = service.backend.keys.add(owner, read_only=False)
+    client.headers["Authorization"] = f"Bearer {client.key}"
+    client.backend = service.backend.of(owner)
+    eventually(lambda: not service.answers("/jobs") and client.answers("/jobs"))
+    return closing(client)
+
+
+def waits_for(client, job, reason):
+    return eventually(lambda: (client.job(job)["waiting"] or {}).get("reason") == reason)
+
+
+def without_reminders(service):
+    with service.backend.engine.connect() as connection:
+        connection.exec_driver_sql("UPDATE jobs SET due_at = 1e12 WHERE status = 'queued'")
+
+
+def test_an_endless_fit_holds_up_no_other_of_the_only_owner(service):
+    endless = service.until_running(service.start_walk())
+    other = service.until_running(service.start_walk(STEPS))
+    assert endless.queue == other.queue == "long"
+    assert service.job(other.id, wait=120)["status"] == "succeeded"
+    assert service.job(endless.id)["status"] == "running"
+    assert service.job(endless.id)["waiting"] is None
+    service.delete(f"/jobs/{endless.id}")
+
+
+def test_a_job_behind_its_owners_says_so_and_starts_when_one_ends(service):
+    running = [service.until_running(service.start_walk()).id for _ in range(2)]
+    waits_for(service, third := service.start_walk(), "own_jobs")
+    words = "Waiting for one of your 2 running long jobs to end."
+    with PythonClient(url := str(service.base_url)) as client:
+        fit = client.job(third)
+        assert words in repr(fit)
+        with pytest.raises(TimeoutError, match=words):
+            fit.wait(0)
+    assert f"1 queued: {words}" in bayesd("jobs", "--url", url).stdout
+    assert service.get(f"/jobs/{third}/summary?wait=0").json()["waiting"]["message"] == words
+    without_reminders(service)
+    service.delete(f"/jobs/{running[0]}")
+    for job in (service.until_running(third).id, running[1]):
+        service.delete(f"/jobs/{job}")
+
+
+def test_a_process_is_kept_for_other_owners_who_then_go_first(service):
+    """It adds keys, and so comes last."""
+    with (
+        client_of(service, "ann") as ann,
+        client_of(service, "bob") as bob,
+        client_of(service, "cat") as cat,
+    ):
+        anns = [ann.start_walk() for _ in range(4)]
+        for job in anns[:2]:
+            ann.until_running(job)
+        bob.until_running(bob.start_walk())
+        waits_for(cat, last := cat.start_walk(), "busy")
+        assert service.answers("/ready")
+        ann.delete(f"/jobs/{anns[0]}")
+        cat.until_running(last)
+        assert [ann.job(job)["status"] for job in anns[1:]] == ["running", "queued", "queued"]
+        for client in (ann, bob, cat):
+            for job in client.get("/jobs").json()["jobs"]:
+                client.delete(f"/jobs/{job['id']}")
