@@ -102,6 +102,15 @@ class _Protocol(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_start: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_start = on_start
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._on_start()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         cast(FastAPI, self.config.app).state.context.watcher.release()
         await super().shutdown(sockets)
@@ -122,8 +131,8 @@ def _within_open_files(settings: Settings) -> Settings:
     return settings.model_copy(update={"max_connections": most})
 
 
-def serve(settings: Settings, listener: socket.socket) -> None:
-    """Answers requests until SIGTERM."""
+def serve(settings: Settings, listener: socket.socket, started: Callable[[], None]) -> None:
+    """Answers requests until SIGTERM. Calls `started` once it can."""
     sys.meta_path.insert(0, _WithoutPandas())
     settings = _within_open_files(settings)
     config = uvicorn.Config(
@@ -138,4 +147,4 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=1,
     )
-    _Server(config).run([listener])
+    _Server(config, started).run([listener])

@@ -5,125 +5,86 @@ it and handing its jobs back; Celery's own way waits for those jobs, or takes fo
 """
 
 import gc
-import logging
 import os
-import resource
 import signal
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+import billiard
 from celery import signals
 from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.worker import state
 
-from bayesd.inference import engine
-from bayesd.inference.analysis.plots import canvas
-from bayesd.store.allocator import Trimmer
-from bayesd.store.backend import Backend
-from bayesd.store.database import OUTAGES
 from bayesd.store.jobs import Queue
 from bayesd.store.logs import log
-from bayesd.store.queue import TASK, broker_fault, celery_app
+from bayesd.store.queue import broker_fault, celery_app
 from bayesd.store.settings import Settings
 from bayesd.store.workers import pool_size
-from bayesd.worker import tasks
-from bayesd.worker.presence import record_crash, start_beating, wait_for_quick_worker, worker_name
+from bayesd.worker import child
+from bayesd.worker.presence import record_crash, start_beating, worker_name
 
 # Long jobs yield the cores to the work that someone is waiting for. At 10 they would starve.
 _LONG_NICENESS = 5
+_LOOK_SECONDS = 0.1
 
 
-def _contain_memory(settings: Settings) -> None:
-    """A job that takes too much ends alone: by the cap if there is one, or else by the kernel."""
-    with suppress(OSError):  # These files are Linux's.
-        Path("/proc/self/oom_score_adj").write_text("1000")
-        if settings.job_memory_bytes:
-            pages = int(Path("/proc/self/statm").read_text().split()[5])
-            cap = pages * resource.getpagesize() + settings.job_memory_bytes
-            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+def _has_room(children: int) -> bool:
+    return len(state.reserved_requests) < children
 
 
-def _connect_signals(
-    settings: Settings, queue: Queue, name: str, backend: Callable[[], Backend], trim: Trimmer
-) -> None:
-    def on_ready(**_: Any) -> None:
+def _warms_up(pool: Any, warmed: Any) -> bool:
+    """Waits until every child can run a job. False if their replacements die at the start too."""
+    seen: set[int] = set()
+    warm: set[int] = set()
+    while True:
+        seen |= (current := set(pool.info["processes"]))
+        while warmed.poll():
+            warm.add(warmed.recv())
+        if current and current <= warm:
+            return True
+        if len(seen - current - warm) > pool.limit:
+            return False
+        warmed.poll(_LOOK_SECONDS)
+
+
+def _connect_signals(role: child.Role, warmed: Any, started: Callable[[], None]) -> None:
+    def watch(pool: Any) -> None:
+        if not _warms_up(pool, warmed):
+            log.error("The %s worker's processes end as soon as they start.", role.queue)
+            os._exit(1)
+        started()
+        # Only now, so that the service is ready only when a first job would start at once.
+        start_beating(role.settings, role.queue, role.name)
+        while True:  # Later children report too, and would block on a full pipe.
+            warmed.recv()
+
+    def on_ready(sender: Any, **_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    def on_child_start(**_: Any) -> None:
-        # An init system sends this to every process at once, and that is no crash of the job's.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        with suppress(*OUTAGES):
-            backend().jobs.rehearse()
-            backend().leases.rehearse()
-            tasks.call_next(backend(), queue, name)  # A cancel may have ended the last child.
-        if queue == "quick":  # Its first fit would otherwise pay for copying the parent's pages.
-            tasks.rehearse()
-        _contain_memory(settings)
-        trim()
+        threading.Thread(target=watch, args=(sender.pool,), daemon=True).start()
 
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):
-            record_crash(settings, args[0], name)
+            record_crash(role.settings, args[0], role.name)
         else:
             log.error("An attempt at a job broke off.", exc_info=exception)
 
-    # These report each child that ends as an error, though a cancel may have ended it.
-    for logger in ("multiprocessing", "celery.worker.request"):
-        logging.getLogger(logger).disabled = True
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then leaves ours alone.
     signals.worker_ready.connect(on_ready, weak=False)
-    signals.worker_process_init.connect(on_child_start, weak=False)
     signals.task_failure.connect(on_failure, weak=False)
 
 
-def _beat_once_warm(settings: Settings, queue: Queue, name: str, children: int) -> None:
-    """So that the service is ready only when a first job would start at once."""
-    reading, writing = os.pipe()
-    os.set_blocking(writing, False)
-
-    def on_child_start(**_: Any) -> None:
-        with suppress(BlockingIOError):
-            os.write(writing, b"!")
-
-    def wait() -> None:
-        for _ in range(children):
-            os.read(reading, 1)
-        start_beating(settings, queue, name)
-
-    def on_ready(**_: Any) -> None:
-        threading.Thread(target=wait, daemon=True).start()
-
-    signals.worker_process_init.connect(on_child_start, weak=False)
-    signals.worker_ready.connect(on_ready, weak=False)
-
-
-def _load_libraries(settings: Settings, queue: Queue) -> None:
-    if queue != "quick":
-        wait_for_quick_worker(settings)
-    engine.warm_up(with_pymc=queue == "long")
-    if queue == "quick":
-        tasks.rehearse()
-    if queue == "results":
-        canvas.warm_up()
-
-
-def work(settings: Settings, queue: Queue) -> None:
-    """Serves the queue until it is killed."""
+def work(settings: Settings, queue: Queue, started: Callable[[], None]) -> None:
+    """Serves the queue until it is killed. Calls `started` once its children can run jobs."""
     name = worker_name(queue, os.getpid())
     children = pool_size(settings, queue)
-    app = celery_app(settings, has_room=lambda: len(state.reserved_requests) < children)
-    backend = cache(lambda: Backend(settings))  # Opened in each child, after the fork.
-    trim = Trimmer()
-
-    @app.task(name=TASK)  # type: ignore[untyped-decorator]
-    def run(ticket: str) -> None:
-        tasks.run(backend(), ticket, queue, name)
-        trim()
+    app = celery_app(settings, has_room=partial(_has_room, children))
+    # Celery's own setting leaves billiard's default in force, unless it says "spawn".
+    billiard.set_start_method(settings.start_method, force=True)
+    warmed, report = billiard.Pipe(duplex=False)
+    role = child.Role(settings, queue, name, report)
+    app.conf.update(bayesd_role=role, imports=[child.__name__])
 
     if settings.broker_url and (fault := broker_fault(app)):
         log.error("%s", fault)  # Celery will keep trying, but its lines do not give the cause.
@@ -131,13 +92,11 @@ def work(settings: Settings, queue: Queue) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     if queue == "long":
         os.nice(_LONG_NICENESS)
-    if settings.preload or queue == "quick":
-        _load_libraries(settings, queue)
-    gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
+    if settings.start_method == "fork":
+        child.load_libraries(settings, queue)
     gc.enable()
-    _connect_signals(settings, queue, name, backend, trim)
-    _beat_once_warm(settings, queue, name, children)
-    app.conf.update(worker_proc_alive_timeout=60, worker_lost_wait=1)
+    _connect_signals(role, warmed, started)
+    app.conf.update(worker_proc_alive_timeout=300, worker_lost_wait=1)
     app.Worker(
         hostname=name,
         queues=[queue],

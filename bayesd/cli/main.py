@@ -2,14 +2,15 @@
 
 import click
 
-from bayesd.cli import analysing, client, fitting, operating
+from bayesd.cli import analysing, client, fitting, host, operating
 
 __all__ = ["analysing", "fitting", "main"]
 
 
 @click.group()
 @click.version_option(package_name="bayesd")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Fit Bayesian models over HTTP.
 
     Start a service with `bayesd serve`; then try `bayesd fit data.csv "y ~ x"`.
@@ -18,6 +19,8 @@ def main() -> None:
     Exit codes: 0 done, 1 refused or failed, 2 wrong usage,
     3 not converged, 4 no service, 130 interrupted.
     """
+    if context.invoked_subcommand in {command.name for command in operating.COMMANDS}:
+        host.require_unix()
 
 
 for command in (*client.COMMANDS, *operating.COMMANDS):

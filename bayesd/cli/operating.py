@@ -1,7 +1,6 @@
 """The operator's commands. Each imports what it needs when it runs, so `--help` is instant."""
 
 import gc
-import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from bayesd.cli import host
 from bayesd.cli.loading import uncollected
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def _settings(options: dict[str, Any]) -> Iterator["Settings"]:
     except ValidationError as error:
         faults = (f"BAYESD_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise click.UsageError("; ".join(faults)) from None
+    host.require_sqlite(settings)
     try:
         yield settings
     except OperationalError as error:
@@ -63,12 +64,7 @@ def _backend(options: dict[str, Any], *, create: bool = False) -> Iterator["Back
 
 
 def _start(options: dict[str, Any], *, api: bool, workers: bool) -> None:
-    # Sums split over threads round differently, so a seed would depend on the number of cores.
-    for library in ("OPENBLAS", "OMP", "MKL"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    # Celery lets these override its configuration, and they are meant for some other program.
-    for name in [name for name in os.environ if name.startswith("CELERY_")]:
-        del os.environ[name]
+    host.settle_environment()
     with _settings(options) as settings:
         gc.disable()  # Each process turns it on when it has loaded its own libraries.
         from bayesd.cli.serving import run

@@ -1,9 +1,12 @@
 """`bayesd serve`, and its two halves."""
 
+import os
 import socket
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
+from bayesd.cli import host
 from bayesd.cli.supervisor import Part, supervise
 from bayesd.schemas.errors import ForbiddenError
 from bayesd.store.allocator import keep_freed_memory
@@ -18,16 +21,26 @@ from bayesd.worker.presence import hand_back
 _API_DRAIN_SECONDS = 2
 
 
-def _serve(settings: Settings, listener: socket.socket) -> None:
+def _serve(settings: Settings, listener: socket.socket, started: Callable[[], None]) -> None:
     from bayesd.service.server import serve
 
-    serve(settings, listener)
+    serve(settings, listener, started)
 
 
-def _work(settings: Settings, queue: Queue) -> None:
+def _work(settings: Settings, queue: Queue, started: Callable[[], None]) -> None:
     from bayesd.worker.app import work
 
-    work(settings, queue)
+    work(settings, queue, started)
+
+
+def _track_semaphores() -> None:
+    """A spawned pool's semaphores have names, and last until a reboot unless this removes them."""
+    from billiard import semaphore_tracker
+
+    # It reports them as leaked, though a kill is how a worker is meant to stop.
+    filters = (os.environ.get("PYTHONWARNINGS"), "ignore:semaphore_tracker")
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
+    semaphore_tracker.ensure_running()
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -47,6 +60,8 @@ def run(settings: Settings, *, api: bool, workers: bool) -> None:
     keep_freed_memory()
     start_logging(settings.log_level)
     upgrade(settings)
+    host.provide_caches(settings.data_dir / "cache")
+    forks = settings.start_method == "fork"
     parts: dict[str, Part] = {}
     if api:
         # Opened here, so that a port in use is reported at once, and a restart refuses no one.
@@ -55,8 +70,10 @@ def run(settings: Settings, *, api: bool, workers: bool) -> None:
     if workers:
         for queue in QUEUES:
             parts[f"{queue} worker"] = Part(
-                partial(_work, settings, queue), after=partial(hand_back, settings, queue)
+                partial(_work, settings, queue),
+                before=None if forks else _track_semaphores,
+                after=partial(hand_back, settings, queue),
             )
-    # What all parts need is imported once. They import the rest side by side, after the fork.
-    import_module("bayesd.inference.analysis.questions")
-    supervise(parts)
+    if forks:  # What all parts need is imported once. They import the rest side by side.
+        import_module("bayesd.inference.analysis.questions")
+    supervise(settings, parts)

@@ -1,11 +1,11 @@
-"""Tunes the C library's allocator for many short-lived arrays, and a few huge ones."""
+"""Tunes glibc's allocator for many short-lived arrays, and a few huge ones. Others are let be."""
 
 import ctypes
 import gc
 import os
 import platform
-import resource
-from pathlib import Path
+
+import psutil
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 # From glibc's malloc.h.
@@ -44,4 +44,4 @@ class Trimmer:
 
 
 def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return int(psutil.Process().memory_info().rss)

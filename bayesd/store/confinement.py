@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 _FATAL = (signal.SIGXCPU, signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE)
 
 
@@ -19,17 +21,24 @@ def run_apart(code: str, *arguments: str | Path) -> bytes | None:
     return child.stdout
 
 
+def _limit(kind: int, most: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
+
+
+def allow_memory(more_bytes: int) -> None:
+    """From now on, this process fails to allocate past this much beyond its present size."""
+    # Linux counts the data segments. macOS counts the whole address space, which starts at
+    # hundreds of gigabytes, and refuses a limit below that.
+    size = psutil.Process().memory_info()
+    _limit(resource.RLIMIT_DATA, getattr(size, "data", size.vms) + more_bytes)
+
+
 def allow(seconds: float, memory_bytes: int) -> None:
-    """Called in the child: it may use this much more CPU time, and this much memory in all."""
-    for kind, most in (
-        (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_CPU, int(time.process_time() + seconds)),
-        (resource.RLIMIT_DATA, memory_bytes),
-    ):
-        hard = resource.getrlimit(kind)[1]
-        resource.setrlimit(
-            kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard)
-        )
+    """Called in the child: it may use this much more CPU time, and this much more memory."""
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_CPU, int(time.process_time() + seconds))
+    allow_memory(memory_bytes)
 
 
 def allow_reading(path: Path) -> None:

@@ -25,6 +25,11 @@ def note(**fields: Any) -> None:
     subject.get({}).update(fields)
 
 
+def log_failure_to_start(error: Exception) -> None:
+    """With the exception's text, which quotes no request, as the process has yet to serve one."""
+    log.error("The process could not start. %s: %s", type(error).__name__, error, exc_info=error)
+
+
 def _causes(error: BaseException | None) -> list[dict[str, Any]]:
     causes: list[dict[str, Any]] = []
     while error and len(causes) < 5:

@@ -33,11 +33,12 @@ class PipedNotices:
                     pipe.unlink(missing_ok=True)
 
     @cached_property
-    def _listener(self) -> int:
+    def _listener(self) -> int | None:
         self._folder.mkdir(exist_ok=True)
         # It gets its name only once it is open, or it would be taken for a dead process's.
         listener = pipes.listen(draft := self._folder / f"{uuid.uuid4().hex}.part")
-        draft.rename(draft.with_suffix(""))
+        if listener is not None:
+            draft.rename(draft.with_suffix(""))
         return listener
 
     def receive(self, seconds: float) -> list[int]:

@@ -1,17 +1,25 @@
-"""Named pipes, by which processes on one machine wake each other at once and at no idle cost."""
+"""Named pipes, by which processes on one machine wake each other at once and at no idle cost.
+
+Some file systems have none, such as exFAT. A listener there only pauses, and its caller finds the
+news by looking.
+"""
 
 import os
-import select
 from collections.abc import Sequence
 from contextlib import suppress
+from multiprocessing.connection import wait
 from pathlib import Path
 
+_PAUSE_SECONDS = 0.05
 
-def listen(pipe: Path) -> int:
-    """Makes the pipe if it is missing, and returns a descriptor to `receive` from."""
-    with suppress(FileExistsError):
+
+def listen(pipe: Path) -> int | None:
+    """Makes the pipe if it is missing. Returns a descriptor to `receive` from, or None."""
+    with suppress(OSError):
+        if pipe.is_file():  # A folder's copy may hold one, which would always seem to have news.
+            pipe.unlink()
         os.mkfifo(pipe)
-    return os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+    return os.open(pipe, os.O_RDWR | os.O_NONBLOCK) if pipe.is_fifo() else None
 
 
 def send(pipe: Path, message: bytes = b"!") -> bool:
@@ -29,12 +37,11 @@ def send(pipe: Path, message: bytes = b"!") -> bool:
     return True
 
 
-def receive(listeners: Sequence[int], seconds: float) -> bytes:
+def receive(listeners: Sequence[int | None], seconds: float) -> bytes:
     """Returns the messages sent since the last call, joined. Waits up to `seconds` for one."""
-    poll, messages = select.poll(), b""
-    for listener in listeners:
-        poll.register(listener, select.POLLIN)
-    for listener, _ in poll.poll(seconds * 1000):
+    piped, messages = [listener for listener in listeners if listener is not None], b""
+    for listener in wait(piped, min(seconds, _PAUSE_SECONDS) if None in listeners else seconds):
+        assert isinstance(listener, int)
         with suppress(BlockingIOError):  # Another process read it first.
             messages += os.read(listener, 2**16)
     return messages

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+import sys
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -72,6 +73,10 @@ class Settings(BaseSettings, Limits):
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
     retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
     preload: bool = Field(True, description="Load PyMC and matplotlib before they are needed.")
+    start_method: Literal["fork", "spawn"] = Field(
+        "fork" if sys.platform == "linux" else "spawn",
+        description="Forked processes share memory, but macOS's libraries do not survive a fork.",
+    )
     log_level: Literal["info", "warning", "error"] = "info"
 
     @property
