@@ -1,7 +1,6 @@
 """Compiles streams to machine code with LLVM, and runs it. It needs no C compiler."""
 
 import ctypes
-import itertools
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
@@ -24,36 +23,55 @@ _KEPT_MODULES = 32
 _RUN, _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p), ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
-class Compiler:
-    """LLVM for one kind of processor, by default this one, with the functions that kernels call."""
+def _target_machine(triple: str, cpu: str, features: str) -> Any:
+    """LLVM's code generator, for code that may be loaded far from what it calls.
 
-    def __init__(self, cpu: str | None = None) -> None:
+    In Mach-O code the loader adds no stub to a direct call, which on Arm reaches only 128 MB. The
+    JIT's default code model calls through a register. x86 Linux has stubs, and can do with less.
+    """
+    is_x86_linux = triple.startswith("x86_64") and "linux" in triple
+    layout = {"reloc": "pic", "codemodel": "small"} if is_x86_linux else {}
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=2, jit=True, **layout)
+
+
+class Compiler:
+    """LLVM for one kind of processor, by default this one, with the functions that kernels call.
+
+    It loads code with MCJIT, as numba does on every platform. llvmlite does not test its ORC JIT.
+    """
+
+    def __init__(self, cpu: str | None = None, triple: str | None = None) -> None:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         features = "" if cpu else llvm.get_host_cpu_features().flatten()
-        self._machine = llvm.Target.from_default_triple().create_target_machine(
-            cpu or llvm.get_host_cpu_name(), features, opt=2, reloc="pic", codemodel="small"
-        )
-        self._jit, self._numbers = llvm.create_lljit_compiler(), itertools.count()
+        self._target = triple or llvm.get_process_triple(), cpu or llvm.get_host_cpu_name()
+        self.machine = _target_machine(*self._target, features)
         x = streams.variable("x", 1)
         bodies = {name: expanded([x, body(x)], 1) for name, body in LIBRARY.items()}
         names = [f"bayesd_{name}" for name in LIBRARY]
         self._imports = {f"bayesd_{name}": address for name, address in lanes.ADDRESSES.items()}
-        self._library = self._link(library_text(bodies), names)
-        self._imports |= {name: self._library[name] for name in names}
-        self.compiled = lru_cache(_KEPT_MODULES)(lambda text: self._link(text, ["run"]))
-        """From a module's text to its symbols. Its code is freed when they are."""
+        self._library = self._link(library_text(bodies))
+        self._imports |= {name: self._library.get_function_address(name) for name in names}
+        self.compiled = lru_cache(_KEPT_MODULES)(self._link)
+        """From a module's text to an engine that holds its code, and frees it with itself."""
 
-    def _link(self, text: str, names: Sequence[str]) -> Any:
+    def _link(self, text: str) -> Any:
         module = llvm.parse_assembly(text)
-        module.triple = self._machine.triple
-        builder = llvm.JITLibraryBuilder().add_current_process()
-        builder.add_object_img(self._machine.emit_object(module))
-        for name, address in self._imports.items():
-            builder.import_symbol(name, address)
-        for name in names:
-            builder.export_symbol(name)
-        return builder.link(self._jit, f"module{next(self._numbers)}")
+        module.triple = self.machine.triple
+        code = llvm.ObjectFileRef.from_data(self.machine.emit_object(module))
+        # An engine owns its machine, and a new one is slow to emit. So the engine only loads.
+        machine = _target_machine(*self._target, "")
+        is_arm = module.triple.startswith(("arm64", "aarch64"))
+        # There llvmlite's memory manager keeps code and constants within reach of each other.
+        engine = llvm.create_mcjit_compiler(module, machine, use_lmm=is_arm)
+        for function in module.functions:
+            if function.name in self._imports:
+                engine.add_global_mapping(function, self._imports[function.name])
+        engine.remove_module(module)
+        engine.add_object_file(code)
+        engine.finalize_object()
+        return engine
 
 
 @cache
@@ -84,8 +102,8 @@ class Kernel:
             raise Untraceable("so many distinct terms")
         self.cost = self.module.cost
         """Roughly the nanoseconds of one run."""
-        self._symbols = compiler(cpu).compiled(self.module.text)
-        self.address: int = self._symbols["run"]
+        self._engine = compiler(cpu).compiled(self.module.text)
+        self.address: int = self._engine.get_function_address("run")
         """Of the function, which takes a workspace's `table`."""
 
 
