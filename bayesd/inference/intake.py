@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.model.building.missing import Excused, complete_rows
 from bayesd.inference.tables.dating import from_first_date, with_dates
 from bayesd.inference.tables.spelling import label_of
-from bayesd.inference.tables.table import Table
+from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.fit import FitRequest, Levels
 
 type Idle = Callable[[Table], Array]
@@ -37,12 +38,20 @@ def take_in(
         table, empty = without_rows(table, idle(table))
         dropped = sorted(dropped + empty)
     table = from_first_date(table, used)
-    levels: Levels = {name: [*table[name].order] for name in used if table[name].order}
+    levels: Levels = {name: _declared_levels(table[name]) for name in used if table[name].order}
     for name, listed in request.levels.items():
         column = table.columns.get(name)
         is_respelt = column and (column.is_boolean or column.calendar)
         levels[name] = [table[name].label_of(label_of(v)) for v in listed] if is_respelt else listed
     return table, levels, dropped
+
+
+def _declared_levels(column: Column) -> list[Any]:
+    """A grade that no row holds is still a grade. Other such categories are left by filtering."""
+    held = set(column.held)
+    if column.is_nominal and len(held) > 1:  # With one, only the file says what else it could be.
+        return [label for label in column.order if label in held]
+    return [*column.order]
 
 
 def without_rows(table: Table, unwanted: Array) -> tuple[Table, list[int]]:

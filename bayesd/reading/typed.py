@@ -84,8 +84,9 @@ def _categories(name: str, cells: Any, declared: Declaration, options: ReadOptio
     met = pc.unique(encoded.indices).drop_null().to_pylist()
     is_by_chance = listed == sorted(listed) or (not declared.from_a_frame and met == sorted(met))
     order = dict.fromkeys(each for each in map(tidy, listed) if each and each not in options.na)
-    is_chosen = declared.ordered or not is_by_chance
-    return replace(column, verbatim=True, order=tuple(order) if is_chosen else ())
+    if is_by_chance and not declared.ordered:
+        return replace(column, verbatim=True)
+    return replace(column, verbatim=True, order=tuple(order), is_nominal=not declared.ordered)
 
 
 def is_nested(kind: Any) -> bool:

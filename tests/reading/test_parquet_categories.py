@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -64,6 +65,22 @@ def test_a_grade_that_no_row_holds_is_a_grade():
     order = ["none", "low", "mid", "high"]
     model = model_on(from_pandas(GRADES, categories=order, ordered=True), "c ~ y", "cumulative")
     assert describe_responses(model)["c"].levels == order
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+@pytest.mark.parametrize("dropped", [[], ["maybe"]], ids=["filtered", "in a dropped row"])
+def test_an_unordered_category_that_no_row_holds_is_no_level(write, dropped):
+    cells = pd.Categorical(["stay", "go"] * 3 + dropped, categories=["maybe", "stay", "go"])
+    write(pd.DataFrame({"y": Y + [None] * len(dropped), "c": cells}), file := io.BytesIO())
+    model = partial(model_on, file.getvalue(), missing="drop")
+    assert describe_responses(model("c ~ y", "bernoulli"))["c"].success == "go"
+    assert describe_responses(model("c ~ y", "categorical"))["c"].levels == ["stay", "go"]
+    assert names_of(model("y ~ c")) == ["Intercept", "c[go]", "sigma"]
+
+
+def test_a_response_that_never_varies_keeps_its_other_category():
+    model = model_on(from_pandas(["stay"] * 6, categories=["stay", "go"]), "c ~ y", "bernoulli")
+    assert describe_responses(model)["c"].success == "go"
 
 
 def test_an_order_that_nobody_chose_is_not_taken_for_one():

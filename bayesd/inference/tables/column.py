@@ -64,6 +64,8 @@ class Column:
     """Whether the user has said that these are labels, however they look."""
     order: tuple[str, ...] = ()
     """Its categories in the order that its file declares, if it does."""
+    is_nominal: bool = False
+    """Whether that order only arranges the categories that rows hold, and is no scale of grades."""
     calendar: Calendar | None = None
     """For dates, whose numbers are days and whose labels are in ISO form."""
     leads: Array | None = None

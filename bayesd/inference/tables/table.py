@@ -168,6 +168,7 @@ class Table:
         declared = {
             "dates": self.dates,
             "orders": {name: c.order for name, c in self.columns.items() if c.order},
+            "nominal": [name for name, c in self.columns.items() if c.is_nominal],
             "calendars": {n: asdict(c.calendar) for n, c in self.columns.items() if c.calendar},
             "leads": {n: stored(c.leads) for n, c in self.columns.items() if c.leads is not None},
         }
@@ -201,7 +202,8 @@ class Table:
             for name, numbers, codes, own, asked in header["columns"]
         }
         for name, order in header.get("orders", {}).items():
-            columns[name] = replace(columns[name], order=tuple(order))
+            is_nominal = name in header.get("nominal", ())
+            columns[name] = replace(columns[name], order=tuple(order), is_nominal=is_nominal)
         for name, calendar in header.get("calendars", {}).items():
             columns[name] = replace(columns[name], calendar=Calendar(**calendar))
         faults = {name: InputError(words, tuple(loc)) for name, words, loc in header["unreadable"]}
