@@ -1,8 +1,9 @@
 BIN := .venv/bin
+LOWEST ?= .tools/lowest
 # A uv that works, or else one installed into .tools by the first target that needs it.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 
-.PHONY: install serve test lint format bench faults fuzz load constraints
+.PHONY: install serve test test-spawn test-lowest lint format bench faults fuzz load constraints
 
 # An editable install has no bytecode, and where Python may not write any, each start would pay.
 install: .venv/installed
@@ -13,6 +14,17 @@ serve: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The tests of a running service, with its processes started as they are on macOS.
+test-spawn: install
+	BAYESD_START_METHOD=spawn $(BIN)/pytest $(or $(ARGS),tests/e2e tests/service tests/worker)
+
+# The tests, with every dependency at its lower bound.
+test-lowest: | $(filter .tools/%,$(UV))
+	$(UV) venv --quiet --clear --python 3.12 $(LOWEST)
+	$(UV) pip install --quiet --python $(LOWEST) --resolution lowest-direct -r pyproject.toml \
+		--extra dev -e .
+	$(LOWEST)/bin/pytest $(or $(ARGS),-n 2 --dist loadfile)
 
 lint: install
 	$(BIN)/ruff check .

@@ -125,7 +125,7 @@ def test_with_no_cache_to_write_the_libraries_get_one_in_the_data_folder(tmp_pat
     (tmp_path / "program.py").write_text(
         "import pathlib, bayesd.cli.host\n"
         "bayesd.cli.host.provide_caches(pathlib.Path('my data, kept'))\n"
-        "import pytensor\n"
+        "import pytensor.link.numba.cache\n"
         "from bayesd.inference.numerics.jit import FLOAT, compiled\n"
         "print(compiled(FLOAT)(lambda x: 2 * x)(3))\n"
     )

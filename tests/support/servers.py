@@ -105,6 +105,11 @@ def worker_of(row):
     return psutil.Process(int(row.worker.split("@")[0].split("-")[1]))
 
 
+def pool_of(worker):
+    """Its children, but for the one that clears up after a spawned pool."""
+    return [p for p in worker.children() if "semaphore_tracker" not in " ".join(p.cmdline())]
+
+
 def family_of(process):
     root = psutil.Process(process.pid)
     return [root, *root.children(recursive=True)]
@@ -136,6 +141,8 @@ def variables(settings):
 
 def only_with(environment):
     inherited = {name: v for name, v in os.environ.items() if not name.startswith("BAYESD_")}
+    if method := os.environ.get("BAYESD_START_METHOD"):  # As `make test-spawn` sets.
+        inherited["BAYESD_START_METHOD"] = method
     return inherited | (environment or {})
 
 

@@ -16,6 +16,7 @@ from tests.support.servers import (
     eventually,
     family_of,
     living,
+    pool_of,
     running,
     serving,
     variables,
@@ -73,7 +74,7 @@ def test_a_job_that_proves_long_moves_to_the_long_queue(service):
 def test_a_job_is_run_again_after_one_crash_and_fails_after_two(service):
     job = service.start_walk()
     for attempt in (1, 2):
-        signal_all(worker_of(service.until_running(job, attempt)).children(), signal.SIGKILL)
+        signal_all(pool_of(worker_of(service.until_running(job, attempt))), signal.SIGKILL)
     assert service.job(job, wait=60)["status"] == "failed"
     assert_problem(service.get(f"/jobs/{job}/summary"), 409, "2 times", "memory")
 
