@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import signal
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +27,7 @@ from bayesd.store.jobs import Queue
 from bayesd.store.logs import log_failure_to_start, start_logging
 from bayesd.store.queue import TASK
 from bayesd.store.settings import Settings
+from bayesd.store.slots import Slots
 from bayesd.worker import tasks
 from bayesd.worker.presence import wait_for_quick_worker
 
@@ -51,7 +53,9 @@ def _role() -> Role:
 
 @cache
 def _backend() -> Backend:
-    return Backend(_role().settings)
+    settings = _role().settings
+    folder = Path(tempfile.gettempdir(), "connections")  # Common to all of a supervisor's workers.
+    return Backend(settings, Slots(folder, settings.worker_connections))
 
 
 def load_libraries(settings: Settings, queue: Queue) -> None:

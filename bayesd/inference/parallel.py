@@ -1,11 +1,12 @@
 """Spreads large array work over a few threads; NumPy releases the interpreter while it computes."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
+import joblib
 import numpy as np
 
 from bayesd.inference import costs
@@ -16,9 +17,10 @@ SHARES = 4
 _THREAD_NAME = "share"
 
 
+@cache
 def cores() -> int:
-    """Returns how many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Returns how many cores this process may use, by its affinity and its container's quota."""
+    return int(joblib.cpu_count())
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from bayesd.store.keys import Keys
 from bayesd.store.notices import Notices, PipedNotices
 from bayesd.store.queue import celery_app, publish
 from bayesd.store.settings import Settings
+from bayesd.store.slots import Slots
 from bayesd.store.workers import Workers
 
 TASK_FILE = "task"
@@ -41,11 +42,12 @@ def _notices(settings: Settings) -> Notices:
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, slots: Slots | None = None) -> None:
         self.settings = settings
-        self.engine = connect(settings)
-        self.leases = Jobs(connect(settings, durable=False), settings.lease_seconds)
-        """For claims and renewals. If one is lost, the job is merely run again."""
+        self.engine = connect(settings, slots=slots)
+        hasty = self.engine if settings.database_url else connect(settings, durable=False)
+        self.leases = Jobs(hasty, settings.lease_seconds)
+        """For claims and renewals. If a power cut undoes one, the job is merely run again."""
         self.files = _files(settings, "jobs")
         self.dataset_files = _files(settings, "datasets")
         self.keys = Keys(self.engine)

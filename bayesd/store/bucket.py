@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -28,18 +30,37 @@ def _as_os_error() -> Iterator[None]:
         raise OSError(f"The bucket cannot be reached ({type(error).__name__}).") from error
 
 
+def _access(settings: Settings) -> dict[str, Any]:
+    """Where the bucket is and who asks. What this leaves out, obstore takes from the platform."""
+    region, endpoint = settings.s3_region, settings.s3_endpoint
+    options: dict[str, Any] = {}
+    if settings.s3_access_key and settings.s3_secret_key:
+        # obstore would send another program's token along, and no option unsets it. A credential
+        # provider would, but it calls into Python, whose lock obstore holds while it lists.
+        for name in ("AWS_SESSION_TOKEN", "AWS_TOKEN"):
+            os.environ.pop(name, None)
+        options["access_key_id"] = settings.s3_access_key.get_secret_value()
+        options["secret_access_key"] = settings.s3_secret_key.get_secret_value()
+        region = region or "us-east-1"
+        endpoint = endpoint or f"https://s3.{region}.amazonaws.com"
+    if region:
+        options["region"] = region
+    if endpoint:  # Under this name it overrides the variables for S3 and for all services alike.
+        options["aws_endpoint_url_s3"] = endpoint
+    return options
+
+
 class Bucket(Files):
     def __init__(self, settings: Settings, prefix: str) -> None:
-        assert settings.files_url and settings.s3_access_key and settings.s3_secret_key
+        assert settings.files_url
         super().__init__(settings.data_dir / "downloads" / prefix)
         self._budget_bytes = settings.download_bytes // 2  # Jobs and datasets have half each.
         self._trimmed_at = 0.0
-        self._store = S3Store.from_url(
-            f"{settings.files_url.rstrip('/')}/{prefix}",
-            endpoint=settings.s3_endpoint or f"https://s3.{settings.s3_region}.amazonaws.com",
-            region=settings.s3_region,
-            access_key_id=settings.s3_access_key.get_secret_value(),
-            secret_access_key=settings.s3_secret_key.get_secret_value(),
+        url = urlsplit(settings.files_url)  # `S3Store.from_url` refuses the endpoint's option.
+        self._store = S3Store(
+            url.netloc,
+            prefix=f"{unquote(url.path).rstrip('/')}/{prefix}".lstrip("/"),
+            **_access(settings),
             client_options={"allow_http": True, "timeout": timedelta(minutes=10)},
             retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=5)},
         )
@@ -81,7 +102,9 @@ class Bucket(Files):
 
     def names(self, folder: str) -> list[str]:
         with _as_os_error():
-            return [Path(item["path"]).name for item in self._store.list(folder).collect()]
+            # Unlike `list`, this lets other threads run, such as the one that renews a lease.
+            items = self._store.list_with_delimiter(folder)["objects"]
+            return [Path(item["path"]).name for item in items]
 
     def untouched_since(self, moment: float) -> Iterator[tuple[str, list[str]]]:
         with _as_os_error():

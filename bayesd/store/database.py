@@ -1,6 +1,7 @@
 """The tables, and the connection to them."""
 
 import sqlite3
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -9,6 +10,8 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from bayesd.store.integrity import Damage
 from bayesd.store.settings import Settings
+from bayesd.store.slots import Slots
+from bayesd.store.wal import WalConnection
 
 LOCAL_OWNER = "local"
 """Whose the jobs are in a service that has no keys."""
@@ -164,29 +167,60 @@ _OPTIONS: dict[str, Any] = {
         value, option=orjson.OPT_SERIALIZE_NUMPY
     ).decode(),
     "json_deserializer": _from_json,
-    "pool_size": 8,
 }
-# So that a server which has vanished is given up on in seconds, and not in hours.
-_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_POSTGRESQL = {
+    # So that a server which has vanished is given up on in seconds, and not in hours.
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    # Behind PgBouncer a session passes from client to client, so nothing is prepared or set in it.
+    "prepare_threshold": None,
+}
+POOL_SIZE = 10
 
 
-def connect(settings: Settings, *, durable: bool = True) -> sa.Engine:
-    """Unless `durable`, a change does not wait for the disk, and a power cut may undo it."""
+def connect(settings: Settings, *, durable: bool = True, slots: Slots | None = None) -> sa.Engine:
+    """Unless `durable`, a change to SQLite does not wait for the disk, and a power cut may undo it.
+
+    With `slots`, there is one connection to PostgreSQL at most, and only while one of them is held.
+    """
     if settings.database_url:
-        url = sa.make_url(settings.database_url).set(drivername="postgresql+psycopg")
-        engine = sa.create_engine(
-            url, connect_args=_TIMEOUTS, pool_pre_ping=True, max_overflow=8, **_OPTIONS
-        )
-        setup = [] if durable else ["SET synchronous_commit = off"]
-    else:
-        url = sa.URL.create("sqlite", database=str(settings.data_dir / "jobs.sqlite"))
-        engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, **_OPTIONS)
-        setup = ["PRAGMA journal_mode=WAL", "PRAGMA foreign_keys=ON"]
-        setup.append(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+        return _postgresql(settings.database_url, slots)
+    return _sqlite(settings.data_dir / "jobs.sqlite", durable)
+
+
+def _postgresql(url: str, slots: Slots | None) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.make_url(url).set(drivername="postgresql+psycopg"),
+        connect_args=_POSTGRESQL,
+        pool_pre_ping=True,
+        pool_size=1 if slots else POOL_SIZE,
+        max_overflow=0,
+        **_OPTIONS,
+    )
+    if slots:
+        slots.govern(engine)
+    return engine
+
+
+def _sqlite(path: Path, durable: bool) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        connect_args={"timeout": 30, "factory": WalConnection},
+        pool_size=POOL_SIZE,
+        max_overflow=-1,
+        **_OPTIONS,
+    )
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _: ConnectionPoolEntry) -> None:
-        for statement in setup:
-            connection.execute(statement)
+    def configure(connection: WalConnection, _: ConnectionPoolEntry) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+
+    @sa.event.listens_for(engine, "checkin")
+    def checkpoint(connection: WalConnection | None, _: ConnectionPoolEntry) -> None:
+        if connection:
+            connection.checkpoint_if_due()
 
     return engine

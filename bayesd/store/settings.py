@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl, urlencode
 
+import joblib
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -56,15 +57,16 @@ class Settings(BaseSettings, Limits):
     s3_access_key: SecretStr | None = None
     s3_secret_key: SecretStr | None = None
     s3_endpoint: str | None = Field(None, pattern="^https?://", description="By default Amazon's.")
-    s3_region: str = "us-east-1"
+    s3_region: str | None = None
     files_url: str | None = Field(
         None, pattern="^s3://[^/]+", description="A bucket and prefix; by default the data folder."
     )
     workers: int = Field(
-        default_factory=lambda: max(1, (os.cpu_count() or 1) // 4),
+        default_factory=lambda: max(1, joblib.cpu_count() // 4),
         ge=1,
         description="Long jobs that run at once. Each runs its chains on all cores.",
     )
+    worker_connections: int = Field(20, ge=1, description="To PostgreSQL, for a machine's jobs.")
     lease_seconds: float = Field(10, ge=1, description="Silence after which a job is run again.")
     cache_bytes: int = Field(32 * 2**20, ge=0, description="For the API's open fits.")
     result_bytes: int = Field(2**30, ge=0, description="For results that workers have computed.")
@@ -132,8 +134,10 @@ class Settings(BaseSettings, Limits):
 
     @field_validator("files_url")
     @classmethod
-    def _has_credentials(cls, url: str | None, info: ValidationInfo) -> str | None:
-        """Without them the client would go looking for some on the network."""
-        if url and not (info.data.get("s3_access_key") and info.data.get("s3_secret_key")):
-            raise ValueError("needs BAYESD_S3_ACCESS_KEY and BAYESD_S3_SECRET_KEY")
+    def _has_both_keys_or_neither(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if url and bool(info.data.get("s3_access_key")) != bool(info.data.get("s3_secret_key")):
+            raise ValueError(
+                "needs both BAYESD_S3_ACCESS_KEY and BAYESD_S3_SECRET_KEY, or neither to use the "
+                "platform's credentials"
+            )
         return url

@@ -18,6 +18,7 @@ from kombu.transport import virtual
 from kombu.utils import json
 
 from bayesd.store import pipes
+from bayesd.store.wal import WalConnection
 
 # An idle worker looks this often even if nothing wakes it.
 _LOOK_SECONDS = 0.25
@@ -27,7 +28,7 @@ _BUSY_SECONDS = 0.003
 # SQLite must not be in use, nor even open, when a process forks; Celery's pool forks at any time.
 # Whatever else uses SQLite in such a process holds this lock, and closes the file under it.
 fork_lock = threading.RLock()
-_connections: dict[str, sqlite3.Connection] = {}
+_connections: dict[str, WalConnection] = {}
 
 
 def _before_fork() -> None:
@@ -41,8 +42,8 @@ os.register_at_fork(
 )
 
 
-def _open(path: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+def _open(path: str) -> WalConnection:
+    connection = WalConnection(path, timeout=10, isolation_level=None, check_same_thread=False)
     # Two processes that switch a new file to WAL at once are not made to wait; one of them wins.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode=WAL")
@@ -64,7 +65,9 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         with fork_lock:
             if path not in _connections:
                 _connections[path] = _open(path)
-            return _connections[path].execute(statement, values).fetchall()
+            rows = _connections[path].execute(statement, values).fetchall()
+            _connections[path].checkpoint_if_due()
+            return rows
 
     def pipe(self, queue: str) -> Path:
         return Path(f"{self.connection.client.transport_options['path']}.{queue}")

@@ -24,10 +24,12 @@ import psutil
 
 from bayesd.store import reaper
 from bayesd.store.backend import Backend
+from bayesd.store.database import jobs as table
 from bayesd.store.settings import Settings
 from tests.support.servers import (
     BAYESD,
     REGRESSION,
+    eventually,
     family_of,
     free_port,
     living,
@@ -39,6 +41,7 @@ from tests.support.storage import PostgreSQL, Redis
 CLIENTS = 8
 LOST_SECONDS = 180
 STOPS_ALL_WORK = ("kill Redis", "kill PostgreSQL", "fill the folder")
+LOSES_A_MACHINE = ("kill a worker", "freeze a worker")
 
 
 def regression(rows: int) -> dict:
@@ -200,6 +203,7 @@ class Trial:
             kind: cluster.result(kind, cluster.submit(kind, kind))[0] for kind in KINDS
         }
         self.own_jobs = len(KINDS)
+        self.backend = Backend(Settings(**cluster.settings))
 
     def follow(self, number: int, kind: str) -> None:
         self.permits.acquire()
@@ -217,8 +221,18 @@ class Trial:
         self.own_jobs += len(kinds)
         self.report.resumed_after[fault].append(time.monotonic() - started)
 
+    def outlast(self, moment: float) -> None:
+        """Until the jobs that a machine may have taken with it before then have ended.
+
+        One that is lost with two machines in a row is taken for the cause, and rightly fails.
+        """
+        exposed = (table.c.losses > 0) | (table.c.started_at < moment)
+        unfinished = table.select().where(exposed, table.c.finished_at.is_(None))
+        with self.backend.engine.connect() as connection:
+            eventually(lambda: not connection.execute(unfinished).all(), LOST_SECONDS)
+
     def audit(self) -> Report:
-        report, backend = self.report, Backend(Settings(**self.cluster.settings))
+        report, backend = self.report, self.backend
         reaper.clear_orphans(backend, spared_seconds=-1)
         rows = backend.jobs.page(None, None, None, 10**9)
         report.accepted, report.rerun = len(self.kinds), sum(row.attempt > 1 for row in rows)
@@ -260,7 +274,10 @@ def run(
                         time.sleep(rng.uniform(0.1, 0.5) * lease_seconds)
                         if name in STOPS_ALL_WORK:
                             cluster.insist("GET", "/ready", done=503)
+                    mended_at = time.time()
                     trial.time_resumption(name)
+                    if name in LOSES_A_MACHINE:
+                        trial.outlast(mended_at)
             finally:
                 trial.permits.release(jobs)
             list(followed)

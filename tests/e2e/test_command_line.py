@@ -44,7 +44,7 @@ def test_a_port_in_use_is_reported(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("PORT", "http"), ("BROKER_URL", "amqp://u:secret@localhost"), ("FILES_URL", "s3://secret")],
+    [("PORT", "http"), ("BROKER_URL", "amqp://u:secret@localhost"), ("FILES_URL", "ftp://secret")],
 )
 def test_a_bad_setting_is_named(tmp_path, name, value):
     run = bayesd("alive", "--data-dir", tmp_path, **{name: value})

@@ -1,8 +1,12 @@
 """PostgreSQL, Redis and a bucket, with processes that share no folder."""
 
+from contextlib import ExitStack
+
+import psutil
+
 from tests.e2e import faults
 from tests.support.servers import BAYESD, Client, bayesd, eventually, free_port, running, variables
-from tests.support.storage import Redis
+from tests.support.storage import PgBouncer, Redis
 
 MODEL = {"statements": ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 1)"]}
 TABLE = "x,y\n" + "".join(f"{row % 7},{row % 5}\n" for row in range(5000))
@@ -40,6 +44,32 @@ def test_a_backup_of_one_machine_is_restored_to_many_and_served(api, postgresql,
             assert 'outcome="succeeded",route="predict"' in many.get("/metrics").text
             many.delete(f"/jobs/{again['id']}")
             assert many.backend.files.names(again["id"]) == []
+
+
+def test_behind_pgbouncer_a_job_that_takes_its_container_down_fails_alone(postgresql, tmp_path):
+    with Redis() as redis, PgBouncer(postgresql) as pooler, ExitStack() as stack:
+        shared = redis.settings() | pooler.settings()
+        shared |= {"workers": 2, "worker_connections": 3, "lease_seconds": 2, "preload": False}
+        api, container = (
+            faults.Host(command, shared | {"data_dir": tmp_path / "data"}, tmp_path / "log")
+            for command in ("api", "worker")
+        )
+        for host in (api, container):
+            host.start()
+            stack.callback(host.kill)
+        client = stack.enter_context(Client(api.port, tmp_path / "data", shared))
+        eventually(lambda: client.answers("/ready"))
+        bystander, culprit = client.start_walk(35_000), client.start_walk()
+        client.until_running(bystander)
+        for attempt in (1, 2):
+            client.until_running(culprit, attempt)
+            container.each(psutil.Process.suspend)  # So that no parent sees its child die.
+            container.kill()
+            if attempt == 1:
+                container.start()
+        assert "went down 2 times" in client.job(culprit, wait=60)["error"]["detail"]
+        assert client.job(bystander, wait=60)["status"] == "succeeded"
+        assert [client.backend.jobs.get(job).attempt for job in (culprit, bystander)] == [2, 2]
 
 
 def test_no_job_is_lost_or_doubled_whatever_fails():

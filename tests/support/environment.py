@@ -20,7 +20,7 @@ def require(present, what):
 
 
 def program(name):
-    path = shutil.which(name)
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
     require(path, name)
     return path
 

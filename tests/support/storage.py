@@ -105,6 +105,36 @@ class PostgreSQL(Server):
         return {"database_url": self._url(name)}
 
 
+class PgBouncer(Server):
+    """In transaction mode, with so few sessions that its clients must share them."""
+
+    user = PostgreSQL.user
+
+    def __init__(self, postgresql, sessions=2):
+        self.postgresql, self.sessions = postgresql, sessions
+
+    def prepare(self):
+        self.folder.chmod(0o755)
+        (self.folder / "users").write_text('"bayesd" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgresql.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\n"
+            f"pool_mode = transaction\ndefault_pool_size = {self.sessions}\n"
+        )
+
+    def command(self):
+        return [program("pgbouncer"), "pgbouncer.ini"]
+
+    def ask(self):
+        psycopg.connect(f"postgresql://bayesd@127.0.0.1:{self.port}/postgres").close()
+
+    def settings(self):
+        """Those of a new, empty database."""
+        url = self.postgresql.settings()["database_url"]
+        return {"database_url": url.replace(f":{self.postgresql.port}/", f":{self.port}/")}
+
+
 class S3(Server):
     def prepare(self):
         parts = [
