@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from bayesd.schemas.base import Number, Reply, Request, Seed, Whole, example, unsent
-from bayesd.schemas.prediction import Band
+from bayesd.schemas.base import Number, Probability, Reply, Request, Seed, Whole, example, unsent
+from bayesd.schemas.prediction import MOST_HORIZON, Band, Cell
 from bayesd.schemas.results import Caution, ResponseQuery, Result, TableQuery, TestStatistic, Waic
 
 Diagnosis = Literal["ok", "prior_matters", "prior_data_conflict", "prior_dominates"]
@@ -70,11 +70,47 @@ class Kfold(Waic):
     )
 
 
-class CompareRequest(Folds, ResponseQuery):
+class Horizon(Request):
+    horizon: Whole = Field(1, ge=1, le=MOST_HORIZON, description="Steps ahead, in a backtest.")
+
+
+class BacktestRequest(Horizon, ResponseQuery, TableQuery):
+    model_config = example({"horizon": 1, "k": 2})
+
+    k: Whole | None = Field(
+        None, ge=1, le=1000, description="Origins: 10, if there can be so many."
+    )
+    prob: Probability = Field(0.95, description="Of the intervals whose coverage is counted.")
+    pointwise: bool = False
+
+
+class Accuracy(Reply):
+    rows: int = Field(description="Forecasts that were scored.")
+    elpd: Number = Field(description="The sum of their log predictive densities.")
+    crps: Number = Field(description="The mean continuous ranked probability score.")
+    mae: Number = Field(description="The mean absolute error of their medians.")
+    coverage: Number = Field(description="The share that lay inside their central intervals.")
+
+
+class HorizonAccuracy(Accuracy):
+    horizon: int
+
+
+class Backtest(Accuracy, Result):
+    se: Number = Field(description="Of the elpd.")
+    horizon: int
+    k: int
+    prob: float
+    origins: list[Cell] = Field(description="The last time that each forecast knew.")
+    by_horizon: list[HorizonAccuracy]
+    pointwise: dict[str, list[Number]] | None = Field(description="`elpd` and more, by forecast.")
+
+
+class CompareRequest(Folds, Horizon, ResponseQuery):
     model_config = example({"jobs": ["@line", "@curve"]})
 
     jobs: list[str] = Field(min_length=2, max_length=50, description="Ids, or `@name`s.")
-    criterion: Literal["loo", "waic", "kfold", "evidence"] = "loo"
+    criterion: Literal["loo", "waic", "kfold", "backtest", "evidence"] = "loo"
 
 
 class Ranked(Result):

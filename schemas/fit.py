@@ -111,6 +111,8 @@ class FitRequest(WithData):
     tables: dict[str, str | Data] = Field(
         {}, max_length=16, description="Further tables by name: columns, or a dataset's id."
     )
+    time: Label | None = Field(None, description="The column that orders the rows.")
+    series: Label | None = Field(None, description="The column that separates several series.")
     name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
     callback: str | None = Field(
         None, min_length=1, max_length=2000, description="The job is posted there when it ends."

@@ -29,6 +29,7 @@ class Waiting(Reply):
 class Size(Reply):
     rows: int = Field(description="Fitted rows. Responses of one length share theirs.")
     cases: int | None = Field(None, description="What they stand for, if weights repeat them.")
+    steps: int | None = Field(None, description="Of all series, if rows depend on earlier ones.")
     parameters: int = Field(description="Entries of the summary.")
     draws: int = Field(description="Over all chains.")
 

@@ -11,7 +11,16 @@ from pydantic import (
     model_validator,
 )
 
-from bayesd.schemas.base import DerivedSeed, Label, Number, Probability, Reply, Request, example
+from bayesd.schemas.base import (
+    DerivedSeed,
+    Label,
+    Number,
+    Probability,
+    Reply,
+    Request,
+    Whole,
+    example,
+)
 from bayesd.schemas.data import WithData
 from bayesd.schemas.fit import Sampling
 from bayesd.schemas.results import (
@@ -24,6 +33,7 @@ from bayesd.schemas.results import (
 )
 
 MOST_EFFECT_VALUES = 200
+MOST_HORIZON = 100_000
 
 Names = Annotated[
     list[str],
@@ -51,6 +61,12 @@ class OfGroups(Result):
     groupings: dict[str, GroupChoice] = Field({}, description="The same, by grouping.")
 
 
+class Ahead(Request):
+    horizon: Whole | None = Field(
+        None, ge=1, le=MOST_HORIZON, description="Stands for rows: the next steps of each series."
+    )
+
+
 class Grouped(Request):
     by: Names = Field([], description="Columns whose labels form the groups; by default one group.")
     weights: str | None = Field(None, description="A column; by default all rows count alike.")
@@ -64,7 +80,7 @@ class Aggregate(Grouped):
     stat: Literal["sum", "mean"] = "mean"
 
 
-class PredictRequest(NewRowsRequest, ResponseQuery, GroupsQuery):
+class PredictRequest(NewRowsRequest, Ahead, ResponseQuery, GroupsQuery):
     model_config = example({"data": {"weight": [40, 55]}})
 
     quantiles: list[Probability] = Field([], max_length=999)
@@ -122,13 +138,16 @@ class HeldOut(Reply):
 
 class Predictions(OfGroups):
     interval: Interval
+    rows: dict[str, list[Cell]] = Field(
+        {}, description="With `horizon`: each one's time and series."
+    )
     predictions: dict[str, list[Prediction]] = Field(description="By response, in row order.")
     aggregate: dict[str, list[Total]] = Field(description="By response, one for each group.")
     elpd: dict[str, HeldOut] = Field(description="For each response that the data hold.")
     labels: dict[str, list[str]] = Field(description="The categories in order; words count from 0.")
 
 
-class QueryRequest(NewRowsRequest, GroupsQuery):
+class QueryRequest(NewRowsRequest, Ahead, GroupsQuery):
     model_config = example({"expressions": {"rises": "slope > 0"}})
 
     expressions: dict[Label, str] = Field(min_length=1, description="By the name to report.")

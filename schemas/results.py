@@ -235,6 +235,11 @@ class RSquared(Reply):
 type Cells = list[Number] | list[list[Number]] | list[list[list[Number]]]
 
 
+class Autocorrelation(Reply):
+    by_lag: list[Number] = Field(description="Of the residuals, 1, 2, ... steps apart.")
+    p_value: Number = Field(description="For all lags together, if the model is right.")
+
+
 class Ppc(Result):
     observed: dict[str, Cells]
     draws: dict[str, list[Cells]] = Field(description="By response: a list of replicates.")
@@ -246,6 +251,7 @@ class Ppc(Result):
     )
     residuals: dict[str, Cells] = Field(description="Observed minus expected.")
     loo_pit: dict[str, Cells] = Field(description="By row; uniform if the model is calibrated.")
+    autocorrelation: dict[str, Autocorrelation] = Field({}, description="For a fit with a `time`.")
     r2: dict[str, RSquared] = Field(description="The share of variance explained.")
 
 

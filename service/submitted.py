@@ -4,6 +4,7 @@ from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.model.model import Model
 from bayesd.inference.preparation import describe_responses
 from bayesd.inference.tables.table import Table
+from bayesd.inference.tables.timeline import Timeline
 from bayesd.reading import describe
 from bayesd.schemas.fit import Recipe
 from bayesd.schemas.jobs import Size, Submission
@@ -23,6 +24,7 @@ def submission_of(recipe: Recipe, model: Model) -> Submission:
         size=Size(
             rows=rows,
             cases=None if cases == rows else cases,
+            steps=Timeline.of(model.table).grid.size if view.has_history else None,
             parameters=model.size,
             draws=sampling.chains * sampling.draws,
         ),

@@ -20,6 +20,7 @@ from bayesd.inference.model.building.labels import settle_labels
 from bayesd.inference.model.building.missing import Missing, complete_rows
 from bayesd.inference.model.building.outline import Outline
 from bayesd.inference.model.building.probing import require_sound_arguments
+from bayesd.inference.model.building.timing import claims_of, timed
 from bayesd.inference.model.building.weights import require_plain_meaning
 from bayesd.inference.model.laws import Censored
 from bayesd.inference.model.model import Model, Observation
@@ -70,12 +71,14 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     frozen: dict[str, Any] = {}
     if texts := request.model.statements:
         statements = parse_statements(texts, limits)
+        table = timed(table, request.time, request.series, claims_of(statements))
         outline = Outline(statements, table)
         table, levels, dropped = take_in(
             request, table, outline.complete_columns, outline.excused()
         )
     else:
         formula = Formula(request.model, table.names, limits)
+        table = timed(table, request.time, request.series, formula.claims())
         used, excused = formula.columns(table), formula.true_values.excused(table)
         table, levels, dropped = take_in(request, table, used, excused, formula.idle_rows)
         script = formula.expand(table, levels, {})

@@ -14,7 +14,15 @@ from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.preparation import prepare
 from bayesd.schemas.base import Request
-from bayesd.schemas.criticism import Check, CompareRequest, Comparison, Folds, KfoldRequest
+from bayesd.schemas.criticism import (
+    Backtest,
+    BacktestRequest,
+    Check,
+    CompareRequest,
+    Comparison,
+    Folds,
+    KfoldRequest,
+)
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.evidence import Evidence, EvidenceQuery
 from bayesd.schemas.fit import FitRequest
@@ -117,7 +125,7 @@ async def compare(
         lambda: comparison.require_comparable(
             ((row.id, FitView(open_fit(context, row))) for row in rows),
             body.response,
-            by_evidence=body.criterion == "evidence",
+            body.criterion,
         )
     )
 
@@ -144,6 +152,9 @@ async def compare(
         reply = await by_loo()
     elif body.criterion == "evidence":
         reply = await to_thread(ranking.by_evidence, await scored(Evidence, "evidence", asked))
+    elif body.criterion == "backtest":
+        tested = await scored(Backtest, "backtest", asked)
+        reply = await to_thread(ranking.by_prediction, tested, "backtest")
     else:
         entrants = await scored(Waic, body.criterion, asked)
         reply = await to_thread(ranking.by_prediction, entrants, body.criterion)
@@ -169,9 +180,14 @@ def _with_refits(query: LooQuery, row: JobRow) -> LooQuery:
 
 def _scoring(body: CompareRequest) -> Request:
     folds = {name: value for name, value in body if name in Folds.model_fields}
+    if body.criterion == "backtest" and not body.model_fields_set & {"group", "seed"}:
+        asked = {"horizon": body.horizon, "k": body.k, "response": body.response}
+        return BacktestRequest.model_validate(asked | {"pointwise": True})
+    if body.criterion != "backtest" and "horizon" in body.model_fields_set:
+        raise InputError('\'horizon\' needs "criterion": "backtest".', ("horizon",))
     if body.criterion == "kfold":
         return KfoldRequest(**folds, response=body.response, pointwise=True)
-    if stray := sorted(folds.keys() & body.model_fields_set):
+    if stray := sorted(folds.keys() & body.model_fields_set, key=lambda name: name == "k"):
         raise InputError(f'\'{stray[0]}\' needs "criterion": "kfold".', (stray[0],))
     if body.criterion != "evidence":
         return CriterionQuery(response=body.response, pointwise=True)

@@ -1,7 +1,7 @@
 """Decides whether fits score the same events, so that they can be compared."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.model.laws import Density
-from bayesd.inference.tables.table import Column
+from bayesd.inference.model.time.lags import defined_rows
+from bayesd.inference.tables.table import Column, Table
+from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.results import Caution
 
@@ -51,7 +53,7 @@ class _Scored:
 
 
 def require_comparable(
-    fits: Iterator[tuple[str, FitView]], response: str | None, *, by_evidence: bool = False
+    fits: Iterator[tuple[str, FitView]], response: str | None, criterion: str = "loo"
 ) -> list[Caution]:
     """Raises `InputError` unless these fits, each with its job's id, score the same events.
 
@@ -69,14 +71,28 @@ def require_comparable(
                 "Name one that both observe in 'response'.",
                 _LOC,
             )
-        if by_evidence and (odd := _mismeasured(base) ^ _mismeasured(other)):
+        if criterion == "evidence" and (odd := _mismeasured(base) ^ _mismeasured(other)):
             raise InputError(
                 f"{pair} do not both have {listing(sorted(odd))} in me(), and the evidence "
                 "covers those measurements too. Compare them by 'loo', or use /bayes-factor.",
                 _LOC,
             )
         for one, another in zip(ours, theirs, strict=False):
-            _require_same(_Scored.of(base, one), _Scored.of(other, another), pair, one.name)
+            scored = _Scored.of(base, one), _Scored.of(other, another)
+            if criterion == "backtest":  # It scores later rows, whichever the fits conditioned on.
+                scored = (
+                    replace(scored[0], weights=one.stated_weights()),
+                    replace(scored[1], weights=another.stated_weights()),
+                )
+            elif _conditioned(one) != _conditioned(another):
+                raise InputError(
+                    f"{pair} score different rows, as a lag without first= conditions on the first "
+                    "ones. Compare them by 'backtest'.",
+                    _LOC,
+                )
+            _require_same(*scored, pair, one.name)
+        if criterion == "backtest":
+            _require_same_times(base.model.table, other.model.table, pair)
         if base.model.potentials or other.model.potentials:
             warnings += _added_terms(base, other, response, pair)
         if any(isinstance(each.law, Density) for each in ours + theirs):
@@ -88,6 +104,22 @@ def require_comparable(
             raise InputError(f"{pair} dropped different rows. {_SAME_ROWS}", _LOC)
         warnings += _differing_columns(base, other, pair)
     return warnings
+
+
+def _conditioned(response: ResponseView) -> list[int]:
+    known = defined_rows(response.law.nodes)
+    return [] if known is None else np.flatnonzero(~known).tolist()
+
+
+def _require_same_times(first: Table, second: Table, pair: str) -> None:
+    """A fit with no time at all is refused by its own backtest."""
+    if first.time and second.time:
+        ours, theirs = Timeline.of(first), Timeline.of(second)
+        a, b = ([own.steps, own.grid.first[own.owners]] for own in (ours, theirs))
+        if not np.array_equal(a, b):
+            raise InputError(
+                f"{pair} differ in their 'time' or 'series'. Give both the same.", _LOC
+            )
 
 
 def _mismeasured(view: FitView) -> set[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.analysis import rescoring
+from bayesd.inference.analysis.autocorrelation import not_a_forecast
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.view.fit import FitView
@@ -124,7 +125,7 @@ class Scores:
         lists |= {} if (self.counts == 1).all() else {"cases": self.counts}
         lists |= {} if self.groups is None else {"group": self.groups}
         return {
-            **view.verdict_with(warnings),
+            **view.verdict_with([*warnings, *not_a_forecast(view)]),
             "elpd": elpd.sum(),
             "se": standard_error(elpd, self.counts, self.groups),
             "p": p,

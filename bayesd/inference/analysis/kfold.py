@@ -131,6 +131,11 @@ def kfold(view: FitView, request: KfoldRequest, context: QuestionContext) -> Kfo
 
     Raises `InputError` if the rows cannot be left out, or a fold cannot be predicted.
     """
+    if view.has_history:
+        raise InputError(
+            "In this model each row follows from those before it, so rows cannot be left out at "
+            "random. Use /backtest, which tests its forecasts."
+        )
     part = _separable(view.likelihoods(request.response))
     _require_forward(view, part)
     view.require_draws()

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesd.inference.analysis.autocorrelation import autocorrelation
 from bayesd.inference.analysis.calibration import calibration
 from bayesd.inference.analysis.documents import MOST_NUMBERS, Bulky, as_json, require_sendable
 from bayesd.inference.analysis.view.cases import MOST_WRITTEN_OUT, Cases
@@ -31,6 +32,8 @@ def ppc(view: FitView, query: PpcQuery) -> Bulky:
     checks = {o.name: _check(view, o, count, view.rng(f"ppc {o.name}", query.seed)) for o in chosen}
     warnings = [_censoring_caution(o.name) for o in chosen if o.is_censored]
     warnings += [_sample_caution(o.name, o.cases) for o in chosen if o.cases.are_too_many]
+    serial = {o.name: autocorrelation(view, o, checks[o.name]["loo_pit"]) for o in chosen}
+    warnings += [warning for _, own in serial.values() for warning in own]
     fields: dict[str, Any] = {
         field: {name: own[field] for name, own in checks.items()}
         for field in checks[chosen[0].name]
@@ -38,6 +41,7 @@ def ppc(view: FitView, query: PpcQuery) -> Bulky:
     return as_json(
         Ppc.model_construct(
             weights={o.name: o.cases.weights.tolist() for o in chosen if o.is_weighted},
+            autocorrelation={name: own for name, (own, _) in serial.items() if own},
             labels={o.name: list(o.categories.labels) for o in chosen if o.categories},
             **view.verdict_with(warnings) | fields,
         )

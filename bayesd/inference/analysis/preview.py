@@ -4,16 +4,19 @@ import numpy as np
 
 from bayesd.inference import costs, engine
 from bayesd.inference.analysis.bands import bands
+from bayesd.inference.analysis.estimates import QUANTILES
 from bayesd.inference.analysis.ppc import check_statistics
-from bayesd.inference.analysis.summary import QUANTILES
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
-from bayesd.inference.graph.nodes import walk
+from bayesd.inference.graph.nodes import columns_of, walk
 from bayesd.inference.language.parser import parse_statements
 from bayesd.inference.model.building.outline import Outline
 from bayesd.inference.model.model import Model, improper_priors
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.prior import draw_prior
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import meanings
+from bayesd.inference.model.time.lags import lags_under
 from bayesd.inference.preparation import Task
 from bayesd.schemas.criticism import Check, PriorPredictive
 from bayesd.schemas.errors import listing
@@ -96,6 +99,13 @@ def _simulate(reply: Check, view: ModelView, rng: np.random.Generator) -> None:
     reply.prior = {prior.names[place]: band for place, band in zip(shown, described, strict=True)}
     for name, response in view.responses.items():
         if response.law.no_draws:
+            continue
+        if name in columns_of(*(lag.source for lag in lags_under(response.law.nodes))) or meanings(
+            response.law.nodes, ErrorPart
+        ):
+            message = f"'{name}' was not simulated, as each of its rows is given the earlier ones."
+            remedy = "Check the model without its terms in time, or fit it and see /backtest."
+            reply.warnings.append(Caution(code="no_prior_draws", message=message, remedy=remedy))
             continue
         at = response.cases.alike(rng, MOST_ROWS)
         simulated = response.simulated(values, rng, at)

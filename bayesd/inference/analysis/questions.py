@@ -10,6 +10,7 @@ from typing import Any
 
 from bayesd.inference import costs
 from bayesd.inference.analysis import (
+    backtest,
     criteria,
     diagnostics,
     evidence,
@@ -23,6 +24,7 @@ from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import Bulky
 from bayesd.inference.analysis.plots import catalogue, report
 from bayesd.inference.analysis.prediction import effects, predict, query, survival
+from bayesd.inference.analysis.prediction.time.places import ahead
 from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
@@ -47,6 +49,8 @@ class Question[Q: Request]:
     """A rough cost, which decides where it is computed."""
     closer_look: Callable[[FitView, Q, QuestionContext], float] | None = None
     """The cost as the fit shows it, where its size gives only an upper bound."""
+    reads_rows: bool = True
+    """Whether it evaluates the model, which only a worker does where rows have a history."""
 
     def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
         """Returns the answer from a view of the fit. Raises `InputError` if it has none."""
@@ -61,6 +65,9 @@ class Question[Q: Request]:
     def _answer(self, view: FitView, request: Q, context: QuestionContext) -> Answer:
         if context.table:
             context = replace(context, table=dated_like(context.table, view.model.table))
+        if isinstance(request, prediction.Ahead) and request.horizon:
+            rows = ahead(view.model, context.table, request.horizon, context.limits)
+            context = replace(context, table=rows)
         answer = self.compute(view, request, context)
         if isinstance(request, results.TableQuery) and request.format != "json":
             reply = answer.reply if isinstance(answer, Bulky) else answer
@@ -81,6 +88,8 @@ class Question[Q: Request]:
         The fit is opened for a closer look only where that is cheap and the answer may not be.
         One that `is_mapped` is opened without its draws.
         """
+        if (size.steps and self.reads_rows) or getattr(request, "horizon", None):
+            return math.inf
         values = size.parameters * (1 if is_mapped else size.draws)
         opening = costs.OPEN_VALUE * values + costs.OPEN_ROW * size.rows
         cost = self.nanoseconds(size, request, context)
@@ -93,9 +102,17 @@ def _of_fit[Q: Request](
     request: type[Q],
     compute: Callable[[FitView, Q], Answer | Bulky],
     cost: Callable[[Size, Q], float],
+    *,
+    reads_rows: bool = True,
 ) -> Question[Q]:
     """A question that needs nothing but the fit."""
-    return Question(request, lambda view, q, _: compute(view, q), lambda size, q, _: cost(size, q))
+    return Question(
+        request,
+        lambda view, q, _: compute(view, q),
+        lambda size, q, _: cost(size, q),
+        None,
+        reads_rows,
+    )
 
 
 def _per_value(cost: float) -> Callable[[Size, Any], float]:
@@ -159,9 +176,12 @@ def _survival_cost(
 
 
 QUESTIONS: dict[str, Question[Any]] = {
-    "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost),
+    "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost, reads_rows=False),
     "diagnostics": _of_fit(
-        results.ParameterTableQuery, diagnostics.diagnostics, _per_value(costs.DIAGNOSTICS_VALUE)
+        results.ParameterTableQuery,
+        diagnostics.diagnostics,
+        _per_value(costs.DIAGNOSTICS_VALUE),
+        reads_rows=False,
     ),
     "draws": _of_fit(results.DrawsQuery, summary.draws, _per_value(costs.DRAWS_VALUE)),
     "waic": _of_fit(
@@ -176,6 +196,7 @@ QUESTIONS: dict[str, Question[Any]] = {
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
     "survival": Question(prediction.SurvivalRequest, survival.survival, _survival_cost),
     "kfold": Question(criticism.KfoldRequest, kfold.kfold, lambda *_: math.inf),
+    "backtest": Question(criticism.BacktestRequest, backtest.backtest, lambda *_: math.inf),
     "plots": Question(plots.PlotRequest, catalogue.draw, lambda *_: math.inf),
     "report": Question(plots.ReportRequest, report.report, lambda *_: math.inf),
     # These load numba, which the API process does without.

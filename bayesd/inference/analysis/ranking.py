@@ -10,7 +10,7 @@ from scipy import optimize, special
 from bayesd.inference.analysis.evidence import SCALE, strength
 from bayesd.inference.arrays import Array
 from bayesd.inference.statistics.sums import sampled_units, standard_error
-from bayesd.schemas.criticism import Comparison, Ranked
+from bayesd.schemas.criticism import Backtest, Comparison, Ranked
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.evidence import Evidence
 from bayesd.schemas.results import Caution, Loo, Result, Waic
@@ -55,7 +55,7 @@ class Entrant[Score: Result]:
     score: Score
 
 
-def _best_first[Score: Waic | Evidence](
+def _best_first[Score: Waic | Backtest | Evidence](
     entrants: Sequence[Entrant[Score]], field: str
 ) -> list[Entrant[Score]]:
     for entrant in entrants:
@@ -68,13 +68,17 @@ def _best_first[Score: Waic | Evidence](
     return sorted(entrants, key=lambda entrant: -getattr(entrant.score, field))
 
 
-def _ranked[Score: Waic | Evidence](entrant: Entrant[Score], **figures: float | None) -> Ranked:
+def _ranked[Score: Waic | Backtest | Evidence](
+    entrant: Entrant[Score], **figures: float | None
+) -> Ranked:
     score = entrant.score
     own = {"converged": score.converged, "se": score.se, "warnings": score.warnings}
     return Ranked.model_validate({"job": entrant.job, "name": entrant.name, **own, **figures})
 
 
-def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparison:
+def by_prediction[Score: Waic | Backtest](
+    entrants: Sequence[Entrant[Score]], criterion: str
+) -> Comparison:
     """Ranks fits by their elpd, with stacking weights. Each score must have its pointwise values.
 
     Raises `InputError` if one is not finite.
@@ -89,7 +93,7 @@ def by_prediction(entrants: Sequence[Entrant[Waic]], criterion: str) -> Comparis
         _ranked(
             entrant,
             elpd=entrant.score.elpd,
-            p=entrant.score.p,
+            p=getattr(entrant.score, "p", None),
             elpd_diff=differences.sum(),
             dse=_error_of_sum(differences, counts, groups),
             weight=weight,

@@ -1,46 +1,20 @@
 """Estimates, intervals and the draws themselves."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
-from bayesd.inference.analysis.bands import FIGURES, describe
-from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.documents import Bulky, as_json, require_sendable
+from bayesd.inference.analysis.estimates import estimates
 from bayesd.inference.analysis.imputed import posterior_with
 from bayesd.inference.analysis.shrinkage import shrinkage
 from bayesd.inference.analysis.variance_shares import variance_shares
 from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.model.posterior import Posterior
 from bayesd.schemas.results import (
     Draws,
     DrawsQuery,
     Estimate,
     Interval,
-    IntervalQuery,
     Summary,
     SummaryQuery,
     Verdict,
 )
-
-QUANTILES = [0.025, 0.05, 0.25, 0.5, 0.75, 0.95, 0.975]
-
-
-def estimates(
-    posterior: Posterior, chosen: Sequence[int], asked: IntervalQuery
-) -> dict[str, Estimate]:
-    """Returns the mean, sd, interval, quantiles and mixing of each chosen element, by name."""
-    table = by_element(posterior, chosen, lambda draws: describe(draws, asked, QUANTILES))
-    fields = [*FIGURES, *posterior.mixing._fields]
-    checks = np.transpose(posterior.mixing)[list(chosen)]
-    rows = np.column_stack([table[:, : len(FIGURES)], checks]).tolist()
-    keys, found = [str(p) for p in QUANTILES], {}
-    for place, row, points in zip(chosen, rows, table[:, len(FIGURES) :].tolist(), strict=True):
-        quantiles = dict(zip(keys, points, strict=True))
-        found[posterior.names[place]] = Estimate(
-            **dict(zip(fields, row, strict=True)), quantiles=quantiles
-        )
-    return found
 
 
 def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:

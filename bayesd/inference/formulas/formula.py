@@ -1,6 +1,6 @@
 """Expands a request's formulas into statements. From there on it is a model like any other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -20,6 +20,7 @@ from bayesd.inference.graph.budget import allowance
 from bayesd.inference.model.building.builder import require_columns
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.building.timing import Claim, lagged_names, suggestions
 from bayesd.inference.model.imputation import with_stand_ins
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
@@ -47,7 +48,17 @@ class Formula:
                 columns_in(side.source, name, table)
         uses = [(own.left.source, each) for own in self.equations for each in own.left.required]
         uses += [use for own in self.equations for use in own.predictors()]
-        return list(dict.fromkeys(c for use in uses for c in columns_in(*use, table)))
+        used = [name for use in uses for name in columns_in(*use, table)]
+        return list(dict.fromkeys([*used, *filter(None, (table.time, table.series))]))
+
+    def claims(self) -> Iterator[Claim]:
+        """Yields what its terms say of the time and the series."""
+        for equation in self.equations:
+            for side in equation.sides:
+                named = (pair for term in side.terms for pair in term.clock.items())
+                yield from (Claim(side.source, role, column) for role, column in named)
+                for expression in side.expressions:
+                    yield from suggestions(side.source, expression)
 
     def idle_rows(self, table: Table) -> Array:
         """Returns a mask of the rows that have weight zero, no trials and no successes, or no data.
@@ -99,7 +110,8 @@ def _refuse_circles(equations: Sequence[Equation]) -> None:
     for equation in equations:
         own, read = [column.name for column in equation.left.columns], set()
         for source, expression in equation.predictors():
-            for part in expression.names:
+            lagged = lagged_names(expression)
+            for part in (name for name in expression.names if id(name) not in lagged):
                 if part.name in own:
                     fault = f"'{part.name}' is the response, so it cannot be a predictor too."
                     raise source.error(fault, part.start)

@@ -162,6 +162,8 @@ class Script:
         """The unit of each one's default priors."""
         self.noise: dict[str, str] = {}
         """The text of a response's one sigma, by the prefix of each predictor of its mean."""
+        self.errors: dict[str, dict[str, str]] = {}
+        """The likelihood's options, by the prefix of each mean whose errors may be serial."""
         self.statements: list[str] = []
         self.defaults: dict[str, str] = {}
         """The default priors that were written, by parameter."""

@@ -1,12 +1,15 @@
-"""Chooses, batch by batch, between NumPy and machine code for a log density."""
+"""Chooses, batch by batch, between NumPy and machine code."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+import numpy as np
+
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array, Values
+from bayesd.inference.graph import algebra
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.flat.tracer import Untraceable
@@ -19,7 +22,7 @@ _LEAST_DRAWS = 4 * LANES
 
 
 class ScalarProgram:
-    """A node that is one number. Large batches of a costly one are compiled, in a worker."""
+    """A node that is one number, or a vector. Large batches of a costly one are compiled."""
 
     def __init__(self, node: Node, table: Table) -> None:
         self._node, self._table, self._program = node, table, Program([node], table)
@@ -47,5 +50,11 @@ class ScalarProgram:
         from bayesd.inference.graph.native.program import CompiledProgram  # It loads numba.
 
         with suppress(Untraceable):
-            return CompiledProgram(self._node, self._table)
+            compiled = CompiledProgram(self._node, self._table)
+            return lambda values: compiled(values).reshape(-1, *self._node.shape)
         return self._plain
+
+
+def vectors_of(nodes: Sequence[Node], table: Table, values: Values) -> list[Array]:
+    """Returns vectors of one length, as (draws or 1, length), by the quicker back end."""
+    return np.hsplit(ScalarProgram(algebra.join(nodes), table)(values), len(nodes))

@@ -20,5 +20,8 @@ def cost_of(*nodes: Node) -> float:
 def _own(node: Node) -> float:
     if not isinstance(node, Apply):
         return node.size * costs.DISTRIBUTION
+    if node.operation == "scan":
+        recurrence = node.options["recurrence"]
+        return float(costs.OPERATION * recurrence.length * len(recurrence.instructions))
     terms = node.operands[0].shape[-1] if node.operation == "dot" else 0
     return node.size * (costs.OPERATION + costs.MULTIPLY_ADD * terms)

@@ -182,6 +182,17 @@ class Program:
                 outputs = self._block(slots, batch, block)
             yield block, outputs
 
+    def of_inputs(
+        self, inputs: Sequence[Array], rows: int, draws: int, rng: np.random.Generator
+    ) -> list[Array]:
+        """Returns the outputs of a graph that reads only its `inputs`, which all have rows."""
+        slots = self._slots.copy()
+        for slot, value in zip(self._inputs, inputs, strict=True):
+            slots[slot] = value
+        with np.errstate(all="ignore"):
+            self._per_row.run(slots, Batch(draws, rng, rows))
+        return [slots[slot] for slot in self._outputs]
+
     def _start(self, values: Values, rng: np.random.Generator | None) -> tuple[Slots, Batch]:
         slots = self._slots.copy()
         for slot, name in self._parameters.items():

@@ -92,6 +92,7 @@ STRUCTURAL: dict[str, Operation] = {
     "solve": lambda xp, matrix, right: xp.solve(matrix, right),
     "stationary": _stationary,
     "spline": _spline,
+    "scan": lambda xp, *inputs, recurrence: xp.scan(*inputs, recurrence=recurrence),
     # Of the data or of random numbers alone, so that no gradient has to pass through it.
     "computed": lambda _, *operands, function: function(*operands),
 }
@@ -242,6 +243,7 @@ _PRIMITIVES: dict[str, Callable[..., Any]] = {
     "cholesky": _each_or_nan(np.linalg.cholesky),
     "solve": _each_or_nan(np.linalg.solve),
     "whitened": _whitened,
+    "scan": lambda *inputs, recurrence: recurrence(*inputs),
 }
 NUMPY: Any = SimpleNamespace(
     **vars(np) | _OWN | {name: primitive(name, each) for name, each in _PRIMITIVES.items()}

@@ -43,10 +43,11 @@ _TERMS = {
     "cosy": "For one positive correlation within groups, write (1|group).",
     "unstr": "Give each time its own response, in one row for each subject, and write "
     "mvbind(y1, y2) ~ ..., whose errors are freely correlated.",
+    "acformula": "Add its terms, such as ar(t), to the formula itself.",
     **dict.fromkeys(
-        ["ar", "ma", "arma", "acformula"],
-        'For errors that are correlated in time, write gp(t, cov="exponential"), a latent AR(1) '
-        "process; or send the earlier response as a column, and make it a predictor.",
+        ["ar", "ma", "arma", "rw"],
+        "It is a term of a formula. In statements, write y ~ Normal(mu, sigma, ar=phi), or "
+        "u ~ ARMA(sigma, ar=phi), or u ~ RandomWalk(sigma).",
     ),
     "nlf": 'Write its arithmetic into the curve of the first formula, with "nl": true.',
     **dict.fromkeys(

@@ -1,4 +1,4 @@
-"""Gaussian Markov random fields on a map: one joint prior for the effects of all its regions."""
+"""Gaussian Markov random fields: joint priors for many effects, such as those on a map."""
 
 import math
 from abc import abstractmethod
@@ -27,8 +27,6 @@ _LONGEST_JOINED_SUM = 100
 class Field(Law):
     """A normal vector around zero, whose log density is a constant less half a sum of squares."""
 
-    graph: Graph
-
     @abstractmethod
     def residuals(self, value: Node) -> list[Node]:
         """Returns what is squared. Each is linear in the value, and has few terms."""
@@ -37,19 +35,10 @@ class Field(Law):
     def log_determinant(self) -> Node:
         """Returns that of its precision matrix."""
 
-    @abstractmethod
-    def _from_noise(self, noise: Array, *arguments: Array) -> Array:
-        """Draws as (size, count), from standard normals for each edge and then each vertex."""
-
     @property
     @override
     def support(self) -> Domain:
         return REAL
-
-    @property
-    @override
-    def event(self) -> Shape:
-        return (self.graph.size,)
 
     @override
     def bounds(self) -> Bounds:
@@ -58,7 +47,7 @@ class Field(Law):
     def log_normaliser(self) -> Node:
         """Returns the log density at zero."""
         return apply(
-            "/", apply("-", self.log_determinant(), self.graph.size * math.log(2 * math.pi)), 2
+            "/", apply("-", self.log_determinant(), self.event[0] * math.log(2 * math.pi)), 2
         )
 
     @override
@@ -73,6 +62,22 @@ class Field(Law):
     @override
     def mean(self) -> Node:
         return constant(np.zeros(self.event))
+
+
+@dataclass(frozen=True, eq=False)
+class MapField(Field):
+    """A field over the regions of a map."""
+
+    graph: Graph
+
+    @abstractmethod
+    def _from_noise(self, noise: Array, *arguments: Array) -> Array:
+        """Draws as (size, count), from standard normals for each edge and then each vertex."""
+
+    @property
+    @override
+    def event(self) -> Shape:
+        return (self.graph.size,)
 
     @override
     def draw(self, shape: Shape, rows: int | None) -> Node:
@@ -91,7 +96,7 @@ class Field(Law):
 
 
 @dataclass(frozen=True, eq=False)
-class Intrinsic(Field):
+class Intrinsic(MapField):
     """Besag's model: neighbours differ by normal steps, and each component adds up to near zero.
 
     A region with no neighbour is standard normal (Freni-Sterrantino, Ventrucci and Rue 2018).
@@ -143,7 +148,7 @@ class Intrinsic(Field):
 
 
 @dataclass(frozen=True, eq=False)
-class Proper(Field):
+class Proper(MapField):
     """The conditional autoregression with the precision `D - rho W`, for rho from 0 to 1."""
 
     rho: Node

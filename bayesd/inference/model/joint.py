@@ -34,6 +34,8 @@ class JointObservation(Observation):
                 scale,
                 self.weights,
                 frequencies=self.frequencies,
+                present=self.present,
+                stated_weights=self.stated_weights,
                 joint=self,
             )
             for place, (name, scale) in enumerate(self.scales.items())

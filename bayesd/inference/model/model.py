@@ -117,9 +117,11 @@ class Observation:
     frequencies: bool = False
     """Whether its weights are whole numbers, each of which stands for that many equal rows."""
     present: Node | None = None
-    """If its column may have gaps: 0 in those and else 1, which is a factor of `weights`."""
+    """0 in a gap or a row that is conditioned on, and else 1. It is a factor of `weights`."""
     stated_weights: Node | None = None
     """The other factor, if there is one."""
+    is_lagged: bool = False
+    """Whether a lag reads one of its columns, so that a forecast feeds its draws back."""
 
     @property
     def rows(self) -> int:

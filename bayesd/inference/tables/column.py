@@ -1,6 +1,7 @@
 """One column of the user's data, and how JSON's values become one."""
 
 import array
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -177,6 +178,15 @@ class Column:
             return self
         codes, labels = self.categories
         return Column(None, np.where(np.isnan(self.cells), -1, codes), labels)
+
+    def values(self) -> list[Any]:
+        """Returns the cells of a complete column as a request would write them."""
+        if self.calendar:
+            return [*self.calendar.labels(self.local.cells)]
+        if self.codes is None:
+            return list(self.cells.tolist())
+        labels = [self.labels[code] for code in self.codes]
+        return [label if self.numbers is None else json.loads(label) for label in labels]
 
     def on(self, calendar: Calendar) -> "Column":
         """Returns the same dates, as days on another calendar."""

@@ -56,6 +56,10 @@ class Table:
     """The conventions of the recipe that it is read for, which is where they are stored."""
     attached: Mapping[str, "Table"] = field(default_factory=dict)
     """A request's further tables, such as the neighbours on a map."""
+    time: str | None = None
+    """The column that orders its rows."""
+    series: str | None = None
+    """The column that separates its series."""
 
     @cached_property
     def memory(self) -> dict[Any, Any]:
@@ -167,6 +171,8 @@ class Table:
         lines = {} if self.lines is None else {"lines": stored(self.lines)}
         declared = {
             "dates": self.dates,
+            "time": self.time,
+            "series": self.series,
             "orders": {name: c.order for name, c in self.columns.items() if c.order},
             "nominal": [name for name, c in self.columns.items() if c.is_nominal],
             "calendars": {n: asdict(c.calendar) for n, c in self.columns.items() if c.calendar},
@@ -212,7 +218,8 @@ class Table:
             columns[name] = replace(columns[name], leads=loaded(*leads))
         packs = header.get("attached", {}).items()
         attached = {name: cls.from_bytes(loaded(*pack).data) for name, pack in packs}
-        return cls(columns, faults, lines=lines, dates=header.get("dates"), attached=attached)
+        declared = {key: header.get(key) for key in ("dates", "time", "series")}
+        return cls(columns, faults, lines=lines, attached=attached, **declared)
 
 
 def table_from(readings: Iterable[tuple[str, Column | InputError]]) -> Table:

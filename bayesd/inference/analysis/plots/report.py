@@ -13,12 +13,12 @@ import numpy as np
 from bayesd.inference import costs
 from bayesd.inference.analysis import criteria
 from bayesd.inference.analysis.context import QuestionContext
+from bayesd.inference.analysis.estimates import estimates
 from bayesd.inference.analysis.plots import catalogue, checks, replication
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing, number, r_hat_words
 from bayesd.inference.analysis.plots.context import PlotContext
 from bayesd.inference.analysis.ppc import check_statistics
 from bayesd.inference.analysis.prediction.inputs import outline_of
-from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.preparation import describe_responses

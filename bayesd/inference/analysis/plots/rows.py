@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bayesd.inference.analysis.estimates import estimates
 from bayesd.inference.analysis.plots.canvas import (
     BLUE,
     GREEN,
@@ -19,7 +20,6 @@ from bayesd.inference.analysis.plots.canvas import (
 from bayesd.inference.analysis.plots.context import PlotContext, plot
 from bayesd.inference.analysis.plots.curves import finite
 from bayesd.inference.analysis.shrinkage import shrinkage as pooling_tables
-from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.model.posterior import spread_places
 from bayesd.schemas.criticism import Comparison
 from bayesd.schemas.errors import InputError, listing

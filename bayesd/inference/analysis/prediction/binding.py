@@ -5,11 +5,12 @@ each posterior draw. Its random numbers follow from its label, so it is the same
 every request that holds it. A true value that new rows lack, or hold with error, is drawn likewise.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
-from typing import override
+from typing import Any, override
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import require_columns
 from bayesd.inference.analysis.prediction.intervention import own_name
 from bayesd.inference.analysis.prediction.levels import LevelReader, is_declared_by
+from bayesd.inference.analysis.prediction.time.continuation import Continuation, Continued
 from bayesd.inference.analysis.row_inputs import MatchedRows
 from bayesd.inference.analysis.view.expectation import in_every_row
 from bayesd.inference.analysis.view.fit import FitView
@@ -36,13 +38,16 @@ from bayesd.inference.graph.nodes import (
     Position,
     RowInput,
     columns_of,
+    constant,
     walk,
 )
 from bayesd.inference.model.building.imputations import require_errors
 from bayesd.inference.model.building.missing import require_complete
+from bayesd.inference.model.distributions.continuous import UNIFORM
 from bayesd.inference.model.imputation import ErrorSd, Imputation, KnownValue
-from bayesd.inference.model.laws import Law
+from bayesd.inference.model.laws import Distribution, Law
 from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.time.history import Historic, Trend, is_carried
 from bayesd.inference.tables.factors import Level, combinations, name_cell
 from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Column, Table
@@ -50,6 +55,8 @@ from bayesd.schemas.errors import InputError, did_you_mean, listing
 
 MOST_VALUES = 20_000_000
 """Entries times draws that one request may hold at once."""
+_MOST_SPANS = 20
+_SHARE = Distribution(UNIFORM, {"lower": constant(0), "upper": constant(1)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +111,14 @@ class Population:
     conditions: bool = False
     """Whether any will be, so that each true value must be a newcomer of its own."""
     groups: Groups = field(default_factory=Groups)
+    intervenes: bool = False
+    """Whether the rows rewrite the history, so that fitted responses that lags read are drawn."""
+    paths: dict[Any, Any] = field(default_factory=dict)
+    """The draws of processes in time."""
+
+    def columns_read(self, node: Node) -> list[str]:
+        """Returns the columns that rows must hold for a node."""
+        return self.groups.read(columns_of(node))
 
     @property
     def model(self) -> Model:
@@ -132,14 +147,20 @@ class Binding(LevelReader):
     `InputError` if they lack a column, or hold a level for which the model has no value.
     """
 
-    def __init__(self, population: Population, table: Table, length: int) -> None:
+    def __init__(
+        self, population: Population, table: Table, length: int, place: Continued | None = None
+    ) -> None:
         super().__init__(population)
+        self._place = place
+        """Among rows that continue the fitted series together. By default it is all of them."""
         self.population = population
         self.table = table
         self.length = length
         self.rows = MatchedRows(table, count=length)
         self.newcomers: dict[str, Newcomer] = {}
         """Each after those that its prior depends on."""
+        self.known: dict[str, Array] = {}
+        """The draws of values that follow from other steps of a series."""
         self._complete: set[str] = set()
         self._bound: dict[Node, Node] = {}
 
@@ -147,10 +168,23 @@ class Binding(LevelReader):
     def __call__(self, output: Node) -> Node:
         """Returns the same node of these rows, and adds any new levels to `newcomers`."""
         bound = self._bound
-        for node in walk([output], lambda n: n.operands if n.rows and n not in bound else ()):
+
+        def operands(node: Node) -> Sequence[Node]:
+            return node.operands if node.rows and node not in bound and not is_carried(node) else ()
+
+        for node in walk([output], operands):
             if node not in bound:
                 bound[node] = self._bind(node)
         return bound[output]
+
+    @cached_property
+    def _continued(self) -> Continued:
+        if self._place:
+            return self._place
+        whole = Continuation(
+            self.population, self.table, self.length, partial(Binding, self.population)
+        )
+        return Continued(whole, np.arange(self.length))
 
     def program(self, bound: Sequence[Node]) -> Program:
         """Returns a program that evaluates bound nodes on these rows."""
@@ -159,7 +193,7 @@ class Binding(LevelReader):
     def values(self) -> dict[str, Array]:
         """Returns the posterior draws, with those of the new levels that have been met so far."""
         population = self.population
-        values = dict(population.view.posterior.values)
+        values = {**population.view.posterior.values, **self.known}
         for name, newcomer in self.newcomers.items():
             if name in population.measured:
                 values[name] = population.measured[name]
@@ -176,7 +210,8 @@ class Binding(LevelReader):
 
     def take(self, rows: Array) -> "Binding":
         """Returns a binding of the rows at these places."""
-        part = Binding(self.population, self.table.take(rows, self.length), len(rows))
+        place = self._continued.take(rows) if self.population.model.table.time else None
+        part = Binding(self.population, self.table.take(rows, self.length), len(rows), place)
         for key, (factor, codes) in self.rows.matched.copy().items():  # Threads may add to it.
             part.rows.matched[key] = factor, codes[rows]
         return part
@@ -184,6 +219,8 @@ class Binding(LevelReader):
     def _bind(self, node: Node) -> Node:
         if not node.rows:
             return self.population.stored.get(node, node)
+        if isinstance(node, Historic) and is_carried(node):
+            return self._continued.bound(node, self)
         if isinstance(node, RowInput):
             self.check_reading(node)
         operands = tuple(self._bound[operand] for operand in node.operands)
@@ -191,6 +228,8 @@ class Binding(LevelReader):
         bound = replace(node, rows=self.length, operands=operands, varies=varies)
         if isinstance(node, KnownValue):
             return self._true_value(self.population.model.imputations[node.columns[0]], bound)
+        if isinstance(node, Historic) and isinstance(node.meaning, Trend):
+            return algebra.add([bound, *self._new_changes(node.meaning)])
         if not (isinstance(node, Apply) and node.operation == "gather"):
             return bound
         source, places = node.operands[0], operands[1]
@@ -203,6 +242,28 @@ class Binding(LevelReader):
             choices = [algebra.pad(known, node.rank), bound, self._at_new_level(source, places)]
             return algebra.operate("where", choices, node.shape, node.factors)
         return bound
+
+    def _new_changes(self, trend: Trend) -> Iterator[Node]:
+        """What a trend gains past its end, by one change at a random time in each interval."""
+        changes, times = self.population.model.variables[trend.changes], self(trend.times)
+        count, latest = changes.node.size, from_data(times, self.table).max()
+        if (spans := (latest - trend.end) / (count * trend.spacing)) > _MOST_SPANS:
+            message = f"A trend is continued for at most {_MOST_SPANS} times its fitted length."
+            raise InputError(message, ("data", *columns_of(times)[:1]))
+        for span in range(math.ceil(spans)):
+            sizes, shares = (
+                self.newcomers.setdefault(
+                    name := f"\0{kind} {span} of {trend.changes}",
+                    Newcomer(Parameter(name, shape=(count,)), law, False, self.take(np.arange(1))),
+                ).node
+                for kind, law in (("sizes", changes.prior), ("times", _SHARE))
+            )
+            starts = span * count + np.arange(count)
+            for k in np.flatnonzero(trend.end + trend.spacing * starts < latest).tolist():
+                later = algebra.apply("+", algebra.select(shares, k), starts[k])
+                knot = algebra.apply("+", trend.end, algebra.apply("*", trend.spacing, later))
+                since = algebra.apply("maximum", algebra.apply("-", times, knot), 0)
+                yield algebra.apply("*", algebra.select(sizes, k), since)
 
     def check_reading(self, reading: RowInput) -> None:
         """Raises `InputError` unless these rows hold what a row input of the model can read."""

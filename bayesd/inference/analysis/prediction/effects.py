@@ -1,6 +1,5 @@
 """What changing one predictor does to the response, averaged over rows (g-computation)."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,6 +28,7 @@ from bayesd.inference.analysis.prediction.intervention import (
 from bayesd.inference.analysis.prediction.novelty import Extent, caution
 from bayesd.inference.analysis.prediction.outcomes import Outcomes, outcomes_of, scale_of
 from bayesd.inference.analysis.prediction.rows import explain_undefined, new_rows
+from bayesd.inference.analysis.prediction.time.replay import fed_back
 from bayesd.inference.analysis.prediction.totals import RowGroups
 from bayesd.inference.analysis.prediction.variation import Regrouping
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
@@ -121,15 +121,6 @@ def _level_rows(view: FitView, model: Model, nodes: Sequence[Node], variable: st
     return rows[np.argsort(ranks)]
 
 
-def _as_values(column: Column) -> list[Cell]:
-    if column.calendar:
-        return [*column.calendar.labels(column.local.cells)]
-    if column.codes is None:
-        return list(column.cells.tolist())
-    labels = [column.labels[code] for code in column.codes]
-    return [label if column.numbers is None else json.loads(label) for label in labels]
-
-
 def effects(view: FitView, request: EffectsRequest, context: QuestionContext) -> Effects:
     """Returns average predictions, contrasts and slopes at several values of one predictor.
 
@@ -139,7 +130,7 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
     table, variable = context.table or view.model.table, request.variable
     model_view = model_for(view, table)
     groups = Groups.chosen(view, _stated(view, request, context), request.groups, variable)
-    population = Population(view, model_view, request.seed, groups=groups)
+    population = Population(view, model_view, request.seed, groups=groups, intervenes=True)
     regrouping, scale = Regrouping(population), scale_of(model_view, request)
     reply = Effects(
         **view.verdict_with(),
@@ -291,10 +282,11 @@ def _add(
         values = request.values
     elif numeric and fitted.codes is None:
         typical = _typical_values(fitted.local.cells, response.averaging_weights())
-        values = _as_values(Column(typical, calendar=fitted.calendar))
+        values = Column(typical, calendar=fitted.calendar).values()
     else:
-        values = _as_values(fitted.take(_level_rows(population.view, model, nodes, variable)))
+        values = fitted.take(_level_rows(population.view, model, nodes, variable)).values()
     sloped = numeric and len(np.unique(fitted.cells)) > 2 and _is_smooth(nodes, variable)
+    sloped &= not any(own.law.support.discrete for own in fed_back(population.model_view).values())
     singles = [_single(model, fitted, value, request, context) for value in values]
     averages = _with_own_values(averages, singles[0][variable])
     reply.warnings += _novelties(averages, values, singles, with_data=context.table is not None)

@@ -10,13 +10,18 @@ from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.nodes import (
     Codes,
+    Given,
     Node,
     Numbers,
     Parameter,
+    RowInput,
     columns_of,
     walk,
     walk_rows,
 )
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import Historic, Trend
+from bayesd.inference.model.time.lags import Lag, lags_under
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -40,6 +45,8 @@ def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> lis
     imputation = view.model.imputations.get(variable)
 
     def held(node: Node) -> Node | None:
+        if isinstance(node, Historic) and not isinstance(node.meaning, Trend):
+            return _with_its_causes(view, node, variable)
         if imputation and node is imputation.value:
             return Numbers((variable,), rows=node.rows)
         if isinstance(node, Codes) and id(node.factor) in compound and variable in node.columns:
@@ -54,6 +61,26 @@ def as_stated(view: ModelView, node: Node) -> Node:
     """Returns the node with each imputed or mismeasured column taken as its own true value."""
     names = {own.value: name for name, own in view.model.imputations.items()}
     return _replaced([node], lambda n: Numbers((names[n],), rows=n.rows) if n in names else None)[0]
+
+
+def _with_its_causes(view: ModelView, node: Historic, variable: str) -> Node:
+    """A binding continues it from its meaning alone, so its operands need only say what it reads.
+
+    Each row stays at its own time, and in its own series.
+    """
+    causes: list[Node] = []
+    if isinstance(node.meaning, Lag):
+        lags = lags_under(view.model.nodes)
+        causes = [own for lag in lags for own in (lag.source, lag.first) if own]
+        carried = (view.responses[name] for name in columns_of(*causes) if name in view.responses)
+        causes += [own for response in carried for own in response.law.nodes]
+    elif isinstance(node.meaning, ErrorPart) and node.meaning.part == "sd":
+        causes = [node.meaning.errors.sigma]
+    placing = filter(None, (view.model.table.time, view.model.table.series))
+    read = [RowInput((own_name(n) if n == variable else n,), rows=node.rows) for n in placing]
+    own = (each for each in row_inputs(*causes) if not isinstance(each, Given))
+    read += [each for each in own if variable in columns_of(each)]
+    return replace(node, operands=tuple(read), varies=True)
 
 
 def shifting(view: ModelView, nodes: Sequence[Node], variable: str, by: str) -> list[Node]:

@@ -12,6 +12,7 @@ from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
+from bayesd.inference.model.building.calls.times import Times
 from bayesd.inference.tables.names import source_of
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
@@ -57,7 +58,7 @@ class Extent:
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
         """Returns the extent of these nodes, apart from rows of no weight and the rows' sizes."""
         read = list(row_inputs(*nodes))
-        names = [each.columns[0] for each in read if isinstance(each, Numbers)]
+        names = [e.columns[0] for e in read if isinstance(e, Numbers) and not isinstance(e, Times)]
         errors = standard_errors(view)
         counts = _counts_of_trials(view) | errors
         cells = {

@@ -36,8 +36,10 @@ from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.nodes import Node, Numbers, columns_of, constant
 from bayesd.inference.model.building.imputations import normal
 from bayesd.inference.model.imputation import Imputation
+from bayesd.inference.model.time.lags import lags_under
 from bayesd.inference.statistics.sums import standard_error
 from bayesd.inference.tables.table import Table
+from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest, Total
 from bayesd.schemas.results import Caution, Interval
@@ -129,6 +131,8 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
         if held_out:
             reply.elpd[name] = held_out
     reply.warnings += groups.cautions()
+    if request.horizon:
+        reply.rows = {name: table[name].values() for name in Timeline.of(view.model.table).columns}
     return as_json(reply.model_copy(update=groups.told()))
 
 
@@ -216,7 +220,9 @@ def _forecast(
         reply.predictions[name].append(text)
         undefined += meanless
         add_shares(sums, shares)
-    if undefined:
+    if undefined and lags_under(graph.nodes):
+        reply.warnings.append(_without_past(name, rows.table.name_rows(np.array(undefined))))
+    elif undefined:
         reply.warnings.append(
             no_mean(f"'{name}' has no mean in {rows.table.name_rows(np.array(undefined))}")
         )
@@ -230,6 +236,15 @@ def _forecast(
         ]
         if not undefined and not all(map(_has_means, chain(*described))):
             reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
+
+
+def _without_past(name: str, rows: str) -> Caution:
+    return Caution(
+        code="undefined",
+        message=f"'{name}' has no mean in {rows}. Either a lag reads a step there that the series "
+        "lacks, and there is no prediction at all, or the forecast's tail is too heavy.",
+        remedy="For the first rows, give the lag a first=. For a heavy tail, use the median.",
+    )
 
 
 def _map_rows[R](
@@ -280,5 +295,7 @@ def _scores(rows: Binding, response: ResponseView) -> tuple[dict[int, float], He
     response = checked_response(measured, response)
     counts = response.counts_in(measured)
     elpd = counts * log_predictive(measured, response.case_log_likelihood())
+    if lags_under(response.law.nodes):  # A series' first rows may have no prediction.
+        at, counts, elpd = (own[~np.isnan(elpd)] for own in (at, counts, elpd))
     total = HeldOut(elpd=elpd.sum(), se=standard_error(elpd, counts), rows=len(elpd))
     return dict(zip(at.tolist(), elpd.tolist(), strict=True)), total

@@ -13,10 +13,10 @@ from bayesd.inference import costs
 from bayesd.inference.analysis.bands import no_mean
 from bayesd.inference.analysis.blockwise import by_element
 from bayesd.inference.analysis.context import QuestionContext
+from bayesd.inference.analysis.estimates import estimates
 from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
 from bayesd.inference.analysis.prediction.orders import EXTREMES, Entrants
-from bayesd.inference.analysis.summary import estimates
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra

@@ -16,6 +16,7 @@ from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Apply, Codes, Node, Parameter, RowInput, walk_rows
 from bayesd.inference.model.imputation import KnownValue
+from bayesd.inference.model.time.history import Historic
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class SingleRow:
     def of(cls, population: Population, nodes: Sequence[Node]) -> Self | None:
         """Returns the program of nodes of one shape; None if numbers index a vector.
 
-        Only a binding checks such an index, or draws a true value.
+        Only a binding checks such an index, draws a true value, or continues a series.
         """
         new: dict[Node, Node] = {}
         row_inputs: dict[str, RowInput] = {}
@@ -40,7 +41,7 @@ class SingleRow:
             elif isinstance(node, RowInput) and not isinstance(node, KnownValue):
                 row_inputs[name := f"\0cell {len(row_inputs)}"] = node
                 new[node] = Parameter(name, shape=node.shape)
-            elif isinstance(node, KnownValue) or _is_indexed_by_numbers(node):
+            elif isinstance(node, KnownValue | Historic) or _is_indexed_by_numbers(node):
                 return None
             else:
                 operands = tuple(new[operand] for operand in node.operands)

@@ -71,7 +71,7 @@ def updated(
             added = rows.original(np.arange(count := rows[names[0]].rows or 1), count)
             lines = np.concatenate([np.zeros(length, dtype=int), rows.lines[added]])
         columns |= {name: _joined(before[name], rows[name]) for name in names}
-    table = Table(columns, lines=lines, attached=old.attached)
+    table = Table(columns, lines=lines, attached=old.attached, time=old.time, series=old.series)
     limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
     seed = {"seed": int(view.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}

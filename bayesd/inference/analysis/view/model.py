@@ -10,8 +10,9 @@ from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import Node, columns_of
+from bayesd.inference.graph.nodes import Node, columns_of, walk_rows
 from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.time.history import is_carried
 from bayesd.inference.structure.group_effects import pooled_variables
 from bayesd.schemas.errors import InputError, Location, did_you_mean, listing
 
@@ -100,6 +101,11 @@ class ModelView:
                 each.name for each in beside if read <= {*columns_of(each.row_log_likelihood())}
             ]
         return found
+
+    @cached_property
+    def has_history(self) -> bool:
+        """Whether some row depends on other steps of its series, by a lag or a process."""
+        return bool(self.model.table.time) and any(map(is_carried, walk_rows(self.model.nodes)))
 
     @cached_property
     def group_effects(self) -> list[Variable]:

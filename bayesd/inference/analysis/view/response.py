@@ -27,6 +27,8 @@ from bayesd.inference.model.laws import Censored, Cox, Truncated, innermost
 from bayesd.inference.model.laws.numerical import draw_between
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
+from bayesd.inference.model.time.history import Outcome, historic
+from bayesd.inference.model.time.lags import defined_rows
 from bayesd.inference.statistics.circular import wrapped
 from bayesd.inference.tables.spelling import TRUTHS, is_numeral, label_of
 from bayesd.inference.tables.table import Table
@@ -126,6 +128,12 @@ class ResponseView:
         weights = from_data(stated or constant(1), self._table, at)
         return np.broadcast_to(weights / weights.mean(), shape[::-1]).T
 
+    def stated_weights(self) -> Array:
+        """Returns each fitted row's own weight, even where it has no likelihood."""
+        return np.broadcast_to(
+            from_data(self._stated_weights or constant(1), self._table), self.rows
+        )
+
     def averaging_weights(self, rows: NewRows | None = None) -> Array:
         """Returns each fitted or new row's weight times its trials, for an average over rows.
 
@@ -136,7 +144,8 @@ class ResponseView:
             weights = np.ones(self.rows)
             for node in filter(None, (self._stated_weights, self.trials)):
                 weights = weights * from_data(node, self._table)
-            return weights
+            known = defined_rows(self.law.nodes)
+            return weights if known is None else weights * known
         weights = np.ones(rows.length)
         for node in filter(None, (self._stated_weights, self.trials)):
             if node.rows and all(name in rows.table for name in columns_of(node)):
@@ -260,7 +269,8 @@ class ResponseView:
 
     def coded_draw(self) -> Node:
         """Returns a new, uncensored value for each row, with categories as codes."""
-        return self._observation.draw()
+        own = self._observation
+        return historic(own.draw(), Outcome(own.columns)) if own.whole.is_lagged else own.draw()
 
     def draw(self) -> Node:
         """Returns a new, uncensored value for each row, in its column's numbers."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.formulas.additions.censoring import Censoring
+from bayesd.inference.formulas.additions.imputing import Imputing
 from bayesd.inference.formulas.additions.sizes import Rate, StandardError, Trials, Weights
 from bayesd.inference.formulas.covariates import CovariateReader
 from bayesd.inference.formulas.curves import write_curve
@@ -18,6 +19,7 @@ from bayesd.inference.formulas.script import Declaration, Script, label_list, wi
 from bayesd.inference.formulas.supports import require_suitable
 from bayesd.inference.graph.nodes import Constant, GraphError
 from bayesd.inference.model.building.expressions import Placed, Translator
+from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.distributions.domains import FRACTION, POSITIVE, PROBABILITY, REAL
 from bayesd.inference.tables.spelling import label_of
 from bayesd.schemas.families.family import COMPLEMENTS, Auxiliary
@@ -67,12 +69,23 @@ class Regression:
 
     def write(self) -> None:
         """Writes all its statements."""
+        errors: dict[str, str] = {}
+        if self._has_plain_errors:
+            self.script.errors[self.equation.prefix] = errors
         likelihood = self.likelihood(self.arguments())
+        likelihood = with_options(likelihood, [f"{key}={text}" for key, text in errors.items()])
         if self.labels:
             likelihood = with_options(likelihood, [f"labels={label_list(self.labels)}"])
         for addition in self.left.additions:
             likelihood = addition.wrapped(likelihood, self.reader)
         self.script.observe(self.left.text, likelihood)
+
+    @property
+    def _has_plain_errors(self) -> bool:
+        """Whether the response, or its log, is the linear predictor plus a normal error."""
+        family = FAMILIES.get(self.family.likelihood.partition("(")[0])
+        is_normal = bool(family and family.traits.gaussian) and self.equation.link == "identity"
+        return is_normal and all(isinstance(a, Imputing) and not a.sdy for a in self.left.additions)
 
     def likelihood(self, arguments: dict[str, str]) -> str:
         """Returns the text of the distribution, before any addition wraps it."""

@@ -1,7 +1,7 @@
 """The contract of a formula term."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -70,6 +70,11 @@ class FormulaTerm(ABC):
     def groupings(self) -> Sequence[Interaction]:
         """The groups that it gives effects to. Slopes get priors for the spread within them."""
         return ()
+
+    @property
+    def clock(self) -> Mapping[str, Expression]:
+        """The columns that it names as the `time` or the `series`, by `Claim.role`."""
+        return {}
 
     def inherited(self) -> Self | None:
         """Returns the term as a parameter that follows the mean takes it, or None if it does not.

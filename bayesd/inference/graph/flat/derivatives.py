@@ -1,12 +1,13 @@
 """Reverse-mode differentiation, as a rewrite from streams to streams."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from bayesd.inference.graph.flat import streams
+from bayesd.inference.graph.flat.loops import Earlier, Loop, variables
 from bayesd.inference.graph.flat.streams import (
     TESTS,
     Operand,
@@ -45,10 +46,56 @@ def gradients(output: Stream, inputs: Sequence[Stream]) -> list[Stream]:
         if stream.operation == "take":
             placed[stream.operands[0]].append((adjoint, stream.data))
             continue
+        if stream.operation == "scan":
+            for operand, own in _through_loop(stream, adjoint, moved):
+                whole[operand].append(own)
+            continue
         for k, operand in enumerate(stream.operands):
             if operand in moved:
                 whole[operand].extend(_pull_back(stream, k, adjoint))
     return [streams.at_length(adjoint_of(each), each.length) for each in inputs]
+
+
+def _through_loop(
+    stream: Stream, adjoint: Stream, moved: Container[Stream]
+) -> Iterator[tuple[Stream, Stream]]:
+    """The adjoints of a loop's moved operands, by a loop that runs the other way.
+
+    A value's adjoint is what comes from outside, plus what each later step that read it hands back.
+    """
+    loop: Loop = stream.data
+    outside, handed = variables("outside", len(loop.values)), variables("back", len(loop.earlier))
+    totals = list(outside)
+    for earlier, own in zip(loop.earlier, handed, strict=True):
+        totals[earlier.value] += own
+    wanted = [k for k, operand in enumerate(stream.operands) if operand in moved]
+    read = [each.variable for each in loop.earlier]
+    objective = streams.add(a * b for a, b in zip(totals, loop.values, strict=True))
+    back = Loop(
+        loop.steps,
+        [*loop.given, *read, *outside],
+        [Earlier(own, k, loop.earlier[k].back) for k, own in enumerate(handed)],
+        gradients(objective, [*read, *(loop.given[k] for k in wanted)]),
+        not loop.backward,
+    )
+    values = [streams.take(stream, loop.places(each.value, each.back)) for each in loop.earlier]
+    adjoints = [_entries(adjoint, loop.places(k)) for k in range(len(loop.values))]
+    found = back.over([*stream.operands, *values, *adjoints])
+    for place, k in enumerate(wanted, len(read)):
+        operand, own = stream.operands[k], streams.take(found, back.places(place))
+        yield operand, streams.total(own, loop.steps) if operand.length == 1 else own
+
+
+def _entries(adjoint: Stream, places: range) -> Stream:
+    """Most of a loop's values are read either whole or not at all, which needs no scatter."""
+    if adjoint.operation == "scatter" and all(
+        isinstance(own, range) and (len(own), own.step) == (len(places), places.step)
+        for own in adjoint.data
+    ):
+        pairs = list(zip(adjoint.operands, adjoint.data, strict=True))
+        if all(own == places or (own.start - places.start) % places.step for _, own in pairs):
+            return streams.add(part for part, own in pairs if own == places)
+    return streams.take(adjoint, places)
 
 
 def _pull_back(stream: Stream, k: int, adjoint: Stream) -> Iterator[Stream]:

@@ -1,6 +1,6 @@
 """How each function that the operations and distributions call is traced."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -12,17 +12,20 @@ from scipy import special
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.flat import linear, streams
 from bayesd.inference.graph.flat.layout import MOST_CELLS, Laid
+from bayesd.inference.graph.flat.loops import Earlier, Loop, variables
 from bayesd.inference.graph.flat.streams import Routine, Stream, apply, where
 from bayesd.inference.graph.flat.tracer import (
     RULES,
     Tracer,
     by_numpy,
+    laid_out,
     mapped,
     moved,
     stacked,
     unstacked,
 )
 from bayesd.inference.graph.operations import NUMPY
+from bayesd.inference.graph.recurrence import Recurrence
 from bayesd.inference.numerics import kernels
 
 _STEP = 1e-6
@@ -159,6 +162,29 @@ def _sum_by(x: Tracer, owners: Array, size: int) -> Tracer:
     return Tracer(Laid((1, 1, size), [streams.scatter(size, [(x.stream, owners)])]))
 
 
+def _scan(*inputs: Any, recurrence: Recurrence) -> Tracer:
+    stream = loop_of(recurrence, [laid_out(each).in_cells(1).cells[0] for each in inputs])
+    places = [streams.as_array(stream.data.places(k)) for k in range(recurrence.shown)]
+    shown = streams.take(stream, np.concatenate([own[recurrence.steps] for own in places]))
+    return Tracer(Laid((1, 1, recurrence.shown, len(recurrence.steps)), [shown]))
+
+
+def loop_of(recurrence: Recurrence, inputs: Sequence[Stream]) -> Stream:
+    """Returns the stream of all a recurrence's values. Known numbers are folded into its body."""
+    is_known = [each.is_constant and each.length == 1 for each in inputs]
+    given = variables("given", len(inputs))
+    earlier = variables("earlier", len(recurrence.earlier))
+    own = [a if known else b for a, b, known in zip(inputs, given, is_known, strict=True)]
+    values = recurrence.step(NUMPY, *([Tracer(Laid((), [s])) for s in e] for e in (own, earlier)))
+    loop = Loop(
+        recurrence.length,
+        [each for each, known in zip(given, is_known, strict=True) if not known],
+        [Earlier(each, *where) for each, where in zip(earlier, recurrence.earlier, strict=True)],
+        [value.stream for value in values],
+    )
+    return loop.over([each for each, known in zip(inputs, is_known, strict=True) if not known])
+
+
 def _diff(x: Tracer, append: float | None = None) -> Any:
     x = x if append is None else _join(x, np.array([append]))
     return x[..., 1:] - x[..., :-1] if x.shape[-1] > 1 else np.zeros((*x.shape[:-1], 0))
@@ -191,6 +217,7 @@ RULES |= {
     "softmax": _softmax,
     "sort": _sort,
     "diff": _diff,
+    "scan": _scan,
     "dot_last": linear.dot_last,
     "cholesky": linear.cholesky,
     "solve": linear.solve,

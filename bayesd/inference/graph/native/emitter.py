@@ -4,14 +4,17 @@ The text holds only this module's own words and numbers, so nothing of a request
 """
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array
+from bayesd.inference.graph.flat.loops import Loop
 from bayesd.inference.graph.flat.streams import TESTS, Places, Stream, in_order
-from bayesd.inference.graph.native.elementary import LIBRARY
+from bayesd.inference.graph.flat.tracer import Untraceable
+from bayesd.inference.graph.native.elementary import LIBRARY, expanded
 from bayesd.inference.graph.native.schedule import Block, Schedule
 
 WORK, CALLBACK, FIRST_ARRAY = 0, 1, 2
@@ -149,9 +152,12 @@ class Module(_Arithmetic):
         for block in schedule.blocks:
             before = len(self.lines)
             self._loop(block) if block.length > 1 else self._body(block)
-            calls = sum(stream.operation in LIBRARY for stream in block.streams)
-            each = costs.COMPILED_INSTRUCTION * (len(self.lines) - before)
-            self.cost += block.length * (each + costs.COMPILED_FUNCTION * calls)
+            self._charge(block.length, before, block.streams)
+
+    def _charge(self, times: int, first_line: int, computed: Sequence[Stream]) -> None:
+        calls = sum(stream.operation in LIBRARY for stream in computed)
+        each = costs.COMPILED_INSTRUCTION * (len(self.lines) - first_line)
+        self.cost += times * (each + costs.COMPILED_FUNCTION * calls)
 
     @property
     def text(self) -> str:
@@ -211,6 +217,9 @@ class Module(_Arithmetic):
                 case "product" | "cumulative" | "call":
                     self._routine(stream)
                     continue
+                case "scan":
+                    self._scan(stream)
+                    continue
                 case "input" | "scatter":
                     continue
                 case "take":
@@ -223,26 +232,52 @@ class Module(_Arithmetic):
             value, address = self.value(into.operands[k]), self._row(into, into.data[k])
             self._store(self.new(f"fadd contract {_V} {self._load(address)}, {value}"), address)
 
-    def _loop(self, block: Block) -> None:
+    @contextmanager
+    def _repeated(self, count: int, sums: Sequence[Stream] = ()) -> Iterator[None]:
+        """What is written inside runs for each of so many places. Only the `sums` outlast it."""
         outer = dict(self.values), dict(self.masks)
         label, place = f"loop{len(self.lines)}", f"%place{len(self.lines)}"
         self.lines += [f"br label %{label}", f"{label}:"]
-        carried = [place, *(f"{place}.sum{k}" for k in range(len(block.sums)))]
+        carried = [place, *(f"{place}.sum{k}" for k in range(len(sums)))]
         for name in carried:
             kind = "i64" if name == place else _V
             incoming = f"[zeroinitializer, %{self._label}], [{name}.next, %{label}]"
             self.lines.append(f"{name} = phi {kind} {incoming}")
         self._place = place
-        self._body(block)
-        for name, stream in zip(carried[1:], block.sums, strict=True):
+        yield
+        for name, stream in zip(carried[1:], sums, strict=True):
             term = self.value(stream.operands[0])
             self.lines.append(f"{name}.next = fadd contract {_V} {name}, {term}")
             outer[0][stream] = f"{name}.next"
         self.lines.append(f"{place}.next = add nuw nsw i64 {place}, 1")
-        more = self.new(f"icmp ult i64 {place}.next, {block.length}")
+        more = self.new(f"icmp ult i64 {place}.next, {count}")
         self._label, self._place = f"{label}.after", "0"
         self.lines += [f"br i1 {more}, label %{label}, label %{self._label}", f"{self._label}:"]
         self.values, self.masks = outer
+
+    def _loop(self, block: Block) -> None:
+        with self._repeated(block.length, block.sums):
+            self._body(block)
+
+    def _scan(self, stream: Stream) -> None:
+        """Earlier values are read back from memory. The zeros at its ends are never written."""
+        loop: Loop = stream.data
+        variables = [*loop.given, *(each.variable for each in loop.earlier)]
+        ends, before = expanded([*variables, *loop.values]), len(self.lines)
+        body = [each for each in in_order(ends) if each.operands]
+        if any(each.operation == "call" for each in body):
+            raise Untraceable("so rare a function in a recurrence")
+        with self._repeated(loop.steps):
+            if loop.backward:
+                self._place = self.new(f"sub i64 {loop.steps - 1}, {self._place}")
+            earlier = (self._row(stream, loop.places(e.value, e.back)) for e in loop.earlier)
+            read = [*map(self.value, stream.operands), *map(self._load, earlier)]
+            self.values.update(zip(ends, read, strict=False))
+            for each in body:
+                self.values[each] = self.compute(each)
+            for k, value in enumerate(ends[len(variables) :]):
+                self._store(self.value(value), self._row(stream, loop.places(k)))
+        self._charge(loop.steps, before, body)
 
     def _routine(self, stream: Stream) -> None:
         if stream.operation == "call":

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from bayesd.inference.graph.flat.streams import Stream, in_order
 
-ROUTINES = ("product", "cumulative", "call")
-"""The operations that are done whole, by a call between loops."""
+ROUTINES = ("product", "cumulative", "call", "scan")
+"""The operations that are done whole, between the fused loops."""
 _IN_MEMORY = ("input", "scatter", *ROUTINES)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesd.inference.graph.nodes import Node
 from bayesd.inference.language.syntax import Call, Number, Statement
+from bayesd.inference.model.building.calls.lags import close_lags
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.grouping import find_groupings
 from bayesd.inference.model.building.imputations import (
@@ -20,6 +21,7 @@ from bayesd.inference.model.building.observations import observation_of
 from bayesd.inference.model.building.outline import Definition, Outline
 from bayesd.inference.model.building.parameters import span_of, variable_of
 from bayesd.inference.model.building.scope import Scope
+from bayesd.inference.model.building.serial import is_process, process_of, with_lags_noted
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.distributions.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL
 from bayesd.inference.model.imputation import Imputation
@@ -45,6 +47,7 @@ def build_model(
     require_columns(levels, table)
     table = numbered(table, outline.inferring, dropped)
     scope = Scope(table, frozen=dict(frozen), levels=levels)
+    scope.awaited = {name for name, own in outline.named.items() if own.role == "derived"}
     groupings = find_groupings(outline, scope)
     variables: dict[str, Variable] = {}
     observations: dict[str, Observation] = {}
@@ -56,6 +59,8 @@ def build_model(
         translator = Translator(scope, definition.statement.source)
         with translator.at(right):
             match definition.role:
+                case "parameter" if is_process(right) and not definition.groups:
+                    variables[name], scope.values[name] = process_of(name, right, translator)
                 case "parameter":
                     if _is_plain(definition):
                         variable = _plain_variable(name, definition.statement)
@@ -76,11 +81,15 @@ def build_model(
                     node = translator.node(right)
                     node = groupings[name].spread(node) if name in groupings else node
                     derived[name] = scope.values[name] = node
+                    scope.awaited.remove(name)
+                    close_lags(scope)
                 case "potential":
                     potentials.append(translator.node(right))
     vectors = {own.vector.name: own for own in imputations.values() if own.vector.name in variables}
     for imputation in vectors.values():
         require_single_cases(imputation, observations.values(), table)
+    if table.time:
+        observations = with_lags_noted(observations)
     observing = (d for d in outline.definitions if d.role == "observation")
     observed = [name for d in observing for name in (d.defined if d.infers else [d.name])]
     return Model(

@@ -8,6 +8,7 @@ from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.observations import fitted_to_rows
 from bayesd.inference.model.building.outline import Definition
+from bayesd.inference.model.building.serial import conditioned
 from bayesd.inference.model.building.weights import OPTIONS, weights_of
 from bayesd.inference.model.joint import JointObservation
 from bayesd.inference.model.model import SCALES
@@ -44,4 +45,4 @@ def joint_observation_of(definition: Definition, translator: Translator) -> Join
     checks.check_arguments(observation.law, scope)
     for each in (*observation.marginals(), observation):  # A column's own fault is the clearer.
         checks.check_observed(each, scope)
-    return observation
+    return conditioned(observation, scope)

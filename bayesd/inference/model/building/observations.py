@@ -3,7 +3,7 @@
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.nodes import Codes, GraphError, Node, Numbers, constant
 from bayesd.inference.language.syntax import Expression
-from bayesd.inference.model.building import censoring, checks, hazards
+from bayesd.inference.model.building import censoring, checks, hazards, serial
 from bayesd.inference.model.building.arguments import labels_of, split_options
 from bayesd.inference.model.building.distributions import law_of
 from bayesd.inference.model.building.expressions import Translator
@@ -31,6 +31,7 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
     call, options = split_options(
         definition.statement.right, (*WEIGHT_OPTIONS, "shape", "ordered", "labels", *INFERRING)
     )
+    call, in_time = split_options(call, serial.OPTIONS)
     if definition.infers:
         require_some_values(name, scope.table)
     complete = scope.stand_ins(name) if definition.has_gaps else scope
@@ -55,7 +56,9 @@ def observation_of(definition: Definition, translator: Translator) -> Observatio
         observation = with_gaps(observation, scope)
     checks.check_arguments(observation.law, scope)
     checks.check_observed(observation, scope)
-    observation = hazards.with_baseline(observation, scope)
+    observation = serial.given_the_past(
+        hazards.with_baseline(observation, scope), in_time, translator
+    )
     observation.log_likelihood()  # Raises here, with the statement, if it cannot be formed.
     return observation
 

@@ -15,6 +15,7 @@ from bayesd.inference.model.building.categories import declared_category
 from bayesd.inference.model.building.censoring import column_of_ends
 from bayesd.inference.model.building.expressions import Placed
 from bayesd.inference.model.building.missing import Excused, refuse_plain_use, true_value_calls
+from bayesd.inference.model.building.timing import lagged_names
 from bayesd.inference.model.model import SCALES
 from bayesd.inference.tables.names import source_of, spell
 from bayesd.inference.tables.table import Table
@@ -110,6 +111,7 @@ class Outline:
         used = [name for d in self.definitions if d.role == "observation" for name in d.defined]
         used += [source_of(group) for d in self.definitions for group in d.groups if group in table]
         used += [name.name for name in mentioned if self.is_column(name)]
+        used += filter(None, (table.time, table.series))
         self.columns = list(dict.fromkeys(used))
         self._require_no_misspelt_response({name.name for name in mentioned})
         self._require_data_and_parameters()
@@ -199,11 +201,34 @@ class Outline:
         """
         definitions = sorted(self.definitions, key=lambda d: (d.name, d.statement.source.text))
         try:
-            return list(TopologicalSorter({d: self.needs(d) for d in definitions}).static_order())
+            return list(TopologicalSorter({d: self._after(d) for d in definitions}).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
             path = " -> ".join(definition.name for definition in cycle[:12])
             raise cycle[0].statement.source.error(f"this depends on itself: {path}.") from None
+
+    @cached_property
+    def _upstream(self) -> dict[Definition, list[Definition]]:
+        """In a model with a lag: the derived values that each definition is computed from."""
+        if not any(
+            lagged_names(d.statement.right) for d in self.definitions if d.role == "derived"
+        ):
+            return {}
+        return {d: self.reached_from(self.needs(d)) for d in self.definitions}
+
+    def _after(self, definition: Definition) -> list[Definition]:
+        """A lag may refer to a value that depends on it. Others wait for that whole circle."""
+        if not self._upstream:
+            return self.needs(definition)
+        lagged = lagged_names(definition.statement.right)
+        direct = {name.name for name in definition.mentions if id(name) not in lagged}
+
+        def is_in_circle(other: Definition) -> bool:
+            return (
+                other.role == definition.role == "derived" and definition in self._upstream[other]
+            )
+
+        return [d for d in self._upstream[definition] if d.name in direct or not is_in_circle(d)]
 
     def _require_distinct(self) -> None:
         seen: dict[tuple[str, bool], Definition] = {}

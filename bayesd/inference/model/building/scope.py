@@ -1,7 +1,7 @@
 """What the names in an expression stand for."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from bayesd.inference.graph.nodes import (
 )
 from bayesd.inference.language.syntax import Expression, Name, as_name, offer
 from bayesd.inference.model.imputation import with_stand_ins
+from bayesd.inference.model.time.history import Historic
 from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
@@ -63,6 +64,10 @@ class Scope:
     """The sd of each measurement, by the measured column."""
     gaps: dict[str, Array] = field(default_factory=dict)
     """Masks of the cells of `table` that only stand in for missing ones, by column."""
+    awaited: set[str] = field(default_factory=set)
+    """The derived values that are yet to be defined, which only a lag may refer to."""
+    open_lags: dict[Historic, tuple[Callable[[], Node], set[str]]] = field(default_factory=dict)
+    """For each lag that awaits some: what builds its source, and their names."""
     _columns: dict[str, Node] = field(default_factory=dict)
     _computed: LRUCache[Node, Array] = field(default_factory=_memory)
 

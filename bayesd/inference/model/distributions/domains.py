@@ -49,6 +49,7 @@ NON_NEGATIVE = Domain("zero or more", lambda x: (x >= 0) & (x < np.inf), 0)
 ZERO_OR_POSITIVE = Domain("zero or more", NON_NEGATIVE.contains, 0, atoms=(0,))
 PROBABILITY = Domain("between 0 and 1", lambda x: (x >= 0) & (x <= 1), 0, 1)
 FRACTION = Domain("strictly between 0 and 1", lambda x: (x > 0) & (x < 1), 0, 1)
+SIGNED_FRACTION = Domain("strictly between -1 and 1", lambda x: np.abs(x) < 1, -1, 1)
 ZERO_OR_FRACTION = Domain(
     "zero or more, and below 1", lambda x: (x >= 0) & (x < 1), 0, 1, atoms=(0,)
 )

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from bayesd.inference.arrays import Array
@@ -28,6 +29,7 @@ from bayesd.inference.graph.nodes import (
     unfolded,
 )
 from bayesd.inference.graph.operations import OPERATIONS
+from bayesd.inference.graph.recurrence import Recurrence
 from bayesd.inference.model.distributions.circular import VON_MISES
 from bayesd.inference.model.distributions.discrete import (
     BERNOULLI,
@@ -67,6 +69,26 @@ def _join(*vectors: Tensor) -> Tensor:
     return pt.concatenate(vectors, axis=-1)
 
 
+def _scan(*inputs: Tensor, recurrence: Recurrence) -> Tensor:
+    """All of a step's values are one vector, which is carried for as many steps as are read."""
+    backs = sorted({back for _, back in recurrence.earlier}, reverse=True)
+
+    def step(*given: Tensor) -> Tensor:
+        past = dict(zip(backs, given[len(inputs) :], strict=True))
+        earlier = [past[back][k] for k, back in recurrence.earlier]
+        return pt.stack(recurrence.step(TENSOR, given[: len(inputs)], earlier))
+
+    width, length = len(recurrence.values), recurrence.length
+    start = pt.zeros((backs[0], width) if backs[0] > 1 else width)
+    found = pytensor.scan(
+        step,
+        [pt.broadcast_to(each.astype("float64"), (length,)) for each in inputs],
+        [{"initial": start, "taps": [-back for back in backs]}],
+        return_updates=False,
+    )
+    return found[recurrence.steps, : recurrence.shown].T
+
+
 TENSOR: Any = SimpleNamespace(
     **{
         **vars(pt),
@@ -84,6 +106,7 @@ TENSOR: Any = SimpleNamespace(
         "solve": pt.linalg.solve,
         "gather": _gather,
         "join": _join,
+        "scan": _scan,
         "sum_by": lambda x, owners, size: pt.zeros(size)[owners].inc(x),
         "stacked": lambda *items, axis: pt.stack(pt.broadcast_arrays(*items), axis=axis),
         "dot_last": _dot_last,

@@ -1,0 +1,1 @@
+"""Continues a fit's series into new rows."""

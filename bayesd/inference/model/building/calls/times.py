@@ -1,0 +1,179 @@
+"""`season(t, period)`, `trend(t, changes)` and `autoregression(partials)`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.nodes import GraphError, LocalDays, Node, Numbers, Parameter, constant
+from bayesd.inference.language.syntax import Call, Expression, Text
+from bayesd.inference.model.building.arguments import bind
+from bayesd.inference.model.building.calls.call import Options, SpecialCall
+from bayesd.inference.model.building.indexing import IndexContext
+from bayesd.inference.model.time.history import Trend, historic
+from bayesd.inference.model.time.processes import MOST_ORDER, from_partials
+from bayesd.inference.tables.calendar import Calendar
+from bayesd.inference.tables.factors import listed_factor
+from bayesd.inference.tables.moments import DAY
+from bayesd.inference.tables.steps import Months, steps_of
+from bayesd.inference.tables.timeline import series_in, times_in
+
+# In days, with the usual number of harmonics.
+_PERIODS = {"day": (1, 4), "week": (7, 3), "month": (365.2425 / 12, 3), "year": (365.2425, 10)}
+_USUAL_HARMONICS, _MOST_HARMONICS = 10, 100
+_LEAST_CYCLES = 0.9
+
+
+class Times(Numbers):
+    """A column of times, as a term reads it that is made to be continued past the fitted ones."""
+
+
+class LocalTimes(LocalDays, Times):
+    """The same, each as its writer's clock showed it."""
+
+
+def _times(translator: IndexContext, written: Expression | None, kind: type[Times]) -> Node:
+    node = translator.node(written) if written else None
+    if not node or node.varies or node.rank or not node.rows:
+        raise GraphError("this needs a column of times: numbers, or dates.")
+    return kind(node.columns, rows=node.rows) if isinstance(node, Numbers) else node
+
+
+@dataclass(frozen=True)
+class _InMonths:
+    """Counts days as months since 1970: whole ones, or with the share of the last."""
+
+    calendar: Calendar
+    whole: bool
+
+    def __call__(self, days: Array) -> Array:
+        moments = self.calendar.moments(days) + self.whole * DAY / 8  # A clock may run behind.
+        months = moments.astype("M8[ms]").astype("M8[M]")
+        first, last = ((months + k).astype("M8[ms]").astype(float) for k in (0, 1))
+        return np.asarray(
+            months.astype(float) + (not self.whole) * (moments - first) / (last - first)
+        )
+
+
+def _season(translator: IndexContext, call: Call) -> Node:
+    """Sines and cosines of each harmonic, in columns that are frozen at the fit."""
+    scope, text = translator.scope, translator.source.quote(call)
+    given = bind(call, ["t", "period", "k"], ["t", "period", "k"])
+    times = _times(translator, given.get("t"), LocalTimes)
+    column = scope.column_named(given["t"])
+    calendar = scope.table[column].calendar if column else None
+    if text not in scope.frozen:
+        scope.frozen[text] = _cycle(Options(translator, given), times, column)
+    cycle = scope.frozen[text]
+    if cycle["months"]:
+        assert calendar
+        times = algebra.operate(
+            "computed", [times], (), function=_InMonths(calendar, cycle["whole"])
+        )
+    turns = apply("/", apply("-", times, cycle["origin"]), cycle["period"])
+    harmonics = np.arange(cycle["width"]) // 2 + 1
+    # A cosine comes first, as the sine of a harmonic with two steps to a cycle is always zero.
+    phases = np.arange(cycle["width"]) % 2 * np.pi / 2
+    angles = apply("*", algebra.append_axis(turns), constant(2 * np.pi * harmonics))
+    return apply("cos", apply("-", angles, constant(phases)))
+
+
+def _cycle(options: Options, times: Node, column: str | None) -> dict[str, float]:
+    scope, written = options.translator.scope, options.given.get("period")
+    calendar = scope.table[column].calendar if column else None
+    name = options.choice("period", _PERIODS) if isinstance(written, Text) else None
+    if name and not (calendar and (name == "day" or not calendar.is_clock)):
+        raise GraphError(f'a period of "{name}" needs dates. For numbers, give it as a number.')
+    period, usual = _PERIODS[name] if name else (options.numbers("period", 0)[0], _USUAL_HARMONICS)
+    if period <= 0:
+        raise GraphError('give period="week", "year", "month", "day", or a positive number.')
+    cells, unit = scope.cells(times), None
+    if column:
+        own = times_in(scope.table, column)
+        unit = steps_of(own, series_in(scope.table, None, len(cells))[0])
+    steps = round(period / unit.span, 6) if unit else math.inf
+    if steps < 2:
+        assert unit
+        raise GraphError(f"with steps of {unit.words}, so short a season cannot be seen.")
+    if np.ptp(cells) + (unit.span if unit else 0) < _LEAST_CYCLES * period:
+        raise GraphError("the times span less than one period, so this season is unknown.")
+    [k] = options.numbers("k", min(usual, steps // 2) if unit else usual)[:1]
+    if k % 1 or not 1 <= k <= (most := min(_MOST_HARMONICS, steps / 2)):
+        raise GraphError(f"k is a whole number of harmonics, here from 1 to {int(most)}.")
+    whole, origin = isinstance(unit, Months) and name == "year", cells.min()
+    if months := whole or name == "month":
+        assert calendar
+        period, origin = 12 if whole else 1, _InMonths(calendar, whole)(origin)
+    width = int(2 * k - (2 * k == steps))
+    return {
+        "period": period,
+        "origin": float(origin),
+        "width": width,
+        "months": months,
+        "whole": whole,
+    }
+
+
+def _trend(translator: IndexContext, call: Call) -> Node:
+    """A broken line with evenly spaced knots, less its own least-squares line, plus any `slope`."""
+    scope, text = translator.scope, translator.source.quote(call)
+    given = bind(call, ["t", "changes"], ["t", "changes", "slope"])
+    changes = translator.node(given["changes"]) if "changes" in given else None
+    if not isinstance(changes, Parameter) or changes.rank != 1:
+        raise GraphError("write trend(t, changes), where changes is a vector parameter.")
+    times = _times(translator, given.get("t"), Times)
+    cells = scope.cells(times)
+    if not np.ptp(cells):
+        raise GraphError("a trend needs several times.")
+    if text not in scope.frozen:
+        spacing = np.ptp(cells) / changes.size
+        knots = cells.min() + spacing * (np.arange(changes.size) + 0.5)
+        some = np.sort(cells)[:: len(cells) // 10_000 + 1]
+        lines = np.polyfit(some - cells.max(), np.maximum(some[:, None] - knots, 0), 1)
+        # With more rows it spans those too, which `relearn` tells an update.
+        found = {"knots": knots.tolist(), "lines": lines.tolist(), "spacing": float(spacing)}
+        scope.frozen[text] = found | {
+            "end": float(cells.max()),
+            "middle": float(cells.mean()),
+            "relearn": True,
+        }
+    own = scope.frozen[text]
+    bends = algebra.operate("computed", [times], changes.shape, function=_Bends(own))
+    line = apply("-", times, own["middle"])
+    line = apply("*", translator.node(given["slope"]), line) if "slope" in given else constant(0)
+    meaning = Trend(times, changes.name, own["end"], own["spacing"])
+    return historic(apply("+", line, algebra.dot(bends, changes)), meaning)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bends:
+    """The columns of a broken line."""
+
+    frozen: Mapping[str, Any]
+
+    def __call__(self, times: Array) -> Array:
+        slopes, heights = np.array(self.frozen["lines"])
+        columns = np.maximum(times[..., None] - self.frozen["knots"], 0)
+        columns -= heights
+        columns -= (times[..., None] - self.frozen["end"]) * slopes
+        return np.asarray(columns)
+
+
+def _autoregression(translator: IndexContext, call: Call) -> Node:
+    given = bind(call, ["partials"], ["partials"])
+    partials = algebra.pad(translator.node(given["partials"]), 1) if given else None
+    if not partials or partials.rank > 1 or partials.size > MOST_ORDER:
+        raise GraphError(f"this takes a vector of up to {MOST_ORDER} partial autocorrelations.")
+    found = from_partials([algebra.select(partials, k) for k in range(partials.size)])
+    orders = listed_factor("lag", [str(k + 1) for k in range(partials.size)])
+    return replace(algebra.stack(found), factors={-1: orders})
+
+
+SEASON = SpecialCall("season", _season)
+TREND = SpecialCall("trend", _trend)
+AUTOREGRESSION = SpecialCall("autoregression", _autoregression)
