@@ -45,6 +45,8 @@ from bayesd.inference.tables.table import Table
 BLOCK_ENTRIES = 2**16
 # Sums run in threads, which hold each other up at every call, so they take longer strides.
 _SUMMED_ENTRIES = 2**17
+# For each block, a recurrence runs through all rows again, so those blocks are very long.
+_RECURRING_ENTRIES = 2**25
 _FEWEST_ROWS = 8
 # A wider one, computed from new rows, is not kept for all of them.
 _WIDEST_NEW_COLUMN = 1024
@@ -108,6 +110,8 @@ class Program:
         }
         self._outputs_by_draw = {slot[node] for node in outputs if node.varies}
         self._output_width = max(1, sum(node.size for node in outputs if node.rows))
+        recurs = any(isinstance(node, Apply) and node.operation == "scan" for node in order)
+        self._block_entries = _RECURRING_ENTRIES if recurs else PART_ENTRIES
         per_row = [node for node in order if node.rows]
         self._width = max((node.size for node in per_row if node.varies), default=1)
         self.length = self._rows.length(per_row[-1]) if per_row else 1
@@ -170,10 +174,14 @@ class Program:
         if batch.draws > self._most_draws:
             # Each block computes the shared values again, so it is long, and draws them alike.
             source = rng and rng.spawn(1)[0]
-            for block in self._cut(PART_ENTRIES // (batch.draws * self._output_width)):
+            each = batch.draws * self._output_width
+            for block in self._cut(self._block_entries // each):
                 with np.errstate(all="ignore"):
                     outputs = self._draws_in_parts(slots.copy(), batch, block, deepcopy(source))
-                yield block, outputs
+                for start in range(block.start, block.stop, step := max(1, PART_ENTRIES // each)):
+                    own = slice(start - block.start, start - block.start + step)
+                    part = [value[own] if len(value) > 1 else value for value in outputs]
+                    yield slice(start, min(start + step, block.stop)), part
             return
         with np.errstate(all="ignore"):
             self._shared.run(slots, batch)

@@ -168,6 +168,10 @@ class Observation:
         density = algebra.reduce("sum", density)
         return apply("*", density, self.weights) if self.weights else density
 
+    def total_log_likelihood(self, table: Table) -> Node:
+        """Returns the sum of `log_likelihood` over the fitted rows."""
+        return compact_total(self.log_likelihood(), table)
+
     def draw(self) -> Node:
         """Returns a new, uncensored value for each row, on the scale of the column itself."""
         value = self.law.draw(self.value.shape, self.rows)
@@ -277,8 +281,8 @@ class Model:
 
     def log_likelihood(self) -> Node:
         """Returns the weighted log likelihood of all rows, plus every term of `target +=`."""
-        terms = [observation.log_likelihood() for observation in self.observations.values()]
-        return algebra.add([compact_total(term, self.table) for term in (*terms, *self.potentials)])
+        terms = [own.total_log_likelihood(self.table) for own in self.observations.values()]
+        return algebra.add([*terms, *(compact_total(term, self.table) for term in self.potentials)])
 
     @cached_property
     def log_joint(self) -> Node:

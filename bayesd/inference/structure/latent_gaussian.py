@@ -11,6 +11,9 @@ from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, paramet
 from bayesd.inference.model.fields import Field
 from bayesd.inference.model.laws import Law, Mixture
 from bayesd.inference.model.model import Model, Observation, Variable
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import Historic
+from bayesd.inference.model.time.lags import Lag
 from bayesd.inference.structure.affine import LONGEST_DENSE_SUM, REARRANGING
 from bayesd.inference.structure.squares import Summand, summands_of
 
@@ -53,7 +56,7 @@ def is_curved(observation: Observation) -> bool:
 def curves(roots: Sequence[Node]) -> list[Apply]:
     """Returns the non-linear steps under these nodes that vary by row and by draw.
 
-    Sums, products and rearrangements of parameters do not count.
+    Sums, products and rearrangements of parameters do not count, unless they recur in time.
     """
     reached = walk(roots, lambda n: n.operands if n.rows and n.varies else ())
     return [
@@ -62,6 +65,7 @@ def curves(roots: Sequence[Node]) -> list[Apply]:
         if node.rows and node.varies and isinstance(node, Apply)
         if node.operation not in _MULTILINEAR
         or (node.operation == "/" and node.operands[1].rows and node.operands[1].varies)
+        or (isinstance(node, Historic) and isinstance(node.meaning, Lag | ErrorPart))
     ]
 
 

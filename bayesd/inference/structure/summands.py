@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bayesd.inference.graph.nodes import Apply, Node, walk
 from bayesd.inference.model.laws import Law
 from bayesd.inference.model.model import Model
+from bayesd.inference.model.time.errors import SerialObservation
 
 
 def laws_of(model: Model) -> Iterator[tuple[Law, Node]]:
@@ -14,9 +15,18 @@ def laws_of(model: Model) -> Iterator[tuple[Law, Node]]:
 
 
 def log_terms(model: Model) -> list[Node]:
-    """Returns the terms of the log density, not yet summed over their rows and entries."""
+    """Returns the terms of the log density, not yet summed over their rows and entries.
+
+    The rows of a response with serial errors all hang together, so they are one term.
+    """
     priors = [variable.prior.log_density(variable.node) for variable in model.variables.values()]
-    return [*priors, *(o.log_likelihood() for o in model.observations.values()), *model.potentials]
+    likelihoods = (
+        o.total_log_likelihood(model.table)
+        if isinstance(o, SerialObservation)
+        else o.log_likelihood()
+        for o in model.observations.values()
+    )
+    return [*priors, *likelihoods, *model.potentials]
 
 
 def is_sum(node: Node) -> bool:

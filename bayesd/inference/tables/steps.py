@@ -126,8 +126,8 @@ class Months(_Days):
     @override
     def _later_by(self, steps: Array) -> Array:
         last = self._dates(self.last)
-        months = _months(last) + (steps * self.size).astype(int)
-        dates = np.minimum(months.astype("M8[D]") + (self.day - 1), _month_ends(months))
+        months = _months(last) + (steps * self.size).astype("m8[M]")
+        dates = np.minimum(months + np.timedelta64(self.day - 1, "D"), _month_ends(months))
         return np.asarray((dates - last).astype(float))
 
 
@@ -146,7 +146,7 @@ def _months(dates: Array) -> Array:
 
 
 def _month_ends(months: Array) -> Array:
-    return np.asarray((months + 1).astype("M8[D]") - 1)
+    return np.asarray(months + np.timedelta64(1, "M") - np.timedelta64(1, "D"))
 
 
 def _common_step(whole: Array) -> float:

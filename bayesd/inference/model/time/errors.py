@@ -11,12 +11,15 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Node, constant
 from bayesd.inference.model.distributions.location_scale import NORMAL
 from bayesd.inference.model.laws import Distribution
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.time.history import by_row, historic, of_rows
 from bayesd.inference.model.time.state_space import Filtered, StateSpace
+from bayesd.inference.model.time.sufficient import reduced_log_likelihood
+from bayesd.inference.tables.table import Table
 from bayesd.inference.tables.timeline import Timeline
 
 STANDARD = Distribution(NORMAL, {"mu": constant(0), "sigma": constant(1)})
@@ -64,6 +67,18 @@ class SerialErrors:
         )
 
     @cached_property
+    def reduced(self) -> Node | None:
+        """The log density of all residuals, by sufficient statistics if they have few."""
+        return reduced_log_likelihood(
+            self.system, self.residuals, self.observed[:-1], self.timeline
+        )
+
+    @cached_property
+    def mean(self) -> Node:
+        """That of the response, or of its log, given the earlier rows."""
+        return apply("+", self.centre, self.parts["mean"])
+
+    @cached_property
     def parts(self) -> dict[Part, Node]:
         """In each row: an error's mean and sd given the past, a draw of it, and any walk's level.
 
@@ -96,10 +111,21 @@ class SerialObservation(Observation):
     def of(cls, plain: Observation, errors: SerialErrors) -> "SerialObservation":
         """Returns a normal or lognormal observation with these errors in place of its own."""
         assert isinstance(plain.law, Distribution)
-        mean = apply("+", errors.centre, errors.parts["mean"])
-        law = Distribution(plain.law.family, {"mu": mean, "sigma": errors.parts["sd"]})
+        law = Distribution(plain.law.family, {"mu": errors.mean, "sigma": errors.parts["sd"]})
         own = {each.name: getattr(plain, each.name) for each in fields(plain)}
         return replace(cls(**own, errors=errors), law=law)
+
+    @override
+    def total_log_likelihood(self, table: Table) -> Node:
+        errors = self.errors
+        # A parameter may have been pinned since, or rows left out.
+        is_intact = self.law.nodes == [errors.mean, errors.parts["sd"]]
+        if not (is_intact and (self.weights_in(table) == errors.present).all() and errors.reduced):
+            return super().total_log_likelihood(table)
+        jacobian = self.scale.log_jacobian(self.value) if self.scale else constant(0)
+        if self.law.traits.of_log:
+            jacobian = apply("-", jacobian, apply("log", self.modelled))
+        return apply("+", errors.reduced, (from_data(jacobian, table) * errors.present).sum())
 
     @override
     def draw(self) -> Node:

@@ -54,7 +54,9 @@ class _InMonths:
     def __call__(self, days: Array) -> Array:
         moments = self.calendar.moments(days) + self.whole * DAY / 8  # A clock may run behind.
         months = moments.astype("M8[ms]").astype("M8[M]")
-        first, last = ((months + k).astype("M8[ms]").astype(float) for k in (0, 1))
+        first, last = (
+            (months + np.timedelta64(k, "M")).astype("M8[ms]").astype(float) for k in (0, 1)
+        )
         return np.asarray(
             months.astype(float) + (not self.whole) * (moments - first) / (last - first)
         )
