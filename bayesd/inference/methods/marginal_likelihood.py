@@ -86,7 +86,7 @@ def _bridged(run: Run, model: Model, draws: Posterior) -> LogEvidence:
     target = (
         Enumerated(model)
         if discrete
-        else non_centred_target(model, non_centring(model.variables.values(), model.table, values))
+        else non_centred_target(model, non_centring(model, model.variables.values(), values))
     )
     points = target.space.unconstrain(values).reshape(draws.chains, -1, target.dimension)
     return bridge.log_marginal_likelihood(run, target, points)

@@ -17,7 +17,9 @@ from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import Program
 from bayesd.inference.graph.nodes import Node, Parameter, constant, substitute
 from bayesd.inference.model.distributions.domains import CORRELATION, SIMPLEX
-from bayesd.inference.model.model import Variable
+from bayesd.inference.model.model import Model, Variable
+from bayesd.inference.model.time.latent import LatentProcess
+from bayesd.inference.model.time.transport import Transport, sites
 from bayesd.inference.tables.table import Table
 
 # No statement can spell this name, as it holds a NUL.
@@ -147,12 +149,18 @@ def location_and_scale(variable: Variable) -> tuple[Node, Node] | None:
     return (location, scale) if (scale.rank == 2 if prior.event else scale.varies) else None
 
 
+def can_be_non_centred(variable: Variable) -> bool:
+    """Whether a variable is a group effect with a `location_and_scale`, or a process in time."""
+    return isinstance(variable.prior, LatentProcess) or bool(location_and_scale(variable))
+
+
 class NonCentring(NamedTuple):
     """How far a group effect is non-centred (Gorinova, Moore and Hoffman 2020), entry by entry.
 
     Its value is `degree * location + offset + scale^degree * coordinate`: centred at a degree of 0,
     and non-centred at 1. Correlated effects are taken column by column, each given those before it;
-    or, if the degree is a single number, all together.
+    or, if the degree is a single number, all together. For a process in time, the two give the
+    sites of its `Transport`: their precision is `1 / degree - 1`, and their pull the offset.
     """
 
     degree: Node
@@ -168,7 +176,8 @@ def _by_columns(variable: Variable) -> bool:
 
 def non_centring_shape(variable: Variable) -> Shape:
     """Returns the shape of the degree and of the offset that `non_centring` gives."""
-    return () if variable.prior.event and not _by_columns(variable) else variable.node.shape
+    is_whole = variable.prior.event and not isinstance(variable.prior, LatentProcess)
+    return () if is_whole and not _by_columns(variable) else variable.node.shape
 
 
 def _columns(
@@ -199,8 +208,14 @@ def _conditional(variable: Variable, value: Node) -> tuple[Node, Node]:
     return location, algebra.diagonal(scale) if variable.prior.event else scale
 
 
+def _along_axes(variable: Variable, node: Node) -> Node:
+    if variable.axes is None:
+        return node
+    return algebra.dot(constant(variable.axes.T), algebra.broadcast(node, variable.node.shape))
+
+
 def non_centring(
-    variables: Iterable[Variable], table: Table, values: Values
+    model: Model, variables: Iterable[Variable], values: Values
 ) -> dict[str, tuple[Array, Array]]:
     """Returns the degree and the offset that suit each group effect, given draws of the posterior.
 
@@ -208,11 +223,16 @@ def non_centring(
     a location far from zero from tying the coordinate to the scale.
     """
     found: dict[str, tuple[Array, Array]] = {}
-    for variable in filter(location_and_scale, variables):
+    for variable in filter(can_be_non_centred, variables):
+        if isinstance(variable.prior, LatentProcess):
+            precision, pull = sites(model, variable.name, values)
+            found[variable.name] = 1 / (1 + precision), pull
+            continue
         value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
         location, scale = _conditional(variable, value)
-        outputs = [apply("/", apply("-", value, location), scale), location, scale]
-        standard, locations, scales = (each[0] for each in Program(outputs, table)(values))
+        gap = _along_axes(variable, apply("-", value, location))
+        outputs = [apply("/", gap, scale), _along_axes(variable, location), scale]
+        standard, locations, scales = (each[0] for each in Program(outputs, model.table)(values))
         # The neck of the funnel is where the scale is small, so those draws decide.
         is_narrow = scales <= np.quantile(scales, _NECK, axis=0)
         is_narrow = is_narrow.reshape(
@@ -232,6 +252,11 @@ def non_centring(
 
 def _non_centred(variable: Variable, inner: _Map, how: NonCentring) -> _Map:
     degree, offset = how
+    if isinstance(variable.prior, LatentProcess):
+        precision = apply("-", apply("/", 1, degree), 1)
+        pull = apply("-", offset, apply("*", precision, variable.beside or 0))
+        transport = Transport.of(variable.prior, precision, pull)
+        return _Map(inner.shape, transport.forward, transport.inverse)
     if variable.prior.event and not (degree.rank and _by_columns(variable)):
         return _non_centred_together(
             variable, inner, algebra.total(apply("/", degree, degree.size))
@@ -260,7 +285,9 @@ def _non_centred(variable: Variable, inner: _Map, how: NonCentring) -> _Map:
             free, _, scale = _columns(variable, column)
         else:
             location, scale = variable.prior.nodes[-2:]
-            free = moved(u, location, scale, degree, offset)
+            free = moved(u, _along_axes(variable, location), scale, degree, offset)
+            if variable.axes is not None:
+                free = algebra.dot(constant(variable.axes), free)
         value, log_jacobian = inner.forward(free)
         stretches = algebra.broadcast(log_stretch(scale, degree), inner.shape)
         return value, apply("+", log_jacobian, stretches)
@@ -268,6 +295,7 @@ def _non_centred(variable: Variable, inner: _Map, how: NonCentring) -> _Map:
     def inverse(x: Node) -> Node:
         free = inner.inverse(x)
         location, scale = _conditional(variable, free)
+        free, location = (_along_axes(variable, each) for each in (free, location))
         gap = apply("-", free, shift(location, degree, offset))
         return apply("/", gap, apply("exp", log_stretch(scale, degree)))
 
@@ -363,7 +391,7 @@ class Space:
                 else algebra.select(self.point, place.start)
             )
             value, log_jacobian = free.forward(own)
-            if self.variables[name].parents:
+            if self.variables[name].parents or self.variables[name].beside:
                 value, log_jacobian = self.of_point([value, log_jacobian])
             self.values[name] = value
             log_jacobians.append(algebra.total(log_jacobian))

@@ -33,6 +33,10 @@ class Variable:
     """For a variable over levels: the prior as each row sees it, which a new level draws from."""
     pooled: bool = False
     """Whether its levels are said to come from a population, though their prior is fixed."""
+    axes: Array | None = None
+    """For a vector with one location and scale: orthonormal columns that the data inform apart."""
+    beside: Node | None = None
+    """For a process in time: what a predictor adds to it, as a vector over its entries."""
 
     @property
     def name(self) -> str:

@@ -15,7 +15,7 @@ from bayesd.inference.graph.back_ends import ScalarProgram
 from bayesd.inference.graph.compaction import thinned
 from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.nodes import Node, constant
-from bayesd.inference.model.coordinates import FULLY, POINT, NonCentring, Space, location_and_scale
+from bayesd.inference.model.coordinates import FULLY, POINT, NonCentring, Space, can_be_non_centred
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import element_names
 from bayesd.inference.model.prior import draw_prior
@@ -240,7 +240,7 @@ def non_centred_target(
 
     By default they are fully non-centred, so that the density has a mode.
     """
-    grouped = [v.name for v in model.variables.values() if location_and_scale(v)]
+    grouped = [v.name for v in model.variables.values() if can_be_non_centred(v)]
     nodes = {n: NonCentring(*map(constant, how[n])) if how else FULLY for n in grouped}
     return Target(model, Space(model.variables.values(), model.table, nodes))
 

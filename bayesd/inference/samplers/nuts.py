@@ -13,7 +13,7 @@ import numpy as np
 from bayesd.inference import costs
 from bayesd.inference.arrays import Array
 from bayesd.inference.checks import convergence
-from bayesd.inference.model.coordinates import location_and_scale, non_centring, non_centring_shape
+from bayesd.inference.model.coordinates import can_be_non_centred, non_centring, non_centring_shape
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Target, initial_values, non_centred_target
@@ -65,7 +65,7 @@ def sample(run: Run, found: ModeSearch | None = None, findings: Sequence[Finding
     halfway = {
         n: (np.full(non_centring_shape(v), 0.5), np.zeros(non_centring_shape(v)))
         for n, v in model.variables.items()
-        if location_and_scale(v)
+        if can_be_non_centred(v)
     }
     target = non_centred_target(model, halfway)
     discrete = target.space.discrete.any()
@@ -169,6 +169,6 @@ def _recentred(run: Run, target: Target, points: Array) -> tuple[Target, Array]:
     some = points[:, evenly(points.shape[1], min(points.shape[1], 100))]
     values = target.space.constrain(some.reshape(-1, target.dimension))
     better = non_centred_target(
-        run.model, non_centring(run.model.variables.values(), run.model.table, values)
+        run.model, non_centring(run.model, run.model.variables.values(), values)
     )
     return better, run.rng.permutation(better.space.unconstrain(values))[: 8 * run.chains]

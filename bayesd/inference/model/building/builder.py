@@ -21,11 +21,16 @@ from bayesd.inference.model.building.observations import observation_of
 from bayesd.inference.model.building.outline import Definition, Outline
 from bayesd.inference.model.building.parameters import span_of, variable_of
 from bayesd.inference.model.building.scope import Scope
-from bayesd.inference.model.building.serial import is_process, process_of, with_lags_noted
+from bayesd.inference.model.building.serial import (
+    is_process,
+    process_of,
+    with_lags_noted,
+)
 from bayesd.inference.model.distributions import FAMILIES
 from bayesd.inference.model.distributions.domains import FRACTION, NON_NEGATIVE, POSITIVE, REAL
 from bayesd.inference.model.imputation import Imputation
 from bayesd.inference.model.model import Model, Observation, Variable
+from bayesd.inference.model.time.geometry import with_geometry
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, did_you_mean
 from bayesd.schemas.fit import Levels
@@ -90,6 +95,7 @@ def build_model(
         require_single_cases(imputation, observations.values(), table)
     if table.time:
         observations = with_lags_noted(observations)
+        variables = with_geometry(variables, observations)
     observing = (d for d in outline.definitions if d.role == "observation")
     observed = [name for d in observing for name in (d.defined if d.infers else [d.name])]
     return Model(

@@ -88,6 +88,7 @@ def process_of(name: str, call: Expression, translator: Translator) -> tuple[Var
     process = build(translator.node(given["sigma"]), translator, given)
     if any(node.rows or node.rank for node in process.nodes):
         raise GraphError(f"the arguments of {call.function} are the same in all rows and series.")
+    process = replace(process, ar=process.ar or (ZERO,))  # So that all have a `Transport`.
     prior = LatentProcess(_timeline(call.function, translator, given), process)
     checks.check_arguments(prior, translator.scope)
     node = Parameter(name, shape=prior.event, hidden=True)

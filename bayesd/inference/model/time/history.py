@@ -71,3 +71,5 @@ class Trend:
     end: float
     spacing: float
     """There is one change in each interval of this length."""
+    axes: Array
+    """The principal components of the changes' columns, from the smoothest to the roughest."""

@@ -16,7 +16,7 @@ from bayesd.inference.model.fields import Field
 from bayesd.inference.model.laws import Argument, Change
 from bayesd.inference.model.time.errors import STANDARD
 from bayesd.inference.model.time.history import by_row, historic
-from bayesd.inference.model.time.processes import Process, combined
+from bayesd.inference.model.time.processes import ZERO, Conditional, Process, combined
 from bayesd.inference.model.time.state_space import StateSpace
 from bayesd.inference.tables.timeline import Grid, Timeline
 
@@ -70,6 +70,16 @@ class LatentProcess(Field):
         """The entries to which each of the process's conditionals applies."""
         kinds = self._entries.ages.clip(max=len(self.process.ar))
         return [np.flatnonzero(kinds == kind) for kind in range(len(self.process.ar) + 1)]
+
+    def by_entry(self) -> Conditional:
+        """Returns the conditional of every entry given the earlier ones, as vectors."""
+        own, order = self.process.conditionals, len(self.process.ar)
+        kinds = self._entries.ages.clip(max=order)
+        weights = [[[*each.weights, *[ZERO] * order][k] for each in own] for k in range(order)]
+        *found, sd = (
+            algebra.select(algebra.stack(n), kinds) for n in (*weights, [c.sd for c in own])
+        )
+        return Conditional(found, sd)
 
     @override
     def residuals(self, value: Node) -> list[Node]:

@@ -50,7 +50,7 @@ class Centring:
         values = self.space.constrain(points.reshape(-1, points.shape[-1]))
         before, self.space = (
             self.space,
-            self._take(non_centring(self.effects, self.model.table, values)),
+            self._take(non_centring(self.model, self.effects, values)),
         )
         moved = points.copy()
         again = self.space.unconstrain(values).reshape(points.shape)

@@ -148,7 +148,10 @@ def _trend(translator: IndexContext, call: Call) -> Node:
     bends = algebra.operate("computed", [times], changes.shape, function=_Bends(own))
     line = apply("-", times, own["middle"])
     line = apply("*", translator.node(given["slope"]), line) if "slope" in given else constant(0)
-    meaning = Trend(times, changes.name, own["end"], own["spacing"])
+    even = _Bends(own)(np.linspace(cells.min(), cells.max(), 4 * changes.size + 2))
+    meaning = Trend(
+        times, changes.name, own["end"], own["spacing"], np.linalg.svd(even, False)[2].T
+    )
     return historic(apply("+", line, algebra.dot(bends, changes)), meaning)
 
 
