@@ -16,6 +16,7 @@ import orjson
 import psutil
 import uvloop
 
+from bayesd.store.workers import pool_size
 from tests.support.servers import REGRESSION, Client, eventually, family_of, living, serving
 from tests.support.storage import redis_and_postgresql
 
@@ -91,7 +92,7 @@ def occupy(api: Client) -> None:
     data = orjson.loads(request(0))["data"]
     jobs = [
         api.submit(REGRESSION, data, method="nuts", tune=10**6).json()["id"]
-        for _ in range(api.backend.settings.workers + 1)
+        for _ in range(pool_size(api.backend.settings, "long"))
     ]
     eventually(lambda: api.job(jobs[0])["progress"]["fraction"], 300)
 

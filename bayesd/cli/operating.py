@@ -21,7 +21,9 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 _HOST = click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 _PORT = click.option("--port", type=int, help="[default: 8000]")
 _DATA_DIR = click.option("--data-dir", type=_FOLDER, help="[default: bayesd-data]")
-_WORKERS = click.option("--workers", type=int, help="Long jobs at once.  [default: cores / 4]")
+_WORKERS = click.option(
+    "--workers", type=int, help="An owner's long jobs at once; 2 at least.  [default: cores / 4]"
+)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ class Settings(BaseSettings, Limits):
     workers: int = Field(
         default_factory=lambda: max(1, joblib.cpu_count() // 4),
         ge=1,
-        description="Long jobs that run at once. Each runs its chains on all cores.",
+        description="An owner's long jobs at once, though 2 at least. Each may use all cores.",
     )
     worker_connections: int = Field(20, ge=1, description="To PostgreSQL, for a machine's jobs.")
     lease_seconds: float = Field(10, ge=1, description="Silence after which a job is run again.")

@@ -129,6 +129,18 @@ def test_a_connection_that_never_completes_a_request_is_closed(api):
         assert silent.recv(1) == halting.recv(1) == b""
 
 
+def test_a_client_that_stops_reading_loses_its_connection(api):
+    def is_open():
+        ports = {link.raddr.port for link in process.net_connections() if link.raddr}
+        return deaf.getsockname()[1] in ports
+
+    process = api.http_process()
+    with connect(api) as deaf:
+        deaf.sendall(head(api, "GET /openapi.json") * 200)  # More than the system's buffers hold.
+        assert deaf.recv(1)
+        eventually(lambda: not is_open(), 20)
+
+
 @pytest.mark.parametrize("path", ["/fit", "/datasets", "/jobs/import"])
 def test_a_body_that_trickles_is_refused_when_its_time_is_up(api, path):
     with connect(api) as connection:

@@ -45,11 +45,11 @@ def test_a_table_is_stored_once_even_if_it_is_sent_many_times_at_once(api):
 
 def test_deleting_a_dataset_harms_no_finished_or_queued_fit(api):
     data, text = table(5000, 3)
-    dataset, blocker = upload(api, text), api.start_walk()
+    dataset, blockers = upload(api, text), api.fill_long_queue()
     finished = submit(api, dataset, wait=60).json()["id"]
     queued = submit(api, dataset, method="metropolis", tune=5000).json()["id"]
     api.delete(f"/datasets/{dataset}")
-    api.delete(f"/jobs/{blocker}")
+    api.delete_jobs(blockers)
     assert api.job(queued, wait=60)["status"] == "succeeded"
     inline = api.get(f"{api.fit(MODEL, data)}/summary").json()
     assert api.get(f"/jobs/{finished}/summary").json() == inline

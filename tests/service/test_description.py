@@ -50,8 +50,7 @@ def samples(api):
 def test_the_metrics_count_the_queue_and_each_ending_once_even_of_a_deleted_job(api):
     eventually(lambda: not api.backend.jobs.count_unfinished())
     before = samples(api)
-    jobs = [api.start_walk() for _ in range(api.backend.settings.workers + 2)]
-    api.until_running(jobs[-3])
+    jobs = [*api.fill_long_queue(), api.start_walk(), api.start_walk()]
     assert samples(api)["bayesd_queue_depth", "long"] == 2
     for job in (*jobs[::-1], api.fit(["x ~ Normal(0, 1)"]).rpartition("/")[2]):
         api.delete(f"/jobs/{job}")

@@ -139,7 +139,7 @@ def test_a_refused_body_gives_up_its_turn(api):
 
 
 def test_requests_that_wait_for_a_job_hold_up_no_other(api):
-    blocker = api.until_running(api.start_walk()).id
+    blockers = api.fill_long_queue()
     sampling = {"method": "metropolis", "tune": 30_000}
     body = huge(model=MODEL, data=LINE, sampling=sampling, name="behind")
     with ThreadPoolExecutor() as pool:
@@ -157,7 +157,7 @@ def test_requests_that_wait_for_a_job_hold_up_no_other(api):
             assert_problem(api.post("/check", content=room + b" "), 429)
             assert not (fitting.done() or predicting.done())
         finally:
-            api.delete(f"/jobs/{blocker}")
+            api.delete_jobs(blockers)
     assert fitting.result().json()["status"] == "succeeded"
     (row,) = predicting.result().json()["predictions"]["y"]
     assert row["expected"]["mean"] == pytest.approx(20, abs=1)

@@ -15,6 +15,7 @@ import psutil
 
 from bayesd.store.backend import Backend
 from bayesd.store.settings import Settings
+from bayesd.store.workers import SPARE, pool_size
 from tests.support.fitting import plain
 
 BAYESD = str(Path(sys.executable).with_name("bayesd"))
@@ -86,6 +87,15 @@ class Client(httpx.Client):
         reply = self.submit(["x ~ Normal(0, 1)"], method="metropolis", tune=steps, **options)
         assert reply.is_success, reply.text
         return reply.json()["id"]
+
+    def fill_long_queue(self):
+        """The ids of as many endless jobs as one owner can run, once they all do."""
+        share = pool_size(self.backend.settings, "long") - SPARE["long"]
+        return [self.until_running(self.start_walk()).id for _ in range(share)]
+
+    def delete_jobs(self, jobs):
+        for job in jobs:
+            self.delete(f"/jobs/{job}")
 
     def job(self, job, wait=0):
         return self.get(f"/jobs/{job}", params={"wait": wait}).raise_for_status().json()

@@ -9,7 +9,7 @@ from tests.support.servers import Client, bayesd, eventually, serving
 from tests.support.storage import Redis
 
 # Over a second, so for the long queue, but soon over.
-STEPS = 35_000
+STEPS = 25_000
 
 
 @pytest.fixture(scope="module", params=["sqlite", "servers"])
@@ -41,18 +41,29 @@ def without_reminders(service):
         connection.exec_driver_sql("UPDATE jobs SET due_at = 1e12 WHERE status = 'queued'")
 
 
-def test_an_endless_fit_holds_up_no_other_of_the_only_owner(service):
+def test_neither_an_endless_fit_nor_a_long_kfold_holds_up_the_only_owner(service):
     endless = service.until_running(service.start_walk())
-    other = service.until_running(service.start_walk(STEPS))
-    assert endless.queue == other.queue == "long"
-    assert service.job(other.id, wait=120)["status"] == "succeeded"
-    assert service.job(endless.id)["status"] == "running"
-    assert service.job(endless.id)["waiting"] is None
-    service.delete(f"/jobs/{endless.id}")
+    model = ["y ~ Normal(x, 1)", "x ~ Normal(0, 1)"]
+    fit = service.fit(model, {"y": [0.5, 1.5] * 50}, method="metropolis", tune=STEPS)
+    job = fit.rpartition("/")[2]
+    assert endless.queue == service.backend.jobs.get(job).queue == "long"
+    assert [service.job(endless.id)[field] for field in ("status", "waiting")] == ["running", None]
+    service.delete_jobs([endless.id])
+
+    def rows():
+        return service.backend.jobs.in_folders([job])
+
+    assert service.post(f"{fit}/kfold?wait=0", json={"k": 20}).status_code == 202
+    eventually(lambda: any(row.status == "running" for row in rows()))
+    beside = service.until_running(service.start_walk())
+    assert service.get(f"{fit}/netcdf?wait=120").status_code == 200
+    states = {row.route: row.status for row in rows()}
+    assert (states["netcdf"], states["kfold"] in ("queued", "running")) == ("succeeded", True)
+    service.delete_jobs([beside.id, job])
 
 
 def test_a_job_behind_its_owners_says_so_and_starts_when_one_ends(service):
-    running = [service.until_running(service.start_walk()).id for _ in range(2)]
+    running = service.fill_long_queue()
     waits_for(service, third := service.start_walk(), "own_jobs")
     words = "Waiting for one of your 2 running long jobs to end."
     with PythonClient(url := str(service.base_url)) as client:
@@ -64,8 +75,7 @@ def test_a_job_behind_its_owners_says_so_and_starts_when_one_ends(service):
     assert service.get(f"/jobs/{third}/summary?wait=0").json()["waiting"]["message"] == words
     without_reminders(service)
     service.delete(f"/jobs/{running[0]}")
-    for job in (service.until_running(third).id, running[1]):
-        service.delete(f"/jobs/{job}")
+    service.delete_jobs([service.until_running(third).id, running[1]])
 
 
 def test_a_process_is_kept_for_other_owners_who_then_go_first(service):
@@ -85,5 +95,4 @@ def test_a_process_is_kept_for_other_owners_who_then_go_first(service):
         cat.until_running(last)
         assert [ann.job(job)["status"] for job in anns[1:]] == ["running", "queued", "queued"]
         for client in (ann, bob, cat):
-            for job in client.get("/jobs").json()["jobs"]:
-                client.delete(f"/jobs/{job['id']}")
+            client.delete_jobs(job["id"] for job in client.get("/jobs").json()["jobs"])

@@ -98,7 +98,7 @@ def test_a_killed_worker_and_a_killed_api_come_back_and_lose_nothing(service, un
 
 
 def test_a_new_worker_takes_a_job_that_waits_and_sigterm_hands_them_back(service):
-    busy = [service.until_running(service.start_walk()).id for _ in range(2)]
+    busy = service.fill_long_queue()
     second = service.start_walk()
     time.sleep(0.2)
     # No reminder is needed: a worker that starts looks for a job.
