@@ -43,8 +43,10 @@ def without_reminders(service):
 
 def test_neither_an_endless_fit_nor_a_long_kfold_holds_up_the_only_owner(service):
     endless = service.until_running(service.start_walk())
-    model = ["y ~ Normal(x, 1)", "x ~ Normal(0, 1)"]
-    fit = service.fit(model, {"y": [0.5, 1.5] * 50}, method="metropolis", tune=STEPS)
+    model = ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 1)"]
+    fit = service.fit(
+        model, {"x": [1, 2] * 50, "y": [0.5, 1.5] * 50}, method="metropolis", tune=STEPS
+    )
     job = fit.rpartition("/")[2]
     assert endless.queue == service.backend.jobs.get(job).queue == "long"
     assert [service.job(endless.id)[field] for field in ("status", "waiting")] == ["running", None]
@@ -56,9 +58,11 @@ def test_neither_an_endless_fit_nor_a_long_kfold_holds_up_the_only_owner(service
     assert service.post(f"{fit}/kfold?wait=0", json={"k": 20}).status_code == 202
     eventually(lambda: any(row.status == "running" for row in rows()))
     beside = service.until_running(service.start_walk())
-    assert service.get(f"{fit}/netcdf?wait=120").status_code == 200
+    costly = {"data": {"x": list(range(5000))}}
+    assert service.post(f"{fit}/predict?wait=120", json=costly).status_code == 200
     states = {row.route: row.status for row in rows()}
-    assert (states["netcdf"], states["kfold"] in ("queued", "running")) == ("succeeded", True)
+    assert states["predict"] == "succeeded"
+    assert states["kfold"] in ("queued", "running")
     service.delete_jobs([beside.id, job])
 
 
