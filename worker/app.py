@@ -24,6 +24,7 @@ from bayesd.store.queue import broker_fault, celery_app
 from bayesd.store.settings import Settings
 from bayesd.store.workers import pool_size
 from bayesd.worker import child
+from bayesd.worker.pool import Pool
 from bayesd.worker.presence import record_crash, start_beating, worker_name
 
 # Long jobs yield the cores to the work that someone is waiting for. At 10 they would starve.
@@ -100,7 +101,7 @@ def work(settings: Settings, queue: Queue, started: Callable[[], None]) -> None:
     app.Worker(
         hostname=name,
         queues=[queue],
-        pool="prefork",
+        pool=Pool,
         concurrency=children,
         # A last resort, for native code that keeps the lease's thread from running at all.
         time_limit=settings.max_job_seconds + 30,

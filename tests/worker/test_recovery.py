@@ -79,6 +79,12 @@ def test_a_job_is_run_again_after_one_crash_and_fails_after_two(service):
     assert_problem(service.get(f"/jobs/{job}/summary"), 409, "2 times", "memory")
 
 
+def test_the_death_of_idle_processes_stops_no_queue(service):
+    row = service.backend.jobs.get(service.job(service.start_walk(100), wait=60)["id"])
+    signal_all(pool_of(worker_of(row)), signal.SIGKILL)
+    assert service.job(service.start_walk(100), wait=30)["status"] == "succeeded"
+
+
 def test_a_job_that_runs_out_of_memory_fails_alone_and_says_why(service):
     job = service.submit(["x ~ Normal(0, 1, shape=1000)"], draws=60_000).json()["id"]
     assert "memory" in service.job(job, wait=120)["error"]["detail"]
