@@ -30,15 +30,17 @@ def require_unix() -> None:
 
 
 def require_sqlite(settings: "Settings") -> None:
-    if settings.database_url and settings.broker_url:
-        return
-    import sqlite3
-
-    if sqlite3.sqlite_version_info < _LEAST_SQLITE:
+    remedy = "Use a Python that brings its own, as those of uv and conda do"
+    try:
+        import sqlite3
+    except ImportError:
+        raise click.ClickException(f"This Python cannot load SQLite. {remedy}.") from None
+    is_used = not (settings.database_url and settings.broker_url)
+    if is_used and sqlite3.sqlite_version_info < _LEAST_SQLITE:
         raise click.ClickException(
             f"This Python has SQLite {sqlite3.sqlite_version}, and bayesd needs "
-            f"{'.'.join(map(str, _LEAST_SQLITE))} or later. Use a Python that brings its own, as "
-            "those of uv and conda do, or set BAYESD_DATABASE_URL and BAYESD_BROKER_URL."
+            f"{'.'.join(map(str, _LEAST_SQLITE))} or later. {remedy}, or set BAYESD_DATABASE_URL "
+            "and BAYESD_BROKER_URL."
         )
 
 

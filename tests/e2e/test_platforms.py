@@ -77,6 +77,7 @@ def test_it_serves_with_no_fork_and_no_named_pipe_and_leaves_nothing(api, machin
     ("code", "words"),
     [
         ("import sqlite3; sqlite3.sqlite_version_info = (3, 34, 1)", "needs 3.35 or later"),
+        ("import sys; sys.modules['_sqlite3'] = None", "cannot load SQLite"),
         ("import click, httpx, sys; sys.platform = 'win32'; sys.modules['fcntl'] = None", "WSL"),
     ],
 )
