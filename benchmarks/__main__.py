@@ -14,6 +14,7 @@ from benchmarks import (
     commands,
     decisions,
     fits,
+    forecasts,
     forms,
     formulas,
     hard,
@@ -44,7 +45,7 @@ SUITES = {
         commands,
         decisions,
     )
-}
+} | {"time": forecasts}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help="the models to time; by default all")

@@ -22,7 +22,7 @@ def share(by_study):
     return np.mean(by_study), np.std(by_study, ddof=1) / np.sqrt(len(by_study))
 
 
-def _cell(by_study, least=0, most=1):
+def percentage(by_study, least=0, most=1):
     """In bold if it is over two standard errors outside its target."""
     if not by_study:
         return ""
@@ -41,11 +41,11 @@ def compare(client, names, repeats):
     count = _STUDIES * repeats.count
     for name in chosen:
         found = coverage(client, name, count)
-        cells = [_cell(found[kind], *COVERAGE) for kind in INTERVALS]
-        intervals.add(name, count, *cells, _cell(found["converged"]))
+        cells = [percentage(found[kind], *COVERAGE) for kind in INTERVALS]
+        intervals.add(name, count, *cells, percentage(found["converged"]))
     count = _COMPARED * repeats.count
     for name in chosen:
         found = false_winners(client, name, count)
-        cells = [_cell(found[each], most=MOST_FALSE_WINNERS) for each in CRITERIA]
-        winners.add(name, count, *cells, _cell(found["withheld"]))
+        cells = [percentage(found[each], most=MOST_FALSE_WINNERS) for each in CRITERIA]
+        winners.add(name, count, *cells, percentage(found["withheld"]))
     return [intervals, winners]

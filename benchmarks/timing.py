@@ -93,10 +93,18 @@ def fit_and_summarise(client, body):
     return job, fetch(client, f"{job}/summary?wait=300")
 
 
-@contextmanager
 def extra_memory(process):
     """Yields a list that ends up holding the most megabytes that any one process has gained."""
-    before = {member: member.memory_info().rss for member in family_of(process)}
+    return _memory_over({member: member.memory_info().rss for member in family_of(process)})
+
+
+def peak_memory(process):
+    """The same for the most that any one process has held."""
+    return _memory_over(dict.fromkeys(family_of(process), 0))
+
+
+@contextmanager
+def _memory_over(before):
     gained, done = [0.0], threading.Event()
 
     def watch():
