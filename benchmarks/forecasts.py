@@ -17,7 +17,7 @@ PAGE_VIEWS = SHARED / "data" / "page_views.csv"
 FORMULA = 'y ~ trend(ds) + season(ds, period="week") + season(ds, period="year") + ar(ds)'
 # For each of the benchmark's repeats. Five give a standard error of 1% over all kinds of series.
 _SERIES, _LAUNCHES = 40, 60
-_AHEAD, _BACKTEST = 90, {"horizon": 30, "k": 24}
+_AHEAD, _TESTED, _ORIGINS = 90, 30, (10, 24, 48)
 _MOST_SECONDS, _SPEED_UP, _PEER_SECONDS = 2, 10, 90
 _LONG_STEPS, _LONG_SECONDS, _LONG_MEGABYTES = 100_000, 30, 2000
 
@@ -86,7 +86,7 @@ def _prophet_scores(origins):
     frame = pd.read_csv(PAGE_VIEWS, parse_dates=["ds"])
     for origin in pd.to_datetime(origins):
         ahead = (frame.ds - origin).dt.days
-        later = frame[ahead.between(1, _BACKTEST["horizon"])]
+        later = frame[ahead.between(1, _TESTED)]
         draws = np.sort(prophet_peer.forecast_draws(frame[ahead <= 0], later.ds), axis=1)
         truth = later.y.to_numpy()
         errors = np.abs(np.median(draws, axis=1) - truth)
@@ -94,22 +94,25 @@ def _prophet_scores(origins):
 
 
 def _backtest(client, _repeats):
-    title = "Page views: forecasts of {horizon} days from {k} origins".format(**_BACKTEST)
-    table = Table(title, "by, rows, CRPS, MAE, coverage of 95%")
+    title = f"Page views: forecasts of {_TESTED} days"
+    table = Table(title, "origins, by, rows, CRPS, MAE, coverage of 95%")
     job, _ = _fit_page_views(client, 1)
-    ours = fetch(client, f"{job}/backtest?wait=300", orjson.dumps(_BACKTEST))
-    assert ours["converged"], ours["warnings"]
-    found = {"bayesd": (ours["rows"], ours["crps"], ours["mae"], ours["coverage"])}
-    if prophet_peer.IS_INSTALLED:
-        scores = np.concatenate([*_prophet_scores(ours["origins"])])
-        found["Prophet"] = (len(scores), *scores.mean(axis=0))
-    for name, (rows, score, error, share) in found.items():
-        is_best = name != "bayesd" or score == min(own[1] for own in found.values())
-        table.add(name, rows, _within(f"{score:.4f}", is_best), f"{error:.4f}", f"{share:.1%}")
+    for k in _ORIGINS:
+        ours = fetch(client, f"{job}/backtest?wait=300", orjson.dumps({"horizon": _TESTED, "k": k}))
+        assert ours["converged"], ours["warnings"]
+        found = {"bayesd": (ours["rows"], ours["crps"], ours["mae"], ours["coverage"])}
+        if prophet_peer.IS_INSTALLED:
+            scores = np.concatenate([*_prophet_scores(ours["origins"])])
+            found["Prophet"] = (len(scores), *scores.mean(axis=0))
+        for name, (rows, score, error, share) in found.items():
+            is_best = name != "bayesd" or score == min(own[1] for own in found.values())
+            table.add(
+                k, name, rows, _within(f"{score:.4f}", is_best), f"{error:.4f}", f"{share:.1%}"
+            )
     return table
 
 
-def _long(client, repeats):
+def _long(client, _repeats):
     title = f"{_LONG_STEPS:,} steps"
     table = Table(title, f"formula, fit, forecast of {_AHEAD}, largest process, converged")
     rng, steps = np.random.default_rng(1), _LONG_STEPS

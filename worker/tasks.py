@@ -12,6 +12,7 @@ from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.coherence import is_coherent, is_plausible
 from bayesd.inference.fit import Fit
+from bayesd.inference.numerics import kernels
 from bayesd.inference.preparation import Task
 from bayesd.inference.run import NeedsLongQueue, Unwatched
 from bayesd.inference.tables.table import Table
@@ -182,6 +183,7 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     def dataset(name: str) -> bytes:
         return lease.patiently(lambda: backend.datasets.read(name))
 
+    kernels.accelerate()  # Without `preload`, nothing has done so yet.
     question = QUESTIONS[row.route]
     request = question.request.model_validate_json(row.request or "{}")
     context = QuestionContext.of(request, backend.settings, lease, open_fit, dataset)

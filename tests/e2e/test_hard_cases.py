@@ -8,7 +8,7 @@ import pytest
 from tests.support.environment import shared
 
 
-@pytest.mark.parametrize("name", ["pilots", "item_response", "recapture", "trend_changes"])
+@pytest.mark.parametrize("name", ["pilots", "item_response", "recapture", "trend_changes", "arma"])
 def test_a_hard_case_passes(api, name):
     case = shared("hard", f"{name}.json")
     command = [sys.executable, shared("check_cases"), str(api.base_url), case, "--seed", "1"]

@@ -46,8 +46,8 @@ _TERMS = {
     "acformula": "Add its terms, such as ar(t), to the formula itself.",
     **dict.fromkeys(
         ["ar", "ma", "arma", "rw"],
-        "It is a term of a formula. In statements, write y ~ Normal(mu, sigma, ar=phi), or "
-        "u ~ ARMA(sigma, ar=phi), or u ~ RandomWalk(sigma).",
+        "It is a term of a formula, as in y ~ x + ar(time, gr=series). In statements, write "
+        "y ~ Normal(mu, sigma, ar=phi), or u ~ ARMA(sigma, ar=phi), or u ~ RandomWalk(sigma).",
     ),
     "nlf": 'Write its arithmetic into the curve of the first formula, with "nl": true.',
     **dict.fromkeys(

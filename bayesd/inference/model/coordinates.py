@@ -231,6 +231,9 @@ def non_centring(
         value = apply("log", variable.node) if variable.prior.traits.of_log else variable.node
         location, scale = _conditional(variable, value)
         gap = _along_axes(variable, apply("-", value, location))
+        if variable.beside:  # The data pin the sum, though they may leave both its parts open.
+            total = _along_axes(variable, apply("+", value, variable.beside))
+            gap = apply("-", total, constant(Program([total], model.table)(values)[0][0].mean(0)))
         outputs = [apply("/", gap, scale), _along_axes(variable, location), scale]
         standard, locations, scales = (each[0] for each in Program(outputs, model.table)(values))
         # The neck of the funnel is where the scale is small, so those draws decide.
@@ -261,6 +264,10 @@ def _non_centred(variable: Variable, inner: _Map, how: NonCentring) -> _Map:
         return _non_centred_together(
             variable, inner, algebra.total(apply("/", degree, degree.size))
         )
+
+    if variable.beside:
+        made_up = apply("*", apply("-", 1, degree), _along_axes(variable, variable.beside))
+        offset = apply("-", offset, made_up)
 
     def shift(location: Node, degree: Node, offset: Node) -> Node:
         return apply("+", apply("*", degree, location), offset)

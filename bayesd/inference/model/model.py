@@ -36,7 +36,7 @@ class Variable:
     axes: Array | None = None
     """For a vector with one location and scale: orthonormal columns that the data inform apart."""
     beside: Node | None = None
-    """For a process in time: what a predictor adds to it, as a vector over its entries."""
+    """For a process in time, or a trend's swings: what is added to each of its entries."""
 
     @property
     def name(self) -> str:

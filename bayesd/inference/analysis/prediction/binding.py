@@ -244,7 +244,7 @@ class Binding(LevelReader):
         return bound
 
     def _new_changes(self, trend: Trend) -> Iterator[Node]:
-        """What a trend gains past its end, by one change at a random time in each interval."""
+        """What a trend gains past its end, by a swing or a change in each interval."""
         changes, times = self.population.model.variables[trend.changes], self(trend.times)
         count, latest = changes.node.size, from_data(times, self.table).max()
         if (spans := (latest - trend.end) / (count * trend.spacing)) > _MOST_SPANS:
@@ -260,10 +260,10 @@ class Binding(LevelReader):
             )
             starts = span * count + np.arange(count)
             for k in np.flatnonzero(trend.end + trend.spacing * starts < latest).tolist():
-                later = algebra.apply("+", algebra.select(shares, k), starts[k])
-                knot = algebra.apply("+", trend.end, algebra.apply("*", trend.spacing, later))
-                since = algebra.apply("maximum", algebra.apply("-", times, knot), 0)
-                yield algebra.apply("*", algebra.select(sizes, k), since)
+                share = algebra.select(shares, k) if trend.lasts else 1
+                yield algebra.apply(
+                    "*", algebra.select(sizes, k), trend.new(times, starts[k], share)
+                )
 
     def check_reading(self, reading: RowInput) -> None:
         """Raises `InputError` unless these rows hold what a row input of the model can read."""

@@ -16,11 +16,17 @@ from bayesd.inference.model.distributions.domains import POSITIVE
 
 _USUAL_CHANGES, _MOST_CHANGES = 25, 200
 _TIMES_BY_CHANGE = 4
+# Briefer swings could not be told from noise, and fewer would say nothing of their size.
+_TIMES_BY_SWING, _FEWEST_SWINGS, _MOST_SWINGS = 15, 5, 2 * _USUAL_CHANGES + 1
 
 
 @dataclass(frozen=True)
 class Trend(FormulaTerm):
-    """The overall slope, and `k` changes of it, with a Laplace prior whose scale is learnt."""
+    """The overall slope, and `k` changes of it, with a Laplace prior whose scale is learnt.
+
+    Beside those it has swings, which pass. Without them every slow wave would be taken for a change
+    of slope, and the last one would be carried on for ever.
+    """
 
     function = "trend"
     position = 2
@@ -65,4 +71,12 @@ class Trend(FormulaTerm):
             )
             prior = f"Laplace(0, {scale}, shape={int(k)}, hidden=true)"
             changes = script.draw(f"{name}_changes", "", prior)
-            predictor.add(outcome, [f"trend({text}, {changes}, slope={slope})"])
+            arguments = [text, changes, f"slope={slope}"]
+            if (count := min(len(times) // _TIMES_BY_SWING, _MOST_SWINGS)) >= _FEWEST_SWINGS:
+                size = script.parameter(
+                    Declaration(f"{name}_swing", domain=POSITIVE),
+                    f"HalfNormal({scale_text(predictor.scale.step)})",
+                )
+                prior = f"Normal(0, {size}, shape={count}, hidden=true)"
+                arguments.append(f"swings={script.draw(f'{name}_swings', '', prior)}")
+            predictor.add(outcome, [f"trend({', '.join(arguments)})"])

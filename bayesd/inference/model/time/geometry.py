@@ -29,12 +29,16 @@ def with_geometry(
     """Returns the variables with their `axes` and `beside`, and the processes last.
 
     Neighbouring changes of a trend do nearly the same, so the data inform only smooth combinations.
-    A process makes up for the rest of its predictor, so its coordinates come after those.
+    A process makes up for the rest of its predictor, and a trend's swings for its changes, so their
+    coordinates come after those.
     """
     found, nodes = dict(variables), [n for own in observations.values() for n in own.law.nodes]
     for trend in meanings(nodes, Trend):
         if (own := found[trend.changes]).prior.support is REAL and not own.prior.batch:
             found[own.name] = replace(own, axes=trend.axes)
+            is_last = all(own.name not in each.parents for each in found.values())
+            if trend.beside and is_last and _is_continuous(trend.beside, found):
+                found[own.name] = replace(found.pop(own.name), beside=trend.beside)
     waiting = [
         p for p in meanings(nodes, Path) if all(p.name not in v.parents for v in found.values())
     ]
@@ -48,6 +52,10 @@ def with_geometry(
         beside = algebra.sum_by(whole(fused([rest])[0], path.prior.timeline.table), places, size)
         found[path.name] = replace(found.pop(path.name), beside=beside)
     return found
+
+
+def _is_continuous(node: Node, variables: Mapping[str, Variable]) -> bool:
+    return not any(variables[name].discrete for name in parameters_of(node))
 
 
 def _added_to(path: Path, nodes: Sequence[Node]) -> list[Node]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
+from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import whole
 from bayesd.inference.graph.nodes import Apply, Given, Node, walk_rows
 from bayesd.inference.tables.timeline import Timeline
@@ -73,3 +74,16 @@ class Trend:
     """There is one change in each interval of this length."""
     axes: Array
     """The principal components of the changes' columns, from the smoothest to the roughest."""
+    beside: Node | None
+    """For swings: those that would do the same as the trend's changes of slope."""
+    lasts: bool
+    """Whether a change is of the slope, for good. Else it is a swing: the line leaves its course
+    over one interval, and returns over the next."""
+
+    def new(self, times: Node, interval: int, share: Node | float) -> Node:
+        """Returns what a change of 1 adds that comes so far into an interval after the end."""
+        knot = apply("+", self.end, apply("*", self.spacing, apply("+", share, interval)))
+        since = apply("-", times, knot)
+        if not self.lasts:
+            since = apply("-", 1, apply("/", apply("abs", since), self.spacing))
+        return apply("maximum", since, 0)

@@ -1,21 +1,18 @@
-"""`season(t, period)`, `trend(t, changes)` and `autoregression(partials)`."""
+"""`season(t, period)` and `autoregression(partials)`."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import GraphError, LocalDays, Node, Numbers, Parameter, constant
+from bayesd.inference.graph.nodes import GraphError, LocalDays, Node, Numbers, constant
 from bayesd.inference.language.syntax import Call, Expression, Text
 from bayesd.inference.model.building.arguments import bind
 from bayesd.inference.model.building.calls.call import Options, SpecialCall
 from bayesd.inference.model.building.indexing import IndexContext
-from bayesd.inference.model.time.history import Trend, historic
 from bayesd.inference.model.time.processes import MOST_ORDER, from_partials
 from bayesd.inference.tables.calendar import Calendar
 from bayesd.inference.tables.factors import listed_factor
@@ -37,7 +34,8 @@ class LocalTimes(LocalDays, Times):
     """The same, each as its writer's clock showed it."""
 
 
-def _times(translator: IndexContext, written: Expression | None, kind: type[Times]) -> Node:
+def times_of(translator: IndexContext, written: Expression | None, kind: type[Times]) -> Node:
+    """Returns an argument that is a time in each row. Raises `GraphError` for any other."""
     node = translator.node(written) if written else None
     if not node or node.varies or node.rank or not node.rows:
         raise GraphError("this needs a column of times: numbers, or dates.")
@@ -66,7 +64,7 @@ def _season(translator: IndexContext, call: Call) -> Node:
     """Sines and cosines of each harmonic, in columns that are frozen at the fit."""
     scope, text = translator.scope, translator.source.quote(call)
     given = bind(call, ["t", "period", "k"], ["t", "period", "k"])
-    times = _times(translator, given.get("t"), LocalTimes)
+    times = times_of(translator, given.get("t"), LocalTimes)
     column = scope.column_named(given["t"])
     calendar = scope.table[column].calendar if column else None
     if text not in scope.frozen:
@@ -121,54 +119,6 @@ def _cycle(options: Options, times: Node, column: str | None) -> dict[str, float
     }
 
 
-def _trend(translator: IndexContext, call: Call) -> Node:
-    """A broken line with evenly spaced knots, less its own least-squares line, plus any `slope`."""
-    scope, text = translator.scope, translator.source.quote(call)
-    given = bind(call, ["t", "changes"], ["t", "changes", "slope"])
-    changes = translator.node(given["changes"]) if "changes" in given else None
-    if not isinstance(changes, Parameter) or changes.rank != 1:
-        raise GraphError("write trend(t, changes), where changes is a vector parameter.")
-    times = _times(translator, given.get("t"), Times)
-    cells = scope.cells(times)
-    if not np.ptp(cells):
-        raise GraphError("a trend needs several times.")
-    if text not in scope.frozen:
-        spacing = np.ptp(cells) / changes.size
-        knots = cells.min() + spacing * (np.arange(changes.size) + 0.5)
-        some = np.sort(cells)[:: len(cells) // 10_000 + 1]
-        lines = np.polyfit(some - cells.max(), np.maximum(some[:, None] - knots, 0), 1)
-        # With more rows it spans those too, which `relearn` tells an update.
-        found = {"knots": knots.tolist(), "lines": lines.tolist(), "spacing": float(spacing)}
-        scope.frozen[text] = found | {
-            "end": float(cells.max()),
-            "middle": float(cells.mean()),
-            "relearn": True,
-        }
-    own = scope.frozen[text]
-    bends = algebra.operate("computed", [times], changes.shape, function=_Bends(own))
-    line = apply("-", times, own["middle"])
-    line = apply("*", translator.node(given["slope"]), line) if "slope" in given else constant(0)
-    even = _Bends(own)(np.linspace(cells.min(), cells.max(), 4 * changes.size + 2))
-    meaning = Trend(
-        times, changes.name, own["end"], own["spacing"], np.linalg.svd(even, False)[2].T
-    )
-    return historic(apply("+", line, algebra.dot(bends, changes)), meaning)
-
-
-@dataclass(frozen=True, eq=False)
-class _Bends:
-    """The columns of a broken line."""
-
-    frozen: Mapping[str, Any]
-
-    def __call__(self, times: Array) -> Array:
-        slopes, heights = np.array(self.frozen["lines"])
-        columns = np.maximum(times[..., None] - self.frozen["knots"], 0)
-        columns -= heights
-        columns -= (times[..., None] - self.frozen["end"]) * slopes
-        return np.asarray(columns)
-
-
 def _autoregression(translator: IndexContext, call: Call) -> Node:
     given = bind(call, ["partials"], ["partials"])
     partials = algebra.pad(translator.node(given["partials"]), 1) if given else None
@@ -180,5 +130,4 @@ def _autoregression(translator: IndexContext, call: Call) -> Node:
 
 
 SEASON = SpecialCall("season", _season)
-TREND = SpecialCall("trend", _trend)
 AUTOREGRESSION = SpecialCall("autoregression", _autoregression)
