@@ -13,7 +13,7 @@ days = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=328)})
 days["holiday"] = rng.random(len(days)) < 0.04
 growth = 0.05 * days.index + 0.1 * np.maximum(days.index - 180, 0)
 errors = signal.lfilter([1], [1, -0.6], rng.normal(0, 3, len(days)))
-days["sales"] = 200 + growth + 15 * (days.date.dt.weekday >= 5) - 30 * days.holiday + errors
+days["sales"] = 200 + growth + 15 * (days.date.dt.day_of_week >= 5) - 30 * days.holiday + errors
 past, future = days[:-28], days[-28:]
 
 formula = 'sales ~ trend(date) + season(date, period="week") + holiday + ar(date)'

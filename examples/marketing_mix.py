@@ -29,10 +29,8 @@ print(found[["mean", "lower", "upper"]].round(2))
 for name, truth in {"(tv)_decay": 0.6, "(tv)_half": 50, "(search)_decay": 0.2}.items():
     assert recovers(found.loc[f"adstock{name}"], truth)
 
-# Sales as they were, less sales with no spending on one channel, carry-over included.
-spent = fit.query("sum(expected(sales))").iloc[0]["mean"]
+# What was sold, less what would have been with no spending on one channel, carry-over included.
 for channel, truth in {"tv": by_tv.sum(), "search": by_search.sum()}.items():
-    unspent = weeks.drop(columns="sales").assign(**{channel: 0})
-    added = fit.query(f"{spent} - sum(expected(sales))", unspent).iloc[0]
+    added = fit.query("sum(data.sales - sales)", weeks.assign(**{channel: 0})).iloc[0]
     print(f"{channel}: {added['mean'] / weeks[channel].sum():.2f} of sales for each unit spent")
     assert recovers(added, truth)

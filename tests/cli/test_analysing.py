@@ -168,6 +168,26 @@ def test_exit_codes_tell_the_outcomes_apart(bayesd):
         assert "bayesd serve" in bayesd("jobs", "--url", url, code=4).stderr
 
 
+def test_series_are_forecast_and_backtested(bayesd, tmp_path):
+    months = pd.date_range("2020-01-31", periods=48, freq="ME").strftime("%d.%m.%Y")
+    steps = np.random.default_rng(1).normal(1, 0.1, (2, 48))
+    levels = (np.cumsum(steps, axis=1) + np.c_[[0, 100]]).ravel()
+    table = pd.DataFrame({"month": np.tile(months, 2), "shop": np.repeat([*"AB"], 48), "y": levels})
+    table[::-1].to_csv(tmp_path / "shops.csv", index=False)
+    timed = ("--time", "month", "--series", "shop", "--name", "cli/shops", "--seed", "1")
+    bayesd("fit", "shops.csv", "y ~ lag(y)", *timed)
+    shop, mean, *_ = row_of(bayesd("forecast", "@cli/shops", "--horizon", "2"), "2024-02-29")
+    assert (shop, float(mean)) == ("A", pytest.approx(levels[47] + 2, abs=0.2))
+    later = bayesd("forecast", "@cli/shops", "-", stdin="month,shop\n31.03.2024,B\n")
+    assert float(row_of(later, "0")[0]) == pytest.approx(levels[-1] + 3, abs=0.3)
+    asked = ("backtest", "@cli/shops", "--horizon", "2", "-k", "3")
+    tested, reply = bayesd(*asked), json.loads(bayesd(*asked, "--json").stdout)
+    assert float(row_of(tested, "all")[1]) == pytest.approx(reply["crps"], rel=0.01)
+    assert "2023-06-30, 2023-08-31, 2023-10-31" in " ".join(tested.stdout.split())
+    bayesd("forecast", "@cli/shops", "--horizon", "2", "-o", "next.csv")
+    assert list(pd.read_csv(tmp_path / "next.csv").shop) == [*"AABB"]
+
+
 def test_an_ambiguous_file_names_the_flag(bayesd):
     arguments, table = ("fit", "-", "y ~ 1", "--detach"), "y;k\n1.200;1\n1.300;2\n1.250;7"
     assert "--read" in bayesd(*arguments, stdin=table, code=1).stderr

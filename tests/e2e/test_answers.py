@@ -1,0 +1,22 @@
+"""Decisions and forecasts against their known answers, on a running service."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.environment import SHARED, shared
+
+CASES = [
+    f"{folder}/{path.stem}"
+    for folder in ("decisions", "time")
+    for path in sorted((SHARED / folder).glob("*.json"))
+    if path.stem != "many_fits"
+] or ["none"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_answer_is_right(api, name):
+    command = [sys.executable, shared("check_answers"), str(api.base_url), shared(f"{name}.json")]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
