@@ -29,6 +29,11 @@ class PlotQuery(ImageQuery, ParametersQuery, IntervalQuery):  # type: ignore[mis
     lines: int | None = Field(None, ge=0, le=1000, description="How many single draws to show.")
     overlay: str | None = Field(None, description="Another job to show too: an id or `@name`.")
     response: str | None = Field(None, description="An observed variable; by default the first.")
+    horizon: int | None = Field(None, ge=0, le=2000, description="How many steps to forecast.")
+    future: list[Annotated[str, Field(max_length=20_000)]] = Field(
+        [], max_length=100, description="A predictor in those steps: `price:3`, or `promo:1,0,1`."
+    )
+    series: list[str] = Field([], max_length=100, description="Their labels; by default the first.")
     seed: DerivedSeed = None
 
 

@@ -182,7 +182,7 @@ def loo(view: FitView, query: LooQuery, context: QuestionContext | None = None) 
                 context or QuestionContext(),
             )
     rows, very_bad = view.request_rows(np.flatnonzero(k > threshold)), int((k > 1).sum())
-    warnings = [_unreliable(rows, threshold, query)] if rows else []
+    warnings = [_unreliable(view, rows, threshold, query)] if rows else []
     return Loo(
         **scores.fields(view, query.pointwise, warnings, pareto_k=k),
         pareto_k=ParetoK(
@@ -230,12 +230,12 @@ def _rescore(
     return done
 
 
-def _unreliable(rows: Sequence[int], threshold: float, query: LooQuery) -> Caution:
+def _unreliable(view: FitView, rows: Sequence[int], threshold: float, query: LooQuery) -> Caution:
     remedy = "Ask for /loo with refit=true, which scores them by refitting."
     if query.refit:
         remedy = (
             f"Refitting did not settle them, or they are more than max_refits ({query.max_refits})"
-            ": use /kfold."
+            f": use /{'backtest' if view.has_history else 'kfold'}."
         )
     return Caution(
         code="pareto_k",

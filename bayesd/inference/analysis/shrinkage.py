@@ -15,6 +15,9 @@ from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.graph.evaluator import Program, Rows, from_data
 from bayesd.inference.graph.nodes import Apply, Codes, Node, parameters_of, walk
 from bayesd.inference.model.model import Variable
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import meanings
+from bayesd.inference.model.time.latent import Path
 from bayesd.schemas.results import GroupEstimate, Pooling
 
 # The share varies little from draw to draw, so a few suffice.
@@ -30,6 +33,10 @@ def shrinkage(view: FitView) -> list[Pooling]:
         if response.value.rank or response.is_nominal or response.name in skipped:
             continue
         mean = response.mean()
+        # A series' own process takes up what pooling leaves, so its mean would look unpooled.
+        paths = meanings([mean], Path)
+        if meanings([mean], ErrorPart) or any(own.prior.timeline.series for own in paths):
+            continue
         used = set(parameters_of(mean)) - _related(mean, pooled)
         indices = [reading for reading in row_inputs(mean) if isinstance(reading, Codes)]
         fitted = None

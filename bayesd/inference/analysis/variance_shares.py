@@ -26,6 +26,9 @@ from bayesd.inference.graph.nodes import Apply, Node, Parameter, constant, param
 from bayesd.inference.model.distributions.discrete import NEGATIVE_BINOMIAL, POISSON
 from bayesd.inference.model.laws import Distribution
 from bayesd.inference.model.posterior import spread_places
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import meanings
+from bayesd.inference.model.time.latent import Path
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import IntervalQuery, VarianceShare
 
@@ -56,7 +59,10 @@ def _shares(
 ) -> list[VarianceShare]:
     if not (parts := _predictor_and_residual(view, response, regrouping)):
         return []
-    predictor, residual = parts
+    processes = [own.prior.process for own in meanings(response.law.nodes, Path)]
+    if any(process.start for process in processes):  # A walk has no fixed variance.
+        return []
+    predictor, residual = parts[0], algebra.add([parts[1], *(own.variance for own in processes)])
     variation = Variation(parts)
     if not variation.is_normal(predictor) or variation.scores(residual):
         return []
@@ -91,6 +97,10 @@ def _predictor_and_residual(
     """The linear predictor over new groups, and the variance of what it leaves in each row."""
     if not isinstance(law := response.uncensored_law, Distribution):
         return None
+    for errors, _ in meanings(law.nodes, ErrorPart):
+        # Their law is given the earlier rows, which leaves only a part of their variance.
+        variance = errors.system.processes[-1].variance
+        return None if errors.has_walk else (regrouping(errors.centre), regrouping(variance))
     if law.traits.gaussian or law.traits.variance:
         *shapes, centre, spread = map(regrouping, law.nodes)
         unit = law.traits.variance(*shapes) if law.traits.variance else 1

@@ -105,7 +105,7 @@ class Fitted:
 
 EXTRACTORS = {}
 """By route of `QUESTIONS`."""
-WITHOUT_FIGURES = {}
+WITHOUT_FIGURES = {"backtest": "The generated models have no time; `series` reads it."}
 """For a route that has no extractor, the reason."""
 COSTLY = set()
 """The routes that refit or draw."""

@@ -79,6 +79,7 @@ _OF_DRAWS = "It shows the stored draws and reads no rows."
 UNREAD = {
     **dict.fromkeys(("posterior", "pair", "prior_posterior", "density"), _OF_DRAWS),
     **dict.fromkeys(("trace", "rank", "autocorr", "energy"), "It shows the sampler's path."),
+    **dict.fromkeys(("forecast", "components"), "The models have no time; `series` reads it."),
     "ppc": "It draws the replicates whose statistics the report prints.",
     "loo_pit": "It draws the ranks that give the coverage of the ppc route.",
     "smooths": "The generated models have none; the tests of smooths read it.",

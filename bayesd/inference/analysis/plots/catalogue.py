@@ -11,6 +11,7 @@ from bayesd.inference.analysis.plots import (
     rows,
     shapes,
     survival,
+    time,
 )
 from bayesd.inference.analysis.plots.canvas import Sheet, drawing
 from bayesd.inference.analysis.plots.context import KINDS, PlotContext
@@ -30,6 +31,7 @@ __all__ = [
     "rows",
     "shapes",
     "survival",
+    "time",
 ]
 
 _NOT_CONVERGED = "NOT CONVERGED: {} draws failed their checks and cannot be trusted."

@@ -27,6 +27,8 @@ from bayesd.inference.analysis.plots.survival import COMPLETED
 from bayesd.inference.analysis.view.cases import or_all
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import meanings
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import Loo, LooQuery
 
@@ -104,6 +106,8 @@ def residuals(context: PlotContext) -> Sheet:
     side.set_ylim(panel.get_ylim())
     side.set_axis_off()
     sheet.notes = ["A trend or a bend in the local means is something that the model misses."]
+    if meanings(response.law.nodes, ErrorPart):
+        sheet.notes.append("Each row is expected from those before it in its series.")
     sheet.notes += [COMPLETED] * response.is_censored
     sheet.notes += context.other_responses()
     return sheet

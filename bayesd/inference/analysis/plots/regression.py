@@ -31,15 +31,19 @@ from bayesd.inference.analysis.prediction.intervention import (
     holding_groups,
     own_name,
 )
+from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.cases import by_weight, or_all
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
-from bayesd.inference.arrays import Array, Values
+from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.compaction import fused
 from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.graph.nodes import Node, columns_of
+from bayesd.inference.graph.nodes import Node, columns_of, walk_rows
+from bayesd.inference.model.building.calls.times import Times
 from bayesd.inference.model.posterior import spread_places
+from bayesd.inference.model.time.history import is_carried
+from bayesd.inference.model.time.lags import lags_under
 from bayesd.inference.statistics.circular import direction, wrapped
 from bayesd.inference.statistics.intervals import interval
 from bayesd.inference.tables.dating import dated_like
@@ -93,11 +97,30 @@ def _categories(response: ResponseView) -> dict[str, Node]:
     return by_label if len(by_label := response.probabilities()) > 2 else {}
 
 
+def _over_time(view: FitView, response: ResponseView) -> dict[str, str]:
+    """The columns that cannot be set in one row alone, each with the reason."""
+    table, nodes = view.model.table, response.law.nodes
+    found = {
+        name: f"'{name}' acts on later steps too, so no one curve is its effect. See the "
+        "components plot, and /effects."
+        for name in columns_of(*(lag.source for lag in lags_under(nodes)))
+    }
+    has_past = any(map(is_carried, walk_rows(nodes)))
+    is_timed = has_past or any(isinstance(own, Times) for own in row_inputs(*nodes))
+    along = [table.time] * is_timed + [table.series] * has_past
+    for name in filter(None, along):
+        found[name] = f"For '{response.name}' by '{name}', see the forecast and components plots."
+    return found
+
+
 def _predictor(context: PlotContext) -> PredictorAxis:
     view, response, asked = context.view, context.response, context.query.x
     if response.value.rank:
         raise InputError(f"'{response.name}' has several values in each row; see the ppc plot.")
     usable = [n for n in _columns(response) if view.model.table[n].cells.ndim == 1]
+    if asked in (refusal := _over_time(view, response)):
+        raise InputError(refusal[asked], ("query", "x"))
+    usable = [name for name in usable if name not in refusal]
     if asked:
         predictor = PredictorAxis.named(view, response, asked)
         if asked not in usable:
@@ -116,13 +139,13 @@ def _predictor(context: PlotContext) -> PredictorAxis:
     )
 
 
-def _evaluate(rows: Binding, nodes: list[Node], values: Values, rng: np.random.Generator) -> Array:
+def _evaluate(rows: Binding, nodes: list[Node], rng: np.random.Generator) -> Array:
     """(nodes, rows, draws)"""
-    found = np.empty((len(nodes), rows.length, len(next(iter(values.values())))))
+    found = np.empty((len(nodes), rows.length, rows.population.view.posterior.draws))
     program = rows.program([rows(node) for node in nodes])
     if rows.newcomers:
         raise InputError("The overlaid fit has not seen all these levels.", ("query", "overlay"))
-    for at, blocks in program.blocks(values, rng):
+    for at, blocks in program.blocks(rows.values(), rng):
         for own, block in zip(found, blocks, strict=True):
             own[at] = block
     return found
@@ -141,30 +164,35 @@ def curves(
     means = [*_categories(response).values()] or [_as_shown(response.coded_mean(), response)]
     nodes = [*means, _as_shown(response.coded_draw(), response)]
     nodes = fused(holding_groups(view, nodes, name))
-    population, read = Population(view, view), columns_of(*nodes)
+    thinned, read = view.thinned(_DRAWS if others else _MOST_DRAWS), columns_of(*nodes)
+    population, few = (Population(own, view) for own in (thinned, view.thinned(20)))
+    if view.has_history:  # Each row stays at its place in its series.
+        others = [
+            *{*others, *filter(None, (view.model.table.time, view.model.table.series))} - {name}
+        ]
     points = dated_like(Table({name: points}), view.model.table)[name]
 
-    def at(point: int, rows: Array) -> Binding:
+    def at(point: int, rows: Array, population: Population = population) -> Binding:
         columns = {other: view.model.table[other].take(rows) for other in others}
         if own_name(name) in read:
             columns[own_name(name)] = view.model.table[name].take(rows)
         columns[name] = points.take(np.full(len(rows), point))
         return Binding(population, Table(columns), len(rows))
 
-    values = view.posterior.spread(_DRAWS if others else _MOST_DRAWS)
     rows = np.zeros(_COPIES, dtype=int)
     if others:
         # Rows spread evenly over the ranks of their means stand for all, with little error.
         weights = response.averaging_weights()
         rows, times = np.unique(_spread(weights, _MOST_RANKED), return_counts=True)
-        [rough] = _evaluate(at(count // 2, rows), nodes[:1], view.posterior.spread(20), rng)
+        [rough] = _evaluate(at(count // 2, rows, few), nodes[:1], rng)
         room = int(np.clip(costs.REGRESSION_ENTRIES // (count * _DRAWS * len(means)), 10, 400))
         order = np.argsort(rough.mean(axis=1))
         rows = rows[order][_spread(times[order], room)]
+        rows = np.unique(rows) if view.has_history else rows  # A step has one course.
     # The same random numbers at every point make a band smooth.
     seed, averages, news = rng.integers(2**63), [], []
     for point in range(count):
-        found = _evaluate(at(point, rows), nodes, values, np.random.default_rng(seed))
+        found = _evaluate(at(point, rows), nodes, np.random.default_rng(seed))
         averages.append(
             direction(found[:-1], 1) if response.is_circular else found[:-1].mean(axis=1)
         )

@@ -163,6 +163,8 @@ class _Author:
         }
         body |= {"levels": recipe.levels} if recipe.levels else {}
         body |= {"dates": dates} if (dates := self.view.model.table.dates) else {}
+        table = self.view.model.table
+        body |= {key: name for key in ("time", "series") if (name := getattr(table, key))}
         body |= {"missing": "drop"} if recipe.dropped_rows else {}
         return json.dumps(body, indent=2, ensure_ascii=False)
 
@@ -205,7 +207,8 @@ def report(view: FitView, request: ReportRequest, context: QuestionContext) -> D
             mixing=author.mixing(),
             tables=author.tables(),
             estimate_pictures=[
-                *author.pictures("forest", "regression", "smooths", "shrinkage"),
+                *author.pictures("forest", "forecast", "components"),
+                *author.pictures("regression", "smooths", "shrinkage"),
                 *author.curves(),
             ],
             statements=author.statements(),

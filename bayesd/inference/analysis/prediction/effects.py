@@ -193,7 +193,12 @@ def _affected(
         known = columns_of(*(node for own in chosen for node in own.nodes.values()))
         hint = did_you_mean(variable, known) or f" There are: {listing(known) or 'none'}."
         message = f"'{variable}' is not among the predictors that can change from row to row.{hint}"
-        if variable in known:
+        if variable in known and variable in (view.model.table.time, view.model.table.series):
+            message = (
+                f"'{variable}' only says where a row lies in the series, and has no effect of its "
+                "own. For the course of a series, see /predict and the forecast plot."
+            )
+        elif variable in known:
             message = (
                 f"'{variable}' only helps to name groups, so another value of it would make a row "
                 "another group's. Give it an effect of its own in the model, or see /predict."

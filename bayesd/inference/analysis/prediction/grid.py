@@ -20,6 +20,7 @@ from bayesd.inference.graph.nodes import (
     columns_of,
     walk_rows,
 )
+from bayesd.inference.model.building.calls.times import Times
 from bayesd.inference.tables.names import source_of
 from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError
@@ -102,7 +103,8 @@ def _readings(nodes: Sequence[Node]) -> tuple[set[str], set[str]]:
     """The columns that are read as labels or indices, and those that are read as numbers."""
     labelled, numeric = set[str](), set[str]()
     for reading in row_inputs(*nodes):
-        is_label = isinstance(reading, Codes | OffReference | Matches)
+        # The mean of the times would stand at one arbitrary point of each season.
+        is_label = isinstance(reading, Codes | OffReference | Matches | Times)
         (labelled if is_label else numeric).update(reading.columns)
     for node in walk_rows(nodes):
         if isinstance(node, Apply) and node.operation == "gather" and not node.operands[1].varies:

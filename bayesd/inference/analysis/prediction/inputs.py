@@ -105,7 +105,7 @@ def of_plain_priors(view: FitView) -> set[str]:
     outline = outline_of(view)
     rest = [d for d in outline.definitions if d.role != "parameter" or d.groups]
     others = mentioned(outline, rest).union(*(d.groups for d in rest), view.responses)
-    return set(view.model.columns) - others
+    return set(view.model.columns) - others - {view.model.table.time, view.model.table.series}
 
 
 def changed_values(view: FitView, table: Table) -> list[str]:

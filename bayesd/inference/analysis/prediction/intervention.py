@@ -20,8 +20,9 @@ from bayesd.inference.graph.nodes import (
     walk_rows,
 )
 from bayesd.inference.model.time.errors import ErrorPart
-from bayesd.inference.model.time.history import Historic, Trend
+from bayesd.inference.model.time.history import Historic, Outcome, Trend, meanings
 from bayesd.inference.model.time.lags import Lag, lags_under
+from bayesd.inference.model.time.latent import Path
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -45,7 +46,7 @@ def holding_groups(view: ModelView, nodes: Sequence[Node], variable: str) -> lis
     imputation = view.model.imputations.get(variable)
 
     def held(node: Node) -> Node | None:
-        if isinstance(node, Historic) and not isinstance(node.meaning, Trend):
+        if isinstance(node, Historic) and not isinstance(node.meaning, Trend | Outcome):
             return _with_its_causes(view, node, variable)
         if imputation and node is imputation.value:
             return Numbers((variable,), rows=node.rows)
@@ -76,7 +77,8 @@ def _with_its_causes(view: ModelView, node: Historic, variable: str) -> Node:
         causes += [own for response in carried for own in response.law.nodes]
     elif isinstance(node.meaning, ErrorPart) and node.meaning.part == "sd":
         causes = [node.meaning.errors.sigma]
-    placing = filter(None, (view.model.table.time, view.model.table.series))
+    is_shared = isinstance(node.meaning, Path) and not node.meaning.prior.timeline.series
+    placing = filter(None, (view.model.table.time, None if is_shared else view.model.table.series))
     read = [RowInput((own_name(n) if n == variable else n,), rows=node.rows) for n in placing]
     own = (each for each in row_inputs(*causes) if not isinstance(each, Given))
     read += [each for each in own if variable in columns_of(each)]
@@ -117,6 +119,9 @@ def held_paths(
     for name in response.whole.columns:  # Their sum may be its trials.
         laws.pop(name, None)
     held = [name for name, law in laws.items() if law and variable in columns_of(*law.nodes)]
+    held += [own.name for own in meanings(nodes, Path) if variable in own.prior.timeline.columns]
+    walks = (own.errors for own in meanings(nodes, ErrorPart) if own.errors.has_walk)
+    held += ["its walk"] * any(variable in own.timeline.columns for own in walks)
     if not held:
         return []
     return [

@@ -11,9 +11,11 @@ from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, stand
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
-from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of
+from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of, walk_rows
 from bayesd.inference.model.building.calls.times import Times
+from bayesd.inference.model.time.history import is_carried
 from bayesd.inference.tables.names import source_of
+from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -53,13 +55,15 @@ class Extent:
     """The columns whose gaps are drawn."""
     errors: list[str]
     """The columns of known standard errors."""
+    series: str | None
+    """The column of the series, if each has a past of its own."""
 
     @classmethod
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
         """Returns the extent of these nodes, apart from rows of no weight and the rows' sizes."""
         read = list(row_inputs(*nodes))
         names = [e.columns[0] for e in read if isinstance(e, Numbers) and not isinstance(e, Times)]
-        errors = standard_errors(view)
+        errors, carried = standard_errors(view), filter(is_carried, walk_rows(nodes))
         counts = _counts_of_trials(view) | errors
         cells = {
             n: view.counted_cells(view.model.table.numbers(n)) for n in names if n not in counts
@@ -72,6 +76,7 @@ class Extent:
             },
             [own.name for own in true_values_in(view.model, nodes)],
             sorted(errors.intersection(names)),
+            own if (own := view.model.table.series) in columns_of(*carried) else None,
         )
 
     def left_by(
@@ -87,6 +92,11 @@ class Extent:
             for codes in self.groups
             if rows.population.groups.of(codes) == "fitted" and counts(codes.columns)
         }
+        if self.series and self.series in rows.table and counts([self.series]):
+            codes, labels = rows.table[self.series].categories
+            known = {*Timeline.of(rows.population.model.table).labels}
+            is_new = np.array([label not in known for label in labels])[codes]
+            new.setdefault(self.series, is_new & (not rows.population.groups.asked))
         beyond = {
             name: (rows.table.numbers(name) < least) | (rows.table.numbers(name) > most)
             for name, (least, most) in self.ranges.items()

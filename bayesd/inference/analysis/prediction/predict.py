@@ -26,6 +26,7 @@ from bayesd.inference.analysis.prediction.rows import (
     new_rows,
 )
 from bayesd.inference.analysis.prediction.single import SingleRow
+from bayesd.inference.analysis.prediction.time.replay import follows_itself
 from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, add_shares
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
@@ -155,6 +156,12 @@ def _condition(
     measurements = []
     for response in _given_together(population.model_view, given):
         name, read = response.name, columns_of(*response.law.nodes)
+        if follows_itself(response.law.nodes, population.model_view.responses):
+            raise InputError(
+                f"The values of '{name}' follow each other in time, and 'given' cannot inform a "
+                "series' path. Add these rows with /update, and predict from the new job.",
+                ("given",),
+            )
         rows = new_rows(population, table, [*response.columns, *read], name)
         if not len(at := measured_rows(rows, response)):
             raise InputError(f"'{name}' is given, but no row holds a value of it.", ("data", name))

@@ -1,9 +1,10 @@
 """What every result is given in place of a fit."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bayesd.inference.graph.compaction import fused, merge_rows
 from bayesd.inference.graph.nodes import Node
 from bayesd.inference.model.distributions.domains import REAL, VECTOR
 from bayesd.inference.model.model import Model
+from bayesd.inference.model.posterior import Posterior, spread_places
 from bayesd.inference.statistics.circular import direction
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.results import Caution
@@ -54,6 +56,13 @@ class FitView(ModelView):
     def model(self) -> Model:  # type: ignore[override]
         """The fitted model, which a stored fit builds only when a result needs it."""
         return self._fit.model
+
+    def thinned(self, draws: int) -> Self:
+        """Returns the view with about so many of its draws, evenly spread."""
+        view, whole = copy(self), self.posterior
+        kept = spread_places(whole.matrix.shape[2], max(1, draws // whole.chains))
+        view.posterior = Posterior(whole.quantities, whole.matrix[:, :, kept])
+        return view
 
     @property
     def is_approximate(self) -> bool:

@@ -10,6 +10,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.language.syntax import Call, Expression, Name, Source
 from bayesd.inference.model.building.bases import BASES
 from bayesd.inference.model.building.categories import CATEGORY_CALLS
+from bayesd.inference.model.building.timing import lagged_names
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
@@ -62,9 +63,15 @@ def refuse_plain_use(
             for call in expression.walk():
                 if needs_known_values(call) and any(name is own for own in call.names):
                     raise cannot_infer(source, name, f"{call.function}()")
+            own_lag = (
+                " A response cannot read its own gaps by a lag: leave out its mi() and send "
+                '"missing": "drop", or use ar(), which passes over gaps.'
+            )
             raise source.error(
                 f"'{name.name}' has missing values, which the model infers. To use them, write "
-                f"mi({written}) in place of {written}.",
+                f"mi({written}) in place of {written}."
+                + own_lag
+                * (id(name) in lagged_names(expression)),
                 name.start,
             )
 

@@ -45,6 +45,11 @@ class SerialErrors:
         last = self.system.processes[-1]
         return self.system.noise if last.start else last.scale
 
+    @property
+    def has_walk(self) -> bool:
+        """Whether they wander, and so have a level and no fixed variance."""
+        return any(process.start for process in self.system.processes)
+
     @cached_property
     def observed(self) -> Array:
         """A mask of the cells that have a residual, and then a false for the cell -1."""

@@ -121,3 +121,9 @@ class Process:
         """The columns of a root of the first state's covariance."""
         places = range(self.size)
         return [self.first_state([ONE if j == k else ZERO for j in places]) for k in places]
+
+    @property
+    def variance(self) -> Node:
+        """That of its first value, and so of every value if it is stationary."""
+        root = [combined(self.loadings, column) for column in self.first_root]
+        return combined(root, root)

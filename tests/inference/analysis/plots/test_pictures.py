@@ -20,7 +20,9 @@ from bayesd.schemas.plots import PlotRequest
 from tests.support.asking import document, fit_from, line_fit
 
 RESPONSE, EFFECT, LABEL = "$y^{$", "<b>&u", "_]]><script>$\\x$\x01日"
-OF_ANY_FIT = [kind for kind in KINDS if kind not in ("density", "smooths")]
+OF_ANY_FIT = [
+    kind for kind in KINDS if kind not in ("density", "smooths", "forecast", "components")
+]
 
 
 @cache

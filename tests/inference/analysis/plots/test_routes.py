@@ -9,7 +9,7 @@ from tests.support.servers import assert_problem
 
 PROMISED = (
     "trace rank posterior pair autocorr forest shrinkage energy prior_posterior ppc loo_pit "
-    "residuals regression pareto_k density smooths survival"
+    "residuals regression pareto_k density smooths survival forecast components"
 )
 
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.time.paths import Drawing, error_paths, latent_path
 from bayesd.inference.analysis.prediction.time.places import Places, Window, rows_at
 from bayesd.inference.analysis.prediction.time.replay import Reader, Replay, Step, fed_back
@@ -36,6 +37,7 @@ class Request(Protocol):
     view: FitView
     model_view: ModelView
     seed: int | None
+    groups: Groups
     intervenes: bool
     paths: dict[Any, Any]
 
@@ -145,11 +147,24 @@ class Continuation:
         is_known = window.places.owners < len(window.places.timeline.labels)
         return np.flatnonzero((window.rows < 0) & (window.places.cells < 0) & is_known)
 
+    def _require_own_groups(self, places: Places) -> None:
+        """A series' past is that of its own group. An average over rows may still set it aside."""
+        asked, timeline = self._request.groups.asked, places.timeline
+        is_other = asked in ("new", "typical") and timeline.series and not self._request.intervenes
+        if is_other and (fitted := places.owners[places.owners < len(timeline.labels)]).size:
+            raise InputError(
+                f"Rows of {timeline.series} '{timeline.labels[fitted[0]]}' continue that series' "
+                f"own past, so they cannot be of a {asked} group. For another series, send rows "
+                "with a label that the fit has not seen.",
+                ("groups",),
+            )
+
     def path[M, P](
         self, meaning: M, timeline: Timeline, draw: Callable[[M, Places, Drawing], P]
     ) -> P:
         """Returns what `draw` makes of a process in all places. No predictor moves it."""
         places, homes = self._asked(timeline), np.arange(self._length)
+        self._require_own_groups(places)
         if self._lags and len(self._passed):
             passed, held = self._window.places.take(self._passed), self._window.rows
             following = np.flatnonzero(held >= 0)
@@ -201,6 +216,8 @@ class Continuation:
         direct = columns_of(*(node for own in view.responses.values() for node in own.law.nodes))
         kept = [name for name in direct if name in self._table]
         step = Step.of(view, self._lags, fed_back(view, kept) if self._drawn.any() else {})
+        if fed_back(view, kept):
+            self._require_own_groups(window.places)
         left = window.grid.last[window.grid.runs] - window.grid.steps
         inputs = {
             node: self._reader(node, (window.places.cells < 0) & (left >= step.reach(node)))

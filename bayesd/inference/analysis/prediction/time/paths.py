@@ -91,7 +91,7 @@ class ErrorPaths:
 def error_paths(errors: SerialErrors, places: Places, drawing: Drawing) -> ErrorPaths:
     """Returns a response's errors at these places."""
     shape, timeline = (drawing.draws, len(places.steps)), errors.timeline
-    has_walk = any(process.start for process in errors.system.processes)
+    has_walk = errors.has_walk
     mean, shock = np.empty(shape), drawing.rng.standard_normal(shape)
     level = np.empty(shape) if has_walk else np.zeros((1, shape[1]))
     stretch = np.ones(shape if errors.sigma is not errors.system.noise else (1, shape[1]))
@@ -184,10 +184,7 @@ def _parts(system: StateSpace, state: State, window: Window) -> dict[str, Node]:
         else:
             ahead = combined(process.loadings, process.advanced([_at(n, before) for n in own]))
             carried = apply("where", constant(is_first), 0, ahead)
-            first = [combined(process.loadings, column) for column in process.first_root]
-            sd = apply(
-                "where", constant(is_first), apply("sqrt", combined(first, first)), process.scale
-            )
+            sd = apply("where", constant(is_first), apply("sqrt", process.variance), process.scale)
             found["stretch"] = apply("/", sd, process.scale)
             found["shock"] = apply("/", apply("-", value, carried), sd)
         found["mean"] = apply("+", found["mean"], carried)

@@ -1,5 +1,6 @@
 """Where new rows lie in a fit's series, and the rows of the steps that follow those."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -132,8 +133,10 @@ def rows_at(model: Model, places: Places) -> Table:
     return Table(columns)
 
 
-def ahead(model: Model, given: Table | None, horizon: int, limits: Limits) -> Table:
-    """Returns the rows of each series' next steps, one series after another.
+def ahead(
+    model: Model, given: Table | None, horizon: int, limits: Limits, series: Sequence[int] = ()
+) -> Table:
+    """Returns the rows of the next steps of all series, or of these, one series after another.
 
     A `given` column holds one value, one for each step, or one for each of those rows. Raises
     `InputError` for any other, or if the fit has no time.
@@ -144,9 +147,10 @@ def ahead(model: Model, given: Table | None, horizon: int, limits: Limits) -> Ta
             ("horizon",),
         )
     timeline, given = Timeline.of(model.table), given or Table({})
-    count = len(timeline.labels) * horizon
+    chosen = np.array(series or range(len(timeline.labels)))
+    count = len(chosen) * horizon
     limits.enforce("max_rows", count, ("horizon",))
-    owners, later = np.divmod(np.arange(count), horizon)
+    owners, later = chosen.repeat(horizon), np.arange(count) % horizon
     found = rows_at(model, Places(timeline, owners, timeline.grid.last[owners] + later + 1))
     for name in filter(given.__contains__, timeline.columns):
         message = f"'horizon' gives the rows their '{name}', so leave out one or the other."

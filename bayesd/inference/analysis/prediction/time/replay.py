@@ -1,6 +1,6 @@
 """Follows a model's lags through new rows, step by step, drawing the responses that they read."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,8 +23,11 @@ from bayesd.inference.graph.nodes import (
     constant,
     walk,
 )
-from bayesd.inference.model.time.history import Historic, Outcome, Trend
+from bayesd.inference.model.imputation import KnownValue
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import Historic, Outcome, Trend, meanings
 from bayesd.inference.model.time.lags import Lag, lags_under
+from bayesd.inference.model.time.latent import Path
 from bayesd.schemas.errors import InputError
 
 type Reader = Callable[[slice], Array]
@@ -37,6 +40,12 @@ def fed_back(view: ModelView, kept: Sequence[str] = ()) -> dict[str, ResponseVie
     """Returns the responses that a lag reads, by column. Those that are `kept` count as data."""
     read = columns_of(*(lag.source for lag in lags_under(view.model.nodes)))
     return {name: view.responses[name] for name in read if name in view.responses.keys() - {*kept}}
+
+
+def follows_itself(nodes: Sequence[Node], responses: Collection[str]) -> bool:
+    """Whether these nodes hold a process in time, or read one of these responses by a lag."""
+    read = columns_of(*(lag.source for lag in lags_under(nodes)))
+    return bool(meanings(nodes, ErrorPart) or meanings(nodes, Path) or {*read} & {*responses})
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,12 @@ def _reading(
 ) -> Node:
     """What a row input would read, if its column held this value."""
     name, table = reading.columns[0], view.model.table
+    if isinstance(reading, KnownValue):
+        raise InputError(
+            f"A lag of mi({name}) cannot be carried into other rows. Fill the gaps of '{name}', "
+            'or leave out its mi() and send "missing": "drop".',
+            ("data",),
+        )
     if reading.columns[1:] or not (drawn[name].categories or isinstance(reading, Numbers)):
         raise InputError(
             f"A lag reads '{name}' by its labels, so it cannot be forecast.", ("data",)

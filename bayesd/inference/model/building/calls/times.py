@@ -30,8 +30,12 @@ class Times(Numbers):
     """A column of times, as a term reads it that is made to be continued past the fitted ones."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class LocalTimes(LocalDays, Times):
-    """The same, each as its writer's clock showed it."""
+    """The same for a season, each as its writer's clock showed it."""
+
+    period: float = 0
+    """The usual length of one cycle, in the column's numbers."""
 
 
 def times_of(translator: IndexContext, written: Expression | None, kind: type[Times]) -> Node:
@@ -70,6 +74,9 @@ def _season(translator: IndexContext, call: Call) -> Node:
     if text not in scope.frozen:
         scope.frozen[text] = _cycle(Options(translator, given), times, column)
     cycle = scope.frozen[text]
+    if isinstance(times, LocalTimes):
+        unit = _PERIODS["month"][0] if cycle["months"] else 1
+        times = replace(times, period=cycle["period"] * unit)
     if cycle["months"]:
         assert calendar
         times = algebra.operate(
