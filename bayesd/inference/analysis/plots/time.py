@@ -71,10 +71,12 @@ def forecast(context: PlotContext) -> Sheet:
     notes = []
     try:
         later = _later(shown, horizon) if horizon else {}
-    except UnknownFuture as error:
+    except InputError as error:
         if not context.in_report:
             raise
-        later, notes = {}, [f"A forecast would need later values of {listing(error.names)}."]
+        later = {}
+        if isinstance(error, UnknownFuture):
+            notes.append(f"A forecast would need later values of {listing(error.names)}.")
     title = f"Forecast of {short(response.name)}" if later else f"{short(response.name)} over time"
     sheet = Sheet.grid(title, len(shown.labels), height={1: 4, 2: 2.8}.get(len(shown.labels), 2.2))
     sheet.gaps, sheet.right, spans = (0, 0.6), 0.5, []
