@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesd.inference.analysis.prediction.inputs import repeated, require_columns
 from bayesd.inference.analysis.prediction.intervention import own_name
+from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.model import Model
@@ -118,7 +119,7 @@ def rows_at(model: Model, places: Places) -> Table:
     columns = {timeline.time: timeline.unit.times(places.steps)}
     if timeline.series:
         examples = np.unique(timeline.owners, return_index=True)[1]
-        for name in {*model.columns} - {timeline.time, *model.observations}:
+        for name in {*model.columns} - {timeline.time, *ModelView(model).responses}:
             keys = table[name].keys
             is_by_row = table[name].rows == len(timeline.owners)
             # What is the same in all series may only have been so until now.
