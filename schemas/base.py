@@ -45,6 +45,10 @@ def _not_boolean(value: Any) -> Any:
 Number = float | None
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Label = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_printable)]
+Names = Annotated[
+    list[str],
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else v or [], str | list[str] | None),
+]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
 DerivedSeed = Annotated[Seed | None, Field(description="By default one derived from the job's.")]

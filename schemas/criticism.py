@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from bayesd.schemas.base import Number, Probability, Reply, Request, Seed, Whole, example, unsent
+from bayesd.schemas.jobs import PartQuery
 from bayesd.schemas.prediction import MOST_HORIZON, Band, Cell
 from bayesd.schemas.results import Caution, ResponseQuery, Result, TableQuery, TestStatistic, Waic
 
@@ -57,7 +58,7 @@ class Folds(Request):
     )
 
 
-class KfoldRequest(Folds, ResponseQuery, TableQuery):
+class KfoldRequest(Folds, ResponseQuery, TableQuery, PartQuery):
     model_config = example({"k": 4})
 
     pointwise: bool = False
@@ -74,7 +75,7 @@ class Horizon(Request):
     horizon: Whole = Field(1, ge=1, le=MOST_HORIZON, description="Steps ahead, in a backtest.")
 
 
-class BacktestRequest(Horizon, ResponseQuery, TableQuery):
+class BacktestRequest(Horizon, ResponseQuery, TableQuery, PartQuery):
     model_config = example({"horizon": 1, "k": 2})
 
     k: Whole | None = Field(
@@ -106,7 +107,7 @@ class Backtest(Accuracy, Result):
     pointwise: dict[str, list[Number]] | None = Field(description="`elpd` and more, by forecast.")
 
 
-class CompareRequest(Folds, Horizon, ResponseQuery):
+class CompareRequest(Folds, Horizon, ResponseQuery, PartQuery):
     model_config = example({"jobs": ["@line", "@curve"]})
 
     jobs: list[str] = Field(min_length=2, max_length=50, description="Ids, or `@name`s.")

@@ -4,7 +4,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from bayesd.schemas.base import Label, Probability, Reply, Request, Seed, Whole, example, unsent
+from bayesd.schemas.base import (
+    Label,
+    Names,
+    Probability,
+    Reply,
+    Request,
+    Seed,
+    Whole,
+    example,
+    unsent,
+)
 from bayesd.schemas.data import Data, WithData
 from bayesd.schemas.families import RESPONSE_FAMILIES
 
@@ -22,6 +32,7 @@ Method = Literal[
     "laplace",
     "map",
     "mle",
+    "bootstrap",
     "empirical_bayes",
 ]
 
@@ -82,6 +93,12 @@ class Sampling(Request):
     optimizer: Literal["newton", "annealing"] | None = Field(
         None, description="For `map` and `mle`; `annealing` searches among many peaks."
     )
+    resample: Literal["rows", "cases"] | None = Field(
+        None, description="For `bootstrap`: `cases` if each weight counts so many equal rows."
+    )
+    cluster: Label | None = Field(
+        None, description="For `bootstrap`: a column whose groups are resampled whole."
+    )
 
 
 EXAMPLE: dict[str, Any] = {
@@ -113,6 +130,7 @@ class FitRequest(WithData):
     )
     time: Label | None = Field(None, description="The column that orders the rows.")
     series: Label | None = Field(None, description="The column that separates several series.")
+    by: Names = Field([], max_length=16, description="Columns whose parts are each fitted apart.")
     name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
     callback: str | None = Field(
         None, min_length=1, max_length=2000, description="The job is posted there when it ends."

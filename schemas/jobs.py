@@ -1,9 +1,10 @@
 """A job, as a client sees it."""
 
+import json
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from bayesd.schemas.base import Label, Reply, Request
 from bayesd.schemas.errors import Problem
@@ -12,6 +13,13 @@ from bayesd.schemas.fit import Response
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 LONGEST_WAIT = 3600
+
+
+def _as_text(value: object) -> object:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+PartLabel = Annotated[str, BeforeValidator(_as_text), Field(max_length=4000)]
 
 
 class Progress(Reply):
@@ -32,6 +40,7 @@ class Size(Reply):
     steps: int | None = Field(None, description="Of all series, if rows depend on earlier ones.")
     parameters: int = Field(description="Entries of the summary.")
     draws: int = Field(description="Over all chains.")
+    parts: int | None = Field(None, description="With `by`. The rows and parameters are of all.")
 
 
 class Submission(Reply):
@@ -84,6 +93,14 @@ class Job(Outcome, Submission):
 
 class WaitQuery(Request):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job's end.")
+
+
+class PartQuery(Request):
+    part: PartLabel | None = Field(None, description="One part of a fit that was made with `by`.")
+
+
+class JobQuery(WaitQuery, PartQuery):
+    pass
 
 
 class ImportQuery(Request):

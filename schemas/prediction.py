@@ -3,7 +3,6 @@
 from typing import Annotated, Literal, NotRequired, Self, TypedDict
 
 from pydantic import (
-    BeforeValidator,
     Field,
     FiniteFloat,
     NonNegativeInt,
@@ -14,6 +13,7 @@ from pydantic import (
 from bayesd.schemas.base import (
     DerivedSeed,
     Label,
+    Names,
     Number,
     Probability,
     Reply,
@@ -23,6 +23,7 @@ from bayesd.schemas.base import (
 )
 from bayesd.schemas.data import WithData
 from bayesd.schemas.fit import Sampling
+from bayesd.schemas.jobs import PartQuery
 from bayesd.schemas.results import (
     Estimate,
     Interval,
@@ -35,16 +36,12 @@ from bayesd.schemas.results import (
 MOST_EFFECT_VALUES = 200
 MOST_HORIZON = 100_000
 
-Names = Annotated[
-    list[str],
-    BeforeValidator(lambda v: [v] if isinstance(v, str) else v or [], str | list[str] | None),
-]
 Cell = bool | int | float | str
 GroupChoice = Literal["fitted", "typical", "new"]
 ContrastScale = Literal["difference", "ratio", "odds_ratio", "hazard_ratio"]
 
 
-class NewRowsRequest(WithData, IntervalQuery, TableQuery):
+class NewRowsRequest(WithData, IntervalQuery, TableQuery, PartQuery):
     seed: DerivedSeed = None
 
 
@@ -249,7 +246,7 @@ class SurvivalCurves(Result):
     curves: dict[str, list[SurvivalCurve]] = Field(description="By response, in row order.")
 
 
-class UpdateRequest(WithData):
+class UpdateRequest(WithData, PartQuery):
     model_config = example({"data": {"height": [150.2, 161.0], "weight": [44.1, 54.9]}})
 
     sampling: Sampling = Field(Sampling(), description="What is left out stays as it was.")

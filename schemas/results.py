@@ -6,7 +6,8 @@ from typing import Annotated, Literal, TypedDict
 from pydantic import Field
 
 from bayesd.schemas.base import DerivedSeed, Number, Probability, Reply, Request
-from bayesd.schemas.jobs import LONGEST_WAIT
+from bayesd.schemas.errors import Problem
+from bayesd.schemas.jobs import LONGEST_WAIT, PartQuery
 from bayesd.schemas.methods import Details
 
 TABLE_MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "parquet": "application/vnd.apache.parquet"}
@@ -56,7 +57,7 @@ class Verdict(Result):
     details: Details | None = Field(None, description="What a named method adds.")
 
 
-class Patience(Request):
+class Patience(PartQuery):
     wait: float = Field(30, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result.")
 
 
@@ -132,6 +133,11 @@ class VarianceShare(Reply):
     upper: Number
 
 
+class PartSummary(Result):
+    parameters: dict[str, Estimate]
+    error: Problem | None = Field(None, description="Why it could not be fitted.")
+
+
 class Summary(Result):
     interval: Interval
     parameters: dict[str, Estimate]
@@ -140,6 +146,7 @@ class Summary(Result):
         [], description="The groups' shares of the variance, likewise."
     )
     details: Details | None = Field(None, description="What a named method adds.")
+    parts: dict[str, PartSummary] | None = Field(None, description="For a fit with `by`, by label.")
 
 
 class Mixing(Reply):

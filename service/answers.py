@@ -17,22 +17,22 @@ from pydantic import ValidationError
 
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
-from bayesd.inference.coherence import is_coherent
-from bayesd.inference.fit import BY_ELEMENT, Fit
+from bayesd.inference.fit import BY_ELEMENT
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.base import Request
 from bayesd.schemas.data import WithData
 from bayesd.schemas.errors import ConflictError, DamagedError, JobDeletedError, Problem
-from bayesd.schemas.jobs import Job, Size
+from bayesd.schemas.jobs import Job
 from bayesd.schemas.results import TABLE_MEDIA_TYPES, Document, TablePatience
 from bayesd.service import problems
 from bayesd.service.bodies import JsonRoute
 from bayesd.service.context import Context, found_job
+from bayesd.service.opening import open_fit, open_job, size_of
 from bayesd.service.submission import require_room
 from bayesd.service.views import job_response
 from bayesd.store.backend import IN_ROW_BYTES
 from bayesd.store.documents import encode, key_of
-from bayesd.store.fits import MAPPED_BYTES, read_fit
+from bayesd.store.fits import MAPPED_BYTES
 from bayesd.store.integrity import Damage
 from bayesd.store.jobs import JobRow
 from bayesd.store.logs import log
@@ -107,16 +107,17 @@ async def finished_fit(context: Context, row: JobRow, deadline: float) -> JobRow
     return row
 
 
-def open_fit(context: Context, row: JobRow) -> Fit:
-    return context.fits.get(row.id, lambda: read_fit(context, row, Fit.from_archive, is_coherent))
+def _key(row: JobRow, route: str, request: Request) -> str:
+    return key_of(row.id if row.part is None else f"{row.id} {row.part!r}", route, request)
 
 
 def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
-    question, key = QUESTIONS[route], key_of(row.id, route, request)
+    question, key = QUESTIONS[route], _key(row, route, request)
     table = context.table(request) if isinstance(request, WithData) and request.has_data else None
     question_context = QuestionContext(context.settings, table=table)
-    assert row.submission is not None
-    size = Size(**row.submission["size"])
+    size = size_of(context, row)
+    if size.parts and not question.of_parts:
+        open_fit(context, row)  # Which asks for a part.
     is_mapped = BY_ELEMENT in (row.outcome or {}) and (row.file_bytes or 0) > MAPPED_BYTES
     opener = partial(open_fit, context, row)
     if question.seconds(size, request, question_context, opener, is_mapped) > CHEAP_SECONDS:
@@ -127,7 +128,7 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
             result = None
         return Delegated(row, result or _delegate(context, row, key, route, request, table))
     return context.documents.get(
-        key, lambda: encode(question.answer(open_fit(context, row), request, question_context))
+        key, lambda: encode(question.answer(open_job(context, row), request, question_context))
     )
 
 
@@ -139,12 +140,18 @@ def _delegate(
     sent = None if isinstance(request, WithData) and request.dataset else table
     options = request.model_dump_json(exclude=None if sent else {"data"}, warnings=False)
     task = sent.to_bytes() if sent else b""
-    if (
-        len(task) > IN_ROW_BYTES
-    ):  # An answer has a budget of its own, so a full owner can still ask.
+    # An answer has a budget of its own, so a full owner can still ask.
+    if len(task) > IN_ROW_BYTES:
         context.require_disk(len(task))
     added = context.enqueue(
-        key, fit.id, task, route=route, request=options, queue="results", file_bytes=len(task)
+        key,
+        fit.id,
+        task,
+        route=route,
+        request=options,
+        queue="results",
+        file_bytes=len(task),
+        submission={"part": fit.part},
     )
     if result := added or context.jobs.get(key):
         return result
@@ -205,7 +212,7 @@ async def answer(
 ) -> Response:
     deadline = time.monotonic() + wait
     row = await finished_fit(context, row, deadline)
-    is_stored = route == "summary" and key_of(row.id, route, request) == row.summary_key
+    is_stored = route == "summary" and _key(row, route, request) == row.summary_key
     if is_stored and (summary := await context.read(context.jobs.reply, row)):
         return Response(summary, media_type="application/json")
     work = await to_thread(obtain, context, row, route, request)

@@ -6,6 +6,7 @@ from asyncio import to_thread
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -13,10 +14,10 @@ from cachetools import LRUCache
 from fastapi import Depends, Path, Request
 
 from bayesd.inference.analysis.context import table_of
-from bayesd.inference.fit import Fit
+from bayesd.inference.many.batch import Stored
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.data import WithData
-from bayesd.schemas.errors import JobDeletedError, NotFoundError
+from bayesd.schemas.errors import InputError, JobDeletedError, NotFoundError
 from bayesd.schemas.results import Document
 from bayesd.service import intake
 from bayesd.service.allowance import Allowance
@@ -71,7 +72,7 @@ class Context(Backend):
         self._allowance = Allowance(settings)
         self.watcher = Watcher(self.jobs, self.notices)
         self.metrics = Metrics(self.jobs, self.workers)
-        self.fits: Cache[Fit] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
+        self.fits: Cache[Stored] = Cache(settings.cache_bytes, lambda fit: fit.nbytes)
         # Any of these is quickly computed again from an open fit.
         self.documents: Cache[Document] = Cache(
             settings.cache_bytes // 4, lambda d: len(d.content) + 1000
@@ -120,7 +121,7 @@ class Context(Backend):
         intake.let_go()
         await self.watcher.wait(row.number, seconds)
         if later := await self.read(self.jobs.get, row.id):
-            return later
+            return replace(later, part=row.part)
         raise JobDeletedError
 
 
@@ -141,7 +142,18 @@ async def found_job(
     context = await _context(request)
     row = await context.read(context.find, unquote(reference))
     note(job=row.id)
-    return row
+    return narrowed(row, request.query_params.get("part"))
+
+
+def narrowed(row: JobRow, part: str | None) -> JobRow:
+    """The row with the part that a request has chosen, in its address or in its body."""
+    if part is None or part == row.part:
+        return row
+    if row.part is not None:
+        raise InputError("The address and the body name different parts.", ("part",))
+    if not row.has_parts:
+        raise InputError("The fit was made without 'by', so it has no parts.", ("part",))
+    return replace(row, part=part)
 
 
 FoundJob = Annotated[JobRow, Depends(found_job)]

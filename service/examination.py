@@ -38,9 +38,10 @@ def main(source: str, target: str, limits: str) -> None:
 def _admitted(archive: Archive, limits: Limits) -> tuple[Archive, dict[str, Any]]:
     # These take a second to load, which a file that is refused for its form need not wait for.
     from bayesd.inference.coherence import admitted
-    from bayesd.service.submitted import submission_of
+    from bayesd.service.submitted import submission_of_stored
 
     fit = admitted(archive, limits)
-    submission = submission_of(fit.task.recipe, fit.model)
-    submission.size.draws = fit.posterior.draws
-    return fit.to_archive(), {"submission": submission.model_dump(), "outcome": fit.outcome({})}
+    return fit.to_archive(), {
+        "submission": submission_of_stored(fit).model_dump(),
+        "outcome": fit.outcome({}),
+    }

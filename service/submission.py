@@ -1,13 +1,19 @@
 """Accepts a fit as a job."""
 
 import uuid
+from typing import NamedTuple, Self
 
 from bayesd.inference import engine
+from bayesd.inference.many.division import divide
 from bayesd.inference.model.model import Model
-from bayesd.inference.preparation import Task
+from bayesd.inference.preparation import Task, prepare
+from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, QueueFullError
+from bayesd.schemas.fit import FitRequest
+from bayesd.schemas.jobs import Submission
+from bayesd.schemas.limits import Limits
 from bayesd.service.context import Context
-from bayesd.service.submitted import submission_of
+from bayesd.service.submitted import submission_of, submission_of_parts
 from bayesd.store.callbacks import owing
 from bayesd.store.jobs import FIT, JobRow
 from bayesd.store.logs import note
@@ -30,18 +36,38 @@ def require_room(context: Context) -> None:
         raise QueueFullError(f"You are at {context.settings.describe('max_queued_jobs')}.")
 
 
+class Accepted(NamedTuple):
+    """Work that has passed every check."""
+
+    task: bytes
+    submission: Submission
+    seconds: float
+    """A first guess."""
+
+    @classmethod
+    def of(cls, task: Task, model: Model) -> Self:
+        engine.check(model, sampling := task.recipe.sampling)
+        seconds = engine.expected_seconds(model, sampling)
+        return cls(task.to_bytes(), submission_of(task.recipe, model), seconds)
+
+    @classmethod
+    def of_request(cls, request: FitRequest, table: Table, limits: Limits) -> Self:
+        if not request.by:
+            return cls.of(*prepare(request, table, limits))
+        divided = divide(request, table, limits)
+        seconds = divided.parts.division.share_seconds * len(divided.parts.division.shares)
+        return cls(divided.parts.to_bytes(), submission_of_parts(divided), seconds)
+
+
 def submit(
     context: Context,
-    task: Task,
-    model: Model,
+    work: Accepted,
     name: str | None,
     key: str | None = None,
     fingerprint: str | None = None,
     callback: str | None = None,
 ) -> JobRow:
-    sampling = task.recipe.sampling
-    engine.check(model, sampling)
-    packed, submission = task.to_bytes(), submission_of(task.recipe, model)
+    packed, submission, seconds = work
     expected_bytes = len(packed) + 8 * submission.size.parameters * submission.size.draws
     context.require_disk(expected_bytes)
     row = context.enqueue(
@@ -50,7 +76,7 @@ def submit(
         task=packed,
         file_bytes=expected_bytes,
         route=FIT,
-        queue="quick" if engine.expected_seconds(model, sampling) <= QUICK_SECONDS else "long",
+        queue="quick" if seconds <= QUICK_SECONDS else "long",
         name=name,
         idempotency_key=key,
         fingerprint=fingerprint,
@@ -60,7 +86,7 @@ def submit(
     if row is None:  # A retry with the same key came in between.
         context.files.remove_all(job)
         return earlier_job(context, key, fingerprint) or submit(
-            context, task, model, name, key, fingerprint, callback
+            context, work, name, key, fingerprint, callback
         )
     note(job=job)
     return row

@@ -1,6 +1,9 @@
 """What a job says of its model and data."""
 
 from bayesd.inference.analysis.view.model import ModelView
+from bayesd.inference.fit import Fit
+from bayesd.inference.many.batch import Stored
+from bayesd.inference.many.division import Divided
 from bayesd.inference.model.model import Model
 from bayesd.inference.preparation import describe_responses
 from bayesd.inference.tables.table import Table
@@ -29,6 +32,33 @@ def submission_of(recipe: Recipe, model: Model) -> Submission:
             draws=sampling.chains * sampling.draws,
         ),
     )
+
+
+def submission_of_parts(divided: Divided) -> Submission:
+    """The statements and the parameters of one part stand for those of each."""
+    division = divided.parts.division
+    told = submission_of(divided.task.recipe, divided.model)
+    seed, parts = division.request.sampling.seed or 0, len(division.labels)
+    told = _of_all(told, seed, parts, divided.rows, parts * told.size.parameters)
+    return told.model_copy(update={"dropped_rows": divided.dropped_rows})
+
+
+def submission_of_stored(stored: Stored) -> Submission:
+    """What the file of a job tells."""
+    fit = stored if isinstance(stored, Fit) else stored.part(stored.fitted[0])
+    told = submission_of(fit.task.recipe, fit.model)
+    told.size.draws = fit.posterior.draws
+    if isinstance(stored, Fit):
+        return told
+    rows = sum(entry.rows for entry in stored.entries.values())
+    return _of_all(told, stored.seed, len(stored.entries), rows, stored.parameters)
+
+
+def _of_all(one: Submission, seed: int, parts: int, rows: int, parameters: int) -> Submission:
+    steps = rows if one.size.steps else None
+    size = Size(rows=rows, steps=steps, parameters=parameters, draws=one.size.draws, parts=parts)
+    # Each part has responses of its own, and may have other levels.
+    return one.model_copy(update={"seed": seed, "size": size, "dropped_rows": [], "responses": {}})
 
 
 def _predictors(model: Model) -> dict[str, float | str]:

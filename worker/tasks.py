@@ -1,43 +1,35 @@
 """Runs one row of the job table: a fit, or a costly result of one."""
 
-import errno
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from bayesd.inference import engine
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.questions import QUESTIONS
 from bayesd.inference.coherence import is_coherent, is_plausible
 from bayesd.inference.fit import Fit
+from bayesd.inference.many.batch import Stored, selected, single, stored_in
 from bayesd.inference.numerics import kernels
 from bayesd.inference.preparation import Task
 from bayesd.inference.run import NeedsLongQueue, Unwatched
 from bayesd.inference.tables.table import Table
-from bayesd.schemas.errors import BayesdError, FitError, JobDeletedError
-from bayesd.store import netcdf
+from bayesd.schemas.errors import JobDeletedError
 from bayesd.store.backend import IN_ROW_BYTES, Backend, task_file
 from bayesd.store.database import OUTAGES
 from bayesd.store.documents import encode, key_of
 from bayesd.store.fits import read_fit
 from bayesd.store.integrity import Damage, checksum, decoding, reported, verify
-from bayesd.store.jobs import ANY_NUMBER, FIT, JobRow, Queue
+from bayesd.store.jobs import ANY_NUMBER, FIT, SHARE, JobRow, Queue
 from bayesd.store.logs import log, note, subject
 from bayesd.store.queue import wake
 from bayesd.store.workers import SPARE, pool_size
+from bayesd.worker.batches import fit_batch, fit_share
 from bayesd.worker.lease import Lease, LeaseLost
+from bayesd.worker.storing import MOST_SUMMARISED, NO_ROOM, Columns, explain, fresh_name, store
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-# The default summary of a fit up to this size is kept in its row, at about 400 bytes a parameter.
-_MOST_SUMMARISED = 20_000
 _KEPT_OPEN_BYTES = 2**28
-_last_opened: dict[str | None, Fit] = {}
-
-type _Stored = dict[str, Any]
-"""The columns of the row that describe the result."""
+_last_opened: dict[str | None, Stored] = {}
 
 
 def run(backend: Backend, ticket: str, queue: Queue, worker: str) -> None:
@@ -81,20 +73,19 @@ def rehearse() -> None:
 
 
 def _attempt(backend: Backend, row: JobRow, lease: Lease) -> str:
-    # No other attempt writes to this name, so no reader can ever meet a file that changes.
-    file = f"{row.id}-{secrets.token_hex(6)}{'.nc' if row.route == FIT else ''}"
-    after = None
+    file, after = fresh_name(row.id, ".nc" * (row.route in (FIT, SHARE))), None
+    work = {FIT: fit_batch if row.has_parts else _fit, SHARE: fit_share}.get(row.route, _answer)
     try:
-        stored = (_fit if row.route == FIT else _answer)(backend, row, file, lease)
+        stored = work(backend, row, _task(backend, row, lease), file, lease)
         after = lease.patiently(lambda: backend.jobs.succeed(row, **stored))
     except LeaseLost:
         pass
     except NeedsLongQueue:
         lease.move_to_long_queue()
     except Exception as error:  # A MemoryError that left the task would end the whole worker.
-        if lease.is_stranded and getattr(error, "errno", None) not in _NO_ROOM:
+        if lease.is_stranded and getattr(error, "errno", None) not in NO_ROOM:
             raise
-        problem = _explain(error).problem()
+        problem = explain(error).problem()
         # A job that was canceled or deleted has lost its files, and that is no fault.
         if backend.jobs.fail(row, problem) and problem.status == 500:
             log.exception("The job met an internal fault.")
@@ -113,9 +104,11 @@ def _tidy(backend: Backend, row: JobRow, after: JobRow | None, file: str) -> Non
         backend.files.remove(row.folder, file)
     if after and not after.finished:
         return
+    if row.has_parts:
+        backend.jobs.drop_spent_shares()
     if row.route == FIT and not kept:
         backend.files.remove_all(row.id)
-    elif row.task is None or row.attempt > 1:
+    elif row.task is None or row.attempt > 1 or row.has_parts:
         for name in set(backend.files.names(row.folder)) - {kept}:
             if name.startswith((task_file(row.id, row.parent), row.id)):
                 backend.files.remove(row.folder, name)
@@ -135,25 +128,19 @@ def _task(backend: Backend, row: JobRow, lease: Lease) -> bytes:
     return packed
 
 
-def _fit(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
+def _fit(backend: Backend, row: JobRow, task: bytes, file: str, lease: Lease) -> Columns:
     started = time.perf_counter()
-    fit = engine.fit(Task.from_bytes(_task(backend, row, lease)), lease)
+    fit = engine.fit(Task.from_bytes(task), lease)
     fitted = time.perf_counter()
     lease.report("storing", 0)
-
-    def store() -> _Stored:
-        with backend.files.writing(row.id, file) as path:
-            netcdf.write(fit.to_archive(), path)
-            return {"file_bytes": path.stat().st_size, "file_checksum": checksum(path)}
-
-    summary, written = _summary(fit, row.id), lease.patiently(store)
+    columns = _summary(fit, row.id) | store(backend, lease, fit.to_archive(), row.id, file)
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
-    return {"file": file, "outcome": fit.outcome(timings), **written, **summary}
+    return columns | {"outcome": fit.outcome(timings)}
 
 
-def _summary(fit: Fit, job: str) -> _Stored:
+def _summary(fit: Fit, job: str) -> Columns:
     """Nearly every client asks for it next, and it costs least while the fit is in memory."""
-    if len(fit.posterior.matrix) <= _MOST_SUMMARISED:
+    if len(fit.posterior.matrix) <= MOST_SUMMARISED:
         question = QUESTIONS["summary"]
         request = question.request()
         with suppress(Exception):  # The fit is still good, and that route will report the fault.
@@ -162,23 +149,28 @@ def _summary(fit: Fit, job: str) -> _Stored:
     return {}
 
 
-def _open(backend: Backend, row: JobRow) -> Fit:
+def _open(backend: Backend, row: JobRow) -> Stored:
     """The last one stays open, as questions about a fit tend to come together."""
     if row.file in _last_opened:
         return _last_opened[row.file]
     _last_opened.clear()
-    fit = read_fit(backend, row, Fit.from_archive, is_coherent)
+    fit = read_fit(backend, row, stored_in, is_coherent)
     if fit.nbytes <= _KEPT_OPEN_BYTES:
         _last_opened[row.file] = fit
     return fit
 
 
-def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
-    def open_fit(job: str) -> Fit:
+def _answer(backend: Backend, row: JobRow, table: bytes, file: str, lease: Lease) -> Columns:
+    part = (row.submission or {}).get("part")
+
+    def open_job(job: str) -> Stored:
         found = lease.patiently(lambda: backend.jobs.get(job))
         if found is None or found.parent:
             raise JobDeletedError
-        return lease.patiently(lambda: _open(backend, found))
+        return selected(lease.patiently(lambda: _open(backend, found)), part)
+
+    def other_fit(job: str) -> Fit:
+        return single(open_job(job))
 
     def dataset(name: str) -> bytes:
         return lease.patiently(lambda: backend.datasets.read(name))
@@ -186,22 +178,12 @@ def _answer(backend: Backend, row: JobRow, file: str, lease: Lease) -> _Stored:
     kernels.accelerate()  # Without `preload`, nothing has done so yet.
     question = QUESTIONS[row.route]
     request = question.request.model_validate_json(row.request or "{}")
-    context = QuestionContext.of(request, backend.settings, lease, open_fit, dataset)
-    if table := _task(backend, row, lease):
+    context = QuestionContext.of(request, backend.settings, lease, other_fit, dataset)
+    if table:
         context = replace(context, table=Table.from_bytes(table))
-    document = encode(question.answer(open_fit(row.folder), request, context))
+    document = encode(question.answer(open_job(row.folder), request, context))
     stored = {"file_bytes": len(document.content), "outcome": {"media_type": document.media_type}}
     if len(document.content) <= IN_ROW_BYTES:
         return {**stored, "file": None, "reply": document.content}
     lease.patiently(lambda: backend.files.write(row.folder, file, document.content))
     return {**stored, "file": file, "file_checksum": checksum(document.content)}
-
-
-def _explain(error: Exception) -> BayesdError:
-    if isinstance(error, BayesdError):
-        return error
-    if isinstance(error, MemoryError):
-        return FitError("The job ran out of memory. Try fewer draws or a smaller model.")
-    if isinstance(error, OSError) and error.errno in _NO_ROOM:
-        return FitError("The service's data folder is full, so the result could not be stored.")
-    return BayesdError(f"The job met an internal fault ({type(error).__name__}); the log has more.")

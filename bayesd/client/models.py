@@ -13,7 +13,7 @@ type Model = str | Sequence[str] | Mapping[str, Any]
 MODEL_FIELDS = ("family", "link", "nl", "priors")
 SAMPLING_FIELDS = (
     *("method", "draws", "tune", "chains", "seed", "target_accept"),
-    *("init", "proposal", "proposal_scale", "optimizer"),
+    *("init", "proposal", "proposal_scale", "optimizer", "resample", "cluster"),
 )
 _STATEMENT = re.compile(r"~\s*[A-Z][A-Za-z]+\s*\(|^\s*target\s*\+=", re.MULTILINE)
 

@@ -4,7 +4,7 @@ A fit that comes from elsewhere is also held to all that a request would be.
 """
 
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 
 import numpy as np
 import orjson
@@ -14,6 +14,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.fit import Fit, require_known_format
 from bayesd.inference.graph.budget import allowance
 from bayesd.inference.language.parser import parse_statements
+from bayesd.inference.many.batch import Batch, Entry, Stored, is_batch
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import quantities_of
 from bayesd.inference.statistics.mixing import mixing
@@ -21,7 +22,7 @@ from bayesd.inference.tables.calendar import Calendar
 from bayesd.inference.tables.column import Column
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.archive import Archive
-from bayesd.schemas.errors import InputError
+from bayesd.schemas.errors import InputError, Problem
 from bayesd.schemas.fit import Recipe
 from bayesd.schemas.limits import Limits
 
@@ -29,8 +30,10 @@ from bayesd.schemas.limits import Limits
 _ABSURD = 1e200
 
 
-def is_coherent(fit: Fit) -> bool:
+def is_coherent(fit: Stored) -> bool:
     """Whether a fit's draws give its stored convergence statistics, and its table is plausible."""
+    if isinstance(fit, Batch):
+        return all(is_coherent(fit.part(label)) for label in fit.fitted)
     posterior = fit.posterior
     with np.errstate(all="ignore"):
         stored, again = posterior.mixing, mixing(posterior.matrix)
@@ -57,12 +60,34 @@ def is_plausible(packed: bytes | memoryview) -> bool:
     return True
 
 
-def admitted(archive: Archive, limits: Limits) -> Fit:
+def admitted(archive: Archive, limits: Limits) -> Stored:
     """Returns the fit in an archive that anyone may have written, with its model built.
 
     Raises `InputError` past a limit, or if its parts disagree. Content that is malformed may raise
     anything, and building its model may take any time, so the caller confines both.
     """
+    if not is_batch(archive):
+        return _admitted_fit(archive, limits)
+    batch = Batch.from_archive(archive)
+    spans = (own.stop - own.start for own in batch.entries.values())
+    if not batch.fitted or not batch.by or sum(map(abs, spans)) > sum(map(len, batch.shares)):
+        raise InputError("In the file, the list of parts is malformed.")
+    stored = 0
+
+    def part(label: str, entry: Entry) -> tuple[str, Fit | Problem]:
+        nonlocal stored
+        if entry.error:
+            return label, entry.error
+        fit = _admitted_fit(batch.archive_of(label), limits)
+        limits.enforce("max_stored_values", stored := stored + fit.posterior.matrix.size)
+        if not all(fit.model.table[name].rows for name in batch.by):
+            raise InputError("In the file, the list of parts is malformed.")
+        return label, fit
+
+    return Batch.of(batch.by, batch.seed, starmap(part, batch.entries.items()))
+
+
+def _admitted_fit(archive: Archive, limits: Limits) -> Fit:
     if "bayesd" not in archive.groups:
         raise InputError("The file holds no model or data. Use GET /jobs/{id}/export, not /netcdf.")
     require_known_format(archive)

@@ -53,6 +53,9 @@ PLANNED_VALUE = 150  # a stored one
 WALK_STEP, WALK_ENTRY = 5e4, 10
 GIBBS_ENTRY = 30
 OPTIMISER_ENTRY = 5
+REFIT_ROW = 4  # in one step of one bootstrap refit
+PART_TOGETHER, PART_ALONE, PART_BY_PYMC = 2e6, 3e7, 5e9  # of a batch, whatever its size
+SHARE = 3e8  # the parts that a worker takes at once
 
 # --- Limits
 UNNOTICED = 6e6  # worth spending for a slight gain
@@ -83,6 +86,7 @@ LONGER_GIBBS_RUN, LONGER_NUTS_RUN = 3e10, 2e11
 
 # --- Results, whose costs choose between the API process and a worker. A value is a stored one.
 OPEN_VALUE, OPEN_ROW = 5, 200  # to open a stored fit
+OPEN_PART = 2e6  # of a batch, with its model
 SUMMARY_VALUE, SUMMARY_ROW = 15, 500
 DIAGNOSTICS_VALUE, DRAWS_VALUE = 80, 50
 WAIC_ROW_AND_DRAW, LOO_ROW_AND_DRAW = 10, 25

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, override
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayesd.inference.formulas.defaults import with_priors
 from bayesd.inference.methods import (
     advi,
     auto,
+    bootstrap,
     empirical_bayes,
     exact,
     importance,
@@ -70,7 +71,8 @@ def _needs_pymc(*_: object) -> float:
 _MOST_JUDGED_VALUES = 10**9
 _MOST_FITS = 5
 _WALK_OPTIONS, _POINT_OPTIONS = ("proposal", "proposal_scale"), ("optimizer",)
-_SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS
+_BOOTSTRAP_OPTIONS = ("resample", "cluster")
+_SPECIAL_OPTIONS = _WALK_OPTIONS + _POINT_OPTIONS + _BOOTSTRAP_OPTIONS
 
 
 def _planned(planned: auto.Planned, **fields: Any) -> Method:
@@ -94,6 +96,9 @@ METHODS: dict[str, Method] = {
     "laplace": Method(laplace.sample, auto.expected_cost, check=laplace.check),
     "map": Method(point.sample, optimum.expected_cost, _POINT_OPTIONS, point.check),
     "mle": Method(point.sample, optimum.expected_cost, _POINT_OPTIONS, point.check),
+    "bootstrap": Method(
+        bootstrap.sample, bootstrap.expected_cost, _BOOTSTRAP_OPTIONS, bootstrap.check
+    ),
     "empirical_bayes": Method(
         empirical_bayes.sample, auto.expected_cost, check=empirical_bayes.check
     ),
@@ -137,7 +142,17 @@ def expected_seconds(model: Model, sampling: Sampling) -> float:
     return METHODS[sampling.method].cost(model, sampling) / 1e9
 
 
-def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> Fit:
+class Start(NamedTuple):
+    """A task's model that is built already, and perhaps a quicker way to sample it."""
+
+    model: Model
+    sample: Callable[[Run], Trace | None] = lambda _: None
+    """It gives None to leave the model to the task's method."""
+
+
+def fit(
+    task: Task, monitor: Monitor, routes: Collection[str] | None = None, start: Start | None = None
+) -> Fit:
     """Samples the task's model and judges the draws. Raises `FitError` if there are none.
 
     A default prior that proves to hold the data back is widened for another run, and the fit's
@@ -147,13 +162,13 @@ def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> 
     sample = auto.Planned(routes).sample if routes else METHODS[task.recipe.sampling.method].sample
     earlier = Plan()
     for spare in reversed(range(_MOST_FITS)):
-        recipe = task.recipe
-        run = _run(task.model(), recipe.sampling, monitor, Plan([*earlier.steps]))
+        recipe, start = task.recipe, start or Start(task.model())
+        run = _run(start.model, recipe.sampling, monitor, Plan([*earlier.steps]))
         with array_work():
-            trace = sample(run)
+            trace = start.sample(run) or sample(run)
             monitor.report("checking", 0)
             relaxed = {}
-            if recipe.sampling.method != "mle" and not trace.holds_fixed:
+            if recipe.sampling.method not in point.WITHOUT_PRIORS and not trace.holds_fixed:
                 relaxed = relaxation.relax(run.model, trace.posterior, recipe.defaults, run.rng)
             wider = widening.widened(recipe, run.model, relaxed)
             boxes = waves.resized(run.model, trace.posterior)
@@ -164,7 +179,7 @@ def fit(task: Task, monitor: Monitor, routes: Collection[str] | None = None) -> 
         reason = reason if wider else f"The length scale called for other {listing(boxes)}."
         earlier.repeated(run.plan.steps[-1].route, reason)
         recipe = with_priors(recipe, wider).model_copy(update={"frozen": recipe.frozen | boxes})
-        task = replace(task, recipe=recipe)
+        task, start = replace(task, recipe=recipe), None
     return judged(task, run, trace, notes)
 
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from bayesd.inference.formulas.defaults import with_priors
 from bayesd.inference.formulas.formula import Formula
@@ -28,7 +28,7 @@ from bayesd.inference.tables.conventions import CONVENTIONS, FORMAT
 from bayesd.inference.tables.spelling import label_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
-from bayesd.schemas.fit import FitRequest, Recipe, Response
+from bayesd.schemas.fit import FitRequest, Levels, Recipe, Response
 from bayesd.schemas.limits import UNLIMITED, Limits
 
 
@@ -58,6 +58,30 @@ class Task:
         return cls(Recipe.model_validate_json(packed[:end]), memoryview(packed)[end + 1 :])
 
 
+class TakenIn(NamedTuple):
+    """A request's model as it was written, and what `take_in` gives for it."""
+
+    written: Formula | list[Statement]
+    table: Table
+    levels: Levels
+    dropped: list[int]
+
+
+def taken_in(request: FitRequest, table: Table, limits: Limits) -> TakenIn:
+    """Parses a request's model, and settles the table for it. Raises `InputError` for either."""
+    if texts := request.model.statements:
+        statements = parse_statements(texts, limits)
+        table = timed(table, request.time, request.series, claims_of(statements))
+        outline = Outline(statements, table)
+        return TakenIn(
+            statements, *take_in(request, table, outline.complete_columns, outline.excused())
+        )
+    formula = Formula(request.model, table.names, limits)
+    table = timed(table, request.time, request.series, formula.claims())
+    used, excused = formula.columns(table), formula.true_values.excused(table)
+    return TakenIn(formula, *take_in(request, table, used, excused, formula.idle_rows))
+
+
 def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:
     """Builds and checks a request's model, and returns it with the task for a worker.
 
@@ -69,19 +93,11 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         sampling = sampling.model_copy(update={"seed": secrets.randbits(31)})
     defaults: list[str] = []
     frozen: dict[str, Any] = {}
-    if texts := request.model.statements:
-        statements = parse_statements(texts, limits)
-        table = timed(table, request.time, request.series, claims_of(statements))
-        outline = Outline(statements, table)
-        table, levels, dropped = take_in(
-            request, table, outline.complete_columns, outline.excused()
-        )
+    written, table, levels, dropped = taken_in(request, table, limits)
+    if not isinstance(written, Formula):
+        texts, statements = request.model.statements or [], written
     else:
-        formula = Formula(request.model, table.names, limits)
-        table = timed(table, request.time, request.series, formula.claims())
-        used, excused = formula.columns(table), formula.true_values.excused(table)
-        table, levels, dropped = take_in(request, table, used, excused, formula.idle_rows)
-        script = formula.expand(table, levels, {})
+        script = written.expand(table, levels, {})
         texts, defaults = script.statements, list(script.defaults)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]

@@ -104,6 +104,8 @@ class Trace:
     """What a named method adds to the summary."""
     holds_fixed: bool = False
     """Whether some parameters have the same value in every draw."""
+    outweighs_prior: bool = False
+    """Whether the prior is known to be nearly level over the draws, as it is along no ridge."""
 
     @cached_property
     def failed_checks(self) -> list[Caution]:

@@ -65,7 +65,7 @@ def failures_of(trace: Trace) -> list[Caution]:
     codes = {each.code for each in own}
     is_exact = trace.independent and trace.method == "exact"
     # These claim a maximum, not a posterior.
-    is_point = trace.method in ("map", "mle") or trace.holds_fixed
+    is_point = trace.method in ("map", "mle", "bootstrap") or trace.holds_fixed
     if is_exact or is_point or {"improper", "not_finite"} & codes:
         return own
     found = borders.check(model, trace.posterior, diverged="divergences" in codes)
@@ -79,7 +79,9 @@ def _advice(task: Task, trace: Trace, notes: list[Caution]) -> list[Caution]:
     if trace.holds_fixed:
         return []
     model, by_formula = trace.model, task.recipe.formula is not None
-    found = identification.check(model, trace.posterior, from_formula=by_formula)
+    found = identification.check(
+        model, trace.posterior, from_formula=by_formula, informed=trace.outweighs_prior
+    )
     for kind in (zeros, smooths, waves):
         found += kind.check(model, trace.posterior)
     # Beyond its bound a separated likelihood is flat, which needs no second warning.

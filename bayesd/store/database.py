@@ -38,7 +38,7 @@ def _number() -> sa.Column[int]:
     return sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
 
 
-# A row is a fit, or a costly result of one: then it has a `parent`, a `route` and a `request`.
+# A row is a fit; or a costly result or a share of one, which has a `parent` and a `request`.
 jobs = sa.Table(
     "jobs",
     metadata,

@@ -20,7 +20,8 @@ from bayesd.store.turns import NEXT
 type Queue = Literal["quick", "results", "long"]
 QUEUES: tuple[Queue, ...] = ("quick", "results", "long")
 
-FIT = "fit"
+FIT, SHARE = "fit", "share"
+"""The routes of a job, and of some of its parts. Any other row is a result."""
 MOST_CRASHES = 2
 MOST_INTERRUPTIONS = 20
 # A queued job's message is repeated after a quarter of its age, within these seconds.
@@ -70,6 +71,12 @@ class JobRow:
     ticket: str | None
     task: bytes | None = None
     """Only a claim reads it. Without it, the task is a file."""
+    part: str | None = None
+    """No column: the part of the fit that a request has chosen."""
+
+    @property
+    def has_parts(self) -> bool:
+        return self.route == FIT and bool((self.submission or {}).get("size", {}).get("parts"))
 
     @property
     def finished(self) -> bool:
@@ -106,6 +113,7 @@ def _requeued(**values: Any) -> dict[str, Any]:
 
 
 _COLUMNS = [column for column in jobs.c if column.name not in ("reply", "task")]
+_parents = jobs.alias("parents")
 _SELECT = sa.select(*_COLUMNS)
 NO_ROW = JobRow(*[None] * len(_COLUMNS))  # type: ignore[arg-type]
 
@@ -192,11 +200,13 @@ class Jobs:
         except sa.exc.IntegrityError:
             return None
 
-    def add_succeeded(self, outcome: dict[str, Any], **values: Any) -> JobRow | None:
-        """Like `add`, for a fit that was made elsewhere and whose file is stored."""
-        values = _ending("succeeded", outcome=outcome, converged=outcome["converged"], **values)
+    def add_succeeded(
+        self, outcome: dict[str, Any], route: str = FIT, **values: Any
+    ) -> JobRow | None:
+        """Like `add`, for work that is done and whose file is stored."""
+        values = _ending("succeeded", outcome=outcome, converged=outcome.get("converged"), **values)
         now = values["finished_at"]
-        return self.add(route=FIT, queue="quick", created_at=now, started_at=now, **values)
+        return self.add(route=route, queue="quick", created_at=now, started_at=now, **values)
 
     def get(self, job: str) -> JobRow | None:
         return self._one(_GET, whose=self._owner, job=job)
@@ -249,7 +259,9 @@ class Jobs:
 
     def cancel(self, job: str) -> JobRow | None:
         self._update(self._own(job) & jobs.c.status.in_(UNFINISHED), _ending("canceled"))
-        return self.get(job)
+        if (row := self.get(job)) and row.has_parts:
+            self.drop_spent_shares()
+        return row
 
     def release_file(self, job: str) -> None:
         """Begins a deletion, so that no reader takes the file for one that has gone missing."""
@@ -317,6 +329,20 @@ class Jobs:
         return self._update_held(
             row, _requeued(queue=queue, due_at=time.time() + REMINDER_SECONDS[0])
         )
+
+    def shares_of(self, job: str) -> list[JobRow]:
+        return self._rows(_SELECT.where(jobs.c.parent == job, jobs.c.route == SHARE))
+
+    def withdraw(self, row: JobRow) -> bool:
+        """Removes a row, if it is still waiting for a worker."""
+        waiting = (jobs.c.number == row.number) & (jobs.c.status == "queued") & ~_IS_HELD
+        return bool(self._rows(jobs.delete().where(waiting).returning(*_COLUMNS)))
+
+    def drop_spent_shares(self) -> None:
+        """Removes the shares of jobs that have ended, which stops any that are running."""
+        ended = sa.exists().where(_parents.c.id == jobs.c.parent, _parents.c.finished_at > 0)
+        spent = jobs.c.parent.is_not(None) & (jobs.c.route == SHARE) & ended
+        self._rows(jobs.delete().where(spent).returning(*_COLUMNS))
 
     def record_crash(self, ticket: str, worker: str) -> bool:
         """The process that took this message has died. False if that was only to stop its job."""
@@ -403,7 +429,11 @@ class Jobs:
         # A row counts for something even without a file, so that failures are bounded too.
         size = sa.func.coalesce(jobs.c.file_bytes, 0) + 2**16
         spent = sa.func.sum(size).over(order_by=jobs.c.number.desc()).label("spent")
-        results = sa.select(jobs.c.id, spent).where(jobs.c.parent.is_not(None)).subquery()
+        results = (
+            sa.select(jobs.c.id, spent)
+            .where(jobs.c.parent.is_not(None), jobs.c.route != SHARE)
+            .subquery()
+        )
         past = jobs.c.id.in_(sa.select(results.c.id).where(results.c.spent > budget_bytes))
         stale = jobs.c.finished_at < time.time() - spare_seconds
         return self._rows(jobs.delete().where(past, stale).returning(*_COLUMNS))

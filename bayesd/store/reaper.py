@@ -50,6 +50,7 @@ def expire(backend: Backend) -> None:
     """Removes cached results past their budget, and temporary datasets and jobs past their time."""
     settings = backend.settings
     backend.datasets.delete_temporary(before=time.time() - _DAY_SECONDS)
+    backend.jobs.drop_spent_shares()
     for row in backend.jobs.evict_results(settings.result_bytes, _RESULT_SPARED_SECONDS):
         if row.file:
             backend.files.remove(row.folder, row.file)

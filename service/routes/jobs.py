@@ -8,14 +8,14 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
-from bayesd.inference.preparation import prepare
-from bayesd.schemas.errors import ConflictError, JobDeletedError, NotFoundError
+from bayesd.schemas.errors import ConflictError, InputError, JobDeletedError, NotFoundError
 from bayesd.schemas.fit import FitRequest
-from bayesd.schemas.jobs import Job, JobPage, JobsQuery, WaitQuery
+from bayesd.schemas.jobs import Job, JobPage, JobQuery, JobsQuery, WaitQuery
 from bayesd.service.bodies import JsonRoute
 from bayesd.service.callbacks import allowed_url
 from bayesd.service.context import FoundJob, Shared
-from bayesd.service.submission import earlier_job, require_room, submit
+from bayesd.service.opening import as_part
+from bayesd.service.submission import Accepted, earlier_job, require_room, submit
 from bayesd.service.views import current_view, job_response, job_view, next_page
 from bayesd.store.jobs import JobRow
 
@@ -48,9 +48,9 @@ async def fit(
         if body.callback:
             allowed_url(body.callback, context.settings)
         require_room(context)
-        task, model = prepare(body, context.table(body), context.settings)
+        work = Accepted.of_request(body, context.table(body), context.settings)
         key = idempotency_key or None
-        return submit(context, task, model, body.name, key, fingerprint, body.callback)
+        return submit(context, work, body.name, key, fingerprint, body.callback)
 
     row = await context.settle(await to_thread(accept), query.wait)
     return await job_response(context, row, 200 if query.wait and row.finished else 202)
@@ -66,9 +66,12 @@ def list_jobs(context: Shared, query: Annotated[JobsQuery, Query()]) -> JobPage:
 
 
 @router.get("/jobs/{id}")
-async def get_job(context: Shared, row: FoundJob, query: Annotated[WaitQuery, Query()]) -> Job:
-    """The job's status, progress and plan."""
-    return await current_view(context, await context.settle(row, query.wait))
+async def get_job(context: Shared, row: FoundJob, query: Annotated[JobQuery, Query()]) -> Job:
+    """The job's status, progress and plan; with `part`, once it has succeeded, that part's."""
+    row = await context.settle(row, query.wait)
+    if row.part is not None and row.status == "succeeded":
+        row = await to_thread(as_part, context, row)
+    return await current_view(context, row)
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
@@ -82,9 +85,15 @@ async def events(context: Shared, row: FoundJob) -> AsyncIterable[Job]:
                 yield (shown := job)
 
 
+def _require_whole(row: JobRow) -> None:
+    if row.part is not None:
+        raise InputError("This applies to a whole job, and not to one part.", ("query", "part"))
+
+
 @router.post("/jobs/{id}/cancel")
 def cancel(context: Shared, row: FoundJob) -> Job:
     """Stop a job that is queued or running."""
+    _require_whole(row)
     after = context.jobs.cancel(row.id)
     if after is None:
         raise JobDeletedError
@@ -97,5 +106,6 @@ def cancel(context: Shared, row: FoundJob) -> Job:
 @router.delete("/jobs/{id}", status_code=204)
 def delete_job(context: Shared, row: FoundJob) -> None:
     """Remove a job with all its files, and stop it if it is running."""
+    _require_whole(row)
     context.metrics.count_ended([context.jobs.cancel(row.id) or row])
     context.delete_job(row.id)

@@ -20,7 +20,7 @@ from bayesd.schemas.plots import (
 )
 from bayesd.schemas.results import IntervalQuery, Patience, TablePatience
 from bayesd.service.answers import PENDING, ResultRoute, answer, finished_fit
-from bayesd.service.context import Context, FoundJob, Shared
+from bayesd.service.context import Context, FoundJob, Shared, narrowed
 from bayesd.service.routes.workflow import compare
 from bayesd.store.jobs import JobRow
 
@@ -63,7 +63,7 @@ async def plot(
 ) -> Response:
     """One picture of a fit."""
     catalogue.require_valid(kind, query)
-    deadline, options = time.monotonic() + query.wait, query.model_dump(exclude={"wait"})
+    deadline, options = time.monotonic() + query.wait, query.model_dump(exclude={"wait", "part"})
     if query.overlay:
         other = await _overlaid(context, row, query.overlay)
         await finished_fit(context, other, deadline)
@@ -91,10 +91,11 @@ async def compare_plot(
     """The reply of /compare as a picture."""
     deadline = time.monotonic() + query.wait
     asked = CompareRequest(**body.model_dump(exclude={"format"}, exclude_unset=True))
-    reply = await compare(context, asked, TablePatience(wait=query.wait))
+    reply = await compare(context, asked, TablePatience(wait=query.wait, part=query.part))
     compared = Comparison.model_validate_json(bytes(reply.body))
     request = PlotRequest(kind="comparison", format=body.format, comparison=compared)
     best = await context.read(context.find, compared.models[0].job)
+    best = narrowed(narrowed(best, query.part), body.part) if best.has_parts else best
     return await answer(context, best, "plots", request, deadline - time.monotonic())
 
 
@@ -104,9 +105,9 @@ async def report(
 ) -> Response:
     """One HTML file that needs no network: the verdict, estimates, model and checks."""
     request = ReportRequest(
-        **query.model_dump(exclude={"wait"}),
+        **query.model_dump(exclude={"wait", "part"}),
         job=row.id,
-        name=row.name,
+        name=row.name if row.part is None else f"{row.name or row.id}, part {row.part}",
         created_at=datetime.fromtimestamp(row.created_at, UTC),
     )
     return await answer(context, row, "report", request, query.wait)

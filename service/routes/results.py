@@ -10,7 +10,7 @@ from bayesd.schemas import criticism, evidence, prediction, results
 from bayesd.schemas.base import Reply, Request
 from bayesd.schemas.results import Patience, TablePatience, TableQuery
 from bayesd.service.answers import AS_TABLE, PENDING, ResultRoute, answer
-from bayesd.service.context import FoundJob, Shared
+from bayesd.service.context import FoundJob, Shared, narrowed
 
 router = APIRouter(prefix="/jobs/{id}", tags=["results"], route_class=ResultRoute)
 
@@ -28,7 +28,7 @@ def _get(route: str, reply: type[Reply] | None, summary: str, also: str | None =
         context: Shared, row: FoundJob, query: Annotated[options, Query()]
     ) -> Response:
         given = dict(query)
-        seconds = given.pop("wait")
+        seconds, _ = given.pop("wait"), given.pop("part")
         return await answer(context, row, route, request.model_construct(**given), seconds)
 
     router.add_api_route(
@@ -57,6 +57,7 @@ def _post(route: str, reply: type[Reply], summary: str) -> None:
     ) -> Response:
         if isinstance(query, TableQuery) and query.format != "json":
             body = body.model_copy(update={"format": query.format})
+        row = narrowed(row, body.part)
         return await answer(context, row, route, body, dict(query)["wait"])
 
     router.add_api_route(

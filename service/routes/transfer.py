@@ -16,14 +16,16 @@ from bayesd.schemas.errors import InputError
 from bayesd.schemas.jobs import ImportQuery, Job
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.results import Patience
-from bayesd.service.answers import PENDING, LargeFile, ResultRoute, finished_fit
+from bayesd.service.answers import PENDING, LargeFile, ResultRoute, finished_fit, respond
 from bayesd.service.context import Context, FoundJob, Shared
 from bayesd.service.examination import UNREADABLE
 from bayesd.service.intake import SMALL_BYTES, Body, file_body, received, take_turn
+from bayesd.service.opening import open_fit
 from bayesd.service.submission import earlier_job
 from bayesd.service.views import job_response
 from bayesd.store import netcdf
 from bayesd.store.confinement import run_apart
+from bayesd.store.documents import encode
 from bayesd.store.files import draft_in
 from bayesd.store.fits import verified_file
 from bayesd.store.integrity import checksum
@@ -45,6 +47,8 @@ async def export_job(
 ) -> Response:
     """The whole fit, with its model and data, as one file for /jobs/import."""
     row = await finished_fit(context, row, time.monotonic() + query.wait)
+    if row.part is not None:
+        return respond(await to_thread(lambda: encode(open_fit(context, row).to_archive())))
     path = await to_thread(verified_file, context, row)
     return LargeFile(path, media_type=netcdf.MEDIA_TYPE, filename=f"{row.id}.nc")
 

@@ -12,6 +12,7 @@ from bayesd.inference.analysis import comparison, preview, ranking
 from bayesd.inference.analysis.prediction.update import updated
 from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.many.division import divide
 from bayesd.inference.preparation import prepare
 from bayesd.schemas.base import Request
 from bayesd.schemas.criticism import (
@@ -26,7 +27,7 @@ from bayesd.schemas.criticism import (
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.evidence import Evidence, EvidenceQuery
 from bayesd.schemas.fit import FitRequest
-from bayesd.schemas.jobs import Job, Size
+from bayesd.schemas.jobs import Job
 from bayesd.schemas.prediction import UpdateRequest
 from bayesd.schemas.results import (
     CriterionQuery,
@@ -44,12 +45,12 @@ from bayesd.service.answers import (
     content_of,
     finished_fit,
     obtain,
-    open_fit,
     respond,
 )
 from bayesd.service.callbacks import allowed_url
-from bayesd.service.context import Context, FoundJob, Shared
-from bayesd.service.submission import earlier_job, require_room, submit
+from bayesd.service.context import Context, FoundJob, Shared, narrowed
+from bayesd.service.opening import open_fit, size_of
+from bayesd.service.submission import Accepted, earlier_job, require_room, submit
 from bayesd.service.views import job_response
 from bayesd.store.documents import encode
 from bayesd.store.jobs import JobRow
@@ -68,8 +69,15 @@ def check(context: Shared, body: FitRequest) -> Response:
     """Check a model without fitting it, and simulate from its priors."""
     if body.callback:
         allowed_url(body.callback, context.settings)
-    task, model = prepare(body, context.table(body), context.settings)
-    return respond(encode(preview.check(task, model, body.sampling.seed or 0)))
+    table, seed = context.table(body), body.sampling.seed or 0
+    if not body.by:
+        return respond(encode(preview.check(*prepare(body, table, context.settings), seed)))
+    divided = divide(body, table, context.settings)
+    reply, parts = preview.check(divided.task, divided.model, seed), divided.parts.division.labels
+    reply.plan = f"Each of {len(parts):,} parts is fitted apart. This shows the first. {reply.plan}"
+    reply.rows, reply.dropped_rows = divided.rows, divided.dropped_rows
+    reply.unused_columns = [name for name in reply.unused_columns if name not in body.by]
+    return respond(encode(reply))
 
 
 @router.post(
@@ -88,7 +96,7 @@ async def update(
 ) -> Response:
     """Start a job that fits the old rows and these new ones together."""
     deadline = time.monotonic() + query.wait
-    row = await finished_fit(context, row, deadline)
+    row = await finished_fit(context, narrowed(row, body.part), deadline)
     new = await to_thread(_start_update, context, row, body, idempotency_key)
     new = await context.settle(new, deadline - time.monotonic())
     return await job_response(context, new, 200 if query.wait and new.finished else 202)
@@ -96,9 +104,8 @@ async def update(
 
 def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str | None) -> JobRow:
     """The same request joins the same job, unless that one has failed or been canceled."""
-    fingerprint = hashlib.sha256(
-        body.model_dump_json(exclude_unset=True, warnings=False).encode()
-    ).hexdigest()
+    asked = body.model_dump_json(exclude_unset=True, warnings=False) + (row.part or "")
+    fingerprint = hashlib.sha256(asked.encode()).hexdigest()
     key = given or f"update {row.id} {fingerprint}"
     while earlier := earlier_job(context, key, fingerprint):
         if given or earlier.status not in ("failed", "canceled"):
@@ -108,7 +115,7 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
     task, model = updated(
         FitView(open_fit(context, row)), body, context.table(body), context.settings
     )
-    return submit(context, task, model, body.name, key, fingerprint)
+    return submit(context, Accepted.of(task, model), body.name, key, fingerprint)
 
 
 @router.post("/compare", response_model=Comparison, responses=PENDING | AS_TABLE)
@@ -120,6 +127,10 @@ async def compare(
     rows = [await context.read(context.find, reference) for reference in body.jobs]
     if len({row.id for row in rows}) < len(rows):
         raise InputError("The same job is named twice.", ("jobs",))
+    if any(row.has_parts for row in rows):  # A part may be set against a fit of its rows alone.
+        rows = [narrowed(narrowed(r, query.part), body.part) if r.has_parts else r for r in rows]
+    else:
+        narrowed(narrowed(rows[0], query.part), body.part)
     rows = [await finished_fit(context, row, deadline) for row in rows]
     warnings = await to_thread(
         lambda: comparison.require_comparable(
@@ -143,7 +154,9 @@ async def compare(
         plain = LooQuery(response=body.response, pointwise=True)
         entrants = await scored(Loo, "loo", [(row, plain) for row in rows])
         failed = [row for row, own in zip(rows, entrants, strict=True) if _is_doubtful(own.score)]
-        again = await scored(Loo, "loo", [(row, _with_refits(plain, row)) for row in failed])
+        again = await scored(
+            Loo, "loo", [(row, _with_refits(context, plain, row)) for row in failed]
+        )
         latest = {entrant.job: entrant for entrant in entrants + again}
         return await to_thread(ranking.by_prediction, list(latest.values()), "loo")
 
@@ -170,9 +183,9 @@ def _is_doubtful(score: Loo) -> bool:
     return bool(score.pareto_k.rows) or (score.pareto_k.max or 0) > _DOUBTFUL_K
 
 
-def _with_refits(query: LooQuery, row: JobRow) -> LooQuery:
+def _with_refits(context: Context, query: LooQuery, row: JobRow) -> LooQuery:
     """As many as a comparison may make unasked."""
-    size = Size(**(row.submission or {})["size"])
+    size = size_of(context, row)
     is_slow = (row.outcome or {}).get("method") in _SLOW_METHODS
     most = _FEW_REFITS if is_slow else min(_MOST_REFITS, _REFITTED_ROWS // max(size.rows, 1))
     return query.model_copy(update={"refit": True, "max_refits": most})

@@ -16,6 +16,7 @@ from bayesd.inference.analysis import (
     evidence,
     export,
     kfold,
+    parts,
     ppc,
     sensitivity,
     summary,
@@ -23,12 +24,12 @@ from bayesd.inference.analysis import (
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import Bulky
 from bayesd.inference.analysis.plots import catalogue, report
-from bayesd.inference.analysis.prediction import effects, predict, query, survival
-from bayesd.inference.analysis.prediction.time.places import ahead
+from bayesd.inference.analysis.prediction import by_part, effects, predict, query, survival
+from bayesd.inference.analysis.prediction.rows import for_fit
 from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
-from bayesd.inference.tables.dating import dated_like
+from bayesd.inference.many.batch import Batch, Stored, single
 from bayesd.schemas import criticism, plots, prediction, results
 from bayesd.schemas.archive import Archive
 from bayesd.schemas.base import Reply, Request
@@ -51,24 +52,23 @@ class Question[Q: Request]:
     """The cost as the fit shows it, where its size gives only an upper bound."""
     reads_rows: bool = True
     """Whether it evaluates the model, which only a worker does where rows have a history."""
+    of_parts: Callable[[Batch, Q, QuestionContext], Answer | Bulky] | None = None
+    """Answers for all parts of a batch. Without it, one must be chosen."""
 
-    def answer(self, fit: Fit, request: Q, context: QuestionContext | None = None) -> Answer:
+    def answer(self, fit: Stored, request: Q, context: QuestionContext | None = None) -> Answer:
         """Returns the answer from a view of the fit. Raises `InputError` if it has none."""
         try:
-            return self._answer(
-                FitView(fit), request, context or QuestionContext.of(request, Limits())
-            )
+            return self._answer(fit, request, context or QuestionContext.of(request, Limits()))
         finally:
             if fit.unload:
                 fit.unload()
 
-    def _answer(self, view: FitView, request: Q, context: QuestionContext) -> Answer:
-        if context.table:
-            context = replace(context, table=dated_like(context.table, view.model.table))
-        if isinstance(request, prediction.Ahead) and request.horizon:
-            rows = ahead(view.model, context.table, request.horizon, context.limits)
-            context = replace(context, table=rows)
-        answer = self.compute(view, request, context)
+    def _answer(self, fit: Stored, request: Q, context: QuestionContext) -> Answer:
+        if isinstance(fit, Batch) and self.of_parts:
+            answer = self.of_parts(fit, request, context)
+        else:
+            view = FitView(single(fit))
+            answer = self.compute(view, request, context := for_fit(context, view, request))
         if isinstance(request, results.TableQuery) and request.format != "json":
             reply = answer.reply if isinstance(answer, Bulky) else answer
             assert isinstance(reply, results.Result)
@@ -91,7 +91,9 @@ class Question[Q: Request]:
         if (size.steps and self.reads_rows) or getattr(request, "horizon", None):
             return math.inf
         values = size.parameters * (1 if is_mapped else size.draws)
-        opening = costs.OPEN_VALUE * values + costs.OPEN_ROW * size.rows
+        opening: float = costs.OPEN_VALUE * values + costs.OPEN_ROW * size.rows
+        parts = size.parts or 0
+        opening += costs.OPEN_PART * (min(parts, context.rows) if context.table else parts)
         cost = self.nanoseconds(size, request, context)
         if self.closer_look and open_fit and opening < costs.SLIGHT_RESULT < cost:
             cost = min(cost, self.closer_look(FitView(open_fit()), request, context))
@@ -176,7 +178,10 @@ def _survival_cost(
 
 
 QUESTIONS: dict[str, Question[Any]] = {
-    "summary": _of_fit(results.SummaryQuery, summary.summary, _summary_cost, reads_rows=False),
+    "summary": replace(
+        _of_fit(results.SummaryQuery, summary.summary, _summary_cost, reads_rows=False),
+        of_parts=parts.summary,
+    ),
     "diagnostics": _of_fit(
         results.ParameterTableQuery,
         diagnostics.diagnostics,
@@ -191,7 +196,9 @@ QUESTIONS: dict[str, Question[Any]] = {
     "ppc": _of_fit(results.PpcQuery, ppc.ppc, _ppc_cost),
     "netcdf": _of_fit(results.NetcdfQuery, export.inference_data, export.nanoseconds),
     "sensitivity": _of_fit(results.ParameterTableQuery, sensitivity.sensitivity, _sensitivity_cost),
-    "predict": Question(prediction.PredictRequest, predict.predict, _predict_cost),
+    "predict": Question(
+        prediction.PredictRequest, predict.predict, _predict_cost, of_parts=by_part.predict
+    ),
     "query": Question(prediction.QueryRequest, query.query, _query_cost, query.nanoseconds),
     "effects": Question(prediction.EffectsRequest, effects.effects, _effects_cost),
     "survival": Question(prediction.SurvivalRequest, survival.survival, _survival_cost),

@@ -27,18 +27,23 @@ def _show_optimum(parameters: dict[str, Estimate], verdict: Verdict) -> None:
                 parameters[name].sd = point.se
 
 
-def summary(view: FitView, query: SummaryQuery) -> Summary:
-    """Returns the estimates, with the shrinkage and the variance shares of any groups."""
+def parameters_of(view: FitView, query: SummaryQuery) -> dict[str, Estimate]:
+    """Returns the estimates of the `vars`. Raises `InputError` for an unknown one."""
     posterior = posterior_with(view, query.vars)
     parameters = estimates(posterior, posterior.select(query.vars), query)
     _show_optimum(parameters, view.sampler_verdict)
+    return parameters
+
+
+def summary(view: FitView, query: SummaryQuery) -> Summary:
+    """Returns the estimates, with the shrinkage and the variance shares of any groups."""
     # Only a fit with groups needs its model to be built.
     grouped = not query.vars and any(any(q.axes) for q in view.posterior.quantities)
     return Summary(
         converged=view.converged,
         warnings=view.sampler_verdict.warnings,
         interval=Interval(kind=query.interval, prob=query.prob),
-        parameters=parameters,
+        parameters=parameters_of(view, query),
         shrinkage=shrinkage(view) if grouped else [],
         icc=variance_shares(view, query) if grouped else [],
         details=view.sampler_verdict.details,

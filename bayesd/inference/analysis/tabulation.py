@@ -162,6 +162,20 @@ def _named(field: str, key: str) -> _Layout:
     return layout
 
 
+def _summary(reply: results.Summary, table: Table | None) -> Iterable[Columns]:
+    """In a batch each line has the verdict of its part, and a part with no estimates has one."""
+    if reply.parts is None:
+        return _named("parameters", "parameter")(reply, table)
+    lines = (
+        {"part": label, "parameter": name, **(vars(estimate) if estimate else {})}
+        | {"converged": own.converged, "warnings": own.warnings}
+        | {"error": own.error and own.error.detail}
+        for label, own in reply.parts.items()
+        for name, estimate in own.parameters.items() or [(None, None)]
+    )
+    return [_columns(lines)]
+
+
 def _draws(reply: results.Draws, _: Table | None) -> list[Columns]:
     arrays = {name: np.asarray(own) for name, own in reply.draws.items()}
     chain, draw = np.indices(next(iter(arrays.values())).shape).reshape(2, -1)
@@ -202,7 +216,7 @@ def _curves(reply: prediction.SurvivalCurves, table: Table | None) -> Iterable[C
 
 
 _LAYOUTS: dict[type, _Layout] = {
-    results.Summary: _named("parameters", "parameter"),
+    results.Summary: _summary,
     results.Diagnostics: _named("parameters", "parameter"),
     criticism.Sensitivity: _named("parameters", "parameter"),
     prediction.QueryResults: _named("results", "name"),

@@ -28,13 +28,18 @@ _STEP = 1e-3
 _FLAT = 1e-9
 
 
-def check(model: Model, posterior: Posterior, *, from_formula: bool) -> list[Caution]:
-    """Returns warnings of parameters that the data leave free, or nearly, in some combination."""
+def check(
+    model: Model, posterior: Posterior, *, from_formula: bool, informed: bool = False
+) -> list[Caution]:
+    """Returns warnings of parameters that the data leave free, or nearly, in some combination.
+
+    If the data are known to have `informed` every direction, none that is flat is looked for.
+    """
     if not model.observations or posterior.draws < 100:
         return []
     variables, flat = with_fixed_priors(model), []
     size = sum(variable.node.size for variable in variables)
-    if 0 < size <= _MOST_ENTRIES and not model.potentials:
+    if 0 < size <= _MOST_ENTRIES and not (model.potentials or informed):
         with np.errstate(all="ignore"):
             flat = _flat_along(model, Space(variables, model.table), posterior.spread(1000 + size))
     found = [not_identified(flat)] * bool(flat)

@@ -23,12 +23,10 @@ from bayesd.inference.graph.cost import cost_of
 from bayesd.inference.graph.evaluator import Program, Rows
 from bayesd.inference.graph.nodes import Node, parameters_of
 from bayesd.inference.model.coordinates import entrywise_map
-from bayesd.inference.model.distributions.domains import REAL, VECTOR
-from bayesd.inference.model.laws import Distribution
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.posterior import Posterior
-from bayesd.inference.structure.latent_gaussian import is_affine
-from bayesd.inference.structure.summands import laws_of, log_terms
+from bayesd.inference.structure.concavity import Argument, arguments_of, is_log_concave
+from bayesd.inference.structure.summands import log_terms
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
@@ -92,7 +90,7 @@ class Scanner:
                 variable
             ):
                 continue
-            if self._is_log_concave(variable):
+            if is_log_concave(variable, self._arguments):
                 continue
             line = _Coordinates(self, variable)
             columns = np.arange(variable.node.size).reshape((*variable.node.shape, 1)[0], -1).T
@@ -124,28 +122,8 @@ class Scanner:
         return [self._terms[node] for node in nodes]
 
     @cached_property
-    def _arguments(self) -> list[tuple[Node, list[str], bool]]:
-        """Each argument on its link scale, its parameters, and whether it is log-concave."""
-        found = [(node, False) for node in self.model.potentials]
-        for law, _ in laws_of(self.model):
-            family = law.family if isinstance(law, Distribution) else None
-            for each in law.inputs():
-                link = family.links.get(each.name) if family else None
-                node = algebra.apply(link, each.node) if link else each.node
-                found.append((node, bool(family and each.name in family.log_concave_in)))
-        return [(node, parameters_of(node), concave) for node, concave in found if node.varies]
-
-    def _is_log_concave(self, variable: Variable) -> bool:
-        """Whether a variable's full conditional is log-concave, and so has one mode."""
-        prior, name = variable.prior, variable.name
-        if not isinstance(prior, Distribution) or prior.support not in (REAL, VECTOR):
-            return False
-        # A density that is log-concave in its location is so in its value.
-        return (not prior.proper or "mu" in prior.family.log_concave_in) and all(
-            concave and is_affine(node, name)
-            for node, names, concave in self._arguments
-            if name in names
-        )
+    def _arguments(self) -> list[Argument]:
+        return arguments_of(self.model)
 
 
 class _Coordinates:

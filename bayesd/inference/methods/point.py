@@ -33,6 +33,7 @@ from bayesd.schemas.fit import Sampling
 from bayesd.schemas.methods import Details, PointEstimate
 from bayesd.schemas.results import Caution
 
+WITHOUT_PRIORS = ("mle", "bootstrap")
 _STEP = 1e-4
 """The step, in sds, of the differences that carry a standard error to a parameter's own units."""
 # Another peak within this much of the highest, in log density, is a rival.
@@ -59,13 +60,13 @@ def check(model: Model, sampling: Sampling) -> None:
     """
     require_known_values(model, sampling.method)
     require_continuous(model, sampling.method)
-    if sampling.method == "mle":
+    if sampling.method in WITHOUT_PRIORS:
         laws = [node for each in model.observations.values() for node in each.law.nodes]
         used = parameters_of(*laws, *model.potentials)
         if unused := [name for name in model.variables if name not in used]:
             hierarchical = any(model.variables[name].parents for name in used)
             raise refusal(
-                "mle",
+                sampling.method,
                 f"it ignores the priors, and the likelihood does not depend on {listing(unused)}",
                 f"Use the method '{'empirical_bayes' if hierarchical else 'auto'}'.",
             )
@@ -73,7 +74,12 @@ def check(model: Model, sampling: Sampling) -> None:
 
 
 def sample(run: Run) -> Trace:
-    """Finds the maximum, and returns its estimates with normal draws around it.
+    """Returns the trace that `maximise` gives."""
+    return maximise(run)[0]
+
+
+def maximise(run: Run) -> tuple[Trace, Space, Mode]:
+    """Finds the maximum, and returns its estimates with normal draws around it, and where it lies.
 
     Where there is no peak, every draw is the point at which the search stopped, and the trace has a
     fault. Raises `FitError` if the search finds nothing.
@@ -115,7 +121,7 @@ def sample(run: Run) -> Trace:
         trace.faults.append(_unfinished())
     else:
         trace.notes += _rivals(target, modes, mode)
-    return trace
+    return trace, space, mode
 
 
 def estimates(model: Model, space: Space, mode: Mode, peaked: bool) -> dict[str, PointEstimate]:

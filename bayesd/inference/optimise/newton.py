@@ -14,6 +14,8 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.numerics import differences
 
 type Density = Callable[[Array], Array]
+type Densities = Callable[[Array], Density]
+"""From the numbers of some densities to one that takes equally many points for each, in turn."""
 
 _STEP = 0.15
 """The step of the finite differences, in standard deviations."""
@@ -120,11 +122,31 @@ def climb(
     return [mode for mode in ranked if mode.settled or not _is_on_the_way(density, mode, ranked[0])]
 
 
+def climb_each(densities: Densities, starts: Array, tolerance: float = 0.01) -> list[Mode]:
+    """Climbs many densities at once, each from its own start, and returns where each climb ends."""
+    count, dimension = starts.shape
+    active, settled = np.arange(count), np.zeros(count, dtype=bool)
+    points, values = starts.copy(), densities(active)(starts)
+    factors = np.tile(0.1 * np.eye(dimension), (count, 1, 1))
+    active = active[np.isfinite(values)]
+    for _ in range(_MOST_STEPS):
+        if not len(active):
+            break
+        state = points[active], factors[active], values[active]
+        moved = _newton_step(densities(active), *state, tolerance)
+        points[active], factors[active], values[active], settled[active] = moved
+        active = active[~settled[active]]
+    return list(map(Mode, points, factors, values.tolist(), settled.tolist()))
+
+
 @dataclass(frozen=True)
-class _Smooth:
+class Smooth:
+    """A density that has a gradient."""
+
     with_gradient: Callable[[Array], tuple[Array, Array]]
 
     def __call__(self, points: Array) -> Array:
+        """Returns the log density alone."""
         return self.with_gradient(points)[0]
 
 
@@ -147,7 +169,7 @@ def composed(
         values, gradients = original(inner(points))
         return times * (values - less), times * gradients[:, free]
 
-    return _Smooth(with_gradient)
+    return Smooth(with_gradient)
 
 
 def within(density: Density, point: Array, free: Array) -> Density:

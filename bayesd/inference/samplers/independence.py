@@ -15,6 +15,7 @@ from bayesd.inference.attempt import Attempt
 from bayesd.inference.checks import convergence
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.optimise.mode_search import ModeSearch
+from bayesd.inference.optimise.newton import Mode
 from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers.acceptance import accept
 from bayesd.inference.samplers.adaptive_importance import (
@@ -34,6 +35,7 @@ _HOPELESS_K = 0.75
 _POINTS = "\0points"
 _BURN_IN = 32
 _LEAST_EFFICIENCY = 0.04
+_AMPLE = 0.7
 _MOST_RUNS = 3
 _MOST_THINNING = 60
 
@@ -104,6 +106,25 @@ def sample(
             if weighted.efficiency < least_efficiency:  # One huge weight may have been the cause.
                 proposal, weighted = tune(run, target, proposal)
     raise Declined(f"the draws failed a check ({trace.failures[0].code})")
+
+
+def sample_at_once(attempt: Attempt, target: Target, mode: Mode) -> Trace:
+    """Like `sample` for a density with one mode, but the first proposals are the trial sample too.
+
+    Raises `Declined` unless they, or those of one refitted proposal, are good enough.
+    """
+    proposal, thinning = Proposal.at_modes([mode], target.dimension), 1
+    for _ in range(2):
+        chains = run_chains(attempt.run, target, proposal, thinning, attempt.report)
+        weighted = chains.proposals
+        if weighted.efficiency * thinning > _AMPLE and (k := weighted.pareto_k) < GREATEST_K:
+            trace = _trace(attempt, target, chains, "independence")
+            trace.acceptance_rates, trace.pareto_k = {"all": chains.acceptance_rates}, k
+            if attempt.passes(trace):
+                _describe(ModeSearch(target, [mode], complete=True), chains, trace)
+                return trace
+        proposal, thinning = improved(proposal, weighted, richer=False).heavier(), 2
+    raise Declined("its proposals fitted the posterior too loosely")
 
 
 def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:

@@ -160,9 +160,9 @@ def _are_separate(predictors: Sequence[Node], law: Law) -> bool:
     )
 
 
-def is_affine(node: Node, name: str) -> bool:
-    """Whether a node depends on the named parameter, and is affine in it."""
-    return _affine_parts([node], {name}).get(node, False)
+def is_affine(node: Node, *names: str) -> bool:
+    """Whether a node depends on the named parameters, and is affine in them together."""
+    return _affine_parts([node], {*names}).get(node, False)
 
 
 def multiplied(root: Node, names: Sequence[str]) -> bool:

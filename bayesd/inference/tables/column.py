@@ -210,6 +210,16 @@ class Column:
         """Returns a column of these rows."""
         return self.rearranged(lambda cells: cells[rows])
 
+    def with_held_labels(self) -> Self:
+        """Returns the column without the labels that no cell holds."""
+        if self.codes is None:
+            return self
+        present, places = np.unique(self.codes, return_inverse=True)
+        held = [self.labels[code] for code in present.tolist() if code >= 0]
+        ranks = {label: rank for rank, label in enumerate(sorted(held))}
+        codes = np.array([-1] * (len(present) - len(held)) + [*map(ranks.get, held)], np.int32)
+        return replace(self, codes=codes[places], labels=tuple(ranks))
+
 
 def column_of(cells: Sequence[Any]) -> Column:
     """Returns the column of these JSON values. Raises `TypeError` for a list or an object."""

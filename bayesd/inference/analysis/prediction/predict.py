@@ -1,10 +1,10 @@
 """Predictions for new rows."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from bayesd.inference.analysis.prediction.rows import (
 )
 from bayesd.inference.analysis.prediction.single import SingleRow
 from bayesd.inference.analysis.prediction.time.replay import follows_itself
-from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, add_shares
+from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, Totals, add_shares
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
@@ -92,12 +92,29 @@ class PredictiveGraph:
         return replace(self, nodes=[apply("where", marked, *pair) for pair in pairs])
 
 
+class Sums(NamedTuple):
+    """The totals of the nodes of a response's graph."""
+
+    graph: PredictiveGraph
+    totals: Totals
+
+
 def predict(view: FitView, request: PredictRequest, context: QuestionContext) -> Bulky:
     """Returns each new row's expected value and predictive distribution, and any totals.
 
     Rows that hold a response are scored too or, if it is `given`, inform the new levels and
     their own gaps. Raises `InputError` if the rows do not suit the model.
     """
+    reply, sums = by_row(view, request, context)
+    add_totals(reply, sums, request)
+    return as_json(reply)
+
+
+def by_row(
+    view: FitView, request: PredictRequest, context: QuestionContext
+) -> tuple[Predictions, dict[str, Sums]]:
+    """Returns the reply of `predict` but for its totals, and by response the draws of those."""
+    sums = {}
     table = context.table or Table({})
     groups = Groups.chosen(view, table, request.groups)
     population = Population(
@@ -126,7 +143,8 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
         imputation = population.model.imputations.get(name)
         if imputation and (informed := rows.informed(imputation)).any():
             rows, graph = rows.with_column(_INFORMED, informed * 1.0), graph.informed(imputation)
-        _forecast(reply, rows, response, graph, request, _Notes(flags, scores), context)
+        if own := _forecast(reply, rows, response, graph, request, _Notes(flags, scores), context):
+            sums[name] = own
         if response.categories:
             reply.labels[name] = list(response.categories.labels)
         if held_out:
@@ -134,7 +152,28 @@ def predict(view: FitView, request: PredictRequest, context: QuestionContext) ->
     reply.warnings += groups.cautions()
     if request.horizon:
         reply.rows = {name: table[name].values() for name in Timeline.of(view.model.table).columns}
-    return as_json(reply.model_copy(update=groups.told()))
+    return reply.model_copy(update=groups.told()), sums
+
+
+def add_totals(reply: Predictions, sums: Mapping[str, Sums], request: PredictRequest) -> None:
+    """Describes each response's totals in a reply."""
+    is_told = any(warning.code == "undefined" for warning in reply.warnings)
+    for name, own in sums.items():
+        described = _describe_totals(own, request)
+        totals = zip(described, own.totals.keys, own.totals.sizes, strict=True)
+        reply.aggregate[name] = [
+            cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
+        ]
+        if not is_told and not all(map(_has_means, described)):
+            reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
+
+
+def _describe_totals(sums: Sums, request: PredictRequest) -> list[dict[str, Any]]:
+    draws = sums.totals.draws
+    runs = in_runs(
+        lambda run: _describe([own[run] for own in draws], sums.graph, request), *draws[0].shape[:2]
+    )
+    return list(chain(*runs))
 
 
 def _given_together(view: ModelView, given: Sequence[str]) -> list[ResponseView]:
@@ -201,7 +240,7 @@ def _forecast(
     request: PredictRequest,
     notes: _Notes,
     context: QuestionContext,
-) -> None:
+) -> Sums | None:
     """Each run of rows is encoded as soon as it is described, so that no row is held for long."""
     view, name, asked = rows.population.view, response.name, request.aggregate
     if asked and graph.circular:
@@ -233,16 +272,7 @@ def _forecast(
         reply.warnings.append(
             no_mean(f"'{name}' has no mean in {rows.table.name_rows(np.array(undefined))}")
         )
-    if grouping:
-        described = in_runs(
-            lambda run: _describe([own[run] for own in sums], graph, request), *sums[0].shape[:2]
-        )
-        totals = zip(chain(*described), grouping.keys, grouping.sizes, strict=True)
-        reply.aggregate[name] = [
-            cast(Total, total | {"by": key, "rows": size}) for total, key, size in totals
-        ]
-        if not undefined and not all(map(_has_means, chain(*described))):
-            reply.warnings.append(no_mean(f"A total of '{name}' has no mean"))
+    return Sums(graph, grouping.totals(sums)) if grouping else None
 
 
 def _without_past(name: str, rows: str) -> Caution:

@@ -7,10 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayesd.inference.analysis.blockwise import LONG_BLOCK_ENTRIES, map_rows
+from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.criteria import log_mean_likelihood
 from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import aligned
 from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
+from bayesd.inference.analysis.prediction.time.places import ahead
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.compaction import fused
@@ -20,8 +23,11 @@ from bayesd.inference.model.building import checks
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.imputation import ErrorSd
 from bayesd.inference.model.laws import Law
+from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.table import Column, Table
+from bayesd.schemas.base import Request
 from bayesd.schemas.errors import InputError
+from bayesd.schemas.prediction import Ahead
 
 # Rows times draws that are bound at once. Each of those rows may bring a new level.
 _PART_ENTRIES = 2**22
@@ -127,3 +133,11 @@ def log_predictive(rows: Binding, term: Node) -> Array:
         rows.take(order), fused([term]), lambda _, block: log_mean_likelihood(block)
     )
     return np.concatenate(list(logs))[np.argsort(order)]
+
+
+def for_fit(context: QuestionContext, view: FitView, request: Request) -> QuestionContext:
+    """Returns a context with its dates on a fit's calendar, and the rows of any `horizon`."""
+    table = context.table and dated_like(context.table, view.model.table)
+    if isinstance(request, Ahead) and request.horizon:
+        table = ahead(view.model, table, request.horizon, context.limits)
+    return replace(context, table=table)

@@ -10,11 +10,49 @@ from bayesd.inference.analysis.prediction.binding import MOST_VALUES, Binding
 from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.tables.factors import Level, combinations, factor_of
-from bayesd.inference.tables.spelling import label_of
+from bayesd.inference.tables.spelling import is_numeral, label_of
 from bayesd.schemas.errors import InputError
 
 type Shares = dict[int, list[Array]]
 """By group: an addend for each total."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The draws of some sums or means, for each group of rows."""
+
+    keys: list[dict[str, str]]
+    sizes: list[int]
+    masses: Array | None
+    """For means: the weight of each group's rows together."""
+    draws: list[Array]
+    """Each has the axes (groups, draws, *shape)."""
+
+    @classmethod
+    def joined(cls, addends: Sequence[Self]) -> Self:
+        """Returns the totals over several sets of rows, whose draws are independent."""
+        first = addends[0]
+        levels = dict.fromkeys(tuple(key.values()) for own in addends for key in own.keys)
+        ordered = list(levels) if len(levels) == len(first.keys) else sorted(levels, key=_natural)
+        places = {level: place for place, level in enumerate(ordered)}
+        sizes, masses = np.zeros((2, len(places)))
+        draws = [np.zeros((len(places), *own.shape[1:])) for own in first.draws]
+        for own in addends:
+            at = np.array([places[tuple(key.values())] for key in own.keys])
+            weights = np.ones(len(at)) if own.masses is None else own.masses
+            sizes[at] += own.sizes
+            masses[at] += weights
+            for total, addend in zip(draws, own.draws, strict=True):
+                total[at[weights > 0]] += (addend.T * weights).T[weights > 0]
+        keys = [dict(zip(first.keys[0], level, strict=True)) for level in ordered]
+        if first.masses is None:
+            return cls(keys, sizes.astype(int).tolist(), None, draws)
+        with np.errstate(all="ignore"):
+            return cls(keys, sizes.astype(int).tolist(), masses, [(d.T / masses).T for d in draws])
+
+
+def _natural(level: Level) -> list[tuple[float, str]]:
+    return [(float(label) if is_numeral(label) else np.inf, label) for label in level]
 
 
 @dataclass(frozen=True)
@@ -26,6 +64,8 @@ class RowGroups:
     groups: Array
     """Each row's place in `keys`."""
     weights: Array
+    masses: Array | None = None
+    """For means: what each group's weights added up to, before they were scaled to 1."""
 
     @classmethod
     def of(
@@ -60,10 +100,16 @@ class RowGroups:
             place = table.name_where(amounts < 0)
             message = f"The weights of a mean cannot be negative, as '{weights}' is in {place}."
             raise InputError(message, ("data", weights))
-        if stat == "mean":
-            with np.errstate(all="ignore"):
-                amounts = amounts / np.bincount(groups, amounts)[groups]
-        return cls([dict(zip(by, level, strict=True)) for level in levels], groups, amounts)
+        keys = [dict(zip(by, level, strict=True)) for level in levels]
+        if stat == "sum":
+            return cls(keys, groups, amounts)
+        masses = np.bincount(groups, amounts)
+        with np.errstate(all="ignore"):
+            return cls(keys, groups, amounts / masses[groups], masses)
+
+    def totals(self, draws: list[Array]) -> Totals:
+        """Returns what `zeros` gave, once all shares are added, with its groups."""
+        return Totals(self.keys, self.sizes, self.masses, draws)
 
     @property
     def sizes(self) -> list[int]:

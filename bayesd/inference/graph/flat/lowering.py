@@ -12,22 +12,33 @@ from bayesd.inference.graph.flat.layout import Laid
 from bayesd.inference.graph.flat.like_terms import looped
 from bayesd.inference.graph.flat.streams import Stream
 from bayesd.inference.graph.flat.tracer import Tracer, Untraceable, laid_out
-from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, Statistic, unfolded
+from bayesd.inference.graph.nodes import Across, Apply, Node, Parameter, Place, Statistic, unfolded
 from bayesd.inference.graph.operations import NUMPY, OPERATIONS
 from bayesd.inference.tables.table import Table
 
 
-def lowered(outputs: Sequence[Node], table: Table, inputs: Mapping[str, Stream]) -> list[Stream]:
+def lowered(
+    outputs: Sequence[Node],
+    table: Table,
+    inputs: Mapping[str, Stream],
+    given: Mapping[Place, Any] | None = None,
+) -> list[Stream]:
     """Returns each output's entries in C order, rows first, from those of the named parameters.
 
-    What the data alone decide is computed here. Raises `Untraceable` for a random draw, or for an
+    What the data alone decide is computed here, unless all the inputs of the outputs' `Form` are
+    `given`, as arrays or tracers. Raises `Untraceable` for a random draw, or for an
     operation that needs a parameter's value to be a whole number.
     """
     values: dict[tuple[Node, Across | None], Any] = {}
     with np.errstate(all="ignore"):
         for place, operands in unfolded(outputs).items():
             node, across = place
-            if not node.varies:
+            if given and place in given:
+                own = given[place]
+                values[place] = (
+                    _traced(node, [values[operands[0]]], own) if operands else own[:, None]
+                )
+            elif not node.varies:
                 values[place] = from_data(node, table, across.at if across else None)[:, None]
             elif isinstance(node, Parameter):
                 values[place] = Tracer(Laid((1, 1, *node.shape), [inputs[node.name]]))
@@ -45,7 +56,7 @@ def traced_formula(
         return Tracer(laid_out(formula(*tracers))).stream
 
 
-def _traced(node: Node, operands: Sequence[Any]) -> Any:
+def _traced(node: Node, operands: Sequence[Any], counts: Any = None) -> Any:
     match node:
         case Apply():
             return OPERATIONS[node.operation](NUMPY, *operands, **node.options)
@@ -56,6 +67,7 @@ def _traced(node: Node, operands: Sequence[Any]) -> Any:
             count = node.operands[0].rows if node.at is None else len(node.at)
             if not node.summed:
                 return (rows + np.zeros((count or 1, *rows.shape[1:]))).reshape(1, 1, *node.shape)
-            counts = np.ones(count or 1) if node.counts is None else node.counts
+            if counts is None:
+                counts = np.ones(count or 1) if node.counts is None else node.counts
             return (rows * counts[:, None]).sum((0, 1)).reshape(1, 1)
     raise Untraceable("a random draw")

@@ -147,7 +147,7 @@ class Workspace:
     def __call__(self, points: Array) -> list[Array]:
         """Returns the outputs for any number of values of the first input, as (draws, length).
 
-        The other inputs keep their values.
+        Further columns of `points` fill the next inputs. The others keep their values.
         """
         count, runs = len(points), -(-len(points) // LANES)
         padded = points[np.arange(runs * LANES).clip(max=count - 1)]
@@ -155,7 +155,7 @@ class Workspace:
         rows = self.kernel.schedule.rows
         places = np.concatenate([rows[own] + np.arange(own.length) for own in self.kernel.outputs])
         found = np.empty((runs * LANES, len(places)))
-        first = self.inputs[0]
+        first = self._memory[rows[self.kernel.inputs[0]] :][: points.shape[1]]
         lanes.run_each(
             self.kernel.address, self._argument, given, first, self._memory, places, found
         )

@@ -6,7 +6,7 @@ Every value that comes from the data or from a constant is an input, so two mode
 only in those have the same `structure`, and can share compiled code.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -16,17 +16,14 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from bayesd.inference.arrays import Array
-from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.forms import Form, fixed_exponent
 from bayesd.inference.graph.nodes import (
     Across,
     Apply,
-    Constant,
     Node,
     Parameter,
     Place,
     Statistic,
-    unfolded,
 )
 from bayesd.inference.graph.operations import OPERATIONS
 from bayesd.inference.graph.recurrence import Recurrence
@@ -211,23 +208,14 @@ class Translation:
     """One value of a graph, as a function of its parameters and of `inputs`."""
 
     def __init__(self, output: Node, table: Table) -> None:
-        self._places = unfolded([output])
-        numbers = {place: number for number, place in enumerate(self._places)}
-        self.inputs: dict[Place, Array] = {}
-        structure: list[Hashable] = []
-        for place in self._places:
-            node, across = place
-            if isinstance(node, Across) and node.varies and node.counts is not None:
-                self.inputs[place] = node.counts
-            elif not node.varies:
-                cells = from_data(node, table, across.at if across else None)
-                self.inputs[place] = (
-                    np.ascontiguousarray(cells) if node.rows else np.array(cells[0])
-                )
-            operands = tuple(numbers[operand] for operand in self._places[place])
-            kind = self.inputs[place].dtype.kind if place in self.inputs else ""
-            structure.append((_signature(node), node.shape, bool(node.rows), kind, operands))
-        self.structure: Hashable = tuple(structure)
+        form = Form([output], table)
+        self._places, self.structure = form.places, form.structure
+        self.inputs = {
+            place: np.ascontiguousarray(cells)
+            if place[0].rows or place[0].varies
+            else np.array(cells[0])
+            for place, cells in form.inputs.items()
+        }
 
     def tensor(self, parameters: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Returns the value as a tensor of these parameters, and a placeholder for each input."""
@@ -247,7 +235,7 @@ class Translation:
             elif isinstance(node, Parameter):
                 tensor = parameters[node.name]
             elif isinstance(node, Apply):
-                if (exponent := _fixed_exponent(node)) is not None:
+                if (exponent := fixed_exponent(node)) is not None:
                     operands[1] = exponent
                 elif node.operation == "^":  # Or a base of 0 would give its factors a NaN gradient.
                     operands[0] = pt.where(pt.eq(operands[0], 0), 0, operands[0])
@@ -267,26 +255,3 @@ class Translation:
                 tensor = pt.specify_shape(tensor, (None,) * (tensor.ndim - node.rank) + node.shape)
             tensors[place] = tensor
         return tensors[next(reversed(self._places))], list(placeholders.values())
-
-
-def _fixed_exponent(node: Apply) -> float | None:
-    """A power's exponent if it is one constant, as the compiler then makes it much quicker."""
-    exponent = node.operands[-1]
-    is_fixed = node.operation == "^" and isinstance(exponent, Constant) and exponent.size == 1
-    return float(exponent.value.item()) if is_fixed and isinstance(exponent, Constant) else None
-
-
-def _signature(node: Node) -> Hashable:
-    if not node.varies:
-        return None
-    match node:
-        case Apply():
-            options = {name: np.asarray(value).tolist() for name, value in node.options.items()}
-            return node.operation, repr(options), _fixed_exponent(node)
-        case Statistic():
-            return id(node.family), node.kind
-        case Across():
-            return "across", node.summed
-        case Parameter():
-            return node.name
-    raise TypeError(type(node))

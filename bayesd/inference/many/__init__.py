@@ -1,0 +1,1 @@
+"""Many fits of one model: each part of a table, fitted apart."""

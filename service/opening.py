@@ -1,0 +1,42 @@
+"""Opens what a job has stored, or the part of it that a request has chosen."""
+
+from dataclasses import replace
+
+from bayesd.inference.coherence import is_coherent
+from bayesd.inference.fit import Fit
+from bayesd.inference.many.batch import Batch, Stored, selected, single, stored_in
+from bayesd.schemas.jobs import Size
+from bayesd.service.context import Context
+from bayesd.service.submitted import submission_of_stored
+from bayesd.store.fits import read_fit
+from bayesd.store.jobs import JobRow
+
+
+def _whole(context: Context, row: JobRow) -> Stored:
+    return context.fits.get(row.id, lambda: read_fit(context, row, stored_in, is_coherent))
+
+
+def open_job(context: Context, row: JobRow) -> Stored:
+    return selected(_whole(context, row), row.part)
+
+
+def open_fit(context: Context, row: JobRow) -> Fit:
+    """Raises `InputError` for a job with parts, unless one is chosen."""
+    return single(open_job(context, row))
+
+
+def size_of(context: Context, row: JobRow) -> Size:
+    """That of the chosen part, if there is one."""
+    size = Size(**(row.submission or {})["size"])
+    if row.part is None or not isinstance(batch := _whole(context, row), Batch):
+        return size
+    entry = batch.entries[batch.label(row.part)]
+    steps = entry.rows if size.steps else None
+    return Size(rows=entry.rows, steps=steps, parameters=entry.parameters, draws=size.draws)
+
+
+def as_part(context: Context, row: JobRow) -> JobRow:
+    """The row as it would be if its part had been fitted alone."""
+    fit = open_fit(context, row)
+    outcome = fit.outcome((row.outcome or {})["timings"])
+    return replace(row, submission=submission_of_stored(fit).model_dump(), outcome=outcome)
