@@ -169,7 +169,9 @@ def fit(
             monitor.report("checking", 0)
             relaxed = {}
             if recipe.sampling.method not in point.WITHOUT_PRIORS and not trace.holds_fixed:
-                relaxed = relaxation.relax(run.model, trace.posterior, recipe.defaults, run.rng)
+                relaxed = relaxation.relax(
+                    run.model, trace.posterior, recipe.defaults, run.rng, trace.prior_pull
+                )
             wider = widening.widened(recipe, run.model, relaxed)
             boxes = waves.resized(run.model, trace.posterior)
             if not (wider or boxes) or not spare:

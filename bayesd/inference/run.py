@@ -104,8 +104,8 @@ class Trace:
     """What a named method adds to the summary."""
     holds_fixed: bool = False
     """Whether some parameters have the same value in every draw."""
-    outweighs_prior: bool = False
-    """Whether the prior is known to be nearly level over the draws, as it is along no ridge."""
+    prior_pull: float = np.inf
+    """If it is known: the sd of the log prior over the draws, which spares some checks if small."""
 
     @cached_property
     def failed_checks(self) -> list[Caution]:

@@ -80,7 +80,7 @@ def _advice(task: Task, trace: Trace, notes: list[Caution]) -> list[Caution]:
         return []
     model, by_formula = trace.model, task.recipe.formula is not None
     found = identification.check(
-        model, trace.posterior, from_formula=by_formula, informed=trace.outweighs_prior
+        model, trace.posterior, from_formula=by_formula, prior_pull=trace.prior_pull
     )
     for kind in (zeros, smooths, waves):
         found += kind.check(model, trace.posterior)

@@ -26,20 +26,22 @@ _FIRST_ROWS = 256
 _STEP = 1e-3
 """In posterior standard deviations."""
 _FLAT = 1e-9
+# Along a flat direction the draws follow the prior, whose log then has an sd of 0.7 or so.
+_LEVEL_PRIOR = 0.3
 
 
 def check(
-    model: Model, posterior: Posterior, *, from_formula: bool, informed: bool = False
+    model: Model, posterior: Posterior, *, from_formula: bool, prior_pull: float = np.inf
 ) -> list[Caution]:
     """Returns warnings of parameters that the data leave free, or nearly, in some combination.
 
-    If the data are known to have `informed` every direction, none that is flat is looked for.
+    `prior_pull` is as a trace's.
     """
     if not model.observations or posterior.draws < 100:
         return []
     variables, flat = with_fixed_priors(model), []
     size = sum(variable.node.size for variable in variables)
-    if 0 < size <= _MOST_ENTRIES and not (model.potentials or informed):
+    if 0 < size <= _MOST_ENTRIES and not model.potentials and prior_pull > _LEVEL_PRIOR:
         with np.errstate(all="ignore"):
             flat = _flat_along(model, Space(variables, model.table), posterior.spread(1000 + size))
     found = [not_identified(flat)] * bool(flat)

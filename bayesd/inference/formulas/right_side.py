@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -33,7 +34,7 @@ class RightSide:
     excluded: tuple[Expression, ...] = ()
     """Names that were taken from `.`, and are yet to be found among the columns."""
 
-    @property
+    @cached_property
     def expressions(self) -> list[Expression]:
         """All that its terms read from the data. There are none if it is a constant."""
         atoms = chain(self._atoms, *self._groupings)

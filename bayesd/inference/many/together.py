@@ -33,13 +33,12 @@ from bayesd.inference.structure.concavity import is_plain_regression
 
 # With more of these, a part's own route is quicker; and with fewer parts, compiling does not pay.
 _MOST_DIMENSIONS, _MOST_ROWS, _FEWEST_PARTS = 16, 2048, 4
-# Along a ridge the draws follow the prior, whose log then has an sd of 0.7 or so.
-_LEVEL_PRIOR, _PRIOR_DRAWS = 0.3, 256
+_PRIOR_DRAWS = 256
 
 
 @dataclass(frozen=True)
 class _Member:
-    """A part's log posterior and log prior, over its coordinates."""
+    """A part's log posterior, and its log prior with and without the Jacobian."""
 
     number: int
     task: Task
@@ -82,8 +81,8 @@ def _members(prepared: Sequence[tuple[Task, Model]]) -> Iterator[_Member]:
         if may_apply(task, model):
             space = Space(model.variables.values(), model.table)
             prior, likelihood = space.of_point([model.log_prior(), counted_likelihood(model)])
-            prior = apply("+", prior, space.log_jacobian)
-            nodes = [apply("+", prior, likelihood), prior]
+            free = apply("+", prior, space.log_jacobian)
+            nodes = [apply("+", free, likelihood), free, prior]
             form = Form(nodes, model.table)
             if not any(_is_unpaddable(node) for node, _ in form.places):
                 yield _Member(number, task, model, space, nodes, form)
@@ -155,8 +154,9 @@ def _sample(target: _Bound, mode: Mode, run: Run) -> Trace | None:
     except Declined as reason:
         run.plan.declined("together", str(reason))
         return None
-    points = target.space.unconstrain(trace.posterior.spread(_PRIOR_DRAWS, run.model.variables))
-    trace.outweighs_prior = bool(target.values(points)[1].std() < _LEVEL_PRIOR)
+    noise = run.rng.standard_normal((_PRIOR_DRAWS, len(mode.point)))
+    priors = target.values(mode.point + noise @ mode.factor.T)[1:]
+    trace.prior_pull = float(np.nan_to_num(np.std(priors, axis=1).max(), nan=np.inf))
     shared = "One compiled density served this part and others of its form."
     run.plan.taken("together", f"{shared} {trace.account}", **trace.figures)
     return trace

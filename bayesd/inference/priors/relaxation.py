@@ -78,13 +78,19 @@ class Relaxed:
 
 
 def relax(
-    model: Model, posterior: Posterior, defaults: Collection[str], rng: np.random.Generator
+    model: Model,
+    posterior: Posterior,
+    defaults: Collection[str],
+    rng: np.random.Generator,
+    prior_pull: float = np.inf,
 ) -> dict[str, Relaxed]:
     """Returns, by name, what the data alone say of the parameters whose fixed priors matter.
 
     It is empty if the priors have no say, as is usual and quick to see. `defaults` names the priors
-    that a formula chose, which are looked into sooner.
+    that a formula chose, which are looked into sooner. `prior_pull` is as a trace's.
     """
+    if prior_pull < _DEFAULT_PULL and all(name in defaults for name in model.variables):
+        return {}
     fixed = [v for v in with_fixed_priors(model) if v.prior.proper and not v.prior.event]
     if not fixed or not model.observations or posterior.draws < _FEWEST_DRAWS:
         return {}

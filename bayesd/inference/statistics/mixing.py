@@ -10,6 +10,7 @@ import numpy as np
 from scipy import fft, special
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.numerics import kernels
 from bayesd.inference.parallel import in_threads
 
 _FEWEST_DRAWS = 4
@@ -119,6 +120,10 @@ def _normal_scores(ordered: Array, order: Array) -> Array:
     """Rank-normalises the draws, in their flattened order. Tied ones share their average rank."""
     size = ordered.shape[1]
     table = _score_table(size)
+    if kernels.is_accelerated():
+        from bayesd.inference.statistics.mixing_kernels import normal_scores
+
+        return normal_scores(ordered, order.ravel(), table)
     by_rank = np.tile(table[::2], len(ordered))
     # A run of ties begins where `tied` turns true, and its last member is where it turns false.
     tied = np.zeros(ordered.size + 1, dtype=bool)
@@ -154,12 +159,24 @@ def autocovariance(centred: Array, lags: int) -> Array:
 
 def _ess(chains: Array) -> Array:
     """The effective sample size of each quantity, by Geyer's initial monotone sequence."""
-    count, many, length = chains.shape
-    size = many * length
+    size, lags = chains.shape[1] * chains.shape[2], _DIRECT_LAGS[-1]
+    times, least = np.full(len(chains), np.nan), 1 / np.log10(size)
+    if kernels.is_accelerated() and chains.shape[2] > 2 * lags:
+        from bayesd.inference.statistics.mixing_kernels import short_times
+
+        times = np.maximum(short_times(np.ascontiguousarray(chains, float), lags), least)
+    if (left := np.isnan(times)).any():
+        times[left] = _times(chains if left.all() else chains[left], least)
+    return np.asarray(size / times)
+
+
+def _times(chains: Array, least: float) -> Array:
+    """The autocorrelation time of each quantity; 1 for a constant."""
+    count, _, length = chains.shape
     means = chains.mean(axis=2)
     centred = chains - means[..., None]
     between = means.var(axis=1, ddof=1)
-    ess = np.full(count, float(size))
+    times = np.ones(count)
     varied = ~(np.ptp(chains, axis=(1, 2)) == 0)
     pending, centred = np.flatnonzero(varied), centred if varied.all() else centred[varied]
     most = 2 * max(1, (length - 1) // 2)
@@ -178,8 +195,8 @@ def _ess(chains: Array) -> Array:
         kept = np.where(np.arange(lags // 2) < last[:, None], np.minimum.accumulate(pairs, 1), 0)
         final = rho[rows, 2 * last]
         final = np.where((final > 0) | (pairs[rows, last] >= 0), final, 0)
-        time = np.maximum(2 * kept.sum(axis=1) - 1 + final, 1 / np.log10(size))
-        ess[pending] = np.where(np.isnan(pairs[:, 0]), np.nan, size / time)
+        time = np.maximum(2 * kept.sum(axis=1) - 1 + final, least)
+        times[pending] = np.where(np.isnan(pairs[:, 0]), np.nan, time)
         unfinished = ~ends.any(axis=1)
         pending, centred = pending[unfinished], centred[unfinished]
-    return ess
+    return times

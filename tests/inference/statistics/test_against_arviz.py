@@ -26,6 +26,7 @@ def sticky(rng, shape):
 CHAINS = {
     "independent": lambda rng, shape: rng.normal(size=shape),
     "slow": lambda rng, shape: autoregressive(rng, shape, 0.98),
+    "brisk": lambda rng, shape: autoregressive(rng, shape, 0.5),
     "antithetic": lambda rng, shape: autoregressive(rng, shape, -0.8),
     "sticky": sticky,
     "counts": lambda rng, shape: rng.poisson(2, shape) * 1.0,
@@ -39,7 +40,9 @@ SHAPES = [(4, 1000), (4, 333), (1, 500), (1, 101), (2, 4), (3, 5), (2, 7), (4, 1
 
 
 @pytest.mark.parametrize("kind", CHAINS)
-def test_mixing_equals_arviz(kind):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_mixing_equals_arviz(kind, compiled, monkeypatch):
+    monkeypatch.setattr("bayesd.inference.numerics.kernels.is_accelerated", lambda: compiled)
     rng = np.random.default_rng(0)
     for shape in SHAPES:
         draws = np.stack([CHAINS[kind](rng, shape) for _ in range(3)])

@@ -1,0 +1,61 @@
+"""The two loops in which `mixing` spends its time, for processes that have loaded numba."""
+
+import numpy as np
+from numba import types
+
+from bayesd.inference.arrays import Array
+from bayesd.inference.numerics.jit import FLOATS, INTEGER, INTEGERS, MATRIX, compiled
+
+_CHAINS = types.Array(types.float64, 3, "C", readonly=True)
+
+
+@compiled(MATRIX, INTEGERS, FLOATS)
+def normal_scores(ordered: Array, order: Array, table: Array) -> Array:
+    """Returns the score of each draw's average rank, from a `table` by half ranks."""
+    scores, size = np.empty(ordered.size), ordered.shape[1]
+    for row in range(len(ordered)):
+        first = 0
+        for last in range(size):
+            if last + 1 == size or ordered[row, last + 1] != ordered[row, last]:
+                for rank in range(first, last + 1):
+                    scores[order[row * size + rank]] = table[first + last]
+                first = last + 1
+    return scores
+
+
+@compiled(_CHAINS, INTEGER)
+def short_times(chains: Array, lags: int) -> Array:
+    """Returns each quantity's autocorrelation time, taking no more lags than it needs.
+
+    It is NaN where it needs more than `lags`, and for a constant.
+    """
+    count, many, length = chains.shape
+    times, centred, means = np.full(count, np.nan), np.empty((many, length)), np.empty(many)
+    evenly = np.full(length, 1 / length)
+    for quantity in range(count):
+        for chain in range(many):
+            means[chain] = chains[quantity, chain] @ evenly
+            for draw in range(length):
+                centred[chain, draw] = chains[quantity, chain, draw] - means[chain]
+        variance = centred.ravel() @ centred.ravel() / centred.size
+        if not variance > 1e-24 * means[0] ** 2:
+            continue
+        within, spread = (
+            variance * length / (length - 1),
+            variance + means.var() * many / (many - 1),
+        )
+        total, least, even = 0.0, np.inf, 1.0
+        for lag in range(1, lags):
+            covariance = 0.0
+            for chain in range(many):
+                covariance += centred[chain, lag:] @ centred[chain, : length - lag]
+            rho = 1 - (within - covariance / centred.size) / spread
+            if lag % 2 == 0:
+                even = rho
+            elif even + rho > 0:
+                least = min(least, even + rho)
+                total += least
+            else:
+                times[quantity] = 2 * total - 1 + (even if even > 0 or even + rho == 0 else 0)
+                break
+    return times
