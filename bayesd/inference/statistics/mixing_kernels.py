@@ -48,7 +48,7 @@ def short_times(chains: Array, lags: int) -> Array:
         for lag in range(1, lags):
             covariance = 0.0
             for chain in range(many):
-                covariance += centred[chain, lag:] @ centred[chain, : length - lag]
+                covariance += np.dot(centred[chain, lag:], centred[chain, : length - lag])
             rho = 1 - (within - covariance / centred.size) / spread
             if lag % 2 == 0:
                 even = rho
