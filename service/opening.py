@@ -5,6 +5,10 @@ from dataclasses import replace
 from bayesd.inference.coherence import is_coherent
 from bayesd.inference.fit import Fit
 from bayesd.inference.many.batch import Batch, Stored, selected, single, stored_in
+from bayesd.inference.many.labels import respelt
+from bayesd.inference.tables.dating import dated_like
+from bayesd.inference.tables.table import Table
+from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.jobs import Size
 from bayesd.service.context import Context
 from bayesd.service.submitted import submission_of_stored
@@ -33,6 +37,22 @@ def size_of(context: Context, row: JobRow) -> Size:
     entry = batch.entries[batch.label(row.part)]
     steps = entry.rows if size.steps else None
     return Size(rows=entry.rows, steps=steps, parameters=entry.parameters, draws=size.draws)
+
+
+def require_rows_of_part(context: Context, row: JobRow, table: Table) -> None:
+    """Raises `InputError` if the rows name other parts than the chosen one."""
+    if row.part is None or not isinstance(batch := _whole(context, row), Batch):
+        return
+    fitted = batch.part(row.part).model.table
+    table = dated_like(table, fitted)
+    for name in filter(table.columns.__contains__, batch.by):
+        own = fitted[name].held[0]
+        if others := [label for label in table[name].held if respelt(label, [fitted[name]]) != own]:
+            raise InputError(
+                f"In this part '{name}' is '{own[:200]}', but some rows have {listing(others)}. "
+                "Send only its own rows.",
+                ("data", name),
+            )
 
 
 def as_part(context: Context, row: JobRow) -> JobRow:

@@ -21,6 +21,7 @@ def job_view(context: Context, row: JobRow, waiting: Waiting | None = None) -> J
         timings["total"] = row.finished_at - row.created_at
     progress = Progress(stage=row.status, fraction=float(row.status == "succeeded"))
     address = context.address(f"/jobs/{row.id}")
+    chosen = "" if row.part is None else f"?{urlencode({'part': row.part})}"
     return Job(
         **(row.submission or {}) | outcome | {"timings": timings},
         id=row.id,
@@ -32,8 +33,9 @@ def job_view(context: Context, row: JobRow, waiting: Waiting | None = None) -> J
         created_at=datetime.fromtimestamp(row.created_at, UTC),
         callback=row.callback,
         links={
-            "self": address,
-            **{route: f"{address}/{route}" for route in ("cancel", "events", "export", *QUESTIONS)},
+            "self": address + chosen,
+            **{route: f"{address}/{route}" for route in ("cancel", "events")},
+            **{route: f"{address}/{route}{chosen}" for route in ("export", *QUESTIONS)},
         },
     )
 

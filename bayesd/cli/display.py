@@ -137,7 +137,9 @@ def _variance_shares(reply: Reply) -> None:
 
 def _parts(reply: Reply, whole: bool) -> None:
     """Those in trouble come first, since only a few are shown."""
-    ordered = sorted(reply["parts"].items(), key=lambda pair: bool(pair[1]["converged"]))
+    ordered = sorted(
+        reply["parts"].items(), key=lambda pair: (pair[1]["converged"], not pair[1]["warnings"])
+    )
     for label, part in ordered if whole else ordered[:_MOST_PARTS]:
         _say(f"Part {label}")
         if error := part.get("error"):

@@ -49,7 +49,7 @@ def _listed(text: str) -> list[str]:
 @click.option("--name", help="@NAME then stands for the newest converged job of that name.")
 @click.option("--time", metavar="COLUMN", help="The column that orders the rows in time.")
 @click.option("--series", metavar="COLUMN", help="The column that tells several series apart.")
-@click.option("--by", metavar="COLUMN", help="Fit each part of the table apart.")
+@click.option("--by", multiple=True, metavar="COLUMN", help="Fit each part of the table apart.")
 @click.option("--method", help="Such as nuts, mle or bootstrap.  [default: auto]")
 @click.option("--draws", type=int, help="For each chain.  [default: 1000]")
 @click.option("--tune", type=int, help="Warm-up steps for each chain.")

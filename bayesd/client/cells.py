@@ -1,5 +1,7 @@
 """Python's, NumPy's and pandas's values as those of JSON."""
 
+import csv
+import io
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -41,6 +43,17 @@ def plain(value: Any) -> Any:
         case Iterable() if not isinstance(value, bytes | set | frozenset):
             return [plain(each) for each in value]
     raise TypeError(f"A {type(value).__name__} cannot be sent to the service.")
+
+
+def part_label(label: object) -> str:
+    """One value as text, and those of several columns as a line of CSV."""
+    cell = plain(label)
+    if not isinstance(cell, list):
+        return str(cell).lower() if isinstance(cell, bool) else str(cell)
+    if len(cell) == 1:
+        return part_label(cell[0])
+    csv.writer(line := io.StringIO()).writerow(map(part_label, cell))
+    return line.getvalue().removesuffix("\r\n")
 
 
 def as_json(value: Any) -> bytes:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from bayesd.client import tables
 from bayesd.client.addresses import address, segment
-from bayesd.client.cells import stated
+from bayesd.client.cells import part_label, stated
 from bayesd.client.errors import InvalidRequest, Json, warn_of
 from bayesd.client.fit import QUICK_SECONDS, Fit, index_of
 from bayesd.client.models import Model, fit_request
@@ -149,7 +149,7 @@ class Client:
         """The whole reply of a route that changes nothing, such as "/datasets" or "/compare"."""
         if path != "/compare":
             return Result(self._service.send("GET", path, options).json())
-        query = {"part": options.pop("part", None)}
+        query = {"part": None if (part := options.pop("part", None)) is None else part_label(part)}
         return Result(self._service.result("POST", path, query, stated(**options)).json())
 
     def compare(self, *fits: Fit | str, **options: Any) -> "pd.DataFrame":

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from bayesd.client import notebook, progress, tables
 from bayesd.client.addresses import address
-from bayesd.client.cells import plain, stated
-from bayesd.client.errors import Error, InvalidRequest, JobFailed, Json, warn_of
+from bayesd.client.cells import part_label, stated
+from bayesd.client.errors import Conflict, Error, InvalidRequest, JobFailed, Json, warn_of
 from bayesd.client.models import with_sampling
 from bayesd.client.results import File, Result
 from bayesd.client.tables import Table
@@ -64,18 +64,21 @@ class Fit:
         """The job as it is now, with its `statements`, `plan`, `seed` and `dropped_rows`."""
         if self._is_unfinished or self._job.get("callback"):  # Its delivery follows the end.
             self._look(0)
-        return Result(self._job)
+        if self._part is None:
+            return Result(self._job)
+        return Result(self._service.send("GET", address(self.id), {"part": self._part}).json())
 
     @property
     def status(self) -> str:
         """queued, running, succeeded, failed or canceled."""
-        return str(self.job.status)
+        if self._is_unfinished:
+            self._look(0)
+        return str(self._job["status"])
 
     @property
     def converged(self) -> bool:
         """Whether the draws passed every check."""
-        verdict = self.wait()._job if self._part is None else self.ask("summary")
-        return bool(verdict["converged"])
+        return bool(self._shown(self.wait()._job)["converged"])
 
     @property
     def warnings(self) -> list[Result]:
@@ -147,14 +150,18 @@ class Fit:
         self._service.send("DELETE", address(self.id))
 
     def part(self, label: object) -> Self:
-        """One part of a fit that was made with `by`, to be asked all that a fit can be."""
-        part, cell = copy(self), plain(label)
-        part._part = str(cell).lower() if isinstance(cell, bool) else str(cell)
+        """One part of a fit that was made with `by`, to be asked all that a fit can be.
+
+        With several columns, the label is a tuple of their values.
+        """
+        part = copy(self)
+        part._part = part_label(label)
         return part
 
     def _reply(self, route: str, data: Table | None, options: Json) -> "httpx.Response":
         path = address(self.wait().id, *route.split("/", 1))
-        query = {"part": options.pop("part", self._part), "format": options.pop("format", None)}
+        part = self._part if (label := options.pop("part", None)) is None else part_label(label)
+        query = {"part": part, "format": options.pop("format", None)}
         with tables.sent(self._service, data, options.pop("read", None)) as table:
             if route in POSTED:
                 return self._service.result("POST", path, query, stated(**options) | table)
@@ -302,6 +309,8 @@ class Fit:
     def plot(self, kind: str, **options: Any) -> File:
         """A picture, such as "forest", "regression", "ppc" or "trace"."""
         if isinstance(other := options.get("overlay"), Fit):
+            if other._part not in (None, self._part):
+                raise InvalidRequest("A part can be laid only over the same part of another fit.")
             options["overlay"] = other.id
         return self.download(f"plots/{kind}", **options)
 
@@ -341,8 +350,13 @@ class Fit:
         return fit._finish() if wait else fit
 
     def _shown(self, job: Json) -> Json:
-        is_part = self._part is not None and job["status"] == "succeeded"
-        return job | {"converged": self.converged} if is_part else job
+        """The job, or the chosen part as one."""
+        if self._part is None or job["status"] != "succeeded":
+            return job
+        try:
+            return self.job
+        except Conflict as error:
+            return job | {"status": "failed", "converged": False, "error": {"detail": str(error)}}
 
     def __repr__(self) -> str:
         named = stated(name=self.name, part=self._part)
@@ -352,8 +366,8 @@ class Fit:
     def _repr_html_(self) -> str:
         from bayesd.client import frames
 
-        summary = frames.summary(self.ask("summary")) if self.status == "succeeded" else None
-        return notebook.as_html(self._shown(self._job), summary)
+        is_fitted = self.status == (job := self._shown(self._job))["status"] == "succeeded"
+        return notebook.as_html(job, frames.summary(self.ask("summary")) if is_fitted else None)
 
 
 def _named(expressions: str | Sequence[str] | Mapping[str, str]) -> Mapping[str, str]:

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Path, Query, Response
 
@@ -43,11 +44,12 @@ def _replying(*media_types: str) -> dict[str, Any]:
 @router.get("/jobs/{id}/plots")
 def plots(context: Shared, row: FoundJob) -> Plots:
     """The kinds of plot, with their options."""
+    chosen = "" if row.part is None else f"?{urlencode({'part': row.part})}"
     kinds = {
         name: PlotOffer(
             about=kind.about,
             options=list(kind.options),
-            address=context.address(f"/jobs/{row.id}/plots/{name}"),
+            address=context.address(f"/jobs/{row.id}/plots/{name}{chosen}"),
         )
         for name, kind in catalogue.KINDS.items()
     }

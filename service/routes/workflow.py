@@ -49,7 +49,7 @@ from bayesd.service.answers import (
 )
 from bayesd.service.callbacks import allowed_url
 from bayesd.service.context import Context, FoundJob, Shared, narrowed
-from bayesd.service.opening import open_fit, size_of
+from bayesd.service.opening import open_fit, require_rows_of_part, size_of
 from bayesd.service.submission import Accepted, earlier_job, require_room, submit
 from bayesd.service.views import job_response
 from bayesd.store.documents import encode
@@ -112,9 +112,9 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
             return earlier
         key = f"update {earlier.id} again"
     require_room(context)
-    task, model = updated(
-        FitView(open_fit(context, row)), body, context.table(body), context.settings
-    )
+    view, table = FitView(open_fit(context, row)), context.table(body)
+    require_rows_of_part(context, row, table)
+    task, model = updated(view, body, table, context.settings)
     return submit(context, Accepted.of(task, model), body.name, key, fingerprint)
 
 

@@ -11,7 +11,6 @@ CASES = [
     f"{folder}/{path.stem}"
     for folder in ("decisions", "time")
     for path in sorted((SHARED / folder).glob("*.json"))
-    if path.stem != "many_fits"
 ] or ["none"]
 
 

@@ -1,5 +1,6 @@
 """The summary of all parts of a batch."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import orjson
@@ -64,6 +65,13 @@ def _around(batch: Batch, query: SummaryQuery, parts: dict[str, PartSummary]) ->
         )
         remedy = "Each one's own warnings say why."
         warnings.append(Caution(code="parts_unconverged", message=message, remedy=remedy))
+    warned = defaultdict(list)  # A part that has converged may still be separated, say.
+    for label, entry in entries:
+        for code in entry.warnings if entry.converged else ():
+            warned[code].append(label)
+    for code, labels in warned.items():
+        message = f"Of {len(entries):,} parts, {len(labels):,} had this warning: {listing(labels)}."
+        warnings.append(Caution(code=code, message=message, remedy="Each one's own says more."))
     return Summary(
         converged=batch.converged,
         warnings=warnings,

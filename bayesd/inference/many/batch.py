@@ -18,8 +18,8 @@ from pydantic import TypeAdapter
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.fit import BY_ELEMENT, Fit, require_known_format
+from bayesd.inference.many.labels import respelt
 from bayesd.inference.tables.conventions import FORMAT
-from bayesd.inference.tables.spelling import is_numeral, label_of
 from bayesd.schemas.archive import Archive, Group, Labelled
 from bayesd.schemas.errors import ConflictError, InputError, Problem, did_you_mean, listing
 from bayesd.schemas.jobs import Outcome
@@ -40,6 +40,8 @@ class Entry(NamedTuple):
     method: str = ""
     rows: int = 0
     parameters: int = 0
+    warnings: tuple[str, ...] = ()
+    """Their codes."""
 
 
 _ENTRIES, _COLUMNS = TypeAdapter(dict[str, Entry]), TypeAdapter(list[str])
@@ -72,7 +74,8 @@ class Batch:
             start, sizes = len(content), (fit.model.rows, len(fit.posterior.matrix))
             _pack(fit.to_archive(), content)
             ending = fit.converged, fit.verdict.method
-            entries[label] = Entry(None, 0, start, len(content), *ending, *sizes)
+            codes = tuple(dict.fromkeys(warning.code for warning in fit.verdict.warnings))
+            entries[label] = Entry(None, 0, start, len(content), *ending, *sizes, codes)
         return cls(by, seed, entries, [np.frombuffer(content or bytes(_WORD), np.uint8)])
 
     @classmethod
@@ -109,16 +112,19 @@ class Batch:
 
     def label(self, text: str) -> str:
         """Returns the label of the part that a request names, or raises `InputError`."""
-        spellings = [text, text.lower(), *([label_of(float(text))] if is_numeral(text) else [])]
-        for label in filter(self.entries.__contains__, spellings):
-            return label
+        if text in self.entries:
+            return text
+        for table in (self.part(label).model.table for label in self.fitted[:1]):
+            if (label := respelt(text, [table[name] for name in self.by])) in self.entries:
+                return label
         hint = did_you_mean(text, list(self.entries)[:2000])
         raise InputError(f"The fit has no part '{text[:200]}'.{hint}", ("part",))
 
     def part(self, text: str) -> Fit:
         """Returns a part's fit. Raises as `label` does, or `ConflictError` if the part failed."""
+        label = self.label(text)
         with self._lock:
-            if (label := self.label(text)) not in self._open:
+            if label not in self._open:
                 self._open[label] = Fit.from_archive(self.archive_of(label))
             return self._open[label]
 

@@ -13,12 +13,13 @@ from pydantic import BaseModel
 from bayesd.inference import costs, engine
 from bayesd.inference.arrays import Array
 from bayesd.inference.many import together
+from bayesd.inference.many.labels import part_label
 from bayesd.inference.model.building.missing import complete_rows
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.posterior import spread_places
 from bayesd.inference.preparation import Task, prepare, taken_in
 from bayesd.inference.tables.dating import with_dates
-from bayesd.inference.tables.factors import combinations, factor_of, joined
+from bayesd.inference.tables.factors import combinations, factor_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError, did_you_mean
 from bayesd.schemas.fit import FitRequest
@@ -144,12 +145,13 @@ def divide(request: FitRequest, table: Table, limits: Limits) -> Divided:
     division = Division(
         request=request.model_copy(update={"data": {}, "dataset": None, "tables": {}}),
         columns=[name for name, column in table.columns.items() if column.rows == length],
-        labels=joined(levels[kind] for kind in order),
+        labels=[part_label(levels[kind]) for kind in order],
         lengths=np.bincount(owners).tolist(),
     )
     rows = np.delete(np.arange(length), unlabelled)[np.argsort(owners, kind="stable")]
     parts = Parts(division, _rows_of(table, division, rows))
     task, model = _first_suited(parts, limits)
+    _require_divided_response(model, division, length)
     draws = request.sampling.chains * request.sampling.draws
     limits.enforce("max_stored_values", len(order) * draws * model.size, ("by",))
     parts = replace(
@@ -168,6 +170,17 @@ def _first_suited(parts: Parts, limits: Limits) -> tuple[Task, Model]:
         except InputError as error:
             errors.append(in_part(label, error))
     raise errors[0]
+
+
+def _require_divided_response(model: Model, division: Division, length: int) -> None:
+    """Columns of another length are shared, so every part would be a fit of all the rows."""
+    observed = [name for own in model.observations.values() for name in own.columns]
+    if observed and not {*observed} & {*division.columns}:
+        raise InputError(
+            f"'{division.request.by[0]}' has {length:,} rows, so it cannot divide "
+            f"'{observed[0]}', which has {model.table[observed[0]].rows or 1:,}.",
+            ("by",),
+        )
 
 
 def _dealt(lengths: Sequence[int], task: Task, model: Model) -> dict[str, object]:

@@ -29,10 +29,11 @@ def joined(levels: Iterable[Sequence[str]]) -> list[str]:
     labels = list(map(",".join, levels))
     if len(set(labels)) == len(labels):
         return labels
-    return [",".join(map(_quoted, level)) for level in levels]
+    return [",".join(map(quoted, level)) for level in levels]
 
 
-def _quoted(label: str) -> str:
+def quoted(label: str) -> str:
+    """Returns a label as a cell of CSV."""
     return '"{}"'.format(label.replace('"', '""')) if "," in label or '"' in label else label
 
 

@@ -18,9 +18,10 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.many.batch import Batch
 from bayesd.inference.many.division import in_part, seed_of
 from bayesd.inference.many.fitting import Steady
+from bayesd.inference.many.labels import part_label
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.tables.dating import dated_like
-from bayesd.inference.tables.factors import combinations, joined
+from bayesd.inference.tables.factors import combinations
 from bayesd.inference.tables.table import Table
 from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import InputError, listing
@@ -43,6 +44,8 @@ def predict(batch: Batch, request: PredictRequest, context: QuestionContext) -> 
     if failed and (request.aggregate or len(failed) == len(owned)):
         advice = " Leave out their rows." * (len(failed) < len(owned))
         raise InputError(batch.failure(failed).message + advice, ("data", batch.by[0]))
+    if not request.horizon:
+        _require_aligned(batch, table, context.rows)
     replies: dict[str, Predictions] = {}
     sums: dict[str, list[Sums]] = defaultdict(list)
     numbers = held = 0
@@ -52,7 +55,8 @@ def predict(batch: Batch, request: PredictRequest, context: QuestionContext) -> 
         own = replace(own, lines=None if rows is None or own.lines is None else own.lines[rows])
         own = _with_labels(own, view.model.table, batch.by) if request.horizon else own
         seed = None if request.seed is None else seed_of(label, request.seed)
-        asked = request.model_copy(update={"seed": seed})
+        given = [n for n in request.given if _holds(own, n) or not _holds(table, n)]
+        asked = request.model_copy(update={"seed": seed, "given": given})
         monitor = Steady(context.monitor, "predicting", place / len(owned))
         try:
             within = for_fit(replace(context, table=own, monitor=monitor), view, asked)
@@ -84,6 +88,20 @@ def predict(batch: Batch, request: PredictRequest, context: QuestionContext) -> 
     return as_json(reply)
 
 
+def _holds(table: Table, name: str) -> bool:
+    return name in table and not table[name].missing().all()
+
+
+def _require_aligned(batch: Batch, table: Table, length: int) -> None:
+    """A column of another length goes whole to each part, which may just have so many rows."""
+    fitted, first = batch.part(batch.fitted[0]).model, batch.by[0]
+    for name in filter(table.__contains__, fitted.columns):
+        is_by_row = fitted.table[name].rows == fitted.table[first].rows
+        if is_by_row and (rows := table[name].rows) not in (None, 1, length):
+            message = f"Column '{name}' has {rows:,} rows, but '{first}' has {length:,}."
+            raise InputError(message, ("data", name))
+
+
 def _joined(addends: list[Sums]) -> Sums:
     return Sums(addends[0].graph, Totals.joined([own.totals for own in addends]))
 
@@ -109,7 +127,7 @@ def _rows_by_part(
     kinds, levels = combinations(replace(labels, columns={**labels.columns, **spread}), batch.by)
     if len(kinds) != length:
         raise InputError(f"'{batch.by[0]}' needs one label in each row.", ("data", batch.by[0]))
-    names = [batch.label(text) for text in joined(levels)]
+    names = [batch.label(part_label(level)) for level in levels]
     places = {label: place for place, label in enumerate(batch.entries)}
     owners = np.array([places[name] for name in names])[kinds]
     order = np.argsort(owners, kind="stable")
