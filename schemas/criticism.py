@@ -25,6 +25,7 @@ class Check(Reply):
     levels: dict[str, list[str]] = Field(description="By grouping column.")
     rows: int = Field(description="Observed rows that would be used, over all responses.")
     dropped_rows: list[int]
+    dropped_lines: list[int] = Field([], description="Theirs in a text file or workbook, from 1.")
     unused_columns: list[str]
     plan: str
     prior: dict[str, Band] = Field({}, description="Draws from the prior, named as in the summary.")

@@ -7,6 +7,8 @@ from pydantic import Field
 from bayesd.schemas.base import Reply, Request
 from bayesd.schemas.data import Dates
 
+MOST_READ_ROWS = 100_000
+
 _Words = list[Annotated[str, Field(max_length=1000)]]
 
 
@@ -49,6 +51,10 @@ class DatasetColumn(Reply):
     missing: int = Field(description="How many rows have no value.")
     levels: int | None = Field(None, description="How many distinct labels a text column has.")
     examples: list[float | str] = Field(description="The first few distinct values.")
+    labels: list[str] | None = Field(
+        None, description="All distinct values in a model's order: up to 200 words, or 12 numbers."
+    )
+    family: str | None = Field(None, description="One to try first, if it were the response.")
     problem: str | None = Field(None, description="Why no model can use an unreadable column.")
     note: str | None = Field(None, description="What reading has changed, or left out.")
 
@@ -60,6 +66,10 @@ class Contents(Reply):
 
 class Dataset(Contents):
     id: str = Field(description="Send it as `dataset`, in place of `data`.")
+
+
+class ReadTable(Contents):
+    data: dict[str, Any] = Field(description="All rows, to be sent as a request's `data`.")
 
 
 class DatasetPage(Reply):

@@ -132,6 +132,7 @@ class FitRequest(WithData):
     series: Label | None = Field(None, description="The column that separates several series.")
     by: Names = Field([], max_length=16, description="Columns whose parts are each fitted apart.")
     name: Label | None = Field(None, description="`@name` then stands for the newest such job.")
+    source: Label | None = Field(None, description="Where the table came from: a file's name.")
     callback: str | None = Field(
         None, min_length=1, max_length=2000, description="The job is posted there when it ends."
     )

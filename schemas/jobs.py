@@ -49,10 +49,16 @@ class Submission(Reply):
     seed: int
     statements: list[str]
     dropped_rows: list[int] = Field(description="Counted from 0.")
+    dropped_lines: list[int] = Field([], description="Theirs in a text file or workbook, from 1.")
+    source: str | None = Field(None, description="Where the table came from, if the request said.")
     responses: dict[str, Response] = Field({}, description="How each observed column was read.")
     predictors: dict[str, float | str] = Field(
         {}, description="The other columns that the model uses, each with its first value."
     )
+    variables: list[str] = Field([], description="The columns for /effects to change, best first.")
+    time: str | None = Field(None, description="The column that orders the rows.")
+    by: list[str] = Field([], description="The columns whose parts are each fitted apart.")
+    survival: bool = Field(False, description="Whether a response is a time to an event.")
     size: Size
 
 

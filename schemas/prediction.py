@@ -217,6 +217,9 @@ class Effects(OfGroups):
     scale: ContrastScale
     best: Literal["highest", "lowest"]
     times: dict[str, float] = Field({}, description="By response: the time of its hazards.")
+    trials: dict[str, float] = Field(
+        {}, description="By response: the rows' average trials. Its effects are per trial already."
+    )
     predictions: list[Effect] = Field([], description="With every row set to each value.")
     contrasts: list[Effect] = Field([], description="Later values against earlier ones.")
     slopes: list[Effect] = Field([], description="At each value of a continuous variable.")

@@ -24,7 +24,9 @@ from bayesd.store.settings import is_loopback
 # These hold nothing of any user's, and a browser or a health check comes to them with no key.
 PUBLIC = re.compile(r"/(|health|ready|docs|openapi\.json|(static|static-offline-docs)/.*)")
 # These are posted only because they have a body.
-_ONLY_READS = re.compile(rf"/(check|compare(/plot)?|jobs/[^/]+/({'|'.join(QUESTIONS)}))")
+_ONLY_READS = re.compile(
+    rf"/(check|datasets/read|compare(/plot)?|jobs/[^/]+/({'|'.join(QUESTIONS)}))"
+)
 # Whoever reads this can sign a callback.
 _SECRET = "/callbacks/secret"
 _HOST = re.compile(r"(\[(?P<bracketed>[^]]*)\]|(?P<plain>[^:]*))(:\d+)?")

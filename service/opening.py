@@ -59,4 +59,5 @@ def as_part(context: Context, row: JobRow) -> JobRow:
     """The row as it would be if its part had been fitted alone."""
     fit = open_fit(context, row)
     outcome = fit.outcome((row.outcome or {})["timings"])
-    return replace(row, submission=submission_of_stored(fit).model_dump(), outcome=outcome)
+    source = {"source": (row.submission or {}).get("source")}
+    return replace(row, submission=submission_of_stored(fit).model_dump() | source, outcome=outcome)

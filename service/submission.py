@@ -52,11 +52,23 @@ class Accepted(NamedTuple):
 
     @classmethod
     def of_request(cls, request: FitRequest, table: Table, limits: Limits) -> Self:
-        if not request.by:
-            return cls.of(*prepare(request, table, limits))
-        divided = divide(request, table, limits)
-        seconds = divided.parts.division.share_seconds * len(divided.parts.division.shares)
-        return cls(divided.parts.to_bytes(), submission_of_parts(divided), seconds)
+        if request.by:
+            divided = divide(request, table, limits)
+            seconds = divided.parts.division.share_seconds * len(divided.parts.division.shares)
+            work = cls(divided.parts.to_bytes(), submission_of_parts(divided), seconds)
+        else:
+            work = cls.of(*prepare(request, table, limits))
+        work.submission.source = request.source
+        work.submission.dropped_lines = table.lines_of(work.submission.dropped_rows)
+        return work
+
+    def following(self, earlier: JobRow) -> Self:
+        """As an update of that job. Rows that it drops itself are in no line of that source."""
+        before = Submission.model_validate(earlier.submission)
+        self.submission.source = before.source
+        if earlier.part is None and self.submission.dropped_rows == before.dropped_rows:
+            self.submission.dropped_lines = before.dropped_lines
+        return self
 
 
 def submit(

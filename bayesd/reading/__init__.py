@@ -2,16 +2,17 @@
 
 import re
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from bayesd.inference.tables.dating import with_dates
+from bayesd.inference.tables.dating import with_dates, with_order_applied
 from bayesd.inference.tables.table import Column, Table, read_json
 from bayesd.reading.annotated import AnnotatedTable
 from bayesd.reading.formats import refuse_foreign
+from bayesd.reading.profiles import family_for, labels_of
 from bayesd.reading.unpacking import gunzipped
-from bayesd.schemas.datasets import Contents, DatasetColumn, ReadOptions
+from bayesd.schemas.datasets import MOST_READ_ROWS, Contents, DatasetColumn, ReadOptions, ReadTable
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
 
@@ -76,7 +77,27 @@ def describe(table: Table) -> Contents:
     return Contents(rows=max(lengths, default=0), columns=columns)
 
 
-def _describe(name: str, column: Column) -> DatasetColumn:
+def as_data(table: Table) -> ReadTable:
+    """Returns a table described, and as `data` that mean the same. Raises `InputError` if long."""
+    if (rows := max(column.rows or 1 for column in table.columns.values())) > MOST_READ_ROWS:
+        raise InputError(
+            f"The file's {rows:,} rows are past the limit of {MOST_READ_ROWS:,} that are sent "
+            "back. Split it, or store it with POST /datasets."
+        )
+    data = {name: cells_of(column) for name, column in with_order_applied(table).columns.items()}
+    return ReadTable(rows=rows, columns=describe(table).columns, data=data)
+
+
+def cells_of(column: Column) -> Any:
+    """Returns a column's cells for JSON: its labels if it has them, and else its numbers."""
+    if column.codes is None:
+        return column.cells.tolist()
+    label = np.frompyfunc(lambda code: column.labels[code] if code >= 0 else None, 1, 1)
+    return np.asarray(label(column.codes)).tolist()
+
+
+def examples_of(column: Column) -> list[float | str]:
+    """Returns a column's first few distinct values."""
     first = column.local.cells.ravel()[:1000]
     examples: list[float | str]
     if column.codes is None:
@@ -85,6 +106,11 @@ def _describe(name: str, column: Column) -> DatasetColumn:
     else:
         codes = [code for code in dict.fromkeys(column.codes.ravel()[:1000].tolist()) if code >= 0]
         examples = [column.labels[code] for code in codes[:_EXAMPLES]]
+    return examples
+
+
+def _describe(name: str, column: Column) -> DatasetColumn:
+    labels = labels_of(column)
     is_text = column.numbers is None or (bool(column.labels) and not column.is_boolean)
     kind: Literal["text", "boolean", "number"]
     kind = "text" if is_text else "boolean" if column.labels else "number"
@@ -93,5 +119,7 @@ def _describe(name: str, column: Column) -> DatasetColumn:
         type="date" if column.calendar else kind,
         missing=int(column.missing().sum()),
         levels=len(column.labels) if is_text else None,
-        examples=examples,
+        examples=examples_of(column),
+        labels=labels,
+        family=family_for(column, labels),
     )

@@ -9,14 +9,24 @@ from fastapi import APIRouter, Path, Query, Request, Response
 
 from bayesd.inference.tables.dating import with_dates
 from bayesd.inference.tables.table import Column, Table
-from bayesd.reading import describe, read_table
-from bayesd.schemas.datasets import Dataset, DatasetPage, FirstRows, FirstRowsQuery, UploadQuery
+from bayesd.reading import as_data, cells_of, describe, read_table
+from bayesd.schemas.datasets import (
+    Dataset,
+    DatasetPage,
+    FirstRows,
+    FirstRowsQuery,
+    ReadOptions,
+    ReadTable,
+    UploadQuery,
+)
 from bayesd.schemas.jobs import PageQuery
 from bayesd.schemas.limits import Limits
+from bayesd.service.answers import respond
 from bayesd.service.context import Shared
 from bayesd.service.intake import file_body, received, take_turn
 from bayesd.service.views import next_page
 from bayesd.store.datasets import DatasetRow
+from bayesd.store.documents import encode
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -34,17 +44,31 @@ async def upload(
 ) -> Dataset:
     """Store a table, and say how it was understood."""
 
-    def store(content: bytes, limits: Limits) -> DatasetRow:
+    def store(content: bytes, limits: Limits) -> Dataset:
         table = read_table(content, options, limits)
         contents = describe(table).model_dump(mode="json")
-        return context.datasets.add(
+        row = context.datasets.add(
             table.to_bytes(), contents, options.temporary, context.require_disk
         )
+        return Dataset(id=row.id, **contents)
 
     async with received(request, context.settings) as body:
-        row = await body.unpack(store, context.settings)
-    response.headers["Location"] = context.address(f"/datasets/{row.id}")
-    return _view(row)
+        dataset = await body.unpack(store, context.settings)
+    response.headers["Location"] = context.address(f"/datasets/{dataset.id}")
+    return dataset
+
+
+@router.post("/read", response_model=ReadTable, openapi_extra=_FILE)
+async def read_dataset(
+    context: Shared, request: Request, options: Annotated[ReadOptions, Query()]
+) -> Response:
+    """Read a table as an upload would, and return its rows in place of storing them."""
+
+    def read(content: bytes, limits: Limits) -> Response:
+        return respond(encode(as_data(read_table(content, options, limits))))
+
+    async with received(request, context.settings) as body:
+        return await body.unpack(read, context.settings)
 
 
 @router.get("")
@@ -77,11 +101,8 @@ async def first_rows(
 
 
 def _cells(column: Column, most: int) -> Any:
-    first = (column.take(np.arange(min(most, column.rows))) if column.rows else column).as_written()
-    if first.codes is None:
-        return first.cells.tolist()
-    label = np.frompyfunc(lambda code: first.labels[code] if code >= 0 else None, 1, 1)
-    return np.asarray(label(first.codes)).tolist()
+    first = column.take(np.arange(min(most, column.rows))) if column.rows else column
+    return cells_of(first.as_written())
 
 
 @router.delete("/{id}", status_code=204)

@@ -12,7 +12,7 @@ from bayesd.inference.analysis import comparison, preview, ranking
 from bayesd.inference.analysis.prediction.update import updated
 from bayesd.inference.analysis.tabulation import tabulated
 from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.many.division import divide
+from bayesd.inference.many.division import Divided, divide
 from bayesd.inference.preparation import prepare
 from bayesd.schemas.base import Request
 from bayesd.schemas.criticism import (
@@ -70,14 +70,20 @@ def check(context: Shared, body: FitRequest) -> Response:
     if body.callback:
         allowed_url(body.callback, context.settings)
     table, seed = context.table(body), body.sampling.seed or 0
-    if not body.by:
-        return respond(encode(preview.check(*prepare(body, table, context.settings), seed)))
-    divided = divide(body, table, context.settings)
+    if body.by:
+        reply = _check_parts(body, divide(body, table, context.settings), seed)
+    else:
+        reply = preview.check(*prepare(body, table, context.settings), seed)
+    reply.dropped_lines = table.lines_of(reply.dropped_rows)
+    return respond(encode(reply))
+
+
+def _check_parts(body: FitRequest, divided: Divided, seed: int) -> Check:
     reply, parts = preview.check(divided.task, divided.model, seed), divided.parts.division.labels
     reply.plan = f"Each of {len(parts):,} parts is fitted apart. This shows the first. {reply.plan}"
     reply.rows, reply.dropped_rows = divided.rows, divided.dropped_rows
     reply.unused_columns = [name for name in reply.unused_columns if name not in body.by]
-    return respond(encode(reply))
+    return reply
 
 
 @router.post(
@@ -115,7 +121,7 @@ def _start_update(context: Context, row: JobRow, body: UpdateRequest, given: str
     view, table = FitView(open_fit(context, row)), context.table(body)
     require_rows_of_part(context, row, table)
     task, model = updated(view, body, table, context.settings)
-    return submit(context, Accepted.of(task, model), body.name, key, fingerprint)
+    return submit(context, Accepted.of(task, model).following(row), body.name, key, fingerprint)
 
 
 @router.post("/compare", response_model=Comparison, responses=PENDING | AS_TABLE)

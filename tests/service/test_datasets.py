@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from tests.reading.files import sheet
 from tests.support.servers import assert_problem
 
 MODEL = {"statements": ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 1)"]}
@@ -98,3 +99,49 @@ def test_an_error_about_an_uploaded_row_names_its_line(api):
         job["links"]["self"] + "/update", "y,x,g\n1,,a\n1,1,a\n-1,2,b\n", missing="drop"
     )
     assert "holds -1 in line 4 of the file" in later
+
+
+def test_a_job_names_its_source_and_the_rows_of_the_sheet_that_it_dropped(api):
+    rows = [[None if n in (4, 12, 22) else n % 5 + n / 9, n, "ab"[n % 2]] for n in range(4, 30)]
+    dataset = upload(api, sheet([["Trial"], [], ["y", "x", "g"], *rows]))
+    body = {"model": {"formula": "y ~ x"}, "dataset": dataset, "source": "trial.xlsx"}
+    assert_problem(api.post("/fit", json=body), 422, "lines 4, 12", "22 of the file")
+    for by in (["g"], []):
+        body |= {"missing": "drop", "by": by}
+        assert api.post("/check", json=body).json()["dropped_lines"] == [4, 12, 22]
+        job = api.post("/fit?wait=60", json=body).json()
+        told = {"source": "trial.xlsx", "dropped_lines": [4, 12, 22], "by": by, "variables": ["x"]}
+        assert job.items() >= (told | {"time": None, "survival": False}).items()
+        assert job["predictors"].get("g") == ("a" if by else None)
+        part = api.get(job["links"]["self"], params={"part": "b"} if by else {}).json()
+        assert part["source"] == "trial.xlsx"
+    for y, lines in ((2, [4, 12, 22]), (None, [])):
+        more = {"data": {"y": [1, y], "x": [3, 4]}, "missing": "drop"}
+        new = api.post(f"/jobs/{job['id']}/update", json=more).json()
+        assert (new["source"], new["dropped_lines"]) == ("trial.xlsx", lines)
+
+
+def test_rows_that_are_only_read_predict_as_their_upload_does(api):
+    lines = [
+        f"{n % 7},5;{('007', '7')[n % 2]};{2**60 + n % 3};0{n % 9 + 1}/02/2024;"
+        f"2024-03-30T{n:02}:00+0{n % 2}:30;03/04/2024 {n * 7 % 24:02}:10 -0{n % 3}:30;"
+        f"{n % 5 > 1};{n if n % 4 else ''};1;2"
+        for n in range(24)
+    ]
+    text = "\n".join(["y;code;id;day;at;local;flag;gap;twice;twice", *lines])
+    stored = api.post("/datasets?dates=dmy", content=text).json()
+    before = api.get("/datasets").json()
+    read = api.post("/datasets/read?dates=dmy", content=text).json()
+    assert api.get("/datasets").json() == before
+    assert (read["rows"], read["columns"]) == (24, stored["columns"])
+    assert "twice" not in read["data"]
+    assert read["data"]["gap"][:2] == [None, 1]
+    assert read["data"]["local"][1] == "2024-04-03T07:10:00-01:30"
+    model = {"formula": "y ~ code + C(id) + day + at + local + flag"}
+    job = api.post("/fit?wait=60", json={"model": model, "dataset": stored["id"]}).json()
+    first, second = (
+        api.post(f"/jobs/{job['id']}/predict", json=rows).raise_for_status().json()
+        for rows in ({"dataset": stored["id"]}, {"data": read["data"]})
+    )
+    assert first == second
+    assert_problem(api.post("/datasets/read", content="x\n" + "1\n" * 100_001), 422, "100,000")

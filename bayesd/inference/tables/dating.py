@@ -24,6 +24,8 @@ from bayesd.inference.tables.moments import (
     as_bytes,
     has_a_form,
     layouts_of,
+    written,
+    written_with_offsets,
 )
 from bayesd.inference.tables.spelling import ABSENT_NUMBERS
 from bayesd.inference.tables.table import Table
@@ -93,6 +95,18 @@ def dated_like(table: Table, fitted: Table) -> Table:
         except InputError as error:
             unreadable[name] = error.with_traceback(None)
     return replace(table, columns=columns, unreadable=unreadable) if calendars else table
+
+
+def with_order_applied(table: Table) -> Table:
+    """Returns the table with ISO labels for the dates that its `dates` helps to read.
+
+    It then means the same without that option. Every other label stays as it was written.
+    """
+    if not (orders := _asked(table)):
+        return table
+    dated = (name for name, column in with_dates(table)[0].columns.items() if column.calendar)
+    respelt = {name: _Written(table, name).in_iso(orders) for name in dated}
+    return replace(table, columns={**table.columns, **respelt}, dates=None)
 
 
 def _may_be_dates(column: Column) -> bool:
@@ -184,6 +198,17 @@ class _Written:
             return Column(np.asarray(days[codes]), calendar=calendar)
         days = calendar.shifted(days, -leads)
         return Column(np.asarray(days[codes]), calendar=calendar, leads=np.asarray(leads[codes]))
+
+    def in_iso(self, orders: Orders) -> Column:
+        labels = np.array([*self._labels], dtype=object)
+        for layout in (each for each in self._layouts if each.mark):
+            moments, offsets = layout.moments(orders[str(layout.mark)]), layout.offsets
+            labels[layout.places] = (
+                written(moments) if offsets is None else written_with_offsets(moments, offsets)
+            )
+        distinct, places = np.unique(labels, return_inverse=True)
+        codes = np.append(places, -1)[self.table[self.name].categories[0]]
+        return Column(None, np.asarray(codes), tuple(distinct))
 
     def _present(self, found: Array) -> Array:
         """Those of these labels that are no word for a missing value."""

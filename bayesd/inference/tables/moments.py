@@ -266,3 +266,11 @@ def written(moments: Array) -> list[str]:
     texts = np.datetime_as_string(moments.astype("M8[ms]")).tolist()
     texts = (text.removesuffix(".000").removeprefix("0000-01-01T") for text in texts)
     return [text.removesuffix("T00:00:00").replace("T", " ") for text in texts]
+
+
+def written_with_offsets(moments: Array, offsets: Array) -> list[str]:
+    """Returns local times in ISO form, each with its offset from UTC, given in milliseconds."""
+    texts = np.datetime_as_string(moments.astype("M8[ms]")).tolist()
+    minutes = np.broadcast_to(offsets // 60_000, len(texts)).astype(int).tolist()
+    zones = (f"{'-' if own < 0 else '+'}{abs(own) // 60:02}:{abs(own) % 60:02}" for own in minutes)
+    return [text.removesuffix(".000") + zone for text, zone in zip(texts, zones, strict=True)]

@@ -131,6 +131,10 @@ class Table:
             return name_rows(rows)
         return name_rows(self.lines[rows], "line", "of the file")
 
+    def lines_of(self, rows: Sequence[int]) -> list[int]:
+        """Returns the lines of rows, from their numbers in the request; none without a file."""
+        return [] if self.lines is None else self.lines[list(rows)].tolist()
+
     def name_where(self, found: Array) -> str:
         """Returns, in words, the rows in which any entry of a mask is true."""
         return self.name_rows(self.rows_where(found))

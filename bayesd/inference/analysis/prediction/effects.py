@@ -38,6 +38,7 @@ from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
+from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.nodes import Apply, Codes, Node, Numbers, RowInput, columns_of, walk
 from bayesd.inference.model.model import Model
 from bayesd.inference.tables.dating import dated_like
@@ -152,12 +153,28 @@ def effects(view: FitView, request: EffectsRequest, context: QuestionContext) ->
         reply.warnings += held_interactions(nodes, variable, singled_out)
         if outcomes.time is not None:
             reply.times[response.name] = outcomes.time
+        if not request.by and (trials := _average_trials(response, rows, grouping, request)):
+            reply.trials[response.name] = trials
         _add(reply, Averages(rows, grouping, nodes, variable), outcomes, request, context)
     found = (*reply.predictions, *reply.contrasts, *reply.slopes, *reply.average_slopes)
     if any(effect.mean is None or not np.isfinite(effect.mean) for effect in found):
         reply.warnings.append(no_mean("An effect has no mean"))
     reply.warnings += groups.cautions() if request.grid == "rows" else []
     return reply.model_copy(update=groups.told())
+
+
+def _average_trials(
+    response: ResponseView, rows: Binding, grouping: RowGroups, request: EffectsRequest
+) -> float | None:
+    """None if the response has no trials, or the rows do not give them."""
+    if not (node := response.trials) or not all(name in rows.table for name in columns_of(node)):
+        return None
+    if rows.table.gaps(columns_of(node)) or (node.rows and request.grid == "balanced"):
+        return None
+    trials = np.broadcast_to(from_data(rows(node), rows.table), rows.length)
+    # By default a row's weight in a rate holds its trials, which must not count twice.
+    weights = grouping.weights / (1 if request.weights else np.where(trials > 0, trials, 1))
+    return float(weights @ trials / weights.sum()) if weights.sum() > 0 else None
 
 
 def _stated(view: FitView, request: EffectsRequest, context: QuestionContext) -> Table:

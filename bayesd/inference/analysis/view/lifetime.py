@@ -29,7 +29,7 @@ class Lifetime:
     def among(cls, view: ModelView, name: str | None, loc: Location = ("response",)) -> list[Self]:
         """Returns the named response, or all with a CDF. Raises `InputError` if there is none."""
         named = view.as_written(name, loc)
-        if not (found := [cls(response) for response in named if _has_cdf(response)]):
+        if not (found := [cls(response) for response in named if has_cdf(response)]):
             law = innermost(named[0].law)
             raise InputError(
                 f"A survival curve needs a time in each row, from a distribution with a CDF, "
@@ -97,7 +97,8 @@ class Lifetime:
         return FollowUp(entry - whole, exits, side == 0, response.cases.weights)
 
 
-def _has_cdf(response: ResponseView) -> bool:
+def has_cdf(response: ResponseView) -> bool:
+    """Whether a response is one number, from a distribution with a CDF."""
     if response.value.rank or response.categories or response.trials:
         return False
     try:

@@ -1,0 +1,89 @@
+"""The questions that suit a model, so that a client need not guess them."""
+
+from collections.abc import Iterator
+
+from bayesd.inference.analysis.prediction.intervention import as_stated
+from bayesd.inference.analysis.row_inputs import row_inputs
+from bayesd.inference.analysis.view.lifetime import has_cdf
+from bayesd.inference.analysis.view.model import ModelView
+from bayesd.inference.analysis.view.response import ResponseView
+from bayesd.inference.graph.nodes import Apply, Codes, Node, columns_of, parameters_of
+from bayesd.inference.model.distributions.continuous import EXPONENTIAL, WEIBULL
+from bayesd.inference.model.laws import Cox, Distribution, innermost
+
+
+def effect_variables(view: ModelView) -> list[str]:
+    """Returns the columns whose effect on some response's mean is estimated; groupings last."""
+    table = view.model.table
+    pooled = {id(each.node.factors[-each.node.rank]) for each in view.group_effects}
+    terms: list[str] = []
+    groupings: list[str] = []
+    for response in view.responses.values():
+        moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
+        for argument in innermost(response.law).inputs():
+            parts = _estimated(as_stated(view, argument.node), response.law.support.discrete)
+            own = set()
+            for read in row_inputs(*parts):
+                if not (isinstance(read, Codes) and id(read.factor) in pooled):
+                    own |= moving.intersection(columns_of(read))
+                elif read.factor.width == 1:  # A part of a compound label is no cause.
+                    groupings += moving.intersection(columns_of(read))
+            terms += filter(own.__contains__, view.model.columns)
+    return [name for name in dict.fromkeys(terms + groupings) if table[name].cells.ndim == 1]
+
+
+def _moving(view: ModelView, response: ResponseView) -> set[str]:
+    """The columns that the outcome of `effects` reads."""
+    if isinstance(law := innermost(response.law), Cox):
+        return {*columns_of(law.mu)} - {*columns_of(law.baseline, law.stratum)}
+    if response.name in view.unpredictable:
+        return set()
+    return {*columns_of(response.per_trial().coded_mean())}
+
+
+def _estimated(argument: Node, is_count: bool) -> Iterator[Node]:
+    """The parts of an argument in which columns meet parameters.
+
+    That leaves out a known argument, what is added with no coefficient, and a count's exposure.
+    """
+    pending, seen = [(argument, is_count)], set()
+    while pending:
+        node, is_rate = pending.pop()
+        if not (node.rows and node.varies) or node in seen:
+            continue
+        seen.add(node)
+        varying = [each for each in node.operands if each.varies]
+        is_scaled = any(each.rows and not each.varies for each in node.operands)
+        if not isinstance(node, Apply):
+            yield node
+        elif (
+            node.operation in ("+", "-")
+            or (is_rate and is_scaled and node.operation == "*")
+            or (not is_scaled and _share_parameters(varying))
+        ):
+            pending += [(each, False) for each in varying]
+        else:
+            yield node
+
+
+def _share_parameters(nodes: list[Node]) -> bool:
+    return len(nodes) == 1 or len({frozenset(parameters_of(node)) for node in nodes}) == 1
+
+
+def has_lifetime(view: ModelView) -> bool:
+    """Whether `survival` applies to a response that is evidently a time to an event."""
+    written = (own for name, own in view.responses.items() if name not in view.altered_by_target)
+    return any(_is_lifetime(own) and has_cdf(own) for own in written)
+
+
+def _is_lifetime(response: ResponseView) -> bool:
+    law = innermost(response.law)
+    if isinstance(law, Cox):
+        return True
+    if response.is_censored:
+        is_logged = response.scale is not None and response.scale.operation == "log"
+        is_positive = is_logged or (law.support.lower == 0 and response.is_open_ended)
+        side = response.censoring()
+        is_detection_limit = side.min() < 0 and side.max() <= 0
+        return is_positive and not law.support.discrete and not is_detection_limit
+    return isinstance(law, Distribution) and (law.family is WEIBULL or law.family is EXPONENTIAL)
