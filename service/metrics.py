@@ -16,7 +16,7 @@ from prometheus_client import (
 )
 
 from bayesd.schemas.jobs import UNFINISHED
-from bayesd.store.jobs import QUEUES, JobRow, Jobs
+from bayesd.store.jobs import QUEUES, SHARE, JobRow, Jobs
 from bayesd.store.workers import Workers
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
@@ -74,6 +74,8 @@ class Metrics:
             self._looked_at = self._looked_at if about_to_go else now
 
     def _count(self, row: JobRow) -> None:
+        if row.route == SHARE:  # Its job counts for it, and most are gone before they are seen.
+            return
         self._outcomes.labels(
             row.route, "unconverged" if row.converged is False else row.status
         ).inc()

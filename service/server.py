@@ -1,7 +1,6 @@
 """The HTTP server around the application."""
 
 import asyncio
-import resource
 import socket
 import sys
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from bayesd.schemas.limits import Limits
 from bayesd.service import problems
 from bayesd.service.app import create_app
 from bayesd.service.middleware import SURPLUS
+from bayesd.store.confinement import allow_open_files
 from bayesd.store.logs import log
 from bayesd.store.settings import Settings
 
@@ -117,14 +117,10 @@ class _Server(uvicorn.Server):
 
 
 def _within_open_files(settings: Settings) -> Settings:
-    """Raises the limit on open files, which is 256 on a Mac, or else lowers that on connections."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    """Raises the limit on open files, or else lowers that on connections."""
     # A connection may also hold the file of its body or of its reply.
     needed = 2 * settings.max_connections + _OTHER_FILES
-    allowed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
-    if soft != resource.RLIM_INFINITY and soft < allowed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-    if allowed == needed:
+    if (allowed := allow_open_files(needed)) == needed:
         return settings
     most = max(1, (allowed - _OTHER_FILES) // 2)
     log.warning("The limit on open files (ulimit -Hn) allows only %d connections.", most)

@@ -106,12 +106,18 @@ def _tidy(backend: Backend, row: JobRow, after: JobRow | None, file: str) -> Non
         return
     if row.has_parts:
         backend.jobs.drop_spent_shares()
-    if row.route == FIT and not kept:
-        backend.files.remove_all(row.id)
+    if (row.route == FIT and not kept) or (not after and _is_forsaken(backend, row)):
+        backend.files.remove_all(row.folder)
     elif row.task is None or row.attempt > 1 or row.has_parts:
         for name in set(backend.files.names(row.folder)) - {kept}:
             if name.startswith((task_file(row.id, row.parent), row.id)):
                 backend.files.remove(row.folder, name)
+
+
+def _is_forsaken(backend: Backend, row: JobRow) -> bool:
+    """Whether the row's fit is gone or has ended with no file, so that its folder is of no use."""
+    fit = backend.jobs.get(row.folder)
+    return not fit or (fit.finished and not fit.file)
 
 
 def _task(backend: Backend, row: JobRow, lease: Lease) -> bytes:

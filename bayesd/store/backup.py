@@ -142,7 +142,7 @@ def _copy(source: Backend, target: Backend) -> tuple[int, list[str]]:
             _insert(target, datasets, row)
         elif source.datasets.in_folders([dataset.folder]):
             lost.append(f"dataset {dataset.id}")
-    # Cached results are left out: they are computed again on request.
+    # Cached results and the shares of unfinished batches are left out, to be computed again.
     fits = sa.select(jobs.c.id).where(jobs.c.parent.is_(None)).order_by(jobs.c.number)
     for fit in _select(source, fits):
         try:
@@ -157,17 +157,18 @@ def _copy_job(source: Backend, target: Backend, job: str) -> bool:
     tried = None
     while rows := _select(source, jobs.select().where(jobs.c.id == job)):
         [row] = rows
-        name, expected = row["file"], row["file_checksum"]
+        name, expected, size = row["file"], row["file_checksum"], row["file_bytes"]
         if row["status"] == "succeeded" and name is None:
             break
         if row["status"] in UNFINISHED:
             row |= {"status": "queued", "due_at": 0, "worker": None, "progress": None}
             row |= {"losses": 0, "lost_with": None}  # The rows get other numbers.
             if row["task"] is None:
-                name, expected = TASK_FILE, row["task_checksum"]
+                # Until the job has ended, its `file_bytes` is a guess at its fit's.
+                name, expected, size = TASK_FILE, row["task_checksum"], None
             else:
                 verify(row["task"], row["task_checksum"])
-        check = partial(verify, expected=expected, size=row["file_bytes"])
+        check = partial(verify, expected=expected, size=size)
         if name is None or _copy_file(source.files, target.files, job, name, check):
             _insert(target, jobs, row)
             return True

@@ -26,6 +26,14 @@ def _limit(kind: int, most: int) -> None:
     resource.setrlimit(kind, (most if hard == resource.RLIM_INFINITY else min(most, hard), hard))
 
 
+def allow_open_files(needed: int) -> int:
+    """Raises the limit, which is 256 on a Mac. Returns how many of those needed are allowed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        _limit(resource.RLIMIT_NOFILE, needed)
+    return needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+
+
 def allow_memory(more_bytes: int) -> None:
     """From now on, this process fails to allocate past this much beyond its present size."""
     # Linux counts the data segments. macOS counts the whole address space, which starts at

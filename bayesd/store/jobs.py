@@ -131,7 +131,11 @@ _NEWEST = (
 _OWN_IN_QUEUES = sa.or_(*(jobs.c.queue == queue for queue in QUEUES)) & (
     jobs.c.owner == sa.bindparam("whose")
 )
-_COUNT_QUEUED = sa.select(sa.func.count()).where(jobs.c.status == "queued", _OWN_IN_QUEUES)
+# The parent comes first, since an index has it, and so a fit's row need not be read.
+_IS_SHARE = jobs.c.parent.is_not(None) & (jobs.c.route == SHARE)
+_COUNT_QUEUED = sa.select(sa.func.count()).where(
+    jobs.c.status == "queued", _OWN_IN_QUEUES, ~_IS_SHARE
+)
 _STORED_BYTES = sa.select(sa.func.sum(jobs.c.file_bytes)).where(_OWN_IN_QUEUES)
 _REPLY = sa.select(jobs.c.reply).where(jobs.c.number == sa.bindparam("row"))
 _UNFINISHED = sa.select(jobs.c.number).where(
@@ -243,6 +247,7 @@ class Jobs:
         self._update(jobs.c.number == row.number, {"file_checksum": file_checksum})
 
     def count_queued(self) -> int:
+        """Of the rows that the owner has asked for, and so no shares."""
         with self._engine.connect() as connection:
             return int(connection.execute(_COUNT_QUEUED, {"whose": self._owner}).scalar_one())
 
@@ -334,15 +339,14 @@ class Jobs:
         return self._rows(_SELECT.where(jobs.c.parent == job, jobs.c.route == SHARE))
 
     def withdraw(self, row: JobRow) -> bool:
-        """Removes a row, if it is still waiting for a worker."""
-        waiting = (jobs.c.number == row.number) & (jobs.c.status == "queued") & ~_IS_HELD
+        """Removes a row that no worker has; even a held one, which may wait for its own job."""
+        waiting = (jobs.c.number == row.number) & (jobs.c.status == "queued")
         return bool(self._rows(jobs.delete().where(waiting).returning(*_COLUMNS)))
 
     def drop_spent_shares(self) -> None:
         """Removes the shares of jobs that have ended, which stops any that are running."""
         ended = sa.exists().where(_parents.c.id == jobs.c.parent, _parents.c.finished_at > 0)
-        spent = jobs.c.parent.is_not(None) & (jobs.c.route == SHARE) & ended
-        self._rows(jobs.delete().where(spent).returning(*_COLUMNS))
+        self._rows(jobs.delete().where(_IS_SHARE, ended).returning(*_COLUMNS))
 
     def record_crash(self, ticket: str, worker: str) -> bool:
         """The process that took this message has died. False if that was only to stop its job."""

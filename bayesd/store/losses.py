@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 
 from bayesd.schemas.errors import FitError
-from bayesd.store.jobs import QUEUES, Jobs
+from bayesd.store.jobs import QUEUES, SHARE, JobRow, Jobs
 from bayesd.store.workers import Workers, machine_of
 
 MOST_LOSSES = 2
@@ -40,6 +40,11 @@ def requeue_silent(jobs: Jobs, workers: Workers, lease_seconds: float) -> None:
         _review(jobs, list(numbers))
 
 
+def _place(row: JobRow) -> tuple[bool, int, int]:
+    """Shares go first, as their job would wait for them; and then what is soonest done."""
+    return row.route != SHARE, QUEUES.index(row.queue), row.number
+
+
 def _review(jobs: Jobs, numbers: list[int]) -> None:
     """Takes the next step with the jobs of one loss. Reapers that do so together take the same."""
     rows = [row for row in jobs.numbered(numbers) if row.lost_with == numbers]
@@ -47,7 +52,7 @@ def _review(jobs: Jobs, numbers: list[int]) -> None:
     if not all(row.is_held for row in unfinished):
         return
     if waiting := [row for row in unfinished if row.losses < MOST_LOSSES]:
-        jobs.release(min(waiting, key=lambda row: (QUEUES.index(row.queue), row.number)))
+        jobs.release(min(waiting, key=_place))
         return
     for accused in unfinished:
         if sum(row.status == "succeeded" for row in rows) == len(numbers) - 1:

@@ -9,7 +9,7 @@ import pytest
 from bayesd.store import reaper
 from bayesd.store.backend import Backend
 from bayesd.store.database import jobs as table
-from bayesd.store.jobs import MOST_INTERRUPTIONS, QUEUES
+from bayesd.store.jobs import MOST_INTERRUPTIONS, QUEUES, SHARE
 from bayesd.store.losses import requeue_silent
 from bayesd.store.migrations import upgrade
 from bayesd.store.settings import Settings
@@ -157,3 +157,18 @@ def test_a_laptop_that_wakes_gives_its_jobs_time_to_renew(machine, monkeypatch):
     for _ in range(9):
         remind()
     assert machine.status("a") == "queued"
+
+
+def test_a_batch_never_waits_for_a_share_that_waits_for_it(machine):
+    machine.add("batch")
+    for share in ("first", "second"):
+        machine.jobs.add(id=share, parent="batch", route=SHARE, queue="long")
+    assert machine.jobs.count_queued() == 1
+    for _ in range(3):
+        row = machine.jobs.claim("ticket", "long", "long-7@box")
+        machine.running[row.id] = row
+    machine.die()
+    machine.reap()
+    assert machine.jobs.claim("ticket", "long", "long-7@box").id == "first"
+    assert (held := machine.jobs.get("second")).is_held
+    assert machine.jobs.withdraw(held)
