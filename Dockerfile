@@ -14,7 +14,7 @@ RUN pip install --no-cache-dir --constraint /src/constraints.txt /src
 USER 1000
 WORKDIR /home/bayesd
 # Fills numba's cache, so that the first job does not wait for it.
-RUN python -c "from bayesd.inference import engine; engine.warm_up(with_pymc=False)"
+RUN python -c "from bayesd.inference import engine; engine.warm_up()"
 
 ENV BAYESD_HOST=0.0.0.0 BAYESD_DATA_DIR=/data
 VOLUME /data

@@ -53,5 +53,5 @@ constraints: | $(filter .tools/%,$(UV))
 .venv/installed: pyproject.toml constraints.txt | $(filter .tools/%,$(UV))
 	$(UV) venv --quiet --allow-existing .venv
 	$(UV) pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e '.[dev]'
-	$(BIN)/python -c 'from bayesd.inference import engine; engine.warm_up(with_pymc=False)'
+	$(BIN)/python -c 'from bayesd.inference import engine; engine.warm_up()'
 	touch $@

@@ -21,7 +21,7 @@ from bayesd.inference import engine
 from bayesd.inference.analysis.plots import canvas
 from bayesd.store.allocator import Trimmer, keep_freed_memory
 from bayesd.store.backend import Backend
-from bayesd.store.confinement import allow_memory
+from bayesd.store.confinement import allow_memory, allow_open_files
 from bayesd.store.database import OUTAGES
 from bayesd.store.jobs import Queue
 from bayesd.store.logs import log_failure_to_start, start_logging
@@ -30,6 +30,9 @@ from bayesd.store.settings import Settings
 from bayesd.store.slots import Slots
 from bayesd.worker import tasks
 from bayesd.worker.presence import wait_for_quick_worker
+
+# A batch holds a file open for each of its shares, of which there may be 256.
+_OPEN_FILES = 1024
 
 _trim = Trimmer()
 
@@ -61,11 +64,11 @@ def _backend() -> Backend:
 def load_libraries(settings: Settings, queue: Queue) -> None:
     """Loads what the queue's first job would wait for: before a fork, or else in each child."""
     if queue == "quick":
-        engine.warm_up(with_pymc=False)
+        engine.warm_up()
         tasks.rehearse()
     elif settings.preload:
         wait_for_quick_worker(settings)
-        engine.warm_up(with_pymc=queue == "long")
+        engine.warm_up()
         if queue == "results":
             canvas.warm_up()
     gc.freeze()  # A collection in a child would copy the memory that it shares, and stall a job.
@@ -92,6 +95,7 @@ def _get_ready(settings: Settings, queue: Queue, name: str) -> None:
         _backend().jobs.rehearse()
         _backend().leases.rehearse()
         tasks.call_next(_backend(), queue, name)  # A cancel may have ended the last child.
+    allow_open_files(_OPEN_FILES)
     _contain_memory(settings)
     _trim()
 

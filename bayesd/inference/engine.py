@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import Any, NamedTuple, override
 
 import numpy as np
@@ -214,8 +213,8 @@ def made_up_task(model: Mapping[str, str], data: dict[str, Any]) -> Task:
     return prepare(request, read_json(data, UNLIMITED), UNLIMITED)[0]
 
 
-def warm_up(*, with_pymc: bool) -> None:
-    """Loads what a job would otherwise wait for."""
+def warm_up() -> None:
+    """Loads what a job would otherwise wait for, but for PyMC, which few need."""
     kernels.accelerate()
     # A process's first fit takes several times as long as its later ones.
     rows = np.arange(40)
@@ -224,5 +223,3 @@ def warm_up(*, with_pymc: bool) -> None:
     for model, route in _REHEARSED:
         with suppress(NeedsLongQueue, FitError):
             fit(made_up_task(model, columns), _Brief(), [route])
-    if with_pymc:
-        import_module("bayesd.inference.samplers.pymc.compound")

@@ -74,7 +74,7 @@ class Settings(BaseSettings, Limits):
     waiting_bytes: int = Field(2**30, ge=0, description="For large bodies that await their turn.")
     job_memory_bytes: int | None = Field(None, gt=0, description="That one job may allocate.")
     retention_days: float | None = Field(None, gt=0, description="After which a job is deleted.")
-    preload: bool = Field(True, description="Load PyMC and matplotlib before they are needed.")
+    preload: bool = Field(True, description="Warm up the workers of long jobs and results too.")
     start_method: Literal["fork", "spawn"] = Field(
         "fork" if sys.platform == "linux" else "spawn",
         description="Forked processes share memory, but macOS's libraries do not survive a fork.",

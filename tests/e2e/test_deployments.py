@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import psutil
 import pytest
 import yaml
 
@@ -15,7 +16,6 @@ from tests.support.servers import (
     Client,
     assert_problem,
     eventually,
-    family_of,
     free_port,
     running,
     serving,
@@ -123,7 +123,7 @@ def test_the_reference_cases_pass_and_the_api_process_stays_light(request, way):
     process = api.http_process()
     eventually(lambda: process.memory_info().rss < 300e6)  # Freed memory goes back on a timer.
     assert not has_pymc(process)
-    eventually(lambda: any(map(has_pymc, family_of(workers))))
+    assert not any(map(has_pymc, psutil.Process(workers.pid).children()))  # Only jobs load it.
 
 
 def test_a_job_accepted_while_redis_is_frozen_or_down_runs_when_it_is_back(stack):

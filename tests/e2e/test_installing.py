@@ -24,7 +24,7 @@ import bayesd.inference
 from bayesd.inference import engine
 from bayesd.inference.run import Unwatched
 
-engine.warm_up(with_pymc=False)
+engine.warm_up()
 data = {"y": [1.1, 2.9, 5.2, 6.8, 9.1, 11, 12.9, 15], "x": [*range(8)]}
 posterior = engine.fit(engine.made_up_task({"formula": "y ~ x"}, data), Unwatched()).posterior
 print(posterior.pooled[posterior.names.index("x")].mean())
