@@ -1,12 +1,18 @@
-"""Many clients send small fits and read their summaries: `python -m benchmarks.load`."""
+"""Many clients send small fits and read their summaries: `python -m benchmarks.load`.
+
+Then as many send every kind of job at once, batches among them, and each result must be the one
+that an idle service gave.
+"""
 
 import argparse
 import asyncio
 import itertools
+import random
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +23,7 @@ import psutil
 import uvloop
 
 from bayesd.store.workers import pool_size
+from tests.e2e.workload import KINDS
 from tests.support.servers import REGRESSION, Client, eventually, family_of, living, serving
 from tests.support.storage import redis_and_postgresql
 
@@ -87,7 +94,7 @@ def wait_until_idle(process: psutil.Process) -> None:
         time.sleep(2)
 
 
-def occupy(api: Client) -> None:
+def occupy(api: Client) -> list[str]:
     """Starts more NUTS fits than the workers can take, each of which would run for minutes."""
     data = orjson.loads(request(0))["data"]
     jobs = [
@@ -95,6 +102,7 @@ def occupy(api: Client) -> None:
         for _ in range(pool_size(api.backend.settings, "long"))
     ]
     eventually(lambda: api.job(jobs[0])["progress"]["fraction"], 300)
+    return jobs
 
 
 def measure(port: int, process: psutil.Process, clients: int, fits: int) -> int:
@@ -125,10 +133,39 @@ def measure(port: int, process: psutil.Process, clients: int, fits: int) -> int:
     return total.errors
 
 
+def mix(api: Client, clients: int, jobs: int) -> int:
+    first = api.post("/fit?wait=300", json=KINDS["small"].request).json()["id"]
+    export = api.get(f"/jobs/{first}/export")
+
+    def result(name: str) -> bytes | None:
+        kind = KINDS[name]
+        if kind.request:
+            job = api.post("/fit", json=kind.request)
+        else:
+            job = api.post("/jobs/import", content=export.content)
+        method, address = kind.asking(job.raise_for_status().json()["id"], wait=300)
+        reply = api.request(method, address, json=kind.question)
+        return reply.content if reply.status_code == 200 else None
+
+    expected = {name: result(name) for name in KINDS}
+    weights = [kind.weight for kind in KINDS.values()]
+    names = [*KINDS, *random.Random(1).choices(list(KINDS), weights, k=jobs - len(KINDS))]
+    started = time.perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        results = zip(names, pool.map(result, names), strict=True)
+        wrong = [name for name, content in results if not content or content != expected[name]]
+    seconds = time.perf_counter() - started
+    print(
+        f"{len(names)} jobs of {len(KINDS)} kinds in {seconds:.1f} s, {len(wrong)} errors", *wrong
+    )
+    return len(wrong)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=50)
     parser.add_argument("--fits", type=int, default=10_000)
+    parser.add_argument("--mixed", type=int, default=300, help="jobs of every kind")
     parser.add_argument("--servers", action="store_true", help="use Redis and PostgreSQL")
     parser.add_argument("--busy", action="store_true", help="beside long NUTS fits")
     options = parser.parse_args()
@@ -140,9 +177,10 @@ def main() -> None:
         api = stack.enter_context(serving(folder / "data", log=log, **settings))
         print(f"Ready after {time.perf_counter() - started:.2f} s")
         wait_until_idle(api.process)
-        if options.busy:
-            occupy(api)
+        endless = occupy(api) if options.busy else []
         errors = measure(api.base_url.port, api.process, options.clients, options.fits)
+        api.delete_jobs(endless)
+        errors += mix(api, options.clients, options.mixed)
     sys.exit(bool(errors))
 
 

@@ -5,6 +5,7 @@ The seed fixes the jobs and the order, victims and lengths of the faults.
 
 import hashlib
 import itertools
+import queue
 import random
 import signal
 import subprocess
@@ -12,23 +13,23 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import httpx
-import numpy as np
 import psutil
 
 from bayesd.store import reaper
 from bayesd.store.backend import Backend
 from bayesd.store.database import jobs as table
 from bayesd.store.settings import Settings
+from tests.e2e.workload import KINDS, Kind
+from tests.support.receiver import receiving
 from tests.support.servers import (
     BAYESD,
-    REGRESSION,
     eventually,
     family_of,
     free_port,
@@ -42,22 +43,6 @@ CLIENTS = 8
 LOST_SECONDS = 180
 STOPS_ALL_WORK = ("kill Redis", "kill PostgreSQL", "fill the folder")
 LOSES_A_MACHINE = ("kill a worker", "freeze a worker")
-
-
-def regression(rows: int) -> dict:
-    x, noise = np.random.default_rng(rows).normal(size=(2, rows))
-    data = {"x": x.tolist(), "y": (x + noise).tolist()}
-    return {"model": {"statements": REGRESSION}, "data": data, "sampling": {"seed": 1}}
-
-
-# Each kind has a weight, a request and a result, which must be the same every time.
-WALK = {"method": "metropolis", "tune": 25_000, "seed": 1}
-KINDS = {
-    "small": (6, regression(50), "draws"),
-    "task in a file": (2, regression(5000), "summary"),
-    "result on a worker": (1, regression(3000), "waic"),
-    "long queue": (1, {"model": {"statements": ["x ~ Normal(0, 1)"]}, "sampling": WALK}, "draws"),
-}
 
 
 class Host:
@@ -95,6 +80,8 @@ class Cluster(ExitStack):
         self.servers = [self.enter_context(kind()) for kind in self._kinds]
         for server in self.servers:
             self.settings |= server.settings()
+        self.receiver = self.enter_context(receiving(204))
+        self.settings["callback_hosts"] = f"127.0.0.1:{self.receiver.server_port}"
         self.apis, self.workers = (
             [Host(command, self.settings, self.folder / "log") for _ in range(self._hosts)]
             for command in ("api", "worker")
@@ -104,6 +91,7 @@ class Cluster(ExitStack):
             self.callback(host.kill)
         self._client = self.enter_context(httpx.Client(timeout=40, trust_env=False))
         self._turns = itertools.cycle(self.apis)
+        self.export = b""
 
     def insist(self, method: str, path: str, done: int = 200, **options: object) -> httpx.Response:
         """As a client should: it repeats a request that gets no reply, a 503, or "not yet"."""
@@ -120,11 +108,16 @@ class Cluster(ExitStack):
 
     def submit(self, kind: str, key: str) -> str:
         headers = {"Idempotency-Key": key}
-        return self.insist("POST", "/fit", 202, json=KINDS[kind][1], headers=headers).json()["id"]
+        if request := KINDS[kind].request:
+            body = request | {"callback": f"http://{self.settings['callback_hosts']}/"}
+            reply = self.insist("POST", "/fit", 202, json=body, headers=headers)
+        else:
+            reply = self.insist("POST", "/jobs/import", 201, content=self.export, headers=headers)
+        return reply.json()["id"]
 
     def result(self, kind: str, job: str) -> tuple[str, float]:
         """A hash of it, and the time that the job took, which a second run would change."""
-        content = self.insist("GET", f"/jobs/{job}/{KINDS[kind][2]}?wait=20").content
+        content = self.insist(*KINDS[kind].asking(job, wait=20), json=KINDS[kind].question).content
         took = self.insist("GET", f"/jobs/{job}").json()["timings"]["total"]
         return hashlib.sha256(content).hexdigest(), took
 
@@ -194,15 +187,16 @@ class Report:
 
 
 class Trial:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, kinds: Collection[str]) -> None:
         self.cluster, self.report = cluster, Report()
         self.permits = threading.Semaphore(0)
         self.kinds: dict[str, str] = {}
         self.first_read: dict[str, tuple[str, float]] = {}
-        self.expected = {
-            kind: cluster.result(kind, cluster.submit(kind, kind))[0] for kind in KINDS
-        }
-        self.own_jobs = len(KINDS)
+        self.expected: dict[str, str] = {}
+        for kind in kinds:
+            self.expected[kind] = cluster.result(kind, job := cluster.submit(kind, kind))[0]
+            cluster.export = cluster.export or cluster.insist("GET", f"/jobs/{job}/export").content
+        self.own_jobs = len(kinds)
         self.backend = Backend(Settings(**cluster.settings))
 
     def follow(self, number: int, kind: str) -> None:
@@ -231,8 +225,19 @@ class Trial:
         with self.backend.engine.connect() as connection:
             eventually(lambda: not connection.execute(unfinished).all(), LOST_SECONDS)
 
+    def unannounced(self) -> set[str]:
+        """The jobs whose callbacks do not come."""
+        owed = {job for job, kind in self.kinds.items() if KINDS[kind].request}
+        with suppress(queue.Empty):
+            while owed:
+                _, headers, _ = self.cluster.receiver.calls.get(timeout=LOST_SECONDS)
+                owed.discard(headers["Webhook-Id"])
+        return owed
+
     def audit(self) -> Report:
         report, backend = self.report, self.backend
+        report.violations += [f"{job}: no callback" for job in self.unannounced()]
+        reaper.expire(backend)
         reaper.clear_orphans(backend, spared_seconds=-1)
         rows = backend.jobs.page(None, None, None, 10**9)
         report.accepted, report.rerun = len(self.kinds), sum(row.attempt > 1 for row in rows)
@@ -244,6 +249,8 @@ class Trial:
                 report.violations.append(f"{job} ({kind}): a wrong result, or two")
             if sum(".nc" in name for name in backend.files.names(job)) != 1:
                 report.violations.append(f"{job} ({kind}): not exactly one stored fit")
+            if backend.jobs.shares_of(job):
+                report.violations.append(f"{job} ({kind}): its shares are left")
         return report
 
 
@@ -255,13 +262,14 @@ def run(
     lease_seconds: float,
     servers: bool = True,
     leave_out: Collection[str] = (),
+    workload: Mapping[str, Kind] = KINDS,
     **settings: object,
 ) -> Report:
     rng = random.Random(seed)
-    kinds = rng.choices(list(KINDS), [weight for weight, *_ in KINDS.values()], k=jobs)
+    kinds = rng.choices(list(workload), [kind.weight for kind in workload.values()], k=jobs)
     with Cluster(hosts, servers, lease_seconds=lease_seconds, **settings) as cluster:
         cluster.start()
-        trial = Trial(cluster)
+        trial = Trial(cluster, workload)
         faults = [f for _ in range(rounds) for f in faults_of(cluster, rng, lease_seconds)]
         faults = [(name, fault) for name, fault in faults if name not in leave_out]
         with ThreadPoolExecutor(CLIENTS) as clients:

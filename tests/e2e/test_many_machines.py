@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import psutil
 
 from tests.e2e import faults
+from tests.e2e.workload import PLUMBING
 from tests.support.servers import BAYESD, Client, bayesd, eventually, free_port, running, variables
 from tests.support.storage import PgBouncer, Redis
 
@@ -75,7 +76,14 @@ def test_behind_pgbouncer_a_job_that_takes_its_container_down_fails_alone(postgr
 def test_no_job_is_lost_or_doubled_whatever_fails():
     tested_apart = ("stop a worker", "crash a worker")  # In tests/worker.
     report = faults.run(
-        seed=1, jobs=24, rounds=1, hosts=1, lease_seconds=2, leave_out=tested_apart, preload=False
+        seed=1,
+        jobs=24,
+        rounds=1,
+        hosts=1,
+        lease_seconds=2,
+        leave_out=tested_apart,
+        workload=PLUMBING,
+        preload=False,
     )
     assert report.violations == []
     assert report.accepted == 24

@@ -1,11 +1,7 @@
 """Callbacks, to a receiver on loopback. Hosts that are refused are never sent to."""
 
 import json
-import queue
 import re
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pydantic import ValidationError
@@ -14,6 +10,7 @@ from bayesd.schemas.errors import InputError
 from bayesd.service.callbacks import allowed_url
 from bayesd.store.settings import Settings
 from tests.support.environment import ROOT
+from tests.support.receiver import receiving
 from tests.support.servers import assert_problem, eventually, serving
 
 MODEL = ["x ~ Normal(0, 1)"]
@@ -24,29 +21,6 @@ def documented():
     page, names = (ROOT / "docs" / "api.md").read_text("utf-8"), {}
     exec(re.search(r"```python\n(import base64.*?)```", page, re.DOTALL)[1], names)
     return names["is_genuine"]
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(self.server.status)
-        self.server.calls.put((self.path, self.headers, body))
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
-def receiving(status):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.status, server.calls = status, queue.Queue()
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
 
 
 def test_a_callback_is_signed_and_retried_across_a_restart_and_follows_no_redirect(tmp_path):
