@@ -109,6 +109,12 @@ def totals(reply: Json) -> pd.DataFrame:
 def effects(reply: Json) -> pd.DataFrame:
     kinds = {kind: table(reply[kind]) for kind in _EFFECTS if reply.get(kind)}
     frame = pd.concat(kinds, names=["kind", None])
+    for name in ("value", "reference"):  # Beside a gap, pandas makes floats of truths and long ids.
+        cells = [own.get(name) for kind in kinds for own in reply[kind]]
+        if None in cells and any(
+            type(c) is bool or (type(c) is int and abs(c) > 2**53) for c in cells
+        ):
+            frame[name] = pd.Series(cells, frame.index, object)
     unused = [name for name in frame if frame[name].isna().all() and name not in ("mean", "sd")]
     frame = frame.drop(columns=unused)
     # As in the service's own tables, a column that would clash with one of ours ends in `_`.

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesd
+from bayesd.client import frames
 from bayesd.client.fit import POSTED
 from bayesd.client.models import MODEL_FIELDS, SAMPLING_FIELDS
 from bayesd.schemas.fit import FitRequest, ModelSource, Sampling
@@ -163,3 +164,12 @@ assert client.fit("y ~ 1", {{"y": [1, 3, 2, 5, 4, 3, 2, 4]}}, seed=1).converged
 print(*{{name.split(".")[1] for name in sys.modules if name.startswith("bayesd.")}})
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["client"]
+
+
+@pytest.mark.parametrize("pair", [(False, True), (2**60 + 1, 2**60 + 2)])
+def test_a_contrast_names_its_reference_exactly(pair):
+    reply = {
+        "predictions": [{"value": own, "reference": None, "mean": 0} for own in pair],
+        "contrasts": [{"value": pair[1], "reference": pair[0], "mean": 0}],
+    }
+    assert repr(frames.effects(reply).loc["contrasts"].reference.item()) == repr(pair[0])

@@ -111,7 +111,8 @@ class _TreeBuilder(Transformer[Token, Any]):
             is_sum = isinstance(first, Chain) and first.operators[0] == "+"
             if isinstance(first.operands[0] if is_sum else first, Number):
                 fault = "'|' means 'or' here. A group term is one of a formula's terms; in a "
-                raise _MisplacedError(f"{fault}statement, write effect[group].", first.start)
+                hint = " A parameter with a bar in its name needs backticks, as in `1|group`."
+                raise _MisplacedError(f"{fault}statement, write effect[group].{hint}", first.start)
         return self.chain(*(_LOGIC.get(p, p) if isinstance(p, Token) else p for p in parts))
 
     def comparison(self, *parts: Any) -> Expression:

@@ -17,6 +17,7 @@ from bayesd.inference.arrays import Array
 from bayesd.inference.attempt import Attempt, declining
 from bayesd.inference.engine import Start
 from bayesd.inference.graph.algebra import apply
+from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.graph.forms import Form
 from bayesd.inference.graph.nodes import Across, Node, Place, walk_rows
 from bayesd.inference.model.coordinates import Space
@@ -29,7 +30,12 @@ from bayesd.inference.parallel import array_work
 from bayesd.inference.preparation import Task
 from bayesd.inference.run import Run, Trace
 from bayesd.inference.samplers import independence
-from bayesd.inference.structure.concavity import is_plain_regression
+from bayesd.inference.structure.concavity import (
+    arguments_of,
+    coefficients_in,
+    is_plain_regression,
+    may_explain_away,
+)
 
 # With more of these, a part's own route is quicker; and with fewer parts, compiling does not pay.
 _MOST_DIMENSIONS, _MOST_ROWS, _FEWEST_PARTS = 16, 2048, 4
@@ -58,9 +64,10 @@ def starts(prepared: Sequence[tuple[Task, Model]]) -> list[Start]:
             alike[member.form.structure, *octaves].append(member)
         for members in (own for own in alike.values() if len(own) >= _FEWEST_PARTS):
             if is_plain_regression(members[0].model, members[0].task.recipe.defaults):
+                sample = partial(_sample, coefficients_in(arguments_of(members[0].model)))
                 with suppress(Declined), declining():
                     for member, target, mode in _climbed(members):
-                        found[member.number] = Start(member.model, partial(_sample, target, mode))
+                        found[member.number] = Start(member.model, partial(sample, target, mode))
     return found
 
 
@@ -147,16 +154,35 @@ def _padded(place: Place, cells: Sequence[Array]) -> Array:
     return stacked * (rows < np.array([*map(len, cells)])[:, None]) if is_count else stacked
 
 
-def _sample(target: _Bound, mode: Mode, run: Run) -> Trace | None:
+def _prior_pull(coefficients: set[str], target: _Bound, mode: Mode, run: Run) -> float:
+    """As a trace's. Raises `Declined` if the priors may make a second mode."""
+    centre, is_scale = mode.point.copy(), np.ones(len(mode.point), dtype=bool)
+    for name in coefficients:
+        place, variable = target.space.slices[name], target.model.variables[name]
+        [location] = (own.node for own in variable.prior.inputs() if own.name == "mu")
+        cells = from_data(location, target.model.table)[0]
+        centre[place], is_scale[place] = np.broadcast_to(cells, variable.node.shape).ravel(), False
+        if variable.ordered:  # Its coordinates are not its values, so the shortfall is unknown.
+            centre[place] = np.nan
+    nearby = mode.point + run.rng.standard_normal((_PRIOR_DRAWS - 2, len(centre))) @ mode.factor.T
+    priors = np.array(target.values(np.vstack([centre, mode.point, nearby]))[1:])
+    pull = float(np.nan_to_num(priors[:, 2:].std(axis=1).max(), nan=np.inf))
+    if coefficients and is_scale.any():
+        variance = np.square(mode.factor[is_scale]).sum(axis=1).max()
+        if may_explain_away(pull, priors[1, 0] - priors[1, 1], variance):
+            raise Declined("its priors are strong enough to make a second mode")
+    return pull
+
+
+def _sample(coefficients: set[str], target: _Bound, mode: Mode, run: Run) -> Trace | None:
     try:
         with declining():
+            pull = _prior_pull(coefficients, target, mode, run)
             trace = independence.sample_at_once(Attempt.by_name(run), target, mode)
     except Declined as reason:
         run.plan.declined("together", str(reason))
         return None
-    noise = run.rng.standard_normal((_PRIOR_DRAWS, len(mode.point)))
-    priors = target.values(mode.point + noise @ mode.factor.T)[1:]
-    trace.prior_pull = float(np.nan_to_num(np.std(priors, axis=1).max(), nan=np.inf))
+    trace.prior_pull = pull
     shared = "One compiled density served this part and others of its form."
     run.plan.taken("together", f"{shared} {trace.account}", **trace.figures)
     return trace

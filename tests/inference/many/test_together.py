@@ -8,7 +8,7 @@ from bayesd.inference.engine import Start
 from bayesd.inference.many import together
 from bayesd.schemas.limits import Limits
 from tests.support.batches import assert_alike, batch_of, divided, rows_of
-from tests.support.fitting import assert_posterior, codes_of, fit_of, routes_of
+from tests.support.fitting import LIMIT, assert_posterior, codes_of, draws_of, fit_of, routes_of
 
 LENGTHS = {"a": 17, "b": 32, "c": 25, "d": 20}
 
@@ -88,12 +88,30 @@ def test_a_part_is_as_it_would_be_alone(data, model):
         assert_alike(batch.part(label), fit_of(model, rows_of(data, label)))
 
 
-def test_a_flat_ridge_is_still_not_identified(data):
-    data, model = put(data, "a", z=2 * data["x"]), {"formula": "y ~ x + z"}
-    fit = shared(model, data, "a")
+@pytest.mark.parametrize(
+    "model", [{"formula": "y ~ x + z"}, {"formula": "y | se(se) ~ x + z"}], ids=["scale", "known"]
+)
+def test_a_flat_ridge_is_still_not_identified(data, model):
+    data = put(data, "a", z=2 * data["x"])
+    batch = batch_of(model, data)
+    fit = batch.part("a")
     assert "not_identified" in codes_of(fit)
     assert_alike(fit, fit_of(model, rows_of(data, "a")))
-    assert not codes_of(shared(model, data, "b"))
+    assert (routes_of(batch.part("b")), codes_of(batch.part("b"))) == (["together"], set())
+
+
+@pytest.mark.parametrize("origin", ["data", "prior"])
+@pytest.mark.parametrize("gap", [12.5, 13.6, 15])
+def test_both_modes_count_where_a_prior_conflicts_with_the_data(gap, origin):
+    """One mode follows the data. The other follows the prior, and has a wide scale."""
+    rows, spread, start = 20, 0.1, 0 if origin == "data" else -gap
+    data = {"part": np.repeat(list("abcd"), rows), "y": start + np.resize([-spread, spread], 80)}
+    model = ["y ~ Normal(m, s)", f"m ~ Normal({start + gap}, 1)", "s ~ HalfCauchy(2)"]
+    s = np.geomspace(1e-3, 1e3, 20_000)
+    logs = (2 - rows) * np.log(s) - rows * spread**2 / (2 * s**2) + stats.halfcauchy.logpdf(s, 0, 2)
+    wide = special.softmax(logs + stats.norm.logpdf(gap, 0, np.sqrt(1 + s**2 / rows)))[s > 1].sum()
+    found = (draws_of(batch_of(model, data).part("a"), "s") > 1).mean()
+    assert found == pytest.approx(wide, abs=LIMIT * np.sqrt(wide * (1 - wide) / 1000) + 0.001)
 
 
 def test_separation_is_still_found(data):
