@@ -1,5 +1,6 @@
 """The questions that suit a model, so that a client need not guess them."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from bayesd.inference.analysis.prediction.intervention import as_stated
@@ -17,7 +18,7 @@ def effect_variables(view: ModelView) -> list[str]:
     table = view.model.table
     pooled = {id(each.node.factors[-each.node.rank]) for each in view.group_effects}
     terms: list[str] = []
-    groupings: list[str] = []
+    groupings: set[str] = set()
     for response in view.responses.values():
         moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
         for argument in innermost(response.law).inputs():
@@ -27,9 +28,10 @@ def effect_variables(view: ModelView) -> list[str]:
                 if not (isinstance(read, Codes) and id(read.factor) in pooled):
                     own |= moving.intersection(columns_of(read))
                 elif read.factor.width == 1:  # A part of a compound label is no cause.
-                    groupings += moving.intersection(columns_of(read))
+                    groupings |= moving.intersection(columns_of(read))
             terms += filter(own.__contains__, view.model.columns)
-    return [name for name in dict.fromkeys(terms + groupings) if table[name].cells.ndim == 1]
+    terms += filter(groupings.__contains__, view.model.columns)
+    return [name for name in dict.fromkeys(terms) if table[name].cells.ndim == 1]
 
 
 def _moving(view: ModelView, response: ResponseView) -> set[str]:
@@ -44,30 +46,42 @@ def _moving(view: ModelView, response: ResponseView) -> set[str]:
 def _estimated(argument: Node, is_count: bool) -> Iterator[Node]:
     """The parts of an argument in which columns meet parameters.
 
-    That leaves out a known argument, what is added with no coefficient, and a count's exposure.
+    That leaves out a known argument, what is added with no coefficient, a count's exposure, and
+    the weights of memberships.
     """
-    pending, seen = [(argument, is_count)], set()
+    pending, seen, shared = [(argument, is_count)], set(), _of_several_columns(argument)
     while pending:
         node, is_rate = pending.pop()
         if not (node.rows and node.varies) or node in seen:
             continue
         seen.add(node)
-        varying = [each for each in node.operands if each.varies]
-        is_scaled = any(each.rows and not each.varies for each in node.operands)
-        if not isinstance(node, Apply):
-            yield node
-        elif (
-            node.operation in ("+", "-")
-            or (is_rate and is_scaled and node.operation == "*")
-            or (not is_scaled and _share_parameters(varying))
-        ):
-            pending += [(each, False) for each in varying]
+        if isinstance(node, Apply) and _is_transparent(node, is_rate, shared):
+            pending += [(each, False) for each in node.operands]
         else:
             yield node
 
 
-def _share_parameters(nodes: list[Node]) -> bool:
-    return len(nodes) == 1 or len({frozenset(parameters_of(node)) for node in nodes}) == 1
+def _is_transparent(node: Apply, is_rate: bool, shared: set[int]) -> bool:
+    """Whether it is a sum or a link, or only scales or weights, so that it is no column's term."""
+    if node.operation in ("+", "-"):
+        return True
+    varying = [each for each in node.operands if each.varies]
+    if any(each.rows and not each.varies for each in node.operands):
+        reads = [*row_inputs(*varying)]
+        is_membership = reads and all(
+            isinstance(r, Codes) and id(r.factor) in shared for r in reads
+        )
+        return node.operation == "*" and (is_rate or bool(is_membership))
+    means = (each for each in varying if isinstance(each, Apply) and each.rows)
+    if node.operation in ("*", "/") and any(each.operation == "exp" for each in means):
+        return True
+    return len(varying) == 1 or len({frozenset(parameters_of(each)) for each in varying}) == 1
+
+
+def _of_several_columns(argument: Node) -> set[int]:
+    """The ids of the factors in which a row has several memberships."""
+    uses = {(id(r.factor), r.columns) for r in row_inputs(argument) if isinstance(r, Codes)}
+    return {factor for factor, count in Counter(factor for factor, _ in uses).items() if count > 1}
 
 
 def has_lifetime(view: ModelView) -> bool:

@@ -77,7 +77,7 @@ def _sources(model: ModelSource, limits: Limits) -> list[Source]:
         sources = [Source(model.formula, LOC, "the formula")]
     else:
         texts = enumerate(model.formula or ())
-        sources = [Source(text, (*LOC, number), f"formula {number}") for number, text in texts]
+        sources = [Source(text, (*LOC, n), f"formula {n + 1}") for n, text in texts]
     length = sum(len(source.text) for source in sources) + sum(map(len, model.priors.values()))
     limits.enforce("max_statements", max(len(model.priors), len(sources)), ("model",))
     limits.enforce("max_model_length", length, ("model",))

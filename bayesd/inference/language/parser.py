@@ -35,6 +35,9 @@ type _Argument = Expression | tuple[str, Expression]
 
 _LOGIC = {"|": "or", "||": "or", "&": "and", "&&": "and", "!": "not"}
 _TRUTHS = ("true", "false", "t", "f")
+_CLOSING = {"(": ")", "[": "]"}
+# A quoted text or name is matched whole, so that the brackets in it are passed over.
+_BRACKETS = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\])*\1?|`[^`]*`?|[][()]""", re.DOTALL)
 
 
 class _MisplacedError(Exception):
@@ -224,7 +227,7 @@ def parse_statements(texts: Sequence[str], limits: Limits) -> list[Statement]:
     for number, text in enumerate(texts):
         limits.enforce("max_statement_length", len(text), (*loc, number))
     limits.enforce("max_model_length", sum(map(len, texts)), loc)
-    sources = (Source(text, (*loc, n), f"statement {n}") for n, text in enumerate(texts))
+    sources = (Source(text, (*loc, n), f"statement {n + 1}") for n, text in enumerate(texts))
     return [parse_statement(source, limits) for source in sources]
 
 
@@ -262,9 +265,29 @@ def _parse(source: Source, start: str) -> Any:
     try:
         return parse(source.text, start)
     except _MisplacedError as error:
-        raise source.error(*error.args) from None
+        fault, position = error.args
+        reached = position
     except UnexpectedInput as error:
-        raise source.error(*_explain(error, source.text, start)) from None
+        fault, position = _explain(error, source.text, start)
+        reached = position if isinstance(error, UnexpectedToken) else -1
+    # Inside a bracket that was left open, sound text is misread.
+    if (opened := _unclosed(source.text)) is not None and opened <= reached:
+        bracket = source.text[opened]
+        fault = f"this '{bracket}' is never closed: a '{_CLOSING[bracket]}' is missing."
+        position = opened
+    raise source.error(fault, position)
+
+
+def _unclosed(text: str) -> int | None:
+    """The position of a bracket that nothing closes, outside quotes; the innermost of several."""
+    opened: list[int] = []
+    for found in _BRACKETS.finditer(text):
+        if found[0] in _CLOSING:
+            opened.append(found.start())
+        elif found[0] in (")", "]") and opened and _CLOSING[text[last := opened.pop()]] != found[0]:
+            is_stray = all(_CLOSING[text[each]] != found[0] for each in opened)
+            return None if is_stray else last
+    return opened[-1] if opened else None
 
 
 _parse_remembered = lru_cache(maxsize=1024)(_PARSER.parse)
@@ -282,9 +305,6 @@ def _explain(error: UnexpectedInput, text: str, start: str) -> tuple[str, int]:
     if error.token.type != "$END":
         hint = _advice(error, text[:position], is_formula=start == "formula")
         return f"'{error.token[:40]}' is not expected here.{hint}", position
-    for opening, closing in ("()", "[]"):
-        if text.count(opening) > text.count(closing):
-            return f"a '{closing}' is missing.", len(text)
     if start == "statement" and "~" not in text and not re.search(r"(?<![=!<>])=(?!=)", text):
         forms = "'name ~ Distribution(...)', 'name = expression' or 'target += expression'"
         return f"a statement reads {forms}.", len(text)

@@ -36,6 +36,7 @@ def view_of(formula, family="gaussian", **fields):
         ("y ~ me(x, e) + offset(z)", "gaussian", "x"),
         ("y ~ s(x) + (1|g:arm)", "gaussian", "x"),
         ("y ~ x + ar(t, gr=g)", "gaussian", "x"),
+        ("y ~ x + (1|mm(g, arm, weights=cbind(w, e)))", "gaussian", "x g arm"),
         ("y ~ 0 + x", "gaussian", "x"),
         (["y ~ x", "sigma ~ z"], "gaussian", "x"),
         ("k | trials(n) ~ arm", "binomial", "arm"),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesd.inference.language.parser import parse_expression, parse_statements
+from bayesd.inference.language.parser import parse_expression, parse_formula, parse_statements
 from bayesd.inference.language.syntax import Source
 from bayesd.inference.tables.names import spell
 from bayesd.inference.tables.spelling import tidy
@@ -13,7 +13,13 @@ from bayesd.schemas.limits import Limits
 @pytest.mark.parametrize(
     ("text", "position", "words"),
     [
-        ("y ~ Normal(mu, sigma", 20, "')' is missing"),
+        ("y ~ Normal(mu, sigma", 10, "')' is missing"),
+        ("mu = log(x + (1|g)", 8, "'(' is never closed"),
+        ("mu = f(a[1, b)", 8, "'[' is never closed"),
+        ("mu = f(`a)` == ')', (b)", 6, "'(' is never closed"),
+        ("mu = f('(' x)", 11, "comma"),
+        ("mu = f(a])", 8, "not expected"),
+        ("mu = f('a)", 7, "' is never closed"),
         ("y ~ Normal(mu sigma)", 14, "comma"),
         ("mu = 2 x", 7, "operator"),
         ("mu = a +", 8, "a value should follow"),
@@ -35,7 +41,7 @@ def test_a_fault_is_placed_and_explained(text, position, words):
     with pytest.raises(InputError) as caught:
         parse_statements(["a ~ Flat()", text], Limits())
     assert caught.value.loc == ("model", "statements", 1)
-    assert "statement 1" in caught.value.message
+    assert "statement 2" in caught.value.message
     assert f"position {position}:" in caught.value.message
     assert words in caught.value.message
 
@@ -61,3 +67,17 @@ def test_limits_are_named_and_length_comes_before_parsing(texts, limit):
 @given(st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1))
 def test_any_name_can_be_spelt(name):
     assert parse_expression(Source(spell(name), ("name",)), Limits()).name == tidy(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "position"),
+    [
+        ("y ~ log(x + (1|g)", 7),
+        ("y ~ (x + z + (1|g)", 4),
+        ("y ~ (1|g + (1|h)", 4),
+        ("y | trials(n ~ x + (1|g)", 10),
+    ],
+)
+def test_an_unclosed_bracket_in_a_formula_is_blamed_and_not_what_follows(text, position):
+    with pytest.raises(InputError, match=rf"position {position}: this '\(' is never closed"):
+        parse_formula(Source(text, ()), Limits())

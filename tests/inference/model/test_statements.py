@@ -90,7 +90,7 @@ FAULTS = {
     "v = poly(x, 4)": (4, "5 distinct values"),
     "v = scale(a * x)": (4, "from the data alone"),
     "v = v + 1": (0, "depends on itself"),
-    "a = 1": (0, "already defined, by statement 1"),
+    "a = 1": (0, "already defined, by statement 2"),
     "x = 2 * a": (0, "is a column"),
     "v ~ normal(0, 1)": (4, "Did you mean 'Normal'"),
     "v ~ Normal(0, sd=1)": (4, "It takes: mu, sigma, tau"),

@@ -222,7 +222,7 @@ def test_arguments_that_break_a_rule_whatever_the_parameters_are_refused(likelih
     if is_sound:
         assert model_of(model, data).size == 4
     else:
-        assert re.search("statement 0.*(add to 1|symmetric)", refusal(model, data).message)
+        assert re.search("statement 1.*(add to 1|symmetric)", refusal(model, data).message)
 
 
 def test_new_rows_may_spell_a_numbered_level_in_another_way():

@@ -245,6 +245,7 @@ def regression(context: PlotContext) -> Sheet:
     if positive and suits_logarithms(finite(observed)):
         logarithmic(panel)
         sheet.notes.append("The axis and the intervals are on a logarithmic scale.")
+    whole = [finite(observed)]
     for view, colour, label in context.layers:
         [own] = view.predictable(response.name, ("query", "overlay"))
         if _categories(own) or own.value.rank or bool(_trials(own)) != bool(_trials(response)):
@@ -258,11 +259,12 @@ def regression(context: PlotContext) -> Sheet:
         if np.isfinite(found.means).any():
             mean = _mean(context, panel, predictor, x, found.means[0], colour)
             sheet.legend[f"{whose}mean, {context.interval}"] = mean
+            whole.append(finite(_ends(context, panel, found.means[0])))
             if not (predictor.continuous or context.overlay) and len(x) <= _MOST_WRITTEN:
                 _write_means(context, panel, found.means[0])
         else:
             sheet.notes.append(f"{whose}The model's tails are too heavy for it to have a mean.")
-    _frame(panel, finite(observed))
+    _frame(panel, np.concatenate(whole))
     return sheet
 
 
@@ -282,9 +284,9 @@ def _write_means(context: PlotContext, panel: "Axes", draws: Array) -> None:
         panel.text(level, 1.02, words, color=COLOURS[0], **above)  # type: ignore[arg-type]
 
 
-def _frame(panel: "Axes", observed: Array) -> None:
-    """A band with a long tail would leave the data in a corner."""
-    span = observed.min(), observed.max()
+def _frame(panel: "Axes", whole: Array) -> None:
+    """Shows all these heights. Only a band of new values may be cut, whose tail can dwarf them."""
+    span = whole.min(), whole.max()
     if panel.get_yscale() == "log":
         panel.set_ylim(span[0] / 2, span[1] * 2)
     else:
@@ -321,6 +323,14 @@ def _data(context: PlotContext, sheet: Sheet, predictor: PredictorAxis, y: Array
     panel.set_ylabel(f"{name}, as a share of trials" if _trials(response) else name)
 
 
+def _ends(context: PlotContext, panel: "Axes", draws: Array) -> Array:
+    """(points, 2)"""
+    ordered = np.sort(draws, axis=1)
+    if panel.get_yscale() == "log":  # The narrowest interval depends on the scale.
+        return np.asarray(np.exp(interval(np.log(ordered.clip(1e-300)), context.query)))
+    return interval(ordered, context.query)
+
+
 def _band(
     context: PlotContext,
     panel: "Axes",
@@ -330,11 +340,7 @@ def _band(
     colour: str,
     alpha: float,
 ) -> object:
-    ordered = np.sort(draws, axis=1)
-    if panel.get_yscale() == "log":  # The narrowest interval depends on the scale.
-        lower, upper = np.exp(interval(np.log(ordered.clip(1e-300)), context.query)).T
-    else:
-        lower, upper = interval(ordered, context.query).T
+    lower, upper = _ends(context, panel, draws).T
     if predictor.continuous:
         return panel.fill_between(x, lower, upper, color=colour, alpha=alpha, lw=0, zorder=2)
     corners = (x[:, None] + [-0.38, 0.38, np.nan]).ravel()

@@ -235,8 +235,8 @@ class Outline:
         for definition in (part for d in self.definitions for part in d.parts or [d]):
             first = seen.setdefault((definition.name, definition.role == "observation"), definition)
             if first is not definition and definition.role != "potential":
-                earlier = first.statement.source.loc[-1]
-                message = f"'{definition.name}' is already defined, by statement {earlier}."
+                earlier = first.statement.source.title
+                message = f"'{definition.name}' is already defined, by {earlier}."
                 raise definition.statement.source.error(message)
 
     def _require_no_misspelt_response(self, mentioned: set[str]) -> None:
