@@ -51,6 +51,8 @@ def _listed(text: str) -> list[str]:
 @click.option("--series", metavar="COLUMN", help="The column that tells several series apart.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Fit each part of the table apart.")
 @click.option("--method", help="Such as nuts, mle or bootstrap.  [default: auto]")
+@click.option("--cluster", metavar="COLUMN", help="For bootstrap: resample its groups whole.")
+@click.option("--resample", type=click.Choice(["rows", "cases"]), help="For bootstrap.")
 @click.option("--draws", type=int, help="For each chain.  [default: 1000]")
 @click.option("--tune", type=int, help="Warm-up steps for each chain.")
 @click.option("--chains", type=int, help="[default: 4]")

@@ -33,7 +33,10 @@ def take_in(
     table, faults = with_dates(replace(table, dates=request.dates or table.dates), request.levels)
     for name in filter(faults.__contains__, used):
         raise faults[name]
-    table, dropped = complete_rows(table, used, request.missing, excused)
+    cluster = [
+        name for name in table.names if name == request.sampling.cluster and name not in used
+    ]
+    table, dropped = complete_rows(table, [*used, *cluster], request.missing, excused)
     if idle:
         table, empty = without_rows(table, idle(table))
         dropped = sorted(dropped + empty)

@@ -53,7 +53,13 @@ def test_a_fit_has_its_means(released, recorded, name, options):
     fit = recorded["fits"][name]
     summary = ok(released.get(f"{fit['job']}/summary", params=options))
     assert summary["converged"]
-    means = {name: summary["parameters"][name]["mean"] for name in fit["means"]}
+    parameters = summary["parameters"]
+    # A correlation matrix's diagonal and lower half are listed only when they are named.
+    if unlisted := [name for name in fit["means"] if name not in parameters]:
+        assert all(name.startswith("shop_corr[") for name in unlisted)
+        named = released.get(f"{fit['job']}/summary", params=options | {"vars": unlisted})
+        parameters |= ok(named)["parameters"]
+    means = {name: parameters[name]["mean"] for name in fit["means"]}
     assert means == pytest.approx(fit["means"], rel=ROUNDING)
 
 

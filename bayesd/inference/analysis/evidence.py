@@ -42,7 +42,7 @@ def evidence(view: FitView, query: EvidenceQuery, context: QuestionContext) -> E
 
     Raises `InputError` if a prior is improper, there are no data, or it cannot be computed.
     """
-    _require_evidence(view.model)
+    _require_evidence(view)
     above, below = _own_integrals(view, query, context)
     value, se, faults = _combined([above], below)
     return Evidence(
@@ -59,7 +59,7 @@ def bayes_factor(view: FitView, query: BayesFactorQuery, context: QuestionContex
     It is the Savage-Dickey ratio, computed as one evidence over another, which stays right far in
     the tail. Raises `InputError` if either model has no evidence.
     """
-    _require_evidence(view.model)
+    _require_evidence(view)
     null = null_model(view.model, query.parameter, query.value)
     full, full_mass = _own_integrals(view, query, context)
     try:
@@ -85,7 +85,13 @@ def bayes_factor(view: FitView, query: BayesFactorQuery, context: QuestionContex
     )
 
 
-def _require_evidence(model: Model) -> None:
+def _require_evidence(view: FitView) -> None:
+    model = view.model
+    if cluster := view.task.recipe.sampling.cluster:
+        raise InputError(
+            f"The evidence takes the rows to be independent, and these are clustered by "
+            f"'{cluster}'. Fit with the method 'auto' and a group effect, (1|{cluster})."
+        )
     if flat := improper_priors(model):
         raise InputError(
             f"The prior of {listing(flat)} is improper, so the evidence has no value. Give each "

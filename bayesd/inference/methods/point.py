@@ -78,7 +78,7 @@ def sample(run: Run) -> Trace:
     return maximise(run)[0]
 
 
-def maximise(run: Run) -> tuple[Trace, Space, Mode]:
+def maximise(run: Run) -> tuple[Trace, Space, optimum.Optimum]:
     """Finds the maximum, and returns its estimates with normal draws around it, and where it lies.
 
     Where there is no peak, every draw is the point at which the search stopped, and the trace has a
@@ -121,7 +121,7 @@ def maximise(run: Run) -> tuple[Trace, Space, Mode]:
         trace.faults.append(_unfinished())
     else:
         trace.notes += _rivals(target, modes, mode)
-    return trace, space, mode
+    return trace, space, best
 
 
 def estimates(model: Model, space: Space, mode: Mode, peaked: bool) -> dict[str, PointEstimate]:
