@@ -1,12 +1,5 @@
 """`bootstrap`, against closed forms, sandwich errors and a plain loop of refits."""
 
-from bayesd.inference import engine
-from bayesd.inference.analysis.prediction.update import updated
-from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.run import Unwatched
-from bayesd.inference.tables.table import read_json
-from bayesd.schemas.limits import Limits
-from bayesd.schemas.prediction import UpdateRequest
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -14,7 +7,14 @@ from scipy import optimize, stats
 from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from bayesd.inference import engine
+from bayesd.inference.analysis.prediction.update import updated
+from bayesd.inference.analysis.view.fit import FitView
+from bayesd.inference.run import Unwatched
+from bayesd.inference.tables.table import read_json
 from bayesd.schemas.errors import InputError
+from bayesd.schemas.limits import Limits
+from bayesd.schemas.prediction import UpdateRequest
 from tests.support.asking import ask
 from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, plain
 
