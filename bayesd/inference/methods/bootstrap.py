@@ -127,7 +127,8 @@ def _may_count_cases(model: Model) -> bool:
 def expected_cost(model: Model, sampling: Sampling) -> float:
     """A first guess at its nanoseconds, from sizes alone."""
     each = costs.REFIT_ROW * model.rows * (10 + model.size)
-    return optimum.expected_cost(model, sampling) + sampling.chains * sampling.draws * each
+    refits = max(sampling.chains * sampling.draws, _FEWEST_REFITS)
+    return optimum.expected_cost(model, sampling) + refits * each
 
 
 def sample(run: Run) -> Trace:
