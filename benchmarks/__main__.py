@@ -18,6 +18,7 @@ from benchmarks import (
     forms,
     formulas,
     hard,
+    many,
     peers,
     plots,
     predictions,
@@ -44,6 +45,7 @@ SUITES = {
         plots,
         commands,
         decisions,
+        many,
     )
 } | {"time": forecasts}
 
