@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from bayesd.inference.graph.flat.derivatives import gradients
 from bayesd.inference.graph.flat.layout import Laid
 from bayesd.inference.graph.flat.lowering import lowered
 from bayesd.inference.graph.flat.tracer import Tracer, Untraceable
-from bayesd.inference.graph.native.kernel import Kernel, Workspace
 from bayesd.inference.graph.nodes import Node, Place
 from bayesd.inference.model.coordinates import POINT
 from bayesd.inference.model.model import Model
 from bayesd.inference.model.target import Declined
 from bayesd.inference.tables.table import Table
+
+if TYPE_CHECKING:
+    from bayesd.inference.graph.native.kernel import Workspace
 
 _ENTRIES_AT_ONCE = 2**17
 
@@ -67,14 +70,17 @@ class OpenDensity:
             return [own[:, 0] for own in self._shared(points)]
 
     @cached_property
-    def _by_lane(self) -> Workspace:
+    def _by_lane(self) -> "Workspace":
         return self._compiled(with_gradient=True)
 
     @cached_property
-    def _shared(self) -> Workspace:
+    def _shared(self) -> "Workspace":
         return self._compiled(with_gradient=False)
 
-    def _compiled(self, *, with_gradient: bool) -> Workspace:
+    def _compiled(self, *, with_gradient: bool) -> "Workspace":
+        # It loads LLVM, which the API process does without.
+        from bayesd.inference.graph.native.kernel import Kernel, Workspace
+
         point = streams.variable(POINT, self._dimension)
         data, start = streams.variable("data", max(2, self._size)), 0
         given: dict[Place, Array | Tracer] = dict(self._inputs)
