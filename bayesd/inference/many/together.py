@@ -29,7 +29,6 @@ from bayesd.inference.optimise.newton import Mode, Smooth, climb_each
 from bayesd.inference.parallel import array_work
 from bayesd.inference.preparation import Task
 from bayesd.inference.run import Run, Trace
-from bayesd.inference.samplers import independence
 from bayesd.inference.structure.concavity import (
     arguments_of,
     coefficients_in,
@@ -175,6 +174,8 @@ def _prior_pull(coefficients: set[str], target: _Bound, mode: Mode, run: Run) ->
 
 
 def _sample(coefficients: set[str], target: _Bound, mode: Mode, run: Run) -> Trace | None:
+    from bayesd.inference.samplers import independence  # It loads numba.
+
     try:
         with declining():
             pull = _prior_pull(coefficients, target, mode, run)
