@@ -12,7 +12,8 @@ from bayesd.client.errors import Json
 type Index = pd.Index[Any]
 
 _EFFECTS = ("predictions", "contrasts", "slopes", "average_slopes")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
+_OFFSET = re.compile(r"[-+]\d\d:\d\d")
+_ISO_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d([ T][\d:.]+({_OFFSET.pattern})?)?")
 
 
 def _flat(entry: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -74,9 +75,12 @@ def _times(rows: Mapping[str, list[Any]]) -> pd.DataFrame:
     def are_dates(cells: list[Any]) -> bool:
         return all(isinstance(cell, str) and _ISO_DATE.fullmatch(cell) for cell in cells)
 
-    return pd.DataFrame(
-        {n: pd.to_datetime(c, format="ISO8601") if are_dates(c) else c for n, c in rows.items()}
-    )
+    def dated(cells: list[str]) -> pd.DatetimeIndex:
+        """An index has one zone, so times with several offsets are shown in UTC."""
+        offsets = {cell[-6:] for cell in cells if _OFFSET.search(cell)}
+        return pd.to_datetime(cells, format="ISO8601", utc=len(offsets) > 1)
+
+    return pd.DataFrame({n: dated(c) if are_dates(c) else c for n, c in rows.items()})
 
 
 def predictions(reply: Json, index: Index | None, *, ahead: bool) -> pd.DataFrame:

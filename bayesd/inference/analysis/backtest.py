@@ -10,6 +10,7 @@ from bayesd.inference.analysis.criteria import log_mean_likelihood
 from bayesd.inference.analysis.prediction.binding import Population
 from bayesd.inference.analysis.prediction.inputs import as_new_rows, outline_of
 from bayesd.inference.analysis.prediction.rows import map_new_rows, new_rows
+from bayesd.inference.analysis.prediction.time.places import require_plain_horizon
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
@@ -43,8 +44,8 @@ class Scored(NamedTuple):
 
 
 def _origins(timeline: Timeline, horizon: int, asked: int | None) -> Array:
-    """The last step that each forecast knows. Their horizons overlap only if they must."""
-    held = np.unique(timeline.steps)
+    """The last rank that each forecast knows. Their horizons overlap only if they must."""
+    held = np.unique(timeline.ranks)
     known = held[(held <= -horizon) & (np.arange(len(held)) >= _FEWEST_STEPS - 1)]
     known = known[held[np.searchsorted(held, known) + 1] <= known + horizon]
     late = known[known >= held[int(_FIRST_SHARE * (len(held) - 1))]]
@@ -88,11 +89,11 @@ def _scored(
     view: FitView, name: str, origin: int, request: BacktestRequest, monitor: RefitMonitor
 ) -> tuple[Scored, bool]:
     timeline, fitted = Timeline.of(view.model.table), view.responses[name]
-    past = timeline.steps <= origin
+    past = timeline.ranks <= origin
     refit = FitView(engine.fit(_past(view, np.flatnonzero(past), monitor.number), monitor))
     # A series that begins later has no past to be forecast from.
-    is_later = ~past & (timeline.grid.first[timeline.owners] <= origin)
-    at = np.flatnonzero(is_later & (timeline.steps <= origin + request.horizon))
+    is_later = ~past & np.isin(timeline.owners, timeline.owners[past])
+    at = np.flatnonzero(is_later & (timeline.ranks <= origin + request.horizon))
     response, table = refit.responses[name], as_new_rows(view.model.table.take(at, len(past)))
     if not len(at):
         return Scored(at, at, at, *np.empty((4, 0))), refit.converged
@@ -114,7 +115,7 @@ def _scored(
     found = np.concatenate(list(map_new_rows(rows, nodes, score, rng)))
     found[~is_exact, 1:] = np.nan
     number = np.full(len(at), monitor.number)
-    scored = Scored(at, number, timeline.steps[at] - origin, *found.T)
+    scored = Scored(at, number, timeline.ranks[at] - origin, *found.T)
     return Scored(*(own[~table[name].missing()] for own in scored)), refit.converged
 
 
@@ -145,16 +146,19 @@ def backtest(view: FitView, request: BacktestRequest, context: QuestionContext) 
             'A backtest needs a fit that knows its time. Fit again with "time": "column".'
         )
     view.require_draws()
+    require_plain_horizon(view.model)
     timeline, response = Timeline.of(view.model.table), _response(view, request.response)
     origins, parts, failed = _origins(timeline, request.horizon, request.k).tolist(), [], []
-    for monitor, origin in zip(context.refits(view, len(origins), "origin"), origins, strict=True):
+    rows = np.array([np.argmax(timeline.ranks == origin) for origin in origins])
+    monitors = context.refits(view, len(origins), "origin")
+    for monitor, origin, step in zip(monitors, origins, timeline.steps[rows], strict=True):
         try:
             part, converged = _scored(view, response.name, origin, request, monitor)
         except BayesdError as error:
-            place = f"{timeline.time} {timeline.unit.name(origin)}"
+            place = f"{timeline.time} {timeline.unit.name(step)}"
             raise InputError(f"No forecast can be made from {place}. {error.message}") from None
         parts.append(part)
-        failed += [] if converged else [timeline.unit.name(origin)]
+        failed += [] if converged else [timeline.unit.name(step)]
     scored = Scored(*map(np.concatenate, zip(*parts, strict=True)))
     weights = response.stated_weights()[scored.rows]
     cases = np.sign(weights) if response.cases.has_shares else weights
@@ -178,7 +182,7 @@ def backtest(view: FitView, request: BacktestRequest, context: QuestionContext) 
         horizon=request.horizon,
         k=len(origins),
         prob=request.prob,
-        origins=timeline.unit.times(np.array(origins)).values(),
+        origins=timeline.unit.written(timeline.times.take(rows)),
         by_horizon=by_horizon,
         pointwise={key: own.tolist() for key, own in lists.items()} if request.pointwise else None,
     )

@@ -105,7 +105,9 @@ def by_prediction[Score: Waic | Backtest](
         errors = max(errors, special.stdtrit(sampled_units(counts, groups) - 1, 0.975))
     reply = _judged(models, criterion, LEAST_DIFFERENCE, errors, "predicts best")
     if doubtful := [e.job for e in entrants if isinstance(e.score, Loo) and e.score.pareto_k.rows]:
-        withhold(reply, f"LOO failed its check in rows of {listing(doubtful)}. Compare by 'kfold'.")
+        has_time = any(warning.code == "not_a_forecast" for warning in reply.warnings)
+        advice = f"Compare by '{'backtest' if has_time else 'kfold'}'."
+        withhold(reply, f"LOO failed its check in rows of {listing(doubtful)}. {advice}")
     return reply
 
 

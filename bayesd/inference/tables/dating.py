@@ -91,7 +91,7 @@ def dated_like(table: Table, fitted: Table) -> Table:
             elif column.missing().all():
                 columns[name] = Column(np.full(column.cells.shape, np.nan), calendar=calendar)
             else:
-                columns[name] = _Written(table, name, is_settled=True).read(calendar)
+                columns[name] = _Written(table, name, fitted[name]).read(calendar)
         except InputError as error:
             unreadable[name] = error.with_traceback(None)
     return replace(table, columns=columns, unreadable=unreadable) if calendars else table
@@ -107,6 +107,15 @@ def with_order_applied(table: Table) -> Table:
     dated = (name for name, column in with_dates(table)[0].columns.items() if column.calendar)
     respelt = {name: _Written(table, name).in_iso(orders) for name in dated}
     return replace(table, columns={**table.columns, **respelt}, dates=None)
+
+
+def _leads_at(fitted: Column, days: Array) -> Array:
+    """Local times that state no offset are on the clock of the last fitted one up to them."""
+    if fitted.leads is None:
+        return np.array(0)
+    local, leads = fitted.local.cells.ravel(), fitted.leads.ravel()
+    order = np.lexsort((leads, local))
+    return np.asarray(leads[order][(np.searchsorted(local[order], days, "right") - 1).clip(0)])
 
 
 def _may_be_dates(column: Column) -> bool:
@@ -135,8 +144,8 @@ class _Written:
 
     table: Table
     name: str
-    is_settled: bool = False
-    """Whether a fit has taken the column for dates, so that it cannot be anything else."""
+    fitted: Column | None = None
+    """The same column in a fit that has taken it for dates, so that it cannot be anything else."""
 
     @cached_property
     def _labels(self) -> Sequence[str]:
@@ -188,6 +197,8 @@ class _Written:
         for layout in self._layouts:
             days[layout.places] = calendar.read(layout, orders)
             leads[layout.places] = calendar.leads(layout)
+            if self.fitted and layout.offsets is None:
+                leads[layout.places] = _leads_at(self.fitted, days[layout.places])
         for layout in self._layouts:
             if layout.mark and layout.mark not in orders:
                 self._require_one_reading(layout)
@@ -244,7 +255,7 @@ class _Written:
         message = (
             f"In column '{self.name}', '{label[:60]}' in {self.table.name_rows(rows)} {fault}."
         )
-        if not self.is_settled:
+        if not self.fitted:
             message += f' To keep it as labels, add text={self.name}, or send "dates": "none".'
         return InputError(message, ("data", self.name, int(rows[0])))
 

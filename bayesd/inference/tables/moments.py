@@ -258,6 +258,23 @@ def layouts_of(text: Array) -> Iterator[DateLayout]:
             yield DateLayout(form, places, text if len(groups) == 1 else text.take(places, axis=0))
 
 
+def with_offsets(moments: Array, offsets: Array) -> list[str]:
+    """Returns local moments in ISO form, with their clocks' milliseconds ahead of UTC."""
+    return [
+        text + " 00:00:00" * (":" not in text) + "+-"[offset < 0] + clock
+        for text, offset, clock in zip(
+            written(moments), offsets.tolist(), _clocks(np.abs(offsets)), strict=True
+        )
+    ]
+
+
+def _clocks(spans: Array) -> list[str]:
+    return [
+        f"{minutes // 60:02}:{minutes % 60:02}"
+        for minutes in (spans // MINUTE).astype(int).tolist()
+    ]
+
+
 def written(moments: Array) -> list[str]:
     """Returns moments in ISO form, without a time or a fraction that is zero.
 

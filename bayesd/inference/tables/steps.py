@@ -2,19 +2,29 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import override
+from typing import Any, override
 
 import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.tables.column import Column
-from bayesd.inference.tables.moments import DAY
+from bayesd.inference.tables.moments import DAY, with_offsets
 
 # A time within this share of a step counts as that step, as 1990.083 does for February.
 _ROUNDING = 0.03
 # A change of the clocks moves a daily reading by this much, in days.
 _CLOCK_CHANGE = 1.05 / 24
-_SHORTEST_MONTH = 25
+_SHORTEST_MONTH, _LONG_WEEKEND = 25, 4
+# Each form, what makes it whole, the place of its year, and the most that can follow that.
+_PACKED = (
+    ("YYYYMMDD", 1, 10_000, 1231),
+    ("YYYYMM", 1, 100, 12),
+    ("YYYYWW", 1, 100, 53),
+    ("YYYYQ", 1, 10, 4),
+    ("YYYY.Q", 10, 10, 4),
+    ("YYYY.MM", 100, 100, 12),
+)
+_FEWEST_PACKED = 6
 _SPANS = {DAY: "day", 3_600_000: "hour", 60_000: "minute", 1000: "second", 1: "millisecond"}
 
 
@@ -54,6 +64,15 @@ class Steps(ABC):
         return self.size
 
     @property
+    def cycles(self) -> list[int]:
+        """The steps in each period of the calendar that a schedule may follow, longest first."""
+        return []
+
+    def written(self, times: Column) -> list[Any]:
+        """Returns times as a reply lists them, so that a request reads them as the same steps."""
+        return times.values()
+
+    @property
     @abstractmethod
     def words(self) -> str:
         """One step, such as "7 days"."""
@@ -71,6 +90,10 @@ class _Numbers(Steps):
     def words(self) -> str:
         return f"{self.size:g}"
 
+    @override
+    def times(self, steps: Array) -> Column:
+        return Column(np.round(super().times(steps).cells, 11))
+
 
 class _Elapsed(Steps):
     """Less than a day, or no whole number of days. Where offsets are known, they count."""
@@ -80,6 +103,21 @@ class _Elapsed(Steps):
     def words(self) -> str:
         span = round(self.size * DAY)
         return next(_counted(span // own, word) for own, word in _SPANS.items() if not span % own)
+
+    @property
+    @override
+    def cycles(self) -> list[int]:
+        span = round(self.size * DAY)
+        return [days * DAY // span for days in (7, 1) if not DAY % span]
+
+    @override
+    def written(self, times: Column) -> list[Any]:
+        assert times.calendar
+        if times.calendar.offset is None:
+            return times.values()
+        offsets = times.calendar.offset + (0 if times.leads is None else times.leads)
+        local = times.calendar.moments(times.local.cells)
+        return with_offsets(local, np.broadcast_to(offsets, local.shape))
 
 
 @dataclass(frozen=True)
@@ -93,6 +131,11 @@ class _Days(Steps):
     @override
     def words(self) -> str:
         return _counted(round(self.size), "day")
+
+    @property
+    @override
+    def cycles(self) -> list[int]:
+        return [7] * (self.size == 1)
 
     @override
     def _measure(self, times: Column) -> Array:
@@ -115,6 +158,11 @@ class Months(_Days):
     @override
     def words(self) -> str:
         return _counted(round(self.size), "month")
+
+    @property
+    @override
+    def cycles(self) -> list[int]:
+        return [] if 12 % self.size else [round(12 / self.size)]
 
     @override
     def _measure(self, times: Column) -> Array:
@@ -183,9 +231,34 @@ def _of_dates(dates: Array, last: Column, dawn: float) -> Steps:
     is_fixed_day = ((days == days.max()) | are_ends).all()
     is_monthly = len(apart) and apart.min() >= _SHORTEST_MONTH and np.diff(months).astype(int).all()
     if is_monthly and (is_fixed_day or _common_step(dates) < apart.min()):
-        day = 31 if are_ends.all() else days.max() if is_fixed_day else days[-1]
+        day = 31 if are_ends.all() else days.max() if is_fixed_day else _usual_day(dates, days)
         return Months(last, _common_step(months), dawn, int(day))
     return _Days(last, _common_step(dates), dawn)
+
+
+def _usual_day(dates: Array, days: Array) -> int:
+    """The first or the last working days of months stand for their first or last days."""
+    if ((_month_ends(_months(dates)) - dates).astype(int) < _LONG_WEEKEND).all():
+        return 31
+    return 1 if days.max() <= _LONG_WEEKEND + 1 else int(days[-1])
+
+
+def packed_dates(values: Array) -> str | None:
+    """Returns the form, such as "YYYYMM", in which these numbers only spell out dates, if any."""
+    for form, scale, base, most in _PACKED:
+        exact = np.unique(values[np.isfinite(values)]) * scale
+        whole = np.round(exact)
+        if len(whole) < _FEWEST_PACKED or np.abs(exact - whole).max() > 1e-6:
+            continue
+        years, parts = np.divmod(whole, base)
+        if not ((years >= 1800) & (years <= 2200) & (parts >= 1) & (parts <= most)).all():
+            continue
+        if base == 10_000:
+            if ((parts > 100) & (parts % 100 >= 1) & (parts % 100 <= 31)).all():
+                return form
+        elif np.ptp(years) and np.diff(whole).min() <= 3:  # Within a year they are even steps.
+            return form
+    return None
 
 
 def _of_numbers(times: Column, last: Column) -> Steps | None:

@@ -8,12 +8,15 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.tables.column import Column
-from bayesd.inference.tables.steps import Steps, steps_of
+from bayesd.inference.tables.schedule import Schedule
+from bayesd.inference.tables.steps import Steps, packed_dates, steps_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 
 # A grid with more steps than this for each row is taken for a sign of uneven times.
 _MOST_STEPS_BY_ROW, _SPARE_STEPS = 30, 5000
+# Rows keep to a longer rhythm if, of at least so many distances, this share is near their median.
+_FEWEST_DISTANCES, _REGULAR_SHARE, _NEAR = 8, 0.8, 0.25
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,19 @@ def times_in(table: Table, name: str) -> Column:
             ("data", name),
         )
     return column if column.calendar else Column(column.as_numbers)
+
+
+def require_even_scale(table: Table, name: str) -> None:
+    """Raises `InputError` if a column of times holds numbers such as 202412 for December."""
+    column = table[name]
+    numbers = None if column.calendar else column.as_numbers
+    if numbers is not None and (form := packed_dates(numbers)):
+        raise InputError(
+            f"The times in '{name}' look like dates in the form {form}. As numbers, those jump "
+            "where a month or a year ends. Write them as dates, such as 2024-01-31 or 2024-01, "
+            "or number the steps 1, 2, 3.",
+            ("data", name),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +158,68 @@ class Timeline:
     def has_repeats(self) -> bool:
         """Whether some step of a series has several rows."""
         return bool((self.rows >= 0).sum() < len(self.cells))
+
+    @cached_property
+    def times(self) -> Column:
+        """Each row's time."""
+        return times_in(self.table, self.time)
+
+    @cached_property
+    def _local_steps(self) -> Array:
+        """Each row's step by its own clock, which is the one that opening hours keep to."""
+        unit = replace(self.unit, last=self.unit.last.local)
+        return unit.nearest(self.times.local).astype(np.int64)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        """The steps at which there are rows at all, such as working days."""
+        return Schedule.of(self._local_steps, self.unit.cycles)
+
+    @cached_property
+    def ranks(self) -> Array:
+        """Each row's step as a horizon counts them: without those that the schedule leaves out."""
+        ranks = self.schedule.ranks(self._local_steps) if self.schedule.cycle > 1 else self.steps
+        return np.asarray(ranks - ranks.max())
+
+    def following(self, owners: Array, counts: Array) -> Array:
+        """Returns the steps that lie so many open ones after the ends of these series."""
+        ends = self._local_steps[self.rows_at(owners, self.grid.last[owners])]
+        later = self.schedule.steps(self.schedule.ranks(ends) + counts)
+        return np.asarray(self.grid.last[owners] + later - ends)
+
+    def times_at(self, owners: Array, steps: Array) -> Column:
+        """Returns the times at these steps, each on the clock of its series' last row."""
+        times = self.unit.times(steps)
+        if self.times.leads is None or self.unit.span >= 1:
+            return times
+        return replace(times, leads=self.times.leads[self.rows_at(owners, self.grid.last[owners])])
+
+    def require_own_rhythm(self) -> None:
+        """Raises `InputError` if the rows keep to a rhythm that is not the step.
+
+        One Tuesday among Mondays makes the step a day, though a horizon would be meant in weeks.
+        """
+        rows = self.rows[self.rows >= 0]
+        is_inner = np.diff(self.owners[rows]) == 0
+        apart, ranks = (np.diff(own[rows])[is_inner] for own in (self.steps, self.ranks))
+        if len(apart) < _FEWEST_DISTANCES:
+            return
+        usual = np.sort(apart)[len(apart) // 2]
+        is_regular = np.mean(np.abs(apart - usual) <= _NEAR * usual) >= _REGULAR_SHARE
+        if usual == 1 or not is_regular or np.mean(ranks == 1) >= _REGULAR_SHARE:
+            return
+        odd = rows[1:][is_inner][np.argmax(np.abs(apart - usual) * (apart % usual > 0))]
+        cause = (
+            f"as at {self.name(self.owners[odd], self.steps[odd])}"
+            if (apart % usual).any()
+            else "since the series fall on different ones"
+        )
+        raise InputError(
+            f"The rows are mostly {usual} steps of {self.unit.words} apart, but not all on one "
+            f"such grid, {cause}. So it is unclear what a horizon counts. Round the times to a "
+            "common step and fit again, or forecast rows with times of your own.",
+            ("horizon",),
+        )
 
     def rows_at(self, owners: Array, steps: Array) -> Array:
         """Returns the row at each of these steps of these series, or -1 where there is none."""

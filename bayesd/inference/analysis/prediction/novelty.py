@@ -12,15 +12,19 @@ from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.nodes import Codes, Node, Numbers, columns_of, walk_rows
-from bayesd.inference.model.building.calls.times import Times
+from bayesd.inference.model.building.calls.times import LocalTimes, Times
 from bayesd.inference.model.time.history import is_carried
 from bayesd.inference.tables.names import source_of
+from bayesd.inference.tables.table import Table
 from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import listing
 from bayesd.schemas.results import Caution
 
 type Flags = dict[int, list[str]]
 """The codes of the warnings, by row."""
+
+# A season is unknown further than this share of its period from every fitted time.
+_NEAR_PHASE = 1 / 30
 
 _WARNINGS = {
     "new_level": (
@@ -57,6 +61,7 @@ class Extent:
     """The columns of known standard errors."""
     series: str | None
     """The column of the series, if each has a past of its own."""
+    seasons: list[LocalTimes]
 
     @classmethod
     def of(cls, nodes: Sequence[Node], view: ModelView) -> Self:
@@ -77,6 +82,7 @@ class Extent:
             [own.name for own in true_values_in(view.model, nodes)],
             sorted(errors.intersection(names)),
             own if (own := view.model.table.series) in columns_of(*carried) else None,
+            [each for each in walk_rows(nodes) if isinstance(each, LocalTimes)],
         )
 
     def left_by(
@@ -102,6 +108,10 @@ class Extent:
             for name, (least, most) in self.ranges.items()
             if counts([name])
         }
+        for season in self.seasons:
+            if counts([name := season.columns[0]]) and name in rows.table:
+                unseen = _in_unseen_phase(season, rows.table, rows.population.model.table)
+                beyond[name] = beyond.get(name, False) | unseen
         gaps = {name: rows.table[name].missing() for name in self.imputed if counts([name])}
         exact = {n: rows.table.numbers(n) == NO_ERROR.cells for n in self.errors if counts([n])}
         kinds = {"new_level": new, "extrapolation": beyond, "imputed": gaps}
@@ -123,6 +133,20 @@ class Extent:
                 flags.setdefault(row, []).append(code)
             warnings.append(caution(code, f"In {rows.table.name_rows(at)}", columns))
         return flags, warnings
+
+
+def _in_unseen_phase(season: LocalTimes, table: Table, fitted: Table) -> Array:
+    """A mask of the rows in a part of the cycle that the fit lacks, such as a weekend."""
+
+    def phases(own: Table) -> Array:
+        column = own[name := season.columns[0]]
+        times = column.local.cells if column.calendar else own.numbers(name)
+        return np.asarray(times / season.period % 1)
+
+    seen, asked = np.unique(phases(fitted)), phases(table)
+    seen = np.r_[seen[-1] - 1, seen, seen[0] + 1]
+    after = np.searchsorted(seen, asked).clip(1, len(seen) - 1)
+    return np.asarray(np.minimum(asked - seen[after - 1], seen[after] - asked) > _NEAR_PHASE)
 
 
 def _counts_of_trials(view: ModelView) -> set[str]:

@@ -26,6 +26,7 @@ from bayesd.inference.analysis.prediction.rows import (
     new_rows,
 )
 from bayesd.inference.analysis.prediction.single import SingleRow
+from bayesd.inference.analysis.prediction.time.places import uneven_ends
 from bayesd.inference.analysis.prediction.time.replay import follows_itself
 from bayesd.inference.analysis.prediction.totals import RowGroups, Shares, Totals, add_shares
 from bayesd.inference.analysis.view.fit import FitView
@@ -151,7 +152,11 @@ def by_row(
             reply.elpd[name] = held_out
     reply.warnings += groups.cautions()
     if request.horizon:
-        reply.rows = {name: table[name].values() for name in Timeline.of(view.model.table).columns}
+        timeline = Timeline.of(view.model.table)
+        reply.rows = {timeline.time: timeline.unit.written(table[timeline.time])}
+        reply.rows |= {name: table[name].values() for name in timeline.columns[1:]}
+        if request.aggregate and timeline.series not in request.grouping_columns:
+            reply.warnings += uneven_ends(view.model)
     return reply.model_copy(update=groups.told()), sums
 
 

@@ -17,6 +17,7 @@ from bayesd.inference.analysis.estimates import estimates
 from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.names import Names, NamesInNewRows
 from bayesd.inference.analysis.prediction.orders import EXTREMES, Entrants
+from bayesd.inference.analysis.prediction.time.places import uneven_ends
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph import algebra
@@ -182,6 +183,8 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
     results = estimates(posterior, range(len(posterior.names)), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
+    if request.horizon:
+        names.warnings.extend(uneven_ends(view.model))
     return QueryResults(
         **view.verdict_with([*names.warnings, *groups.cautions()]),
         **groups.told(),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bayesd.inference.graph.nodes import GraphError, Node
 from bayesd.inference.language.syntax import Call, Expression, Name, Source, Statement
 from bayesd.inference.tables.table import Table
-from bayesd.inference.tables.timeline import Timeline
+from bayesd.inference.tables.timeline import Timeline, require_even_scale
 from bayesd.schemas.errors import InputError, did_you_mean
 
 # These only suggest their column, since an hour of the day has a season but orders no rows.
@@ -59,6 +59,8 @@ def timed(table: Table, time: str | None, series: str | None, claims: Iterable[C
     time = next((found[role] for role in ("time", *_SUGGESTING) if role in found), None)
     if "series" in found and time in (None, found["series"]):
         raise InputError("'series' needs 'time', another column that orders each one.", ("time",))
+    if time:
+        require_even_scale(table, time)
     return replace(table, time=time, series=found.get("series")) if time else table
 
 

@@ -13,10 +13,12 @@ from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.arrays import Array
 from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.model import Model
+from bayesd.inference.model.time.lags import lags_under
 from bayesd.inference.tables.table import Column, Table
 from bayesd.inference.tables.timeline import Grid, Timeline, series_in, times_in
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
+from bayesd.schemas.results import Caution
 
 MOST_VALUES = 150_000_000
 """Steps times draws that one request may follow."""
@@ -116,7 +118,7 @@ class Window:
 def rows_at(model: Model, places: Places) -> Table:
     """Returns a table of these steps of fitted series, with each series' fixed columns."""
     timeline, table = places.timeline, model.table
-    columns = {timeline.time: timeline.unit.times(places.steps)}
+    columns = {timeline.time: timeline.times_at(places.owners, places.steps)}
     if timeline.series:
         examples = np.unique(timeline.owners, return_index=True)[1]
         for name in {*model.columns} - {timeline.time, *ModelView(model).responses}:
@@ -134,13 +136,44 @@ def rows_at(model: Model, places: Places) -> Table:
     return Table(columns)
 
 
+def require_plain_horizon(model: Model) -> None:
+    """Raises `InputError` if it is unclear which steps follow the fitted ones, or how they do."""
+    timeline = Timeline.of(model.table)
+    timeline.require_own_rhythm()
+    if any(lag.back % timeline.schedule.cycle for lag in lags_under(model.nodes)):
+        raise InputError(
+            f"The rows keep to a schedule, as working days do, so a lag in steps of "
+            f"{timeline.unit.words} would read times that never have a row. For the row before, "
+            "number the rows 1, 2, 3 and fit with that as the time. Or use ar(), which runs on "
+            "through gaps.",
+            ("horizon",),
+        )
+
+
+def uneven_ends(model: Model) -> list[Caution]:
+    """Returns the warning for a total over a horizon, if the series end at different times."""
+    timeline = Timeline.of(model.table)
+    ends = timeline.grid.last
+    if not np.ptp(ends):
+        return []
+    return [
+        Caution(
+            code="uneven_ends",
+            message="A horizon follows each series' own end, and those run from "
+            f"{timeline.name(int(ends.argmin()), ends.min())} to {timeline.unit.name(0)}. So a "
+            "total over the series adds up different times.",
+            remedy="For a total over one period, send its rows in place of a horizon.",
+        )
+    ]
+
+
 def ahead(
     model: Model, given: Table | None, horizon: int, limits: Limits, series: Sequence[int] = ()
 ) -> Table:
     """Returns the rows of the next steps of all series, or of these, one series after another.
 
     A `given` column holds one value, one for each step, or one for each of those rows. Raises
-    `InputError` for any other, or if the fit has no time.
+    `InputError` for any other, or if the fit has no time or no plain step.
     """
     if not model.table.time:
         raise InputError(
@@ -148,11 +181,12 @@ def ahead(
             ("horizon",),
         )
     timeline, given = Timeline.of(model.table), given or Table({})
+    require_plain_horizon(model)
     chosen = np.array(series or range(len(timeline.labels)))
     count = len(chosen) * horizon
     limits.enforce("max_rows", count, ("horizon",))
     owners, later = chosen.repeat(horizon), np.arange(count) % horizon
-    found = rows_at(model, Places(timeline, owners, timeline.grid.last[owners] + later + 1))
+    found = rows_at(model, Places(timeline, owners, timeline.following(owners, later + 1)))
     for name in filter(given.__contains__, timeline.columns):
         message = f"'horizon' gives the rows their '{name}', so leave out one or the other."
         raise InputError(message, ("data", name))

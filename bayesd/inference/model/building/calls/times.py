@@ -109,14 +109,17 @@ def _cycle(options: Options, times: Node, column: str | None) -> dict[str, float
         raise GraphError(f"with steps of {unit.words}, so short a season cannot be seen.")
     if np.ptp(cells) + (unit.span if unit else 0) < _LEAST_CYCLES * period:
         raise GraphError("the times span less than one period, so this season is unknown.")
-    [k] = options.numbers("k", min(usual, steps // 2) if unit else usual)[:1]
+    # Five working days, like a cycle of five steps, can show only four columns beside a constant.
+    phases = len(np.unique(np.round((cells - cells.min()) / period % 1, 6) % 1))
+    shown = min(steps, max(phases, 2))
+    [k] = options.numbers("k", min(usual, shown // 2))[:1]
     if k % 1 or not 1 <= k <= (most := min(_MOST_HARMONICS, steps / 2)):
         raise GraphError(f"k is a whole number of harmonics, here from 1 to {int(most)}.")
     whole, origin = isinstance(unit, Months) and name == "year", cells.min()
     if months := whole or name == "month":
         assert calendar
         period, origin = 12 if whole else 1, _InMonths(calendar, whole)(origin)
-    width = int(2 * k - (2 * k == steps))
+    width = int(2 * k - (2 * k in (steps, shown)))
     return {
         "period": period,
         "origin": float(origin),
