@@ -76,7 +76,8 @@ def taken_in(request: FitRequest, table: Table, limits: Limits) -> TakenIn:
         return TakenIn(
             statements, *take_in(request, table, outline.complete_columns, outline.excused())
         )
-    formula = Formula(request.model, table.names, limits)
+    # Within a part these are constant, so `y ~ .` does not mean them.
+    formula = Formula(request.model, [n for n in table.names if n not in request.by], limits)
     table = timed(table, request.time, request.series, formula.claims())
     used, excused = formula.columns(table), formula.true_values.excused(table)
     return TakenIn(formula, *take_in(request, table, used, excused, formula.idle_rows))

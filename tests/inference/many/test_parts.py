@@ -138,3 +138,9 @@ def test_given_values_may_lie_in_some_parts_only():
     assert [row["expected"]["mean"] for row in found] == pytest.approx([1, 0], abs=0.12)
     with pytest.raises(InputError, match="no row holds a value"):
         ask(batch, "predict", data=rows | {"y": [None, None]}, given="y")
+
+
+def test_a_dot_does_not_stand_for_the_column_of_parts():
+    x, y = np.random.default_rng(0).normal(size=(2, 24))
+    batch = batch_of({"formula": "y ~ ."}, {"part": np.repeat(["a", "b"], 12), "x": x, "y": y})
+    assert batch.part("b").posterior.names == ["Intercept", "x", "sigma"]
