@@ -18,19 +18,27 @@ def effect_variables(view: ModelView) -> list[str]:
     table = view.model.table
     pooled = {id(each.node.factors[-each.node.rank]) for each in view.group_effects}
     terms: list[str] = []
+    indices: set[str] = set()  # Of effects that are neither a formula's factor nor pooled: a map's.
     groupings: set[str] = set()
     for response in view.responses.values():
+        law = innermost(response.law)
         moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
-        for argument in innermost(response.law).inputs():
-            parts = _estimated(as_stated(view, argument.node), response.law.support.discrete)
+        is_count = law.support.discrete and not (law.traits.categories or response.trials)
+        for argument in law.inputs():
             own = set()
-            for read in row_inputs(*parts):
-                if not (isinstance(read, Codes) and id(read.factor) in pooled):
-                    own |= moving.intersection(columns_of(read))
-                elif read.factor.width == 1:  # A part of a compound label is no cause.
-                    groupings |= moving.intersection(columns_of(read))
+            for read in row_inputs(*_estimated(as_stated(view, argument.node), is_count)):
+                names = moving.intersection(columns_of(read))
+                if isinstance(read, Codes) and id(read.factor) in pooled:
+                    # A part of a compound label is no cause.
+                    groupings |= names if read.factor.width == 1 else set()
+                elif isinstance(read, Codes) and not read.factor.closed:
+                    indices |= names
+                else:
+                    own |= names
             terms += filter(own.__contains__, view.model.columns)
-    terms += filter(groupings.__contains__, view.model.columns)
+    terms += [
+        name for later in (indices, groupings) for name in view.model.columns if name in later
+    ]
     return [name for name in dict.fromkeys(terms) if table[name].cells.ndim == 1]
 
 

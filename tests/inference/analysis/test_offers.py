@@ -48,6 +48,8 @@ def view_of(formula, family="gaussian", **fields):
         ("c ~ 0 + x", "bernoulli", "x"),
         ("k ~ x + offset(z)", "zero_inflated_poisson", "x"),
         ("g ~ x", "categorical", "x"),
+        ("k ~ x", "cumulative", "x"),
+        ("y ~ 0 + arm + x", "gaussian", "arm x"),
         ("k ~ x + offset(z)", "cumulative", "x"),
         ("life | cens(c) ~ x + offset(z)", "weibull", "x"),
         ("life ~ x + offset(z)", "gamma", "x"),
