@@ -124,6 +124,7 @@ class Ranked(Result):
     elpd_diff: Number = Field(description="Against the best, so zero or less.")
     dse: Number = Field(description="The standard error of that difference.")
     weight: Number = Field(description="By stacking; under `evidence`, its probability.")
+    out: bool = Field(False, description="Whether the first is clearly better.")
     reading: str | None = Field(None, description="Under `evidence`: the Bayes factor in words.")
 
 

@@ -115,6 +115,8 @@ def withhold(reply: Comparison, reason: str) -> None:
     """Takes back a verdict that rests on a score which has failed its own check."""
     if reply.converged:
         reply.verdict, reply.best, reply.reason = UNRELIABLE, None, reason
+        for model in reply.models:
+            model.out = False
 
 
 def _error_of_sum(differences: Array, counts: Array, groups: Array | None) -> float | None:
@@ -173,6 +175,8 @@ def _judged(
     )
     if failed := [model.job for model in models if not model.converged]:
         verdict, reason = "not converged", f"The score of {listing(failed)} cannot be trusted."
+    for model in others:
+        model.out = not failed and model not in close
     return Comparison(
         converged=not failed,
         criterion=criterion,

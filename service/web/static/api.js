@@ -1,46 +1,36 @@
 // The public API. Addresses are relative, so the page also works below a proxy's prefix.
 
-import { $ } from "./dom.js";
+import { askForKey, key } from "./key.js";
 
-const key = () => sessionStorage.getItem("key");
-const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
+export const pause = (seconds) => new Promise((resume) => setTimeout(resume, 1000 * seconds));
 export const hasEnded = (job) => !["queued", "running"].includes(job.status);
 
-/** Whether a key was given. Requests that fail together share the one dialog. */
-function askForKey() {
-  const dialog = $("key-dialog");
-  if (!dialog.open) {
-    $("key-reason").textContent = key()
-      ? "That key is unknown or revoked."
-      : "Whoever runs the service makes one with “bayesd keys add”. It is kept until you close this tab.";
-    dialog.returnValue = $("key").value = "";
-    dialog.showModal();
-  }
-  return new Promise((resolve) => dialog.addEventListener("close", () => {
-    if (dialog.returnValue) sessionStorage.setItem("key", $("key").value.trim());
-    resolve(Boolean(dialog.returnValue));
-  }, { once: true }));
+/** An address with those options that have a value. A list repeats its option. */
+export function address(path, options) {
+  const pairs = Object.entries(options).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  return `${path}?${new URLSearchParams(pairs.filter(([, value]) => (value ?? "") !== ""))}`;
 }
 
 /** With a body (an object, or a file) it is a POST. A refusal is thrown, with its `faults`. */
-export async function send(path, signal, body, method = body ? "POST" : "GET") {
+export async function send(path, signal, body, { method = body ? "POST" : "GET", headers } = {}) {
   const used = key();
   const reply = await fetch(path, {
     signal,
     method,
-    headers: used ? { Authorization: `Bearer ${used}` } : {},
+    headers: { ...headers, ...(used && { Authorization: `Bearer ${used}` }) },
     body: body instanceof Blob ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The service does not answer. Is “bayesd serve” still running?");
   });
   if (reply.ok) return reply;
-  if (reply.status === 401 && (used !== key() || await askForKey())) return send(path, signal, body, method);
+  const reason = used
+    ? "That key is unknown or revoked."
+    : "Whoever runs the service makes one with “bayesd keys add”. It is kept until you close this tab.";
+  if (reply.status === 401 && (used !== key() || await askForKey(reason))) return send(path, signal, body, { method, headers });
   const problem = await reply.json().catch(() => ({}));
   const faults = problem.errors ?? [{ loc: [], message: `The service answered ${reply.status}.` }];
-  throw Object.assign(new Error(faults.map((fault) => fault.message).join("\n")), { faults });
+  throw Object.assign(new Error(faults.map((fault) => fault.message).join("\n")), { faults, status: reply.status });
 }
-
-export const ask = async (path, signal, body) => (await send(path, signal, body)).json();
 
 /** Asks until the answer is ready; a repeated request joins the same computation. */
 export async function result(path, signal, body) {
@@ -51,30 +41,8 @@ export async function result(path, signal, body) {
   }
 }
 
-/** The service deletes it after a day, unless the page has done so. */
-export function upload(file, signal, options) {
-  const query = new URLSearchParams({ temporary: true });
-  for (const [, name, value] of options.matchAll(/([^&=]+)=?([^&]*)/g)) {
-    query.append(name.trim(), value.trim());
-  }
-  return ask(`datasets?${query}`, signal, file);
-}
-
-export const discard = (id) => send(`datasets/${id}`, undefined, undefined, "DELETE").catch(() => {});
-
-/** The job after each change, until it has ended. EventSource could not send the key. */
-export async function* follow(job, signal) {
-  yield job;
-  while (!hasEnded(job)) {
-    const reply = await send(`jobs/${job.id}/events`, signal);
-    const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = "", part; !(part = await reader.read()).done; ) {
-      const lines = (rest + part.value).split("\n");
-      rest = lines.pop();
-      for (const line of lines) if (line.startsWith("data:")) yield (job = JSON.parse(line.slice(5)));
-    }
-  }
-}
+export const ask = async (path, signal, body) => (await result(path, signal, body)).json();
+export const discard = (id) => send(`datasets/${id}`, undefined, undefined, { method: "DELETE" }).catch(() => {});
 
 /** For a POSIX shell, in which nothing between single quotes has a meaning. */
 export function asCurl(path, body) {

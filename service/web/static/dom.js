@@ -12,6 +12,7 @@ export function element(tag, properties = {}, ...children) {
 
 export const paragraph = (className, ...children) => element("p", { className }, ...children);
 export const button = (text, onclick) => element("button", { type: "button", onclick }, text);
+export const lines = (text = "") => text.split("\n").map((line) => line.trim()).filter(Boolean);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 export const fixed = (value, decimals) => (value === null ? "–" : value.toFixed(decimals));
 
@@ -39,51 +40,11 @@ export function table(title, header, rows, numeric = []) {
   const body = element("tbody", {}, ...rows.slice(0, MOST_ROWS).map((row) => line("td", row)));
   const whole = element("table", { ariaLabel: title }, element("thead", {}, line("th", header)), body);
   const note = rows.length > MOST_ROWS ? `The first ${MOST_ROWS} of ${count(rows.length, "row")}.` : "";
-  return element("div", {}, element("div", { className: "table" }, whole), note && paragraph("quiet", note));
-}
-
-export function cautions({ converged, warnings = [] }) {
-  const alarm = "Not converged: the draws failed their checks. Do not rely on these numbers.";
-  return [
-    ...(converged === false ? [paragraph("bad", alarm)] : []),
-    ...warnings.map(({ message, remedy }) => paragraph("doubtful", `${message} ${remedy}`)),
-  ];
+  return element("div", {}, element("div", { className: "table", tabIndex: 0 }, whole), note && paragraph("quiet", note));
 }
 
 export function save(blob, name) {
   const href = URL.createObjectURL(blob);
   element("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-/**
- * An action that shows its failure in `errors`. Starting it again abandons the earlier run through
- * the signal, so that a slow reply never replaces a newer one.
- */
-export function action(errors, busy, run) {
-  let controller = new AbortController();
-  async function start(...given) {
-    start.abandon();
-    const { signal } = (controller = new AbortController());
-    busy?.setAttribute("aria-busy", "true");
-    try {
-      await run(signal, ...given);
-    } catch (error) {
-      if (!signal.aborted) errors.append(error.message, error.excerpt ?? "");
-    }
-    if (!signal.aborted) busy?.removeAttribute("aria-busy");
-  }
-  start.abandon = () => {
-    controller.abort();
-    errors.replaceChildren();
-    busy?.removeAttribute("aria-busy");
-  };
-  return start;
-}
-
-export function onSubmit(form, handle) {
-  form.addEventListener("submit", (event) => {
-    event.preventDefault();
-    handle();
-  });
 }

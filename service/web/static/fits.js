@@ -1,55 +1,98 @@
-// Recent fits, to open or to compare.
+// All fits, a page at a time, to open or to compare.
 
-import { ask, result } from "./api.js";
-import { $, action, button, cautions, element, fixed, onSubmit, paragraph, table } from "./dom.js";
-import { showJob } from "./results.js";
+import { ask, hasEnded, pause } from "./api.js";
+import { $, element, fixed, paragraph, table } from "./dom.js";
+import { cautions, failure, onSubmit, present } from "./forms.js";
+import { load, reset, set, state, watch } from "./store.js";
+import { inPageWords, titleOf, titles } from "./words.js";
 
-const ticked = () => new FormData($("compare-form")).getAll("job");
-const titleOf = (job) => job.name ?? job.id.slice(0, 8);
-
-async function open(job) {
-  await showJob(job);
-  if (job.converged === null) listFits();
+/** It asks again for as long as any of them is unfinished, or the service is away. */
+export function listFits() {
+  load("fits", async (signal, show) => {
+    while (!signal.aborted) {
+      try {
+        const page = await ask(state.fitsPage, signal);
+        if (page.jobs.every(hasEnded)) return page;
+        if (JSON.stringify(page.jobs.map(cells)) !== JSON.stringify(state.fits?.value?.jobs.map(cells))) show({ value: page });
+      } catch (error) {
+        if (error.status < 500) throw error;
+        show({ error });
+      }
+      await pause(1);
+    }
+  }, state.fits);
 }
 
-export const listFits = action($("fits-error"), null, async (signal) => {
-  const { jobs } = await ask("jobs?limit=20", signal);
-  const kept = ticked();
-  const rows = jobs.map((job) => [
-    element("input", {
-      type: "checkbox",
-      name: "job",
-      value: job.id,
-      checked: kept.includes(job.id),
-      disabled: job.status !== "succeeded",
-      ariaLabel: `Compare ${titleOf(job)}`,
-    }),
-    button(titleOf(job), () => open(job)),
-    job.converged === false ? "not converged" : job.status,
-    new Date(job.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
-  ]);
-  const listed = table("Fits", ["Compare", "Fit", "Status", "Started"], rows);
-  $("fits").replaceChildren(jobs.length ? listed : paragraph("quiet", "None yet."));
-  $("compare").hidden = jobs.length < 2;
+const cells = (job) => [
+  job.source ?? "",
+  job.converged === false ? "not converged" : job.status,
+  new Date(job.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+];
+
+function tick(job, isOn) {
+  set({ ticked: [...state.ticked.filter(({ id }) => id !== job.id), ...(isOn ? [job] : [])] });
+}
+
+const row = (job) => [
+  element("input", {
+    type: "checkbox",
+    id: `tick-${job.id}`,
+    checked: state.ticked.some(({ id }) => id === job.id),
+    disabled: job.status !== "succeeded",
+    ariaLabel: `Compare ${titleOf(job)}`,
+    onchange: ({ target }) => tick(job, target.checked),
+  }),
+  element("a", { id: `open-${job.id}`, href: `#fit=${job.id}`, onclick: () => state.fit === job.id && $("results-title").focus() }, titleOf(job)),
+  ...cells(job),
+];
+
+watch(["fits"], () => {
+  const { value: page, error } = state.fits ?? {};
+  const focused = $("fits").contains(document.activeElement) && document.activeElement.id;
+  $("fits").replaceChildren(error ? failure(error) : page?.jobs.length
+    ? table("Fits", ["Compare", "Fit", "Table", "Status", "Started"], page.jobs.map(row))
+    : paragraph("quiet", page ? "None yet." : "Loading…"));
+  $(focused)?.focus();
+  $("older").hidden = !page?.next;
+  $("newest").hidden = !state.fitsPage.includes("before=");
+  $("compare").hidden = !page?.jobs.length;
 });
 
-const compare = action($("fits-error"), $("compare"), async (signal) => {
-  $("comparison").replaceChildren();
-  if (ticked().length < 2) throw new Error("Tick two or more fits of the same rows.");
-  const reply = await (await result("compare", signal, { jobs: ticked() })).json();
-  const names = reply.models.map(({ name }) => name);
-  const titles = new Map(reply.models.map(({ job, name }) =>
-    [job, name && names.indexOf(name) === names.lastIndexOf(name) ? name : `${name ?? ""} ${job.slice(0, 8)}`.trim()]));
-  const verdict = `Verdict: ${reply.verdict}. ${reply.reason}`
-    .replace(/\w+/g, (word) => (titles.has(word) ? `“${titles.get(word)}”` : word));
+function advice({ models, best, converged }, named) {
+  const list = (some) => new Intl.ListFormat("en").format(some.map(({ job }) => `“${named.get(job)}”`));
+  const [left, out] = [false, true].map((isOut) => models.filter((model) => model.out === isOut));
+  return [
+    out.length && `${list(out)} ${out.length > 1 ? "are" : "is"} out: clearly worse than the first.`,
+    !best && converged && left.length > 1 && `These rows cannot part ${list(left)}. Take the simplest, or the one that answers your ` +
+      "question; if they lead to different decisions, you need more data.",
+  ].filter(Boolean).map((words) => paragraph("", words));
+}
+
+function compared(reply) {
+  const named = titles(state.ticked);
   const rows = reply.models.map(({ job, elpd, elpd_diff: difference, dse, weight }) =>
-    [titles.get(job), fixed(elpd, 1), fixed(difference, 1), fixed(dse, 1), fixed(weight, 2)]);
-  $("comparison").append(
-    paragraph(reply.best ? "good" : "doubtful", verdict),
-    ...cautions(reply),
+    [named.get(job), fixed(elpd, 1), fixed(difference, 1), fixed(dse, 1), fixed(weight, 2)]);
+  const scored = reply.criterion === "backtest" ? "forecasts from the past alone" : "predictions of rows that were left out";
+  return [
+    paragraph(reply.best ? "good" : "doubtful", inPageWords(`Verdict: ${reply.verdict}. ${reply.reason}`)),
+    advice(reply, named),
+    cautions(reply),
     table("Comparison", ["Fit", "elpd", "Difference", "Its SE", "Weight"], rows, [1, 2, 3, 4]),
-    paragraph("quiet", "A higher elpd means better predictions of rows that were left out, one at a time."),
-  );
-});
+    paragraph("quiet", `A higher elpd means better ${scored}.`),
+  ];
+}
 
-onSubmit($("compare-form"), compare);
+watch(["fitsPage"], listFits);
+watch(["ticked"], () => {
+  $("ticks").textContent = state.ticked.length ? `${state.ticked.length} ticked` : "";
+});
+present("comparison", "comparison", "Comparing", compared);
+$("older").onclick = () => set({ fitsPage: state.fits.value.next });
+$("newest").onclick = () => reset("fitsPage");
+onSubmit("compare-form", () => load("comparison", (signal) => {
+  const { ticked, part } = state;
+  if (ticked.length < 2) throw new Error("Tick two or more fits of the same rows.");
+  const criterion = $("criterion").value || (ticked.every(({ time }) => time) ? "backtest" : "loo");
+  const body = { jobs: ticked.map(({ id }) => id), criterion, part: ticked.some(({ size }) => size.parts) ? part : null };
+  return ask("compare", signal, body);
+}));

@@ -1,105 +1,141 @@
-// One job: its progress, then its estimates, plots and downloads.
+// The open fit: its progress, then its verdict, parts, estimates and downloads.
 
-import { ask, follow, hasEnded, result, send } from "./api.js";
-import { $, action, band, button, cautions, count, element, fixed, onSubmit, paragraph, save, table } from "./dom.js";
-import { offerQuestions } from "./questions.js";
+import { address, ask, hasEnded, pause, result, send } from "./api.js";
+import { $, band, button, count, fixed, paragraph, save, table } from "./dom.js";
+import { listFits } from "./fits.js";
+import { cautions, failure, offer, present } from "./forms.js";
+import { leftOut } from "./model.js";
+import { load, reset, set, state, watch } from "./store.js";
+import { inPageWords, titleOf } from "./words.js";
 
 const DOWNLOADS = [
   ["Report", "report", "report.html"],
-  ["Summary (CSV)", "summary?format=csv", "summary.csv"],
-  ["Draws (CSV)", "draws?format=csv", "draws.csv"],
+  ["Summary (CSV)", "summary", "summary.csv", "csv"],
+  ["Draws (CSV)", "draws", "draws.csv", "csv"],
   ["NetCDF", "netcdf", "fit.nc"],
 ];
-let job, plots;
 
-const address = (route) => `jobs/${job.id}/${route}`;
+/** A route of the open fit, or of its chosen part. */
+export const route = (name, options) => address(`jobs/${encodeURIComponent(state.fit)}${name && `/${name}`}`, { ...options, part: state.part });
+export const shownJob = () => state.shown?.value?.job;
+export const isOneFit = () => Boolean(shownJob()) && !shownJob().size.parts;
 
-function showProgress() {
-  const size = `${count(job.size.rows, "row")}, ${count(job.size.draws, "draw")}, seed ${job.seed}`;
-  $("job").textContent = job.name ?? job.statements[0];
-  $("plan").textContent = `Job ${job.id}: ${size}. ${job.plan ?? ""}`;
-  $("statements").textContent = job.statements.join("\n");
-  $("running").hidden = hasEnded(job);
-  $("stage").textContent = job.waiting?.message ?? job.progress.stage;
-  $("progress").value = job.progress.fraction;
+export function download(path, name, body) {
+  const title = [titleOf(state.job.value), state.part, name].filter(Boolean).join(" ");
+  load("download", async (signal) => save(await (await result(path, signal, body)).blob(), title));
 }
 
-function showSummary(summary) {
+/** While the service is away it says so, and goes on asking. */
+async function follow(signal, show) {
+  const path = `jobs/${encodeURIComponent(state.fit)}?wait=0.5`;
+  let job;
+  while (!signal.aborted && !(job && hasEnded(job))) {
+    try {
+      job = await ask(path, signal);
+      if (!hasEnded(job)) show({ value: job });
+    } catch (error) {
+      if (error.status < 500) throw error;
+      show({ value: job, error: new Error(`${error.message} The fit's status is unknown; trying again.`) });
+      await pause(1);
+    }
+  }
+  return job;
+}
+
+function drawJob() {
+  const { value: job, error, since } = state.job ?? {};
+  const isRunning = Boolean(since || (job && !error && !hasEnded(job)));
+  const ending = job?.status === "canceled" ? { message: "The fit was canceled." } : job?.error && { message: job.error.detail };
+  $("job").textContent = job ? `${titleOf(job)}${job.source ? `, fitted to ${job.source}` : ""}` : "";
+  $("running").hidden = !isRunning;
+  $("stage").textContent = job?.waiting?.message ?? job?.progress.stage ?? "opening";
+  if (job?.progress.fraction) $("progress").value = job.progress.fraction;
+  else $("progress").removeAttribute("value");
+  $("results-error").replaceChildren(...[error ?? ending].filter(Boolean).map((each) => failure(each)));
+  const told = shownJob() ?? job;
+  $("how").hidden = !told;
+  $("plan").textContent = told ? `${count(told.size.rows, "row")}, ${count(told.size.draws, "draw")}, seed ${told.seed}. ${told.plan ?? ""} Its id is ${told.id}.` : "";
+  $("statements").textContent = told?.statements.join("\n") ?? "";
+}
+
+function estimates({ job, summary }) {
   // Long runs of group effects go last, where they bury no other estimate.
   const runs = Map.groupBy(Object.entries(summary.parameters), ([name]) => name.split("[")[0]);
   const ordered = [...runs.values()].sort((one, other) => (one.length > 5) - (other.length > 5));
   const rows = ordered.flat().map(([name, each]) =>
     [name, ...band(each, ["mean", "sd", "lower", "upper"]), fixed(each.ess_bulk, 0), fixed(each.r_hat, 3)]);
-  const notes = Object.entries(job.responses).map(([name, { success, reference }]) => (success
-    ? `The probability is that of ${name} = ${success}.`
-    : reference && `The reference is ${name} = ${reference}.`));
-  notes.push(...Object.entries(job.responses).map(([name, { censored }]) =>
-    censored && `${name} is censored in ${count(censored, "row")}.`));
-  notes.push(job.dropped_rows.length && `Left out for missing values or a count of zero: ${count(job.dropped_rows.length, "row")}.`);
-  $("verdict").replaceChildren(
-    summary.converged ? paragraph("good", "Converged: the draws passed every check.") : "",
-    ...cautions(summary),
-  );
-  $("estimates").replaceChildren(
+  const notes = Object.entries(job.responses).flatMap(([name, { success, reference, censored }]) => [
+    success ? `The probability is that of ${name} = ${success}.` : reference && `The reference is ${name} = ${reference}.`,
+    censored && `${name} is censored in ${count(censored, "row")}.`,
+  ]);
+  return [
     table("Estimates", ["Parameter", "Mean", "SD", "95% from", "to", "ESS", "R-hat"], rows, [1, 2, 3, 4, 5, 6]),
-    paragraph("quiet", [...notes.filter(Boolean), "ESS is how many independent draws these are worth. " +
-      "R-hat is near 1 where the chains agree."].join(" ")),
-  );
+    paragraph("quiet", [...notes.filter(Boolean), "ESS is how many independent draws these are worth. R-hat is near 1 where the chains agree."].join(" ")),
+  ];
 }
 
-export const showJob = action($("results-error"), null, async (signal, started) => {
-  draw.abandon();
-  for (const id of ["verdict", "plot"]) $(id).replaceChildren();
-  $("finished").hidden = true;
-  $("results").hidden = false;
-  $("results-title").focus({ preventScroll: true });
-  $("results").scrollIntoView();
-  for await (job of follow(started, signal)) showProgress();
-  if (job.status !== "succeeded") throw new Error(job.error?.detail ?? "The job was canceled.");
-  const summary = await (await result(address("summary"), signal)).json();
-  if (!plots) {
-    ({ plots } = await ask(address("plots"), signal));
-    $("plot-kind").append(...Object.keys(plots).map((kind) => element("option", {}, kind)));
-    $("plot-kind").value = "posterior";
-  }
-  showSummary(summary);
-  offerQuestions(job);
-  $("plot-vars").value = $("plot-x").value = "";
-  $("finished").hidden = false;
-  if (document.activeElement === $("results-title")) $("results").scrollIntoView();
-  draw();
+/** Those that need a look come first, so that no limit on rows hides them. */
+function byPart({ summary: { parts } }) {
+  const all = Object.entries(parts).sort(([, one], [, other]) => one.converged - other.converged);
+  const names = [...new Set(all.flatMap(([, { parameters }]) => Object.keys(parameters)))].slice(0, 6);
+  const cell = (each) => (each ? band(each, ["mean", "sd"]).join(" ± ") : "–");
+  const status = ({ error, converged, warnings }) => (error ? inPageWords(error.detail)
+    : [converged ? "converged" : "not converged", ...warnings.map(({ code }) => code.replaceAll("_", " "))].join(", "));
+  const rows = all.map(([label, own]) =>
+    [own.error ? label : button(label, () => set({ part: label })), status(own), ...names.map((name) => cell(own.parameters[name]))]);
+  return [
+    table("Parts", ["Part", "Status", ...names], rows, names.map((_, place) => place + 2)),
+    paragraph("quiet", "Each part was fitted apart; these are means ± SDs. Choose one for its plots and effects."),
+  ];
+}
+
+watch(["fit"], () => {
+  $("results").hidden = !state.fit;
+  if (!state.fit) return;
+  $("results-title").focus();
+  load("job", follow);
 });
 
-const draw = action($("plot-error"), $("plot"), async (signal) => {
-  const kind = $("plot-kind").value;
-  // An SVG is sharp on any screen, and is set in the reader's fonts, whatever the script.
-  const query = new URLSearchParams({ format: "svg" });
-  for (const option of ["vars", "x"]) {
-    const field = $(`plot-${option}`);
-    field.parentElement.hidden = !plots[kind].options.includes(option);
-    if (!field.parentElement.hidden && field.value.trim()) query.set(option, field.value.trim());
-  }
-  URL.revokeObjectURL($("plot").querySelector("img")?.src);
-  const caption = element("figcaption", {}, "Drawing…");
-  $("plot").replaceChildren(caption);
-  try {
-    const reply = await result(address(`plots/${kind}?${query}`), signal);
-    const src = URL.createObjectURL(await reply.blob());
-    $("plot").replaceChildren(
-      element("figcaption", {}, plots[kind].about), element("img", { src, alt: `The ${kind} plot` }));
-  } finally {
-    caption.remove();
-  }
+watch(["job", "part"], () => {
+  const job = state.job?.value;
+  if (job?.status !== "succeeded" || state.shown) return;
+  load("shown", async (signal) => {
+    const [own, summary] = await Promise.all([state.part === null ? job : ask(route(""), signal), ask(route("summary"), signal)]);
+    if (summary.parts) set({ parts: Object.keys(summary.parts).filter((label) => !summary.parts[label].error) });
+    return { job: own, summary };
+  });
 });
 
-const cancel = action($("results-error"), null, (signal) => send(address("cancel"), signal, {}));
+watch(["job"], () => {
+  const job = state.job?.value;
+  if (!job || !hasEnded(job)) return;
+  listFits();
+  // Fit may then be pressed for another try.
+  if (job.status !== "succeeded" && job.id === state.starting?.value?.id) reset("attempt");
+});
 
-$("downloads").append(...DOWNLOADS.map(([title, route, name]) => {
-  const control = button(title, () => download(`${job.id}-${name}`));
-  const download = action($("download-error"), control, async (signal, file) =>
-    save(await (await result(address(route), signal)).blob(), file));
-  return control;
-}));
-$("cancel").onclick = () => cancel();
-$("plot-kind").onchange = () => draw();
-onSubmit($("plot-form"), draw);
+watch(["job", "shown"], drawJob);
+watch(["parts", "part"], () => {
+  $("part").parentElement.hidden = !state.job?.value?.size.parts && state.part === null;
+  offer("part", [["", "all parts"], ...(state.parts ?? [state.part ?? []].flat())]);
+  $("part").value = state.part ?? "";
+});
+watch(["shown"], () => {
+  $("finished").hidden = !shownJob();
+  for (const part of document.querySelectorAll(".for-one")) part.hidden = !isOneFit();
+  if (shownJob() && document.activeElement === $("results-title")) $("results").scrollIntoView();
+});
+
+present("verdict", "shown", "Summarising", ({ summary }) =>
+  [summary.converged && paragraph("good", "Converged: the draws passed every check."), cautions(summary)]);
+watch(["shown"], () => {
+  const shown = state.shown?.value;
+  $("estimates").replaceChildren(...(shown ? [...(shown.summary.parts ? byPart : estimates)(shown), leftOut(shown.job) || ""] : []));
+});
+present("canceling", "canceling", "Canceling", () => []);
+present("download", "download", "Preparing the download", () => []);
+
+$("downloads").append(...DOWNLOADS.map(([title, name, file, format]) =>
+  Object.assign(button(title, () => download(route(name, { format }), file)), { className: name === "summary" ? "" : "for-one" })));
+$("part").onchange = ({ target }) => set({ part: target.value || null });
+$("cancel").onclick = () => load("canceling", (signal) => send(`jobs/${encodeURIComponent(state.fit)}/cancel`, signal, {}));

@@ -1,0 +1,60 @@
+// What changing a column does to the response: as a sentence, and in tables.
+
+import { ask } from "./api.js";
+import { $, band, fixed, paragraph, table } from "./dom.js";
+import { bind, cautions, offer, onSubmit, present } from "./forms.js";
+import { isOneFit, route, shownJob } from "./results.js";
+import { load, state, watch } from "./store.js";
+import { sentence, written } from "./words.js";
+
+const UNASKED_ROWS = 20_000; // A larger fit has its sentence on request.
+const SPREAD = ["mean", "sd", "lower", "upper"];
+const HEADER = ["Mean", "SD", "95% from", "to"];
+const GROUPS = { fitted: "", typical: " in a typical group", new: " over all groups, seen or not" };
+
+const variables = () => shownJob()?.variables ?? [];
+
+function said(reply) {
+  const words = sentence(reply, shownJob());
+  const held = variables().length > 1 ? ` The other columns are as in the fitted rows${GROUPS[reply.groups]}.` : "";
+  return words && paragraph("answer", words + held);
+}
+
+function tables(reply) {
+  const { variable, scale } = reply;
+  const row = (each, words) =>
+    [each.category === null ? each.response : `P(${each.response} = ${each.category})`, words, ...band(each, SPREAD)];
+  const change = (each, words) => [...row(each, words), fixed(each.p_positive, 3)];
+  const as = scale === "difference" ? "" : ` (${scale.replace("_", " ")})`;
+  return [
+    said(reply),
+    cautions(reply),
+    table("Changes", ["Change in", `As ${variable} goes`, ...HEADER, "P(rise)"], [
+      ...reply.average_slopes.map((each) => change(each, "one unit more")),
+      ...reply.contrasts.map((each) => change(each, `${written(each.reference)} to ${written(each.value)}${as}`)),
+    ], [2, 3, 4, 5, 6]),
+    paragraph("quiet", `Every fitted row is given each value of ${variable}, and keeps its other columns${GROUPS[reply.groups]}.`),
+    reply.predictions.length > 0 && table("Averages", ["Average of", `At ${variable}`, ...HEADER, "P(highest)"],
+      reply.predictions.map((each) => [...row(each, written(each.value)), fixed(each.p_best, 3)]), [2, 3, 4, 5, 6]),
+  ];
+}
+
+watch(["shown"], () => {
+  const [variable] = variables();
+  offer("variable", variables());
+  $("effects-part").hidden = !isOneFit() || !variable;
+  if ($("effects-part").hidden || shownJob().size.rows > UNASKED_ROWS || shownJob().time) return;
+  // No one has asked, so a fit that has no such answer shows none.
+  load("headline", (signal) => ask(route("effects"), signal, { variable }).catch(() => null));
+});
+
+bind("effects-form", "effectsForm", "shown");
+present("headline", "headline", "Putting it into words", (reply) => {
+  const own = reply.warnings.filter(({ code }) => !state.shown.value.summary.warnings.some((each) => each.code === code));
+  return said(reply) ? [said(reply), cautions({ warnings: own })] : [];
+});
+present("effects", "effects", "Working out the effects", tables);
+onSubmit("effects-form", () => {
+  const { variable = variables()[0], groups, contrasts } = state.effectsForm;
+  load("effects", (signal) => ask(route("effects"), signal, { variable, contrasts, groups: groups || undefined }));
+});
