@@ -5,7 +5,7 @@ import { $, band, fixed, paragraph, table } from "./dom.js";
 import { bind, cautions, offer, onSubmit, present } from "./forms.js";
 import { isOneFit, route, shownJob } from "./results.js";
 import { load, state, watch } from "./store.js";
-import { sentence, written } from "./words.js";
+import { sentences, written } from "./words.js";
 
 const UNASKED_ROWS = 20_000; // A larger fit has its sentence on request.
 const SPREAD = ["mean", "sd", "lower", "upper"];
@@ -15,9 +15,12 @@ const GROUPS = { fitted: "", typical: " in a typical group", new: " over all gro
 const variables = () => shownJob()?.variables ?? [];
 
 function said(reply) {
-  const words = sentence(reply, shownJob());
-  const held = variables().length > 1 ? ` The other columns are as in the fitted rows${GROUPS[reply.groups]}.` : "";
-  return words && paragraph("answer", words + held);
+  const held = [
+    variables().length > 1 && "The other columns are as in the fitted rows.",
+    reply.groups !== "fitted" && `This is${GROUPS[reply.groups]}.`,
+  ].filter(Boolean);
+  const words = sentences(reply, shownJob()).map((each) => paragraph("answer", each));
+  return words.length ? [...words, paragraph("quiet", held.join(" "))] : [];
 }
 
 function tables(reply) {
@@ -34,7 +37,7 @@ function tables(reply) {
       ...reply.contrasts.map((each) => change(each, `${written(each.reference)} to ${written(each.value)}${as}`)),
     ], [2, 3, 4, 5, 6]),
     paragraph("quiet", `Every fitted row is given each value of ${variable}, and keeps its other columns${GROUPS[reply.groups]}.`),
-    reply.predictions.length > 0 && table("Averages", ["Average of", `At ${variable}`, ...HEADER, "P(highest)"],
+    reply.predictions.length > 0 && table("Averages", [scale === "hazard_ratio" ? "Hazard of" : "Average of", `At ${variable}`, ...HEADER, "P(highest)"],
       reply.predictions.map((each) => [...row(each, written(each.value)), fixed(each.p_best, 3)]), [2, 3, 4, 5, 6]),
   ];
 }
@@ -51,7 +54,7 @@ watch(["shown"], () => {
 bind("effects-form", "effectsForm", "shown");
 present("headline", "headline", "Putting it into words", (reply) => {
   const own = reply.warnings.filter(({ code }) => !state.shown.value.summary.warnings.some((each) => each.code === code));
-  return said(reply) ? [said(reply), cautions({ warnings: own })] : [];
+  return said(reply).length ? [said(reply), cautions({ warnings: own })] : [];
 });
 present("effects", "effects", "Working out the effects", tables);
 onSubmit("effects-form", () => {

@@ -32,7 +32,7 @@ function request() {
   if (!written.length) throw new Error("Write a model first.");
   if (kind === "formula" && !dataset) throw new Error("A formula needs data: choose a file or an example above.");
   const model = kind === "formula"
-    ? { formula: written.length === 1 ? written[0] : written, family, priors: priors() }
+    ? { formula: written.length === 1 ? written[0] : written, family, priors: priors(), ...stated(["link"]), ...stated(["nl"], Boolean) }
     : { statements: written };
   const title = `${written[0]} ${model.family && family !== "gaussian" ? `(${family})` : ""}`;
   return {
@@ -117,7 +117,7 @@ watch(["attempt"], () => {
   const rows = state.dataset?.value?.rows;
   [$("model-label").textContent, $("model").placeholder] = FORMS[kind];
   for (const part of document.querySelectorAll(".for-formula")) part.hidden = kind !== "formula";
-  $("more").open ||= Object.keys(stated(["by", "time", "series", "seed", "draws", "tune", "target_accept"])).length > 0;
+  $("more").open ||= Object.keys(stated(["by", "time", "series", "link", "nl", "seed", "draws", "tune", "target_accept"])).length > 0;
   $("own-priors").open ||= Boolean(state.model.priors);
   $("copied").replaceChildren();
   try {
@@ -135,7 +135,7 @@ watch(["preview", "starting"], () => {
   $("model").ariaInvalid = String(loc[0] === "model" && loc[1] !== "priors");
   $("priors").ariaInvalid = String(loc[1] === "priors");
   $("ordering").open ||= message.includes('"levels"');
-  $("more").open ||= message.includes('"time"') || ["by", "time", "series", "sampling"].includes(loc[0]);
+  $("more").open ||= /"(time|nl)"/.test(message) || ["by", "time", "series", "sampling"].includes(loc[0]);
 });
 
 bind("model-form", "model", "dataset");

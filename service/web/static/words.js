@@ -7,6 +7,10 @@ const ADVICE = [
   [/send "missing": "drop"/, "choose “leave out” for rows with missing values"],
   [/: "levels": \{.*\[\.\.\.\]\}/, ", under “Categories”"],
   [/(?:Fit again with|Name it in the request:) "time": "\w+"/, "Choose the column of the time, under “More options”"],
+  [/with "nl": true/, "and choose “non-linear” under “More options”"],
+  [/send "dates": "none"/, "set dates=none"],
+  [/(?<= )\/(effects|predict|backtest|compare)\b/g, (_, part) => `“${part[0].toUpperCase()}${part.slice(1)}”`],
+  [/(?<= )\/(update|query|loo|kfold|ppc|fit|netcdf)\b/g, "the API's /$1"],
 ];
 
 export const titleOf = (job) => job.name ?? `fit ${job.id.slice(0, 8)}`;
@@ -25,45 +29,71 @@ export function inPageWords(text) {
 
 // A few thousand draws cannot show that anything is certain.
 const chance = (p) => (p >= 0.995 ? "over 0.99" : p.toFixed(2));
-export const written = (value) => String(typeof value === "number" ? Number(value.toPrecision(6)) : value);
+const doubt = (p) => (p < 0.9 ? " That is too close to call." : "");
+export const written = (value) => String(typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(6)) : value);
 
-/** What a reply of /effects is about, for one response: the words, and how to write its numbers. */
-function subject(reply, job) {
-  const [{ response }] = reply.predictions;
+/** To the first digit that is in doubt, and to two digits at least. */
+const rounded = (value, sd) => figure(value, Math.min(100 * sd, 10 * Math.abs(value)));
+
+/** What one response's effects are about: which they are, the words, and how to write an average. */
+function subject(reply, job, response) {
   const { success, levels } = job.responses[response] ?? {};
-  const trials = reply.trials?.[response];
+  const trials = reply.trials[response];
   const own = (each) => each.response === response && [null, success].includes(each.category);
   if (levels && !success) return undefined; // Several categories have no one direction.
-  if (!success && !trials) return { own, words: `the mean of ${response}`, write: figure };
+  if (!success && !trials) return { own, words: `the mean of ${response}`, at: ({ mean, sd }) => rounded(mean, sd) };
+  const percent = 100 / (trials ?? 1);
   return {
     own,
     words: success ? `the chance of ${response} = ${success}` : `the rate of ${response}`,
-    write: (value, spread) => `${figure(100 * value / (trials ?? 1), 1000 * spread / (trials ?? 1))}%`,
-    isShare: true,
+    at: ({ mean, sd }) => `${rounded(percent * mean, percent * sd)}%`,
   };
 }
 
-/** The answer in a sentence, or nothing if no sentence would be true. */
-export function sentence(reply, job) {
-  const about = reply.converged && reply.predictions.length > 1 && subject(reply, job);
-  const means = about ? reply.predictions.filter(about.own) : [];
-  if (means.length < 2 || means.some(({ mean }) => mean === null) || reply.scale !== "difference") return "";
-  const { variable } = reply;
-  const at = (each) => about.write(each.mean, each.sd);
-  if (reply.average_slopes.some(about.own)) {
-    const [low, high] = [means[0], means.at(-1)];
-    const steps = means.slice(1).map((each, place) => Math.sign(each.mean - means[place].mean));
-    const course = means.map((each) => `${at(each)} at ${written(each.value)}`).join(", ");
-    const ends = reply.contrasts.find((each) => about.own(each) && each.reference === low.value && each.value === high.value);
-    if (!ends || new Set(steps).size > 1) return `As ${variable} rises, ${about.words} is ${course}.`;
-    const rises = ends.p_positive >= 0.5;
-    return `As ${variable} goes from ${written(low.value)} to ${written(high.value)}, ${about.words} ${rises ? "rises" : "falls"} ` +
-      `with probability ${chance(rises ? ends.p_positive : 1 - ends.p_positive)}: from ${at(low)} to ${at(high)}.`;
+/** A curve that turns has no one direction, so its course is told. */
+function alongNumbers({ variable, contrasts }, { own, words, at }, means) {
+  const [low, high] = [means[0], means.at(-1)];
+  const steps = means.slice(1).map((each, place) => Math.sign(each.mean - means[place].mean));
+  const ends = contrasts.find((each) => own(each) && each.reference === low.value && each.value === high.value);
+  if (!ends || ends.p_positive === null || new Set(steps).size > 1) {
+    return `${words[0].toUpperCase()}${words.slice(1)} is ${means.map((each) => `${at(each)} at ${variable} = ${written(each.value)}`).join(", ")}.`;
   }
+  const sure = Math.max(ends.p_positive, 1 - ends.p_positive);
+  return `As ${variable} goes from ${written(low.value)} to ${written(high.value)}, ${words} ${ends.p_positive >= 0.5 ? "rises" : "falls"} ` +
+    `with probability ${chance(sure)}: from ${at(low)} to ${at(high)}.${doubt(sure)}`;
+}
+
+function amongLabels({ variable }, { words, at }, means) {
   if (means.some(({ p_best: best }) => best === null)) return "";
-  const [first, second] = means.toSorted((one, other) => other.p_best - one.p_best);
+  const [first] = means.toSorted((one, other) => other.p_best - one.p_best);
+  const [second] = means.filter((each) => each !== first).sort((one, other) => other.mean - one.mean);
   const rival = means.length === 2 ? `higher than with ${written(second.value)}` : `the highest of the ${means.length}`;
-  const doubt = first.p_best < 0.8 ? " That is too close to call." : "";
-  return `With ${variable} = ${written(first.value)}, ${about.words} is ${rival} with probability ${chance(first.p_best)}: ` +
-    `${at(first)} against ${at(second)}${means.length > 2 ? ` with ${written(second.value)}` : ""}.${doubt}`;
+  return `With ${variable} = ${written(first.value)}, ${words} is ${rival} with probability ${chance(first.p_best)}: ` +
+    `${at(first)} against ${at(second)}${means.length > 2 ? ` with ${written(second.value)}` : ""}.${doubt(first.p_best)}`;
+}
+
+/** Of two labels, or of the ends of a number's usual range. A higher hazard means a shorter time. */
+function hazards({ variable, contrasts, times }, response) {
+  const own = contrasts.filter((each) => each.response === response);
+  const isNumber = own.every(({ value }) => typeof value === "number");
+  if (own.length > 1 && !isNumber) return "";
+  const { value, reference, median, lower, upper } = own.at(-1);
+  const ratio = (number) => rounded(number, (upper - lower) / 4);
+  const meaning = lower > 1 ? "Events come sooner." : upper < 1 ? "Events come later." : "That is too close to call.";
+  return `With ${variable} = ${written(value)}, the hazard at ${response} = ${written(times[response])} is ${ratio(median)} times that with ` +
+    `${written(reference)} (95% from ${ratio(lower)} to ${ratio(upper)}). ${meaning}`;
+}
+
+function sentence(reply, job, response) {
+  if (reply.scale === "hazard_ratio") return hazards(reply, response);
+  const about = subject(reply, job, response);
+  const means = about ? reply.predictions.filter(about.own) : [];
+  if (means.length < 2 || means.some(({ mean }) => mean === null)) return "";
+  return (reply.average_slopes.some(about.own) ? alongNumbers : amongLabels)(reply, about, means);
+}
+
+/** A reply of /effects in a sentence for each response, or in none where none would be true. */
+export function sentences(reply, job) {
+  const responses = new Set(reply.converged ? reply.contrasts.map(({ response }) => response) : []);
+  return [...responses].map((response) => sentence(reply, job, response)).filter(Boolean);
 }

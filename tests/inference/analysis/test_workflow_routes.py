@@ -227,6 +227,9 @@ class TestCompare:
         close = compare(api, twin, line, criterion=criterion)
         assert (close["verdict"], close["best"]) == ("too close to call", None)
         assert close["models"][1]["dse"] < 0.1
+        three = compare(api, falling, twin, line, criterion=criterion)
+        assert three["best"] is None and falling.endswith(three["models"][2]["job"])
+        assert [model["out"] for model in three["models"]] == [False, False, True]
 
     def test_evidence_gives_bayes_factors_and_model_probabilities(self, api):
         priors = [(1, 1), (14, 6), (5, 30)]

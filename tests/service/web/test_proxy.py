@@ -82,7 +82,7 @@ def test_the_page_and_the_reference_work_under_the_prefix(site, browser):
         page.goto(site.root)
         table = b"y,x\n1,1\n2.2,2\n2.9,3\n4.2,4\n5,5\n"
         page.set_input_files("#file", {"name": "a.csv", "mimeType": "", "buffer": table})
-        expect(page.get_by_text("5 rows")).to_be_visible(timeout=60_000)
+        expect(page.get_by_text("a.csv: 5 rows")).to_be_visible(timeout=60_000)
         page.get_by_role("link", name="API reference").click()
         page.get_by_text("/health", exact=True).click()
         page.get_by_role("button", name="Try it out").click()
