@@ -13,6 +13,7 @@ const HEADER = ["Mean", "SD", "95% from", "to"];
 const GROUPS = { fitted: "", typical: " in a typical group", new: " over all groups, seen or not" };
 
 const variables = () => shownJob()?.variables ?? [];
+const share = (p) => (p > 0.999 ? "> 0.999" : p !== null && p < 0.001 ? "< 0.001" : fixed(p, 3)); // Draws show no certainty.
 
 function said(reply) {
   const held = [
@@ -25,9 +26,10 @@ function said(reply) {
 
 function tables(reply) {
   const { variable, scale } = reply;
-  const row = (each, words) =>
-    [each.category === null ? each.response : `P(${each.response} = ${each.category})`, words, ...band(each, SPREAD)];
-  const change = (each, words) => [...row(each, words), fixed(each.p_positive, 3)];
+  const outcome = ({ response, category }) =>
+    (category !== null ? `P(${response} = ${category})` : Object.hasOwn(reply.trials, response) ? `${response} per trial` : response);
+  const row = (each, words) => [outcome(each), words, ...band(each, SPREAD)];
+  const change = (each, words) => [...row(each, words), share(each.p_positive)];
   const as = scale === "difference" ? "" : ` (${scale.replace("_", " ")})`;
   return [
     said(reply),
@@ -38,7 +40,7 @@ function tables(reply) {
     ], [2, 3, 4, 5, 6]),
     paragraph("quiet", `Every fitted row is given each value of ${variable}, and keeps its other columns${GROUPS[reply.groups]}.`),
     reply.predictions.length > 0 && table("Averages", [scale === "hazard_ratio" ? "Hazard of" : "Average of", `At ${variable}`, ...HEADER, "P(highest)"],
-      reply.predictions.map((each) => [...row(each, written(each.value)), fixed(each.p_best, 3)]), [2, 3, 4, 5, 6]),
+      reply.predictions.map((each) => [...row(each, written(each.value)), share(each.p_best)]), [2, 3, 4, 5, 6]),
   ];
 }
 

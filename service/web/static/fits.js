@@ -33,6 +33,11 @@ function tick(job, isOn) {
   set({ ticked: [...state.ticked.filter(({ id }) => id !== job.id), ...(isOn ? [job] : [])] });
 }
 
+/** The link to the open fit changes nothing, and still leads to its results. */
+function reveal({ id }) {
+  if (state.fit === id) $("results-title").focus();
+}
+
 const row = (job) => [
   element("input", {
     type: "checkbox",
@@ -42,7 +47,7 @@ const row = (job) => [
     ariaLabel: `Compare ${titleOf(job)}`,
     onchange: ({ target }) => tick(job, target.checked),
   }),
-  element("a", { id: `open-${job.id}`, href: `#fit=${job.id}`, onclick: () => state.fit === job.id && $("results-title").focus() }, titleOf(job)),
+  element("a", { id: `open-${job.id}`, href: `#fit=${job.id}`, onclick: () => reveal(job) }, titleOf(job)),
   ...cells(job),
 ];
 

@@ -17,7 +17,7 @@ export async function picture(kind, options, signal) {
 export function figureOf(blob, about) {
   const src = URL.createObjectURL(blob);
   const image = element("img", { src, alt: about, onload: () => setTimeout(() => URL.revokeObjectURL(src), 600_000) });
-  return element("figure", { tabIndex: 0 }, element("figcaption", { ariaHidden: "true" }, about), image);
+  return element("figure", {}, element("figcaption", { ariaHidden: "true" }, about), image);
 }
 
 function draw() {

@@ -101,7 +101,10 @@ watch(["job", "part"], () => {
   if (job?.status !== "succeeded" || state.shown) return;
   load("shown", async (signal) => {
     const [own, summary] = await Promise.all([state.part === null ? job : ask(route(""), signal), ask(route("summary"), signal)]);
-    if (summary.parts) set({ parts: Object.keys(summary.parts).filter((label) => !summary.parts[label].error) });
+    if (job.size.parts && !state.parts) {
+      const { parts } = summary.parts ? summary : await ask(`jobs/${encodeURIComponent(job.id)}/summary`, signal);
+      set({ parts: Object.keys(parts).filter((label) => !parts[label].error) });
+    }
     return { job: own, summary };
   });
 });

@@ -38,15 +38,14 @@ const rounded = (value, sd) => figure(value, Math.min(100 * sd, 10 * Math.abs(va
 /** What one response's effects are about: which they are, the words, and how to write an average. */
 function subject(reply, job, response) {
   const { success, levels } = job.responses[response] ?? {};
-  const trials = reply.trials[response];
+  const trials = Object.hasOwn(reply.trials, response); // Its effects are then per trial.
   const own = (each) => each.response === response && [null, success].includes(each.category);
   if (levels && !success) return undefined; // Several categories have no one direction.
   if (!success && !trials) return { own, words: `the mean of ${response}`, at: ({ mean, sd }) => rounded(mean, sd) };
-  const percent = 100 / (trials ?? 1);
   return {
     own,
     words: success ? `the chance of ${response} = ${success}` : `the rate of ${response}`,
-    at: ({ mean, sd }) => `${rounded(percent * mean, percent * sd)}%`,
+    at: ({ mean, sd }) => `${rounded(100 * mean, 100 * sd)}%`,
   };
 }
 

@@ -143,3 +143,22 @@ def test_each_part_is_fitted_apart(page, rng):
     expect(page.locator("#part option")).to_have_text(["all parts", "n", "s"])
     page.select_option("#part", "n")
     says(page, "#headline", "rises")
+
+
+def test_the_picture_of_a_toss_up_shows_both_intervals_whole(page):
+    table = {"variant": ["A", "B"], "conversions": [200, 204], "visitors": [2000, 2000]}
+    fitted(page, table, "conversions | trials(visitors) ~ variant", "binomial")
+    expect(page.locator("#plot img")).to_be_visible()
+    with page.expect_response(
+        lambda reply: "/regression" in reply.url and reply.status == 200
+    ) as got:
+        page.select_option("#plot-kind", "regression")
+    expect(page.locator("#plot img")).to_be_visible()
+    picture = page.context.new_page()
+    picture.set_content(got.value.text())
+    margins = picture.locator("path[clip-path]").evaluate_all("""paths => paths.map((path) => {
+      const frame = document.querySelector(`${path.getAttribute("clip-path").slice(4, -1)} rect`);
+      const [box, top, height] = [path.getBBox(), frame.y.baseVal.value, frame.height.baseVal.value];
+      return box.height > height / 4 ? Math.min(box.y - top, top + height - box.y - box.height) : null;
+    }).filter((margin) => margin !== null)""")
+    assert len(margins) >= 2 and min(margins) >= 0

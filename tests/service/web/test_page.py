@@ -85,7 +85,8 @@ def test_ordered_answers_go_from_a_file_to_an_effect(page, api):
     press(page, "Fit")
     assert number(page, "Estimates", "wait", 1) == pytest.approx(-0.5, abs=0.2)
     press(page, "Show effects")
-    assert number(page, "Changes", "= poor)", 6) == 1
+    assert number(page, "Changes", "= poor)", 2) > 0.3
+    says(page, "#effects", "> 0.999")
     press(page, "Predict")
     expect(page.locator("#predictions")).to_contain_text("good")
     press(page, "Heights")

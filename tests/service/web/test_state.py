@@ -15,6 +15,7 @@ from tests.service.web.browsing import (
     press,
     says,
     unfold,
+    visiting,
     write,
 )
 from tests.support.servers import BAYESD, REGRESSION, free_port, running, serving
