@@ -17,8 +17,8 @@ const share = (p) => (p > 0.999 ? "> 0.999" : p !== null && p < 0.001 ? "< 0.001
 
 function said(reply) {
   const held = [
-    variables().length > 1 && "The other columns are as in the fitted rows.",
-    reply.groups !== "fitted" && `This is${GROUPS[reply.groups]}.`,
+    Object.keys(shownJob().predictors).length > 1 && "This is an average over the fitted rows, which keep their other columns.",
+    reply.groups !== "fitted" && `It is taken${GROUPS[reply.groups]}.`,
   ].filter(Boolean);
   const words = sentences(reply, shownJob()).map((each) => paragraph("answer", each));
   return words.length ? [...words, paragraph("quiet", held.join(" "))] : [];

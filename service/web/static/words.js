@@ -7,6 +7,8 @@ const ADVICE = [
   [/send "missing": "drop"/, "choose “leave out” for rows with missing values"],
   [/: "levels": \{.*\[\.\.\.\]\}/, ", under “Categories”"],
   [/(?:Fit again with|Name it in the request:) "time": "\w+"/, "Choose the column of the time, under “More options”"],
+  [/list its two values in 'levels', the success last:/, "choose under “What counts as a success” between"],
+  [/(?<=highest) in 'levels'/, " under “Categories”"],
   [/with "nl": true/, "and choose “non-linear” under “More options”"],
   [/send "dates": "none"/, "set dates=none"],
   [/(?<= )\/(effects|predict|backtest|compare)\b/g, (_, part) => `“${part[0].toUpperCase()}${part.slice(1)}”`],
@@ -63,7 +65,6 @@ function alongNumbers({ variable, contrasts }, { own, words, at }, means) {
 }
 
 function amongLabels({ variable }, { words, at }, means) {
-  if (means.some(({ p_best: best }) => best === null)) return "";
   const [first] = means.toSorted((one, other) => other.p_best - one.p_best);
   const [second] = means.filter((each) => each !== first).sort((one, other) => other.mean - one.mean);
   const rival = means.length === 2 ? `higher than with ${written(second.value)}` : `the highest of the ${means.length}`;
@@ -78,8 +79,9 @@ function hazards({ variable, contrasts, times }, response) {
   if (own.length > 1 && !isNumber) return "";
   const { value, reference, median, lower, upper } = own.at(-1);
   const ratio = (number) => rounded(number, (upper - lower) / 4);
+  const when = Object.hasOwn(times, response) ? ` at ${response} = ${written(times[response])}` : "";
   const meaning = lower > 1 ? "Events come sooner." : upper < 1 ? "Events come later." : "That is too close to call.";
-  return `With ${variable} = ${written(value)}, the hazard at ${response} = ${written(times[response])} is ${ratio(median)} times that with ` +
+  return `With ${variable} = ${written(value)}, the hazard${when} is ${ratio(median)} times that with ` +
     `${written(reference)} (95% from ${ratio(lower)} to ${ratio(upper)}). ${meaning}`;
 }
 
@@ -87,7 +89,8 @@ function sentence(reply, job, response) {
   if (reply.scale === "hazard_ratio") return hazards(reply, response);
   const about = subject(reply, job, response);
   const means = about ? reply.predictions.filter(about.own) : [];
-  if (means.length < 2 || means.some(({ mean }) => mean === null)) return "";
+  // An angle is never higher or lower, and so has no `p_best`.
+  if (means.length < 2 || means.some((each) => each.mean === null || each.p_best === null)) return "";
   return (reply.average_slopes.some(about.own) ? alongNumbers : amongLabels)(reply, about, means);
 }
 

@@ -91,7 +91,7 @@ def test_all_pairs_are_compared_in_the_population(page, rng):
     page.select_option("#groups", "new")
     press(page, "Show effects")
     assert number(page, "Changes", "b to c", 2) == pytest.approx(2, abs=0.4)
-    says(page, "#effects", "This is over all groups")
+    says(page, "#effects", "It is taken over all groups")
 
 
 @pytest.mark.parametrize("family", ["weibull", "cox"])
@@ -100,7 +100,7 @@ def test_times_to_an_event_give_curves(page, rng, family):
     table = {"lost": 1 * (time > 20), "t": time.clip(max=20), "arm": ["a", "b"] * 150}
     fitted(page, table, "t | cens(lost) ~ arm", family)
     if family == "cox":
-        assert numbers_in(page, "#headline", "is # times that with a") == pytest.approx(
+        assert numbers_in(page, "#headline", "hazard is # times that with a") == pytest.approx(
             [1 / 3], abs=0.12
         )
     else:
@@ -155,10 +155,11 @@ def test_the_picture_of_a_toss_up_shows_both_intervals_whole(page):
         page.select_option("#plot-kind", "regression")
     expect(page.locator("#plot img")).to_be_visible()
     picture = page.context.new_page()
-    picture.set_content(got.value.text())
-    margins = picture.locator("path[clip-path]").evaluate_all("""paths => paths.map((path) => {
-      const frame = document.querySelector(`${path.getAttribute("clip-path").slice(4, -1)} rect`);
-      const [box, top, height] = [path.getBBox(), frame.y.baseVal.value, frame.height.baseVal.value];
-      return box.height > height / 4 ? Math.min(box.y - top, top + height - box.y - box.height) : null;
-    }).filter((margin) => margin !== null)""")
-    assert len(margins) >= 2 and min(margins) >= 0
+    picture.set_content(page.request.get(got.value.url).text())
+    bands = picture.locator("[id^=FillBetween] path").all()
+    frame = picture.locator("clipPath rect")
+    top, height = (float(frame.get_attribute(name)) for name in ("y", "height"))
+    boxes = [band.evaluate("path => [path.getBBox().y, path.getBBox().height]") for band in bands]
+    assert len(boxes) == 4  # Of the means, and of new observations.
+    assert all(top < y and y + own < top + height for y, own in boxes)
+    assert max(y for y, _ in boxes) < min(y + own for y, own in boxes)
