@@ -73,7 +73,13 @@ class Kfold(Waic):
 
 
 class Horizon(Request):
-    horizon: Whole = Field(1, ge=1, le=MOST_HORIZON, description="Steps ahead, in a backtest.")
+    horizon: Whole = Field(
+        1,
+        ge=1,
+        le=MOST_HORIZON,
+        description="Steps ahead, in a backtest.",
+        json_schema_extra=unsent,
+    )
 
 
 class BacktestRequest(Horizon, ResponseQuery, TableQuery, PartQuery):

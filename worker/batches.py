@@ -14,6 +14,7 @@ from pathlib import Path
 import orjson
 
 from bayesd.inference.analysis.parts import default_summary, part_summary
+from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.fit import Fit
 from bayesd.inference.many.batch import Batch
 from bayesd.inference.many.division import Parts
@@ -66,7 +67,8 @@ def _fitted(backend: Backend, parts: Parts, monitor: Monitor) -> Archive:
     request, summaries, query = parts.division.request, {}, SummaryQuery()
 
     def summarised[T: Fit | Problem](label: str, fit: T) -> tuple[str, T]:
-        summaries[label] = part_summary(fit, query).model_dump_json()
+        view = FitView(fit) if isinstance(fit, Fit) else fit
+        summaries[label] = part_summary(view, query).model_dump_json()
         return label, fit
 
     results = starmap(summarised, fit_parts(parts, backend.settings, monitor, _problem))

@@ -9,22 +9,31 @@ from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import require_sendable
 from bayesd.inference.analysis.summary import parameters_of
 from bayesd.inference.analysis.view.fit import FitView
-from bayesd.inference.fit import Fit
 from bayesd.inference.many.batch import Batch
 from bayesd.schemas.errors import InputError, Problem, listing
-from bayesd.schemas.results import Caution, Document, Interval, PartSummary, Summary, SummaryQuery
+from bayesd.schemas.results import (
+    Caution,
+    Document,
+    Estimate,
+    Interval,
+    PartSummary,
+    Summary,
+    SummaryQuery,
+)
 
 _NUMBERS_IN_ESTIMATE = 16
 
 
-def part_summary(fit: Fit | Problem, query: SummaryQuery) -> PartSummary:
+def part_summary(view: FitView | Problem, query: SummaryQuery) -> PartSummary:
     """Returns what a batch's summary says of one part. Raises `InputError` for unknown `vars`."""
-    if isinstance(fit, Problem):
-        return PartSummary(converged=False, warnings=[], parameters={}, error=fit)
-    parameters = parameters_of(FitView(fit), query)
-    return PartSummary(
-        converged=fit.converged, warnings=fit.verdict.warnings, parameters=parameters
-    )
+    if isinstance(view, Problem):
+        return PartSummary(converged=False, warnings=[], parameters={}, error=view)
+    return _part(view, parameters_of(view, query))
+
+
+def _part(view: FitView, parameters: dict[str, Estimate]) -> PartSummary:
+    warnings = view.sampler_verdict.warnings
+    return PartSummary(converged=view.converged, warnings=warnings, parameters=parameters)
 
 
 def summary(batch: Batch, query: SummaryQuery, context: QuestionContext) -> Summary:
@@ -32,15 +41,13 @@ def summary(batch: Batch, query: SummaryQuery, context: QuestionContext) -> Summ
     parts, errors, numbers = {}, [], 0
     for place, (label, entry) in enumerate(batch.entries.items()):
         context.monitor.report("summarising", place / len(batch.entries))
-        fit = entry.error or batch.part(label)
+        view = entry.error or FitView(batch.part(label))
         try:
-            parts[label] = part_summary(fit, query)
+            parts[label] = part_summary(view, query)
         except InputError as error:  # Parts may differ in their levels.
-            assert isinstance(fit, Fit)
+            assert isinstance(view, FitView)
             errors.append(error)
-            parts[label] = PartSummary(
-                converged=fit.converged, warnings=fit.verdict.warnings, parameters={}
-            )
+            parts[label] = _part(view, {})
         numbers += _NUMBERS_IN_ESTIMATE * len(parts[label].parameters)
         require_sendable(numbers, "Choose some parameters with vars, or one part.")
     if errors and not numbers:

@@ -25,7 +25,7 @@ RESERVED = {
     "observations": MODEL_WRITERS,
     "Observation": MODEL_WRITERS,
     "Fit": {"questions.py", "context.py"},
-    "sampler_verdict": {"summary.py", "diagnostics.py", "plots/report.py"},
+    "sampler_verdict": {"summary.py", "parts.py", "diagnostics.py", "plots/report.py"},
 }
 # The objects that have another attribute of such a name.
 NAMESAKES = {

@@ -173,7 +173,7 @@ def test_priors_are_keyed_by_term_and_take_its_shape():
         ("g[B]", "Normal(0, 1)", "Did you mean 'g'"),
         ("1|h", "Normal(0, 1)", "1|h_sigma"),
         ("slope", "Normal(0, -1)", "positive"),
-        ("slope", "Normal(0, 1", "position 11"),
+        ("slope", "Normal(0, 1", "position 6"),
         ("slope", "Normal(slope, 1)", "one number"),
         ("slope", "Normal(0, 1, shape=3)", "no argument 'shape'"),
         ("slope", "Poisson(1)", "continuous"),

@@ -200,9 +200,18 @@ def test_correlated_effects_are_stored_once():
         {"formula": "y ~ x + (x|g)"}, {"y": np.sin(np.arange(60) ** 2) + g, "x": x, "g": g}
     )
     again = Fit.from_archive(fit.to_archive()).posterior
-    assert len(again.matrix) == fit.model.size == len(again.select([]))
+    assert len(again.matrix) == fit.model.size
+    assert len(again.select([])) == fit.model.size - 3  # Of the correlations, the one pair.
     columns = [fit.posterior.values[name] for name in ("1|g", "x|g")]
     assert np.array_equal(again.values["g_effects"], np.stack(columns, axis=-1))
+
+
+@pytest.mark.parametrize("term", ["(x|g:h)", "(x|h/g)"])
+def test_correlated_effects_of_a_group_that_two_columns_label(term):
+    data = {"y": eta, "x": x, "g": np.arange(ROWS) % 5, "h": np.arange(ROWS) % 2}
+    model = model_of({"formula": f"y ~ x + {term}"}, data)
+    pair = "g:h" if ":" in term else "h:g"
+    assert model.variables[f"{pair}_effects"].node.shape == (10, 2)
 
 
 def test_correlated_group_effects():

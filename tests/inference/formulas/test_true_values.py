@@ -359,7 +359,7 @@ def test_evidence_is_compared_only_over_the_same_measurements():
     fits = [("a", FitView(correcting())), ("b", FitView(fit_of({"formula": "y ~ x"}, ERRORS)))]
     assert require_comparable(iter(fits), None) == []
     with pytest.raises(InputError, match="me\\(\\)"):
-        require_comparable(iter(fits), None, by_evidence=True)
+        require_comparable(iter(fits), None, "evidence")
 
 
 @pytest.mark.parametrize("response", [None, "x"])

@@ -95,7 +95,8 @@ def test_the_structural_operations(size):
     if size == 3:
         compiled.assert_as_pytensor({name: own[:2] for name, own in draws.items()})
         used = {each.operation for each in walk([node]) if isinstance(each, Apply)}
-        assert set(STRUCTURAL) - used == {"spline", "computed"}  # No parameter affects these.
+        # No parameter affects the first two. A recurrence needs rows, so it has a model's test.
+        assert set(STRUCTURAL) - used == {"spline", "computed", "scan"}
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ DATA = {
     "h": list("uv") * 6,
     "lab": list("ppq") * 4,
     "weather": list("sssrrsrssrrr"),
+    "step": np.arange(12),
     "short": [0.3, -0.2, 1.1],
     "single": 4,
 }
@@ -110,6 +111,12 @@ MODELS = {
         "OrderedCloglog(a * x, c)])",
         "[y, log(t)] ~ MvStudentT(exp(a), c * x, sigma=[exp(a * x), 2], corr=R)",
     ],
+    "recurrence": [
+        "a ~ Beta(2, 2)",
+        "s ~ HalfNormal(1)",
+        "v = s + a * lag(y^2, first=0) + (1 - a) * lag(v, first=s)",
+        "y ~ Normal(0, sqrt(v))",
+    ],
     "chains": [
         "P[weather] ~ Dirichlet([2, 2])",
         "weather ~ MarkovChain(P, init=stationary(P))",
@@ -122,7 +129,7 @@ MODELS = {
 
 
 def example(name):
-    return model_of(MODELS[name], DATA)
+    return model_of(MODELS[name], DATA, **{"time": "step"} if name == "recurrence" else {})
 
 
 def points_in(space: Space, count):

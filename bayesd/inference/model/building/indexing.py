@@ -77,7 +77,9 @@ def index(translator: IndexContext, expression: syntax.Index) -> Node:
             raise GraphError(f"this has too many indices for {value.describe()}.")
         item, factor, width = items[0], value.factors.get(axis), 1
         with translator.at(item):
-            if factor and is_label_slice(items[: factor.width]):
+            if _is_everything(item) and len(items) - 1 <= _indices_after(value, axis):
+                pass  # One colon stands for a whole axis, however many columns label it.
+            elif factor and is_label_slice(items[: factor.width]):
                 width = factor.width
                 value = label_slice(value, axis, items[:width], partial(_label, translator, factor))
             elif isinstance(item, syntax.Slice):
@@ -95,6 +97,11 @@ def index(translator: IndexContext, expression: syntax.Index) -> Node:
 
 def _is_everything(item: Expression) -> bool:
     return isinstance(item, syntax.Slice) and not item.children()
+
+
+def _indices_after(value: Node, axis: int) -> int:
+    """How many indices the later axes take: one for each column of their labels."""
+    return sum(value.factors[a].width if a in value.factors else 1 for a in range(axis + 1, 0))
 
 
 def _take(value: Node, axis: int, places: Node) -> Node:
