@@ -14,13 +14,13 @@ from functools import partial
 from typing import Any
 
 import billiard
-from celery import signals
+from celery import Celery, signals
 from celery.exceptions import SecurityWarning, WorkerLostError
 from celery.worker import state
 
 from bayesd.store.jobs import Queue
 from bayesd.store.logs import log
-from bayesd.store.queue import broker_fault, celery_app
+from bayesd.store.queue import broker_fault, celery_app, wake
 from bayesd.store.settings import Settings
 from bayesd.store.workers import pool_size
 from bayesd.worker import child
@@ -52,19 +52,21 @@ def _warms_up(pool: Any, warmed: Any) -> bool:
 
 
 def _connect_signals(role: child.Role, warmed: Any, started: Callable[[], None]) -> None:
-    def watch(pool: Any) -> None:
+    def watch(app: Celery, pool: Any) -> None:
         if not _warms_up(pool, warmed):
             log.error("The %s worker's processes end as soon as they start.", role.queue)
             os._exit(1)
         started()
         # Only now, so that the service is ready only when a first job would start at once.
         start_beating(role.settings, role.queue, role.name)
+        # Each owner's share has grown by that, so jobs that had to wait can now be claimed.
+        wake(app, [role.queue] * pool.limit)
         while True:  # Later children report too, and would block on a full pipe.
             warmed.recv()
 
     def on_ready(sender: Any, **_: Any) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        threading.Thread(target=watch, args=(sender.pool,), daemon=True).start()
+        threading.Thread(target=watch, args=(sender.app, sender.pool), daemon=True).start()
 
     def on_failure(args: tuple[str], exception: BaseException, **_: Any) -> None:
         if isinstance(exception, WorkerLostError):

@@ -45,14 +45,19 @@ def _tables(settings: Settings) -> Iterator[tuple[Jobs, Workers]]:
 
 
 def start_beating(settings: Settings, queue: Queue, name: str) -> None:
+    """Reports the worker alive before it returns, and from then on."""
     started_at = time.time()
+
+    def report() -> None:
+        with _tables(settings) as (_, workers):
+            workers.report_alive(name, queue, started_at, pool_size(settings, queue))
 
     def beat() -> None:
         while True:
-            with _tables(settings) as (_, workers):
-                workers.report_alive(name, queue, started_at, pool_size(settings, queue))
             time.sleep(min(settings.lease_seconds / 4, _MOST_SILENT_SECONDS))
+            report()
 
+    report()
     threading.Thread(target=beat, daemon=True).start()
 
 

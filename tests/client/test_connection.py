@@ -53,10 +53,10 @@ def proxy(api, monkeypatch):
 def test_a_lost_reply_starts_no_second_job(proxy):
     with bayesd.Client(proxy.url) as client:
         proxy.faults += ["lose", 502, "lose", 503]
-        fit = client.fit("y ~ 1", DATA, name="retried", seed=1)
+        fit = client.fit("y ~ 1", DATA, name="lost-reply", seed=1)
         proxy.faults += ["lose"]
-        later = fit.update(DATA, name="retried")
-        assert [each.id for each in client.jobs(name="retried", limit=1)] == [later.id, fit.id]
+        later = fit.update(DATA, name="lost-reply")
+        assert [each.id for each in client.jobs(name="lost-reply", limit=1)] == [later.id, fit.id]
         assert later.job.size["rows"] == 16
         for each in (fit, later):
             proxy.faults += ["lose"]

@@ -109,7 +109,8 @@ def test_it_resumes_after_a_process_is_killed(service, undisturbed, victim):
         assert summary(service, job) == undisturbed
         assert_tidy(service, job)
         assert [files_of(row) for row in done] == [[row.file] for row in done]
-    assert service.backend.jobs.get(job).crashes == (victim == "job")
+    row = service.backend.jobs.get(job)  # So short a lease may end before the death is noticed.
+    assert row.crashes + row.interruptions == (victim == "job")
 
 
 def test_it_resumes_after_the_whole_service_is_killed(tmp_path, undisturbed):

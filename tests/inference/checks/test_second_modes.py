@@ -115,14 +115,17 @@ def test_near_modes_of_a_split_group_are_weighed_rightly_or_reported():
 
 
 def test_a_fit_names_the_split_group_and_its_remedy_works():
-    data = groups(60, last=[-6, -6.1, -5.9, 6, 6.1, 5.9])
+    # With so many rows on each side, no chain can cross between them.
+    sides = np.concatenate([side + np.linspace(-0.1, 0.1, 9) for side in (-6, 6)])
+    data = groups(59, last=np.zeros(6))
+    data = {"y": np.append(data["y"], sides), "g": np.append(data["g"], [59] * 18)}
     fit = fit_of(ROBUST, data)
     assert not fit.converged
     assert (fit.verdict.warnings[0].code, fit.verdict.warnings[0].parameters) == (
         "multimodal",
         ["u[59]"],
     )
-    data["g"][-3:] = 60
+    data["g"][-9:] = 60
     assert fit_of(ROBUST, data).converged
 
 
