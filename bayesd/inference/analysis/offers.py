@@ -14,7 +14,10 @@ from bayesd.inference.model.laws import Cox, Distribution, innermost
 
 
 def effect_variables(view: ModelView) -> list[str]:
-    """Returns the columns whose effect on some response's mean is estimated; groupings last."""
+    """Returns the columns whose effect on some response's mean is estimated.
+
+    They are in the order of the statements' terms, with groupings last.
+    """
     table = view.model.table
     pooled = {id(each.node.factors[-each.node.rank]) for each in view.group_effects}
     terms: list[str] = []
@@ -25,8 +28,8 @@ def effect_variables(view: ModelView) -> list[str]:
         moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
         is_count = law.support.discrete and not (law.traits.categories or response.trials)
         for argument in law.inputs():
-            own = set()
-            for read in row_inputs(*_estimated(as_stated(view, argument.node), is_count)):
+            own, stated = set(), as_stated(view, argument.node)
+            for read in row_inputs(*_estimated(stated, is_count)):
                 names = moving.intersection(columns_of(read))
                 if isinstance(read, Codes) and id(read.factor) in pooled:
                     # A part of a compound label is no cause.
@@ -35,7 +38,7 @@ def effect_variables(view: ModelView) -> list[str]:
                     indices |= names
                 else:
                     own |= names
-            terms += filter(own.__contains__, view.model.columns)
+            terms += filter(own.__contains__, columns_of(stated))
     terms += [
         name for later in (indices, groupings) for name in view.model.columns if name in later
     ]

@@ -32,6 +32,7 @@ def view_of(formula, family="gaussian", **fields):
         ("y ~ 1", "gaussian", ""),
         ("y | weights(w) + cens(c) ~ (1|g) + arm + x", "gaussian", "arm x g"),
         ("y ~ z + x + (x|g)", "gaussian", "z x g"),
+        ("y ~ x + arm + z", "gaussian", "x arm z"),
         ("y | se(e) + trunc(lb=low) ~ x", "gaussian", "x"),
         ("y ~ me(x, e) + offset(z)", "gaussian", "x"),
         ("y ~ s(x) + (1|g:arm)", "gaussian", "x"),
