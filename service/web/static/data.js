@@ -13,6 +13,7 @@ function readFile() {
   const { file, reading, dataset } = state;
   if (file && dataset?.value) discard(dataset.value.id);
   if (!file && dataset?.value) return $("file").click(); // A reload keeps the table, but not its file.
+  set({ fit: null }); // It was fitted to the table as that was read before.
   return load("dataset", (signal) => {
     if (!file) throw new Error("Choose a file first.");
     // The service deletes it after a day, unless the page has done so.

@@ -5,7 +5,7 @@ import { $, band, fixed, paragraph, table } from "./dom.js";
 import { bind, cautions, offer, onSubmit, present } from "./forms.js";
 import { isOneFit, route, shownJob } from "./results.js";
 import { load, state, watch } from "./store.js";
-import { sentences, written } from "./words.js";
+import { quantileCaution, sentences, written } from "./words.js";
 
 const UNASKED_ROWS = 20_000; // A larger fit has its sentence on request.
 const SPREAD = ["mean", "sd", "lower", "upper"];
@@ -28,18 +28,19 @@ function tables(reply) {
   const { variable, scale } = reply;
   const outcome = ({ response, category }) =>
     (category !== null ? `P(${response} = ${category})` : Object.hasOwn(reply.trials, response) ? `${response} per trial` : response);
-  const row = (each, words) => [outcome(each), words, ...band(each, SPREAD)];
-  const change = (each, words) => [...row(each, words), share(each.p_positive)];
-  const as = scale === "difference" ? "" : ` (${scale.replace("_", " ")})`;
+  const isHazard = scale === "hazard_ratio";
+  const row = (each, words, of = "") => [of + outcome(each), words, ...band(each, SPREAD)];
+  const change = (each, words, of) => [...row(each, words, isHazard ? of : ""), share(each.p_positive)];
   return [
     said(reply),
     cautions(reply),
+    quantileCaution(shownJob()),
     table("Changes", ["Change in", `As ${variable} goes`, ...HEADER, "P(rise)"], [
-      ...reply.average_slopes.map((each) => change(each, "one unit more")),
-      ...reply.contrasts.map((each) => change(each, `${written(each.reference)} to ${written(each.value)}${as}`)),
+      ...reply.average_slopes.map((each) => change(each, "one unit more", "log hazard of ")),
+      ...reply.contrasts.map((each) => change(each, `${written(each.reference)} to ${written(each.value)}`, "hazard ratio of ")),
     ], [2, 3, 4, 5, 6]),
     paragraph("quiet", `Every fitted row is given each value of ${variable}, and keeps its other columns${GROUPS[reply.groups]}.`),
-    reply.predictions.length > 0 && table("Averages", [scale === "hazard_ratio" ? "Hazard of" : "Average of", `At ${variable}`, ...HEADER, "P(highest)"],
+    reply.predictions.length > 0 && table("Averages", [isHazard ? "Hazard of" : "Average of", `At ${variable}`, ...HEADER, "P(highest)"],
       reply.predictions.map((each) => [...row(each, written(each.value)), share(each.p_best)]), [2, 3, 4, 5, 6]),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { ask, hasEnded, pause } from "./api.js";
 import { $, element, fixed, paragraph, table } from "./dom.js";
-import { cautions, failure, onSubmit, present } from "./forms.js";
+import { bind, cautions, failure, onSubmit, present } from "./forms.js";
 import { load, reset, set, state, watch } from "./store.js";
 import { inPageWords, titleOf, titles } from "./words.js";
 
@@ -55,7 +55,7 @@ watch(["fits"], () => {
   const { value: page, error } = state.fits ?? {};
   const focused = $("fits").contains(document.activeElement) && document.activeElement.id;
   $("fits").replaceChildren(error ? failure(error) : page?.jobs.length
-    ? table("Fits", ["Compare", "Fit", "Table", "Status", "Started"], page.jobs.map(row))
+    ? table("Fits", ["Tick", "Fit", "Table", "Status", "Started"], page.jobs.map(row))
     : paragraph("quiet", page ? "None yet." : "Loading…"));
   $(focused)?.focus();
   $("older").hidden = !page?.next;
@@ -73,12 +73,13 @@ function advice({ models, best, converged }, named) {
   ].filter(Boolean).map((words) => paragraph("", words));
 }
 
-function compared(reply) {
+function compared({ reply, part }) {
   const named = titles(state.ticked);
   const rows = reply.models.map(({ job, elpd, elpd_diff: difference, dse, weight }) =>
     [named.get(job), fixed(elpd, 1), fixed(difference, 1), fixed(dse, 1), fixed(weight, 2)]);
   const scored = reply.criterion === "backtest" ? "forecasts from the past alone" : "predictions of rows that were left out";
   return [
+    part !== null && paragraph("", `In the part ${part} alone:`),
     paragraph(reply.best ? "good" : "doubtful", inPageWords(`Verdict: ${reply.verdict}. ${reply.reason}`)),
     advice(reply, named),
     cautions(reply),
@@ -91,13 +92,14 @@ watch(["fitsPage"], listFits);
 watch(["ticked"], () => {
   $("ticks").textContent = state.ticked.length ? `${state.ticked.length} ticked` : "";
 });
+bind("compare-form", "compareForm");
 present("comparison", "comparison", "Comparing", compared);
 $("older").onclick = () => set({ fitsPage: state.fits.value.next });
 $("newest").onclick = () => reset("fitsPage");
-onSubmit("compare-form", () => load("comparison", (signal) => {
-  const { ticked, part } = state;
+onSubmit("compare-form", () => load("comparison", async (signal) => {
+  const { ticked, compareForm } = state;
   if (ticked.length < 2) throw new Error("Tick two or more fits of the same rows.");
-  const criterion = $("criterion").value || (ticked.every(({ time }) => time) ? "backtest" : "loo");
-  const body = { jobs: ticked.map(({ id }) => id), criterion, part: ticked.some(({ size }) => size.parts) ? part : null };
-  return ask("compare", signal, body);
+  const criterion = compareForm.criterion || (ticked.every(({ time }) => time) ? "backtest" : "loo");
+  const part = ticked.some(({ size }) => size.parts) ? state.part : null;
+  return { part, reply: await ask("compare", signal, { jobs: ticked.map(({ id }) => id), criterion, part }) };
 }));

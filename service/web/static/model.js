@@ -34,7 +34,11 @@ function request() {
   const model = kind === "formula"
     ? { formula: written.length === 1 ? written[0] : written, family, priors: priors(), ...stated(["link"]), ...stated(["nl"], Boolean) }
     : { statements: written };
-  const title = `${written[0]} ${model.family && family !== "gaussian" ? `(${family})` : ""}`;
+  const title = [
+    kind === "formula" ? written.join("; ") : written[0],
+    model.family && family !== "gaussian" && `(${family})`,
+    state.model.by && `by ${state.model.by}`,
+  ].filter(Boolean).join(" ");
   return {
     model,
     dataset,

@@ -6,6 +6,7 @@ import { bind, cautions, onSubmit, present } from "./forms.js";
 import { offerOptions, onFile, read } from "./reading.js";
 import { download, route, shownJob } from "./results.js";
 import { load, set, state, watch } from "./store.js";
+import { quantileCaution } from "./words.js";
 
 const csvCell = (text) => (/[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text);
 const notes = ({ flags }) => flags.join(", ").replaceAll("_", " ");
@@ -13,7 +14,8 @@ const notes = ({ flags }) => flags.join(", ").replaceAll("_", " ");
 /** Each row stands beside the values from which it was predicted, or else has its number. */
 function beside(title, data, header, rows) {
   const used = Object.keys(data).filter((column) => Object.hasOwn(shownJob().predictors, column));
-  const known = (number) => (used.length ? used.map((column) => String(data[column][number] ?? "")) : [number + 1]);
+  const cell = (cells, number) => String((Array.isArray(cells) ? cells[number] : cells) ?? ""); // A lone value is every row's.
+  const known = (number) => (used.length ? used.map((column) => cell(data[column], number)) : [number + 1]);
   const titles = [...(used.length ? used : ["Row"]), ...header, "Notes"];
   const lines = rows.map((cells, number) => (number < MOST_ROWS ? [...known(number), ...cells()] : []));
   return table(title, titles, lines, [...titles.keys()].slice(used.length || 1, -1));
@@ -40,11 +42,13 @@ function survived(name, curves, times, data) {
 /** A reply of /predict or /survival, with a button that downloads the same as a table. */
 export function answered({ name, body, reply }) {
   const data = { ...body.data, ...reply.rows };
+  const hasIntervals = reply.curves || Object.values(reply.predictions).some((rows) => !rows.some((row) => row.probabilities));
   return [
     cautions(reply),
+    quantileCaution(shownJob()),
     Object.entries(reply.predictions ?? {}).map(([response, rows]) => predicted(response, rows, data)),
     Object.entries(reply.curves ?? {}).map(([response, curves]) => survived(response, curves, reply.times, data)),
-    paragraph("quiet", "Intervals hold 95% of the probability."),
+    hasIntervals && paragraph("quiet", "Intervals hold 95% of the probability."),
     button(`Download ${body.horizon ? "the forecast" : "predictions"} (CSV)`, () => download(route(name, { format: "csv" }), "predictions.csv", body)),
   ];
 }

@@ -46,7 +46,7 @@ function drawJob() {
   const { value: job, error, since } = state.job ?? {};
   const isRunning = Boolean(since || (job && !error && !hasEnded(job)));
   const ending = job?.status === "canceled" ? { message: "The fit was canceled." } : job?.error && { message: job.error.detail };
-  $("job").textContent = job ? `${titleOf(job)}${job.source ? `, fitted to ${job.source}` : ""}` : "";
+  $("job").textContent = job ? [titleOf(job), job.source && `fitted to ${job.source}`, state.part !== null && `part ${state.part}`].filter(Boolean).join(", ") : "";
   $("running").hidden = !isRunning;
   $("stage").textContent = job?.waiting?.message ?? job?.progress.stage ?? "opening";
   if (job?.progress.fraction) $("progress").value = job.progress.fraction;
@@ -89,6 +89,15 @@ function byPart({ summary: { parts } }) {
   ];
 }
 
+/** One part's trouble says nothing against the others. */
+function verdict({ summary: { converged, warnings, parts } }) {
+  if (converged) return [paragraph("good", "Converged: the draws passed every check."), cautions({ warnings })];
+  if (!parts) return cautions({ converged, warnings });
+  const all = Object.values(parts);
+  const tally = `${all.filter((part) => part.converged).length} of ${count(all.length, "part")} converged. Do not rely on the rest.`;
+  return [paragraph("bad", tally), cautions({ warnings })];
+}
+
 watch(["fit"], () => {
   $("results").hidden = !state.fit;
   if (!state.fit) return;
@@ -129,8 +138,7 @@ watch(["shown"], () => {
   if (shownJob() && document.activeElement === $("results-title")) $("results").scrollIntoView();
 });
 
-present("verdict", "shown", "Summarising", ({ summary }) =>
-  [summary.converged && paragraph("good", "Converged: the draws passed every check."), cautions(summary)]);
+present("verdict", "shown", "Summarising", verdict);
 watch(["shown"], () => {
   const shown = state.shown?.value;
   $("estimates").replaceChildren(...(shown ? [...(shown.summary.parts ? byPart : estimates)(shown), leftOut(shown.job) || ""] : []));

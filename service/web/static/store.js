@@ -32,18 +32,19 @@ const SLOTS = {
   plotForm: [form({ kind: "posterior" }), "shown"],
   plot: [nothing, "shown"],
   effectsForm: [form({}), "shown"],
-  effects: [nothing, "shown"],
-  timeForm: [form({ horizon: "12" }), "shown"],
-  forecast: [nothing, "shown"],
-  backtest: [nothing, "shown"],
-  newRows: [form({}), "shown"],
+  effects: [nothing, "effectsForm"],
   newReading: [form({}), "shown"],
-  predictions: [nothing, "shown"],
+  timeForm: [form({ horizon: "12" }), "shown"],
+  forecast: [nothing, "timeForm", "newReading"],
+  backtest: [nothing, "timeForm"],
+  newRows: [form({}), "shown"],
+  predictions: [nothing, "newRows", "newReading"],
 
   fitsPage: [() => "jobs?limit=20", "owner"],
   fits: [nothing, "owner"],
   ticked: [() => [], "owner"],
-  comparison: [nothing, "ticked"],
+  compareForm: [form({}), "owner"],
+  comparison: [nothing, "ticked", "compareForm"],
 };
 
 const values = Object.fromEntries(Object.entries(SLOTS).map(([name, [first]]) => [name, first()]));

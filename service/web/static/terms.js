@@ -31,21 +31,30 @@ function termsOf({ name, type, labels }) {
   return type === "number" && !labels ? [`s(${own})`] : type === "text" ? [`(1|${own})`] : [];
 }
 
-/** The column that stands alone on the left of the first formula, if one does. */
-function response() {
-  const left = (state.model.text ?? "").split("~")[0].trim();
-  return state.model.kind === "formula" && columns().find(({ name }) => spelt(name) === left);
+/** The column that the first formula starts with, if one of these signs follows it. */
+function response(signs) {
+  const text = (state.model.text ?? "").trim();
+  const starts = (name) => text.startsWith(name) && signs.includes(text.slice(name.length).trim()[0] ?? "~");
+  return state.model.kind === "formula" && columns().find(({ name }) => starts(spelt(name)));
 }
 
-/** Those orders that are complete, for columns that still have just these labels. */
+/** The response, if it has a success to choose. */
+function binary() {
+  const column = state.model.family === "bernoulli" && response("~|");
+  return column?.labels?.length === 2 ? column : undefined;
+}
+
+const isOrdered = ({ name, type, labels }) => type === "text" && labels && (state.model.text ?? "").includes(name);
+
+/** Those orders that are complete and on the page, for columns that still have just these labels. */
 export function levels() {
   const fits = ({ name, labels }) => Object.hasOwn(state.levels, name) &&
     labels?.length === state.levels[name].length && labels.every((label) => state.levels[name].includes(label));
-  return Object.fromEntries(columns().filter(fits).map(({ name }) => [name, state.levels[name]]));
+  return Object.fromEntries(columns().filter((column) => isOrdered(column) || column === binary()).filter(fits)
+    .map(({ name }) => [name, state.levels[name]]));
 }
 
 const order = (name, labels) => set({ levels: { ...state.levels, [name]: labels } });
-const isUsed = ({ name }) => (state.model.text ?? "").includes(name);
 
 /** The labels are pressed in turn. No order is presumed. */
 function ordering({ name, labels }) {
@@ -68,22 +77,22 @@ watch(["dataset"], () => {
 });
 
 watch(["model", "levels", "dataset"], () => {
-  const { name, family, labels } = response() || {};
+  const { name: lone, family } = response("~") || {};
   const isOther = family && family !== state.model.family && state.model.family === "gaussian";
   $("suggestion").replaceChildren(...(isOther
-    ? [`The values of ${name} suggest another family.`, button(`Use ${family}`, () => edit({ family }))] : []));
+    ? [`The values of ${lone} suggest another family.`, button(`Use ${family}`, () => edit({ family }))] : []));
 
-  const hasSuccess = state.model.family === "bernoulli" && labels?.length === 2;
-  $("success").parentElement.hidden = !hasSuccess;
-  if (hasSuccess) {
+  const { name, labels } = binary() ?? {};
+  $("success").parentElement.hidden = !labels;
+  if (labels) {
     offer("success", [["", "the usual one"], ...labels]);
     $("success").value = Object.hasOwn(levels(), name) ? levels()[name][1] : "";
     $("success").onchange = ({ target: { value } }) => order(name, value ? [...labels.filter((label) => label !== value), value] : []);
   }
 
   const place = [...$("orders").children].findIndex((each) => each.contains(document.activeElement));
-  const ordered = columns().filter((column) => column.type === "text" && column.labels && isUsed(column));
+  const ordered = columns().filter(isOrdered);
   $("orders").replaceChildren(...(ordered.length ? ordered.map(ordering) : [paragraph("quiet", "The model uses no column of labels.")]));
   $("orders").children[place]?.querySelector("button")?.focus();
-  $("ordering").open ||= Object.keys(levels()).some((each) => !hasSuccess || each !== name);
+  $("ordering").open ||= Object.keys(levels()).some((each) => each !== name);
 });

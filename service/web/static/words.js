@@ -1,6 +1,6 @@
 // The service's messages in the page's terms, and its numbers as sentences.
 
-import { figure } from "./dom.js";
+import { figure, paragraph } from "./dom.js";
 import { state } from "./store.js";
 
 const ADVICE = [
@@ -11,6 +11,10 @@ const ADVICE = [
   [/(?<=highest) in 'levels'/, " under “Categories”"],
   [/with "nl": true/, "and choose “non-linear” under “More options”"],
   [/send "dates": "none"/, "set dates=none"],
+  [/Choose it, as in part=.*/, "Open one of the fits, and choose its “Part” under “Results”."],
+  [/\/survival and the survival plot give/, "Fill in the times above: they and the survival plot give"],
+  [/(?<=\brows? )([\d, ]+?)((?: and [\d,]+ more)?) \(counting from 0\)/g,
+    (_, rows, more) => `${rows.replace(/\d+/g, (row) => Number(row) + 1)}${more} (counting from 1)`],
   [/(?<= )\/(effects|predict|backtest|compare)\b/g, (_, part) => `“${part[0].toUpperCase()}${part.slice(1)}”`],
   [/(?<= )\/(update|query|loo|kfold|ppc|fit|netcdf)\b/g, "the API's /$1"],
 ];
@@ -31,8 +35,12 @@ export function inPageWords(text) {
 
 // A few thousand draws cannot show that anything is certain.
 const chance = (p) => (p >= 0.995 ? "over 0.99" : p.toFixed(2));
-const doubt = (p) => (p < 0.9 ? " That is too close to call." : "");
+const doubt = (p) => (Number(p.toFixed(2)) < 0.9 ? " That is too close to call." : "");
 export const written = (value) => String(typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(6)) : value);
+
+/** A number to three digits of the range that it is part of. Any other value stays as it is. */
+const placed = (value, low, high) =>
+  (typeof value === "number" && !Number.isInteger(value) ? String(Number(figure(value, Math.abs(high - low)))) : written(value));
 
 /** To the first digit that is in doubt, and to two digits at least. */
 const rounded = (value, sd) => figure(value, Math.min(100 * sd, 10 * Math.abs(value)));
@@ -54,13 +62,14 @@ function subject(reply, job, response) {
 /** A curve that turns has no one direction, so its course is told. */
 function alongNumbers({ variable, contrasts }, { own, words, at }, means) {
   const [low, high] = [means[0], means.at(-1)];
+  const where = ({ value }) => placed(value, low.value, high.value);
   const steps = means.slice(1).map((each, place) => Math.sign(each.mean - means[place].mean));
   const ends = contrasts.find((each) => own(each) && each.reference === low.value && each.value === high.value);
   if (!ends || ends.p_positive === null || new Set(steps).size > 1) {
-    return `${words[0].toUpperCase()}${words.slice(1)} is ${means.map((each) => `${at(each)} at ${variable} = ${written(each.value)}`).join(", ")}.`;
+    return `${words[0].toUpperCase()}${words.slice(1)} is ${means.map((each) => `${at(each)} at ${variable} = ${where(each)}`).join(", ")}.`;
   }
   const sure = Math.max(ends.p_positive, 1 - ends.p_positive);
-  return `As ${variable} goes from ${written(low.value)} to ${written(high.value)}, ${words} ${ends.p_positive >= 0.5 ? "rises" : "falls"} ` +
+  return `As ${variable} goes from ${where(low)} to ${where(high)}, ${words} ${ends.p_positive >= 0.5 ? "rises" : "falls"} ` +
     `with probability ${chance(sure)}: from ${at(low)} to ${at(high)}.${doubt(sure)}`;
 }
 
@@ -81,8 +90,8 @@ function hazards({ variable, contrasts, times }, response) {
   const ratio = (number) => rounded(number, (upper - lower) / 4);
   const when = Object.hasOwn(times, response) ? ` at ${response} = ${written(times[response])}` : "";
   const meaning = lower > 1 ? "Events come sooner." : upper < 1 ? "Events come later." : "That is too close to call.";
-  return `With ${variable} = ${written(value)}, the hazard${when} is ${ratio(median)} times that with ` +
-    `${written(reference)} (95% from ${ratio(lower)} to ${ratio(upper)}). ${meaning}`;
+  return `With ${variable} = ${placed(value, reference, value)}, the hazard${when} is ${ratio(median)} times that with ` +
+    `${placed(reference, reference, value)} (95% from ${ratio(lower)} to ${ratio(upper)}). ${meaning}`;
 }
 
 function sentence(reply, job, response) {
@@ -94,8 +103,12 @@ function sentence(reply, job, response) {
   return (reply.average_slopes.some(about.own) ? alongNumbers : amongLabels)(reply, about, means);
 }
 
+/** A model of a quantile has a mean too, but that is no estimate of the data's mean. */
+export const quantileCaution = ({ statements }) => statements.some((line) => /~ AsymmetricLaplace\(/.test(line)) &&
+  paragraph("doubtful", "These means are those of the asymmetric Laplace distribution, and not the quantile that the coefficients describe.");
+
 /** A reply of /effects in a sentence for each response, or in none where none would be true. */
 export function sentences(reply, job) {
-  const responses = new Set(reply.converged ? reply.contrasts.map(({ response }) => response) : []);
+  const responses = new Set(reply.converged && !quantileCaution(job) ? reply.contrasts.map(({ response }) => response) : []);
   return [...responses].map((response) => sentence(reply, job, response)).filter(Boolean);
 }

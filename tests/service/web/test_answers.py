@@ -53,10 +53,45 @@ def test_a_family_is_suggested_and_the_success_is_chosen(page, labels):
 
 
 def test_weights_count_and_are_no_predictor(page):
-    table = {"n": [10, 90, 30, 70], "y": ["yes", "no"] * 2, "arm": list("aabb")}
+    table = {"n": [10, 90, 30, 70], "y": [1, 0] * 2, "arm": list("aabb")}
     fitted(page, table, "y | weights(n, scale=false) ~ arm", "bernoulli")
     assert numbers_in(page, "#headline", "#% against #%") == pytest.approx([30, 10], abs=1.5)
     expect(page.locator("#variable option")).to_have_text(["arm"])
+    page.select_option("#success", "0")
+    fit(page)
+    assert numbers_in(page, "#headline", "#% against #%") == pytest.approx([90, 70], abs=1.5)
+    page.select_option("#family", "gaussian")
+    says(page, "#curl", '"levels": {}')  # No order acts once its control is gone.
+
+
+def test_the_sentence_is_about_the_first_term(page, rng):
+    x = np.linspace(0, 1 / 3, 41)
+    table = {"y": 30 * x + rng.normal(size=41), "g": np.resize(["a", "b"], 41), "x": x}
+    fitted(page, table, "y ~ x + g")
+    says(page, "#headline", "As x goes from 0.033 to 0.3, the mean of y rises")
+
+
+def test_an_unconverged_fit_has_no_sentence(page, api):
+    statements = ["y ~ Normal(b * x, 1)", "b ~ Normal(0, 5)"]
+    stuck = {"method": "metropolis", "tune": 10, "proposal_scale": 1e-4}
+    job = api.fit(statements, {"y": [1, 2, 4], "x": [1, 2, 3]}, **stuck).split("/")[-1]
+    page.goto(f"{page.url}#fit={job}")
+    for button in ("Show effects", "Predict"):
+        press(page, button)
+    for place in ("#verdict", "#effects", "#predictions"):
+        says(page, place, "Not converged")
+    expect(page.locator("#headline")).to_be_empty()
+    expect(page.locator(".answer")).to_have_count(0)
+
+
+def test_a_quantile_is_not_told_as_a_mean(page, rng):
+    table = {"y": rng.normal(size=100), "g": ["a", "b"] * 50}
+    fitted(page, table, "y ~ g\nquantile = 0.9", "asym_laplace")
+    says(page, "#job", "y ~ g; quantile = 0.9")
+    for button, place in (("Show effects", "#effects"), ("Predict", "#predictions")):
+        press(page, button)
+        says(page, place, "not the quantile")
+    expect(page.locator(".answer")).to_have_count(0)
 
 
 def test_a_curve_that_turns_is_given_no_direction(page, rng):
@@ -103,6 +138,10 @@ def test_times_to_an_event_give_curves(page, rng, family):
         assert numbers_in(page, "#headline", "hazard is # times that with a") == pytest.approx(
             [1 / 3], abs=0.12
         )
+        press(page, "Show effects")
+        assert number(page, "Changes", "hazard ratio of t", 2) == pytest.approx(1 / 3, abs=0.12)
+        press(page, "Predict")
+        says(page, "#predictions .error", "Fill in the times")
     else:
         assert numbers_in(page, "#headline", ": # against #.") == pytest.approx([15, 5], rel=0.3)
     expect(page.locator("#variable option")).to_have_text(["arm"])
@@ -124,6 +163,42 @@ def test_a_series_is_forecast_and_backtested(page, rng):
     assert download(page, "Download the forecast (CSV)")[2]["day"] == "2024-03-03"
     press(page, "Backtest")
     assert numbers_in(page, "#backtest", "missed by # on") == pytest.approx([0.9], abs=0.6)
+
+
+def test_one_future_row_is_shown_at_every_step(page, rng):
+    promo, price = rng.choice(["off", "on"], 60), rng.uniform(1, 3, 60)
+    y = np.arange(60) + 20 * (promo == "on") - 5 * price + rng.normal(size=60)
+    days = pd.date_range("2024-01-01", periods=60).strftime("%Y-%m-%d")
+    table = {"y": y, "promo": promo, "price": price, "day": days}
+    fitted(page, table, "y ~ promo + price + trend(day)")
+    page.fill("#future", "promo,price\non,2.5")
+    page.fill("#horizon", "2")
+    press(page, "Forecast")
+    expect(page.locator("#forecast tbody tr")).to_contain_text(["on2.52024-03"] * 2)
+    assert number(page, "Predictions of y", "2024-03-02", 3) == pytest.approx(68.5, abs=2)
+    page.fill("#future", "promo,price\noff,2.5")
+    expect(page.locator("#forecast")).to_be_empty()
+
+
+def test_one_failed_part_condemns_no_other(page, rng):
+    x = np.r_[np.tile(np.arange(20), 2), 1]
+    choose(page, {"y": x + rng.normal(size=41), "x": x, "shop": [*"n" * 20, *"s" * 20, "w"]})
+    unfold(page, "More options")
+    page.select_option("#by", "shop")
+    for formula in ("y ~ x", "y ~ sqrt(x)"):
+        write(page, formula)
+        press(page, "Fit")
+        says(page, "#job", f"{formula} by shop")
+        says(page, "#verdict", "2 of 3 parts converged")
+        page.check(f"#tick-{page.url.split('fit=')[1]}")
+    press(page, "Compare the ticked fits")
+    says(page, "#comparison .error", "choose its “Part”")
+    page.select_option("#part", "s")
+    says(page, "#job", "part s")
+    press(page, "Compare the ticked fits")
+    says(page, "#comparison", "In the part s alone")
+    page.select_option("#criterion", "kfold")
+    expect(page.locator("#comparison")).to_be_empty()
 
 
 def test_each_part_is_fitted_apart(page, rng):

@@ -68,6 +68,26 @@ def test_from_upload_to_prediction_with_text_that_stays_text(page, api, tmp_path
     assert float(next(row[name] for name in row if "mean" in name)) == pytest.approx(12, abs=0.4)
 
 
+def test_names_of_columns_stay_text_in_sentences_and_downloads(page):
+    name, yes = "=<b>&\"'", "=<i>yes"
+    table = {name: np.repeat([yes, "no", yes, "no"], [5, 25, 25, 5]), "@g": [*"a" * 30, *"b" * 30]}
+    choose(page, table)
+    for column in table:
+        press(page, column)
+    press(page, "Use bernoulli")
+    page.select_option("#success", yes)
+    fit(page)
+    says(page, "#headline", f"With @g = b, the chance of {name} = {yes} is higher")
+    press(page, "Predict")
+    says(page, "#predictions", f"P({name} = {yes})")
+    expect(page.locator("main :is(b, i)")).to_have_count(0)
+    for button in ("Summary (CSV)", "Draws (CSV)", "Download predictions (CSV)"):
+        row = download(page, button)[-1]
+        assert not any(cell.startswith(("=", "@")) for cell in (*row, *row.values()))
+    report = saved(page, "Report").read_text()
+    assert "=&lt;b&gt;" in report and "=<b>" not in report
+
+
 def test_ordered_answers_go_from_a_file_to_an_effect(page, api):
     def uploads():
         return {each["id"] for each in api.get("/datasets").json()["datasets"]}

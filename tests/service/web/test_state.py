@@ -58,6 +58,24 @@ def test_a_second_file_starts_afresh(page):
     assert number(page, "Predictions of y", "1.225", 2) == pytest.approx(2.45, abs=0.15)
 
 
+def test_an_answer_goes_with_its_question(page):
+    fitted(page, LINE | {"g": ["a", "b", "c"] * 10}, "y ~ x + (1|g)")
+    press(page, "Show effects")
+    says(page, "#effects", "As x goes")
+    page.select_option("#variable", "g")
+    expect(page.locator("#effects")).to_be_empty()
+    page.fill("#new-rows", "x,g\n1,z\n1,a\n1,z")
+    press(page, "Predict")
+    says(page, "#predictions", "In rows 1, 3 (counting from 1)")
+    page.fill("#new-rows", "x,g\n2,a")
+    expect(page.locator("#predictions")).to_be_empty()
+    unfold(page, "Reading options")
+    page.fill("#reading [name=footer]", "1")
+    press(page, "Read again")
+    says(page, "#data-status", "29 rows")
+    expect(page.locator("#results")).to_be_hidden()
+
+
 def test_a_double_click_starts_one_job_and_dropped_rows_are_predicted(page, api):
     choose(page, LINE)
     write(page, "y ~ x")
