@@ -76,6 +76,16 @@ def test_an_answer_goes_with_its_question(page):
     expect(page.locator("#results")).to_be_hidden()
 
 
+def test_advice_on_a_new_group_can_be_followed(page):
+    fitted(page, {"y": LINE["y"] + np.tile([0, 10, 20], 10), "g": [*"abc"] * 10}, "y ~ (1|g)")
+    page.fill("#new-rows", "g,y\nz,4\nz,5\nz,6\nz,")
+    press(page, "Predict")
+    says(page, "#predictions", "'given'")
+    page.get_by_label("(given)").select_option("y")
+    press(page, "Predict")
+    assert number(page, "Predictions of y", "z", 1) == pytest.approx(5, abs=1)
+
+
 def test_a_double_click_starts_one_job_and_dropped_rows_are_predicted(page, api):
     choose(page, LINE)
     write(page, "y ~ x")
