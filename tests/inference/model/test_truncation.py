@@ -155,3 +155,19 @@ def test_a_prediction_has_the_truncated_mean_of_the_column(left, law, exact, inv
 def test_what_cannot_be_truncated_is_refused(law, words):
     with pytest.raises(InputError, match=words):
         model_of([f"y ~ {law}", "m ~ Normal(0, 1)"], {"y": [1, 3]})
+
+
+@pytest.mark.parametrize(
+    ("base", "value"),
+    [("Poisson(1e20)", 3), ("Poisson(1e60)", 3), ("Normal(1e18, 1)", 3), ("Normal(-1e30, 1)", 3)],
+)
+def test_a_law_far_beyond_its_range_is_no_perfect_fit(base, value):
+    assert value_of(law_of(base, 1, 6).log_density(constant(value))) < -100
+
+
+def test_counts_that_are_cut_at_both_ends_have_no_false_mode():
+    y = np.repeat(np.arange(1, 7), [45, 35, 18, 8, 3, 1])
+    x = np.random.default_rng(0).normal(size=len(y))
+    fit = fit_of({"formula": "y | trunc(lb=1, ub=6) ~ x", "family": "poisson"}, {"y": y, "x": x})
+    assert fit.converged
+    assert ask(fit, "summary")["parameters"]["Intercept"]["mean"] == pytest.approx(0.48, abs=0.1)

@@ -14,6 +14,9 @@ from bayesd.inference.model.laws.conditional_means import mean_between
 from bayesd.inference.model.laws.law import Argument, Bounds, Change, Law, finite
 from bayesd.inference.model.laws.numerical import draw_between
 
+# The share of a log probability that rounding may have changed.
+_ROUNDING = 1e-13
+
 
 @dataclass(frozen=True)
 class Truncated(Law):
@@ -66,9 +69,17 @@ class Truncated(Law):
         """Returns the log of the share of `base` that lies between the ends."""
         return self.base.log_mass(*self._range)
 
+    def _given_kept(self, log_chance: Node) -> Node:
+        """Divides by the share that is kept, and rounds down.
+
+        Far beyond the range, as under a Poisson mean of 1e20, the two logs agree in every digit.
+        Their plain difference would be a perfect fit of any value, and so a false mode.
+        """
+        return apply("-", log_chance, apply("*", 1 - _ROUNDING, self.log_kept()))
+
     @override
     def log_density(self, value: Node) -> Node:
-        density = apply("-", self.base.log_density(value), self.log_kept())
+        density = self._given_kept(self.base.log_density(value))
         for end, test in ((self.lower, "<"), (self.upper, ">")):
             if finite(end):
                 density = apply("+", density, apply("where", apply(test, value, end), -np.inf, 0))
@@ -82,7 +93,7 @@ class Truncated(Law):
         tail = self.base.log_mass(*((value, last) if upper else (first, value)))
         if end := last if upper else first:
             tail = apply("where", apply("==", value, end), -np.inf, tail)
-        return apply("-", tail, self.log_kept())
+        return self._given_kept(tail)
 
     @override
     def mean(self) -> Node:
