@@ -226,7 +226,7 @@ class Effects(OfGroups):
     average_slopes: list[Effect] = Field([], description="At each row's own value.")
 
 
-class SurvivalRequest(NewRowsRequest, ResponseQuery):
+class SurvivalRequest(NewRowsRequest, ResponseQuery, GroupsQuery):
     model_config = example({"data": {"weight": [40, 55]}, "times": [140, 150, 160]})
 
     times: list[FiniteFloat] = Field(
@@ -243,7 +243,7 @@ class SurvivalCurve(TypedDict):
     flags: Annotated[list[str], Field(examples=[["new_level", "extrapolation"]])]
 
 
-class SurvivalCurves(Result):
+class SurvivalCurves(OfGroups):
     interval: Interval
     times: list[float]
     curves: dict[str, list[SurvivalCurve]] = Field(description="By response, in row order.")

@@ -131,3 +131,36 @@ def test_under_delayed_entry_the_curve_follows_kaplan_meier():
     (times, curve), (ends, steps), _ = lines_of(fit)
     # The estimate's own sd is about 0.025 here, as few rows are at risk at first.
     assert np.abs(np.interp(ends, times, curve) - steps).max() < 0.08
+
+
+@pytest.fixture(scope="module")
+def frail():
+    statements = ["y ~ Exponential(u[a])", "u[a] ~ Gamma(m, m)", "m ~ Uniform(1, 3)"]
+    return fit_from(statements, DATA, {"m": np.full(8000, 2.0), "u": np.full((8000, 2), 0.3)})
+
+
+@pytest.mark.parametrize(
+    ("rows", "groups", "expected"),
+    [
+        ({"a": 1}, None, np.exp(-0.3)),
+        ({}, "typical", np.exp(-1)),
+        ({"a": 1}, "new", 4 / 9),
+        ({}, None, 4 / 9),
+    ],
+)
+def test_curves_are_of_the_groups_that_are_asked_for(frail, rows, groups, expected):
+    reply = ask(frail, "survival", data={"x": [0]} | rows, times=[1], groups=groups)
+    assert reply["curves"]["y"][0]["survival"]["mean"] == pytest.approx([expected], abs=0.02)
+    assert reply["groups"] == (groups or ("fitted" if rows else "new"))
+    assert ("new_level" in codes_of(reply)) == (not rows and not groups)
+
+
+def test_those_who_have_lasted_are_of_the_less_frail_groups(frail):
+    """Under a gamma frailty, the population's curve is (1 + t / 2)^-2."""
+    rows = {"a": [1, 9, 9], "lived": [3, 3, 0]}
+    curves = ask(frail, "survival", data=rows, times=[4], survived="lived")["curves"]["y"]
+    found = [row["survival"]["mean"][0] for row in curves]
+    assert found == pytest.approx([np.exp(-0.3), (2.5 / 3) ** 2, 1 / 9], abs=0.02)
+    # Their rate is Gamma(2, 5).
+    median = 3 + np.log(2) / stats.gamma(2, scale=1 / 5).median()
+    assert curves[1]["median_time"]["median"] == pytest.approx(median, abs=0.2)

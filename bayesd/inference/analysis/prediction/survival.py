@@ -1,14 +1,16 @@
 """Survival curves and median times for new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from bayesd.inference.analysis.bands import FIGURES, bands, describe
 from bayesd.inference.analysis.context import QuestionContext
 from bayesd.inference.analysis.documents import Bulky, as_json, require_sendable
 from bayesd.inference.analysis.prediction.binding import Binding, Population
+from bayesd.inference.analysis.prediction.groups import Groups
 from bayesd.inference.analysis.prediction.inputs import model_for
 from bayesd.inference.analysis.prediction.novelty import Extent
 from bayesd.inference.analysis.prediction.rows import explain_undefined, map_new_rows, new_rows
@@ -17,14 +19,14 @@ from bayesd.inference.analysis.view.lifetime import Lifetime
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.evaluator import from_data
-from bayesd.inference.graph.nodes import Numbers, columns_of
+from bayesd.inference.graph.nodes import Node, Numbers, columns_of
 from bayesd.inference.tables.table import Table
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.prediction import Band, SurvivalCurve, SurvivalCurves, SurvivalRequest
 from bayesd.schemas.results import Caution, Interval
 
 # No request can name a column so.
-_TIME, _LIVED = "\0time", "\0lived"
+_TIME, _LIVED, _UNKNOWN = "\0time", "\0lived", "\0unknown"
 
 
 def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) -> Bulky:
@@ -33,7 +35,8 @@ def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) 
     Raises `InputError` if the rows do not suit the model, or no response has a CDF.
     """
     table = context.table or Table({})
-    population = Population(view, model_for(view, table), request.seed)
+    groups = Groups.chosen(view, table, request.groups)
+    population = Population(view, model_for(view, table), request.seed, groups=groups)
     reply = SurvivalCurves(
         **view.verdict_with(),
         interval=Interval(kind=request.interval, prob=request.prob),
@@ -46,10 +49,13 @@ def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) 
         rows = new_rows(population, table, needed)
         numbers = rows.length * len(FIGURES) * (len(request.times) + 1)
         require_sendable(numbers, "Send fewer rows or times at once.")
-        flags, warnings = Extent.of(nodes, population.model_view).flags(rows)
+        extent = Extent.of(nodes, population.model_view)
+        flags, warnings = extent.flags(rows)
         explain_undefined(rows, lifetime.law)
         lived = _lived(rows, request.survived)
         rows = rows.with_column(_LIVED, lifetime.on_scale(lived))
+        if request.survived:
+            rows = rows.with_column(_UNKNOWN, _holds_unknowns(rows, extent) * 1.0)
         curves = _curves(rows, lifetime, request, context)
         medians = [band for run in _medians(rows, lifetime, request, context) for band in run]
         reply.curves[name] = [
@@ -57,7 +63,38 @@ def survival(view: FitView, request: SurvivalRequest, context: QuestionContext) 
             for row, (curve, median) in enumerate(zip(curves, medians, strict=True))
         ]
         reply.warnings += [*warnings, *_cautions(rows, lifetime, lived, reply)]
-    return as_json(reply)
+    reply.warnings += groups.cautions()
+    return as_json(reply.model_copy(update=groups.told()))
+
+
+def _holds_unknowns(rows: Binding, extent: Extent) -> Array:
+    """A mask of the rows with a new group or a gap, which are drawn from a population."""
+    groups, left = rows.population.groups, extent.left_by(rows)
+    masks = [mask for code in ("new_level", "imputed") for mask in left.get(code, {}).values()]
+    is_new = any(groups.of(codes) == "new" for codes in extent.groups)
+    return np.asarray(np.any([np.full(rows.length, is_new), *masks], axis=0))
+
+
+def _of_survivors[R](
+    rows: Binding, lifetime: Lifetime, node: Node, work: Callable[[slice, Array], R]
+) -> Iterator[R]:
+    """Yields `work(rows, draws)` for a copy of the node's draws, given the time already lived.
+
+    Those who have lasted are of the less frail groups. So a row that holds unknowns takes each
+    draw as often as it would have lasted under it.
+    """
+    if _UNKNOWN not in rows.table or not (unknown := rows.table.numbers(_UNKNOWN) > 0).any():
+        return map_new_rows(rows, [node], lambda at, block: work(at, block.copy()))
+
+    def resampled(at: slice, block: Array, log_chance: Array) -> R:
+        block, steps = block.copy(), (np.arange(block.shape[1]) + 0.5) / block.shape[1]
+        for row in np.flatnonzero(unknown[at] & np.isfinite(log_chance.max(axis=1))):
+            shares = special.softmax(log_chance[row]).cumsum()
+            block[row] = block[row, np.searchsorted(shares, steps)]
+        return work(at, block)
+
+    lived = Numbers((_LIVED,), rows=lifetime.response.rows)
+    return map_new_rows(rows, [node, lifetime.log_survival(lived)], resampled)
 
 
 def _lived(rows: Binding, column: str | None) -> Array:
@@ -80,7 +117,9 @@ def _curves(
     node = lifetime.log_survival(apply("maximum", time, lived))
     node = apply("exp", apply("-", node, lifetime.log_survival(lived)))
     found = []
-    for at, figures in map_new_rows(pairs, [node], lambda at, b: (at, describe(b.copy(), request))):
+    for at, figures in _of_survivors(
+        pairs, lifetime, node, lambda at, b: (at, describe(b, request))
+    ):
         context.monitor.report("predicting", 0.5 * at.start / pairs.length)
         found.append(figures)
     by_row = np.concatenate(found).reshape(rows.length, len(times), -1).swapaxes(1, 2).tolist()
@@ -101,7 +140,7 @@ def _medians(
         return at.start, found
 
     node = lifetime.median(Numbers((_LIVED,), rows=lifetime.response.rows))
-    for start, found in map_new_rows(rows, [node], work):
+    for start, found in _of_survivors(rows, lifetime, node, work):
         context.monitor.report("predicting", 0.5 + 0.5 * start / rows.length)
         yield found
 
