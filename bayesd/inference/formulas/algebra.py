@@ -88,6 +88,10 @@ class Algebra:
         """Returns the interactions of an expression as they come, with no implied intercept."""
         return list(self._expand(expression).values())
 
+    def spelling(self, expression: Expression) -> str:
+        """Returns the text by which an expression is the same as another."""
+        return without_spaces(self._source.quote(expression))
+
     def count_products(self, pairs: int, place: Expression) -> None:
         """Counts products of terms towards the formula's limit, and refuses at `place` past it."""
         self._pairs += pairs
@@ -141,7 +145,7 @@ class Algebra:
                 return _single(Atom((False, name), name, expression))
             case syntax.Call():
                 text = self._source.quote(expression)
-                return _single(Atom((True, without_spaces(text)), text, expression))
+                return _single(Atom((True, self.spelling(expression)), text, expression))
             case syntax.Chain((), (inner,)):
                 return self._expand(inner)
             case syntax.Chain(("^",), (base, syntax.Number(power))):

@@ -134,3 +134,8 @@ def test_a_hint_gives_way_to_a_term_of_its_name(monkeypatch):
     assert "ramp(x)" in names_of(model_of(formula("y ~ rcs(x)"), DATA))
     for text in ("y ~ z * rcs(x)", "y ~ I(2 * rcs(x))", "y ~ offset(rcs(x))"):
         assert "rcs(...) is a term of its own" in refusal(formula(text), DATA).message
+
+
+def test_an_offset_that_is_repeated_counts_once():
+    once = statements_of(formula("y ~ x + offset(2 * z) + offset(x)"))
+    assert statements_of(formula("y ~ x + offset(2 * z) + offset(2*z) + offset(x)")) == once

@@ -1,7 +1,7 @@
 """`offset(log(hours))`"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, override
 
 from bayesd.inference.arrays import Array
@@ -20,14 +20,16 @@ class Offset(FormulaTerm):
     function = "offset"
     position = 3
 
-    value: Expression
+    value: Expression = field(compare=False)
+    text: str
+    """What tells it from another, as equal terms count once."""
 
     @classmethod
     @override
     def read(cls, expression: Expression, algebra: Algebra) -> Sequence[Self]:
         match expression:
-            case Call(arguments=(_,), keywords=()):
-                return super().read(expression, algebra)
+            case Call(arguments=(value,), keywords=()):
+                return [cls(value, algebra.spelling(value))]
         return ()
 
     @classmethod
