@@ -40,8 +40,7 @@ def summary(view: FitView, query: SummaryQuery) -> Summary:
     # Only a fit with groups needs its model to be built.
     grouped = not query.vars and any(any(q.axes) for q in view.posterior.quantities)
     return Summary(
-        converged=view.converged,
-        warnings=view.sampler_verdict.warnings,
+        **view.verdict_with(),
         interval=Interval(kind=query.interval, prob=query.prob),
         parameters=parameters_of(view, query),
         shrinkage=shrinkage(view) if grouped else [],

@@ -133,5 +133,6 @@ def test_a_term_of_target_without_rows_is_prior_and_results_say_so():
         found = ask(added, route)
         assert found[field] == pytest.approx(ask(plainly, route)[field], abs=0.1)
         assert "target_as_prior" in [warning["code"] for warning in found["warnings"]]
+    assert "target_as_prior" in [warning["code"] for warning in ask(added, "summary")["warnings"]]
     found, expected = (ask(f, "sensitivity")["parameters"]["m"]["prior"] for f in (added, plainly))
     assert found == pytest.approx(expected, rel=0.15)

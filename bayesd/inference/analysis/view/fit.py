@@ -71,8 +71,11 @@ class FitView(ModelView):
 
     def verdict_with(self, warnings: Iterable[Caution] = ()) -> dict[str, Any]:
         """Returns the fields of `Result`: the fit's verdict and warnings, and then these."""
-        notes = [_TARGET_AS_PRIOR] * bool(self.model.prior_potentials and self.model.has_likelihood)
-        own = [*notes, *warnings]
+        # The text is read first, to spare a stored fit the building of its model.
+        is_prior = any("target" in text for text in self.task.recipe.statements) and bool(
+            self.model.prior_potentials and self.model.has_likelihood
+        )
+        own = [*[_TARGET_AS_PRIOR] * is_prior, *warnings]
         told = {warning.code for warning in own}
         others = [warning for warning in self.sampler_verdict.warnings if warning.code not in told]
         return {"converged": self.converged, "warnings": others + own}
