@@ -40,10 +40,19 @@ def as_parquet(data: Any) -> bytes:
     else:
         table = pa.table(data)
         named, metadata = zip(table.column_names, table.columns, strict=True), table.schema.metadata
-    pairs = [(_name(name), _readable(_as_arrow(column))) for name, column in named]
-    names, columns = [name for name, _ in pairs], [column for _, column in pairs]
-    pq.write_table(pa.table(columns, names=names, metadata=metadata), file := io.BytesIO())
+    fields, columns = [], []
+    for name, column in named:
+        columns.append(_readable(_as_arrow(column)))
+        notes = {"chosen_order": "true"} if _has_chosen_order(column) else None
+        fields.append(pa.field(_name(name), columns[-1].type, metadata=notes))
+    pq.write_table(pa.table(columns, schema=pa.schema(fields, metadata)), file := io.BytesIO())
     return file.getvalue()
+
+
+def _has_chosen_order(column: Any) -> bool:
+    """Whether it is of pandas's categories, in another order than pandas would give them."""
+    labels = getattr(column.dtype, "categories", None) if library_of(column) == "pandas" else None
+    return labels is not None and not labels.is_monotonic_increasing
 
 
 def _name(name: Any) -> str:
@@ -96,10 +105,11 @@ def _from_pandas(column: Any) -> _Column:
         if not column.cat.ordered and column.nunique() > 1:
             column = column.cat.remove_unused_categories()  # As filtering leaves them behind.
         labels, codes = column.cat.categories, column.cat.codes.to_numpy()
-        is_chosen = column.cat.ordered or not labels.is_monotonic_increasing
         values = _from_pandas(labels.map(str) if labels.dtype == object else labels)
         places = pa.array(codes, mask=codes < 0)
-        return pa.DictionaryArray.from_arrays(places, values, ordered=is_chosen)
+        if _has_chosen_order(column):
+            values = _as_kept(values)
+        return pa.DictionaryArray.from_arrays(places, values, ordered=column.cat.ordered)
     if isinstance(column.dtype, pd.IntervalDtype):
         return pa.array(column.map(str, na_action="ignore"), from_pandas=True)
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -147,10 +157,15 @@ def _readable(column: _Column) -> _Column:
     if not pa.types.is_dictionary(kind):
         return column
     labels = _readable(column.dictionary)
-    # Parquet keeps the order of categories only if they are text, and cannot write views.
-    if (kind.ordered and not pa.types.is_temporal(labels.type)) or labels.type == pa.string_view():
-        labels = labels.cast(pa.string())
+    if kind.ordered or labels.type == pa.string_view():  # Parquet cannot write views.
+        labels = _as_kept(labels)
     return pa.DictionaryArray.from_arrays(column.indices, labels, ordered=kind.ordered)
+
+
+def _as_kept(labels: _Column) -> _Column:
+    """Parquet keeps the order of categories only if they are text. Dates have their own."""
+    labels = _readable(labels)
+    return labels if pa.types.is_temporal(labels.type) else labels.cast(pa.string())
 
 
 def as_columns(parquet: bytes) -> dict[str, list[Any]]:

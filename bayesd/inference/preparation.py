@@ -12,12 +12,13 @@ from bayesd.inference.graph.budget import allowance
 from bayesd.inference.graph.evaluator import from_data
 from bayesd.inference.intake import take_in
 from bayesd.inference.language.parser import parse_statement, parse_statements
-from bayesd.inference.language.syntax import Call, Source, Statement
+from bayesd.inference.language.syntax import Call, Source, Statement, as_name
 from bayesd.inference.model.building.bases import outgrown
 from bayesd.inference.model.building.builder import build_model
 from bayesd.inference.model.building.imputations import numbered
 from bayesd.inference.model.building.labels import settle_labels
 from bayesd.inference.model.building.missing import Missing, complete_rows
+from bayesd.inference.model.building.ordinals import require_ranks
 from bayesd.inference.model.building.outline import Outline
 from bayesd.inference.model.building.probing import require_sound_arguments
 from bayesd.inference.model.building.timing import claims_of, timed
@@ -120,6 +121,13 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         format=FORMAT,
     )
     task, model = _bind(recipe, statements, table, limits, request.missing)
+    if unranked := {
+        n: levels[n] for n in levels if n not in request.levels and table[n].is_nominal
+    }:
+        parts = (part for statement in statements for part in statement.right.walk())
+        steps = (part for part in parts if isinstance(part, Call) and part.function == "steps")
+        graded = (name.name for call in steps for name in map(as_name, call.children()) if name)
+        require_ranks(model, graded, unranked)
     if any(observation.weights for observation in model.observations.values()):
         outline = Outline(statements, model.table)
         require_plain_meaning(model, outline, in_formula=bool(recipe.formula))

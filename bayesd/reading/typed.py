@@ -28,13 +28,17 @@ class Declaration:
     ordered: bool
     from_a_frame: bool
     """pandas and R store the levels that the user gave. Others store them as they met them."""
+    chosen: bool
+    """The field's metadata say so of its order, as the Python client's do."""
 
 
 def declared_categories(schema: Any, *notes: bytes) -> dict[str, Declaration]:
     """`notes` are the keys of any metadata that the file has beside the schema's."""
     from_a_frame = bool({b"pandas", b"r"} & {*notes, *(schema.metadata or ())})
     return {
-        each.name: Declaration(each.type.ordered, from_a_frame)
+        each.name: Declaration(
+            each.type.ordered, from_a_frame, b"chosen_order" in (each.metadata or ())
+        )
         for each in schema
         if pa.types.is_dictionary(each.type) and not pa.types.is_boolean(each.type.value_type)
     }
@@ -84,7 +88,7 @@ def _categories(name: str, cells: Any, declared: Declaration, options: ReadOptio
     met = pc.unique(encoded.indices).drop_null().to_pylist()
     is_by_chance = listed == sorted(listed) or (not declared.from_a_frame and met == sorted(met))
     order = dict.fromkeys(each for each in map(tidy, listed) if each and each not in options.na)
-    if is_by_chance and not declared.ordered:
+    if is_by_chance and not (declared.ordered or declared.chosen):
         return replace(column, verbatim=True)
     return replace(column, verbatim=True, order=tuple(order), is_nominal=not declared.ordered)
 

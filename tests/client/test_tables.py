@@ -116,6 +116,32 @@ def test_categories_keep_an_order_that_somebody_chose(client, column, levels):
     assert client.check(["y ~ Normal(u[g], s)", "u[g] ~ Normal(0, 1)"], data).levels["g"] == levels
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "labels", "is_refused"),
+    [
+        ("g ~ x", "cumulative", ["neutral", "disagree", "agree"], True),
+        ("x ~ mo(g)", "gaussian", ["neutral", "disagree", "agree"], True),
+        ("g ~ x", "bernoulli", ["yes", "no"], True),
+        ("g ~ x", "bernoulli", [1, 0], True),
+        ("g ~ x", "bernoulli", ["control", "case"], False),
+        ("g ~ x", "cumulative", ["8-9", "10-11", "12+"], False),
+        ("x ~ g", "gaussian", ["neutral", "disagree", "agree"], False),
+    ],
+)
+def test_unordered_categories_give_a_reference_but_no_ranks(
+    client, formula, family, labels, is_refused
+):
+    """Such a frame is what Arrow and Polars convert to, with labels in the order of appearance."""
+    frame = pd.DataFrame({"g": pd.Categorical(labels * 4, labels), "x": range(4 * len(labels))})
+    if is_refused:
+        with pytest.raises(bayesd.InvalidRequest, match="marked as unordered"):
+            client.check(formula, frame, family=family)
+        client.check(formula, frame, family=family, levels={"g": labels})
+        frame["g"] = frame.g.cat.as_ordered()
+    reply = client.check(formula, frame, family=family)
+    assert "mo(" in formula or reply.levels["g"][-2:] == list(map(str, labels))[-2:]
+
+
 def described(client, data):
     client.delete(dataset := client.upload(data))
     return {each["name"]: (each["type"], each["examples"]) for each in dataset.columns}

@@ -56,7 +56,11 @@ def test_their_order_acts_as_levels(ordered):
     order = ["low", "mid", "high"]
     content = from_pandas(GRADES, categories=order, ordered=ordered)
     assert names_of(model_on(content, "y ~ c"))[1:3] == ["c[mid]", "c[high]"]
-    assert describe_responses(model_on(content, "c ~ y", "cumulative"))["c"].levels == order
+    if ordered:
+        assert describe_responses(model_on(content, "c ~ y", "cumulative"))["c"].levels == order
+    else:
+        with pytest.raises(InputError, match="marked as unordered"):
+            model_on(content, "c ~ y", "cumulative")
     own = model_on(content, "c ~ y", "cumulative", levels={"c": order[::-1]})
     assert describe_responses(own)["c"].levels == order[::-1]
 

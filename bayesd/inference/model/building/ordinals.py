@@ -1,7 +1,8 @@
 """The order of a response's categories."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from string import ascii_uppercase
 
@@ -93,6 +94,36 @@ def _in_thousands(label: str) -> float:
 
 def _are_letters(labels: Sequence[str]) -> bool:
     return [label.upper() for label in labels] == list(ascii_uppercase[: min(10, len(labels))])
+
+
+def require_ranks(model: Model, graded: Iterable[str], unranked: Levels) -> None:
+    """Raises `InputError` where categories that are marked as unordered would be taken as ranks.
+
+    `unranked` has their listed orders, which are often just those in which a table met them. That
+    may choose a reference, but not the scale of an ordinal response or of a `graded` predictor,
+    nor a success that the labels contradict.
+    """
+    kinds = {name: own.law.traits.categories for name, own in model.observations.items()}
+    kinds |= {name: "ordinal" for name in graded if len(unranked.get(name, ())) > 2}
+    for name in unranked:
+        listed = list(map(str, unranked[name]))
+        if kinds.get(name) == "ordinal":
+            with suppress(InputError):
+                evident = ordinal_labels(model.table, name, {})
+                if evident == [label for label in listed if label in evident]:
+                    continue
+            fault = "their order is unknown. Mark them as ordered, or list them from lowest up"
+        elif kinds.get(name) == "binary" and len(listed) == 2:
+            if listed != ["1", "0"] and model.table.conventions.success_last(listed) == listed:
+                continue
+            fault = f"'{listed[1]}' may be second only by chance. List them with the success last"
+        else:
+            continue
+        raise InputError(
+            f"The categories of '{name}' ({listing(listed)}) are marked as unordered, so {fault}: "
+            f'"levels": {{"{name}": [...]}}.',
+            ("levels", name),
+        )
 
 
 def assumed_orders(model: Model, order: Levels) -> list[Caution]:
