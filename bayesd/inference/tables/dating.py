@@ -35,6 +35,7 @@ _SAMPLE = 15
 _ABSENT = ABSENT_NUMBERS | {"NaT", "0000-00-00", "0000-00-00 00:00:00"}
 # So many dates for each other label show a column of dates with faults, by how telling they are.
 _MAJORITY = {True: 2, False: 20}
+_REGULAR, _SHORTEST_MONTH = 0.8, 28
 _EITHER: tuple[Order, ...] = ("dmy", "mdy")
 
 
@@ -127,6 +128,12 @@ def _may_be_dates(column: Column) -> bool:
     return 2 * sum(map(has_a_form, sample)) > len(sample)
 
 
+def _regularity(times: Array) -> float:
+    """The share of the distances between neighbours that equal the least one."""
+    apart = np.diff(np.unique(times))
+    return float(np.mean(apart == apart.min())) if len(apart) else 0
+
+
 def _asked(table: Table) -> Orders:
     return {} if table.dates in (None, "none") else dict.fromkeys(MARKS, table.dates)
 
@@ -171,13 +178,25 @@ class _Written:
 
     @property
     def are_dates(self) -> bool:
-        if all(layout.may_be_a_code for layout in self._layouts):
+        if all(layout.may_be_a_code for layout in self._layouts) or self._may_lack_years:
             return False
         exists = np.zeros(len(self._labels), dtype=bool)
         for layout in self._layouts:
             exists[layout.places] = reduce(np.fmax, map(layout.moments, layout.orders)) > -np.inf
         majority = _MAJORITY[any(layout.is_unmistakable for layout in self._layouts)]
         return bool(exists.sum() > majority * self._present(~exists).sum())
+
+    @property
+    def _may_lack_years(self) -> bool:
+        """Whether labels such as Jan-24 could be days, as they are no more regular as months."""
+        found = [layout.as_days_of_a_year for layout in self._layouts]
+        days = [own for own in found if own is not None]
+        if len(days) < len(found) or np.isnan(as_days := np.concatenate(days)).any():
+            return False
+        moments = np.concatenate([layout.moments() for layout in self._layouts])
+        as_months = _regularity(moments.astype("M8[ms]").astype("M8[M]").astype(float))
+        is_close = bool((np.diff(np.unique(as_days)) < _SHORTEST_MONTH).any())
+        return as_months < _REGULAR or (is_close and as_months <= _regularity(as_days))
 
     @cached_property
     def evident_orders(self) -> Orders:

@@ -67,10 +67,16 @@ _DATES = (
     rf"{_NAME}[- ]{_DAY}(?:, ?|[- ])(?P<year>0000)",
     r"(?P<year>0000)[-/ ](?P<name>[a-z]{3})[-/ ](?P<day>00?)",
 )
-_WHOLE_MONTHS = (
+# Each stands for its first day.
+_PERIODS = (
     r"(?P<year>0000)-(?P<month>00)",
+    r"(?P<year>0000)[- ]?m(?P<month>00?)",
     r"(?P<month>00)/(?P<year>0000)",
-    rf"{_NAME}[- ](?P<year>0000)",
+    rf"{_NAME}[-/ ](?P<year>0000|00)",
+    rf"(?P<year>0000)[-/ ]{_NAME}",
+    r"(?P<year>0000)[-/ ]?q(?P<quarter>0)",
+    r"q(?P<quarter>0)[-/ ](?P<year>0000)",
+    r"(?P<year>0000)-?w(?P<week>00)",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
 _TIME = (
@@ -82,7 +88,7 @@ _FORMS = [
     re.compile(form, re.IGNORECASE | re.ASCII)
     for form in (
         *(rf"{_WEEKDAY}{date}(?:(?:,? {{1,2}}|[t:]){_TIME}(?:{_ZONE})?)?" for date in _DATES),
-        *_WHOLE_MONTHS,
+        *_PERIODS,
         _TIME,
     )
 ]
@@ -154,6 +160,16 @@ class DateLayout:
         return is_month and bool((self._number("month") == (self._number("year") + 1) % 100).all())
 
     @property
+    def as_days_of_a_year(self) -> Array | None:
+        """If its short years could be days, as in Jan-24: those in a leap year, or NaN for none."""
+        if self._fields.keys() != {"name", "year"} or self._fields["year"] != "00":
+            return None
+        month = (2000 - 1970) * 12 + _month_in(self.form)
+        first, end = _first_days(np.array([month - 1, month]))
+        days = first + self._number("year") - 1
+        return np.where((first <= days) & (days < end), days, np.nan)
+
+    @property
     def may_begin_with_year(self) -> bool:
         """Whether a short year could come first, as in 24-01-13.
 
@@ -209,12 +225,19 @@ class DateLayout:
         year, month, day = (self._number(name, absent=1) for name in names)
         if "name" in self._fields:
             month = np.array(_month_in(self.form))
+        if "quarter" in self._fields:
+            month = 3 * self._number("quarter") - 2
         if self._fields["year"] == "00":
             year = year + np.where(year < _FIRST_SHORT_YEAR, 2000, 1900)
         least, most = _LIKELY_YEARS if self.mark or not self.is_unmistakable else (1, 9999)
         exists = (year >= least) & (year <= most) & (month >= 1) & (month <= 12) & (day >= 1)
         months = (year - 1970) * 12 + month - 1
         days = _first_days(months) + (day - 1)
+        if "week" in self._fields:  # By ISO 8601, a week is of the year in which its Thursday lies.
+            week = self._number("week")
+            thursdays = days + -days % 7 + 7 * (week - 1)  # 1970 began on one.
+            exists &= (week >= 1) & (thursdays < _first_days(months + 12))
+            return np.where(exists, thursdays - 3, np.nan)
         return np.where(exists & (days < _first_days(months + 1)), days, np.nan)
 
     @cached_property
