@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from bayesd.schemas.errors import InputError
 from tests.inference.analysis.test_populations import DATA, assert_draws, formula, made_up
-from tests.support.asking import ask, fit_from
+from tests.support.asking import LINE, ask, fit_from, line_data
 from tests.support.fitting import LIMIT, fit_of
 
 ARMS = {"arm": list("ABC"), "n": [400, 600, 500], "k": [40, 72, 61]}
@@ -61,7 +61,7 @@ def test_the_best_arm_and_the_expected_loss(arms):
     exact = np.trapezoid(stats.beta.pdf(x, 73, 529) * stats.beta.cdf(x, 41, 361), x)
     tied = ask(arms, "effects", variable="arm", values=["B", "A", "B"])["predictions"]
     assert tied[0]["p_best"] == tied[2]["p_best"]
-    assert abs(2 * tied[0]["p_best"] - exact) < LIMIT * 0.5 / np.sqrt(len(P))
+    assert abs(tied[0]["p_best"] - exact) < LIMIT * 0.5 / np.sqrt(len(P))
 
 
 def test_a_ratio_to_what_may_be_zero_has_no_mean():
@@ -273,3 +273,10 @@ def test_a_correlation_matrix_lists_each_pair_once():
     assert [name for name in ask(fit, "summary")["parameters"] if "corr" in name] == wanted
     assert list(ask(fit, "summary", vars=["g_corr"])["parameters"]) == wanted
     assert list(ask(fit, "summary", vars=["g_corr[x,1]"])["parameters"]) == ["g_corr[x,1]"]
+
+
+def test_a_repeated_value_is_no_rival_of_itself():
+    slopes = np.tile([1.0, 1, 1, -1], 100)
+    fit = fit_from(LINE, line_data(), {"a": 0 * slopes, "b": slopes})
+    found = ask(fit, "effects", variable="x", values=[2, 0, 2.0, 2])["predictions"]
+    assert [each["p_best"] for each in found] == [0.75, 0.25, 0.75, 0.75]

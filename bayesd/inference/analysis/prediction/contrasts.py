@@ -33,6 +33,8 @@ class Comparison:
     response: ResponseView
     labels: Sequence[dict[str, Any]]
     values: Sequence[Cell]
+    firsts: Sequence[int]
+    """For each value, the place of the first that equals it. A repeat is no rival of itself."""
     request: EffectsRequest
     scale: ContrastScale
     predictions: list[Effect] = field(default_factory=list)
@@ -49,7 +51,7 @@ class Comparison:
             message = "On a scale of ratios, 'rope' lies around 1, as in [0.95, 1.05]."
             raise InputError(message, ("rope",))
         self._references: list[tuple[Cell, Array]] = []
-        self._contest = _Contest()
+        self._contest, self._added = _Contest(), 0
         self._sign = 1 if self.request.best == "highest" else -1
         self._open_ended = self.response.is_open_ended or self.scale == "hazard_ratio"
 
@@ -67,7 +69,9 @@ class Comparison:
                 draws = np.exp(draws)
             for reference, before in self._references:
                 self.contrasts += self._contrasts(draws, before, value=value, reference=reference)
-            self._contest.enter(self._sign * draws)
+            if self.firsts[self._added] == self._added:
+                self._contest.enter(self._sign * draws)
+        self._added += 1
         if kind == "sequential":
             self._references.clear()
         if kind == "pairwise" or not self._references:
@@ -82,9 +86,8 @@ class Comparison:
         means = self._sign * means.reshape(len(self.values), -1)
         with np.errstate(all="ignore"):
             losses = np.maximum(self._contest.mean_of_best() - means, 0) + 0 * means.sum(axis=0)
-        figures = zip(
-            self._contest.chances().ravel().tolist(), losses.ravel().tolist(), strict=True
-        )
+        chances = self._contest.chances()[np.unique(self.firsts, return_inverse=True)[1]]
+        figures = zip(chances.ravel().tolist(), losses.ravel().tolist(), strict=True)
         for prediction, (chance, loss) in zip(self.predictions, figures, strict=True):
             prediction.p_best, prediction.expected_loss = chance, loss
 

@@ -324,7 +324,10 @@ def _add(
         for category in outcomes.nodes
         for key in averages.grouping.keys
     ]
-    comparison = Comparison(response, labels, values, request, reply.scale)
+    keys = [one.numbers(variable).item() if numeric else one[variable].held for one in singles]
+    comparison = Comparison(
+        response, labels, values, [*map(keys.index, keys)], request, reply.scale
+    )
     described = comparison.described
     for number, (value, one) in enumerate(zip(values, singles, strict=True)):
         context.monitor.report("averaging", number / len(values))
