@@ -27,7 +27,7 @@ from bayesd.schemas.results import TABLE_MEDIA_TYPES, Document, TablePatience
 from bayesd.service import problems
 from bayesd.service.bodies import JsonRoute
 from bayesd.service.context import Context, found_job
-from bayesd.service.opening import open_fit, open_job, size_of
+from bayesd.service.opening import open_fit, open_job, require_rows_of_part, size_of
 from bayesd.service.submission import require_room
 from bayesd.service.views import job_response
 from bayesd.store.backend import IN_ROW_BYTES
@@ -115,6 +115,8 @@ def obtain(context: Context, row: JobRow, route: str, request: Request) -> Work:
     question, key = QUESTIONS[route], _key(row, route, request)
     table = context.table(request) if isinstance(request, WithData) and request.has_data else None
     question_context = QuestionContext(context.settings, table=table)
+    if table:
+        require_rows_of_part(context, row, table)
     size = size_of(context, row)
     if size.parts and not question.of_parts:
         open_fit(context, row)  # Which asks for a part.

@@ -43,7 +43,9 @@ def require_rows_of_part(context: Context, row: JobRow, table: Table) -> None:
     """Raises `InputError` if the rows name other parts than the chosen one."""
     if row.part is None or not isinstance(batch := _whole(context, row), Batch):
         return
-    fitted = batch.part(row.part).model.table
+    if not table.columns.keys() & batch.by:
+        return
+    fitted = Table.from_bytes(batch.part(row.part).task.data)
     table = dated_like(table, fitted)
     for name in filter(table.columns.__contains__, batch.by):
         own = fitted[name].held[0]
