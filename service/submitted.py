@@ -1,6 +1,6 @@
 """What a job says of its model and data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from bayesd.inference.analysis.offers import effect_variables, has_lifetime
 from bayesd.inference.analysis.view.model import ModelView
@@ -45,8 +45,9 @@ def submission_of_parts(divided: Divided) -> Submission:
     told = submission_of(divided.task.recipe, divided.model)
     told = _with_labels(told, divided.model, division.request.by)
     seed, parts = division.request.sampling.seed or 0, len(division.labels)
-    told = _of_all(told, seed, parts, divided.rows, parts * told.size.parameters)
-    return told.model_copy(update={"dropped_rows": divided.dropped_rows})
+    return _of_all(
+        told, seed, parts, divided.rows, parts * told.size.parameters, division.dropped_rows
+    )
 
 
 def submission_of_stored(stored: Stored) -> Submission:
@@ -58,14 +59,20 @@ def submission_of_stored(stored: Stored) -> Submission:
         return told
     told = _with_labels(told, fit.model, stored.by)
     rows = sum(entry.rows for entry in stored.entries.values())
-    return _of_all(told, stored.seed, len(stored.entries), rows, stored.parameters)
+    return _of_all(
+        told, stored.seed, len(stored.entries), rows, stored.parameters, stored.dropped_rows
+    )
 
 
-def _of_all(one: Submission, seed: int, parts: int, rows: int, parameters: int) -> Submission:
+def _of_all(
+    one: Submission, seed: int, parts: int, rows: int, parameters: int, dropped: Sequence[int]
+) -> Submission:
     steps = rows if one.size.steps else None
     size = Size(rows=rows, steps=steps, parameters=parameters, draws=one.size.draws, parts=parts)
     # Each part has responses of its own, and may have other levels.
-    return one.model_copy(update={"seed": seed, "size": size, "dropped_rows": [], "responses": {}})
+    return one.model_copy(
+        update={"seed": seed, "size": size, "dropped_rows": [*dropped], "responses": {}}
+    )
 
 
 def _predictors(model: Model) -> dict[str, float | str]:

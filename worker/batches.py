@@ -7,7 +7,7 @@ worker. A finished share keeps its row until the job ends, so a new attempt resu
 
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
 
@@ -49,6 +49,7 @@ def fit_batch(backend: Backend, row: JobRow, task: bytes, file: str, lease: Leas
     else:
         archives = [_fitted(backend, parts, lease)]
     batch, fitted = Batch.joined([*map(Batch.from_archive, archives)]), time.perf_counter()
+    batch = replace(batch, dropped_rows=parts.division.dropped_rows)
     if not batch.fitted:
         raise FitError(batch.failure(list(batch.entries)).message)
     lease.report("storing", 0)

@@ -3,6 +3,7 @@
 A fit that comes from elsewhere is also held to all that a request would be.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import starmap, zip_longest
 
@@ -72,6 +73,7 @@ def admitted(archive: Archive, limits: Limits) -> Stored:
     spans = (own.stop - own.start for own in batch.entries.values())
     if not batch.fitted or not batch.by or sum(map(abs, spans)) > sum(map(len, batch.shares)):
         raise InputError("In the file, the list of parts is malformed.")
+    _require_row_numbers(batch.dropped_rows, limits)
     stored = 0
 
     def part(label: str, entry: Entry) -> tuple[str, Fit | Problem]:
@@ -84,7 +86,8 @@ def admitted(archive: Archive, limits: Limits) -> Stored:
             raise InputError("In the file, the list of parts is malformed.")
         return label, fit
 
-    return Batch.of(batch.by, batch.seed, starmap(part, batch.entries.items()))
+    checked = Batch.of(batch.by, batch.seed, starmap(part, batch.entries.items()))
+    return replace(checked, dropped_rows=batch.dropped_rows)
 
 
 def _admitted_fit(archive: Archive, limits: Limits) -> Fit:
@@ -119,7 +122,10 @@ def _require_recipe_within(recipe: Recipe, limits: Limits) -> None:
     if source := recipe.formula:
         lines = [source.formula] if isinstance(source.formula, str) else source.formula or []
         limits.enforce("max_model_length", sum(map(len, [*lines, *source.priors.values()])))
-    dropped = recipe.dropped_rows
+    _require_row_numbers(recipe.dropped_rows, limits)
+
+
+def _require_row_numbers(dropped: Sequence[int], limits: Limits) -> None:
     limits.enforce("max_rows", max(dropped, default=0))
     if len(set(dropped)) < len(dropped) or min(dropped, default=0) < 0:
         raise InputError("In the file, the list of dropped rows is malformed.")

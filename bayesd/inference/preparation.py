@@ -1,7 +1,7 @@
 """From a request to a checked model, and to the task that a worker is given."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from bayesd.inference.model.building.ordinals import require_ranks
 from bayesd.inference.model.building.outline import Outline
 from bayesd.inference.model.building.probing import require_sound_arguments
 from bayesd.inference.model.building.timing import claims_of, timed
-from bayesd.inference.model.building.weights import require_plain_meaning
+from bayesd.inference.model.building.weights import require_plain_meaning, scaled_surveys
 from bayesd.inference.model.laws import Censored
 from bayesd.inference.model.model import Model, Observation
 from bayesd.inference.tables.conventions import CONVENTIONS, FORMAT
@@ -84,11 +84,13 @@ def taken_in(request: FitRequest, table: Table, limits: Limits) -> TakenIn:
     return TakenIn(formula, *take_in(request, table, used, excused, formula.idle_rows))
 
 
-def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Model]:
+def prepare(
+    request: FitRequest, table: Table, limits: Limits, codings: Mapping[str, int] | None = None
+) -> tuple[Task, Model]:
     """Builds and checks a request's model, and returns it with the task for a worker.
 
-    A seed is chosen if the request has none. Raises `InputError` for a model or data that cannot be
-    fitted.
+    A seed is chosen if the request has none. `codings` are a formula's, if the rows are part of a
+    larger table. Raises `InputError` for a model or data that cannot be fitted.
     """
     sampling = request.sampling
     if sampling.seed is None:
@@ -99,7 +101,7 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
     if not isinstance(written, Formula):
         texts, statements = request.model.statements or [], written
     else:
-        script = written.expand(table, levels, {})
+        script = written.expand(table, levels, codings or {})
         texts, defaults = script.statements, list(script.defaults)
         sources = (Source(text, ("model", "formula"), "the formula's statement") for text in texts)
         statements = [parse_statement(source, limits) for source in sources]
@@ -130,6 +132,11 @@ def prepare(request: FitRequest, table: Table, limits: Limits) -> tuple[Task, Mo
         require_ranks(model, graded, unranked)
     if any(observation.weights for observation in model.observations.values()):
         outline = Outline(statements, model.table)
+        if sampling.method == "bootstrap" and (scaled := scaled_surveys(model, outline)):
+            recipe = recipe.model_copy(update={"statements": [scaled.get(t, t) for t in texts]})
+            statements = parse_statements(recipe.statements, UNLIMITED)
+            task, model = _bind(recipe, statements, table, limits, request.missing)
+            outline = Outline(statements, model.table)
         require_plain_meaning(model, outline, in_formula=bool(recipe.formula))
     return task, model
 

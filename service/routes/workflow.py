@@ -81,7 +81,7 @@ def check(context: Shared, body: FitRequest) -> Response:
 def _check_parts(body: FitRequest, divided: Divided, seed: int) -> Check:
     reply, parts = preview.check(divided.task, divided.model, seed), divided.parts.division.labels
     reply.plan = f"Each of {len(parts):,} parts is fitted apart. This shows the first. {reply.plan}"
-    reply.rows, reply.dropped_rows = divided.rows, divided.dropped_rows
+    reply.rows, reply.dropped_rows = divided.rows, divided.parts.division.dropped_rows
     reply.unused_columns = [name for name in reply.unused_columns if name not in body.by]
     return reply
 

@@ -23,8 +23,8 @@ def data():
     return {"sku": sku.tolist(), "x": x.tolist(), "y": y.tolist()}
 
 
-def started(api, model, data):
-    body = {"model": model, "data": data, "by": "sku", "sampling": {"seed": 1}}
+def started(api, model, data, **fields):
+    body = {"model": model, "data": data, "by": "sku", "sampling": {"seed": 1}, **fields}
     return api.post("/fit?wait=60", json=body).raise_for_status().json()
 
 
@@ -88,6 +88,17 @@ def test_a_part_is_updated_with_its_own_rows_only(api, job):
     assert new["size"]["rows"] == 32
 
 
+@pytest.mark.parametrize(
+    ("route", "options"),
+    [("predict", {}), ("effects", {"variable": "x"}), ("query", {"expressions": {"y": "y"}})],
+)
+def test_a_part_answers_for_its_own_rows_only(api, job, route, options):
+    address, body = f"/jobs/{job['id']}/{route}", {"part": "7", **options}
+    rows = {"x": [0, 1], "sku": ["7", ODD]}
+    assert_problem(api.post(address, json=body | {"data": rows}), 422, "only its own rows")
+    assert api.post(address, json=body | {"data": rows | {"sku": 7}}).status_code == 200
+
+
 def test_parts_are_compared(api, job, data):
     jobs = [started(api, {"formula": "y ~ 1"}, data)["id"], job["id"]]
     assert_problem(api.post("/compare", json={"jobs": jobs}), 422, "one at a time")
@@ -107,9 +118,12 @@ def test_tables_have_a_line_for_every_part_and_row(api, job, data):
     np.testing.assert_array_equal((found.expected_mean / 10).round(), [1, np.nan, 0])
 
 
-def test_a_batch_is_exported_whole(api, job):
+def test_a_batch_is_exported_whole(api, data):
+    gaps = {"y": [None if row in (3, 40) else y for row, y in enumerate(data["y"])]}
+    job = started(api, LINE, data | gaps, missing="drop")
     content = api.get(job["links"]["export"]).content
     moved = api.post("/jobs/import", content=content).raise_for_status().json()
+    assert moved["dropped_rows"] == job["dropped_rows"] == [3, 40]
     assert api.get(moved["links"]["summary"]).json() == api.get(job["links"]["summary"]).json()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.additions.censoring import Status
 from bayesd.inference.formulas.additions.sizes import Trials, Weights
 from bayesd.inference.formulas.covariates import CovariateReader, columns_in
 from bayesd.inference.formulas.entries import equations
@@ -71,6 +72,20 @@ class Formula:
         if len({*map(len, masks)}) > 1:
             return masks[0] & False
         return np.asarray(np.all(masks, axis=0) | self.true_values.void_rows(table))
+
+    def codings(self, table: Table) -> dict[str, int]:
+        """Returns how the responses' statuses are coded, to be frozen for any share of the rows.
+
+        Alone, rows that are all 1 would be events, though beside a 2 they are censored. Raises
+        `InputError` if the rows keep to no one coding.
+        """
+        scope = Scope(table)
+        for equation in self.equations:
+            if status := (left := equation.left).addition(Status):
+                rows = np.ones(table[equation.name].rows or 1)
+                with allowance(table), Placed(left.source, None):
+                    status.zero(CovariateReader(scope, left.source, rows))
+        return {key: own for key, own in scope.frozen.items() if isinstance(own, int)}
 
     def expand(self, table: Table, levels: Levels, frozen: Mapping[str, Any]) -> Script:
         """Returns the statements for a table, whose only gaps in `columns` are excused.

@@ -45,6 +45,7 @@ class Entry(NamedTuple):
 
 
 _ENTRIES, _COLUMNS = TypeAdapter(dict[str, Entry]), TypeAdapter(list[str])
+_ROWS = TypeAdapter(list[int])
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Batch:
     """The packed archives of each share's parts, end to end."""
     unload: Callable[[], None] | None = None
     """As a fit's."""
+    dropped_rows: Sequence[int] = ()
+    """In the whole table."""
     _open: LRUCache[str, Fit] = field(
         default_factory=lambda: LRUCache(_OPEN_BYTES, lambda fit: min(fit.nbytes, _OPEN_BYTES))
     )
@@ -169,6 +172,7 @@ class Batch:
             "bayesd_format": str(FORMAT),
             "by": orjson.dumps(self.by).decode(),
             "seed": str(self.seed),
+            "dropped_rows": orjson.dumps(self.dropped_rows).decode(),
             "parts": _ENTRIES.dump_json(dict(self.entries)).decode(),
         }
         return Archive(groups, attributes)
@@ -180,7 +184,8 @@ class Batch:
         told, groups = archive.attributes, archive.groups
         shares = [groups[f"share_{k}"].variables["parts"].values for k in range(len(groups))]
         by, entries = _COLUMNS.validate_json(told["by"]), _ENTRIES.validate_json(told["parts"])
-        return cls(by, int(told["seed"]), entries, shares, archive.release)
+        dropped = _ROWS.validate_json(told.get("dropped_rows", "[]"))
+        return cls(by, int(told["seed"]), entries, shares, archive.release, dropped)
 
 
 type Stored = Fit | Batch

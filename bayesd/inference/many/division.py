@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from bayesd.inference import costs, engine
 from bayesd.inference.arrays import Array
+from bayesd.inference.formulas.formula import Formula
 from bayesd.inference.many import together
 from bayesd.inference.many.labels import part_label
 from bayesd.inference.model.building.missing import complete_rows
@@ -50,6 +51,10 @@ class Division(BaseModel, frozen=True):
     labels: list[str]
     lengths: list[int]
     """Of each part, whose rows follow those of the one before."""
+    codings: dict[str, int] = {}
+    """A formula's, as the whole table shows them."""
+    dropped_rows: list[int] = []
+    """Of the whole table. A share has none."""
     shares: list[int] = []
     """Where each share begins among the parts."""
     share_seconds: float = 0
@@ -81,7 +86,9 @@ class Parts:
         start, stop = [*division.shares, None][number : number + 2]
         labels, lengths = division.labels[start:stop], division.lengths[start:stop]
         first = sum(division.lengths[:start])
-        own = division.model_copy(update={"labels": labels, "lengths": lengths, "shares": [0]})
+        own = division.model_copy(
+            update={"labels": labels, "lengths": lengths, "shares": [0], "dropped_rows": []}
+        )
         rows = np.arange(first, first + sum(lengths))
         return type(self)(own, _rows_of(self.table, division, rows))
 
@@ -95,7 +102,9 @@ class Parts:
         request = self.division.request
         seed = {"seed": seed_of(label, request.sampling.seed or 0)}
         own = request.model_copy(update={"sampling": request.sampling.model_copy(update=seed)})
-        task, model = prepare(own, _rows_of(self.table, self.division, rows), limits)
+        task, model = prepare(
+            own, _rows_of(self.table, self.division, rows), limits, self.division.codings
+        )
         engine.check(model, own.sampling)
         return task, model
 
@@ -115,7 +124,6 @@ class Divided(NamedTuple):
     parts: Parts
     rows: int
     """How many are left to fit."""
-    dropped_rows: list[int]
     task: Task
     """Of the first part that the model suits, as is `model`."""
     model: Model
@@ -124,8 +132,8 @@ class Divided(NamedTuple):
 def divide(request: FitRequest, table: Table, limits: Limits) -> Divided:
     """Divides a table by the request's `by`, which must name some columns.
 
-    Dates and missing values are judged on the whole table. Raises `InputError` for those, past a
-    limit, or if the model suits no part.
+    Dates, statuses and missing values are judged on the whole table. Raises `InputError` for those,
+    past a limit, or if the model suits no part.
     """
     for name in (name for name in request.by if name not in table):
         hint = did_you_mean(name, table.names)
@@ -136,8 +144,9 @@ def divide(request: FitRequest, table: Table, limits: Limits) -> Divided:
         seeded = request.sampling.model_copy(update={"seed": secrets.randbits(31)})
         request = request.model_copy(update={"sampling": seeded})
     table = with_dates(replace(table, dates=request.dates or table.dates), request.levels)[0]
-    dropped = taken_in(request, table, limits).dropped
+    written, whole, _, dropped = taken_in(request, table, limits)
     labelled, unlabelled = complete_rows(table, request.by, request.missing)
+    dropped = sorted({*dropped, *unlabelled})
     kinds, levels = combinations(labelled, request.by)
     ranks = factor_of("part", labelled, [request.by], request.levels).places
     order = sorted(range(len(levels)), key=lambda kind: ranks[levels[kind]])
@@ -147,6 +156,8 @@ def divide(request: FitRequest, table: Table, limits: Limits) -> Divided:
         columns=[name for name, column in table.columns.items() if column.rows == length],
         labels=[part_label(levels[kind]) for kind in order],
         lengths=np.bincount(owners).tolist(),
+        codings=written.codings(whole) if isinstance(written, Formula) else {},
+        dropped_rows=dropped,
     )
     rows = np.delete(np.arange(length), unlabelled)[np.argsort(owners, kind="stable")]
     parts = Parts(division, _rows_of(table, division, rows))
@@ -157,8 +168,7 @@ def divide(request: FitRequest, table: Table, limits: Limits) -> Divided:
     parts = replace(
         parts, division=division.model_copy(update=_dealt(division.lengths, task, model))
     )
-    dropped = sorted({*dropped, *unlabelled})
-    return Divided(parts, length - len(dropped), dropped, task, model)
+    return Divided(parts, length - len(dropped), task, model)
 
 
 def _first_suited(parts: Parts, limits: Limits) -> tuple[Task, Model]:

@@ -249,3 +249,10 @@ def test_results_keep_the_clusters_or_refuse(table):
     for route, options in (("evidence", {}), ("bayes-factor", {"parameter": "x"})):
         with pytest.raises(InputError, match="independent"):
             ask(fit, route, **options)
+
+
+def test_weights_that_add_up_to_a_population_need_no_option(table):
+    fits = [resampled("y | weights(w) ~ x", table | {"w": k * table["w"]}) for k in (1, 300)]
+    assert estimates(fits[1], LINE) == pytest.approx(estimates(fits[0], LINE), rel=1e-4)
+    assert_errors(fits[1], LINE, estimates(fits[0], LINE, "se"))
+    assert "scale_weights=true" in fits[1].task.recipe.statements[0]

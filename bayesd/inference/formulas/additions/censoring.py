@@ -153,23 +153,23 @@ class Status(Bounding):
 
     @override
     def limits(self, recorded: Array, reader: CovariateReader) -> Limits:
-        censored = np.equal(self._zero(reader), reader.cells(self.event))
+        censored = np.equal(self.zero(reader), reader.cells(self.event))
         return _limits(
             recorded, censored & (self.side == "right"), censored & (self.side == "left")
         )
 
     @override
     def wrapped(self, likelihood: str, reader: CovariateReader) -> str:
-        text = f"({reader.text(self.event)} - 1)" if self._zero(reader) else reader.text(self.event)
+        text = f"({reader.text(self.event)} - 1)" if self.zero(reader) else reader.text(self.event)
         side = "above" if self.whole and self.side == "right" else self.side
         return f"Censored({likelihood}, {side}=not {text})"
 
-    def _zero(self, reader: CovariateReader) -> int:
-        """The code of a row without its event."""
+    def zero(self, reader: CovariateReader) -> int:
+        """Returns the code of a row without its event. Raises `GraphError` for other codings."""
         if labels := reader.labels(self.event):
             raise GraphError(_ask_for_event(reader.source.quote(self.event), labels))
         cells = reader.cells(self.event)
-        zero = int(cells.max() == 2)
+        zero = reader.settled(f"status {reader.text(self.event)}", int(cells.max() == 2))
         reader.refuse(
             ~np.isin(cells - zero, (0, 1)),
             "the status, which must be 0 or 1 throughout, or else 1 or 2, is neither",

@@ -1,15 +1,16 @@
 """The weights of a response's rows: frequencies, or shares of a sample."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
 from bayesd.inference.graph.nodes import GraphError, Node
 from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import split_options
 from bayesd.inference.model.building.expressions import Translator
-from bayesd.inference.model.building.outline import Outline
+from bayesd.inference.model.building.outline import Definition, Outline
 from bayesd.inference.model.model import Model
 from bayesd.inference.tables.names import spell
 from bayesd.schemas.errors import InputError
@@ -40,18 +41,34 @@ def weights_of(
     return weights, bool((np.abs(cells - np.round(cells)) < 1e-9 * np.maximum(cells, 1)).all())
 
 
-def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
-    """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
+def _weighted(model: Model, outline: Outline) -> Iterator[tuple[Definition, Array, bool]]:
+    """Each response with weights, those weights, and whether they look like undeclared surveys'."""
     for definition in (d for d in outline.definitions if d.role == "observation"):
         observation = model.observations.get(definition.name)
-        if not (observation and observation.weights):
-            continue
-        cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
-        total, rows, name = cells.sum(), np.count_nonzero(cells), spell(observation.name)
+        if observation and observation.weights:
+            cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
+            stated = "scale_weights" in split_options(definition.statement.right, OPTIONS)[1]
+            is_large = cells.sum() > _LARGEST_MEAN * np.count_nonzero(cells)
+            yield definition, cells, bool(is_large and not stated and not observation.frequencies)
+
+
+def scaled_surveys(model: Model, outline: Outline) -> dict[str, str]:
+    """Returns each statement whose weights look like a survey's, and its form that scales them."""
+    found = {}
+    for definition, _, is_survey in _weighted(model, outline):
+        if is_survey:
+            text, end = definition.statement.source.text, definition.statement.right.end - 1
+            found[text] = f"{text[:end].rstrip(', ')}, scale_weights=true{text[end:]}"
+    return found
+
+
+def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
+    """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
+    for definition, cells, is_survey in _weighted(model, outline):
+        total, rows, name = cells.sum(), np.count_nonzero(cells), spell(definition.name)
         if not rows:
             raise InputError(f"All weights of {name} are zero, so no row would count.", ("data",))
-        stated = "scale_weights" in split_options(definition.statement.right, OPTIONS)[1]
-        if not stated and not observation.frequencies and total > _LARGEST_MEAN * rows:
+        if is_survey:
             option = "add scale={} inside weights(...)" if in_formula else "add scale_weights={}"
             raise InputError(
                 f"The weights of {name} are fractional, and add up to {total:,.0f} in {rows:,} "
