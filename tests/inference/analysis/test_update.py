@@ -57,3 +57,19 @@ def test_new_rows_of_weight_zero_are_dropped_too():
 def test_a_new_category_of_the_response_needs_a_new_fit():
     with pytest.raises(InputError, match=r"holds '4' in row 0.* send all the rows to /fit"):
         after({"formula": "y ~ 1", "family": "cumulative"}, {"y": [1, 2, 3] * 5}, {"y": [4, 2]})
+
+
+def test_default_priors_are_derived_for_the_columns_that_were_frozen():
+    """The new rows could show more harmonics than the statements have."""
+    old = {"t": [0, 3, 6, 9, 12, 15, 18, 21], "y": [1, 3, 2, 0, 2, 4, 2, 1]}
+    model = {"formula": "y ~ season(t, period=12)"}
+    assert after(model, old, {"t": [22, 23], "y": [1, 2]})[1].size == model_of(model, old).size
+
+
+@pytest.mark.parametrize(("zero", "other"), [(1, 0), (0, 2)])
+def test_new_rows_keep_to_the_coding_of_the_status(zero, other):
+    model = {"formula": "Surv(t, status) ~ 1", "family": "exponential"}
+    old = {"t": [1, 2, 4], "status": [zero, zero + 1, zero + 1]}
+    assert after(model, old, {"t": [3], "status": [1]})[1].rows == 4
+    with pytest.raises(InputError, match="0 or 1 throughout"):
+        after(model, old, {"t": [3], "status": [other]})

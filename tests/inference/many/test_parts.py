@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from bayesd.inference.preparation import describe_responses
 from bayesd.schemas.errors import ConflictError, InputError
+from bayesd.schemas.limits import Limits
 from tests.support.asking import ask
 from tests.support.batches import batch_of, divided
 from tests.support.fitting import LIMIT
@@ -69,7 +71,7 @@ def test_the_labels_must_be_as_long_as_the_response():
 def test_dropped_rows_are_numbered_in_the_whole_table():
     data = {"part": ["b", None, "a", "b", "a"], "y": [1, 2, None, 4, 5]}
     found = divided(MEAN, data, missing="drop")
-    assert (found.rows, found.dropped_rows) == (3, [1, 2])
+    assert (found.rows, found.parts.division.dropped_rows) == (3, [1, 2])
     with pytest.raises(InputError, match="'y' in row 2"):
         divided(MEAN, data)
 
@@ -144,3 +146,29 @@ def test_a_dot_does_not_stand_for_the_column_of_parts():
     x, y = np.random.default_rng(0).normal(size=(2, 24))
     batch = batch_of({"formula": "y ~ ."}, {"part": np.repeat(["a", "b"], 12), "x": x, "y": y})
     assert batch.part("b").posterior.names == ["Intercept", "x", "sigma"]
+
+
+def test_a_status_is_coded_as_the_whole_table_shows():
+    """In part b no one has died, though alone its ones would be deaths."""
+    data = {"part": list("aaabbb"), "t": [1, 2, 3, 4, 5, 7], "status": [1, 2, 2, 1, 1, 1]}
+    model = {"formula": "Surv(t, status) ~ 1", "family": "exponential"}
+    parts = divided(model, data).parts.share(0)
+    models = [parts.prepared(*part, Limits())[1] for part in parts]
+    assert [describe_responses(own)["t"].censored for own in models] == [1, 3]
+    with pytest.raises(InputError, match="0 or 1 throughout"):
+        divided(model, data | {"status": [1, 2, 2, 0, 1, 1]})
+
+
+@pytest.mark.parametrize(
+    ("times", "by", "is_warned"),
+    [
+        ([2, 3, 4], [], False),
+        ([1, 2, 3], [], True),
+        ([0, 2, 4], [], True),
+        ([0, 1, 2], "part", False),
+    ],
+)
+def test_a_total_over_the_horizons_of_parts_says_if_they_differ(times, by, is_warned):
+    data = {"part": list("aaabbb"), "t": [2, 3, 4, *times], "y": [1, 2, 3, 4, 5, 6]}
+    reply = ask(batch_of(MEAN, data, time="t"), "predict", horizon=2, aggregate={"by": by})
+    assert ("uneven_ends" in [own["code"] for own in reply["warnings"]]) == is_warned

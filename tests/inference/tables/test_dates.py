@@ -29,6 +29,7 @@ EPOCH = datetime(1970, 1, 1)
 GROUPS = ["y ~ Normal(u[day], 1)", "u[day] ~ Normal(0, 1)"]
 TREND = ["y ~ Normal(a + b * day, 1)", "a ~ Normal(0, 1)", "b ~ Normal(0, 1)"]
 DAYS = [date(2023, 12, 25) + timedelta(days) for days in range(42)]
+YEAR = pd.date_range("2023-01-01", "2023-12-31")
 
 
 def read(cells, dates=None):
@@ -74,6 +75,11 @@ def test_each_spelling_gives_the_moment_that_strptime_does(form, moments):
     [
         (["1. März 2024", "1 mars 2024", "1 de marzo de 2024", "1st Mar 2024"], ["2024-03-01"] * 4),
         (["Mar 2024", "2024-03", "03/2024"], ["2024-03-01"] * 3),
+        (["2024 MAR", "2024M03", "2024m3", "Mar/2024", "Mar-24"], ["2024-03-01"] * 5),
+        (["2024Q2", "2024-Q2", "2024 q2", "Q2 2024", "Q2/2024"], ["2024-04-01"] * 5),
+        (["Nov-23", "Dec-23", "Jan-24"], ["2023-11-01", "2023-12-01", "2024-01-01"]),
+        (["Jan-24", "Apr-24", "Jul-24"], ["2024-01-01", "2024-04-01", "2024-07-01"]),
+        (["Jan-98", "Jun-99"], ["1998-01-01", "1999-06-01"]),
         (["2024-03-01", "NA", None, "NaT"], ["2024-03-01", None, None, None]),
         (["9:05", "10:00", "9:05 PM"], ["09:05:00", "10:00:00", "21:05:00"]),
         (["2024-03-01T00:30+01:00", "2024-03-01T00:30Z"], ["2024-03-01 00:30:00"] * 2),
@@ -91,10 +97,18 @@ def test_what_is_read(cells, labels):
         *(["1.2.3", "1.2.4"], ["1.2.10", "1.10.12"], ["2024.1.2", "2024.1.3"], ["10.1.1904.2"]),
         *(["1.2.1000", "1.2.3000"], ["2010-11", "2011-12"], ["1:10", "1:20"], ["1234-56-78"]),
         *(["1-2", "3-4"], ["10 mg 20"], ["May", "June"], ["2024-01-01", "baseline"], ["12-34-56"]),
+        *(["Q1", "Q2"], ["2024Q5", "2024Q0"], ["2023-W53"], ["Jan-30", "Jan-31", "Feb-01"]),
+        *([f"{day:%b-%d}" for day in days] for days in (DAYS, DAYS[::7], YEAR, YEAR[::7])),
     ],
 )
 def test_codes_are_not_dates(cells):
     assert read(cells) is None
+
+
+@pytest.mark.parametrize(("form", "step"), [("%G-W%V", "W-MON"), ("%b-%y", "MS")])
+def test_weeks_and_months_are_their_first_days(form, step):
+    days = pd.date_range("2001-01-01", "2028-12-31", freq=step)
+    assert read([*days.strftime(form)]) == [*days.strftime("%F")]
 
 
 def test_a_doubt_names_the_option_that_settles_it():

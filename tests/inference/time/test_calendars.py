@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from bayesd.client import frames
 from bayesd.inference.analysis.prediction.time.places import ahead
@@ -146,3 +147,46 @@ def test_a_failed_loo_of_a_series_points_to_a_backtest():
     score.pareto_k.rows = [3]
     reply = by_prediction([Entrant(job, None, score) for job in "ab"], "loo")
     assert reply.reason.endswith("Compare by 'backtest'.")
+
+
+@pytest.mark.parametrize(
+    ("times", "period", "name"),
+    [(MONDAYS, 52, "year"), (MONTHS, 12, "year"), (HOURS, 24, "day"), (HOURS, 168, "week")],
+)
+def test_a_period_in_steps_is_not_taken_for_days(times, period, name):
+    with pytest.raises(InputError, match=f'period="{name}"'):
+        model_of({"formula": f"y ~ season(t, period={period})"}, rows(times))
+    assert model_of({"formula": "y ~ season(t, period=28)"}, rows(MONDAYS))
+
+
+def test_a_gap_is_predicted_from_both_sides():
+    data = {"t": [1, 2, 5, 6], "g": "a", "y": [0, 1, 5, 4]}
+    reply = ask(known(data), "predict", data={"t": [3, 4], "g": "a", "y": [2, None]})
+    joint = 0.9 ** abs(np.subtract.outer(*[[3, 4, 1, 2, 5, 6]] * 2)) / (1 - 0.9**2)
+    weights = np.linalg.solve(joint[2:, 2:], joint[2:, :2]).T
+    mean, sd = weights @ data["y"], np.sqrt(np.diag(joint[:2, :2] - weights @ joint[2:, :2]))
+    np.testing.assert_allclose(means(reply), mean, rtol=1e-5)
+    found = reply["predictions"]["y"]
+    error = LIMIT / np.sqrt(DRAWS)
+    np.testing.assert_allclose([row["predictive"]["mean"] for row in found], mean, atol=2 * error)
+    np.testing.assert_allclose([row["predictive"]["sd"] for row in found], sd, rtol=error)
+    assert found[0]["elpd"] == pytest.approx(stats.norm.logpdf(2, mean[0], sd[0]), abs=error)
+
+
+@pytest.mark.parametrize(
+    ("zone", "own", "other"), [("America/New_York", "-05:00", "Z"), ("UTC", "+01:00", "-04:00")]
+)
+def test_utc_and_local_times_do_not_mix_where_the_clock_is_read(zone, own, other):
+    data = rows(HOURS.tz_convert(zone))
+
+    def predicted(term, offset):
+        model = [f"y ~ Normal(a * {term}, 1)", "a ~ Normal(0, 1)"]
+        fit = fit_from(model, data, {"a": np.ones(8)})
+        return ask(fit, "predict", data={"t": [f"2024-11-05T08:00{offset}"]})
+
+    for term in ('(season(t, period="day", k=1) @ [1, 1])', "weekday(t)"):
+        assert predicted(term, own)
+        assert predicted(term, "")
+        with pytest.raises(InputError, match="as its clock shows it"):
+            predicted(term, other)
+    assert predicted("t", other)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from bayesd.inference.analysis.prediction.time.places import ahead
+from bayesd.inference.tables.table import read_json
 from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import Limits
@@ -142,3 +143,24 @@ def test_each_series_goes_on_from_its_own_end_with_its_own_constants():
 def test_a_model_has_one_time():
     with pytest.raises(InputError, match="one column for its time, and that is 't'"):
         timed([1, 2, 3, 4], "y ~ ar(t) + rw(u)", u=[4, 3, 2, 1])
+
+
+def test_the_predictors_of_a_horizon_find_their_series_by_its_label():
+    columns = {"g": list("cccaaabbb"), "x": [1, 2, 3, 4, 5, 7, 2, 2, 9]}
+    model = timed([1, 2, 3] * 3, "y ~ x + ar(t, gr=g)", **columns)
+
+    def later(**given):
+        rows = ahead(model, read_json(given, Limits()), 2, Limits())
+        return [*zip(*(rows[name].values() for name in "gtx"), strict=True)]
+
+    found = later(g=list("cac"), x=[10, 20, 30])
+    assert found == [("a", 4, 20), ("a", 5, 20), ("c", 4, 10), ("c", 5, 30)]
+    assert later(g="b", x=[1, 2]) == [("b", 4, 1), ("b", 5, 2)]
+    for given, words in [
+        ({"x": [1, 2, 3, 4, 5, 6]}, "which values of 'x' belong to which series"),
+        ({"g": list("ab"), "x": [1, 2, 3, 4]}, "'x' has 4 rows"),
+        ({"g": list("aaa"), "x": [1, 2, 3]}, "one row, or 2"),
+        ({"g": "d", "x": 1}, "no series"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            later(**given)

@@ -12,6 +12,7 @@ from bayesd.inference.analysis.documents import Bulky, as_json, encoded_items, r
 from bayesd.inference.analysis.prediction.binding import MOST_VALUES
 from bayesd.inference.analysis.prediction.predict import Sums, add_totals, by_row
 from bayesd.inference.analysis.prediction.rows import for_fit
+from bayesd.inference.analysis.prediction.time.places import FOR_ONE_PERIOD
 from bayesd.inference.analysis.prediction.totals import Totals
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.arrays import Array
@@ -25,7 +26,7 @@ from bayesd.inference.tables.factors import combinations
 from bayesd.inference.tables.table import Table
 from bayesd.inference.tables.timeline import Timeline
 from bayesd.schemas.errors import InputError, listing
-from bayesd.schemas.prediction import HeldOut, Predictions, PredictRequest
+from bayesd.schemas.prediction import Cell, HeldOut, Predictions, PredictRequest
 from bayesd.schemas.results import Caution
 
 _NO_BAND = dict.fromkeys(FIGURES)
@@ -81,11 +82,31 @@ def predict(batch: Batch, request: PredictRequest, context: QuestionContext) -> 
             message = f"The totals need more than {MOST_VALUES:,} values. Send fewer groups."
             raise InputError(message, ("aggregate", "by"))
     reply = _together(replies, None if request.horizon else owned, context.rows)
+    if request.horizon and request.aggregate:
+        reply.warnings += _uneven_parts(
+            replies, [n for n in batch.by if n in request.grouping_columns]
+        )
     if failed:
         reply.converged = False
         reply.warnings.append(batch.failure(failed))
     add_totals(reply, {name: _joined(own) for name, own in sums.items()}, request)
     return as_json(reply)
+
+
+def _uneven_parts(replies: dict[str, Predictions], apart: list[str]) -> list[Caution]:
+    """The warning for parts that add to one total, though their horizons cover other times."""
+    firsts: dict[tuple[Cell, ...], tuple[str, set[Cell]]] = {}
+    for label, reply in replies.items():
+        times = {*next(iter(reply.rows.values()))}
+        first, known = firsts.setdefault(tuple(reply.rows[n][0] for n in apart), (label, times))
+        if times != known:
+            message = (
+                "A horizon follows each part's own end, in its own steps, and those of "
+                f"'{first[:200]}' and '{label[:200]}' differ. So a total over the parts adds up "
+                "different times."
+            )
+            return [Caution(code="uneven_ends", message=message, remedy=FOR_ONE_PERIOD)]
+    return []
 
 
 def _holds(table: Table, name: str) -> bool:

@@ -156,7 +156,7 @@ def by_row(
         reply.rows = {timeline.time: timeline.unit.written(table[timeline.time])}
         reply.rows |= {name: table[name].values() for name in timeline.columns[1:]}
         if request.aggregate and timeline.series not in request.grouping_columns:
-            reply.warnings += uneven_ends(view.model)
+            reply.warnings += uneven_ends(view.model, table)
     return reply.model_copy(update=groups.told()), sums
 
 

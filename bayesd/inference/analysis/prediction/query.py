@@ -183,8 +183,8 @@ def query(view: FitView, request: QueryRequest, context: QuestionContext) -> Que
     results = estimates(posterior, range(len(posterior.names)), request)
     if meanless := _without_heavy_means(posterior, results):
         names.warnings.append(no_mean(f"{listing(meanless)} has no mean"))
-    if request.horizon:
-        names.warnings.extend(uneven_ends(view.model))
+    if request.horizon and context.table:
+        names.warnings.extend(uneven_ends(view.model, context.table))
     return QueryResults(
         **view.verdict_with([*names.warnings, *groups.cautions()]),
         **groups.told(),

@@ -13,6 +13,7 @@ from bayesd.inference.analysis.prediction.binding import Binding, Population
 from bayesd.inference.analysis.prediction.inputs import aligned
 from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
 from bayesd.inference.analysis.prediction.time.places import ahead
+from bayesd.inference.analysis.prediction.zones import require_same_clock
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.arrays import Array
@@ -138,6 +139,8 @@ def log_predictive(rows: Binding, term: Node) -> Array:
 def for_fit(context: QuestionContext, view: FitView, request: Request) -> QuestionContext:
     """Returns a context with its dates on a fit's calendar, and the rows of any `horizon`."""
     table = context.table and dated_like(context.table, view.model.table)
+    if table:
+        require_same_clock(view.model, table)
     if isinstance(request, Ahead) and request.horizon:
         table = ahead(view.model, table, request.horizon, context.limits)
     return replace(context, table=table)

@@ -15,6 +15,7 @@ from bayesd.inference.analysis.prediction.inputs import (
     readers,
     with_rows,
 )
+from bayesd.inference.analysis.prediction.zones import require_same_clock
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.inference.formulas.formula import Formula
@@ -26,6 +27,7 @@ from bayesd.inference.preparation import Task, prepare_again
 from bayesd.inference.tables.dating import dated_like
 from bayesd.inference.tables.table import Column, Table
 from bayesd.schemas.errors import InputError, listing
+from bayesd.schemas.fit import ModelSource
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.prediction import UpdateRequest
 
@@ -38,7 +40,7 @@ def updated(
     The new rows are numbered on from the old. Raises `InputError` if they do not suit the model.
     """
     model, recipe = view.model, view.task.recipe
-    new = dated_like(new, model.table)
+    require_same_clock(model, new := dated_like(new, model.table))
     responses = [response.name for response in view.named(None)]
     if not any(name in new for name in responses):
         raise InputError(f"The new rows must hold a response: {listing(responses)}.", ("data",))
@@ -73,11 +75,23 @@ def updated(
         columns |= {name: _joined(before[name], rows[name]) for name in names}
     table = Table(columns, lines=lines, attached=old.attached, time=old.time, series=old.series)
     limits.enforce("max_rows", max(column.rows or 1 for column in columns.values()), ("data",))
+    if recipe.formula:
+        _require_one_coding(recipe.formula, old, table, limits)
     seed = {"seed": int(view.rng("update").integers(2**31))}
     asked = {k: v for k, v in request.sampling if k in request.sampling.model_fields_set}
     sampling = recipe.sampling.model_copy(update=seed | asked)
     task, built = prepare_again(recipe.model_copy(update={"sampling": sampling}), table, limits)
     return replace(task, recipe=task.recipe.model_copy(update={"dropped_rows": dropped})), built
+
+
+def _require_one_coding(source: ModelSource, old: Table, joined: Table, limits: Limits) -> None:
+    """The statements keep the old rows' coding, under which any other status would be an event."""
+    try:
+        formula = Formula(source, old.names, limits)
+        formula.codings(old)
+    except InputError:  # It was stored under other rules.
+        return
+    formula.codings(joined)
 
 
 def _extended(view: FitView, old: Table, new: Table) -> list[list[str]]:

@@ -6,6 +6,7 @@ runs only from where the rows begin, so a forecast takes just one pass of the fi
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -82,7 +83,7 @@ class ErrorPaths:
     level: Array
     """The part of the mean that a walk gives."""
     mean: Array
-    """Given the walk, and the errors before it."""
+    """Given the walk, and the errors before it; in a gap of an ARMA, given all observed ones."""
     stretch: Array
     shock: Array
     """Standard normal. It is new where an error was observed, and elsewhere moves later ones."""
@@ -105,13 +106,23 @@ def error_paths(errors: SerialErrors, places: Places, drawing: Drawing) -> Error
     if not plain.all():
         window = places.take(~plain).window(drawing.draws, before=1, past_end=0, whole=True)
         system = _in_window(errors, window, drawing, ~plain)
-        parts = _parts(system, _smoothed_draw(errors, system, window, drawing), window)
+        state, smoothed = _smoothed_draw(errors, system, window, drawing)
+        parts = _parts(system, state, window)
+        cells = places.cells[~plain]
+        if (gaps := (cells >= 0) & (not has_walk)).any():
+            parts["between"] = centre = combined(system.loadings, smoothed())
+            away = apply("-", combined(system.loadings, state), centre)
+            parts["away"] = apply("/", away, system.processes[-1].scale)
         drawn = dict(zip(parts, drawing.evaluate([*parts.values()], window), strict=True))
+        if gaps.any():  # Later rows say as much of a gap as earlier ones. Its sd is the draws'.
+            spread = np.sqrt(np.mean(drawn["away"] ** 2, axis=0))
+            filled = {"mean": drawn["between"], "stretch": spread, "shock": drawn["away"] / spread}
+            drawn |= {name: np.where(gaps, found, drawn[name]) for name, found in filled.items()}
         mean[:, ~plain] = drawn["mean"]
         if has_walk:
             level[:] = drawn["level"]
         if "shock" in drawn:
-            is_new = ~errors.observed[places.cells[~plain]]
+            is_new = ~errors.observed[cells]
             stretch[:, ~plain] = drawn["stretch"]
             shock[:, ~plain] = np.where(is_new, drawn["shock"], shock[:, ~plain])
     return ErrorPaths(level, mean, stretch, shock)
@@ -134,8 +145,11 @@ def _in_window(errors: SerialErrors, window: Window, drawing: Drawing, asked: Ar
 
 def _smoothed_draw(
     errors: SerialErrors, system: StateSpace, window: Window, drawing: Drawing
-) -> State:
-    """A draw from the prior, plus the smoothed difference of the data from its own values."""
+) -> tuple[State, Callable[[], State]]:
+    """A draw from the prior, plus the smoothed difference of the data from its own values.
+
+    Beside it is what makes the mean of such draws.
+    """
     timeline, grid, cells = errors.timeline, window.grid, window.places.cells
     starts = grid.offsets[:-1]
     entries = [_at(node, starts) for node in system.first_moments().entries]
@@ -152,10 +166,12 @@ def _smoothed_draw(
     own = combined([*system.loadings, system.noise], [*prior, _noise(grid.size)])
     # Only the cells that have data are computed, as a forecast has one for each series.
     rows, where = np.unique(errors.homes[cells], return_inverse=True)
-    left = apply("-", _at(of_rows(errors.residuals, rows, timeline), where), own)
+    residuals = _at(of_rows(errors.residuals, rows, timeline), where)
     first = Moments.of(system.size, [_at(node, grid.runs) for node in entries])
-    smoothed = system.smoothed(grid, left, errors.observed[cells], first)
-    return [apply("+", *pair) for pair in zip(prior, smoothed, strict=True)]
+    observed = errors.observed[cells]
+    smoothed = system.smoothed(grid, apply("-", residuals, own), observed, first)
+    drawn = [apply("+", *pair) for pair in zip(prior, smoothed, strict=True)]
+    return drawn, partial(system.smoothed, grid, residuals, observed, first)
 
 
 def _correlated(covariance: Sequence[State], count: int) -> State:

@@ -16,12 +16,13 @@ from bayesd.inference.model.model import Model
 from bayesd.inference.model.time.lags import lags_under
 from bayesd.inference.tables.table import Column, Table
 from bayesd.inference.tables.timeline import Grid, Timeline, series_in, times_in
-from bayesd.schemas.errors import InputError
+from bayesd.schemas.errors import InputError, listing
 from bayesd.schemas.limits import Limits
 from bayesd.schemas.results import Caution
 
 MOST_VALUES = 150_000_000
 """Steps times draws that one request may follow."""
+FOR_ONE_PERIOD = "For a total over one period, send its rows in place of a horizon."
 
 
 @dataclass(frozen=True)
@@ -150,21 +151,69 @@ def require_plain_horizon(model: Model) -> None:
         )
 
 
-def uneven_ends(model: Model) -> list[Caution]:
-    """Returns the warning for a total over a horizon, if the series end at different times."""
+def uneven_ends(model: Model, rows: Table) -> list[Caution]:
+    """Returns the warning for a total over a horizon's rows, if their series end apart."""
     timeline = Timeline.of(model.table)
-    ends = timeline.grid.last
+    named = {*series_in(rows, timeline.series, rows[timeline.time].rows or 1)[1]}
+    series = np.flatnonzero([label in named for label in timeline.labels])
+    ends = timeline.grid.last[series]
     if not np.ptp(ends):
         return []
     return [
         Caution(
             code="uneven_ends",
             message="A horizon follows each series' own end, and those run from "
-            f"{timeline.name(int(ends.argmin()), ends.min())} to {timeline.unit.name(0)}. So a "
-            "total over the series adds up different times.",
-            remedy="For a total over one period, send its rows in place of a horizon.",
+            f"{timeline.name(series[ends.argmin()], ends.min())} to "
+            f"{timeline.unit.name(ends.max())}. So a total over them adds up different times.",
+            remedy=FOR_ONE_PERIOD,
         )
     ]
+
+
+def _is_in_order(timeline: Timeline) -> bool:
+    """Whether the series first appear in the order in which a horizon lists them."""
+    return bool((np.diff(np.unique(timeline.owners, return_index=True)[1]) > 0).all())
+
+
+def _is_single(fitted: Table, name: str, column: Column) -> bool:
+    """Whether it is one value, or one row of a matrix, for all rows."""
+    return not column.rows or (name in fitted and column.cells.ndim < fitted[name].cells.ndim)
+
+
+def _by_series(
+    timeline: Timeline, given: Table, horizon: int, limits: Limits
+) -> tuple[Table, list[int]]:
+    """The other columns, with a row for each step of each series that is named; and those."""
+    name = str(timeline.series)
+    require_complete(given, [name])
+    length = given[name].rows or 1
+    labelled = Table({name: given[name].spelt_like(timeline.table[name])})
+    codes, labels = series_in(labelled, name, length)
+    known = {label: number for number, label in enumerate(timeline.labels)}
+    if unknown := [label for label in labels if label not in known]:
+        message = f"The fit has no series {listing(unknown)}, and so no end to go on from."
+        raise InputError(f"{message} Send rows with times, in place of a horizon.", ("data", name))
+    owners = np.array([known[label] for label in labels])[codes]
+    series, counts = np.unique(owners, return_counts=True)
+    if (odd := ~np.isin(counts, (1, horizon))).any():
+        raise InputError(
+            f"Give each series one row, or {horizon:,} for the horizon; "
+            f"'{timeline.labels[series[odd][0]][:200]}' has {counts[odd][0]:,}.",
+            ("data", name),
+        )
+    limits.enforce("max_rows", len(series) * horizon, ("horizon",))
+    places = (counts.cumsum() - counts)[:, None] + np.arange(horizon) % counts[:, None]
+    rows = np.argsort(owners, kind="stable")[places.ravel()]
+    others = {key: own for key, own in given.columns.items() if key != name}
+    for key, own in others.items():
+        if _is_single(timeline.table, key, own):
+            continue
+        if own.rows == length:
+            others[key] = own.take(rows)
+        elif length > 1:
+            message = f"Column '{key}' has {own.rows:,} rows, but '{name}' has {length:,}."
+            raise InputError(message, ("data", key))
+    return replace(given, columns=others), series.tolist()
 
 
 def ahead(
@@ -172,8 +221,9 @@ def ahead(
 ) -> Table:
     """Returns the rows of the next steps of all series, or of these, one series after another.
 
-    A `given` column holds one value, one for each step, or one for each of those rows. Raises
-    `InputError` for any other, or if the fit has no time or no plain step.
+    A `given` column holds one value, one for each step, or one for each of those rows. Where it
+    names series, only those go on, each with its own rows. Raises `InputError` for any other
+    length, or if the fit has no time or no plain step.
     """
     if not model.table.time:
         raise InputError(
@@ -182,18 +232,30 @@ def ahead(
         )
     timeline, given = Timeline.of(model.table), given or Table({})
     require_plain_horizon(model)
+    if timeline.time in given:
+        message = (
+            f"'horizon' gives the rows their '{timeline.time}', so leave out one or the other."
+        )
+        raise InputError(message, ("data", timeline.time))
+    is_ordered = bool(series) or _is_in_order(timeline)
+    if timeline.series and timeline.series in given:
+        given, series = _by_series(timeline, given, horizon, limits)
+        is_ordered = True
     chosen = np.array(series or range(len(timeline.labels)))
     count = len(chosen) * horizon
     limits.enforce("max_rows", count, ("horizon",))
     owners, later = chosen.repeat(horizon), np.arange(count) % horizon
     found = rows_at(model, Places(timeline, owners, timeline.following(owners, later + 1)))
-    for name in filter(given.__contains__, timeline.columns):
-        message = f"'horizon' gives the rows their '{name}', so leave out one or the other."
-        raise InputError(message, ("data", name))
 
     def spread(name: str, column: Column) -> Column:
-        is_single = name in model.table and column.cells.ndim < model.table[name].cells.ndim
-        if column.rows in (None, count) or is_single:
+        is_single = _is_single(model.table, name, column)
+        if column.rows == count and not (is_single or is_ordered):
+            raise InputError(
+                f"It is unclear which values of '{name}' belong to which series, as those were "
+                f"not fitted in the order {listing(timeline.labels)}. Add '{timeline.series}'.",
+                ("data", name),
+            )
+        if column.rows == count or is_single:
             return column
         if column.rows != horizon:
             every = f", or {count:,} for all series" * (count > horizon)

@@ -17,7 +17,7 @@ from bayesd.inference.model.time.processes import MOST_ORDER, from_partials
 from bayesd.inference.tables.calendar import Calendar
 from bayesd.inference.tables.factors import listed_factor
 from bayesd.inference.tables.moments import DAY
-from bayesd.inference.tables.steps import Months, steps_of
+from bayesd.inference.tables.steps import Months, Steps, steps_of
 from bayesd.inference.tables.timeline import series_in, times_in
 
 # In days, with the usual number of harmonics.
@@ -104,6 +104,8 @@ def _cycle(options: Options, times: Node, column: str | None) -> dict[str, float
         own = times_in(scope.table, column)
         unit = steps_of(own, series_in(scope.table, None, len(cells))[0])
     steps = round(period / unit.span, 6) if unit else math.inf
+    if calendar and unit and not name:
+        _require_days_meant(period, unit)
     if steps < 2:
         assert unit
         raise GraphError(f"with steps of {unit.words}, so short a season cannot be seen.")
@@ -127,6 +129,17 @@ def _cycle(options: Options, times: Node, column: str | None) -> dict[str, float
         "months": months,
         "whole": whole,
     }
+
+
+def _require_days_meant(period: float, unit: Steps) -> None:
+    """Elsewhere a period counts steps, so 52 for weekly rows is a year, and 24 for hourly a day."""
+    for name in ("day", "week", "year") if unit.span != 1 else ():
+        if (steps := _PERIODS[name][0] / unit.span) >= 2 and abs(period - steps) < 1:
+            raise GraphError(
+                f"for dates a period counts days, and not steps of {unit.words}. Write "
+                f'period="{name}" for {period:g} steps. For a season of {period:g} days, give the '
+                "times as numbers."
+            )
 
 
 def _autoregression(translator: IndexContext, call: Call) -> Node:
