@@ -20,6 +20,8 @@ type Basis = dict[str, Any]
 # More centres change a thin-plate basis of k columns very little, and each costs time in each row.
 _LEAST_CENTRES, _CENTRES_PER_COLUMN = 200, 8
 _LEARNT_FROM, _ROWS_AT_ONCE = 20_000, 2048
+# The lengths of the usual cycles: of the calendar, the clock and the circle.
+_CYCLES = (4, 7, 12, 31, 52, 53, 365, 366, 24, 48, 60, 96, 168, 1440, 1, 2 * math.pi, 360)
 
 
 class _Penalised(NamedTuple):
@@ -99,6 +101,18 @@ def _evenly(rows: Array, count: int) -> Array:
     return np.asarray(rows[np.unique(places.round().astype(int).clip(0, len(rows) - 1))])
 
 
+def _ends_of_cycle(x: Array) -> Sequence[float]:
+    """Returns a cycle's ends if the values stop one step short of it, as months and hours do.
+
+    To close it at the least and the greatest value would make December the same as January.
+    """
+    values = np.unique(x)
+    step = float(np.diff(values).min())
+    if not np.isclose(np.ptp(values) + step, _CYCLES, rtol=0, atol=step / 100).any():
+        return ()
+    return values[0] - step / 2, values[-1] + step / 2
+
+
 def _marginal(x: Array, kind: str, k: int, ends: Sequence[float] = ()) -> _Penalised:
     shift = x.mean(axis=0)
     scale = float(np.abs(x - shift).max())
@@ -109,6 +123,7 @@ def _marginal(x: Array, kind: str, k: int, ends: Sequence[float] = ()) -> _Penal
         own, penalty, free = _thin_plate(z, centres, k)
         return _Penalised(frame | own, penalty, free)
     is_cyclic = kind == "cc"
+    ends = ends or (_ends_of_cycle(x) if is_cyclic else ())
     knots = np.quantile(distinct, np.linspace(0, 1, k))
     knots = (np.linspace(ends[0], ends[1], k) - shift) / scale if ends else knots
     values = np.eye(k - 1)[np.arange(k) % (k - 1)] if is_cyclic else np.eye(k)

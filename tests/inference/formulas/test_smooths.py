@@ -164,6 +164,33 @@ def test_a_cycle_closes_at_its_knots():
     assert_follows(fit, np.cos(np.arange(1, 15) * np.pi / 6 + 1), month=np.arange(1, 15))
 
 
+def test_december_is_not_january_by_default():
+    month = np.arange(400) % 12 + 1
+    fit = fitted('y ~ s(month, bs="cc")', np.sin(month * np.pi / 6) + 0.2 * noise, month=month)
+    assert_follows(fit, np.sin(np.arange(1, 15) * np.pi / 6), month=np.arange(1, 15))
+
+
+@pytest.mark.parametrize("kinds", [["cc"], ["cc", "cr"]])
+@pytest.mark.parametrize(
+    ("values", "length"),
+    [
+        (np.arange(1, 8), 7),
+        (np.array([1, 2, 3, 5, 8, 11, 12]), 12),
+        (np.arange(24), 24),
+        (np.arange(25), 24),
+        (np.arange(0, 24, 0.5), 24),
+        (np.arange(0, 360, 10), 360),
+        (np.linspace(-np.pi, np.pi, 20), 2 * np.pi),
+        (np.linspace(-np.pi, np.pi, 20, endpoint=False), 2 * np.pi),
+    ],
+)
+def test_a_cycle_has_its_length_whether_or_not_both_ends_are_recorded(values, length, kinds):
+    points = np.c_[np.resize(values, 400), z][:, : len(kinds)]
+    basis = smooths.learn(points, kinds, [5] * len(kinds), centred=True)
+    later = points + [length, 0][: len(kinds)]
+    assert smooths.evaluate(basis, later) == pytest.approx(smooths.evaluate(basis, points))
+
+
 @pytest.mark.parametrize("term", ["s(x, z)", "t2(x, z)", "gp(x, z)"])
 def test_a_surface_is_found_and_reported(term):
     fit = fitted(f"y ~ {term}", np.sin(4 * x) * z * 3 + 0.2 * noise)
