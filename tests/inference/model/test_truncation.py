@@ -165,6 +165,13 @@ def test_a_law_far_beyond_its_range_is_no_perfect_fit(base, value):
     assert value_of(law_of(base, 1, 6).log_density(constant(value))) < -100
 
 
+@pytest.mark.parametrize(
+    "base", ["Normal(1, 1e17)", "StudentT(3, 1, 1e40)", "Weibull(1e-20, 1)", "Cauchy(1e20, 1)"]
+)
+def test_a_law_far_wider_than_its_range_is_no_perfect_fit(base):
+    assert value_of(law_of(base, 1, 6).log_density(constant(3))) < -1.6
+
+
 def test_counts_that_are_cut_at_both_ends_have_no_false_mode():
     y = np.repeat(np.arange(1, 7), [45, 35, 18, 8, 3, 1])
     x = np.random.default_rng(0).normal(size=len(y))

@@ -117,10 +117,11 @@ class Law(ABC):
         The shape includes the event's axes. The law must be proper.
         """
 
-    def log_mass(self, lower: Node | None, upper: Node | None) -> Node:
+    def log_mass(self, lower: Node | None, upper: Node | None, rounding: float = 0) -> Node:
         """Returns the log of P(lower < X <= upper), with its digits however far out that lies.
 
-        An end that no parameter affects may be infinite. Raises as `log_tail` does.
+        An end that no parameter affects may be infinite. The difference of two tails is rounded up
+        by as much as a relative error of `rounding` could take from it. Raises as `log_tail` does.
         """
         if not (lower and upper):
             end = lower or upper
@@ -132,7 +133,10 @@ class Law(ABC):
         # keeps its digits, and is chosen by no comparison, which a sampler would take for an edge.
         near, far = apply("minimum", above[0], below[1]), apply("minimum", above[1], below[0])
         # An empty range keeps a trace of mass, or it would spoil a gradient even where unused.
-        ratio = apply("minimum", apply("-", far, apply("maximum", near, -HUGE)), -1 / HUGE)
+        level = apply("maximum", near, -HUGE)
+        ratio = apply("minimum", apply("-", far, level), -1 / HUGE)
+        if rounding:
+            ratio = apply("+", ratio, apply("*", rounding, apply("-", level, 1)))
         return apply("+", near, apply("log", apply("negative", apply("expm1", ratio))))
 
     def _tail_at_end(self, end: Node, *, upper: bool) -> Node:

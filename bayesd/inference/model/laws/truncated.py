@@ -73,9 +73,11 @@ class Truncated(Law):
         """Divides by the share that is kept, and rounds down.
 
         Far beyond the range, as under a Poisson mean of 1e20, the two logs agree in every digit.
-        Their plain difference would be a perfect fit of any value, and so a false mode.
+        Under an sd of 1e20, the tails at the two ends do, as if nothing were kept. Either would be
+        a perfect fit of any value, and so a false mode.
         """
-        return apply("-", log_chance, apply("*", 1 - _ROUNDING, self.log_kept()))
+        kept = self.base.log_mass(*self._range, _ROUNDING)
+        return apply("-", log_chance, apply("*", 1 - _ROUNDING, kept))
 
     @override
     def log_density(self, value: Node) -> Node:
