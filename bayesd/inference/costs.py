@@ -41,7 +41,6 @@ GENERAL_SETUP = 1.2e8  # to compile a density and warm its chains up
 GENERAL_EVALUATIONS = 3  # of the density by NumPy, that the general sampler spends on a draw
 FIELD_STEPS = 0.3  # how many times more, on a map, for each region across it
 PROCESS_STEPS = 30  # and with a Gaussian process
-PYMC_COMPILING = 8e9
 NUTS_GRADIENT_EVALUATIONS = 3  # of the density, that one gradient is worth
 NUTS_STEP, COMPOUND_STEP = 1e3, 2e5
 MARKOV_CHAIN_EVALUATIONS = 4000  # of the density, at the least

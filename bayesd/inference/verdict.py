@@ -9,6 +9,7 @@ from bayesd.inference.checks import (
     second_modes,
     smooths,
     waves,
+    weights,
     zeros,
 )
 from bayesd.inference.fit import Fit
@@ -84,6 +85,8 @@ def _advice(task: Task, trace: Trace, notes: list[Caution]) -> list[Caution]:
     )
     for kind in (zeros, smooths, waves):
         found += kind.check(model, trace.posterior)
+    if trace.method != "bootstrap":  # It takes them as a survey's.
+        found += weights.check(model, task.recipe.statements)
     # Beyond its bound a separated likelihood is flat, which needs no second warning.
     told = {name for note in notes if note.code == "separation" for name in note.parameters}
     return notes + [each for each in found if not each.parameters or {*each.parameters} - told]

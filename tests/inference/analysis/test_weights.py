@@ -11,7 +11,7 @@ from bayesd.inference.analysis.view import cases
 from bayesd.inference.analysis.view.fit import FitView
 from bayesd.schemas.errors import InputError
 from tests.support.asking import ask, document, downloaded, fit_from
-from tests.support.fitting import LIMIT, draws_of, fit_of, model_of, plain
+from tests.support.fitting import LIMIT, codes_of, draws_of, fit_of, model_of, plain
 
 MODEL = ["y ~ Poisson(exp(a + b * x){})", "a ~ Normal(0, 2)", "b ~ Normal(0, 2)"]
 TABLE = {
@@ -144,6 +144,22 @@ def test_survey_weights_are_asked_about_and_the_advice_works(model, advice):
     sds = [draws_of(fit, "x" if "formula" in model else "b").std() for fit in (scaled, kept)]
     assert sds[0] == pytest.approx(400**-0.5, rel=0.2)
     assert sds[0] / sds[1] == pytest.approx(survey()["w"].mean() ** 0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(("option", "warns"), [("", True), (", scale=false", False)])
+def test_rounded_survey_weights_are_pointed_out(option, warns):
+    data = survey() | {"w": np.random.default_rng(0).integers(20, 900, 400)}
+    fit = fit_of({"formula": f"y | weights(w{option}) ~ x"}, data)
+    assert ("whole_weights" in codes_of(fit)) == warns
+
+
+@pytest.mark.parametrize("kind", ["histogram", "regions"])
+def test_a_large_frequency_table_is_not_taken_for_a_survey(kind):
+    rng, bins = np.random.default_rng(0), np.linspace(-2, 2, 200)
+    data = {"y": bins, "x": bins * 0 + [0, 1] * 100, "n": rng.integers(20, 900, 200)}
+    if kind == "regions":
+        data |= {"y": data["x"], "x": rng.normal(size=100).repeat(2)}
+    assert "whole_weights" not in codes_of(fit_of({"formula": "y | weights(n) ~ x"}, data))
 
 
 def test_shares_weight_the_averages_but_each_row_is_one_case():

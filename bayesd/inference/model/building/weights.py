@@ -11,13 +11,14 @@ from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import split_options
 from bayesd.inference.model.building.expressions import Translator
 from bayesd.inference.model.building.outline import Definition, Outline
-from bayesd.inference.model.model import Model
+from bayesd.inference.model.model import Model, Observation
 from bayesd.inference.tables.names import spell
 from bayesd.schemas.errors import InputError
 
 OPTIONS = ("weights", "scale_weights")
 # Fractional weights whose mean is larger than this stand for a population, and not for rows.
 _LARGEST_MEAN = 3
+_LARGE_FREQUENCY = 10
 
 
 def weights_of(
@@ -42,21 +43,35 @@ def weights_of(
 
 
 def _weighted(model: Model, outline: Outline) -> Iterator[tuple[Definition, Array, bool]]:
-    """Each response with weights, those weights, and whether they look like undeclared surveys'."""
+    """Each response with weights, those weights, and whether the user has said how to take them."""
     for definition in (d for d in outline.definitions if d.role == "observation"):
         observation = model.observations.get(definition.name)
         if observation and observation.weights:
             cells = np.broadcast_to(observation.weights_in(model.table), observation.rows)
             stated = "scale_weights" in split_options(definition.statement.right, OPTIONS)[1]
-            is_large = cells.sum() > _LARGEST_MEAN * np.count_nonzero(cells)
-            yield definition, cells, bool(is_large and not stated and not observation.frequencies)
+            yield definition, cells, stated
+
+
+def _is_survey(observation: Observation, cells: Array, stated: bool) -> bool:
+    is_large = cells.sum() > _LARGEST_MEAN * np.count_nonzero(cells)
+    return bool(is_large and not stated and not observation.frequencies)
+
+
+def large_frequencies(model: Model, outline: Outline) -> dict[str, Array]:
+    """Returns, by response, the whole weights that are mostly large and were not declared."""
+    return {
+        definition.name: cells
+        for definition, cells, stated in _weighted(model, outline)
+        if model.observations[definition.name].frequencies and not stated
+        if np.median(cells) > _LARGE_FREQUENCY
+    }
 
 
 def scaled_surveys(model: Model, outline: Outline) -> dict[str, str]:
     """Returns each statement whose weights look like a survey's, and its form that scales them."""
     found = {}
-    for definition, _, is_survey in _weighted(model, outline):
-        if is_survey:
+    for definition, cells, stated in _weighted(model, outline):
+        if _is_survey(model.observations[definition.name], cells, stated):
             text, end = definition.statement.source.text, definition.statement.right.end - 1
             found[text] = f"{text[:end].rstrip(', ')}, scale_weights=true{text[end:]}"
     return found
@@ -64,11 +79,11 @@ def scaled_surveys(model: Model, outline: Outline) -> dict[str, str]:
 
 def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
     """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
-    for definition, cells, is_survey in _weighted(model, outline):
+    for definition, cells, stated in _weighted(model, outline):
         total, rows, name = cells.sum(), np.count_nonzero(cells), spell(definition.name)
         if not rows:
             raise InputError(f"All weights of {name} are zero, so no row would count.", ("data",))
-        if is_survey:
+        if _is_survey(model.observations[definition.name], cells, stated):
             option = "add scale={} inside weights(...)" if in_formula else "add scale_weights={}"
             raise InputError(
                 f"The weights of {name} are fractional, and add up to {total:,.0f} in {rows:,} "
