@@ -51,7 +51,7 @@ def _moving(view: ModelView, response: ResponseView) -> set[str]:
         return {*columns_of(law.mu)} - {*columns_of(law.baseline, law.stratum)}
     if response.name in view.unpredictable:
         return set()
-    return {*columns_of(response.per_trial().coded_mean())}
+    return {*columns_of(response.as_averaged().coded_mean())}
 
 
 def _estimated(argument: Node, is_count: bool) -> Iterator[Node]:

@@ -164,3 +164,11 @@ def test_those_who_have_lasted_are_of_the_less_frail_groups(frail):
     # Their rate is Gamma(2, 5).
     median = 3 + np.log(2) / stats.gamma(2, scale=1 / 5).median()
     assert curves[1]["median_time"]["median"] == pytest.approx(median, abs=0.2)
+
+
+def test_effects_under_delayed_entry_are_of_whole_lifetimes():
+    fit = fit_with("y ~ Censored(Truncated(Gamma(2, 1 / m / x), lower=a), right=c)")
+    for rows in ({}, {"data": {"x": [1]}}):
+        reply = ask(fit, "effects", variable="x", values=[1, 3], scale="ratio", **rows)
+        assert reply["predictions"][0]["mean"] == pytest.approx(2 * M.mean())
+        assert reply["contrasts"][0]["mean"] == pytest.approx(3)

@@ -63,7 +63,7 @@ def _means(response: ResponseView) -> dict[str | None, Node]:
         return {**by_label}  # type: ignore[dict-item]
     if by_label:  # Of two, the second says it all.
         return dict([by_label.popitem()])
-    mean = response.per_trial().coded_mean()
+    mean = response.as_averaged().coded_mean()
     if not mean.rank:
         return {None: mean}
     flat = algebra.reshape(mean, (mean.size,))

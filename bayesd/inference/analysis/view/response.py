@@ -24,6 +24,7 @@ from bayesd.inference.model.building.missing import require_complete
 from bayesd.inference.model.building.scope import Scope
 from bayesd.inference.model.distributions.domains import ANGLE
 from bayesd.inference.model.laws import Censored, Cox, Truncated, innermost
+from bayesd.inference.model.laws.law import finite
 from bayesd.inference.model.laws.numerical import draw_between
 from bayesd.inference.model.model import Observation
 from bayesd.inference.model.posterior import Posterior
@@ -120,6 +121,17 @@ class ResponseView:
             law = law.base
         law = law.changed(lambda node, _: constant(1) if node is self.trials else node)
         return ResponseView(replace(self._observation, law=law), self._table)
+
+    def as_averaged(self) -> "ResponseView":
+        """Returns the response as an average over rows takes it: per trial, and of all cases.
+
+        Delayed entry, which is a lower end by row under censoring, says only who came to be seen.
+        """
+        law = self.uncensored_law
+        if self.law is not law and isinstance(law, Truncated) and law.lower.rows:
+            whole = replace(law, lower=constant(-np.inf)) if finite(law.upper) else law.base
+            return ResponseView(replace(self._observation, law=whole), self._table).per_trial()
+        return self.per_trial()
 
     def shares(self, at: Array | None) -> Array:
         """Returns how much each cell of these cases counts, with a mean of 1: (cases, *shape)."""
