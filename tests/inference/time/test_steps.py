@@ -164,3 +164,10 @@ def test_the_predictors_of_a_horizon_find_their_series_by_its_label():
     ]:
         with pytest.raises(InputError, match=words):
             later(**given)
+
+
+def test_a_shared_process_needs_no_column_of_series():
+    times = [1, 1, 2, 2, 3, 3]
+    assert timed(times, "y ~ ar(t, gr=false)").variables["ar(t)"].node.size == 3
+    with pytest.raises(InputError, match="two rows"):
+        timed(times, "y ~ ar(t)")

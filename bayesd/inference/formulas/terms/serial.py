@@ -55,8 +55,13 @@ class SerialTerm(FormulaTerm):
             columns_in(predictor.reader.source, column, predictor.script.scope.table)
             if not isinstance(column, Name):
                 raise GraphError(f"{self.function} takes plain columns for its time and its gr=.")
-        shared = bool(self.gr and literal_label(self.gr) == "false")
-        return timeline_for(f"{self.function}()", predictor.script.scope.table, shared=shared)
+        table = predictor.script.scope.table
+        return timeline_for(f"{self.function}()", table, shared=self.is_shared)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all rows of a time lie on one path, whatever their series."""
+        return bool(self.gr and literal_label(self.gr) == "false")
 
     def whole_number(self, predictor: LinearPredictor, key: str, default: int, most: int) -> int:
         """Returns the whole number in one of its fields."""
@@ -123,7 +128,7 @@ class Arma(SerialTerm):
     @override
     def write(self, predictor: LinearPredictor) -> None:
         script, timeline = predictor.script, self.timeline(predictor)
-        if timeline.series == timeline.table.series:
+        if not self.is_shared:
             timeline.require_single_rows(f"{self.function}()")
         pairs = zip(("ar", "ma"), "pq", self.usual, strict=True)
         orders = {
