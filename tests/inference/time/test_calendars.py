@@ -190,3 +190,13 @@ def test_utc_and_local_times_do_not_mix_where_the_clock_is_read(zone, own, other
         with pytest.raises(InputError, match="as its clock shows it"):
             predicted(term, other)
     assert predicted("t", other)
+
+
+def test_a_gap_is_expected_where_it_is_predicted_beside_a_walk():
+    model = ["y ~ Normal(a, 1, ar=0.9, walk=0.1)", "a ~ Normal(0, 1)"]
+    data = {"t": [1, 2, 4, 5], "y": [0, 0, 8, 8]}
+    fit = fit_from(model, data, {"a": np.zeros(DRAWS)}, fields={"time": "t"})
+    [row] = ask(fit, "predict", data={"t": [3]})["predictions"]["y"]
+    error = LIMIT * row["predictive"]["sd"] / np.sqrt(DRAWS)
+    assert row["expected"]["mean"] == pytest.approx(row["predictive"]["mean"], abs=error)
+    assert row["expected"]["mean"] == pytest.approx(4, abs=0.1)

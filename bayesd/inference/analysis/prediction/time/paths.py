@@ -109,7 +109,7 @@ def error_paths(errors: SerialErrors, places: Places, drawing: Drawing) -> Error
         state, smoothed = _smoothed_draw(errors, system, window, drawing)
         parts = _parts(system, state, window)
         cells = places.cells[~plain]
-        if (gaps := (cells >= 0) & (not has_walk)).any():
+        if (gaps := (cells >= 0) & ~errors.observed[cells] & ("shock" in parts)).any():
             parts["between"] = centre = combined(system.loadings, smoothed())
             away = apply("-", combined(system.loadings, state), centre)
             parts["away"] = apply("/", away, system.processes[-1].scale)
