@@ -146,7 +146,8 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
 
     It keeps its statements, the user's priors, and the frozen values that its density uses, but
     for the knots of a formula's spline that the rows have outgrown. New groups are added, and
-    default priors are derived again.
+    default priors are derived again. A formula in time is expanded anew if the rows give a season
+    other harmonics, or a trend other changes.
     """
     table, levels = replace(table, conventions=CONVENTIONS[recipe.format]), {}
     for name in filter(table.__contains__, recipe.levels):
@@ -159,14 +160,34 @@ def prepare_again(recipe: Recipe, table: Table, limits: Limits) -> tuple[Task, M
         # A formula that was stored under other rules may be refused. Its priors are still checked.
         with suppress(InputError):
             formula = Formula(recipe.formula, table.names, limits)
-            defaults = formula.expand(table, levels, frozen).defaults
-            recipe = with_priors(recipe.model_copy(update={"defaults": list(defaults)}), defaults)
+            lasting = {text: own for text, own in frozen.items() if not text.startswith("season(")}
+            script = formula.expand(table, levels, lasting)
+            recipe = recipe.model_copy(update={"defaults": list(script.defaults)})
+            may_grow = table.time or len(lasting) < len(frozen)
+            if may_grow and _shapes(script.statements) != _shapes(recipe.statements):
+                frozen = lasting
+                recipe = recipe.model_copy(
+                    update={"statements": script.statements, "frozen": frozen}
+                )
+            else:
+                recipe = with_priors(recipe, script.defaults)
     statements = parse_statements(recipe.statements, UNLIMITED)
     task, model = _bind(recipe, statements, table, limits, "error")
     if recipe.formula and (thawed := outgrown(model)):
         frozen = {text: value for text, value in frozen.items() if text not in thawed}
         return prepare_again(recipe.model_copy(update={"frozen": frozen}), table, limits)
     return task, model
+
+
+def _shapes(texts: Sequence[str]) -> list[str]:
+    """The shapes and labels that the statements give their parameters."""
+    return sorted(
+        statement.source.quote(value)
+        for statement in parse_statements(texts, UNLIMITED)
+        if isinstance(statement.right, Call)
+        for key, value in statement.right.keywords
+        if key in ("shape", "labels")
+    )
 
 
 def _bind(

@@ -214,22 +214,12 @@ class CovariateReader:
 
         A row may have up to `most_axes` axes of its own. A single number is repeated for each row.
         """
-        self._keep_frozen(expression)
         node = self._translator.node(expression)
         with self._translator.at(expression):
             self._require_rows(node.rows or self.rows, expression)
             if node.rank > (most_axes if node.rows else 0):
                 raise GraphError(f"one number for each row is needed here, not {node.describe()}.")
             return np.broadcast_to(self._scope.cells(node), (self.rows, *node.shape))
-
-    def _keep_frozen(self, expression: Expression) -> None:
-        """An earlier fit froze its calls as the statements write them, with `data.` in them."""
-        frozen = self._scope.frozen
-        functions = {text.partition("(")[0].strip() for text in frozen}
-        for call in expression.walk() if frozen else ():
-            is_candidate = isinstance(call, syntax.Call) and call.function in functions
-            if is_candidate and (text := rewritten(self.source, call, self._scope.table)) in frozen:
-                frozen.setdefault(self.source.quote(call), frozen[text])
 
     def group(self, atom: Atom) -> str:
         """Returns the name of the column that an atom of a grouping stands for."""

@@ -8,7 +8,7 @@ from bayesd.schemas.errors import InputError
 from bayesd.schemas.limits import UNLIMITED
 from bayesd.schemas.prediction import UpdateRequest
 from tests.support.asking import fit_from
-from tests.support.fitting import fit_of, model_of, plain
+from tests.support.fitting import fit_of, model_of, plain, prepared
 
 MODEL = ["y ~ Normal(a * x, 1)", "k ~ Poisson(rate)", "a ~ Normal(0, 1)", "rate ~ Gamma(1, 1)"]
 OLD = {"y": [1, 2, 3], "x": [1, 2, 4], "k": [0, 1, 2], "note": ["a", "b", "c"]}
@@ -59,11 +59,15 @@ def test_a_new_category_of_the_response_needs_a_new_fit():
         after({"formula": "y ~ 1", "family": "cumulative"}, {"y": [1, 2, 3] * 5}, {"y": [4, 2]})
 
 
-def test_default_priors_are_derived_for_the_columns_that_were_frozen():
-    """The new rows could show more harmonics than the statements have."""
-    old = {"t": [0, 3, 6, 9, 12, 15, 18, 21], "y": [1, 3, 2, 0, 2, 4, 2, 1]}
-    model = {"formula": "y ~ season(t, period=12)"}
-    assert after(model, old, {"t": [22, 23], "y": [1, 2]})[1].size == model_of(model, old).size
+@pytest.mark.parametrize("terms", ["season(t, period=7)", "trend(t)", "(season(t, period=7)||g)"])
+def test_a_season_and_a_trend_grow_with_the_rows(terms):
+    """The shop opens at weekends too, after its first four weeks."""
+    t = np.r_[np.flatnonzero(np.arange(28) % 7 < 5), 28:100]
+    rows = {"t": t, "y": np.random.default_rng(0).normal(size=len(t)), "g": t % 3}
+    old, new = ({k: v[part] for k, v in rows.items()} for part in (slice(20), slice(20, None)))
+    task, model = after(source := {"formula": f"y ~ {terms}"}, old, new)
+    whole = prepared(source, rows)[0].recipe
+    assert (task.recipe.statements, model.frozen) == (whole.statements, whole.frozen)
 
 
 @pytest.mark.parametrize(("zero", "other"), [(1, 0), (0, 2)])
