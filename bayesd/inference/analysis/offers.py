@@ -26,10 +26,9 @@ def effect_variables(view: ModelView) -> list[str]:
     for response in view.responses.values():
         law = innermost(response.law)
         moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
-        is_count = law.support.discrete and not (law.traits.categories or response.trials)
         for argument in law.inputs():
             own, stated = set(), as_stated(view, argument.node)
-            for read in row_inputs(*_estimated(stated, is_count)):
+            for read in row_inputs(*_estimated(stated, _is_count(response))):
                 names = moving.intersection(columns_of(read))
                 if isinstance(read, Codes) and id(read.factor) in pooled:
                     # A part of a compound label is no cause.
@@ -43,6 +42,23 @@ def effect_variables(view: ModelView) -> list[str]:
         name for later in (indices, groupings) for name in view.model.columns if name in later
     ]
     return [name for name in dict.fromkeys(terms) if table[name].cells.ndim == 1]
+
+
+def exposures(view: ModelView) -> set[str]:
+    """Returns the columns that only counts read, and with no coefficient, as an offset's."""
+    read, others = set[str](), set[str]()
+    for response in view.responses.values():
+        nodes = [own.node for own in innermost(response.law).inputs()]
+        read |= {*columns_of(*nodes)}
+        if _is_count(response):
+            nodes = [part for node in nodes for part in _estimated(node, is_count=True)]
+        others |= {*columns_of(*nodes)}
+    return read - others
+
+
+def _is_count(response: ResponseView) -> bool:
+    law = innermost(response.law)
+    return law.support.discrete and not (law.traits.categories or response.trials)
 
 
 def _moving(view: ModelView, response: ResponseView) -> set[str]:

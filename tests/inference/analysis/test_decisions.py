@@ -112,6 +112,11 @@ class TestHazards:
             assert reply["contrasts"][0]["median"] == pytest.approx(np.median(ratios))
             assert "not_proportional" not in codes(reply)
 
+    def test_a_geometric_hazard_is_the_same_at_any_time(self):
+        early, late = (self.ratio(formula("y ~ x", "geometric"), time=t)[0] for t in (0, 5))
+        assert early["contrasts"][0]["median"] == pytest.approx(late["contrasts"][0]["median"])
+        assert "not_proportional" not in codes(early)
+
     @pytest.mark.parametrize("model", [("t ~ x", "lognormal"), ("log(t) ~ x", "gaussian")])
     def test_hazards_that_are_not_proportional_are_of_one_time(self, model):
         reply, d = self.ratio(formula(*model), time=2)

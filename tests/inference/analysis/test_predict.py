@@ -56,6 +56,15 @@ def test_predictions_are_of_the_new_rows(line, rows):
     np.testing.assert_allclose(means(line, {"x": x}), a + b * x)
 
 
+@pytest.mark.parametrize(("term", "flags"), [("offset(log(t))", []), ("log(t)", ["extrapolation"])])
+def test_a_rate_for_one_unit_of_exposure_is_no_extrapolation(term, flags):
+    t = np.arange(20.0, 60)
+    data = {"t": t, "x": np.cos(t), "y": np.random.default_rng(0).poisson(t / 10)}
+    fit = fit_of({"formula": f"y ~ x + {term}", "family": "poisson"}, data)
+    rows = predicted(fit, {"t": 1, "x": [0, 5]})
+    assert [row["flags"] for row in rows] == [flags, ["extrapolation"]]
+
+
 def test_records_columns_and_single_values_agree(line):
     assert predicted(line, [{"x": 2}]) == predicted(line, {"x": [2]}) == predicted(line, {"x": 2})
 

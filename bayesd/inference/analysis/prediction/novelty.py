@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from bayesd.inference.analysis.offers import exposures
 from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
@@ -69,7 +70,7 @@ class Extent:
         read = list(row_inputs(*nodes))
         names = [e.columns[0] for e in read if isinstance(e, Numbers) and not isinstance(e, Times)]
         errors, carried = standard_errors(view), filter(is_carried, walk_rows(nodes))
-        counts = _counts_of_trials(view) | errors
+        counts = _counts_of_trials(view) | exposures(view) | errors
         cells = {
             n: view.counted_cells(view.model.table.numbers(n)) for n in names if n not in counts
         }

@@ -12,8 +12,9 @@ from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
 from bayesd.inference.graph import algebra
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import Node, columns_of, constant
+from bayesd.inference.graph.nodes import Constant, Node, columns_of, constant
 from bayesd.inference.model.distributions.continuous import EXPONENTIAL, WEIBULL
+from bayesd.inference.model.distributions.discrete import NEGATIVE_BINOMIAL
 from bayesd.inference.model.laws import Cox, Distribution, innermost
 from bayesd.schemas.errors import InputError
 from bayesd.schemas.prediction import ContrastScale, EffectsRequest
@@ -89,6 +90,7 @@ def _log_hazard(lifetime: Lifetime, request: EffectsRequest) -> Outcomes:
         node = apply("+", node, response.scale.log_jacobian(constant(time)))
     is_proportional = isinstance(law, Distribution) and (
         law.family is EXPONENTIAL
+        or (law.family is NEGATIVE_BINOMIAL and _is_one(law.arguments["alpha"]))  # Geometric.
         or (law.family is WEIBULL and variable not in columns_of(law.arguments["alpha"]))
     )
     changing = Caution(
@@ -98,6 +100,10 @@ def _log_hazard(lifetime: Lifetime, request: EffectsRequest) -> Outcomes:
         remedy="Give other times as 'time', or compare the mean times on the scale 'ratio'.",
     )
     return Outcomes(response, {None: node}, time, [] if is_proportional else [changing])
+
+
+def _is_one(node: Node) -> bool:
+    return isinstance(node, Constant) and bool(np.all(node.value == 1))
 
 
 def _median_time(response: ResponseView) -> float:
