@@ -1,14 +1,13 @@
 """The questions that suit a model, so that a client need not guess them."""
 
-from collections import Counter
-from collections.abc import Iterator
 
+from bayesd.inference.analysis.exposures import estimated_parts, is_count
 from bayesd.inference.analysis.prediction.intervention import as_stated
 from bayesd.inference.analysis.row_inputs import row_inputs
 from bayesd.inference.analysis.view.lifetime import has_cdf
 from bayesd.inference.analysis.view.model import ModelView
 from bayesd.inference.analysis.view.response import ResponseView
-from bayesd.inference.graph.nodes import Apply, Codes, Node, columns_of, parameters_of
+from bayesd.inference.graph.nodes import Codes, columns_of
 from bayesd.inference.model.distributions.continuous import EXPONENTIAL, WEIBULL
 from bayesd.inference.model.laws import Cox, Distribution, innermost
 
@@ -28,7 +27,7 @@ def effect_variables(view: ModelView) -> list[str]:
         moving = _moving(view, response) - {*response.whole.columns, table.time, table.series}
         for argument in law.inputs():
             own, stated = set(), as_stated(view, argument.node)
-            for read in row_inputs(*_estimated(stated, _is_count(response))):
+            for read in row_inputs(*estimated_parts(stated, is_count(response))):
                 names = moving.intersection(columns_of(read))
                 if isinstance(read, Codes) and id(read.factor) in pooled:
                     # A part of a compound label is no cause.
@@ -44,23 +43,6 @@ def effect_variables(view: ModelView) -> list[str]:
     return [name for name in dict.fromkeys(terms) if table[name].cells.ndim == 1]
 
 
-def exposures(view: ModelView) -> set[str]:
-    """Returns the columns that only counts read, and with no coefficient, as an offset's."""
-    read, others = set[str](), set[str]()
-    for response in view.responses.values():
-        nodes = [own.node for own in innermost(response.law).inputs()]
-        read |= {*columns_of(*nodes)}
-        if _is_count(response):
-            nodes = [part for node in nodes for part in _estimated(node, is_count=True)]
-        others |= {*columns_of(*nodes)}
-    return read - others
-
-
-def _is_count(response: ResponseView) -> bool:
-    law = innermost(response.law)
-    return law.support.discrete and not (law.traits.categories or response.trials)
-
-
 def _moving(view: ModelView, response: ResponseView) -> set[str]:
     """The columns that the outcome of `effects` reads."""
     if isinstance(law := innermost(response.law), Cox):
@@ -68,47 +50,6 @@ def _moving(view: ModelView, response: ResponseView) -> set[str]:
     if response.name in view.unpredictable:
         return set()
     return {*columns_of(response.as_averaged().coded_mean())}
-
-
-def _estimated(argument: Node, is_count: bool) -> Iterator[Node]:
-    """The parts of an argument in which columns meet parameters.
-
-    That leaves out a known argument, what is added with no coefficient, a count's exposure, and
-    the weights of memberships.
-    """
-    pending, seen, shared = [(argument, is_count)], set(), _of_several_columns(argument)
-    while pending:
-        node, is_rate = pending.pop()
-        if not (node.rows and node.varies) or node in seen:
-            continue
-        seen.add(node)
-        if isinstance(node, Apply) and _is_transparent(node, is_rate, shared):
-            pending += [(each, False) for each in node.operands]
-        else:
-            yield node
-
-
-def _is_transparent(node: Apply, is_rate: bool, shared: set[int]) -> bool:
-    """Whether it is a sum or a link, or only scales or weights, so that it is no column's term."""
-    if node.operation in ("+", "-"):
-        return True
-    varying = [each for each in node.operands if each.varies]
-    if any(each.rows and not each.varies for each in node.operands):
-        reads = [*row_inputs(*varying)]
-        is_membership = reads and all(
-            isinstance(r, Codes) and id(r.factor) in shared for r in reads
-        )
-        return node.operation == "*" and (is_rate or bool(is_membership))
-    means = (each for each in varying if isinstance(each, Apply) and each.rows)
-    if node.operation in ("*", "/") and any(each.operation == "exp" for each in means):
-        return True
-    return len(varying) == 1 or len({frozenset(parameters_of(each)) for each in varying}) == 1
-
-
-def _of_several_columns(argument: Node) -> set[int]:
-    """The ids of the factors in which a row has several memberships."""
-    uses = {(id(r.factor), r.columns) for r in row_inputs(argument) if isinstance(r, Codes)}
-    return {factor for factor, count in Counter(factor for factor, _ in uses).items() if count > 1}
 
 
 def has_lifetime(view: ModelView) -> bool:

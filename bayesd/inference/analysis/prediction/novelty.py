@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from bayesd.inference.analysis.offers import exposures
+from bayesd.inference.analysis.exposures import exposures
 from bayesd.inference.analysis.prediction.binding import Binding
 from bayesd.inference.analysis.prediction.standard_errors import NO_ERROR, standard_errors
 from bayesd.inference.analysis.row_inputs import row_inputs, true_values_in
