@@ -7,6 +7,8 @@ worker. A finished share keeps its row until the job ends, so a new attempt resu
 
 import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import starmap
 from pathlib import Path
@@ -34,6 +36,7 @@ from bayesd.worker.storing import MOST_SUMMARISED, Columns, explain, fresh_name,
 
 _QUICK_SHARE_SECONDS = 2
 _PAUSE_SECONDS = (0.005, 0.25)
+_TOP_UP_SECONDS = 0.05
 _SUMMARIES = "summaries"
 
 
@@ -91,14 +94,16 @@ def _problem(error: Exception) -> Problem:
 
 @dataclass(frozen=True)
 class _Progress:
-    """Shows one share's progress as that of all."""
+    """Shows one share's progress as that of all, and does what must go on `meanwhile`."""
 
     whole: Monitor
     done: int
     count: int
+    meanwhile: Callable[[], None]
 
     def report(self, stage: str, fraction: float) -> None:  # noqa: ARG002
         self.whole.report(STAGE, (self.done + fraction) / self.count)
+        self.meanwhile()
 
     def expect_long(self) -> None:
         self.whole.expect_long()
@@ -114,14 +119,14 @@ class _Spread:
         self._rows = {int(row.request or 0): row for row in earlier}
         self._left = deque(number for number in range(self._count) if number not in self._rows)
         self._done: dict[int, Archive] = {}
-        self._values = 0
+        self._values, self._posted_at = 0, 0.0
 
     def archives(self) -> list[Archive]:
         """Each share's, once all have been fitted. Raises `FitError` if one has failed."""
         started, patiently = time.monotonic(), self._lease.patiently
         while patiently(self._collect) < self._count:
-            progress = _Progress(self._lease, len(self._done), self._count)
-            progress.report(STAGE, 0)
+            progress = _Progress(self._lease, len(self._done), self._count, self._top_up)
+            self._lease.report(STAGE, len(self._done) / self._count)
             patiently(self._post)
             if not self._left:
                 patiently(self._take_back)
@@ -170,7 +175,10 @@ class _Spread:
         capacity = self._backend.workers.capacity(queue)
         # A worker of quick jobs has two processes for each core.
         helpers = capacity.processes // 2 if queue == "quick" else capacity.share - 1
-        while len(self._left) > 1 and len(self._rows) < helpers:
+        rows = (self._backend.jobs.get(row.id) for row in self._rows.values() if not row.finished)
+        busy = sum(not row.finished for row in rows if row)
+        self._posted_at = time.monotonic()
+        for _ in range(min(len(self._left) - 1, helpers - busy)):
             number = self._left[-1]
             task = self._parts.share(number).to_bytes()
             values = {"route": SHARE, "queue": queue, "request": str(number)}
@@ -178,6 +186,12 @@ class _Spread:
                 number, self._backend.enqueue(self._id(number), self._job.id, task, **values)
             )
             self._left.pop()
+
+    def _top_up(self) -> None:
+        """Gives helpers that have finished their next shares, so that none waits for this one."""
+        if time.monotonic() - self._posted_at > _TOP_UP_SECONDS:
+            with suppress(Exception):  # It is no part's fault, and `archives` will meet it too.
+                self._post()
 
     def _take_back(self) -> None:
         for number, row in self._rows.items():

@@ -1,6 +1,5 @@
 """The questions that suit a model, so that a client need not guess them."""
 
-
 from bayesd.inference.analysis.exposures import estimated_parts, is_count
 from bayesd.inference.analysis.prediction.intervention import as_stated
 from bayesd.inference.analysis.row_inputs import row_inputs
