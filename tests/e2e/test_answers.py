@@ -1,4 +1,4 @@
-"""Decisions and forecasts against their known answers, on a running service."""
+"""Decisions, forecasts and past faults against their known answers, on a running service."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from tests.support.environment import SHARED, shared
 
 CASES = [
     f"{folder}/{path.stem}"
-    for folder in ("decisions", "time")
+    for folder in ("decisions", "faults", "time")
     for path in sorted((SHARED / folder).glob("*.json"))
 ] or ["none"]
 

@@ -16,7 +16,7 @@ from bayesd.inference.run import Run
 from bayesd.inference.structure.conjugacy import find_conjugacy
 from bayesd.schemas.fit import Sampling
 from tests.inference.model.examples import MODELS, example, points_in
-from tests.support.fitting import fit_of, model_of, routes_of
+from tests.support.fitting import LIMIT, fit_of, model_of, routes_of
 
 ROBUST = ["y ~ StudentT(3, u[g], 0.3)", "u[g] ~ Normal(0, tau)", "tau ~ HalfNormal(5)"]
 SPLIT = [-2, -2.1, -1.9, 2, 2.1, 1.9]
@@ -106,25 +106,32 @@ def test_entries_that_share_rows_are_scanned_one_by_one():
     ]
 
 
-def test_near_modes_of_a_split_group_are_weighed_rightly_or_reported():
-    fit = fit_of(ROBUST, groups(60))
-    if fit.converged:  # The data are symmetric, and a converged fit has 400 effective draws.
-        assert np.mean(fit.posterior.values["u"][..., 59] > 0) == pytest.approx(0.5, abs=0.1)
-    else:
-        assert fit.verdict.warnings[0].code == "multimodal"
+@pytest.mark.parametrize("shift", [0, 0.4])
+def test_the_modes_of_a_split_group_are_weighed_rightly(shift):
+    data = groups(60, last=np.add(SPLIT, shift))
+    u, tau = np.linspace(-9, 9, 1800), np.linspace(0.5, 2, 150)
+    rows = stats.t.logpdf(data["y"].reshape(-1, 6, 1), 3, u, 0.3).sum(axis=1)
+    likelihoods, priors = special.softmax(rows, axis=1), stats.norm.pdf(u[:, None], 0, tau)
+    marginals = likelihoods @ priors
+    of_tau = special.softmax(np.log(marginals).sum(axis=0) - tau**2 / 50)
+    above = (likelihoods[-1] * (u > 0)) @ priors / marginals[-1] @ of_tau
+
+    fit = fit_of(ROBUST, data)
+    assert fit.converged
+    error = np.sqrt(above * (1 - above) / fit.posterior.mixing.ess_bulk.min())
+    assert abs(np.mean(fit.posterior.values["u"][..., 59] > 0) - above) < LIMIT * error
 
 
-def test_a_fit_names_the_split_group_and_its_remedy_works():
-    # With so many rows on each side, no chain can cross between them.
+def test_far_modes_are_weighed_rightly_or_named_and_the_remedy_works():
     sides = np.concatenate([side + np.linspace(-0.1, 0.1, 9) for side in (-6, 6)])
     data = groups(59, last=np.zeros(6))
     data = {"y": np.append(data["y"], sides), "g": np.append(data["g"], [59] * 18)}
     fit = fit_of(ROBUST, data)
-    assert not fit.converged
-    assert (fit.verdict.warnings[0].code, fit.verdict.warnings[0].parameters) == (
-        "multimodal",
-        ["u[59]"],
-    )
+    if fit.converged:  # The data are symmetric, and a converged fit has 400 effective draws.
+        assert np.mean(fit.posterior.values["u"][..., 59] > 0) == pytest.approx(0.5, abs=0.1)
+    else:
+        first = fit.verdict.warnings[0]
+        assert (first.code, first.parameters) == ("multimodal", ["u[59]"])
     data["g"][-9:] = 60
     assert fit_of(ROBUST, data).converged
 

@@ -57,12 +57,11 @@ class Stretch(NamedTuple):
         }
         return Stretch(self.points[:, kept], statistics, self.step_size)
 
-    def followed_by(self, later: "Stretch") -> "Stretch":
+    def followed_by(self, *later: "Stretch") -> "Stretch":
         """Returns each chain's draws here, and then its later ones."""
-        statistics = {
-            n: np.hstack([own, later.statistics[n]]) for n, own in self.statistics.items()
-        }
-        return Stretch(np.hstack([self.points, later.points]), statistics, later.step_size)
+        parts = self, *later
+        statistics = {n: np.hstack([own.statistics[n] for own in parts]) for n in self.statistics}
+        return Stretch(np.hstack([own.points for own in parts]), statistics, parts[-1].step_size)
 
 
 class Chains:

@@ -11,6 +11,7 @@ from bayesd.inference.checks import convergence
 from bayesd.inference.model.compiled import CompiledTarget
 from bayesd.inference.model.target import Declined, Target
 from bayesd.inference.run import Trace
+from bayesd.inference.samplers.hamiltonian import jumps
 from bayesd.inference.samplers.hamiltonian.centring import Centring
 from bayesd.inference.samplers.hamiltonian.chains import CHAINS, Stretch
 from bayesd.inference.samplers.hamiltonian.scouting import require_propriety, scout
@@ -48,7 +49,10 @@ def sample(attempt: Attempt, target: Target) -> Trace:
     for left in reversed(range(_MOST_ROUNDS)):
         # The full checks cost more than a longer run of the few coordinates that would fail them.
         apart = sampler.separate_modes()
-        if left and not apart and (longer := sampler.screen()) > 1 and sampler.lengthen(longer):
+        longer = 1 if apart or not left else sampler.screen()
+        if left and (apart or longer > 1) and sampler.add_jumps():
+            continue
+        if longer > 1 and sampler.lengthen(longer):
             continue
         trace = sampler.trace(target)
         trace.faults += [convergence.multimodal(apart)] if apart else []
@@ -69,6 +73,7 @@ class _Sampler:
     def __init__(self, attempt: Attempt, warm_up: WarmUp) -> None:
         self._attempt, self._warm_up, self._chains = attempt, warm_up, warm_up.chains
         self._each, self._retunings = -(-attempt.draws // CHAINS), 0
+        self._gaps: dict[int, float] = {}
         tune = attempt.run.sampling.tune
         share = 1 if tune is None else tune / sum(WINDOWS)
         windows = [max(4, round(own * share)) for own in WINDOWS]
@@ -109,8 +114,28 @@ class _Sampler:
 
     def _run(self, points: Array, count: int) -> Stretch:
         self._expect(count * self._thinning * self._cost / 2)
-        given = points, self._warm_up.dynamics, count, self._attempt.report
-        return self._chains.run(*given, thinning=self._thinning)
+        run = partial(self._chains.run, dynamics=self._warm_up.dynamics, thinning=self._thinning)
+        if not self._gaps:
+            return run(points, count=count, report=self._attempt.report)
+        draws: list[Stretch] = []
+        for _ in range(count):
+            points = jumps.jumped(self._chains.density, points, self._gaps, self._attempt.run.rng)
+            draws.append(run(points, count=1, report=lambda _: None))
+            points = draws[-1].points[:, -1]
+            self._attempt.report(len(draws) / count)
+        return Stretch.followed_by(*draws)
+
+    def add_jumps(self) -> bool:
+        """Starts again with jumps, if a slow coordinate has two modes. Returns whether one has."""
+        run, points = self._attempt.run, self._stretch.points
+        slowest = [own for own in _slowest(points).tolist() if own not in self._gaps]
+        pooled = points.reshape(-1, points.shape[2])
+        if not (found := jumps.useful_gaps(self._chains.density, pooled, slowest, run.rng)):
+            return False
+        self._gaps |= found
+        run.plan.repeated("hamiltonian", "An entry had two modes, so the chains jump between them.")
+        self._stretch = self._run(points[:, -1], self._each)
+        return True
 
     def screen(self) -> int:
         """How many times longer the slowest few coordinates call for the run to be."""
