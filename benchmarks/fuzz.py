@@ -167,9 +167,12 @@ def fuzz_jobs(api: Client, examples: int, seed: int) -> list[str]:
             endings[job["status"]] += 1
             if (job["error"] or {}).get("status") == 500:
                 sender.failures.append(job["error"]["detail"])
+            has_part = (
+                job["status"] == "succeeded" and "by" in request and _has_part(api, job["id"])
+            )
             for _ in range(QUESTIONS if job["status"] == "succeeded" else 0):
                 address, body = question(job["id"], request["data"], plots, rng)
-                part = {"part": "lot 0"} if "by" in request and rng.random() < 0.6 else {}
+                part = {"part": "lot 0"} if rng.random() < 0.6 and has_part else {}
                 sender.send(str(httpx.URL(address).copy_merge_params(part)), body)
             if job["status"] == "succeeded" and rng.random() < 0.1:
                 file = api.get(f"/jobs/{job['id']}/export").content
@@ -179,6 +182,12 @@ def fuzz_jobs(api: Client, examples: int, seed: int) -> list[str]:
             sender.failures[-1] += f"\n  of job --seed={number}: {abridged(request)}"
     print(f"{examples} jobs, of which {dict(endings)}: {sender}")
     return sender.failures
+
+
+def _has_part(api: Client, job: str) -> bool:
+    """Whether the first part was fitted. To ask for one that failed is rightly a 409."""
+    parts = api.get(f"/jobs/{job}/summary?wait=10").json()["parts"]
+    return not parts.get("lot 0", {}).get("error")
 
 
 # Each with its number of examples.

@@ -26,7 +26,10 @@ def describe(app: FastAPI) -> None:
     def completed() -> _Json:
         description = generate()
         for media_type, content in _replies(description):
-            content.pop("itemSchema", None)  # Of OpenAPI 3.2, though the file says 3.1.
+            # That is of OpenAPI 3.2, though the file says 3.1. There some readers take the schema
+            # to be the whole stream's, and others each event's, so it gives no type.
+            if content.pop("itemSchema", None):
+                content["schema"] = {"description": "Events, whose `data` is a Job in JSON."}
             binary = {} if media_type.startswith("text/") else {"format": "binary"}
             content.setdefault("schema", {"type": "string", **binary})
         # What `Guard` enforces.
