@@ -8,7 +8,7 @@ import sys
 from tests.statistical.calibration import SCENARIOS, Scenario, calibrate
 from tests.statistical.forms import FORMS
 
-SLOW = ("crossed", "skewed groups", "many sparse counts", "nuts")
+SLOW = ("crossed", "split", "skewed groups", "many sparse counts", "nuts")
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 1000

@@ -12,7 +12,6 @@ from bayesd.inference import costs
 from bayesd.inference.arrays import Values
 from bayesd.inference.effort import Meter, OverBudget, metered
 from bayesd.inference.graph.cost import cost_of
-from bayesd.inference.model.fields import Field
 from bayesd.inference.model.posterior import Posterior
 from bayesd.inference.model.target import Declined, Target, initial_values
 from bayesd.inference.optimise.mode_search import (
@@ -23,6 +22,7 @@ from bayesd.inference.optimise.mode_search import (
 )
 from bayesd.inference.run import Finding, Run, Trace
 from bayesd.inference.structure.conjugacy import Conjugacy
+from bayesd.inference.structure.maps import regions_of
 from bayesd.inference.structure.smooth_terms import has_process
 from bayesd.schemas.errors import FitError
 from bayesd.schemas.results import Caution
@@ -85,8 +85,7 @@ class Attempt:
         model = self.conjugacy.rest
         each = costs.GENERAL_EVALUATIONS * cost_of(model.log_joint)
         # On a map, a trajectory's steps grow with the number of regions across it.
-        fields = [v.node.size for v in model.variables.values() if isinstance(v.prior, Field)]
-        each *= max(1, costs.FIELD_STEPS * max(fields, default=0) ** 0.5)
+        each *= max(1, costs.FIELD_STEPS * regions_of(model, model.variables.values()) ** 0.5)
         each *= costs.PROCESS_STEPS if has_process(model) else 1
         return costs.GENERAL_SETUP + self.draws * each
 

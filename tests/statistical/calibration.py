@@ -150,6 +150,7 @@ SCENARIOS = {
         forced=True,
     ),
     "skewed groups": Scenario(SPARSE_COUNTS, sparse_counts, "laplace", forced=True),
+    "split": Scenario(SPARSE_COUNTS, partial(sparse_counts, groups=40), "split", forced=True),
     "several predictors": Scenario(
         "y ~ Categorical(logit_p=[0, a + u[g], b * x]); a ~ Normal(0, 1); b ~ Normal(0, 1);"
         "u[g] ~ Normal(0, t); t ~ HalfNormal(1)",

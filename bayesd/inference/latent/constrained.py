@@ -6,7 +6,7 @@ rank in the standard noise from which the latent entries are made.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, override
+from typing import NamedTuple, Self, override
 
 import numpy as np
 
@@ -45,10 +45,9 @@ class Constrained(Quadratic):
         for start in range(0, count, LANES):
             own = np.arange(start, start + LANES).clip(max=count - 1)
             factored = self.factored(factors[:, own % factors.shape[1]])
-            diagonal, update = factored.diagonal, factored.update
             summary[:, own] = (
-                np.log(diagonal[:-1]).sum(axis=0) + np.log(update.precisions).sum(axis=1) / 2,
-                diagonal[-1] ** 2 + update.squares,
+                factored.log_determinant,
+                factored.diagonal[-1] ** 2 + factored.update.squares,
                 factored.precisions.min(axis=0),
             )
             if noise is not None:
@@ -74,7 +73,7 @@ class _Updated(Factored):
 
     @cached_property
     def update(self) -> _Update:
-        rows, signs, count = self.form.rows, self.form.signs, self.factor.shape[1]
+        rows, signs, count = self.form.rows, self.form.signs, self.shares.shape[1]
         columns = (np.repeat(row[:, None], count, axis=1) for row in rows.T)
         white = np.stack([self.solve(each, transposed=False)[:-1].T for each in columns], axis=1)
         centre = np.zeros((len(rows), count))
@@ -90,6 +89,17 @@ class _Updated(Factored):
         means = -pulls / (1 + gains)
         squares = gaps**2 @ signs + (pulls * means).sum(axis=1)
         return _Update((turn / roots @ within).swapaxes(1, 2) @ white, 1 + gains, means, squares)
+
+    @property
+    @override
+    def log_determinant(self) -> Array:
+        return np.asarray(super().log_determinant + np.log(self.update.precisions).sum(axis=1) / 2)
+
+    @override
+    def take_from(self, other: Self, chosen: Array) -> None:
+        for own, others in zip(self.update, other.update, strict=True):
+            own[chosen] = others[chosen]
+        super().take_from(other, chosen)
 
     def _shrunk(self, noise: Array, means: Array | int) -> Array:
         axes, precisions, *_ = self.update

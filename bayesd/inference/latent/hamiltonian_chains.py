@@ -1,13 +1,14 @@
-"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) on a form that is factored in parts.
+"""Split Hamiltonian Monte Carlo (Shahbaba et al. 2014) around a Gaussian approximation.
 
-The chain's state is the standard noise from which the latent entries are made. The parts' Gaussian
-is followed exactly, by a rotation, and the cells between them add only a small gradient, so a few
-steps reach a nearly independent draw. None reads the rows. The hyperparameters take independence
-Metropolis steps with the noise held, which carries the latent entries along and leaves no funnel.
+The chain's state is the standard noise from which the latent entries are made. The Gaussian is
+followed exactly, by a rotation. What it leaves out, be that the cells between crossed groupings or
+the error of a likelihood's sites, adds only a small gradient, so a few steps reach a nearly
+independent draw. The hyperparameters take independence Metropolis steps with the noise held, which
+carries the latent entries along and leaves no funnel.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -22,8 +23,11 @@ from bayesd.inference.model.target import Declined
 from bayesd.inference.parallel import in_threads
 from bayesd.inference.samplers.proposals import Proposal
 
-_WARM_UP = np.array([30, 40, 60])
-"""The steps of each window, for one row of lanes. More chains learn faster, and take fewer."""
+_WARM_UP = np.array([12, 30, 40, 60])
+"""The steps of each window, for one row of lanes. More chains learn faster, and take fewer.
+
+The first only finds the leapfrog steps. Any other ends the warm-up if it leaves nothing to tune.
+"""
 _FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
 _MOST_STEPS = 8
 
@@ -34,19 +38,27 @@ class _State:
 
     points: Array
     factors: Array
-    factor: Array
+    factored: Factored
+    rest: Array
+    """As the decomposition gives it."""
     base: Array
-    """The part of the log weight that the noise does not change."""
+    """The log Jacobian of the map from the noise to the latent entries."""
     noise: Array
     latent: Array
     log_weight: Array
     """The log of the posterior over the approximation."""
-    gradient: Array
-    """That of the log weight, in the noise. It need not be exact: the acceptance step is."""
 
     def where(self, accepted: Array, other: "_State") -> "_State":
-        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
-        return _State(*(old if old is new else np.where(accepted, new, old) for old, new in pairs))
+        """Returns the other state in the accepted chains, and this in the rest. It uses that up."""
+        if other.factored is not self.factored:  # They are too large to copy.
+            other.factored.take_from(self.factored, ~accepted)
+        pairs = ((name, own, getattr(other, name)) for name, own in vars(self).items())
+        merged = {
+            name: np.where(accepted, new, old)
+            for name, old, new in pairs
+            if old is not new and name != "factored"
+        }
+        return replace(other, **merged)
 
 
 @dataclass
@@ -106,31 +118,32 @@ class _Team:
         return self._rng.standard_normal((self._target.hidden, self._count))
 
     def _at(self, points: Array, noise: Array) -> _State:
-        outside, own = self._whole.factors(points.T)
+        rest, own = self._whole.factors(points.T)
         factors = np.broadcast_to(own, (len(own), self._count))
         factored = self._target.form.factored(factors, self._count)
         usable = factored.precisions.min(axis=0) > UNUSABLE
-        base = np.where(usable, -np.log(factored.diagonal[:-1]).sum(axis=0), -np.inf)
-        base += outside
-        return self._moved(_State(points, factors, factored.factor, base, *[noise] * 4), noise)
+        base = np.where(usable, -factored.log_determinant, -np.inf)
+        return self._weighed(_State(points, factors, factored, rest, base, *[noise] * 3), noise)
 
-    def _moved(self, state: _State, noise: Array, *, weighed: bool = True) -> _State:
-        target, points = self._target, state.points.T
-        factored = Factored(target.form, state.factor, np.empty(0))
-        latent, gradient, weight = state.latent, np.zeros(1), state.base
-        if weighed or not target.exact:
-            latent = factored.latent(noise)
+    def _weighed(self, state: _State, noise: Array) -> _State:
+        whole, latent = self._whole, state.factored.latent(noise)
+        if isinstance(form := self._target.form, Split):  # Then no row need be read.
+            squares = form.squares(state.factored, state.factors, noise)
+            density = state.rest + whole.correction(whole.named(latent)) - squares / 2
+        else:
+            density = whole.joint(state.points.T, whole.named(latent))
+        log_weight = density + state.base + half_squares(noise)
+        return replace(state, noise=noise, latent=latent, log_weight=log_weight)
+
+    def _gradient(self, state: _State, noise: Array) -> Array:
+        """That of the log weight. It need not be exact, as the acceptance step is."""
+        target, factored, gradient = self._target, state.factored, np.zeros(1)
         if not target.exact:
-            gradient = target.log_weight_gradient(points, state.factors, factored, latent)
-        assert isinstance(target.form, Split)
-        squares, across = target.form.squares_and_gradient(factored, state.factors, noise)
-        gradient = gradient + across
-        if weighed:
-            density = self._whole.correction(self._whole.named(latent)) - squares / 2
-            weight = weight + density + half_squares(noise)
-        return _State(
-            state.points, state.factors, state.factor, state.base, noise, latent, weight, gradient
-        )
+            latent = factored.latent(noise)
+            gradient = target.log_weight_gradient(state.points.T, state.factors, factored, latent)
+        if isinstance(target.form, Split):
+            gradient = gradient + target.form.gradient(factored, state.factors, noise)
+        return gradient
 
     def _walk(self, factor: Array) -> None:
         old = self._state
@@ -140,9 +153,8 @@ class _Team:
 
     def verify(self) -> None:
         """Holds the weights to the plain model, where the chains now stand."""
-        target, state = self._target, self._state
-        diagonal = Factored(target.form, state.factor, np.empty(0)).diagonal[:-1]
-        density = state.log_weight - half_squares(state.noise) + np.log(diagonal).sum(axis=0)
+        state = self._state
+        density = state.log_weight - half_squares(state.noise) + state.factored.log_determinant
         self._whole.require_agreement(state.points.T, self._whole.named(state.latent), density)
 
     def _accept(self, proposed: _State, log_ratio: Array) -> Array:
@@ -151,16 +163,17 @@ class _Team:
         return np.asarray(accepted)
 
     def _move_noise(self, steps: int) -> Array:
-        start = state = self._state
+        """To rotate, kick and rotate errs less than the reverse (Casas et al. 2022)."""
+        start, noise, momentum = self._state, self._state.noise, self._noise()
         angle = self._rng.uniform(0.8, 1.2) * np.pi / 2 / steps
-        momentum = self._noise()
-        energy = half_squares(momentum) + half_squares(start.noise) - start.log_weight
-        for step in range(steps):
-            momentum = momentum + angle / 2 * state.gradient
-            noise = np.cos(angle) * state.noise + np.sin(angle) * momentum
-            momentum = np.cos(angle) * momentum - np.sin(angle) * state.noise
-            state = self._moved(state, noise, weighed=step == steps - 1)
-            momentum += angle / 2 * state.gradient
+        energy = half_squares(momentum) + half_squares(noise) - start.log_weight
+        for step in range(steps + 1):
+            turn = angle if 0 < step < steps else angle / 2
+            cosine, sine = np.cos(turn), np.sin(turn)
+            noise, momentum = cosine * noise + sine * momentum, cosine * momentum - sine * noise
+            if step < steps:
+                momentum += angle * self._gradient(start, noise)
+        state = self._weighed(start, noise)
         return self._accept(
             state, energy - half_squares(momentum) - half_squares(state.noise) + state.log_weight
         )
@@ -237,7 +250,8 @@ class SplitHamiltonian:
         Raises `Declined` if even the most steps are seldom accepted.
         """
         tuning = self.tuning
-        for window in np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist():
+        windows = np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist()
+        for turn, window in enumerate(windows):
             while True:
                 points, _, accepted = self.advance(window, 1, report)
                 of_points, of_noise = accepted.mean(axis=1)
@@ -246,11 +260,16 @@ class SplitHamiltonian:
                 if tuning.steps == _MOST_STEPS:
                     raise Declined("the posterior was too far from normal")
                 tuning.steps = min(_MOST_STEPS, _steps_for(tuning.steps, of_noise))
-            tuning.walk = None
-            if of_points < _FAIR_ACCEPTANCE:
-                visited = points[..., window // 4 :].reshape(len(points), -1).T
-                even = np.full(len(visited), 1 / len(visited))
-                tuning.proposal = tuning.proposal.refitted(visited, even).widened(1.1)
-                spread = np.linalg.qr(visited - even @ visited, mode="r").T
-                tuning.walk = 1.7 * spread / np.sqrt(visited.size)
+            if not turn:
+                continue
+            if of_points > _GOOD_ACCEPTANCE:
+                break
+            visited = points[..., window // 4 :].reshape(len(points), -1).T
+            even = np.full(len(visited), 1 / len(visited))
+            tuning.proposal = tuning.proposal.refitted(visited, even).widened(1.1)
+            if of_points > _FAIR_ACCEPTANCE:
+                break
+            spread = np.linalg.qr(visited - even @ visited, mode="r").T
+            tuning.walk = 1.7 * spread / np.sqrt(visited.size)
+        tuning.walk = tuning.walk if of_points < _FAIR_ACCEPTANCE else None
         return max(0.01, float(min(of_points, of_noise)))

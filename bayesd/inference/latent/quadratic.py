@@ -6,7 +6,7 @@ exp(-form / 2) over the latent entries and the means to draw them.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from bayesd.inference import costs
 from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.effort import spend
 from bayesd.inference.latent.residuals import CrossProducts
-from bayesd.inference.numerics import cholesky, ordering
+from bayesd.inference.numerics import cholesky, kernels, ordering
+from bayesd.inference.numerics.lanes import aligned
 from bayesd.inference.structure.affine import Basis, TooLarge
 
 _MOST_ENTRIES = 5_000_000
@@ -97,12 +98,13 @@ class Quadratic:
         `count` must be a multiple of `LANES`.
         """
         multipliers = self.sums.multipliers(np.broadcast_to(factors, (len(factors), count)))
-        factor = np.empty((count // LANES, self.pattern[0][-1], LANES))
+        blocks = count // LANES
+        factor = aligned(blocks * self.pattern[0][-1]).reshape(blocks, -1, LANES)
         shares = [
             cholesky.factorise(*self.pattern, *self._assembly, lanes, own)
             for lanes, own in zip(_in_lanes(multipliers), factor, strict=True)
         ]
-        return Factored(self, _side_by_side(factor), np.hstack(shares))
+        return Factored(self, factor, np.hstack(shares))
 
     def stretched(self, noise: Array) -> Array:
         """Applies the symmetric linear map that noise goes through first; by default, none."""
@@ -142,13 +144,19 @@ class Factored:
 
     form: Quadratic
     factor: Array
+    """(draws / LANES, entries, LANES)"""
     shares: Array
     """Each pivot's share of its diagonal, as `cholesky.factorise` gives them."""
 
     @property
     def diagonal(self) -> Array:
         """The diagonal of each factor, as (size + 1, draws), in the order of elimination."""
-        return self.factor[self.form.pattern[0][:-1]]
+        return _side_by_side(self.factor[:, self.form.pattern[0][:-1]])
+
+    @property
+    def log_determinant(self) -> Array:
+        """As a `Conditional`'s."""
+        return np.asarray(kernels.log(self.diagonal[:-1]).sum(axis=0))
 
     @property
     def precisions(self) -> Array:
@@ -156,13 +164,19 @@ class Factored:
         last = (1 + self.diagonal[-1] ** 2) / (1 + self.shares[-1])
         return np.concatenate([self.shares[:-1], last[None]])
 
+    def take_from(self, other: Self, chosen: Array) -> None:
+        """Overwrites the draws in a mask by those of other factors of the same form."""
+        blocks, lanes = np.divmod(np.flatnonzero(chosen), LANES)
+        self.factor[blocks, :, lanes] = other.factor[blocks, :, lanes]
+        self.shares[:, chosen] = other.shares[:, chosen]
+
     def solve(self, x: Array, *, transposed: bool = True) -> Array:
         """Returns inverse(L') x, or inverse(L) x if not `transposed`. It may overwrite x.
 
         The last row, which stands for the 1, stays as it is.
         """
         blocks = _in_lanes(x)
-        for factor, block in zip(_in_lanes(self.factor), blocks, strict=True):
+        for factor, block in zip(self.factor, blocks, strict=True):
             cholesky.solve(*self.form.pattern, factor, block, transposed)
         return _side_by_side(blocks)
 

@@ -74,23 +74,19 @@ class Split(Quadratic):
         half_gradient = cholesky.multiply(*self._cells, *self._atoms, multipliers, solved)
         return np.einsum("ij,ij->j", solved, half_gradient), half_gradient
 
-    def _half_gradient(
-        self, factored: Factored, factors: Array, noise: Array, one: float
-    ) -> tuple[Array, Array]:
-        """The whole form at the entries that noise gives, and half its gradient in that noise."""
-        solved = factored.solve(np.concatenate([noise, np.full((1, noise.shape[1]), one)]))
-        squares, half_gradient = self._whole(solved, factors)
-        return squares, factored.solve(half_gradient, transposed=False)[:-1]
+    def _half_gradient(self, factored: Factored, factors: Array, noise: Array, one: float) -> Array:
+        """Half the whole form's gradient in the noise."""
+        half_gradient = self._whole(_solved(factored, noise, one), factors)[1]
+        return factored.solve(half_gradient, transposed=False)[:-1]
 
-    def squares_and_gradient(
-        self, factored: Factored, factors: Array, noise: Array
-    ) -> tuple[Array, Array]:
-        """Returns the whole form at the entries that noise gives, and a gradient in that noise.
+    def squares(self, factored: Factored, factors: Array, noise: Array) -> Array:
+        """Returns the whole form at the entries that noise gives."""
+        return self._whole(_solved(factored, self.stretched(noise), 1), factors)[0]
 
-        The gradient is of the log of the whole form's Gaussian density over that of the noise.
-        """
-        squares, half_gradient = self._half_gradient(factored, factors, self.stretched(noise), 1)
-        return squares, noise - self.stretched(half_gradient)
+    def gradient(self, factored: Factored, factors: Array, noise: Array) -> Array:
+        """Returns that of the log of the whole form's Gaussian density over the noise's own."""
+        half_gradient = self._half_gradient(factored, factors, self.stretched(noise), 1)
+        return noise - self.stretched(half_gradient)
 
     def minimiser(self, factored: Factored, factors: Array) -> Array | None:
         """Returns the whole form's minimum, over the entries and the 1, by conjugate gradients.
@@ -99,9 +95,7 @@ class Split(Quadratic):
         """
 
         def half_gradient(noise: Array, one: float = 0) -> Array:
-            return self._half_gradient(factored, factors, np.tile(noise[:, None], LANES), one)[1][
-                :, 0
-            ]
+            return self._half_gradient(factored, factors, np.tile(noise[:, None], LANES), one)[:, 0]
 
         start = half_gradient(np.zeros(self.size), 1)
         if not np.linalg.norm(start) > _LEVEL:
@@ -120,10 +114,14 @@ class Split(Quadratic):
         errors = rng.standard_normal((self.size, _DIRECTIONS))
         for _ in range(_POWERS):
             basis = np.linalg.qr(errors).Q
-            errors = self._half_gradient(factored, factors, basis, 0)[1] - basis
+            errors = self._half_gradient(factored, factors, basis, 0) - basis
         gaps, turns = np.linalg.eigh(basis.T @ errors)
         far = np.abs(gaps) > _NEAR
         other = copy(self)
         other._directions = basis @ turns[:, far]
         other._stretches = np.maximum(1 + gaps[far, None], 1e-12) ** -0.5 - 1
         return other
+
+
+def _solved(factored: Factored, noise: Array, one: float) -> Array:
+    return factored.solve(np.concatenate([noise, np.full((1, noise.shape[1]), one)]))

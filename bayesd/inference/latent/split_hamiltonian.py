@@ -15,7 +15,7 @@ from bayesd.inference.samplers.proposals import Proposal
 def sample(attempt: Attempt, target: Collapsed, proposal: Proposal) -> Trace:
     """Returns draws that pass every check, from at most two runs. Raises `Declined` otherwise."""
     run, one_pass = attempt.run, pass_cost(target, attempt.draws)
-    most_passes = 3 * attempt.general_cost / one_pass
+    most_passes = 3 * attempt.general_cost / one_pass if attempt.has_fallback else np.inf
     attempt.afford(3 * one_pass)
     sampler = SplitHamiltonian(target, proposal, run.rng)
     each = -(-attempt.draws // sampler.chains)

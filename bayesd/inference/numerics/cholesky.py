@@ -2,7 +2,8 @@
 
 Eight matrices are factored side by side, one in each lane of the processor's vectors, so the cost
 of following the pattern is paid once for all of them. A factor is stored by columns, each with its
-diagonal first, as an array of shape (entries, LANES).
+diagonal first, as an array of shape (entries, LANES). The method is left-looking and supernodal
+(Ng and Peyton 1993).
 """
 
 from typing import Any
@@ -24,6 +25,8 @@ from bayesd.inference.numerics.lanes import aligned, load, root, splat, store
 
 # A pivot that has cancelled to this share of its diagonal is rounding noise.
 _NOISE = 1e-15
+# So many columns are updated together, and fit in the cache together.
+_PANEL = 16
 
 
 _aligned = inlined(aligned)
@@ -51,27 +54,64 @@ def _put_lanes(columns: Any, lanes: Any, first: int) -> None:
 
 
 @inlined
-def _enlist(k: int, stops: Any, rows: Any, waiting: Any, behind: Any, next_entry: Any) -> None:
-    next_entry[k] += 1
-    if next_entry[k] < stops[k]:
-        row = rows[next_entry[k]]
-        behind[k], waiting[row] = waiting[row], k
+def _panel_end(first: int, starts: Any, rows: Any) -> int:
+    """Where the run of columns ends that have the same rows below it: a part of a supernode."""
+    end, limit = first + 1, min(first + _PANEL, len(starts) - 1)
+    while end < limit and starts[end] - starts[end - 1] == starts[end + 1] - starts[end] + 1:
+        if rows[starts[end - 1] + 1] != end:
+            break
+        end += 1
+    return end
 
 
 @inlined
-def _update_corner(k: int, corner: int, starts: Any, rows: Any, factor: Any) -> Any:
-    """Takes a finished column from all the full columns at the end, while it is still in the cache.
+def _update(
+    starts: Any, rows: Any, factor: Any, first: int, end: int, top: int, place_of: Any, offset: int
+) -> None:
+    """Takes the finished columns of one panel from a later column.
 
-    Gives the first of its entries that this has dealt with.
+    That column is the row of entry `top` in the panel's first. Its own entry in each row is at
+    `place_of` that row, plus `offset`.
     """
-    first = stop = starts[k + 1]
-    while rows[np.uint64(first - 1)] >= corner:
-        first -= 1
-        column = rows[np.uint64(first)]
-        offset, by = starts[np.uint64(column)] - column, load(factor, first)
-        for entry in range(first, stop):
-            _subtract_product(factor, offset + rows[np.uint64(entry)], factor, entry, by)
-    return first
+    stop, k = starts[first + 1], first
+    while k + 4 <= end:  # Four at a time make a quarter of the stores.
+        a, b = starts[k + 1] - stop, starts[k + 2] - stop
+        c, d = starts[k + 3] - stop, starts[k + 4] - stop
+        by_a, by_b = load(factor, a + top), load(factor, b + top)
+        by_c, by_d = load(factor, c + top), load(factor, d + top)
+        for entry in range(top, stop):
+            at = offset + place_of[np.uint64(rows[np.uint64(entry)])]
+            left = load(factor, at) - load(factor, a + entry) * by_a
+            left = left - load(factor, b + entry) * by_b - load(factor, c + entry) * by_c
+            store(factor, at, left - load(factor, d + entry) * by_d)
+        k += 4
+    while k < end:
+        a = starts[k + 1] - stop
+        by_a = load(factor, a + top)
+        for entry in range(top, stop):
+            at = offset + place_of[np.uint64(rows[np.uint64(entry)])]
+            _subtract_product(factor, at, factor, a + entry, by_a)
+        k += 1
+
+
+@inlined
+def _finish(j: int, starts: Any, factor: Any, shares: Any) -> None:
+    """Divides a column by the root of its pivot, and turns its diagonal in `shares` to a share."""
+    diagonal, is_last = starts[j], j == len(shares) - 1
+    for lane in range(LANES):
+        pivot, whole = factor[np.uint64(diagonal), lane], shares[np.uint64(j), lane]
+        if pivot > _NOISE * whole:
+            continue
+        if is_last:  # It is a sum of squared residuals, which may well be zero.
+            factor[diagonal, lane] = max(pivot, 0.0)
+        else:  # A lost pivot is made huge, so that it spoils none of the later ones.
+            factor[diagonal, lane], shares[j, lane] = 1e30 * max(whole, 1e-200), np.inf
+    if not is_last:
+        store(shares, j, load(factor, diagonal) / load(shares, j))
+    roots = root(load(factor, diagonal))
+    store(factor, diagonal, roots)
+    for entry in range(diagonal + 1, starts[j + 1]):
+        store(factor, entry, load(factor, entry) / roots)
 
 
 @inlined
@@ -124,6 +164,26 @@ def fill_pattern(row_starts: Array, columns: Array, most: int) -> tuple[Array, A
     return starts, rows
 
 
+@compiled(INTEGERS, INTEGERS)
+def postorder(starts: Array, rows: Array) -> Array:
+    """Returns all columns but the last, with each subtree of the elimination tree together.
+
+    That order has the same fill, and the columns of each supernode are next to each other in it.
+    """
+    last = len(starts) - 2
+    parents, sizes = np.full(last, last), np.ones(last + 1, dtype=np.int64)
+    for j in range(last):
+        if starts[j + 1] - starts[j] > 1:
+            parents[j] = rows[starts[j] + 1]
+        sizes[parents[j]] += sizes[j]
+    order, free_below = np.empty(last, dtype=np.int64), np.full(last + 1, last)
+    for j in range(last - 1, -1, -1):
+        free_below[j] = free_below[parents[j]] - 1
+        free_below[parents[j]] -= sizes[j]
+        order[free_below[j]] = j
+    return order
+
+
 @compiled(INTEGERS, INTEGERS, INTEGERS, INTEGERS, INTEGERS, FLOATS, MATRIX, MATRIX_OUT)
 def factorise(
     starts: Array,
@@ -149,42 +209,34 @@ def factorise(
     shares = np.empty((size, LANES))
     for j in range(size):
         store(shares, j, load(factor, starts[j]))
-    place_of = np.empty(size, dtype=np.int64)
-    # Each finished column waits in the list of the next row in which it has an entry.
-    waiting, behind, next_entry = np.full(size, -1), np.full(size, -1), starts[:-1].copy()
-    stops, corner = starts[1:].copy(), size
-    while corner and starts[corner] - starts[corner - 1] == size - corner + 1:
-        corner -= 1
-    for j in range(size):
-        diagonal, stop = starts[j], starts[j + 1]
-        for entry in range(diagonal, stop):
-            place_of[rows[entry]] = entry
-        k = waiting[j]
-        while k >= 0:
-            following, top = behind[k], next_entry[k]
-            by = load(factor, top)
-            for entry in range(top, starts[k + 1]):
-                row = rows[np.uint64(entry)]
-                _subtract_product(factor, place_of[np.uint64(row)], factor, entry, by)
-            _enlist(k, stops, rows, waiting, behind, next_entry)
-            k = following
-        for lane in range(LANES):
-            pivot, whole = factor[np.uint64(diagonal), lane], shares[np.uint64(j), lane]
-            if pivot > _NOISE * whole:
-                continue
-            if j < size - 1:  # A lost pivot is made huge, so that it spoils none of the later ones.
-                factor[diagonal, lane], shares[j, lane] = 1e30 * max(whole, 1e-200), np.inf
-            else:  # The last one is a sum of squared residuals, which may well be zero.
-                factor[diagonal, lane] = max(pivot, 0.0)
-        if j < size - 1:
-            store(shares, j, load(factor, diagonal) / load(shares, j))
-        roots = root(load(factor, diagonal))
-        store(factor, diagonal, roots)
-        for entry in range(diagonal + 1, stop):
-            store(factor, entry, load(factor, entry) / roots)
-        if j < corner:
-            stops[j] = _update_corner(j, corner, starts, rows, factor)
-        _enlist(j, stops, rows, waiting, behind, next_entry)
+    # A finished panel, known by its first column, waits in the list of the next row that it has.
+    lists = np.full((5, size), -1)
+    place_of, waiting, behind, next_entry, ends = lists[0], lists[1], lists[2], lists[3], lists[4]
+    first = 0
+    while first < size:
+        end = ends[first] = _panel_end(first, starts, rows)
+        stop = starts[first + 1]
+        for entry in range(starts[first], stop):
+            place_of[np.uint64(rows[np.uint64(entry)])] = entry
+        for j in range(first, end):
+            k = waiting[j]
+            while k >= 0:
+                following, top, last = behind[k], next_entry[k], starts[k + 1]
+                while top < last and rows[top] < end:
+                    offset = starts[rows[top] + 1] - stop
+                    _update(starts, rows, factor, k, ends[k], top, place_of, offset)
+                    top += 1
+                if top < last:
+                    next_entry[k], behind[k], waiting[rows[top]] = top, waiting[rows[top]], k
+                k = following
+        for j in range(first, end):
+            top = starts[first] + j - first
+            _update(starts, rows, factor, first, j, top, place_of, starts[j + 1] - stop)
+            _finish(j, starts, factor, shares)
+        top = starts[first] + end - first
+        if top < stop:
+            next_entry[first], behind[first], waiting[rows[top]] = top, waiting[rows[top]], first
+        first = end
     return shares
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from bayesd.inference.arrays import Array
-from bayesd.inference.numerics.cholesky import fill_pattern
+from bayesd.inference.numerics.cholesky import fill_pattern, postorder
 
 # With fewer entries of fill than this, no better order repays the search for it.
 _SLIGHT_FILL = 200
@@ -52,14 +52,15 @@ def eliminate(row: Array, column: Array, groups: Array, most: int) -> Eliminatio
     degrees = np.bincount(row, minlength=size + 1)[:size]
     typical = (np.bincount(groups, degrees) / np.bincount(groups))[groups]
     by_degree = np.lexsort((degrees, groups, typical))
-    plain = _in_order(by_degree, row, column, most)
+    slight = min(most, len(row) + size + _SLIGHT_FILL)
+    plain = _in_order(by_degree, row, column, slight)
     if plain and len(plain.rows) - len(plain.lower) < _SLIGHT_FILL:
         return plain
     owners = np.append(groups, -1)
     within = (owners[row] == owners[column]) & (row != column)
     # The fill is then that of crossed groups, which minimum degree is slow to find no cure for.
     if not within.any() or _is_cliques(_graph(row[within], column[within], size)):
-        return plain
+        return plain or _in_order(by_degree, row, column, most)
     inner = np.maximum(row, column) < size
     graph = _graph(row[inner], column[inner], size)
     # Minimum degree would pass over a dense row, such as an intercept's, at every step.
@@ -68,6 +69,11 @@ def eliminate(row: Array, column: Array, groups: Array, most: int) -> Eliminatio
     graph = graph[others][:, others]
     first = _minimum_degree(*(a.astype(np.intc).tobytes() for a in (graph.indptr, graph.indices)))
     other = _in_order(np.r_[others[first], by_degree[is_dense[by_degree]]], row, column, most)
+    if other:
+        other = _in_order(other.order[postorder(other.starts, other.rows)], row, column, most)
+        assert other
+        most = min(most, 2 * len(other.rows))
+    plain = plain or _in_order(by_degree, row, column, most)
     return min(filter(None, [plain, other]), key=lambda each: each.work, default=None)
 
 

@@ -15,6 +15,7 @@ from bayesd.inference.model.target import Target, non_centred_target
 from bayesd.inference.optimise.mode_search import MOST_DIMENSIONS, ModeSearch
 from bayesd.inference.run import Trace
 from bayesd.inference.structure.latent_gaussian import LatentGaussian
+from bayesd.inference.structure.maps import regions_of
 from bayesd.inference.structure.marginalisation import Marginalised
 from bayesd.schemas.errors import listing
 
@@ -109,6 +110,7 @@ class LatentPart(Formulation):
     """The formulation with a latent Gaussian part integrated out. Its routes share work here."""
 
     structure: LatentGaussian
+    _found: "ModeSearch[Collapsed] | None" = None
 
     @property
     @override
@@ -146,6 +148,11 @@ class LatentPart(Formulation):
         return bool(self.structure.predictors) and any(v.parents for v in self.structure.latent)
 
     @property
+    def regions(self) -> int:
+        """The entries of the largest map or series among the latent variables, or 0."""
+        return regions_of(self.model, self.structure.latent)
+
+    @property
     def _errors_add_up(self) -> bool:
         uncertain = self.structure.latent if self.structure.predictors else self.reweighted
         return self.is_grouped or sum(v.node.size for v in uncertain) > _FEW_ENTRIES
@@ -159,7 +166,8 @@ class LatentPart(Formulation):
         """The hyperparameters' modes. Raises `Declined` or `Improper`."""
         from bayesd.inference.latent.search import search
 
-        return search(attempt, self.latent_model)
+        self._found = self._found or search(attempt, self.latent_model)
+        return self._found
 
     def sample_by_proposals(self, attempt: Attempt, method: str) -> Trace:
         """Runs independence Metropolis, which gives way early where a later route does better."""

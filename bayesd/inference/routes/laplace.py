@@ -15,6 +15,8 @@ from bayesd.schemas.errors import listing
 
 # With more, beside group effects, the proposals are seldom good enough.
 _FEW_HYPERPARAMETERS = 3
+# On a larger map, or a longer series, so many are refused that split Hamiltonian steps are quicker.
+_MOST_REGIONS = 2500
 
 
 class Laplace(ProposalRoute[LatentPart]):
@@ -27,6 +29,8 @@ class Laplace(ProposalRoute[LatentPart]):
     def applies(self) -> bool:
         part = self.formulation
         if not (part.is_small and part.structure.predictors):
+            return False
+        if part.has_fallback and part.regions > _MOST_REGIONS:
             return False
         if not (part.has_fallback and part.is_grouped) or part.may_have_plateau:
             return True

@@ -53,7 +53,7 @@ def routes(model: Model, names: Collection[str] = ROUTES) -> Iterator[Route[Any]
             yield from of(whole, "independence")
         for structure in _structures(model, is_normal=is_normal):
             part = LatentPart(model, whole.has_fallback, structure)
-            yield from of(part, "crossed", "collapsed", "laplace")
+            yield from of(part, "crossed", "collapsed", "laplace", "split")
         if not covers_first:
             yield from of(whole, "independence")
     yield from of(whole, "hamiltonian", "nuts")

@@ -301,7 +301,7 @@ def _expanded_operands(node: Node, latent: set[Node]) -> Sequence[Node]:
     if not isinstance(node, Apply) or not (node in latent or (node.rows and node.varies)):
         return ()
     first, last = node.operands[0], node.operands[-1]
-    if node.operation in ("+", "-", "negative"):
+    if node.operation in ("+", "-", "negative", "reshape"):
         return node.operands
     if node.operation in ("*", "/", "dot"):
         if node in latent:
