@@ -9,6 +9,8 @@ from bayesd.inference.graph.compaction import merge_rows
 from bayesd.inference.model.coordinates import location_and_scale
 from bayesd.inference.model.laws import Cox, innermost
 from bayesd.inference.model.model import Model, Observation
+from bayesd.inference.model.time.errors import ErrorPart
+from bayesd.inference.model.time.history import meanings
 from bayesd.inference.optimise.mode_search import search_cost
 from bayesd.inference.registry import definitions
 from bayesd.inference.routes.formulations import Formulation, LatentPart, Whole
@@ -107,6 +109,8 @@ def _latent_parts(model: Model, *, approximate: bool) -> Iterator[LatentGaussian
 
 
 def _has_long_curve(model: Model, observation: Observation) -> bool:
+    if meanings(observation.law.nodes, ErrorPart):  # Serial errors leave nothing linear.
+        return True
     if observation.rows <= _FEW_VALUES or not (non_linear := curves(observation.law.nodes)):
         return False
     merged = merge_rows(non_linear, model.table)

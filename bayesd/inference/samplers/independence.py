@@ -131,7 +131,7 @@ def _thinning(attempt: Attempt, target: Target, efficiency: float) -> int:
     """The thinning at which the checks pass with room to spare; more if that is nearly free."""
     each = attempt.draws * proposal_cost(target)
     needed = np.ceil(1.1 / efficiency - 0.45)
-    return int(max(min(3 * costs.UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
+    return int(max(min(6 * costs.UNNOTICED // each, np.ceil(2.5 / efficiency - 0.7)), needed))
 
 
 def _trace(attempt: Attempt, target: Target, chains: Chains, method: str) -> Trace:

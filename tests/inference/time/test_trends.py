@@ -5,6 +5,7 @@ import pytest
 
 from bayesd.inference.graph.nodes import constant
 from bayesd.inference.model.coordinates import NonCentring, Space
+from bayesd.inference.routes import planner
 from tests.inference.model.reading import refusal
 from tests.support.asking import ask, fit_from
 from tests.support.fitting import LIMIT, fit_of, model_of
@@ -73,3 +74,12 @@ def test_swings_are_a_vector_parameter(swings):
     model = [f"y ~ Normal(trend(t, c, swings={swings}) + one[0], 1)", statements()[1]]
     model.append("one ~ Normal(0, 1, shape=1)")
     assert "swings=" in refusal(model, {"t": [1, 2, 3], "y": [1, 3, 2]}).message
+
+
+def test_a_draw_of_a_collapsed_trend_costs_the_same_at_any_length():
+    def cost(rows):
+        data = {"t": np.arange(rows), "y": np.sin(np.arange(rows))}
+        route = next(planner.routes(model_of({"formula": "y ~ trend(t)"}, data), ["collapsed"]))
+        return route.formulation.latent_model.decomposition.cost
+
+    assert cost(20_000) < 1.5 * cost(2000)
