@@ -131,7 +131,7 @@ class Fit:
         archive.attributes[BY_ELEMENT] = "true"
         variables = archive.groups["posterior"].variables
         for name, own in variables.items():
-            values = np.moveaxis(own.values, (0, 1), (-2, -1))
+            values = own.values.transpose(*range(2, own.values.ndim), 0, 1)
             variables[name] = Labelled((*own.dims[2:], *SAMPLE_DIMS), values)
         data = Labelled(("byte",), np.frombuffer(self.task.data, dtype=np.uint8))
         mixing = Labelled(("statistic", "element"), np.stack(self.posterior.mixing))

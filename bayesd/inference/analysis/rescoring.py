@@ -70,9 +70,7 @@ def _integrals(
 ) -> tuple[Array, Array]:
     """The log of each row's integral in each draw; and for each row, whether they are exact."""
     table, name, support = view.model.table, variable.name, variable.prior.support
-    program = Program(
-        [part.term, variable.prior.log_density(variable.node)], table, Rows(table, rows)
-    )
+    program = Program([part.term, variable.log_densities], table, Rows(table, rows))
 
     def free(effects: Array) -> Array:
         if support.lower is None:

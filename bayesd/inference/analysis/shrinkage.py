@@ -118,7 +118,7 @@ def _prior_shares(
     from_rows = np.zeros((levels, len(effects) // 3))
     for rows, [block] in Program([term], table, Rows(table, at)).blocks(values):
         np.add.at(from_rows, groups[rows], counts[rows, None] * curvature(block))
-    density = variable.prior.log_density(variable.node)
+    density = variable.log_densities
     [heights] = Program([algebra.reduce("sum", density, density.rank - 1)], table)(values)
     heights = heights[0] + _log_slope(variable, effects.reshape(len(effects), levels, -1)[..., 0])
     from_prior = np.maximum(curvature(heights.T), 0)

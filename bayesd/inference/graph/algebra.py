@@ -80,10 +80,10 @@ def _pay_for(node: Apply) -> None:
 
 def common_rows(nodes: Sequence[Node]) -> int | None:
     """Returns the nodes' number of rows, or None. Raises `GraphError` if two differ."""
-    lengths = sorted({node.rows for node in nodes if node.rows})
+    lengths = {node.rows for node in nodes if node.rows}
     if len(lengths) > 1:
-        raise GraphError(f"this combines columns of {lengths[0]} and {lengths[1]} rows.")
-    return lengths[0] if lengths else None
+        raise GraphError("this combines columns of {} and {} rows.".format(*sorted(lengths)))
+    return lengths.pop() if lengths else None
 
 
 def apply(operation: str, *operands: Node | float) -> Node:

@@ -7,6 +7,7 @@ never includes the rows, so that a graph can be evaluated on any rows in any num
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Literal, Protocol, override
 
 import numpy as np
@@ -233,8 +234,7 @@ def constant(value: Any) -> Constant:
     return Constant(array, shape=array.shape)
 
 
-def _operands(node: Any) -> Sequence[Any]:
-    return node.operands  # type: ignore[no-any-return]
+_operands = attrgetter("operands")
 
 
 def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operands) -> list[N]:
@@ -243,14 +243,21 @@ def walk[N](outputs: Iterable[N], operands: Callable[[N], Sequence[N]] = _operan
     `operands` may prune the walk. A long sum is a deep graph, so this does not recurse.
     """
     order: dict[N, None] = {}
-    pending = [(node, False) for node in reversed(list(outputs))]
+    path: list[N] = []
+    pending = [iter(outputs)]
     while pending:
-        node, ready = pending.pop()
-        if ready:
+        for node in pending[-1]:
+            if node in order:
+                continue
+            if below := operands(node):
+                path.append(node)
+                pending.append(iter(below))
+                break
             order[node] = None
-        elif node not in order:
-            pending.append((node, True))
-            pending.extend((operand, False) for operand in reversed(operands(node)))
+        else:
+            pending.pop()
+            if path:
+                order[path.pop()] = None
     return list(order)
 
 
@@ -270,13 +277,17 @@ def unfolded(outputs: Sequence[Node]) -> dict[Place, list[Place]]:
     has no operands here.
     """
 
+    found: dict[Place, list[Place]] = {}
+
     def operands(place: Place) -> list[Place]:
         node, across = place
         rows = node if isinstance(node, Across) else across
-        return [(each, rows if each.rows else None) for each in node.operands if node.varies]
+        own = node.operands if node.varies else ()
+        found[place] = [(each, rows if each.rows else None) for each in own]
+        return found[place]
 
     roots: list[Place] = [(output, None) for output in outputs]
-    return {place: operands(place) for place in walk(roots, operands)}
+    return {place: found[place] for place in walk(roots, operands)}
 
 
 def parameters_of(*nodes: Node) -> list[str]:

@@ -57,7 +57,7 @@ class Decomposition(Target):
                 rest.append(self._add_normal(law, variable.node))
             if variable.name in reweighted:
                 stand_in = law.log_density(variable.node) if law else 0
-                own = variable.prior.log_density(variable.node)
+                own = variable.log_densities
                 self.corrections[variable.name] = apply("-", own, stand_in)
         for observation in model.observations.values():
             if observation.name in structure.predictors:

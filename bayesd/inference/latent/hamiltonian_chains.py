@@ -20,6 +20,7 @@ from bayesd.inference.latent.noise import half_squares
 from bayesd.inference.latent.quadratic import Factored
 from bayesd.inference.latent.split import Split
 from bayesd.inference.model.target import Declined
+from bayesd.inference.numerics.kernels import standard_normal
 from bayesd.inference.parallel import in_threads
 from bayesd.inference.samplers.proposals import Proposal
 
@@ -115,7 +116,7 @@ class _Team:
         raise Declined("it found no point of finite density")
 
     def _noise(self) -> Array:
-        return self._rng.standard_normal((self._target.hidden, self._count))
+        return standard_normal(self._rng, (self._target.hidden, self._count))
 
     def _at(self, points: Array, noise: Array) -> _State:
         rest, own = self._whole.factors(points.T)

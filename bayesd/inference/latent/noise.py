@@ -34,7 +34,7 @@ class Noise:
 
         The log density is less that of a standard normal at zero.
         """
-        plain = rng.standard_normal((self.size, count))
+        plain = kernels.standard_normal(rng, (self.size, count))
         log_density = self._stretch(plain, rng) if self.stretches else -half_squares(plain)
         if self.coefficients is None:
             return plain, log_density

@@ -160,12 +160,12 @@ def _prior_pull(coefficients: set[str], target: _Bound, mode: Mode, run: Run) ->
         place, variable = target.space.slices[name], target.model.variables[name]
         [location] = (own.node for own in variable.prior.inputs() if own.name == "mu")
         cells = from_data(location, target.model.table)[0]
-        centre[place], is_scale[place] = np.broadcast_to(cells, variable.node.shape).ravel(), False
+        centre[place], is_scale[place] = (cells + np.zeros(variable.node.shape)).ravel(), False
         if variable.ordered:  # Its coordinates are not its values, so the shortfall is unknown.
             centre[place] = np.nan
     nearby = mode.point + run.rng.standard_normal((_PRIOR_DRAWS - 2, len(centre))) @ mode.factor.T
     priors = np.array(target.values(np.vstack([centre, mode.point, nearby]))[1:])
-    pull = float(np.nan_to_num(priors[:, 2:].std(axis=1).max(), nan=np.inf))
+    pull = float(np.fmin(priors[:, 2:].std(axis=1).max(), np.inf))
     if coefficients and is_scale.any():
         variance = np.square(mode.factor[is_scale]).sum(axis=1).max()
         if may_explain_away(pull, priors[1, 0] - priors[1, 1], variance):

@@ -61,9 +61,14 @@ class Variable:
         """
         return self.ordered and any(node.shape[-1:] > (1,) for node in self.prior.nodes)
 
+    @cached_property
+    def log_densities(self) -> Node:
+        """The log prior density of each entry, or of each event, given the parents."""
+        return self.prior.log_density(self.node)
+
     def log_prior(self) -> Node:
         """Returns the log prior density of all its entries together, given the parents."""
-        density = algebra.total(self.prior.log_density(self.node))
+        density = algebra.total(self.log_densities)
         if not self.ordered:
             return density
         # Sorted draws fill one of n! equal parts of the space.

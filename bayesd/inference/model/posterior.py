@@ -153,7 +153,7 @@ class Posterior:
         values = {}
         for q in self.quantities:
             own = self.pooled[self.slices[q.name]]
-            values[q.name] = np.moveaxis(own.reshape(*q.shape, -1), -1, 0)
+            values[q.name] = own.T.reshape(self.draws, *q.shape)
             if whole := q.column_of:
                 values[whole] = self.pooled[self.slices[whole]].reshape(-1, *own.shape).T
         return values

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
@@ -17,6 +18,7 @@ FLOATS, MATRIX = (types.Array(types.float64, rank, "C", readonly=True) for rank 
 INTEGERS = types.Array(types.int64, 1, "C", readonly=True)
 FLOATS_OUT, MATRIX_OUT = (types.Array(types.float64, rank, "C") for rank in (1, 2))
 FLOAT, INTEGER, BOOLEAN = types.float64, types.int64, types.boolean
+GENERATOR = numba.typeof(np.random.default_rng())
 
 
 def compiled[F: Callable[..., Any]](*argument_types: Any) -> Callable[[F], F]:

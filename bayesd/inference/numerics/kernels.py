@@ -4,17 +4,18 @@ NumPy vectorises them in double precision only with AVX-512. A worker calls `acc
 numba's versions, which are several times quicker elsewhere; the API process does without numba.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from bayesd.inference.arrays import Array
+from bayesd.inference.arrays import Array, Shape
 from bayesd.inference.numerics.tracing import primitive
 
 # For fewer entries, the call costs more than it saves.
-_WORTHWHILE = 256
+_WORTHWHILE, _WORTHWHILE_DRAWS = 256, 4096
 # Past this, the log of a rising factorial is taken from Stirling's series.
 _STIRLING_FROM = 1e5
 _compiled: dict[str, Callable[..., Any]] = {}
@@ -22,9 +23,10 @@ _compiled: dict[str, Callable[..., Any]] = {}
 
 def accelerate() -> None:
     """Switches this process to the compiled kernels, which imports numba."""
-    from bayesd.inference.numerics import simd
+    if not _compiled:
+        from bayesd.inference.numerics import simd
 
-    _compiled.update(vars(simd))
+        _compiled.update(vars(simd))
 
 
 def is_accelerated() -> bool:
@@ -100,6 +102,13 @@ def mean_log1p(factors: Array, values: Array) -> Array:
     if _compiled and factors.shape[1] > 1:
         return np.asarray(_compiled["mean_log1p"](*map(np.ascontiguousarray, (factors, values))))
     return np.asarray(np.log1p(factors[:, :, None] * values[:, None, :]).mean(axis=2))
+
+
+def standard_normal(rng: np.random.Generator, shape: Shape) -> Array:
+    """Returns `rng.standard_normal(shape)`. No other thread may use the generator meanwhile."""
+    if _compiled and (count := math.prod(shape)) > _WORTHWHILE_DRAWS:
+        return np.asarray(_compiled["standard_normal"](rng, count)).reshape(shape)
+    return rng.standard_normal(shape)
 
 
 def exp_and_power_sums(values: Array) -> Array:

@@ -89,13 +89,19 @@ def relax(
     It is empty if the priors have no say, as is usual and quick to see. `defaults` names the priors
     that a formula chose, which are looked into sooner. `prior_pull` is as a trace's.
     """
-    if prior_pull < _DEFAULT_PULL and all(name in defaults for name in model.variables):
+    if not model.observations or posterior.draws < _FEWEST_DRAWS:
         return {}
-    fixed = [v for v in with_fixed_priors(model) if v.prior.proper and not v.prior.event]
-    if not fixed or not model.observations or posterior.draws < _FEWEST_DRAWS:
+    if prior_pull < _DEFAULT_PULL:  # Then only a bound that the user chose can matter.
+        chosen = (v for v in model.variables.values() if v.name not in defaults)
+        bounded = (v for v in chosen if any(v.prior.bounds()))
+        if not any(
+            v.parents or _bounds_met(model, v, posterior.values[v.name]).any() for v in bounded
+        ):
+            return {}
+    if not (fixed := [v for v in with_fixed_priors(model) if v.prior.proper and not v.prior.event]):
         return {}
     draws = posterior.spread(_DRAWS, [variable.name for variable in fixed])
-    log_priors = Program([v.prior.log_density(v.node) for v in fixed], model.table)(draws)
+    log_priors = Program([v.log_densities for v in fixed], model.table)(draws)
     felt = {}
     for variable, [log_prior] in zip(fixed, log_priors, strict=True):
         name, pull = variable.name, _flat(log_prior).sum(axis=1).std()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import batched
 from typing import Self
 
@@ -46,12 +47,12 @@ class Weighted:
     @property
     def efficiency(self) -> float:
         """The effective sample size as a share of the proposals; 0 if none has any density."""
-        return float(np.nan_to_num(1 / np.square(self.weights).sum() / len(self.points)))
+        return float(np.fmax(1 / np.square(self.weights).sum() / len(self.points), 0))
 
-    @property
+    @cached_property
     def pareto_k(self) -> float:
         """The PSIS shape of the weights' tail; NaN if the largest weights are all the same."""
-        return float(psis.smooth(self.log_weights[None])[1][0])
+        return psis.pareto_k(self.log_weights)
 
     def tempered(self) -> Array:
         """Returns normalised weights, flattened until enough draws count to fit a proposal to."""

@@ -179,16 +179,16 @@ def run_chains(
     for batch, drawn in weigh_in_batches(target, proposal, total, run.rng, report):
         count = len(batch.points)
         states = accept(batch.log_weights, -run.rng.standard_exponential(count), log_weight)
-        since = start + np.arange(1, count + 1) - _BURN_IN
-        chosen = states[(since > 0) & (since % thinning == 0)]
-        if not held and (chosen < 0).any():
+        chosen = states[_BURN_IN + (filled + 1) * thinning - 1 - start :: thinning]
+        waiting = np.count_nonzero(chosen < 0)  # The chain has not yet moved in this batch.
+        if waiting and not held:
             raise Declined("its first proposals all had zero density")
         for name, values in (drawn | {_POINTS: batch.points}).items():
             if name not in kept:  # With the draws of each entry together, as they will be stored.
                 kept[name] = np.moveaxis(np.empty((*values.shape[1:], kept_in_all)), -1, 0)
             own = kept[name][filled : filled + len(chosen)]
-            own[:] = np.moveaxis(np.moveaxis(values, 0, -1).take(chosen, axis=-1), -1, 0)
-            own[chosen < 0] = held.get(name, 0)
+            own[:] = values.T.take(chosen, axis=-1).T
+            own[:waiting] = held.get(name, 0)
             if states[-1] >= 0:
                 held[name] = values[states[-1]].copy()
         log_weight = batch.log_weights[states[-1]] if states[-1] >= 0 else log_weight

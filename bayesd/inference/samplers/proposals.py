@@ -52,12 +52,12 @@ class Proposal:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Returns independent draws, of shape (count, dimension)."""
-        noise = rng.standard_normal((self.dimension, count))
-        defensive = rng.random(count) < _DEFENSIVE_SHARE
-        freedom = np.where(defensive, _DEFENSIVE_FREEDOM, self.freedom)
-        noise *= np.where(defensive, _DEFENSIVE_WIDTH, 1) * np.sqrt(
-            freedom / rng.chisquare(freedom)
-        )
+        noise = kernels.standard_normal(rng, (self.dimension, count))
+        precisions = rng.chisquare(self.freedom, count) / self.freedom
+        defensive = np.flatnonzero(rng.random(count) < _DEFENSIVE_SHARE)
+        wide = rng.chisquare(_DEFENSIVE_FREEDOM, len(defensive)) / _DEFENSIVE_FREEDOM
+        precisions[defensive] = wide / _DEFENSIVE_WIDTH**2
+        noise *= 1 / np.sqrt(precisions)
         points = self.factors[0] @ noise + self.centres[0, :, None]
         if len(self.shares) > 1:
             chosen = np.searchsorted(np.cumsum(self.shares)[:-1], rng.random(count))

@@ -23,7 +23,8 @@ def strongest_pairs(draws: Array, count: int) -> list[tuple[int, int, float]]:
 
     The full matrix is never held.
     """
-    unit = np.nan_to_num(standardised(draws), posinf=0, neginf=0)
+    unit = standardised(draws)
+    unit[~np.isfinite(unit).all(axis=1)] = 0
     coarse = unit.astype(np.float32)
     pairs = []
     for start in range(0, len(unit), _BLOCK):

@@ -13,13 +13,15 @@ _CHAINS = types.Array(types.float64, 3, "C", readonly=True)
 def normal_scores(ordered: Array, order: Array, table: Array) -> Array:
     """Returns the score of each draw's average rank, from a `table` by half ranks."""
     scores, size = np.empty(ordered.size), ordered.shape[1]
-    for row in range(len(ordered)):
-        first = 0
-        for last in range(size):
-            if last + 1 == size or ordered[row, last + 1] != ordered[row, last]:
-                for rank in range(first, last + 1):
-                    scores[order[row * size + rank]] = table[first + last]
-                first = last + 1
+    firsts = np.zeros(size, dtype=np.int64)
+    for row in range(len(ordered)):  # Where ties lie cannot be predicted, so nothing branches.
+        own, places = ordered[row], order[row * size :]
+        first, last = 0, size - 1
+        for rank in range(1, size):
+            first = firsts[rank] = max(first, rank * (own[rank] != own[rank - 1]))
+        for rank in range(size - 1, -1, -1):
+            scores[np.uint64(places[rank])] = table[np.uint64(firsts[rank] + last)]
+            last += (firsts[rank] == rank) * (rank - 1 - last)
     return scores
 
 

@@ -19,7 +19,7 @@ def log_terms(model: Model) -> list[Node]:
 
     The rows of a response with serial errors all hang together, so they are one term.
     """
-    priors = [variable.prior.log_density(variable.node) for variable in model.variables.values()]
+    priors = [variable.log_densities for variable in model.variables.values()]
     likelihoods = (
         o.total_log_likelihood(model.table)
         if isinstance(o, SerialObservation)

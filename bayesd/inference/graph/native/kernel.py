@@ -2,7 +2,8 @@
 
 import ctypes
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -150,14 +151,19 @@ class Workspace:
         Further columns of `points` fill the next inputs. The others keep their values.
         """
         count, runs = len(points), -(-len(points) // LANES)
-        padded = points[np.arange(runs * LANES).clip(max=count - 1)]
+        padded = points[np.arange(runs * LANES).clip(max=count - 1)] if count % LANES else points
         given = np.ascontiguousarray(padded.reshape(runs, LANES, -1).swapaxes(1, 2))
-        rows = self.kernel.schedule.rows
-        places = np.concatenate([rows[own] + np.arange(own.length) for own in self.kernel.outputs])
+        rows, (places, ends) = self.kernel.schedule.rows, self._places
         found = np.empty((runs * LANES, len(places)))
         first = self._memory[rows[self.kernel.inputs[0]] :][: points.shape[1]]
         lanes.run_each(
             self.kernel.address, self._argument, given, first, self._memory, places, found
         )
-        cuts = np.cumsum([output.length for output in self.kernel.outputs])[:-1]
-        return np.hsplit(found[:count], cuts)
+        return [found[:count, start:stop] for start, stop in pairwise(ends)]
+
+    @cached_property
+    def _places(self) -> tuple[Array, list[int]]:
+        """The rows of memory that hold the outputs, and where among those each begins and ends."""
+        rows, outputs = self.kernel.schedule.rows, self.kernel.outputs
+        places = np.concatenate([rows[own] + np.arange(own.length) for own in outputs])
+        return places, [0, *accumulate(own.length for own in outputs)]

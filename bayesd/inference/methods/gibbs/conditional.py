@@ -27,7 +27,7 @@ class FullConditional:
         children = [v for v in model.variables.values() if name in v.parents]
         observed = [o for o in model.observations.values() if name in parameters_of(*o.law.nodes)]
         potentials = [term for term in model.potentials if name in parameters_of(term)]
-        terms = [v.prior.log_density(v.node) for v in (variable, *children)]
+        terms = [v.log_densities for v in (variable, *children)]
         terms += [*(observation.log_likelihood() for observation in observed), *potentials]
         owners = [owners_of(term, variable.node, model.table) for term in terms]
         self.separable = variable.node.size == 1 or (

@@ -25,7 +25,7 @@ from bayesd.inference.model.distributions.traits import (
     Kernel,
     Traits,
 )
-from bayesd.inference.numerics.kernels import exp, log, log1p, softplus
+from bayesd.inference.numerics.kernels import exp, log, log1p, softplus, standard_normal
 from bayesd.inference.numerics.special import log_mass
 
 LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
@@ -154,7 +154,7 @@ NORMAL = _scale_mixture(
     log_constant=lambda: -LOG_ROOT_TWO_PI,
     log_cdf=lambda xp, z: xp.log_ndtr(z),
     log_concave_in=["mu"],
-    draw=lambda rng, size: rng.standard_normal(size),
+    draw=standard_normal,
     positional=["mu", "sigma", "tau"],
     defaults={"mu": 0, "sigma": 1},
     alternatives=[_from_precision],

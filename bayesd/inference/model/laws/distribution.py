@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self, override
 
 from bayesd.inference.arrays import Shape
@@ -53,6 +54,10 @@ class Distribution(Law):
 
     @override
     def inputs(self) -> list[Argument]:
+        return self._inputs.copy()
+
+    @cached_property
+    def _inputs(self) -> list[Argument]:
         return [Argument(n, self.arguments[n], d) for n, d in self.family.arguments.items()]
 
     @override
@@ -94,7 +99,7 @@ class Distribution(Law):
         batch = algebra.common_shape([self.batch, value.shape[: value.rank - rank]])
         links = self.family.links
         linked = {n: apply(links[n], a) if n in links else a for n, a in self.arguments.items()}
-        operands = replace(self, arguments=linked)._padded(len(batch))
+        operands = (replace(self, arguments=linked) if links else self)._padded(len(batch))
         return self._statistic(kind, batch, [algebra.pad(value, len(batch) + rank), *operands])
 
     def _padded(self, rank: int) -> list[Node]:

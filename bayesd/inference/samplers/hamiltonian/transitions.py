@@ -17,7 +17,15 @@ import numpy as np
 
 from bayesd.inference.arrays import LANES, Array
 from bayesd.inference.numerics import lanes
-from bayesd.inference.numerics.jit import FLOATS, FLOATS_OUT, INTEGER, MATRIX_OUT, compiled, inlined
+from bayesd.inference.numerics.jit import (
+    FLOATS,
+    FLOATS_OUT,
+    GENERATOR,
+    INTEGER,
+    MATRIX_OUT,
+    compiled,
+    inlined,
+)
 from bayesd.inference.numerics.lanes import load, splat, store
 
 # The parts of `moving`, each with a row for every coordinate and a lane for every chain.
@@ -64,7 +72,7 @@ STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "refined", "divergin
 _ABRUPT, _CALM = 10, 0.2
 
 _CUBE = numba.types.float64[:, :, ::1]
-_RANDOM = numba.typeof(np.random.default_rng(0))
+
 _SYSTEM = (INTEGER, INTEGER, MATRIX_OUT, MATRIX_OUT, MATRIX_OUT, FLOATS, MATRIX_OUT, FLOATS, _CUBE)
 """The kernel, its table, its point, value and gradient; the metric; and `moving`."""
 
@@ -169,7 +177,7 @@ def _adapt(tuning: Any, acceptance: float) -> None:
 
 
 @compiled(
-    *_SYSTEM, _CUBE, MATRIX_OUT, FLOATS_OUT, FLOATS_OUT, _CUBE, _CUBE, INTEGER, INTEGER, _RANDOM
+    *_SYSTEM, _CUBE, MATRIX_OUT, FLOATS_OUT, FLOATS_OUT, _CUBE, _CUBE, INTEGER, INTEGER, GENERATOR
 )
 def advance(
     kernel: int,
@@ -276,7 +284,7 @@ def advance(
     return False
 
 
-@compiled(*_SYSTEM, numba.types.float64, INTEGER, _RANDOM)
+@compiled(*_SYSTEM, numba.types.float64, INTEGER, GENERATOR)
 def u_turns(
     kernel: int,
     table: int,
