@@ -20,6 +20,7 @@ BY_DRAW_AND_ROW = ("log_likelihood", "posterior_predictive")
 GROUPS = ("posterior", "sample_stats", "observed_data", "constant_data", *BY_DRAW_AND_ROW)
 DEFAULT_BYTES = 200 * 10**6
 MOST_BYTES = 2 * 10**9
+_WITHOUT_ROWS = {"posterior", "sample_stats"}
 
 
 def _asked(query: NetcdfQuery) -> list[str]:
@@ -36,6 +37,8 @@ def nanoseconds(size: Size, query: NetcdfQuery) -> float:
 
 def _chosen_groups(view: FitView, query: NetcdfQuery) -> list[str]:
     asked = _asked(query)
+    if asked and {*asked} <= _WITHOUT_ROWS:
+        return asked
     entries = [view.total_cases, sum(response.cells for response in view.responses.values())]
     sizes = {g: 8 * view.posterior.draws * n for g, n in zip(BY_DRAW_AND_ROW, entries, strict=True)}
     if not asked:
@@ -89,11 +92,14 @@ def inference_data(view: FitView, query: NetcdfQuery) -> Archive:
     Raises `InputError` for an unknown group, or past `MOST_BYTES`.
     """
     chosen = _chosen_groups(view, query)
-    model, archive = view.model, view.inference_data()
+    archive = view.inference_data()
+    groups = {name: group for name, group in archive.groups.items() if name in chosen}
+    if {*chosen} <= _WITHOUT_ROWS:  # Then the model, which reads them all, need not be built.
+        return Archive(groups, archive.attributes)
+    model = view.model
     titles = {name: name for name in model.columns}
     titles |= {name: "_".join(whole.columns) for name, whole in view.wholes.items()}
     names = dict(zip(titles, netcdf_names(titles.values()), strict=True))
-    groups = {name: group for name, group in archive.groups.items() if name in chosen}
     # ArviZ knows no weights, so beside values by row and draw a frequency table is written out.
     at: dict[str, Array | None] = {}
     for name, response in view.wholes.items() if {*chosen} & {*BY_DRAW_AND_ROW} else ():

@@ -25,10 +25,17 @@ def crossed_parts(whole: Decomposition) -> Array | None:
     if not (parts := _nests(whole, sums)).any():
         return None
     steps = costs.HAMILTONIAN_CELL * len(sums.row) + costs.HAMILTONIAN_ENTRY * whole.size
+    return parts if factoring_cost(whole, sums) > steps else None
+
+
+def factoring_cost(whole: Decomposition, sums: CrossProducts | None = None) -> float:
+    """Returns the nanoseconds of one draw from the whole form; infinite if that is too large."""
     try:
-        return parts if Quadratic(sums, whole.expansion.basis).cost > steps else None
+        return Quadratic(
+            sums or Design(whole.residuals).cross_products(), whole.expansion.basis
+        ).cost
     except TooLarge:
-        return parts
+        return np.inf
 
 
 def _nests(whole: Decomposition, sums: CrossProducts) -> Array:

@@ -19,6 +19,8 @@ _SURPRISE = 0.002
 # In standard errors. A prior that is surprised but gives way, as a heavy tail does, does no harm.
 _HARMFUL_PULL = 0.5
 _PRIOR_DRAWS, _PRIOR_VALUES = 4000, 2**20
+# Beyond this many sds, the normal CDF is 0 or 1.
+_CERTAIN = 8
 _OF_INTERCEPTS = (
     " An intercept is the value where every predictor is zero, not at their means as in brms: "
     "centre the predictors, as in center(year), or leave it its default prior."
@@ -54,7 +56,9 @@ def _surprising(model: Model, variable: Variable, own: Relaxed, rng: np.random.G
         harmed[place] = False
     for place in np.flatnonzero(harmed):
         values = prior if alike else prior[:, place]
-        above = special.ndtr((values - estimates[place]) / errors[place]).mean()
+        gaps = (values - estimates[place]) / errors[place]
+        near = gaps[~(np.abs(gaps) > _CERTAIN)]
+        above = (special.ndtr(near).sum() + np.count_nonzero(gaps > _CERTAIN)) / gaps.size
         harmed[place] = 2 * min(above, 1 - above) < _SURPRISE / len(harmed)
     return harmed
 

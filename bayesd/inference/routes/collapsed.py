@@ -3,6 +3,8 @@
 from typing import override
 
 from bayesd.inference.attempt import Attempt
+from bayesd.inference.model.distributions.domains import CORRELATION
+from bayesd.inference.model.target import Declined
 from bayesd.inference.optimise.mode_search import ModeSearch
 from bayesd.inference.routes.formulations import LatentPart
 from bayesd.inference.routes.route import ProposalRoute
@@ -11,6 +13,8 @@ from bayesd.schemas.errors import listing
 
 # With more left over, a search by differences is slow, and its proposals are seldom good.
 _FEW_LEFT, _SLIGHT_HOPE = 12, 0.15
+# Correlations of several groupings take about this many proposals for each draw, all told.
+_CORRELATED_PROPOSALS = 8
 
 
 class CollapsedRoute(ProposalRoute[LatentPart]):
@@ -54,5 +58,17 @@ class CollapsedRoute(ProposalRoute[LatentPart]):
 
     @override
     def sample(self, attempt: Attempt) -> Trace:
+        if self._is_outrun(attempt):
+            raise Declined("its proposals would have taken longer than the general sampler")
         method = "exact" if self.exact else "independence"
         return self.formulation.sample_by_proposals(attempt, method)
+
+    def _is_outrun(self, attempt: Attempt) -> bool:
+        part = self.formulation
+        correlations = sum(variable.prior.support is CORRELATION for variable in part.left)
+        if correlations < 2 or not part.has_fallback or part.may_have_plateau:
+            return False
+        from bayesd.inference.latent.crossing import factoring_cost
+
+        each = factoring_cost(part.latent_model.decomposition)
+        return _CORRELATED_PROPOSALS * attempt.draws * each > attempt.general_cost

@@ -74,7 +74,7 @@ def sample(
         trace.independent = True
         return trace
     proposal, weighted = tune(run, target, proposal)
-    thinning = 0
+    thinning, spent = 0, 0.0
     for turn in range(_MOST_RUNS):
         if weighted.efficiency < least_efficiency:
             raise Declined(
@@ -83,7 +83,7 @@ def sample(
         thinning = min(
             max(2 * thinning, _thinning(attempt, target, weighted.efficiency)), _MOST_THINNING
         )
-        attempt.afford(attempt.draws * thinning * target.cost)
+        attempt.afford(spent := spent + attempt.draws * thinning * target.cost)
         chains = run_chains(run, target, proposal, thinning, attempt.report)
         weighted = chains.proposals
         trace = _trace(attempt, target, chains, method)

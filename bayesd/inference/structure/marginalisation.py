@@ -9,11 +9,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import product
+from itertools import accumulate, product
 from typing import Self, override
 
 import numpy as np
-from scipy import special
 
 from bayesd.inference.arrays import Array, Values
 from bayesd.inference.graph import algebra
@@ -26,6 +25,7 @@ from bayesd.inference.model.coordinates import FULLY, Space, location_and_scale
 from bayesd.inference.model.model import Model, Variable
 from bayesd.inference.model.prior import draw_prior
 from bayesd.inference.model.target import Target
+from bayesd.inference.numerics import kernels
 from bayesd.inference.structure.enumeration import finite_range
 from bayesd.inference.structure.summands import log_terms
 from bayesd.inference.tables.table import Table
@@ -138,15 +138,15 @@ class Marginalised(Target):
     def draw_hidden(self, values: Values, rng: np.random.Generator) -> dict[str, Array]:
         count, drawn = max(map(len, values.values()), default=1), {}
         for each in self._sums:
-            program = Program([algebra.stack(each.log_densities, last=True)], self.model.table)
+            program = Program(each.log_densities, self.model.table)
             step, parts = max(1, _VALUES_AT_ONCE // self.hidden), []
             for start in range(0, count, step):
-                [[logs]] = program(
-                    {name: own[start : start + step] for name, own in values.items()}
-                )
-                below = special.softmax(logs, axis=-1).cumsum(axis=-1)[..., :-1]
-                shape = min(step, count - start), *below.shape[1:-1], 1
-                parts.append((below <= rng.random(shape)).sum(axis=-1))
+                cases = program({name: own[start : start + step] for name, own in values.items()})
+                # NumPy is slow along a short last axis, so the cases come first.
+                logs = np.concatenate(np.broadcast_arrays(*cases))
+                *below, total = accumulate(kernels.exp(logs - logs.max(axis=0)))
+                level = total * rng.random((min(step, count - start), *total.shape[1:]))
+                parts.append(sum((own <= level for own in below), np.zeros(level.shape, dtype=int)))
             chosen = np.concatenate(parts)
             for name, value in each.cases[0].items():
                 options = np.array([case[name] for case in each.cases])
