@@ -29,7 +29,7 @@ _WARM_UP = np.array([12, 30, 40, 60])
 
 The first only finds the leapfrog steps. Any other ends the warm-up if it leaves nothing to tune.
 """
-_FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.55, 0.74
+_POOR_ACCEPTANCE, _FAIR_ACCEPTANCE, _GOOD_ACCEPTANCE = 0.4, 0.55, 0.74
 _MOST_STEPS = 8
 
 
@@ -248,7 +248,7 @@ class SplitHamiltonian:
     def warm_up(self, report: Callable[[float], None]) -> float:
         """Tunes the leapfrog steps and the proposal, and returns the lower acceptance rate.
 
-        Raises `Declined` if even the most steps are seldom accepted.
+        Raises `Declined` if the most steps are seldom accepted or, with sites, the proposals.
         """
         tuning = self.tuning
         windows = np.ceil(_WARM_UP * (LANES / self.chains) ** 0.6).astype(int).tolist()
@@ -263,6 +263,8 @@ class SplitHamiltonian:
                 tuning.steps = min(_MOST_STEPS, _steps_for(tuning.steps, of_noise))
             if not turn:
                 continue
+            if of_points < _POOR_ACCEPTANCE and not isinstance(self._target.form, Split):
+                raise Declined("its approximation did not follow the hyperparameters")
             if of_points > _GOOD_ACCEPTANCE:
                 break
             visited = points[..., window // 4 :].reshape(len(points), -1).T

@@ -6,7 +6,8 @@ import numpy as np
 
 from bayesd.inference.arrays import Array
 from bayesd.inference.graph.algebra import apply
-from bayesd.inference.graph.nodes import GraphError, Node
+from bayesd.inference.graph.evaluator import from_data
+from bayesd.inference.graph.nodes import Apply, GraphError, Node, parameters_of, walk_rows
 from bayesd.inference.language.syntax import Expression
 from bayesd.inference.model.building.arguments import split_options
 from bayesd.inference.model.building.expressions import Translator
@@ -77,14 +78,41 @@ def scaled_surveys(model: Model, outline: Outline) -> dict[str, str]:
     return found
 
 
+def _meets_every_row(model: Model, observation: Observation, counted: Array) -> bool:
+    """Whether the noise has one free scale, and no two rows share some effect in the mean."""
+    arguments = {each.name: each.node for each in observation.law.inputs()}
+    mean, noise = arguments.get("mu"), arguments.get("sigma")
+    if not (mean and noise and noise.varies) or noise.rows or observation.law.support.discrete:
+        return False
+    for node in walk_rows([mean]):
+        if isinstance(node, Apply) and node.operation == "gather" and node.rows:
+            effects, places = node.operands
+            most = max((model.variables[n].node.size for n in parameters_of(effects)), default=0)
+            if most >= counted.sum() and not (effects.rows or places.varies or places.rank):
+                codes = from_data(places, model.table)[counted]
+                if len(np.unique(codes)) == len(codes):
+                    return True
+    return False
+
+
 def require_plain_meaning(model: Model, outline: Outline, *, in_formula: bool) -> None:
-    """Raises `InputError` for weights that are all zero, or look like undeclared survey weights."""
+    """Raises `InputError` for weights that are all zero, or cannot be frequencies as they stand."""
     for definition, cells, stated in _weighted(model, outline):
         total, rows, name = cells.sum(), np.count_nonzero(cells), spell(definition.name)
         if not rows:
             raise InputError(f"All weights of {name} are zero, so no row would count.", ("data",))
-        if _is_survey(model.observations[definition.name], cells, stated):
-            option = "add scale={} inside weights(...)" if in_formula else "add scale_weights={}"
+        observation = model.observations[definition.name]
+        option = "add scale={} inside weights(...)" if in_formula else "add scale_weights={}"
+        if total > rows + 1 / 2 and not stated and _meets_every_row(model, observation, cells > 0):
+            raise InputError(
+                f"The mean of {name} has an effect for each row, so it can meet every row exactly. "
+                "A weight above 1 counts as copies of a row, which would show that there is no "
+                "noise, so there is no posterior. If a row is the mean of w values, drop the "
+                "weights and divide sigma by sqrt(w), as in sigma ~ offset(-log(w) / 2). For "
+                f"survey weights, {option.format('true')}.",
+                ("model",),
+            )
+        if _is_survey(observation, cells, stated):
             raise InputError(
                 f"The weights of {name} are fractional, and add up to {total:,.0f} in {rows:,} "
                 f"rows, as survey weights do. As they stand they would count as {total:,.0f} "

@@ -46,7 +46,7 @@ def _learnt(cells: Array, count: int, lasts: bool) -> dict[str, Any]:
     spacing, end = float(np.ptp(cells) / (count if lasts else count - 1)), float(cells.max())
     knots = cells.min() + spacing * (np.arange(count) + lasts / 2)
     found = {"knots": knots.tolist(), "spacing": spacing, "end": end, "lines": [0, 0]}
-    some = np.sort(cells)[:: len(cells) // _MOST_TIMES + 1]
+    some = cells[:: len(cells) // _MOST_TIMES + 1]
     return found | {"lines": np.polyfit(some - end, _Columns(found, lasts)(some), 1).tolist()}
 
 
@@ -81,7 +81,7 @@ def _trend(translator: IndexContext, call: Call) -> Node:
             )
         vectors[key] = node
     times = times_of(translator, given.get("t"), Times)
-    cells = scope.cells(times)
+    cells = np.unique(scope.cells(times))  # So neither weights nor repeated rows move the line.
     if not np.ptp(cells):
         raise GraphError("a trend needs several times.")
     if text not in scope.frozen:
