@@ -1,6 +1,7 @@
 """Runs one row of the job table: a fit, or a costly result of one."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -139,7 +140,10 @@ def _fit(backend: Backend, row: JobRow, task: bytes, file: str, lease: Lease) ->
     fit = engine.fit(Task.from_bytes(task), lease)
     fitted = time.perf_counter()
     lease.report("storing", 0)
-    columns = _summary(fit, row.id) | store(backend, lease, fit.to_archive(), row.id, file)
+    archive = fit.to_archive()
+    with ThreadPoolExecutor(1) as meanwhile:  # Storing mostly waits for the disk.
+        summary = meanwhile.submit(_summary, fit, row.id)
+        columns = store(backend, lease, archive, row.id, file) | summary.result()
     timings = {"fitting": fitted - started, "storing": time.perf_counter() - fitted}
     return columns | {"outcome": fit.outcome(timings)}
 
