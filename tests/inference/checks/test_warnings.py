@@ -102,7 +102,10 @@ def test_what_the_data_cannot_tell_apart_is_named(model, code, names):
         (["y ~ Normal(a + tau * z[id], s)", "z[id] ~ Normal(0, 1)"], ["tau", "s"]),
         (["se ~ LogNormal((tau * z)[id], s)", "z[id] ~ Normal(0, 1)"], ["tau", "s"]),
         (["y ~ Normal(a + u[id], s, weights=n / 3)", "u[id] ~ Normal(0, tau)"], ["tau", "s"]),
-        (["y ~ Normal(a + u[id], s, weights=n)", "u[id] ~ Normal(0, tau)"], None),
+        (
+            ["y ~ Normal(a + u[id], s, weights=n, scale_weights=false)", "u[id] ~ Normal(0, tau)"],
+            None,
+        ),
     ],
     ids=str,
 )
