@@ -7,7 +7,16 @@ import pandas as pd
 from bayesd.inference.statistics.forecasts import covered, crps
 from benchmarks import prophet_peer
 from benchmarks.decisions import percentage
-from benchmarks.timing import Table, duration, fetch, fit_and_summarise, peak_memory, timed, verdict
+from benchmarks.timing import (
+    Table,
+    duration,
+    fetch,
+    fit_and_summarise,
+    peak_memory,
+    timed,
+    verdict,
+    within,
+)
 from tests.statistical import forecasts
 from tests.statistical.decisions import COVERAGE
 from tests.support.environment import SHARED
@@ -60,10 +69,6 @@ def _forecast(client, job):
     return fetch(client, f"{job}/predict?wait=300", orjson.dumps({"horizon": _AHEAD}))
 
 
-def _within(text, is_met):
-    return text if is_met else f"**{text}**"
-
-
 def _speed(client, repeats):
     def forecast(seed):
         job, summary = _fit_page_views(client, seed)
@@ -77,7 +82,7 @@ def _speed(client, repeats):
         slow, finished = prophet_peer.mcmc_seconds(pd.read_csv(PAGE_VIEWS), _AHEAD, limit)
         ratio = verdict(slow / seconds, _SPEED_UP, is_bound=not finished)
         peer = [">" * (not finished) + duration(slow), ratio]
-    table.add(_within(duration(seconds), seconds < _MOST_SECONDS), *peer)
+    table.add(within(duration(seconds), seconds < _MOST_SECONDS), *peer)
     return table
 
 
@@ -107,7 +112,7 @@ def _backtest(client, _repeats):
         for name, (rows, score, error, share) in found.items():
             is_best = name != "bayesd" or score == min(own[1] for own in found.values())
             table.add(
-                k, name, rows, _within(f"{score:.4f}", is_best), f"{error:.4f}", f"{share:.1%}"
+                k, name, rows, within(f"{score:.4f}", is_best), f"{error:.4f}", f"{share:.1%}"
             )
     return table
 
@@ -127,10 +132,10 @@ def _long(client, _repeats):
             later = timed(_forecast, client, job)[0]
         table.add(
             f"`{formula}`",
-            _within(duration(seconds), seconds < _LONG_SECONDS),
+            within(duration(seconds), seconds < _LONG_SECONDS),
             duration(later),
-            _within(f"{megabytes[0]:,.0f} MB", megabytes[0] < _LONG_MEGABYTES),
-            _within(str(summary["converged"]).lower(), summary["converged"]),
+            within(f"{megabytes[0]:,.0f} MB", megabytes[0] < _LONG_MEGABYTES),
+            within(str(summary["converged"]).lower(), summary["converged"]),
         )
     return table
 

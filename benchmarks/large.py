@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 from scipy.ndimage import gaussian_filter
 
-from benchmarks.timing import Table, duration, fit_and_summarise, peak_memory, timed
+from benchmarks.timing import Table, duration, fit_and_summarise, peak_memory, timed, within
 from tests.statistical.forms.curves import lattice
 
 _ROWS, _SIDE = 1_000_000, 100
@@ -35,10 +35,6 @@ def _map(kind):
 REQUESTS = {"smooth": _smooth} | {kind: _map(kind) for kind in ("icar", "escar", "bym2")}
 
 
-def _marked(text, is_missed):
-    return f"**{text}**" if is_missed else text
-
-
 def compare(client, names, _):
     table = Table("Large models, once each", "model, converged, time, least ESS, largest process")
     for name in (name for name in REQUESTS if not names or name in names):
@@ -52,8 +48,8 @@ def compare(client, names, _):
         table.add(
             name,
             str(summary["converged"]),
-            _marked(duration(seconds), seconds > _MOST_SECONDS),
+            within(duration(seconds), seconds < _MOST_SECONDS),
             f"{min(min(row['ess_bulk'], row['ess_tail']) for row in rows):,.0f}",
-            _marked(f"{held[0]:,.0f} MB", held[0] > _MOST_MEGABYTES),
+            within(f"{held[0]:,.0f} MB", held[0] < _MOST_MEGABYTES),
         )
     return [table]

@@ -152,3 +152,7 @@ def verdict(ratio, target, *, is_bound=False):
     text = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.{2 if ratio < 3 else 1}f}"
     text = ">" * is_bound + text
     return text if ratio >= target else f"**{text}** (target {round(target, 1):g})"
+
+
+def within(text, is_met):
+    return text if is_met else f"**{text}**"

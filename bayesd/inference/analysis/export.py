@@ -37,8 +37,6 @@ def nanoseconds(size: Size, query: NetcdfQuery) -> float:
 
 def _chosen_groups(view: FitView, query: NetcdfQuery) -> list[str]:
     asked = _asked(query)
-    if asked and {*asked} <= _WITHOUT_ROWS:
-        return asked
     entries = [view.total_cases, sum(response.cells for response in view.responses.values())]
     sizes = {g: 8 * view.posterior.draws * n for g, n in zip(BY_DRAW_AND_ROW, entries, strict=True)}
     if not asked:
@@ -91,10 +89,12 @@ def inference_data(view: FitView, query: NetcdfQuery) -> Archive:
 
     Raises `InputError` for an unknown group, or past `MOST_BYTES`.
     """
-    chosen = _chosen_groups(view, query)
-    archive = view.inference_data()
+    asked, archive = _asked(query), view.inference_data()
+    # The model reads all the rows, so it is built only if they are wanted.
+    has_rows = not (asked and {*asked} <= _WITHOUT_ROWS)
+    chosen = _chosen_groups(view, query) if has_rows else asked
     groups = {name: group for name, group in archive.groups.items() if name in chosen}
-    if {*chosen} <= _WITHOUT_ROWS:  # Then the model, which reads them all, need not be built.
+    if not has_rows:
         return Archive(groups, archive.attributes)
     model = view.model
     titles = {name: name for name in model.columns}

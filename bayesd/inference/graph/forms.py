@@ -56,7 +56,7 @@ def _signature(node: Node) -> Hashable:
     match node:
         case Apply():
             options = {name: np.asarray(value).tolist() for name, value in node.options.items()}
-            return node.operation, repr(options) if options else "", fixed_exponent(node)
+            return node.operation, repr(options), fixed_exponent(node)
         case Statistic():
             return id(node.family), node.kind
         case Across():

@@ -160,7 +160,7 @@ def _prior_pull(coefficients: set[str], target: _Bound, mode: Mode, run: Run) ->
         place, variable = target.space.slices[name], target.model.variables[name]
         [location] = (own.node for own in variable.prior.inputs() if own.name == "mu")
         cells = from_data(location, target.model.table)[0]
-        centre[place], is_scale[place] = (cells + np.zeros(variable.node.shape)).ravel(), False
+        centre[place], is_scale[place] = np.broadcast_to(cells, variable.node.shape).ravel(), False
         if variable.ordered:  # Its coordinates are not its values, so the shortfall is unknown.
             centre[place] = np.nan
     nearby = mode.point + run.rng.standard_normal((_PRIOR_DRAWS - 2, len(centre))) @ mode.factor.T

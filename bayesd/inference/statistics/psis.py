@@ -74,11 +74,9 @@ def smooth_tails(largest: Array) -> tuple[Array, Array]:
 
 def pareto_k(log_weights: Array) -> float:
     """Returns the k that `smooth` gives for one vector of log weights."""
-    if (length := tail_length(len(log_weights))) < _SHORTEST_TAIL:
-        return np.inf
-    largest = np.sort(np.partition(log_weights, -length - 1)[-length - 1 :])
-    weights = np.exp(largest - largest[-1])
-    return float(fit_generalised_pareto(weights[None, 1:] - weights[0])[0][0])
+    count = tail_length(len(log_weights)) + 1
+    largest = np.sort(np.partition(log_weights, -count)[-count:])
+    return float(smooth_tails(np.exp(largest - largest[-1])[None])[1][0])
 
 
 def smooth(log_weights: Array, efficiency: float = 1) -> tuple[Array, Array]:

@@ -72,7 +72,6 @@ STATISTICS = ("lp", "energy", "n_steps", "acceptance_rate", "refined", "divergin
 _ABRUPT, _CALM = 10, 0.2
 
 _CUBE = numba.types.float64[:, :, ::1]
-
 _SYSTEM = (INTEGER, INTEGER, MATRIX_OUT, MATRIX_OUT, MATRIX_OUT, FLOATS, MATRIX_OUT, FLOATS, _CUBE)
 """The kernel, its table, its point, value and gradient; the metric; and `moving`."""
 
